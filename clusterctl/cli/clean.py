@@ -1,0 +1,91 @@
+import time
+
+import click
+from rich.console import Console
+
+from clusterctl import nodeset
+from clusterctl.cli import options, run_report, terminal
+from clusterctl.errors import BadInput, ClusterctlError
+from clusterctl.fleet import Fleet, NodesFailed
+from clusterctl.runs.clean import Removal, measure, remove
+from clusterctl.runs.view import Run, pick
+from clusterctl.units import counted, format_size
+
+
+@click.command()
+@click.argument("wanted", metavar="[RUN]...", nargs=-1)
+@options.inventory_option
+@click.option("--older-than", metavar="TIME", callback=options.duration, help="Only runs that ended this long ago: 7d.")
+@click.option("--dry-run", is_flag=True, help="Only show what would go.")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask.")
+@options.json_option
+def clean(
+    wanted: tuple[str, ...],
+    inventory_file: str | None,
+    older_than: float | None,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Remove finished runs: their records, logs and working directories, with any checkpoints in them.
+
+    Without RUN, all finished runs. It shows what would go and asks first. A job's own 'workdir' always stays.
+
+    \b
+      clusterctl clean --older-than 30d
+    """
+
+    async def clean_up(fleet: Fleet) -> None:
+        removals = await measure(fleet, _choose(await run_report.find_runs(fleet), wanted, older_than))
+        if removals:
+            _show(removals, terminal.err if as_json else terminal.out)
+        else:
+            terminal.say("There is nothing to clean.")
+        is_removing = bool(removals) and not dry_run and (yes or _confirm(removals))
+        errors = await remove(fleet, removals) if is_removing else {}
+        if as_json:
+            runs = [{"id": each.run.id, "bytes": each.size, "workdirs": each.workdirs} for each in removals]
+            terminal.print_json({"removed": is_removing, "runs": runs})
+        if errors:
+            terminal.say("Some files remain on the nodes below. Run 'clean' again later.")
+            raise NodesFailed(errors)
+        if is_removing:
+            terminal.say(f"Removed {counted(len(removals), 'run')}.")
+
+    options.with_fleet(options.open_inventory(inventory_file), clean_up)
+
+
+def _choose(runs: list[Run], wanted: tuple[str, ...], older_than: float | None) -> list[Run]:
+    named = {run.id: run for run in (pick(runs, each) for each in wanted)}
+    for run in named.values():
+        if not run.is_over:
+            raise ClusterctlError(f"{run.id} is {run.state}", f"Stop it first: {options.follow_up(f'stop {run.id}')}")
+    finished = [run for run in (named.values() if wanted else runs) if run.is_over]
+    if older_than is None:
+        return finished
+    return [run for run in finished if time.time() - run.last_active >= older_than]
+
+
+def _show(removals: list[Removal], console: Console) -> None:
+    terminal.print_table(
+        ("RUN", "STATE", "SIZE", "NODES", "WORKING DIRECTORY"),
+        (
+            (
+                each.run.id,
+                run_report.state_text(each.run),
+                format_size(each.size),
+                nodeset.fold(each.run.sightings),
+                ", ".join(dict.fromkeys(each.workdirs.values())) or "(none is removed)",
+            )
+            for each in removals
+        ),
+        console,
+    )
+
+
+def _confirm(removals: list[Removal]) -> bool:
+    if not terminal.can_ask():
+        raise BadInput("nothing was removed, since there is no terminal to ask on", "Add --yes to remove these.")
+    size = format_size(sum(each.size for each in removals))
+    with options.interruptible():
+        return click.confirm(f"Remove {counted(len(removals), 'run')} ({size}), checkpoints included?", err=True)

@@ -1,0 +1,58 @@
+import signal
+import sys
+import time
+
+import click
+from rich.text import Text
+
+from clusterctl import shipped
+from clusterctl.cli import terminal
+from clusterctl.cli.bootstrap import PLAYBOOK
+from clusterctl.cli.lab import kind_option, size_option
+from clusterctl.cli.launch import start_run
+from clusterctl.cli.play import run_playbook
+from clusterctl.inventory.loading import load_inventory
+from clusterctl.lab import lifecycle
+from clusterctl.lab.record import default_folder
+from clusterctl.runs.job import load_job
+from clusterctl.units import format_duration
+
+_JOB = "pretrain-gpt"
+
+
+@click.command()
+@size_option
+@kind_option
+def demo(count: int, kind: str | None) -> None:
+    """Start a lab, bootstrap it, train a small GPT across its nodes, and take the lab down again.
+
+    \b
+      clusterctl demo
+    """
+    began = time.monotonic()
+    # Beside the user's own lab rather than in its place. What a killed demo leaves, the next one clears.
+    folder = default_folder().with_name(f"{default_folder().name}-demo")
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
+    lifecycle.take_down(folder)
+    _heading(f"clusterctl lab up --nodes {count}")
+    lab = lifecycle.bring_up(folder, count, kind, terminal.say)
+    try:
+        inventory = load_inventory(lab.inventory)
+        _heading("clusterctl bootstrap inventory.yaml")
+        run_playbook(PLAYBOOK, inventory)
+        _heading(f"clusterctl launch {_JOB} --follow")
+        job = load_job(shipped.JOBS / _JOB / "job.yaml", inventory, {}, ())
+        succeeded = start_run(inventory, job, limit=None, follow=True, as_json=False)
+    finally:
+        lifecycle.take_down(folder)
+        _heading("clusterctl lab down")
+    if not succeeded:
+        sys.exit(1)
+    terminal.say(
+        f"The demo took {format_duration(time.monotonic() - began)}. The commands above repeat it step by step."
+    )
+
+
+def _heading(command: str) -> None:
+    terminal.err.print(Text(f"\n$ {command}", "bold"))

@@ -1,0 +1,121 @@
+import asyncio
+import json
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+
+import click
+from rich.text import Text
+
+from clusterctl import nodeset
+from clusterctl.cli import options, run_report, terminal
+from clusterctl.cli.logs import show_logs
+from clusterctl.fleet import Fleet
+from clusterctl.inventory.model import Inventory
+from clusterctl.node.run.record import Word
+from clusterctl.runs import launch as launching
+from clusterctl.runs.job import Job, find_job, load_job
+from clusterctl.runs.log_reader import LogQuery
+from clusterctl.runs.plan import Plan
+from clusterctl.units import counted
+
+
+@click.command()
+@click.argument("job_name", metavar="JOB")
+@click.argument("arguments", metavar="[-- ARGS...]", nargs=-1, type=click.UNPROCESSED)
+@options.inventory_option
+@options.limit_option
+@options.settings_option
+@click.option("-f", "--follow", is_flag=True, help="Then follow the logs, and exit as 'wait' does.")
+@click.option("--dry-run", is_flag=True, help="Print what each node would run, and start nothing.")
+@options.json_option
+def launch(
+    job_name: str,
+    arguments: tuple[str, ...],
+    inventory_file: str | None,
+    limit: str | None,
+    settings: dict[str, str],
+    follow: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Start a run, and return once every rank has started. The run then no longer needs this machine.
+
+    JOB is a file, or a name in ./jobs/ or among the built-in jobs. ARGS are added to its command.
+
+    \b
+      clusterctl launch pretrain-gpt -e steps=1000 --follow
+      clusterctl launch train.yaml --limit 'gpu[01-04]' -- --lr 1e-4
+    """
+    inventory = options.open_inventory(inventory_file)
+    job = load_job(find_job(job_name), inventory, settings, arguments)
+    if not dry_run:
+        sys.exit(0 if start_run(inventory, job, limit, follow, as_json) else 1)
+    plan = options.with_fleet(inventory, lambda fleet: launching.plan_launch(fleet, job, limit))
+    if as_json:
+        terminal.print_json(plan.as_json())
+    else:
+        _print_plan(plan)
+
+
+def start_run(inventory: Inventory, job: Job, limit: str | None, follow: bool, as_json: bool) -> bool:
+    """Whether every rank started and, with `follow`, whether the run then succeeded."""
+    secret_values = launching.secrets_from_environment(job)
+
+    async def start(fleet: Fleet) -> bool:
+        try:
+            run = await launching.launch(
+                fleet, await launching.plan_launch(fleet, job, limit), secret_values, terminal.say
+            )
+        except asyncio.CancelledError:
+            terminal.say("\nThe launch was interrupted, and what it had started is stopped.")
+            raise
+        if run.started:
+            terminal.say(f"Started {run.id}: {run_report.size_text(run)}.")
+        if as_json:
+            print(json.dumps(run.as_json()), flush=True)
+        elif not follow:
+            print(run.id, flush=True)
+        if not run.started:
+            run_report.announce_end(run)
+            return False
+        if not follow:
+            terminal.say(f"Follow it: {options.follow_up(f'logs {run.id} --follow')}")
+            return True
+        run = await show_logs(fleet, run, LogQuery(), follow=True, as_json=as_json)
+        if as_json:
+            print(json.dumps(run.as_json()), flush=True)
+        return run.state == "succeeded"
+
+    return options.with_fleet(inventory, start)
+
+
+def _print_plan(plan: Plan) -> None:
+    job = plan.job
+    terminal.out.print(
+        f"{job.name}: {counted(plan.world_size, 'rank')} by {job.launcher}, coordinated on {plan.cast.coordinator.name}"
+    )
+    if job.sync:
+        terminal.out.print(f"The code comes from {job.sync}.")
+    for name, node in plan.nodes.items():
+        ranks = f"ranks {nodeset.fold_numbers(node['ranks'])}" if node["ranks"] else "no ranks"
+        terminal.out.print(Text(f"\n{name} ({node['address']}): {ranks}", "bold"))
+        if not node["ranks"]:
+            continue
+        rows = [("  workdir", node["workdir"])]
+        environment = [*_assignments(node["env"]), *(f"{secret}=<secret>" for secret in job.secrets)]
+        rows += [("" if at else "  env", line) for at, line in enumerate(environment)]
+        for start in node["starts"]:
+            who = "launcher" if start["rank"] is None else f"rank {start['rank']}"
+            rows.append((f"  {who}", " ".join([*_assignments(start["env"]), *map(_spelled, start["argv"])])))
+            if start["rank"] is None:
+                rows.append(("  each rank", " ".join(map(_spelled, node["command"]))))
+        terminal.print_table((), rows)
+
+
+def _spelled(word: Word) -> str:
+    return shlex.quote(word) if isinstance(word, str) else f"<{word['runtime']}>"
+
+
+def _assignments(env: Mapping[str, Word]) -> Sequence[str]:
+    return [f"{name}={_spelled(value)}" for name, value in env.items()]

@@ -1,0 +1,129 @@
+import asyncio
+import datetime
+import re
+from contextlib import closing
+
+import click
+
+from clusterctl import nodeset
+from clusterctl.cli import options, run_report, terminal
+from clusterctl.cli.log_display import LogDisplay, open_display
+from clusterctl.errors import BadInput
+from clusterctl.fleet import Fleet
+from clusterctl.runs.log_reader import LogQuery, LogReader
+from clusterctl.runs.view import Run
+from clusterctl.runs.watch import await_end
+from clusterctl.units import parse_duration
+
+_TICK_SECONDS = 0.2
+
+
+@click.command()
+@options.run_argument
+@options.inventory_option
+@click.option("-f", "--follow", is_flag=True, help="Go on until the run ends. Ctrl-C leaves the run going.")
+@click.option("-r", "--rank", "ranks", metavar="RANKS", multiple=True, help="Only these ranks: 0, or 0,4-7.")
+@options.limit_option
+@click.option("-n", "--tail", type=click.IntRange(min=0), metavar="N", help="Start with the last N lines.")
+@click.option("--since", metavar="TIME", help="Only lines newer than this: 10m, or '2030-01-31 14:00'.")
+@click.option("--grep", "pattern", metavar="REGEX", help="Only lines that match.")
+@click.option("--no-fold", is_flag=True, help="On a terminal, show each rank's copy of a repeated line.")
+@options.json_option
+def logs(
+    wanted: str | None,
+    inventory_file: str | None,
+    follow: bool,
+    ranks: tuple[str, ...],
+    limit: str | None,
+    tail: int | None,
+    since: str | None,
+    pattern: str | None,
+    no_fold: bool,
+    as_json: bool,
+) -> None:
+    """Show a run's output, merged and labelled by node and rank.
+
+    RUN is an id, the start of one, or a job's name. The default is your newest run.
+
+    \b
+      clusterctl logs --follow
+      clusterctl logs pretrain-gpt --rank 0 --grep loss --tail 20
+    """
+    inventory = options.open_inventory(inventory_file)
+    age, moment = _parse_since(since)
+    nodes = {node.name for node in inventory.select(limit)}
+    query = LogQuery(nodes, _parse_ranks(ranks), tail, age, moment, _checked(pattern))
+
+    async def read(fleet: Fleet) -> None:
+        run = await run_report.find_run(fleet, wanted)
+        if query.ranks and max(query.ranks) >= run.spec["world_size"]:
+            raise BadInput(f"{run.id} has no rank {max(query.ranks)}", f"It has {run_report.size_text(run)}.")
+        await show_logs(fleet, run, query, follow, as_json, fold=not no_fold)
+
+    options.with_fleet(inventory, read)
+
+
+async def show_logs(fleet: Fleet, run: Run, query: LogQuery, follow: bool, as_json: bool, fold: bool = True) -> Run:
+    """Returns the run as it was last seen."""
+    ending = asyncio.create_task(await_end(fleet, run, run_report.News(run))) if follow else None
+    try:
+        with closing(open_display(as_json, fold, run.spec["launcher"])) as display:
+            ticking = asyncio.create_task(_keep_ticking(display))
+            reader = LogReader(fleet, run, query, display.show, terminal.warn)
+            try:
+                missing = await reader.read(is_live=lambda: ending is not None and not ending.done())
+            finally:
+                ticking.cancel()
+        run = await ending if ending else run
+    except asyncio.CancelledError:
+        if ending and (not ending.done() or ending.cancelled()):
+            run_report.announce_detached(run.id)
+        raise
+    finally:
+        if ending:
+            ending.cancel()
+    if missing:
+        terminal.warn(f"{nodeset.fold(missing)}: could not be read to the end, so lines are missing above")
+    if follow:
+        run_report.announce_end(run, with_tail=False)
+    else:
+        for warning in run.warnings:
+            terminal.warn(warning)
+    return run
+
+
+async def _keep_ticking(display: LogDisplay) -> None:
+    while True:
+        await asyncio.sleep(_TICK_SECONDS)
+        display.tick()
+
+
+def _parse_ranks(given: tuple[str, ...]) -> list[int] | None:
+    try:
+        return [int(rank) for rank in nodeset.expand(f"[{','.join(given)}]")] if given else None
+    except (BadInput, ValueError):
+        raise click.BadParameter("Give ranks like 0, or 0,4-7.", param_hint="--rank") from None
+
+
+def _parse_since(text: str | None) -> tuple[float | None, float | None]:
+    """An age in seconds, or a moment."""
+    if text is None:
+        return None, None
+    try:
+        return parse_duration(text), None
+    except ValueError:
+        pass
+    try:
+        return None, datetime.datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        raise click.BadParameter(
+            "Give an age like 10m, or a time like '2030-01-31 14:00'.", param_hint="--since"
+        ) from None
+
+
+def _checked(pattern: str | None) -> str | None:
+    try:
+        re.compile(pattern or "")
+    except re.error as error:
+        raise click.BadParameter(f"It is not a regular expression: {error}.", param_hint="--grep") from None
+    return pattern

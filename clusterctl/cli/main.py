@@ -1,0 +1,83 @@
+"""The `clusterctl` command. A subcommand's code is imported only when it runs, so that --help is quick."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+
+from clusterctl import __version__
+from clusterctl.errors import ClusterctlError, suggest
+
+INTERRUPTED = 130
+
+COMMANDS = {
+    "init": "Write a starter inventory and job.",
+    "inventory": "Show the nodes as understood.",
+    "bootstrap": "Make the nodes a training cluster.",
+    "play": "Run a playbook.",
+    "launch": "Start a run.",
+    "logs": "Show a run's output.",
+    "runs": "List the runs.",
+    "status": "Show one run's state.",
+    "wait": "Wait for a run to end.",
+    "stop": "End a run.",
+    "clean": "Remove finished runs and their files.",
+    "lab": "A practice cluster on this machine.",
+    "demo": "Lab, bootstrap, launch and logs in one go.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in COMMANDS:
+            return None
+        command: click.Command = getattr(importlib.import_module(f"clusterctl.cli.{name}"), name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"No such command '{args[0]}'. {suggest(args[0], COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ClusterctlError as error:
+            from clusterctl.cli import terminal
+
+            terminal.error(error)
+            sys.exit(error.exit_status)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
+        except BrokenPipeError:
+            # The reader, such as `head`, has all that it wants.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(0)
+        except OSError as error:
+            click.echo(f"error: {error}", err=True)
+            sys.exit(1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="clusterctl")
+@click.option("-i", "--inventory", "inventory_file", metavar="FILE", help="The inventory, for any command.")
+def main(inventory_file: str | None) -> None:
+    """From a list of addresses to a supervised multi-node training run, over SSH alone.
+
+    \b
+      clusterctl init ADDRESS...
+      clusterctl bootstrap inventory.yaml
+      clusterctl launch pretrain-gpt
+      clusterctl logs --follow
+    """
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

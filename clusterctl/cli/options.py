@@ -1,0 +1,91 @@
+"""Options that several commands share, and the way from them to a connected fleet."""
+
+import asyncio
+import contextlib
+import shlex
+import signal
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import click
+
+from clusterctl import nodeset
+from clusterctl.cli import terminal
+from clusterctl.fleet import Fleet
+from clusterctl.inventory.loading import find_inventory, load_inventory
+from clusterctl.inventory.model import Inventory
+from clusterctl.units import parse_duration
+
+T = TypeVar("T")
+
+
+def _settings(ctx: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+    for value in values:
+        if "=" not in value or not value.partition("=")[0].isidentifier():
+            raise click.BadParameter(f"'{value}' is not KEY=VALUE.")
+    return dict(value.split("=", 1) for value in values)
+
+
+def duration(ctx: click.Context, parameter: click.Parameter, value: str | None) -> float | None:
+    try:
+        return None if value is None else parse_duration(value)
+    except ValueError as expected:
+        raise click.BadParameter(f"'{value}' is not {expected}.") from None
+
+
+inventory_option = click.option(
+    "-i",
+    "--inventory",
+    "inventory_file",
+    metavar="FILE",
+    help="The inventory. Default: $CLUSTERCTL_INVENTORY, ./inventory.yaml, or the last one bootstrapped.",
+)
+limit_option = click.option("-l", "--limit", metavar="NODES", help="Only these nodes or groups: 'gpu[01-16],!gpu07'.")
+settings_option = click.option(
+    "-e",
+    "settings",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_settings,
+    help="Set a variable. Can be repeated.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+run_argument = click.argument("wanted", metavar="[RUN]", required=False)
+
+
+def open_inventory(file: str | None) -> Inventory:
+    file = file or click.get_current_context().find_root().params["inventory_file"]
+    path, is_remembered = find_inventory(Path(file) if file else None)
+    if is_remembered:
+        terminal.say(f"Using {path}, the inventory that was last bootstrapped.")
+    return load_inventory(path)
+
+
+def with_fleet(inventory: Inventory, work: Callable[[Fleet], Awaitable[T]]) -> T:
+    async def connected() -> T:
+        async with Fleet(inventory) as fleet:
+            try:
+                return await work(fleet)
+            finally:
+                for file, addresses in fleet.dialer.newly_recorded().items():
+                    terminal.say(f"First contact with {nodeset.fold(addresses)}: recorded the host keys in {file}.")
+
+    return asyncio.run(connected())
+
+
+def follow_up(words: str) -> str:
+    """A command to suggest, with the -i that this one was given."""
+    context = click.get_current_context()
+    file = context.params.get("inventory_file") or context.find_root().params["inventory_file"]
+    return f"clusterctl {words}" + (f" -i {shlex.quote(file)}" if file else "")
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """For a prompt inside `with_fleet`. There Ctrl-C only cancels the task, which a blocked prompt would not see."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)

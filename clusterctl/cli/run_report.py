@@ -1,0 +1,116 @@
+"""Finding the run that a command is about, and describing it."""
+
+import time
+from collections import defaultdict
+
+from rich.text import Text
+
+from clusterctl import nodeset
+from clusterctl.cli import options, terminal
+from clusterctl.fleet import Fleet
+from clusterctl.runs.view import Run, pick
+from clusterctl.runs.watch import list_runs
+from clusterctl.units import counted, format_duration
+
+_STYLES = {
+    "succeeded": "green",
+    "running": "cyan",
+    "starting": "cyan",
+    "failed": "bold red",
+    "lost": "bold red",
+}
+_TAIL_LINES = 12
+
+
+async def find_runs(fleet: Fleet) -> list[Run]:
+    runs, silent = await list_runs(fleet)
+    terminal.warn_of_nodes(silent)
+    return runs
+
+
+async def find_run(fleet: Fleet, wanted: str | None) -> Run:
+    run = pick(await find_runs(fleet), wanted)
+    terminal.warn_of_nodes({name: error for name, error in run.unreachable.items() if name not in run.hosts})
+    return run
+
+
+def state_text(run: Run) -> Text:
+    return Text(run.state, _STYLES.get(run.state, "yellow"))
+
+
+def local_time(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def duration_text(run: Run) -> str:
+    end = run.ended if run.is_over or run.state == "unknown" else time.time()
+    return format_duration(end - run.started) if run.started and end else "-"
+
+
+def size_text(run: Run) -> str:
+    return f"{counted(run.spec['world_size'], 'rank')} on {nodeset.fold(run.spec['workers'])}"
+
+
+def cause_text(run: Run) -> str:
+    if not run.cause:
+        return ""
+    headline = f"{run.cause['node']}: {run.cause['message']}" if run.cause["node"] else run.cause["message"]
+    return "\n".join([headline, *(f"  | {line}" for line in run.cause["tail"][-_TAIL_LINES:])])
+
+
+def print_status(run: Run) -> None:
+    folders = defaultdict(list)
+    for name, workdir in run.workdirs().items():
+        folders[workdir].append(name)
+    rows: list[tuple[str, terminal.Cell]] = [
+        ("run", run.id),
+        ("state", state_text(run)),
+        ("ranks", f"{size_text(run)}, by {run.spec['launcher']}"),
+        ("launched", local_time(run.spec["created"])),
+        ("time", duration_text(run)),
+        *(("workdir", f"{nodeset.fold(names)}:{workdir}") for workdir, names in folders.items()),
+    ]
+    rows += [("" if at else "cause", line) for at, line in enumerate(cause_text(run).splitlines())]
+    terminal.print_table((), rows)
+    for warning in run.warnings:
+        terminal.warn(warning)
+
+
+def announce_end(run: Run, with_tail: bool = True) -> None:
+    after = f" after {duration_text(run)}" if run.started and run.ended else ""
+    verb = "was " if run.state in ("stopped", "lost") else ""
+    terminal.err.print(Text.assemble(f"{run.id} {verb}", state_text(run), f"{after}."))
+    if run.cause:
+        terminal.say(cause_text(run) if with_tail else cause_text(run).partition("\n")[0])
+        if run.cause["rank"] is not None:
+            command = options.follow_up(f"logs {run.id} --rank {run.cause['rank']}")
+            terminal.say(f"All of that rank's output: {command}")
+    for warning in run.warnings:
+        terminal.warn(warning)
+
+
+def announce_detached(run_id: str) -> None:
+    terminal.say(
+        f"\n{run_id} goes on without you.\n"
+        f"  Follow it again: {options.follow_up(f'logs {run_id} --follow')}\n"
+        f"  Stop it:         {options.follow_up(f'stop {run_id}')}"
+    )
+
+
+class News:
+    """While a run is watched, says each new thing once."""
+
+    def __init__(self, run: Run) -> None:
+        self._unreachable = set(run.unreachable) & set(run.hosts)
+        self._warnings: set[str] = set()
+
+    def __call__(self, run: Run) -> None:
+        if gone := [name for name in run.unreachable if name not in self._unreachable]:
+            terminal.warn(f"{nodeset.fold(gone)}: out of reach; trying again")
+        if back := [name for name in run.sightings if name in self._unreachable]:
+            terminal.say(f"{nodeset.fold(back)}: connected again")
+        self._unreachable = (self._unreachable | set(gone)) - set(back)
+        for warning in run.warnings:
+            if warning not in self._warnings and not run.is_over:
+                terminal.warn(warning)
+        self._warnings = set(run.warnings)

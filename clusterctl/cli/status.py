@@ -1,0 +1,22 @@
+import click
+
+from clusterctl.cli import options, run_report, terminal
+
+
+@click.command()
+@options.run_argument
+@options.inventory_option
+@options.json_option
+def status(wanted: str | None, inventory_file: str | None, as_json: bool) -> None:
+    """Show a run's state and, if it failed, why.
+
+    RUN is an id, the start of one, or a job's name. The default is your newest run.
+
+    \b
+      clusterctl status pretrain-gpt
+    """
+    run = options.with_fleet(options.open_inventory(inventory_file), lambda fleet: run_report.find_run(fleet, wanted))
+    if as_json:
+        terminal.print_json(run.as_json())
+    else:
+        run_report.print_status(run)

@@ -1,0 +1,65 @@
+"""Results go to stdout and messages to stderr. Text from nodes and users is never markup or a control code."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from clusterctl.errors import ClusterctlError, NodeError
+from clusterctl.fleet import NodesFailed, fold_errors
+
+Cell = str | Text
+
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+_SEQUENCE = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
+_CONTROLS = re.compile(rf"{_SEQUENCE}|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def printable(text: str, keep_colour: bool = False) -> str:
+    if keep_colour:
+        return _CONTROLS.sub(lambda match: match[0] if _COLOUR.fullmatch(match[0]) else "", text)
+    return _CONTROLS.sub("", text)
+
+
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def say(message: str) -> None:
+    err.print(printable(message))
+
+
+def warn(message: str) -> None:
+    err.print(Text.assemble(("warning: ", "yellow"), printable(message)))
+
+
+def error(failure: ClusterctlError) -> None:
+    for each in fold_errors(failure.errors) if isinstance(failure, NodesFailed) else [failure]:
+        err.print(Text.assemble(("error: ", "bold red"), printable(str(each))))
+
+
+def warn_of_nodes(errors: Mapping[str, NodeError]) -> None:
+    for each in fold_errors(errors):
+        warn(str(each))
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2), flush=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Cell]], console: Console = out) -> None:
+    """Never wrapped or shortened, so that ids can be copied and columns cut."""
+    table = [[Text(heading, "bold") for heading in headings]] if headings else []
+    table += [[Text(printable(cell)) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*table, strict=True)]
+    for row in table:
+        line = Text("  ").join(cell + " " * (width - cell.cell_len) for cell, width in zip(row, widths, strict=True))
+        line.rstrip()
+        console.print(line)

@@ -1,0 +1,35 @@
+import asyncio
+import sys
+
+import click
+
+from clusterctl.cli import options, run_report, terminal
+from clusterctl.fleet import Fleet
+from clusterctl.runs.view import Run
+from clusterctl.runs.watch import await_end
+
+
+@click.command()
+@options.run_argument
+@options.inventory_option
+@options.json_option
+def wait(wanted: str | None, inventory_file: str | None, as_json: bool) -> None:
+    """Wait for a run to end. Exits 0 exactly when it succeeded.
+
+    \b
+      clusterctl launch pretrain-gpt && clusterctl wait && echo done
+    """
+
+    async def until_over(fleet: Fleet) -> Run:
+        run = await run_report.find_run(fleet, wanted)
+        try:
+            return await await_end(fleet, run, run_report.News(run))
+        except asyncio.CancelledError:
+            run_report.announce_detached(run.id)
+            raise
+
+    run = options.with_fleet(options.open_inventory(inventory_file), until_over)
+    if as_json:
+        terminal.print_json(run.as_json())
+    run_report.announce_end(run)
+    sys.exit(0 if run.state == "succeeded" else 1)

@@ -1,0 +1,1 @@
+"""Users' files, read with the file and line of every value."""

@@ -1,0 +1,47 @@
+"""Text files as editors really save them."""
+
+import codecs
+from pathlib import Path
+
+from clusterctl.errors import BadInput, Place
+
+MAX_BYTES = 8 * 1024 * 1024
+
+# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
+
+
+def read_text(path: Path) -> str:
+    """The file with Unix line ends. Bytes of a legacy encoding become UNDECODABLE, harmless in a comment."""
+    place = Place(str(path))
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"cannot be read: {error.strerror}", "Check the path.", place) from None
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"is larger than the limit of {MAX_BYTES >> 20} MiB", "Is it the right file?", place)
+    text = data.decode(_encoding_of(data), errors="replace").lstrip("\ufeff").rstrip("\x1a")
+    if "\0" in text:
+        raise BadInput("is not a text file", "Is it the right file?", place)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding_of(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    if data[:2].count(0) == 1:
+        return "utf-16-le" if data[0] else "utf-16-be"
+    return "utf-8"
+
+
+def require_decoded(value: str, place: Place) -> None:
+    if UNDECODABLE in value:
+        raise BadInput(f"'{value}' has bytes that are not UTF-8", "Save the file as UTF-8.", place)

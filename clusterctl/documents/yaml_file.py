@@ -1,0 +1,138 @@
+"""YAML in, with places and limits; YAML out."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from clusterctl.documents.text import read_text, require_decoded
+from clusterctl.documents.values import Items, Table, Text
+from clusterctl.errors import BadInput, Place
+
+# Counted with aliases expanded, so that a small file cannot unfold into a huge value.
+MAX_VALUES = 500_000
+MAX_DEPTH = 100
+
+_TAG = "tag:yaml.org,2002:"
+_TYPED_TAGS = {_TAG + name for name in ("bool", "int", "float", "null")}
+
+
+def read_yaml(path: Path, *, as_written: bool = False) -> Any:
+    return parse_yaml(read_text(path), str(path), as_written=as_written)
+
+
+def parse_yaml(source: str, file: str, *, as_written: bool = False) -> Any:
+    """With `as_written`, every scalar stays text, so that `12.10` does not turn into 12.1."""
+    try:
+        root = _compose(source)
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(error, source, file) from None
+    except yaml.reader.ReaderError as error:
+        place = Place(file, source.count("\n", 0, error.position) + 1)
+        raise BadInput("has a control character", "Remove it.", place) from None
+    except RecursionError:
+        raise BadInput(f"is nested more than {MAX_DEPTH} deep", "Flatten it.", Place(file)) from None
+    return None if root is None else _Builder(file, as_written).build(root, depth=0)
+
+
+def _compose(source: str) -> yaml.Node | None:
+    loader = _Loader(source)
+    try:
+        return loader.get_single_node()
+    finally:
+        loader.dispose()
+
+
+class _Loader(yaml.SafeLoader):
+    """PyYAML refuses a tab after a key or a value, although YAML allows it and editors leave them."""
+
+    def scan_to_next_token(self) -> None:
+        super().scan_to_next_token()
+        while self.peek() == "\t" and not self._at_indentation():
+            self.forward()
+            super().scan_to_next_token()
+
+    def _at_indentation(self) -> bool:
+        before = self.buffer[self.pointer - self.column : self.pointer]
+        ahead = re.compile(r"[ \t]*[^ \t\n#\0]").match(self.buffer, self.pointer)
+        return not self.flow_level and not before.strip() and ahead is not None
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, source: str, file: str) -> BadInput:
+    mark = error.problem_mark
+    # An unclosed quote or bracket is noticed far below the line that needs mending.
+    if error.context_mark and re.search("flow|quoted|simple key", error.context or ""):
+        mark = error.context_mark
+    number = mark.line if mark else 0
+    line = [*source.split("\n"), ""][number]
+    if "\t" in line[: len(line) - len(line.lstrip())]:
+        fix = "Indent with spaces: YAML does not allow tabs there."
+    elif "{{" in line:
+        fix = 'Put quotes around a value that has {{ }}: "{{ name }}".'
+    elif re.search(r"\[.*\[", line):
+        fix = 'Inside a [list], put quotes around a range: ["gpu[1-4]"].'
+    else:
+        fix = "Check the indentation, brackets and quotes on this line and the one before."
+    return BadInput(f"is not valid YAML: {error.problem}", fix, Place(file, number + 1))
+
+
+class _Builder:
+    def __init__(self, file: str, as_written: bool) -> None:
+        self._file = file
+        self._as_written = as_written
+        self._built = 0
+
+    def build(self, node: yaml.Node, depth: int) -> Any:
+        place = Place(self._file, node.start_mark.line + 1)
+        self._built += 1
+        if self._built > MAX_VALUES or depth > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
+            raise BadInput(f"unfolds to more than {limits}", "Check its anchors and aliases.", place)
+        if not node.tag.startswith(_TAG) or node.tag.startswith(_TAG + "python"):
+            fix = "If it is meant as text, put quotes around the value."
+            raise BadInput(f"the YAML tag {node.tag} is not supported", fix, place)
+        if isinstance(node, yaml.MappingNode):
+            return self._table(node, place, depth)
+        if isinstance(node, yaml.SequenceNode):
+            items = Items(place)
+            items.extend(self.build(item, depth + 1) for item in node.value)
+            return items
+        assert isinstance(node, yaml.ScalarNode)
+        require_decoded(node.value, place)
+        if self._as_written or node.tag not in _TYPED_TAGS:
+            return Text(node.value, place, quoted=bool(node.style))
+        try:
+            return yaml.constructor.SafeConstructor().construct_object(node)
+        except (ValueError, LookupError):
+            raise BadInput(f"'{node.value}' is not a valid value", "Put quotes around it.", place) from None
+
+    def _table(self, node: yaml.MappingNode, place: Place, depth: int) -> Table:
+        table = Table(place)
+        merged: list[Any] = []
+        for key_node, value_node in node.value:
+            key_place = Place(self._file, key_node.start_mark.line + 1)
+            if not isinstance(key_node, yaml.ScalarNode):
+                fix = 'Put quotes around a value that starts with a brace: "{{ name }}".'
+                raise BadInput("a key is itself a mapping or a list", fix, key_place)
+            value = self.build(value_node, depth + 1)
+            if key_node.tag == _TAG + "merge":
+                merged += value if isinstance(value, list) else [value]
+                continue
+            key = self.build(key_node, depth + 1)
+            if key in table:
+                first = table.place_of(key).line
+                raise BadInput(f"'{key}' is given twice, first on line {first}", "Keep one.", key_place)
+            table[key] = value
+            table.key_places[key] = key_place
+        for source in merged:
+            if not isinstance(source, Table):
+                raise BadInput("'<<' merges something that is not a mapping", "Check the alias.", place)
+            for key in (key for key in source if key not in table):
+                table[key] = source[key]
+                table.key_places[key] = source.place_of(key)
+        return table
+
+
+def dump_yaml(value: Any) -> str:
+    return yaml.safe_dump(value, sort_keys=False, allow_unicode=True, default_flow_style=None, width=1000)

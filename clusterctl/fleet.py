@@ -1,0 +1,89 @@
+"""Work on many nodes at once. A node that fails is a result, never an exception."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, Self, TypeVar
+
+from clusterctl import nodeset
+from clusterctl.errors import ClusterctlError, NodeError
+from clusterctl.inventory.model import Inventory, Node
+from clusterctl.node.host import raise_descriptor_limit
+from clusterctl.session.remote import Session
+from clusterctl.ssh.dialer import Dialer
+
+T = TypeVar("T")
+
+
+def fold_errors(errors: Mapping[str, NodeError]) -> list[ClusterctlError]:
+    """One error for each distinct problem, placed at the set of nodes that has it."""
+    names = defaultdict(list)
+    for name, error in errors.items():
+        names[error.problem, error.fix].append(name)
+    return [ClusterctlError(problem, fix, nodeset.fold(each)) for (problem, fix), each in names.items()]
+
+
+class NodesFailed(ClusterctlError):
+    def __init__(self, errors: Mapping[str, NodeError]) -> None:
+        super().__init__(f"failed on {nodeset.fold(errors)}")
+        self.errors = errors
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, fold_errors(self.errors)))
+
+
+@dataclass
+class Results(Generic[T]):
+    """By node name, in the order that the nodes were given."""
+
+    values: dict[str, T] = field(default_factory=dict)
+    errors: dict[str, NodeError] = field(default_factory=dict)
+
+    def require_all(self) -> dict[str, T]:
+        if self.errors:
+            raise NodesFailed(self.errors)
+        return self.values
+
+
+class Fleet:
+    """Keeps one session a node, opened when first needed and again after it was lost."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        self.inventory = inventory
+        self.dialer = Dialer()
+        self._sessions: dict[str, Session] = {}
+        self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def __aenter__(self) -> Self:
+        raise_descriptor_limit()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        for session in self._sessions.values():
+            await session.close()
+        self.dialer.close()
+
+    async def session(self, node: Node) -> Session:
+        async with self._opening[node.name]:
+            session = self._sessions.get(node.name)
+            if session is None or session.is_closed:
+                if session:
+                    await session.close()
+                session = self._sessions[node.name] = await Session.open(node, self.dialer)
+            return session
+
+    async def each(self, nodes: Iterable[Node], work: Callable[[Session], Awaitable[T]]) -> Results[T]:
+        async def attempt(node: Node) -> tuple[str, T | NodeError]:
+            try:
+                return node.name, await work(await self.session(node))
+            except NodeError as error:
+                return node.name, error
+
+        results: Results[T] = Results()
+        for name, outcome in await asyncio.gather(*map(attempt, nodes)):
+            if isinstance(outcome, NodeError):
+                results.errors[name] = outcome
+            else:
+                results.values[name] = outcome
+        return results

@@ -1,0 +1,129 @@
+"""The inventory as understood, whatever format it came in."""
+
+import fnmatch
+import getpass
+import ipaddress
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from clusterctl import nodeset
+from clusterctl.errors import BadInput, Place, suggest
+
+DEFAULT_WORK_ROOT = "~/clusterctl"
+
+# These end up in hostfiles and SSH configuration, so they hold nothing that either would interpret.
+_NAME = re.compile(r"[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}")
+_HOST_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
+_USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@\\$-]{0,255}")
+
+
+@dataclass(frozen=True)
+class Login:
+    """How to log in to one machine."""
+
+    address: str
+    port: int = 22
+    user: str = field(default_factory=getpass.getuser)
+    key: Path | None = None
+    known_hosts: Path | None = None
+    connect_timeout: float = 15
+    jump: "Login | None" = None
+    lab_socket: Path | None = None
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    login: Login
+    place: Place = field(compare=False)
+    cluster_address: str | None = None
+    slots: int | None = None
+    groups: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """`nodes` is in rank order. Variables come twice: with YAML's types, and with their spelling kept."""
+
+    path: Path
+    nodes: tuple[Node, ...]
+    name: str = "default"
+    head: str | None = None
+    work_root: str = DEFAULT_WORK_ROOT
+    playbook_vars: dict[str, Any] = field(default_factory=dict)
+    job_vars: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not self.nodes:
+            raise BadInput("lists no nodes", "Add the nodes' addresses.", Place(str(self.path)))
+        if len(self.nodes) > nodeset.MAX_NODES:
+            raise BadInput(f"lists more than {nodeset.MAX_NODES:,} nodes", place=Place(str(self.path)))
+        seen: dict[str, Node] = {}
+        for node in self.nodes:
+            if (first := seen.setdefault(node.name, node)) is not node:
+                problem = f"the node '{node.name}' is listed twice, first at {first.place}"
+                raise BadInput(problem, "Remove one, or give each its own 'name'.", node.place)
+
+    def groups(self) -> dict[str, list[str]]:
+        groups = {"all": [node.name for node in self.nodes]}
+        for node in self.nodes:
+            for group in node.groups:
+                groups.setdefault(group, []).append(node.name)
+        return groups
+
+    def select(self, pattern: str | None) -> tuple[Node, ...]:
+        """The nodes that a `--limit` pattern picks, in inventory order."""
+        if pattern is None:
+            return self.nodes
+        groups = self.groups()
+        terms = nodeset.split_terms(pattern)
+        wanted = [term for term in terms if not term.startswith("!")] or (["all"] if terms else [])
+        names = {name for term in wanted for name in _matching(term, groups)}
+        names -= {name for term in terms if term.startswith("!") for name in _matching(term[1:], groups)}
+        if not names:
+            raise BadInput(f"'{pattern}' leaves no nodes", f"The nodes are {nodeset.fold(groups['all'])}.")
+        return tuple(node for node in self.nodes if node.name in names)
+
+
+def _matching(term: str, groups: dict[str, list[str]]) -> list[str]:
+    known = set(groups["all"])
+    names = []
+    for word in nodeset.expand(term):
+        if word in known:
+            names.append(word)
+        elif matches := groups.get(word) or fnmatch.filter(known, word):
+            names += matches
+        else:
+            raise BadInput(f"no node or group is called '{word}'", suggest(word, [*known, *groups]))
+    return names
+
+
+def valid_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise BadInput(f"'{name}' cannot be a name", "Use letters, digits, '.', '_' and, after the first, '-'.")
+    return name
+
+
+def valid_user(user: str) -> str:
+    if not _USER.fullmatch(user):
+        raise BadInput(f"'{user}' cannot be a user name", "Give the name that you use with ssh.")
+    return user
+
+
+def is_ip_address(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return "%" not in text
+
+
+def valid_address(address: str) -> str:
+    # Resolvers read `10.1` and `10.0.0.010` as other addresses than the one that was meant.
+    is_host_name = _HOST_NAME.fullmatch(address) and not re.fullmatch(r"[0-9.]+", address)
+    labels_fit = all(0 < len(label) < 64 for label in address.removesuffix(".").split("."))
+    if not is_ip_address(address) and not (is_host_name and labels_fit):
+        raise BadInput(f"'{address}' is not a host name or an IP address", "Check its spelling.")
+    return address

@@ -1,0 +1,161 @@
+"""Bringing a lab up, making faults in it, and taking it down."""
+
+import asyncio
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from clusterctl.errors import BadInput, ClusterctlError, NodeError, Unreachable
+from clusterctl.fleet import Fleet, NodesFailed
+from clusterctl.inventory.loading import load_inventory
+from clusterctl.lab import access, image, loopback, machines, sweep
+from clusterctl.lab.record import LAB_MARK, Lab
+from clusterctl.node.files import remove_tree
+from clusterctl.ssh.identities import generate_key_pair
+from clusterctl.ssh.lab_socket import call_keeper
+
+_BOOT_SECONDS = 60
+_BOOT_SECONDS_PER_NODE = 2
+
+
+def bring_up(folder: Path, count: int, kind: str | None, progress: Callable[[str], None]) -> Lab:
+    """With no kind, the most lifelike that can work here."""
+    _claim(folder, progress)
+    try:
+        lab = _design(folder, count, kind, progress)
+        lab.save()
+        _write_files(lab)
+        _start_keeper(lab)
+        await_nodes(lab, [node.name for node in lab.nodes])
+    except BaseException:
+        take_down(folder)
+        raise
+    return lab
+
+
+def _claim(folder: Path, progress: Callable[[str], None]) -> None:
+    if old := Lab.load(folder):
+        if is_running(old):
+            fix = "End it with 'clusterctl lab down', or give the new one its own --dir."
+            raise ClusterctlError(f"a lab is already up in {folder}", fix)
+        progress("Clearing away a lab that ended without 'lab down'.")
+        take_down(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()):
+        raise BadInput(f"{folder} is not empty, and is not a lab", "Give --dir a new or empty folder.")
+
+
+def _design(folder: Path, count: int, kind: str | None, progress: Callable[[str], None]) -> Lab:
+    if kind != "loopback" and (obstacle := machines.obstacle(kind or "machine", folder)):
+        if kind:
+            raise ClusterctlError(f"{kind} nodes cannot work here: {obstacle}", "Use '--kind loopback'.")
+        progress(f"Using loopback nodes, since machine nodes cannot work here: {obstacle}.")
+        kind = "loopback"
+    elif kind is None:
+        progress("Using machine nodes: each has its own Debian root, systemd, sshd and address.")
+    lab_id = secrets.token_hex(4)
+    if kind == "loopback":
+        loopback.prepare(progress)
+        return Lab(folder, lab_id, kind, loopback.login_user(), loopback.make_nodes(count))
+    machines.prepare(progress)
+    return Lab(folder, lab_id, kind or "machine", image.USER, machines.make_nodes(count))
+
+
+def _write_files(lab: Lab) -> None:
+    private_key, public_key = generate_key_pair()
+    write_node = loopback.write_node if lab.kind == "loopback" else machines.write_node
+    (lab.folder / "nodes").mkdir(mode=0o700)
+    host_keys = {}
+    for node in lab.nodes:
+        private_host_key, host_keys[node.name] = generate_key_pair()
+        write_node(lab, node, private_host_key, public_key)
+    access.write_access_files(lab, private_key, host_keys)
+
+
+def _start_keeper(lab: Lab) -> None:
+    prefix = [] if lab.kind == "loopback" else machines.KEEPER_PREFIX
+    with lab.keeper_log.open("w") as log:
+        keeper = subprocess.Popen(
+            [*prefix, sys.executable, "-m", "clusterctl.lab.keeper", str(lab.folder)],
+            env={**os.environ, LAB_MARK: lab.id},
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    while not is_running(lab):
+        if keeper.poll() is not None:
+            raise ClusterctlError(f"the lab did not start:\n{_last_lines(lab.keeper_log)}")
+        time.sleep(0.05)
+    keeper.returncode = 0  # It is meant to outlive us, so there is nothing to warn about.
+
+
+def _last_lines(log: Path) -> str:
+    return "\n".join(log.read_text(errors="replace").splitlines()[-3:])
+
+
+def is_running(lab: Lab) -> bool:
+    try:
+        call_keeper(lab.keeper_socket, timeout=5).close()
+    except Unreachable:
+        return False
+    return True
+
+
+def await_nodes(lab: Lab, names: Collection[str]) -> None:
+    """Until each accepts a login."""
+    inventory = load_inventory(lab.inventory)
+    deadline = time.monotonic() + _BOOT_SECONDS + _BOOT_SECONDS_PER_NODE * len(names)
+
+    async def log_in() -> None:
+        waiting = [node for node in inventory.nodes if node.name in names]
+        async with Fleet(inventory) as fleet:
+            while errors := (await fleet.each(waiting, lambda _: asyncio.sleep(0))).errors:
+                states = ask_keeper(lab, "status", [])
+                if dead := [node for node in lab.nodes if node.name in errors and states[node.name] == "off"]:
+                    consoles = {node.name: _last_lines(lab.node_folder(node) / "console.log") for node in dead}
+                    raise NodesFailed({name: NodeError(f"did not boot:\n{said}") for name, said in consoles.items()})
+                if time.monotonic() > deadline:
+                    raise NodesFailed(errors)
+                waiting = [node for node in waiting if node.name in errors]
+                await asyncio.sleep(0.2)
+
+    asyncio.run(log_in())
+
+
+def ask_keeper(lab: Lab, action: str, names: Collection[str]) -> dict[str, str]:
+    """Have the keeper kill, cut, restore or reboot nodes, or do nothing. Returns every node's state."""
+    with call_keeper(lab.keeper_socket, timeout=300) as keeper, keeper.makefile("rb") as replies:
+        keeper.sendall(json.dumps({"action": action, "nodes": list(names)}).encode() + b"\n")
+        reply = json.loads(replies.read() or '{"problem": "the lab ended"}')
+    if "problem" in reply:
+        raise ClusterctlError(reply["problem"])
+    states: dict[str, str] = reply["states"]
+    return states
+
+
+def take_down(folder: Path) -> bool:
+    """Whether there was a lab. Mounts and namespaces need no undoing: they end with their processes."""
+    lab = Lab.load(folder)
+    if lab:
+        if lab.kind != "loopback" and os.geteuid() != 0:
+            raise ClusterctlError("this lab was started by root", "Take it down as root too.")
+        sweep.kill_all(lambda: sweep.find({LAB_MARK: lab.id}, loopback.listeners(lab, lab.nodes)))
+        if cgroup := machines.cgroup_of(lab):
+            deadline = time.monotonic() + _BOOT_SECONDS
+            while not machines.remove_cgroup(cgroup):
+                if time.monotonic() > deadline:
+                    raise ClusterctlError(f"the cgroup {cgroup} is still in use", "Run 'lab down' again.")
+                time.sleep(0.05)
+        for path in lab.own_paths():
+            if path.is_dir():
+                remove_tree(path)
+            else:
+                path.unlink(missing_ok=True)
+    return lab is not None

@@ -1,0 +1,116 @@
+"""A lab's folder, and the record that lets `lab down` find all of it even after a crash."""
+
+import dataclasses
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+
+from clusterctl.errors import ClusterctlError
+from clusterctl.node.files import read_json, write_json
+
+FORMAT = 1
+KINDS = ("machine", "light", "loopback")
+MAX_NODES = 250
+RECORD_FILE = "lab.json"
+
+# Every process of a lab is started with this variable, or descends from one that was.
+LAB_MARK = "CLUSTERCTL_LAB_ID"
+
+
+@dataclass(frozen=True)
+class LabNode:
+    name: str
+    address: str
+    port: int
+
+
+@dataclass(frozen=True)
+class Lab:
+    folder: Path
+    id: str
+    kind: str
+    user: str
+    nodes: tuple[LabNode, ...]
+
+    @property
+    def keeper_socket(self) -> Path:
+        return self.folder / f"{self.id}.sock"
+
+    @property
+    def inventory(self) -> Path:
+        return self.folder / "inventory.yaml"
+
+    @property
+    def ssh_config(self) -> Path:
+        return self.folder / "ssh_config"
+
+    @property
+    def key(self) -> Path:
+        return self.folder / "id_ed25519"
+
+    @property
+    def known_hosts(self) -> Path:
+        return self.folder / "known_hosts"
+
+    @property
+    def keeper_log(self) -> Path:
+        return self.folder / "keeper.log"
+
+    def node_folder(self, node: LabNode) -> Path:
+        return self.folder / "nodes" / node.name
+
+    def own_paths(self) -> list[Path]:
+        """All that the lab puts in its folder, its record last."""
+        files = [
+            self.keeper_socket,
+            self.inventory,
+            self.ssh_config,
+            self.key,
+            self.known_hosts,
+            self.keeper_log,
+        ]
+        return [self.folder / "nodes", *files, self.folder / RECORD_FILE]
+
+    def save(self) -> None:
+        fields = dataclasses.asdict(self)
+        del fields["folder"]
+        write_json(self.folder / RECORD_FILE, {"format": FORMAT, **fields})
+        (self.folder / RECORD_FILE).chmod(0o644)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self | None:
+        saved = read_json(folder / RECORD_FILE)
+        if not isinstance(saved, dict) or "format" not in saved:
+            return None
+        if saved["format"] > FORMAT:
+            raise ClusterctlError(f"the lab in {folder} was made by a newer clusterctl", "Upgrade clusterctl.")
+        return cls(
+            folder,
+            saved["id"],
+            saved["kind"],
+            saved["user"],
+            tuple(LabNode(**node) for node in saved["nodes"]),
+        )
+
+
+def sudo_caller() -> tuple[int, int] | None:
+    """The uid and gid of the user who ran us through sudo, and who will want to use the lab without it."""
+    if os.geteuid() == 0 and os.environ.get("SUDO_UID", "0") != "0":
+        return int(os.environ["SUDO_UID"]), int(os.environ["SUDO_GID"])
+    return None
+
+
+def default_folder() -> Path:
+    caller = sudo_caller()
+    # Outside root's home, which the caller cannot enter.
+    made_through_sudo = Path(f"/var/lib/clusterctl-lab-{caller[0] if caller else os.getuid()}")
+    if caller or (made_through_sudo / RECORD_FILE).exists():
+        return made_through_sudo
+    return platformdirs.user_state_path("clusterctl") / "lab"
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("clusterctl") / "lab"

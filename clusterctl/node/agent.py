@@ -1,0 +1,64 @@
+"""Serves the controller's calls, each in a thread.
+
+Since it is threaded, nothing that it calls may change the working directory, umask or environment.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+import threading
+from typing import Any
+
+from clusterctl.node import wire
+from clusterctl.node.refusal import Refusal, describe_os_error
+
+# This package's own source text, by path. A run keeps a copy, so that it never depends on a later controller.
+sources: dict[str, str] = {}
+
+
+def serve(own_sources: dict[str, str]) -> None:
+    sources.update(own_sources)
+    requests, replies = _take_standard_streams()
+    writing = threading.Lock()
+
+    def answer(request: dict[str, Any]) -> None:
+        frame = memoryview(_perform(request))
+        with writing:
+            try:
+                while frame:
+                    frame = frame[os.write(replies, frame) :]
+            except OSError:
+                pass  # The controller has gone.
+
+    os.write(replies, wire.READY)
+    decoder = wire.Decoder()
+    while data := os.read(requests, 1024 * 1024):
+        for request in decoder.feed(data):
+            # Not a daemon thread: a package manager that is half-way when the link drops is left to finish.
+            threading.Thread(target=answer, args=(request,)).start()
+
+
+def _take_standard_streams() -> tuple[int, int]:
+    """Move the wire to descriptors that no child inherits and no stray print reaches."""
+    requests, replies = os.dup(0), os.dup(1)
+    os.set_blocking(replies, True)
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(null, descriptor)
+    os.close(null)
+    return requests, replies
+
+
+def _perform(request: dict[str, Any]) -> bytes:
+    fix = ""
+    try:
+        function = getattr(importlib.import_module(request["module"]), request["function"])
+        return wire.encode({"id": request["id"], "result": function(*request["args"], **request["kwargs"])})
+    except Refusal as refusal:
+        problem, fix = refusal.problem, refusal.fix
+    except OSError as error:
+        problem = describe_os_error(error)
+    except Exception as error:
+        problem = f"{request['function']} failed: {type(error).__name__}: {error}"
+    return wire.encode({"id": request["id"], "problem": problem, "fix": fix})

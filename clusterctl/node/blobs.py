@@ -1,0 +1,101 @@
+"""File contents by digest, so that a second launch sends only what changed."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import shutil
+import time
+from pathlib import Path
+from typing import TypedDict
+
+from clusterctl.node.files import digest_of, temporary_beside
+from clusterctl.node.refusal import Refusal
+from clusterctl.node.statedir import state_dir
+
+UNUSED_SECONDS = 7 * 86400
+
+
+class _EntryBase(TypedDict):
+    path: str
+    mode: int
+
+
+class Entry(_EntryBase, total=False):
+    """A file has a digest and a link has a target. What has neither is a folder."""
+
+    digest: str
+    link: str
+
+
+def _folder(name: str) -> Path:
+    folder = state_dir() / name
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
+def incoming_path(name: str) -> Path:
+    return _folder("incoming") / name
+
+
+def receive(name: str, offset: int, data: bytes) -> None:
+    with open(os.open(incoming_path(name), os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def missing(digests: list[str]) -> list[str]:
+    """Those not held whole. The others are marked as just used."""
+    folder = _folder("blobs")
+    absent = []
+    for digest in digests:
+        try:
+            # Blobs are written without fsync, so a power cut can have damaged one.
+            if digest_of(folder / digest) == digest:
+                os.utime(folder / digest)
+                continue
+        except FileNotFoundError:
+            pass
+        absent.append(digest)
+    return absent
+
+
+def keep(contents: dict[str, bytes]) -> None:
+    folder = _folder("blobs")
+    for digest, data in contents.items():
+        require_same(hashlib.sha256(data).hexdigest(), digest)
+        temporary = temporary_beside(folder / digest)
+        temporary.write_bytes(data)
+        temporary.replace(folder / digest)
+
+
+def keep_incoming(name: str, digest: str) -> None:
+    require_same(digest_of(incoming_path(name)), digest)
+    incoming_path(name).replace(_folder("blobs") / digest)
+
+
+def require_same(found: str, expected: str) -> None:
+    if found != expected:
+        raise Refusal("a file changed while it was being sent", "Try again once nothing is writing to it.")
+
+
+def materialize(entries: list[Entry], root: Path) -> None:
+    """Copies, not links: a job may edit its own files."""
+    folder = _folder("blobs")
+    for entry in entries:
+        path = root / entry["path"]
+        if "link" in entry:
+            path.symlink_to(entry["link"])
+        elif "digest" in entry:
+            shutil.copyfile(folder / entry["digest"], path)
+            path.chmod(entry["mode"] & 0o777)
+        else:
+            path.mkdir(mode=entry["mode"] & 0o777 | 0o700)
+
+
+def prune() -> None:
+    for path in (*_folder("blobs").iterdir(), *_folder("incoming").iterdir()):
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > UNUSED_SECONDS:
+                path.unlink()

@@ -1,0 +1,20 @@
+"""Small facts about, and settings of, the machine that this code runs on."""
+
+from __future__ import annotations
+
+import contextlib
+import resource
+import sys
+
+
+def interpreter() -> str:
+    return sys.executable
+
+
+def raise_descriptor_limit() -> None:
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS reports no hard limit, and refuses more than 10240.
+    for wanted in (hard, 10240):
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            return

@@ -1,0 +1,1 @@
+"""Playbook modules. Each is one function, whose keyword arguments are its parameters."""

@@ -1,0 +1,53 @@
+"""Starting a run's long-lived processes so that they outlive the agent, the connection and the controller."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from typing import Any
+
+from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.record import RunFolder
+
+
+def role_argv(folder: RunFolder, role: str) -> list[str]:
+    return [sys.executable, "-I", "-S", str(folder.code_file), role, str(folder.path)]
+
+
+def spawn(folder: RunFolder, role: str, handover: dict[str, Any]) -> Any:
+    """Returns what the process announces once it is ready. `handover` goes by pipe, since it holds secrets."""
+    with open(folder.path / f"{role}.log", "ab") as log:
+        starter = subprocess.Popen(
+            role_argv(folder, role),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd="/",
+            start_new_session=True,
+        )
+    announcement, _ = starter.communicate(json.dumps(handover).encode())
+    if not announcement:
+        last_line = ["", *(folder.path / f"{role}.log").read_text(errors="replace").splitlines()][-1]
+        raise Refusal(f"the run's {role} did not start: {last_line}")
+    return json.loads(announcement)
+
+
+def detach(folder: RunFolder, role: str) -> dict[str, Any]:
+    """The started process's first call. Returns the handover."""
+    if os.fork():
+        os._exit(0)
+    folder.hold(role)
+    handover: dict[str, Any] = json.load(sys.stdin)
+    return handover
+
+
+def announce(value: Any) -> None:
+    null = os.open(os.devnull, os.O_RDWR)
+    try:
+        os.write(1, json.dumps(value).encode())
+    finally:
+        os.dup2(null, 0)
+        os.dup2(null, 1)
+        os.close(null)

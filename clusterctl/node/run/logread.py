@@ -1,0 +1,143 @@
+"""Reading a node's log for the controller. A cursor is a file number and an offset, so no line comes twice."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from pathlib import Path
+from typing import Callable, Iterator, TypedDict
+
+from clusterctl.node.run.logfile import LINE, segment_numbers, segment_path
+from clusterctl.node.run.record import RunFolder
+
+BLOCK_BYTES = 256 * 1024
+_POLL_SECONDS = 0.05
+
+
+class Selection(TypedDict):
+    ranks: list[int] | None
+    since: float | None
+    pattern: str | None
+
+
+class Block(TypedDict):
+    records: bytes
+    cursor: list[int]
+    at_end: bool
+    finished: bool
+    rotated_away: bool
+
+
+def read(run_id: str, cursor: list[int], selection: Selection, wait: float) -> Block:
+    """The records after the cursor. With none there, wait that long for some."""
+    folder = RunFolder.of(run_id)
+    deadline = time.monotonic() + wait
+    while True:
+        # Asked first: if the writer was gone before we read, we have read everything.
+        writer_gone = not folder.is_alive("supervisor")
+        block = read_block(folder.logs, cursor)
+        block["finished"] = block["at_end"] and writer_gone
+        if block["records"] or not block["at_end"] or writer_gone or time.monotonic() >= deadline:
+            break
+        time.sleep(_POLL_SECONDS)
+    if any(value is not None for value in selection.values()):
+        chosen = filter(_selector(selection), block["records"].split(b"\n")[:-1])
+        block["records"] = b"".join(record + b"\n" for record in chosen)
+    return block
+
+
+def read_block(logs: Path, cursor: list[int]) -> Block:
+    number, offset = cursor
+    # Listed first: a file that has a successor will not grow any more.
+    later = [each for each in segment_numbers(logs) if each > number]
+    try:
+        with segment_path(logs, number).open("rb") as file:
+            file.seek(offset)
+            data = file.read(BLOCK_BYTES)
+            is_more = len(data) == BLOCK_BYTES
+            data += file.readline()
+        missing = False
+    except FileNotFoundError:
+        data, is_more, missing = b"", False, True
+    records = data[: data.rfind(b"\n") + 1]
+    moving_on = bool(later) and not is_more
+    return {
+        "records": records,
+        "cursor": [later[0], 0] if moving_on else [number, offset + len(records)],
+        "at_end": not later and not (is_more and records),
+        "finished": False,
+        "rotated_away": moving_on and (missing or later[0] != number + 1),
+    }
+
+
+def _selector(selection: Selection) -> Callable[[bytes], bool]:
+    ranks = None if selection["ranks"] is None else {b"%d" % rank for rank in selection["ranks"]}
+    pattern = None if selection["pattern"] is None else re.compile(selection["pattern"])
+    since = selection["since"] or 0.0
+
+    def selects(record: bytes) -> bool:
+        try:
+            stamp, _, rank, _, text = record.split(b" ", 4)
+            return (
+                float(stamp) >= since
+                and (ranks is None or rank in ranks)
+                and (pattern is None or pattern.search(text.decode(errors="replace")) is not None)
+            )
+        except ValueError:
+            return False
+
+    return selects
+
+
+def clock() -> float:
+    return time.time()
+
+
+def find_start(run_id: str, selection: Selection, tail: int | None) -> tuple[list[int], list[float]]:
+    """The cursor to begin at. With `tail` it lies before that many selected lines, whose times come with it."""
+    logs = RunFolder.of(run_id).logs
+    if tail is not None:
+        return find_tail(logs, selection, tail)
+    for number in reversed(segment_numbers(logs) if selection["since"] else []):
+        with contextlib.suppress(OSError, ValueError), segment_path(logs, number).open("rb") as file:
+            if float(file.read(32).partition(b" ")[0]) < (selection["since"] or 0):
+                return [number, 0], []
+    return [1, 0], []
+
+
+def find_tail(logs: Path, selection: Selection, count: int) -> tuple[list[int], list[float]]:
+    selects = _selector(selection)
+    times: list[float] = []
+    for number in reversed(segment_numbers(logs)):
+        for end, record in _records_backwards(segment_path(logs, number)):
+            if len(times) == count:
+                return [number, end], times[::-1]
+            if record.split(b" ", 4)[3:4] == [LINE] and selects(record):
+                times.append(float(record.partition(b" ")[0]))
+    return [1, 0], times[::-1]
+
+
+def _records_backwards(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Each whole record, with the offset at which it ends."""
+    try:
+        file = path.open("rb")
+    except FileNotFoundError:
+        return
+    with file:
+        position = file.seek(0, os.SEEK_END)
+        buffer = b""
+        while position:
+            size = min(position, BLOCK_BYTES)
+            position -= size
+            file.seek(position)
+            buffer = file.read(size) + buffer
+            end = buffer.rfind(b"\n") + 1
+            while end:
+                start = buffer.rfind(b"\n", 0, end - 1) + 1
+                if not start and position:
+                    break  # It may begin in the block before.
+                yield position + end, buffer[start : end - 1]
+                end = start
+            buffer = buffer[:end]

@@ -1,0 +1,119 @@
+"""Drains the ranks' pipes into the node's log, in a thread of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import selectors
+import threading
+import time
+from dataclasses import dataclass
+
+from clusterctl.node.run.lines import LineCutter
+from clusterctl.node.run.logfile import LINE, PARTIAL, PROGRESS, LogWriter
+from clusterctl.node.run.waker import Waker
+
+# An unfinished line is stored at most this often, however fast a bar redraws.
+REDRAW_SECONDS = 0.5
+TAIL_LINES = 20
+_TAIL_BYTES = 4096
+_MAX_PREVIEW_BYTES = 1024
+_PIPE_BYTES = 65536
+
+
+@dataclass
+class _Source:
+    descriptor: int
+    attempt: int
+    rank: int | None
+    cutter: LineCutter
+    tail: bytes = b""
+    redraw_at: float | None = None
+    is_open: bool = True
+
+
+class Recorder:
+    def __init__(self, writer: LogWriter, secrets: list[bytes]) -> None:
+        self._writer = writer
+        self._secrets = secrets
+        self._sources: dict[int | None, _Source] = {}
+        self._selector = selectors.DefaultSelector()
+        self._waker = Waker()
+        self._selector.register(self._waker, selectors.EVENT_READ)
+        self._lock = threading.Lock()
+        threading.Thread(target=self._pump, daemon=True).start()
+
+    def add(self, descriptor: int, attempt: int, rank: int | None) -> None:
+        os.set_blocking(descriptor, False)
+        source = _Source(descriptor, attempt, rank, LineCutter(self._secrets))
+        with self._lock:
+            self._sources[rank] = source
+            self._selector.register(descriptor, selectors.EVENT_READ, source)
+        self._waker.wake()
+
+    def tail(self, rank: int | None) -> list[str]:
+        """The last lines of a process that has exited."""
+        with self._lock:
+            source = self._sources[rank]
+            self._drain(source)
+            text = source.tail + source.cutter.unfinished()[-_TAIL_BYTES:]
+        return text.decode(errors="replace").splitlines()[-TAIL_LINES:]
+
+    def finish(self) -> None:
+        with self._lock:
+            for source in self._sources.values():
+                self._drain(source)
+                self._close(source)
+
+    def _pump(self) -> None:
+        timeout = None
+        while True:
+            ready = self._selector.select(timeout)
+            self._waker.clear()
+            with self._lock:
+                for key, _ in ready:
+                    if key.data:
+                        self._read(key.data)
+                timeout = self._store_unfinished()
+
+    def _drain(self, source: _Source) -> None:
+        # Bounded, because a child of the process may still be writing.
+        for _ in range(64):
+            if not self._read(source):
+                return
+
+    def _read(self, source: _Source) -> bool:
+        data = None
+        if source.is_open:
+            with contextlib.suppress(BlockingIOError):
+                data = os.read(source.descriptor, _PIPE_BYTES)
+        if data:
+            if self._store(source, source.cutter.feed(data)) or source.redraw_at is None:
+                source.redraw_at = time.monotonic() + REDRAW_SECONDS
+        elif data is not None:
+            self._close(source)
+        return bool(data)
+
+    def _store(self, source: _Source, lines: bytes) -> bool:
+        if lines:
+            self._writer.write(source.attempt, source.rank, LINE, lines)
+            source.tail = (source.tail + lines[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        return bool(lines)
+
+    def _store_unfinished(self) -> float | None:
+        """Returns how soon to call again."""
+        now = time.monotonic()
+        for source in self._sources.values():
+            if source.redraw_at is not None and now >= source.redraw_at:
+                source.redraw_at = None
+                if text := source.cutter.unfinished()[:_MAX_PREVIEW_BYTES]:
+                    kind = PROGRESS if source.cutter.is_redrawing else PARTIAL
+                    self._writer.write(source.attempt, source.rank, kind, text + b"\n")
+        return min((each.redraw_at - now for each in self._sources.values() if each.redraw_at), default=None)
+
+    def _close(self, source: _Source) -> None:
+        if source.is_open:
+            source.is_open = False
+            self._store(source, source.cutter.finish())
+            self._selector.unregister(source.descriptor)
+            os.close(source.descriptor)

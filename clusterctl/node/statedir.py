@@ -1,0 +1,46 @@
+"""Where a node keeps run records and cached code: on a local disk, where locks work and nothing hangs."""
+
+from __future__ import annotations
+
+import functools
+import os
+import stat
+from pathlib import Path
+
+from clusterctl.node.refusal import Refusal
+
+_NETWORK_FILESYSTEMS = (
+    "9p", "afs", "beegfs", "ceph", "cifs", "fuse.", "glusterfs", "gpfs", "lustre", "nfs", "panfs", "smb", "virtiofs",
+    "wekafs",
+)  # fmt: skip
+
+
+@functools.lru_cache(maxsize=None)
+def state_dir() -> Path:
+    in_home = Path.home() / ".local" / "state" / "clusterctl"
+    if not is_on_network(os.path.realpath(in_home), _mount_table()):
+        in_home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return in_home
+    local = Path(f"/var/tmp/clusterctl-{os.getuid()}")
+    local.mkdir(mode=0o700, exist_ok=True)
+    status = local.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
+        raise Refusal(f"{local} is not a private folder of this user", "Have it removed or renamed.")
+    return local
+
+
+def is_on_network(path: str, mount_table: str) -> bool:
+    longest, kind = "", ""
+    for line in mount_table.splitlines():
+        _, mount_point, filesystem = line.split(" ")[:3]
+        prefix = mount_point.replace("\\040", " ").rstrip("/") + "/"
+        if f"{path}/".startswith(prefix) and len(prefix) >= len(longest):
+            longest, kind = prefix, filesystem
+    return kind.startswith(_NETWORK_FILESYSTEMS)
+
+
+def _mount_table() -> str:
+    try:
+        return Path("/proc/self/mounts").read_text(errors="replace")
+    except OSError:
+        return ""

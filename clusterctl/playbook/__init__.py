@@ -1,0 +1,1 @@
+"""Playbooks, in Ansible's language. What is accepted means what it means there; the rest is refused."""

@@ -1,0 +1,1 @@
+"""Runs as the controller sees them: planning, launching, reading and stopping."""

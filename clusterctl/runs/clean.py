@@ -1,0 +1,44 @@
+"""Removing finished runs from their nodes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from clusterctl.errors import NodeError
+from clusterctl.fleet import Fleet, Results
+from clusterctl.node.run import control
+from clusterctl.runs.view import Run
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Removal:
+    run: Run
+    size: int
+    workdirs: dict[str, str]
+
+
+async def measure(fleet: Fleet, runs: list[Run]) -> list[Removal]:
+    removals = []
+    for run in runs:
+        # Nothing may be removed that was not shown.
+        found = (await _on_its_nodes(fleet, run, control.footprint)).require_all()
+        size = sum(each["record_bytes"] + each["workdir_bytes"] for each in found.values())
+        removals.append(Removal(run, size, {name: each["workdir"] for name, each in found.items() if each["workdir"]}))
+    return removals
+
+
+async def remove(fleet: Fleet, removals: list[Removal]) -> dict[str, NodeError]:
+    """Returns the nodes where something remains."""
+    errors: dict[str, NodeError] = {}
+    for removal in removals:
+        errors |= {
+            **removal.run.unreachable,
+            **(await _on_its_nodes(fleet, removal.run, control.remove)).errors,
+        }
+    return errors
+
+
+async def _on_its_nodes(fleet: Fleet, run: Run, function: Callable[[str], T]) -> Results[T]:
+    return await fleet.each((run.hosts[name] for name in run.sightings), lambda session: session.call(function, run.id))

@@ -1,0 +1,27 @@
+"""DeepSpeed's per-node launcher: the program that the `deepspeed` command itself starts through pdsh."""
+
+import base64
+import json
+
+from clusterctl.node.run.record import MASTER_PORT, RANK_SHIM, Start, Word
+from clusterctl.runs.launchers.seat import Seat
+
+NEEDS: tuple[str, ...] = ("torch", "deepspeed")
+
+
+def starts(seat: Seat) -> list[Start]:
+    slots = {node: list(range(count)) for node, count in seat.procs_by_node.items()}
+    argv: list[Word] = [
+        seat.python,
+        "-m",
+        "deepspeed.launcher.launch",
+        f"--world_info={base64.urlsafe_b64encode(json.dumps(slots).encode()).decode()}",
+        f"--node_rank={seat.node_rank}",
+        f"--master_addr={seat.master_address}",
+        "--master_port",
+        MASTER_PORT,
+        "--no_python",
+        "--no_local_rank",
+        RANK_SHIM,
+    ]
+    return [{"rank": None, "argv": argv, "env": {}}]

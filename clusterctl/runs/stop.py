@@ -1,0 +1,19 @@
+"""Stopping a run."""
+
+from collections.abc import Iterable
+
+from clusterctl.errors import NodeError
+from clusterctl.fleet import Fleet
+from clusterctl.inventory.model import Node
+from clusterctl.node.run import control
+from clusterctl.session.remote import Session
+
+
+async def stop_on(fleet: Fleet, nodes: Iterable[Node], run_id: str, grace: float | None) -> dict[str, NodeError]:
+    """Returns when nothing of the run is left, except on the nodes that are returned. No grace means the job's."""
+
+    async def stop(session: Session) -> None:
+        await session.call(control.request_stop, run_id, grace)
+        await session.call(control.await_stop, run_id)
+
+    return (await fleet.each(nodes, stop)).errors

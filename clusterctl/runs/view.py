@@ -1,0 +1,199 @@
+"""A run's state, worked out from what its nodes say. Nothing here does I/O."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from clusterctl import nodeset
+from clusterctl.errors import BadInput, ClusterctlError, NodeError, suggest
+from clusterctl.inventory.model import Node
+from clusterctl.node.run import blame
+from clusterctl.node.run.inspection import Sighting
+from clusterctl.node.run.record import FORMAT, Cause, NodeStatus, RunStatus
+from clusterctl.units import counted, format_duration
+
+FINAL_STATES = ("succeeded", "failed", "stopped", "lost")
+# How long a run may have records and no supervisors before its launch is taken to have been interrupted.
+LAUNCH_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Run:
+    """Names are those that the nodes had at the launch; `hosts` maps them to today's inventory."""
+
+    id: str
+    spec: dict[str, Any]
+    state: str
+    attempt: int
+    started: float | None
+    ended: float | None
+    cause: Cause | None
+    warnings: list[str]
+    sightings: Mapping[str, Sighting]
+    hosts: Mapping[str, Node]
+    unreachable: Mapping[str, NodeError]
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in FINAL_STATES
+
+    @property
+    def last_active(self) -> float:
+        """A lost run has no recorded end, but its files show when it last wrote."""
+        return self.ended or max(sighting["last_written"] for sighting in self.sightings.values())
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "job": self.spec["job"],
+            "state": self.state,
+            "attempt": self.attempt,
+            "world_size": self.spec["world_size"],
+            "nodes": self.spec["workers"],
+            "cause": self.cause,
+            "launcher": self.spec["launcher"],
+            "coordinator": self.spec["coordinator"],
+            "created": self.spec["created"],
+            "started": self.started,
+            "ended": self.ended,
+            "workdirs": self.workdirs(),
+            "unreachable": list(self.unreachable),
+            "warnings": self.warnings,
+        }
+
+    def workdirs(self) -> dict[str, str]:
+        plans = {name: sighting["spec"]["plan"] for name, sighting in self.sightings.items()}
+        return {name: plan["workdir"] for name, plan in plans.items() if plan["ranks"]}
+
+
+def summarise(
+    sightings: Mapping[str, Sighting],
+    hosts: Mapping[str, Node],
+    unreachable: Mapping[str, NodeError],
+    now: float,
+) -> Run:
+    spec = next(iter(sightings.values()))["spec"]
+    if spec["format"] > FORMAT:
+        raise ClusterctlError(f"{spec['id']} was launched by a newer clusterctl", "Upgrade clusterctl to read it.")
+    statuses = {name: sighting["status"] for name, sighting in sightings.items() if sighting["status"]}
+    told = _latest_from_coordinator(statuses, spec["coordinator"])
+    if told and told["state"] in FINAL_STATES:
+        state, cause = told["state"], told["cause"]
+    else:
+        state, cause = _without_verdict(spec, sightings, statuses, told, now)
+    gave_up = max((status["gave_up"] or 0 for status in statuses.values()), default=0) or None
+    return Run(
+        id=spec["id"],
+        spec=spec,
+        state=state,
+        attempt=told["attempt"] if told else 1,
+        started=told["started"] if told else None,
+        ended=(told and told["ended"]) or gave_up if state in FINAL_STATES else None,
+        cause=cause,
+        warnings=_warnings(spec, state, sightings, statuses, told),
+        sightings=sightings,
+        hosts=hosts,
+        unreachable=unreachable,
+    )
+
+
+def _latest_from_coordinator(statuses: Mapping[str, NodeStatus], coordinator: str) -> RunStatus | None:
+    """A node that is cut off holds an old copy. Runs only move forward, so the furthest copy is the newest."""
+    copies = [(status["run"], name == coordinator) for name, status in statuses.items() if status["run"]]
+    if not copies:
+        return None
+    return max(copies, key=lambda copy: (copy[0]["ended"] is not None, copy[0]["started"] is not None, copy[1]))[0]
+
+
+def _without_verdict(
+    spec: dict[str, Any],
+    sightings: Mapping[str, Sighting],
+    statuses: Mapping[str, NodeStatus],
+    told: RunStatus | None,
+    now: float,
+) -> tuple[str, Cause | None]:
+    coordinator = sightings.get(spec["coordinator"])
+    verdict_may_come = coordinator is None or coordinator["coordinator_alive"]
+    reports = {name: status["report"] for name, status in statuses.items()}
+    alive = [name for name, sighting in sightings.items() if sighting["supervisor_alive"]]
+    working = [name for name in alive if name not in reports or reports[name]["phase"] != "ended"]
+    if working or (alive and verdict_may_come):
+        return (told["state"], told["cause"]) if told else ("starting", None)
+    if all(name in reports and reports[name]["all_succeeded"] for name in spec["workers"]):
+        return "succeeded", None
+    if any(report["stop_grace"] is not None for report in reports.values()):
+        return "stopped", None
+    if not statuses:
+        if any(sighting["stop_requested"] for sighting in sightings.values()):
+            return "stopped", None
+        if now - spec["created"] < LAUNCH_SECONDS:
+            return "starting", None
+        return "lost", blame.cause("interrupted", None, "the launch was interrupted before any rank started")
+    if any(status["gave_up"] for status in statuses.values()) or set(spec["members"]) <= set(sightings):
+        return _loss(spec, statuses)
+    return "unknown", told["cause"] if told else None
+
+
+def _loss(spec: dict[str, Any], statuses: Mapping[str, NodeStatus]) -> tuple[str, Cause]:
+    problems = [status["link_problem"] for status in statuses.values() if status["gave_up"]]
+    if problems:
+        loss = blame.cause("node_lost", spec["coordinator"], f"the coordinator was lost ({problems[0]})")
+    else:
+        loss = blame.cause("node_lost", None, "the supervisors are gone with no verdict: killed, or rebooted")
+    cause = blame.culprit([loss, *(each for status in statuses.values() for each in status["report"]["failures"])])
+    return "lost" if cause is loss else "failed", cause
+
+
+def _warnings(
+    spec: dict[str, Any],
+    state: str,
+    sightings: Mapping[str, Sighting],
+    statuses: Mapping[str, NodeStatus],
+    told: RunStatus | None,
+) -> list[str]:
+    warnings = []
+    timeout = format_duration(spec["failure_timeout"])
+    silent = told["silent"] if told else []
+    if state in FINAL_STATES:
+        silent = [name for name in silent if name not in statuses or statuses[name]["report"]["phase"] != "ended"]
+        consequence = "had not confirmed that its ranks ended when the run did"
+    else:
+        consequence = f"is silent; the run fails after {timeout} of that"
+    if silent:
+        warnings.append(f"{nodeset.fold(silent)}: {consequence}")
+    by_text: dict[str, list[str]] = {}
+    for name, status in statuses.items():
+        report = status["report"]
+        notes = []
+        if status["link_problem"] and (state not in FINAL_STATES or not (told and told["started"])):
+            notes.append(status["link_problem"])
+        if not sightings[name]["supervisor_alive"] and report["phase"] != "ended":
+            notes.append("its supervisor was killed, or the node rebooted; 'stop' ends whatever it left")
+        if report["survivors"]:
+            notes.append(f"processes survived SIGKILL: {', '.join(map(str, report['survivors']))}")
+        if status["dropped_lines"]:
+            notes.append(f"{counted(status['dropped_lines'], 'log line')} could not be written; is its disk full?")
+        for note in notes:
+            by_text.setdefault(note, []).append(name)
+    return warnings + [f"{nodeset.fold(names)}: {note}" for note, names in by_text.items()]
+
+
+def pick(runs: Sequence[Run], wanted: str | None) -> Run:
+    """By id, job name or unique prefix; with nothing wanted, the newest. `runs` is oldest first."""
+    if not runs:
+        raise ClusterctlError("there are no runs on these nodes", "Start one with 'clusterctl launch JOB'.")
+    if wanted is None:
+        return runs[-1]
+    for matches in (
+        [run for run in runs if run.id == wanted],
+        [run for run in runs if run.spec["job"] == wanted],
+    ):
+        if matches:
+            return matches[-1]
+    matches = [run for run in runs if wanted and run.id.startswith(wanted)]
+    if len(matches) > 1:
+        raise BadInput(f"'{wanted}' fits {len(matches)} runs", f"Name one: {', '.join(run.id for run in matches[-8:])}")
+    if not matches:
+        names = {name for run in runs for name in (run.id, run.spec["job"])}
+        raise BadInput(f"there is no run '{wanted}'", f"{suggest(wanted, names)} 'clusterctl runs' lists them.")
+    return matches[0]

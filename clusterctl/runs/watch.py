@@ -1,0 +1,103 @@
+"""Finding runs by asking the nodes, and following a run's state."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import aclosing
+from dataclasses import replace
+
+from clusterctl.errors import ClusterctlError, NodeError
+from clusterctl.fleet import Fleet, NodesFailed
+from clusterctl.inventory.model import Node
+from clusterctl.node.run import inspection
+from clusterctl.node.run.inspection import Sighting
+from clusterctl.runs.view import Run, summarise
+
+RETRY_SECONDS = 1.0
+_LONG_POLL_SECONDS = 3.0
+
+
+async def list_runs(fleet: Fleet) -> tuple[list[Run], dict[str, NodeError]]:
+    """The runs, oldest first, and the nodes that did not answer."""
+    nodes = {node.name: node for node in fleet.inventory.nodes}
+    answers = await fleet.each(nodes.values(), lambda session: session.call(inspection.list_runs))
+    if not answers.values:
+        raise NodesFailed(answers.errors)
+    found: dict[str, dict[str, tuple[Node, Sighting]]] = {}
+    for name, sightings in answers.values.items():
+        for sighting in sightings:
+            spec = sighting["spec"]
+            found.setdefault(spec["id"], {})[spec["plan"]["node"]] = nodes[name], sighting
+    runs = []
+    for members in found.values():
+        sightings_by_name = {name: sighting for name, (_, sighting) in members.items()}
+        spec = next(iter(sightings_by_name.values()))["spec"]
+        unseen = [name for name in spec["members"] if name not in members]
+        hosts = {name: node for name, (node, _) in members.items()}
+        hosts |= {name: nodes[name] for name in unseen if name in answers.errors}
+        unreachable = {
+            name: answers.errors.get(name, _not_in_inventory()) for name in unseen if name not in answers.values
+        }
+        runs.append(summarise(sightings_by_name, hosts, unreachable, time.time()))
+    return sorted(runs, key=lambda run: run.spec["created"]), answers.errors
+
+
+def _not_in_inventory() -> NodeError:
+    return NodeError("took part in the run, and is not in this inventory", "Add it to see all of the run.")
+
+
+async def watch(fleet: Fleet, run_id: str, hosts: Mapping[str, Node]) -> AsyncGenerator[Run, None]:
+    """The run after each change, and every few seconds anyway. Lost connections are dialled again."""
+    sightings: dict[str, Sighting | None] = {}
+    unreachable: dict[str, NodeError] = {}
+    news = asyncio.Event()
+    run = None
+
+    async def poll(name: str, node: Node) -> None:
+        while True:
+            try:
+                session = await fleet.session(node)
+                wait = _LONG_POLL_SECONDS if name in sightings else 0
+                sightings[name] = await session.call(inspection.await_change, run_id, sightings.get(name), wait)
+                unreachable.pop(name, None)
+                news.set()
+            except NodeError as error:
+                sightings.pop(name, None)
+                unreachable[name] = error
+                news.set()
+                await asyncio.sleep(RETRY_SECONDS)
+
+    polls = [asyncio.create_task(poll(name, node)) for name, node in hosts.items()]
+    try:
+        while True:
+            await news.wait()
+            news.clear()
+            seen = {name: sighting for name, sighting in sightings.items() if sighting}
+            if seen:
+                run = summarise(seen, hosts, dict(unreachable), time.time())
+            elif len(sightings) == len(hosts):
+                raise ClusterctlError(f"the records of {run_id} have been removed")
+            elif run:
+                run = replace(run, state="unknown", sightings={}, warnings=[], unreachable=dict(unreachable))
+            # Until every node has been tried once, only a verdict can be believed.
+            if run and (run.is_over or len(sightings) + len(unreachable) == len(hosts)):
+                yield run
+    finally:
+        for task in polls:
+            task.cancel()
+
+
+async def await_end(fleet: Fleet, run: Run, on_change: Callable[[Run], None]) -> Run:
+    async with aclosing(watch(fleet, run.id, run.hosts)) as changes:
+        while not run.is_over:
+            run = await anext(changes)
+            on_change(run)
+    return run
+
+
+async def look_again(fleet: Fleet, run: Run) -> Run:
+    """Asks only the nodes that answered before."""
+    hosts = {name: node for name, node in run.hosts.items() if name not in run.unreachable}
+    answers = await fleet.each(hosts.values(), lambda session: session.call(inspection.sight, run.id))
+    seen = {name: sighting for name, node in hosts.items() if (sighting := answers.values.get(node.name))}
+    return summarise(seen, run.hosts, run.unreachable, time.time()) if seen else run

@@ -1,0 +1,111 @@
+"""The controller's end of one agent: many calls in flight over one stream."""
+
+import asyncio
+import itertools
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
+
+from clusterctl.errors import NodeError, Unreachable
+from clusterctl.node import wire
+from clusterctl.session import startup
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+START_TIMEOUT = 60
+MAX_LOGIN_NOISE = 256 * 1024
+_READ_SIZE = 1024 * 1024
+
+
+class Stream(Protocol):
+    async def read(self, most: int) -> bytes: ...
+    async def write(self, data: bytes) -> None: ...
+    async def complaints(self) -> bytes: ...
+    async def close(self) -> None: ...
+
+
+class Agent:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._ids = itertools.count()
+        self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
+        self._reader = asyncio.create_task(self._read_replies())
+
+    @classmethod
+    async def start(cls, launch: Callable[[str], Awaitable[Stream]], sudo_user: str | None = None) -> Self:
+        """`launch` runs the stub so that it prints the given marker."""
+        marker = f"clusterctl-{secrets.token_hex(8)}"
+        stream = await launch(marker)
+        seen = b""
+        try:
+            async with asyncio.timeout(START_TIMEOUT):
+                # Whatever comes before the marker was printed by the user's shell.
+                while f"{marker}\n".encode() not in seen and len(seen) < MAX_LOGIN_NOISE:
+                    if not (data := await stream.read(_READ_SIZE)):
+                        break
+                    seen += data
+        except TimeoutError:
+            seen += f"\n(still waiting after {START_TIMEOUT} s)".encode()
+        if f"{marker}\n".encode() not in seen:
+            seen += await stream.complaints()
+            await stream.close()
+            raise startup.explain_failure(seen.decode(errors="replace"), sudo_user)
+        await stream.write(startup.payload())
+        # The stub reads through a buffer, which would swallow a request sent before it has finished.
+        if await stream.read(len(wire.READY)) != wire.READY:
+            said = await stream.complaints()
+            await stream.close()
+            raise startup.explain_failure(said.decode(errors="replace"), sudo_user)
+        return cls(stream)
+
+    @property
+    def is_closed(self) -> bool:
+        return self._reader.done()
+
+    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a function of `clusterctl.node` on the node. Arguments and result are JSON values or bytes."""
+        if self.is_closed:
+            raise _connection_lost()
+        call_id = next(self._ids)
+        request = {
+            "id": call_id,
+            "module": function.__module__,
+            "function": function.__name__,
+            "args": args,
+            "kwargs": kwargs,
+        }
+        self._waiting[call_id] = answer = asyncio.get_running_loop().create_future()
+        try:
+            await self._stream.write(wire.encode(request))
+            reply = await answer
+        finally:
+            del self._waiting[call_id]
+        if "lost" in reply:
+            raise _connection_lost()
+        if "problem" in reply:
+            raise NodeError(reply["problem"], reply["fix"])
+        return cast(T, reply["result"])
+
+    async def _read_replies(self) -> None:
+        decoder = wire.Decoder()
+        try:
+            while data := await self._stream.read(_READ_SIZE):
+                for reply in decoder.feed(data):
+                    answer = self._waiting.get(reply["id"])
+                    if answer and not answer.done():
+                        answer.set_result(reply)
+        except wire.BadFrame:
+            pass  # A stream that has lost its framing is as good as closed.
+        finally:
+            for answer in self._waiting.values():
+                if not answer.done():
+                    answer.set_result({"lost": True})
+
+    async def close(self) -> None:
+        self._reader.cancel()
+        await self._stream.close()
+
+
+def _connection_lost() -> Unreachable:
+    return Unreachable("the connection was lost", "Check that the node is up, then run the command again.")

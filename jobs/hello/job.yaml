@@ -1,0 +1,11 @@
+# Every rank adds its number to a sum, which shows that they can all talk to each other.
+# To make it your own, put your code in this folder and name it in `command`.
+launcher: torchrun              # Or deepspeed, or direct.
+sync: .                         # Sent to every node, where it becomes the working directory.
+command: [hello.py, --greeting, "{{ greeting }}"]
+vars:
+  greeting: Hello               # Change it with -e greeting=Hi
+# nodes: 2                      # Default: all.
+# procs_per_node: 8             # Default: one for each GPU.
+# env: {NCCL_DEBUG: WARN}
+# secrets: [HF_TOKEN]           # Taken from your environment, and stored nowhere.

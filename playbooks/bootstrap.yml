@@ -1,0 +1,12 @@
+# What `clusterctl bootstrap` runs. To extend it, copy this folder and use `clusterctl play`.
+# Each role's defaults/main.yml lists its variables.
+- name: Make the nodes a training cluster
+  hosts: all
+  vars:
+    # $HOME and not the account's home, so that a loopback lab node stays in its own folder.
+    login_home: "{{ ansible_facts.env.HOME }}"
+  roles:
+    - {role: packages, tags: [packages]}
+    - {role: keys, tags: [keys]}
+    - {role: hostfiles, tags: [hostfiles]}
+    - {role: environment, tags: [environment]}

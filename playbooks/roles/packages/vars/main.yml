@@ -1,0 +1,4 @@
+debian_packages:
+  mpirun: openmpi-bin
+  pdsh: pdsh
+  ensurepip: python3-venv
