@@ -26,6 +26,7 @@ _STYLES = {
     "unreachable": "bold red",
     "ignored": "magenta",
 }
+_BOOKKEEPING = ("assert", "set_fact")
 _MAX_NODE_ROWS = 12
 _OUTPUT_LINES = 12
 
@@ -81,9 +82,9 @@ class PlayDisplay:
         for name, outcome in outcomes.items():
             if outcome.status != "skipped":
                 by_status[outcome.status].append(name)
-                for detail in dict.fromkeys(_details(task, outcome)):
+                for detail in dict.fromkeys(filter(None, _details(task, outcome))):
                     by_detail[detail].append(name)
-        if not by_status:
+        if not by_status or (task.module.name in _BOOKKEEPING and set(by_status) == {"ok"}):
             return
         line = Text(f"{terminal.printable(title)}:")
         for status, names in by_status.items():

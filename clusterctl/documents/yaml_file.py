@@ -101,7 +101,7 @@ class _Builder:
         assert isinstance(node, yaml.ScalarNode)
         require_decoded(node.value, place)
         if self._as_written or node.tag not in _TYPED_TAGS:
-            return Text(node.value, place, quoted=bool(node.style))
+            return Text(_with_joined_surrogates(node.value, place), place, quoted=bool(node.style))
         try:
             return yaml.constructor.SafeConstructor().construct_object(node)
         except (ValueError, LookupError):
@@ -132,6 +132,14 @@ class _Builder:
                 table[key] = source[key]
                 table.key_places[key] = source.place_of(key)
         return table
+
+
+def _with_joined_surrogates(text: str, place: Place) -> str:
+    """JSON, which is also YAML, spells a rare character as two escapes."""
+    try:
+        return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise BadInput("a \\u escape is not valid: it is half of a pair", "Type the character itself.", place) from None
 
 
 def dump_yaml(value: Any) -> str:

@@ -90,6 +90,7 @@ class Dialer:
                 client_keys=identities,
                 client_factory=lambda: _Client(trust),
                 known_hosts=(trust.keys, trust.authorities, trust.revoked),
+                server_host_key_algs=trust.algorithms(),
                 preferred_auth="publickey",
                 agent_path=None,
                 gss_host=None,
@@ -123,8 +124,7 @@ class Dialer:
 
 
 def _explain(error: Exception, login: Login, known_hosts: Path) -> Unreachable:
-    no_shared_key_type = isinstance(error, asyncssh.KeyExchangeFailed) and "host key" in str(error)
-    if isinstance(error, asyncssh.HostKeyNotVerifiable) or no_shared_key_type:
+    if isinstance(error, asyncssh.HostKeyNotVerifiable):
         entry = "ADDRESS" if login.port == 22 else f"'[ADDRESS]:{login.port}'"
         return Unreachable(
             f"the host key has changed, or is revoked: it is not the one trusted in {known_hosts}",

@@ -11,6 +11,7 @@ from clusterctl.errors import Unreachable
 from clusterctl.inventory.model import Login
 
 _SYSTEM_FILE = Path("/etc/ssh/ssh_known_hosts")
+_ALGORITHMS = ("ssh-ed25519", *(f"ecdsa-sha2-nistp{bits}" for bits in (256, 384, 521)), "rsa-sha2-512", "rsa-sha2-256")
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,12 @@ class Trust:
     @property
     def is_new_host(self) -> bool:
         return not self.keys and not self.authorities
+
+    def algorithms(self) -> list[str]:
+        """Those that we can verify, then the rest: a host with none of the first must get to show its key."""
+        trusted = {name.decode() for key in self.keys for name in key.sig_algorithms}
+        certified = [f"{name}-cert-v01@openssh.com" for name in _ALGORITHMS] if self.authorities else []
+        return certified + sorted(_ALGORITHMS, key=lambda name: name not in trusted)
 
 
 def entry_name(login: Login) -> str:

@@ -43,7 +43,7 @@ def save(engine: Any, folder: Path, step: int) -> None:
 
 def resume(engine: Any, folder: Path) -> int:
     """Load the newest checkpoint that every node has whole, and return its step; 0 if there is none."""
-    held = _from_every_rank(_steps_in(folder))
+    held: list[set[int]] = _from_every_rank(_steps_in(folder))
     common = set.intersection(*held)
     if not common:
         if any(held):

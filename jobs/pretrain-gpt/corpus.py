@@ -24,12 +24,12 @@ def load_tokens(data: str, text_key: str) -> Tokens:
     if not path.is_file():
         sys.exit(f"Error: there is no file {path} on this node. Give 'data' a path that every node has.")
     with path.open("rb") as file:
-        start = file.read(2)
+        start = file.read(3)
         file.seek(0)
-        is_utf16 = start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         is_jsonl = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
         if not is_utf16 and not is_jsonl:
-            return _mapped(file)
+            return _mapped(file)[3 if start == codecs.BOM_UTF8 else 0 :]
         lines = io.TextIOWrapper(file, encoding="utf-16" if is_utf16 else "utf-8-sig", errors="replace")
         with tempfile.TemporaryFile(dir=".") as plain:
             plain.writelines(
@@ -70,4 +70,4 @@ def _made_up_text() -> str:
 def batch_at(tokens: Tokens, step: int, rank: int, batch: int, context: int, seed: int) -> NDArray[numpy.int64]:
     """It depends on nothing but its arguments, so a resumed run sees the data that an unbroken one would."""
     starts = numpy.random.default_rng([seed, step, rank]).integers(0, len(tokens) - context, size=batch)
-    return tokens[starts[:, None] + numpy.arange(context + 1)].astype(numpy.int64)
+    return numpy.stack([tokens[start : start + context + 1] for start in starts]).astype(numpy.int64)

@@ -9,10 +9,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-import checkpoints
 import deepspeed
 import torch
 import torch.distributed as dist
+
+import checkpoints
 from corpus import batch_at, load_tokens
 from model import GPT
 

@@ -134,8 +134,9 @@ def _own_workdir(spec: Spec) -> Path | None:
 
 def remove(run_id: str) -> None:
     folder = RunFolder.of(run_id)
-    if folder.is_alive("supervisor"):
+    if folder.is_working():
         raise Refusal(f"{run_id} is still running", f"Stop it first: clusterctl stop {run_id}")
+    request_stop(run_id, grace=0)
     await_stop(run_id)
     if folder.spec_file.exists() and (workdir := _own_workdir(folder.spec())):
         remove_tree(workdir)

@@ -19,7 +19,7 @@ class Sighting(TypedDict):
     supervisor_alive: bool
     coordinator_alive: bool
     stop_requested: bool
-    last_written: float  # Zero while the supervisor lives, so that a sighting does not change with each line.
+    last_written: float  # Zero while ranks run, so that a sighting does not change with each line.
 
 
 def list_runs() -> list[Sighting]:
@@ -41,7 +41,7 @@ def sight(run_id: str) -> Sighting | None:
         "supervisor_alive": supervisor_alive,
         "coordinator_alive": coordinator_alive,
         "stop_requested": folder.stop_file.exists(),
-        "last_written": 0 if supervisor_alive else _last_written(folder),
+        "last_written": 0 if folder.is_working() else _last_written(folder),
     }
 
 

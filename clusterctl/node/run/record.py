@@ -120,6 +120,7 @@ class RunFolder:
         self.spec_file = path / "spec.json"
         self.status_file = path / "status.json"
         self.stop_file = path / "stop"
+        self.reserve_file = path / "reserve"
         self.code_file = path / "node.pyz"
         self.rank_socket = path / "ranks.sock"
         self.logs = path / "logs"
@@ -162,6 +163,13 @@ class RunFolder:
         except FileNotFoundError:
             pass
         return False
+
+    def is_working(self) -> bool:
+        """A supervisor whose ranks have all ended may live on, waiting for the verdict."""
+        return (
+            self.is_alive("supervisor")
+            and (read_json(self.status_file) or {}).get("report", {}).get("phase") != "ended"
+        )
 
     def living_daemons(self) -> set[int]:
         """While a lock is held, the id in it cannot have passed to another process."""

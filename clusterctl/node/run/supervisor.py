@@ -25,6 +25,8 @@ from clusterctl.node.run.waker import Waker
 
 POLL_SECONDS = 0.25
 HALT_POLL_SECONDS = 0.05
+# Held until the ranks have ended, so that even a full disk has room for the verdict.
+RESERVE_BYTES = 128 * 1024
 
 
 def main(path: Path) -> None:
@@ -54,6 +56,7 @@ class Supervisor:
         self._stop_grace: float | None = None
         self._gave_up: float | None = None
         self._saved: NodeStatus | None = None
+        folder.reserve_file.write_bytes(os.urandom(RESERVE_BYTES))
         waker = self._wake_on_signals()
         self._uplink = Uplink(
             self._node,
@@ -154,6 +157,8 @@ class Supervisor:
         }
         if status != self._saved:
             with contextlib.suppress(OSError):  # With a full disk, try again next time.
+                if self._gang.is_ended:
+                    self._folder.reserve_file.unlink(missing_ok=True)
                 write_json(self._folder.status_file, status)
                 self._saved = status
 

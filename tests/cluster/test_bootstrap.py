@@ -1,0 +1,99 @@
+"""Bootstrap without root, on loopback nodes."""
+
+import zipfile
+
+import pytest
+
+from harness import Lab
+
+NO_ENVIRONMENT = ("--skip-tags", "environment")
+
+
+@pytest.fixture
+def lab(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("bare"), "loopback", 2) as lab:
+        yield lab
+
+
+def changes(ctl, *arguments):
+    return {name: counts["changed"] for name, counts in ctl.json("bootstrap", *arguments)["nodes"].items()}
+
+
+def snapshot(lab):
+    return {path: path.read_bytes() for path in lab.folder.glob("nodes/*/home/**/*") if path.is_file()}
+
+
+def test_every_node_reaches_every_node_and_nothing_of_the_users_is_lost(ctl, lab):
+    ssh = lab.home("node1") / ".ssh"
+    theirs = {
+        "config": "Host mine\n  Port 7",
+        "known_hosts": "# mine",
+        "authorized_keys": (ssh / "authorized_keys").read_text().strip(),
+    }
+    for name, text in theirs.items():
+        (ssh / name).write_text(text)
+    untouched = snapshot(lab)
+    ctl("bootstrap", "--check")
+    assert snapshot(lab) == untouched
+
+    ctl("bootstrap", "inventory.yaml", *NO_ENVIRONMENT)
+    for source in ("node1", "node2"):
+        for target in ("node1", "node2"):
+            assert (
+                lab.ssh(source, f"ssh -o BatchMode=yes -o StrictHostKeyChecking=yes {target} pwd")
+                == f"{lab.home(target)}\n"
+            )
+    for name, text in theirs.items():
+        assert (ssh / name).read_text().startswith(text + "\n")
+    assert (lab.folder / "id_ed25519").read_bytes() not in snapshot(lab).values()
+    assert not (ctl.home / ".ssh").exists()
+    done = snapshot(lab)
+    assert changes(ctl, *NO_ENVIRONMENT) == {"node1": 0, "node2": 0}
+    assert snapshot(lab) == done
+
+
+def test_hostfiles_follow_slots_and_a_new_first_node_takes_the_existing_key(user, lab):
+    ctl = lab.admit(user, nodes={"node1": {"slots": 0}, "node2": {"slots": 4}})
+    ctl("bootstrap", "--limit", "node2", "--tags", "keys")
+    key = (lab.home("node2") / ".ssh/clusterctl_lab").read_bytes()
+    ctl("bootstrap", "--tags", "keys,hostfiles")
+    assert [(lab.home(node) / ".ssh/clusterctl_lab").read_bytes() for node in ("node1", "node2")] == [key, key]
+    assert {path.name: path.read_text() for path in (lab.home("node1") / "clusterctl/hostfiles").iterdir()} == {
+        "deepspeed": "node2 slots=4\n",
+        "openmpi": "node2 slots=4\n",
+        "pdsh": "node1\nnode2\n",
+    }
+
+
+def test_a_dead_node_does_not_stop_the_others(ctl, lab):
+    lab("kill", "node1")
+    counts = ctl.json("bootstrap", *NO_ENVIRONMENT, status=1)["nodes"]
+    assert (counts["node1"]["unreachable"], counts["node2"]["failed"]) == (1, 0)
+    assert (lab.home("node2") / "clusterctl/hostfiles/pdsh").exists()
+
+
+def test_the_last_bootstrapped_inventory_is_used_and_named(ctl):
+    (ctl.cwd / "inventory.yaml").rename(ctl.cwd / "other.yaml")
+    assert "there is no inventory" in ctl("runs", status=2).stderr
+    ctl("bootstrap", "other.yaml", "--tags", "hostfiles")
+    assert f"Using {ctl.cwd / 'other.yaml'}" in ctl("runs").stderr
+
+
+@pytest.mark.slow
+def test_nodes_install_for_themselves_and_once_where_they_share_a_home(ctl, lab, tmp_path):
+    with zipfile.ZipFile(tmp_path / "tiny-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("tiny.py", "print('tiny is here')")
+        wheel.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n")
+        wheel.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("tiny-1.0.dist-info/RECORD", "")
+    (lab.home("node1") / "clusterctl").mkdir()
+    (lab.home("node2") / "clusterctl").symlink_to(lab.home("node1") / "clusterctl")
+    settings = [
+        "clusterctl_wheels_from=nodes",
+        "clusterctl_packages=tiny",
+        f"clusterctl_pip_args=--no-index -f {tmp_path}",
+    ]
+    arguments = ["--tags", "environment", *(word for setting in settings for word in ("-e", setting))]
+    assert "Install tiny: changed node1\n" in ctl("bootstrap", *arguments).stderr
+    assert changes(ctl, *arguments) == {"node1": 0, "node2": 0}
+    assert ctl("launch", ctl.job("python", "-m", "tiny"), "--follow").stdout.count("tiny is here") == 2

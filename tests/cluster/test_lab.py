@@ -1,0 +1,107 @@
+import json
+import os
+import socket
+from pathlib import Path
+
+import pytest
+
+from harness import Lab, living, processes_of
+
+KINDS = ["loopback", *(pytest.param(kind, marks=[pytest.mark.root, pytest.mark.slow]) for kind in ("light", "machine"))]
+
+
+def host_state():
+    """Mounts, links, routes and cgroups, as far as this system shows them."""
+    files = [Path("/proc/self/mounts"), Path("/proc/net/route")]
+    cgroups = [*Path("/sys/fs/cgroup").glob("clusterctl-*"), *Path("/sys/fs/cgroup").glob("*/clusterctl-*")]
+    return [path.read_text() for path in files if path.exists()], socket.if_nameindex(), sorted(cgroups)
+
+
+def keeper_of(lab):
+    marked = [each for each in living() if (each.info["environ"] or {}).get("CLUSTERCTL_LAB_ID") == lab.id]
+    return next(each for each in marked if each.info["cmdline"][1:3] == ["-m", "clusterctl.lab.keeper"])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("crash", [False, True])
+def test_down_leaves_nothing(tmp_path, user, kind, crash):
+    before = host_state()
+    with Lab(awkward_folder(tmp_path), kind, 2) as lab:
+        assert host_state()[:2] == before[:2]
+        run = lab.admit(user).launch("linger.py", "daemon")
+        keeper = keeper_of(lab)
+        everything = [keeper, *keeper.children(recursive=True), *processes_of(run)]
+        assert len(everything) > 6
+        (lab.folder / "notes.txt").write_text("the user's")
+        if crash:
+            keeper.kill()
+    assert not set(everything) & set(living())
+    assert host_state() == before
+    assert os.listdir(lab.folder) == ["notes.txt"]
+
+
+def awkward_folder(tmp_path):
+    # Long enough that the keeper's socket cannot be named by its full path, and awkward for mount options.
+    folder = tmp_path / ("a folder, with a long name " + "x" * 60)
+    folder.mkdir()
+    return folder
+
+
+def test_a_stale_inventory_fails_and_dials_nothing(tmp_path_factory, user):
+    with Lab(tmp_path_factory.mktemp("stale"), "loopback", 1) as lab:
+        lab.admit(user)
+        port = user.json("inventory")["nodes"][0]["port"]
+    with socket.create_server(("127.0.0.1", port)) as successor:
+        assert "the lab that this inventory was written for is not running" in user("runs", status=1).stderr
+        assert "is not running" in user("bootstrap", status=1).stderr
+        successor.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            successor.accept()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_kill_cut_reboot_and_restore(tmp_path_factory, user, kind):
+    def states():
+        return [node["state"] for node in json.loads(lab("status", "--json").stdout)["nodes"]]
+
+    with Lab(tmp_path_factory.mktemp("faults"), kind, 2) as lab:
+        lab.admit(user, nodes={"node2": {"ssh": {"connect_timeout": 1}}})
+        lab.ssh("node2", "echo kept > file")
+        run = user.launch("sleep", 600, nodes="node2")
+        lab("cut", "node2")
+        assert states() == ["up", "cut off"]
+        assert "warning: node2:" in user("runs").stderr
+        lab("restore")
+        lab.admit(user)
+        assert user.json("status", run)["state"] == "running"
+        lab("reboot", "node2")
+        assert user.json("status", run)["state"] == "lost"
+        lab("kill", "node2")
+        assert states() == ["up", "off"]
+        lab("restore", "node2")
+        assert lab.ssh("node2", "cat file") == "kept\n"
+
+
+def test_up_replaces_only_its_own_unedited_inventory(user, tmp_path):
+    def up_and_down():
+        try:
+            return user("lab", "up", "-n", 1, "--kind", "loopback").stdout.strip()
+        finally:
+            user("lab", "down")
+
+    inventory = user.cwd / "inventory.yaml"
+    assert up_and_down() == str(inventory)
+    first = inventory.read_text()
+    assert up_and_down() == str(inventory)
+    assert inventory.read_text() != first
+    inventory.write_text(edited := inventory.read_text() + "head: node1\n")
+    assert up_and_down() != str(inventory)
+    assert inventory.read_text() == edited
+    assert "is not empty, and is not a lab" in user("lab", "up", "--dir", user.cwd, status=2).stderr
+    assert "There is no lab" in user("lab", "down", "--dir", user.cwd).stderr
+    assert inventory.exists()
+
+
+def test_a_second_up_does_not_disturb_the_first(lab):
+    assert "already up" in lab("up", status=1).stderr
+    assert lab.ssh("node1", "pwd") == f"{lab.home('node1')}\n"

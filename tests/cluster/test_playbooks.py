@@ -1,0 +1,140 @@
+import os
+import stat
+
+import pytest
+
+
+def play(ctl, tasks, *arguments, status=0, **keys):
+    path = ctl.write("play.yml", [{"hosts": "all", "gather_facts": False, **keys, "tasks": tasks}])
+    return ctl("play", path, *arguments, status=status)
+
+
+def counts(ctl, *arguments, status=0):
+    nodes = ctl.json("play", "play.yml", *arguments, status=status)["nodes"]
+    return {name: {key: count for key, count in numbers.items() if count} for name, numbers in nodes.items()}
+
+
+FILE_TASKS = """
+- hosts: node1
+  vars: {base: "{{ ansible_env.HOME }}/files", port: 22}
+  tasks:
+    - file: {path: "{{ base }}/etc", state: directory, mode: "0750"}
+    - copy: {dest: "{{ base }}/etc/a", content: "on {{ inventory_hostname }}\\n", mode: 0640}
+      notify: note
+    - template: {src: b.j2, dest: "{{ base }}/etc/b"}
+      notify: note
+    - lineinfile: {path: "{{ base }}/c", regexp: "^port=", line: "port={{ port }}", create: true}
+    - blockinfile: {path: "{{ base }}/d", block: "x\\ny", create: true}
+    - copy: {src: tree/, dest: "{{ base }}/tree"}
+    - command: touch made
+      args: {chdir: "{{ base }}", creates: made}
+  handlers:
+    - name: note
+      shell: echo once >> {{ base | quote }}/handled
+"""
+
+
+def test_file_tasks_in_check_mode_then_for_real_then_again(ctl, lab):
+    ctl.write("play.yml", FILE_TASKS)
+    ctl.write("templates/b.j2", "{% for name in groups.all %}\n{{ name }}\n{% endfor %}\n")
+    ctl.write("files/tree/deep/small", "small")
+    large = os.urandom(2 * 1024 * 1024)
+    (ctl.cwd / "files/tree/large").write_bytes(large)
+    base = lab.home("node1") / "files"
+
+    assert "+port=22" in ctl("play", "play.yml", "--check", "--diff").stderr
+    assert not base.exists()
+    assert counts(ctl) == {"node1": {"ok": 9, "changed": 8}}
+    assert counts(ctl) == {"node1": {"ok": 8}}
+    assert counts(ctl, "-e", "port=23") == {"node1": {"ok": 8, "changed": 1}}
+    assert {name: (base / name).read_text() for name in ("etc/a", "etc/b", "c", "d", "handled", "tree/deep/small")} == {
+        "etc/a": "on node1\n",
+        "etc/b": "node1\nnode2\n",
+        "c": "port=23\n",
+        "d": "# BEGIN ANSIBLE MANAGED BLOCK\nx\ny\n# END ANSIBLE MANAGED BLOCK\n",
+        "handled": "once\n",
+        "tree/deep/small": "small",
+    }
+    assert (base / "tree/large").read_bytes() == large
+    assert [stat.S_IMODE((base / name).stat().st_mode) for name in ("etc", "etc/a")] == [0o750, 0o640]
+
+
+def test_an_edit_keeps_the_rest_of_the_file_its_mode_and_its_link(ctl, lab):
+    real = lab.home("node1") / "real"
+    real.write_bytes(b"caf\xe9\r\nno newline")
+    real.chmod(0o604)
+    (lab.home("node1") / "link").symlink_to(real)
+    play(ctl, [{"lineinfile": {"path": "~/link", "line": "new"}}], "--limit", "node1")
+    assert (real.read_bytes(), stat.S_IMODE(real.stat().st_mode)) == (b"caf\xe9\r\nno newline\nnew\n", 0o604)
+    assert (lab.home("node1") / "link").is_symlink()
+
+
+def test_a_failed_node_drops_out_and_the_counts_are_ansibles(ctl):
+    tasks = [
+        {"command": "false", "ignore_errors": True},
+        {"name": "Break", "shell": "echo it broke >&2; exit 3", "when": "inventory_hostname == 'node2'"},
+        {"debug": {"msg": "{{ item }}"}, "loop": [1, 2]},
+    ]
+    said = play(ctl, tasks, status=1).stderr
+    assert "Break: failed node2 at " in said
+    assert "it broke" in said
+    assert counts(ctl, status=1) == {
+        "node1": {"ok": 2, "changed": 1, "ignored": 1, "skipped": 1},
+        "node2": {"ok": 1, "changed": 1, "ignored": 1, "failed": 1},
+    }
+
+
+def test_output_from_a_node_is_never_a_template(ctl):
+    tasks = [
+        {"shell": "printf '%s%s 7*7 }}' { {", "register": "said"},
+        {"set_fact": {"kept": "{{ said.stdout }}"}},
+        {"debug": {"msg": "<{{ hostvars.node2.kept }}>"}},
+    ]
+    assert "<{{ 7*7 }}>" in play(ctl, tasks).stderr
+
+
+def test_no_log_hides_diffs_and_errors(ctl):
+    tasks = [
+        {"copy": {"dest": "~/hidden", "content": "hunter2"}, "no_log": True},
+        {"shell": "cat hidden; exit 1", "no_log": True},
+    ]
+    done = play(ctl, tasks, "--diff", status=1)
+    assert "hunter2" not in done.stdout + done.stderr
+
+
+def test_precedence(ctl, lab):
+    lab.admit(ctl, vars=dict.fromkeys("bcdefg", "inventory"))
+    ctl.write("roles/r/defaults/main.yml", dict.fromkeys("abcdefg", "default"))
+    ctl.write("roles/r/vars/main.yml", dict.fromkeys("defg", "role"))
+    show = {"debug": {"msg": "{{ [a, b, c, d, e, f, g] | join(' ') }}"}, "vars": dict.fromkeys("efg", "task")}
+    ctl.write("roles/r/tasks/main.yml", [{"set_fact": dict.fromkeys("fg", "fact")}, show])
+    said = play(ctl, [], "-e", "g=extra", roles=["r"], vars=dict.fromkeys("cdefg", "play")).stderr
+    assert "default inventory play role task fact extra" in said
+
+
+def test_run_once_delegation_and_tags(ctl):
+    tasks = [
+        {"command": "pwd", "delegate_to": "localhost", "run_once": True, "register": "here", "tags": "always"},
+        {"assert": {"that": f"here.stdout == '{ctl.cwd}'"}, "tags": "wanted"},
+        {"fail": None},
+    ]
+    play(ctl, tasks, "--tags", "wanted")
+    assert counts(ctl, "--tags", "wanted") == {"node1": {"ok": 2, "changed": 1}, "node2": {"ok": 1}}
+    assert "Did you mean 'wanted'?" in play(ctl, tasks, "--tags", "wantd", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("task", "expected"),
+    [
+        ({"debug": {"msg": "{{ nmae }}"}, "vars": {"name": 1}}, "'nmae' is undefined"),
+        ({"debug": {"msg": "{{ a }}"}, "vars": {"a": "{{ b }}", "b": "{{ a }}"}}, "a -> b -> a"),
+        ({"debug": None, "when": "'text'"}, "not true or false"),
+        ({"file": {"path": "", "state": "absent"}}, "the path is empty"),
+        ({"file": {"path": "x", "state": "gone"}}, "must be one of"),
+        ({"command": "id", "become": True, "become_user": "nobody"}, "sudo to nobody failed"),
+    ],
+)
+def test_a_task_that_cannot_work_fails_with_its_line(ctl, task, expected):
+    said = play(ctl, [task], status=1).stderr
+    assert expected in said
+    assert "play.yml:4" in said

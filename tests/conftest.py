@@ -1,0 +1,33 @@
+import os
+import sys
+
+import pytest
+from hypothesis import settings
+
+from harness import Lab, User
+
+settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and (sys.platform != "linux" or os.geteuid() != 0):
+        reason = "machine and light lab nodes need root on Linux"
+        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+
+
+@pytest.fixture
+def user(tmp_path):
+    return User(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("loopback"), "loopback", 2) as lab:
+        yield lab
+
+
+@pytest.fixture
+def ctl(user, lab):
+    """A user with the two loopback nodes as ./inventory.yaml."""
+    return lab.admit(user)

@@ -1,0 +1,139 @@
+"""Running clusterctl as a user does, in a home folder of its own, against lab nodes."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import platformdirs
+import psutil
+import yaml
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+PROGRAMS = REPOSITORY / "tests" / "programs"
+FIXTURES = REPOSITORY / "tests" / "fixtures"
+
+
+class User:
+    """Only the caches (lab image, wheels) and pip's settings are those of whoever runs the tests."""
+
+    def __init__(self, folder, command=(sys.executable, "-m", "clusterctl")):
+        self.home = folder / "home"
+        self.cwd = folder / "work"
+        self.home.mkdir()
+        self.cwd.mkdir()
+        self.command = list(command)
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("CLUSTERCTL_", "SSH_", "SUDO_"))}
+        self.env = inherited | {
+            "HOME": str(self.home),
+            "XDG_STATE_HOME": str(self.home / "state"),
+            "XDG_CACHE_HOME": str(platformdirs.user_cache_path()),
+            "XDG_CONFIG_HOME": str(platformdirs.user_config_path()),
+        }
+
+    def start(self, *arguments, env=None, **streams):
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+        argv = [*self.command, *map(str, arguments)]
+        return subprocess.Popen(argv, cwd=self.cwd, env=self.env | (env or {}), encoding="utf-8", **streams)
+
+    def __call__(self, *arguments, status=0, env=None):
+        process = self.start(*arguments, env=env)
+        stdout, stderr = process.communicate()
+        assert "Traceback (most recent call last):\n  File" not in stderr, stderr
+        assert status is None or process.returncode == status, f"exit {process.returncode}\n{stdout[-3000:]}\n{stderr}"
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def json(self, command, *arguments, **options):
+        return json.loads(self(command, "--json", *arguments, **options).stdout)
+
+    def write(self, name, content):
+        path = self.cwd / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False))
+        return path
+
+    def job(self, *command, name="job", **keys):
+        """A job that runs one of tests/programs, by default with the `direct` launcher."""
+        shutil.copytree(PROGRAMS, self.cwd / "code", dirs_exist_ok=True)
+        job = {"name": name, "launcher": "direct", "sync": "code", "command": list(map(str, command))}
+        return self.write(f"{name}.yaml", job | keys)
+
+    def launch(self, *command, **keys):
+        return self.json("launch", self.job(*command, **keys))["id"]
+
+    def records(self, run, *arguments):
+        return [json.loads(line) for line in self("logs", run, "--json", *arguments).stdout.split("\n")[:-1]]
+
+    def lines(self, run, *arguments):
+        return [record["text"] for record in self.records(run, *arguments) if record["rank"] is not None]
+
+    def await_lines(self, run, text, count):
+        eventually(lambda: sum(text in line for line in self.lines(run)) >= count)
+
+
+class Lab:
+    def __init__(self, folder, kind, nodes):
+        self.owner = User(folder)
+        self.folder = folder / "lab"
+        self("up", "--kind", kind, "--nodes", nodes)
+        self.inventory = self.folder / "inventory.yaml"
+        self.id = json.loads((self.folder / "lab.json").read_text())["id"]
+
+    def __call__(self, *arguments, **options):
+        return self.owner("lab", *arguments, "--dir", self.folder, **options)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self("down")
+
+    def admit(self, user, nodes=None, **keys):
+        """Give the user this lab's inventory, with keys of their own added."""
+        inventory = yaml.safe_load(self.inventory.read_text()) | keys
+        for node in inventory["nodes"]:
+            node.update((nodes or {}).get(node["name"], {}))
+        user.write("inventory.yaml", inventory)
+        return user
+
+    def ssh(self, node, command, check=True, stdin=""):
+        """Through OpenSSH's own client."""
+        line = command if isinstance(command, str) else shlex.join(map(str, command))
+        argv = ["ssh", "-F", str(self.folder / "ssh_config"), node, line]
+        done = subprocess.run(argv, input=stdin, capture_output=True, text=True)
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def home(self, node):
+        """Of a loopback node."""
+        return self.folder / "nodes" / node / "home"
+
+    def run_folder(self, node, run):
+        return self.home(node) / ".local/state/clusterctl/runs" / run
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.1)
+    return result
+
+
+def living():
+    attributes = ["cmdline", "environ", "status", "cwd"]
+    return [each for each in psutil.process_iter(attributes) if each.info["status"] != psutil.STATUS_ZOMBIE]
+
+
+def processes_of(run):
+    """Found otherwise than clusterctl finds them: by any trace of the run in argv, environment or directory."""
+    traces = {each: (each.info["environ"], each.info["cwd"], each.info["cmdline"]) for each in living()}
+    return [each for each, (env, cwd, argv) in traces.items() if run in f"{env} {cwd}" or f"runs/{run}" in str(argv)]
+
+
+def daemon_of(lab, node, run, role):
+    return psutil.Process(int((lab.run_folder(node, run) / f"{role}.lock").read_text()))

@@ -1,0 +1,115 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clusterctl.node.run import blame
+from clusterctl.node.run.decisions import SILENT_SECONDS, Broadcast, Heard, State, Tick, orders, step
+
+NODES = ("a", "b", "c")
+STAGES = ["joining", "working", "mourning", "ending", "over"]
+WAITING = {
+    "attempt": 1,
+    "phase": "waiting",
+    "master_port": 29600,
+    "all_started": False,
+    "all_succeeded": False,
+    "failures": [],
+    "stop_grace": None,
+    "survivors": [],
+}
+WORKING = WAITING | {"phase": "working", "all_started": True}
+ENDED = WORKING | {"phase": "ended"}
+ECHO = blame.exit_cause("a", 0, 1, ["RuntimeError: Connection closed by peer"])
+BUG = blame.exit_cause("b", 1, 1, ["[rank1]: KeyError: 'x'"])
+
+
+class Story:
+    def __init__(self, joined=NODES):
+        self.state = State(NODES, "a", failure_timeout=20, grace=10, since=0)
+        for report in (WAITING, WORKING):
+            self.at(0, **dict.fromkeys(joined, report))
+
+    def at(self, now, **reports):
+        for event in [*(Heard(node, report) for node, report in reports.items()), Tick()]:
+            self.state, _ = step(self.state, event, now)
+        return orders(self.state)
+
+
+def test_a_failure_halts_everyone_after_a_second_and_the_bystander_is_not_blamed():
+    story = Story()
+    assert story.at(1, a=WORKING | {"failures": [ECHO]})["action"] == "work"
+    assert story.at(1.9, b=WORKING | {"failures": [BUG]})["action"] == "work"
+    assert story.at(2)["action"] == "halt"
+    killed_by_us = blame.exit_cause("c", 2, -15, [])
+    run = story.at(3, a=ENDED, b=ENDED, c=ENDED | {"failures": [killed_by_us]})["run"]
+    assert (run["state"], run["cause"]["message"]) == ("failed", "rank 1 exited with status 1: KeyError: 'x'")
+
+
+def test_a_silent_node_is_blamed_before_those_who_missed_it():
+    story = Story()
+    story.at(1, a=WORKING | {"failures": [ECHO]})
+    story.at(2)
+    assert story.at(3, a=ENDED, b=ENDED)["action"] == "halt"
+    run = story.at(6)["run"]
+    assert (run["state"], run["cause"]["kind"], run["cause"]["node"], run["silent"]) == (
+        "failed",
+        "node_lost",
+        "c",
+        ["c"],
+    )
+
+
+def test_silence_is_shown_at_once_and_ends_the_run_only_at_the_timeout():
+    story = Story()
+    quiet = story.at(19, a=WORKING, b=WORKING)
+    assert (quiet["action"], quiet["run"]["silent"]) == ("work", ["c"])
+    assert story.at(21)["action"] == "halt"
+
+
+def test_a_stop_outranks_the_failure_that_it_caused():
+    story = Story()
+    story.at(1, a=WORKING | {"failures": [ECHO]})
+    assert story.at(1.2, b=WORKING | {"stop_grace": 3})["grace"] == 3
+    run = story.at(2, **dict.fromkeys(NODES, ENDED))["run"]
+    assert (run["state"], run["cause"]) == ("stopped", None)
+
+
+def test_a_node_that_never_joins_fails_the_launch():
+    story = Story(joined=("a", "b"))
+    assert story.at(29)["action"] == "wait"
+    assert story.at(31)["run"]["cause"]["node"] == "c"
+
+
+REPORTS = st.sampled_from(
+    [
+        *(WAITING, WORKING, WORKING, ENDED, ENDED | {"all_succeeded": True}),
+        *(WORKING | {"failures": [BUG]}, WORKING | {"stop_grace": 1}, ENDED | {"attempt": 0}),
+    ]
+)
+EVENTS = st.builds(Heard, st.sampled_from([*NODES, *NODES, "stranger"]), REPORTS) | st.just(Tick())
+
+
+@given(st.lists(st.tuples(EVENTS, st.sampled_from([0, 0, 0, 0.3, 2, 25])), min_size=10, max_size=60))
+def test_whatever_happens(history):
+    state, now = State(NODES, "a", failure_timeout=20, grace=10, since=0), 0
+    for event, delay in history:
+        now += delay
+        before, (state, actions) = state, step(state, event, now)
+        assert STAGES.index(state.stage) >= STAGES.index(before.stage)
+        assert before.verdict in (None, state.verdict)
+        assert (Broadcast() in actions) == (orders(state) != orders(before))
+        assert all(report["attempt"] == 1 for report in state.reports.values())
+        if orders(state)["action"] == "work":
+            assert set(state.reports) == set(NODES)
+        if state.verdict == "succeeded" and not before.verdict:
+            assert all(state.reports[node]["all_succeeded"] for node in NODES)
+        if before.stage == "over":
+            assert orders(state) == orders(before)
+        elif state.stage == "over":
+            assert (orders(state)["run"]["cause"] is not None) == (state.verdict == "failed")
+            for node, report in state.reports.items():
+                assert report["phase"] == "ended" or now - state.heard_at[node] > SILENT_SECONDS
+    # When everyone falls silent, it always comes to an end.
+    for _ in STAGES:
+        now += 100
+        state, _ = step(state, Tick(), now)
+    assert state.stage == "over"

@@ -1,0 +1,88 @@
+import ast
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clusterctl.node import processes, wire
+from clusterctl.node.accelerators import count_accelerators
+from clusterctl.node.files import replacing
+from clusterctl.node.refusal import Refusal
+from clusterctl.node.statedir import is_on_network
+from harness import REPOSITORY
+
+VALUES = st.recursive(
+    st.none() | st.integers() | st.text() | st.binary(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=4), inner, max_size=3),
+)
+
+
+@given(st.lists(VALUES, max_size=4), st.integers(1, 50))
+def test_frames_survive_any_cutting(values, size):
+    stream, decoder = b"".join(wire.encode({"value": value}) for value in values), wire.Decoder()
+    decoded = [message for at in range(0, len(stream), size) for message in decoder.feed(stream[at : at + size])]
+    assert [message["value"] for message in decoded] == values
+
+
+@pytest.mark.parametrize("stream", [b"Welcome to the node\n", b"\0\0\0\2\0\0\0\0[]", b"\0\0\0\1\0\0\0\0{"])
+def test_what_is_not_a_frame_is_refused(stream):
+    with pytest.raises(wire.BadFrame):
+        wire.Decoder().feed(stream)
+
+
+def test_node_code_is_python_3_8_and_imports_only_itself_and_the_standard_library():
+    imported = set()
+    for path in (REPOSITORY / "clusterctl/node").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 8))):
+            if isinstance(node, ast.Import):
+                imported |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                imported.add(node.module)
+    foreign = {name for name in imported if name.partition(".")[0] not in sys.stdlib_module_names}
+    assert foreign and all(name.startswith("clusterctl.node") for name in foreign)
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
+    (tmp_path / "file").write_text("old")
+    with pytest.raises(OSError, match="file"), replacing(tmp_path / "file") as file:
+        file.write(b"new")
+        raise OSError(28, "No space left on device")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "old")]
+
+
+def test_a_home_on_network_storage_is_recognised():
+    mounts = "/dev/a / ext4 rw 0 0\nnas:/h /home nfs4 rw 0 0\n/dev/b /home/local\\040disk xfs rw 0 0\n"
+    assert [is_on_network(path, mounts) for path in ("/home/me", "/homework", "/home/local disk/me")] == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_ps_and_proc_agree_on_descendants():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        for table in (processes.living(), processes.from_ps()):
+            assert child.pid in processes.descendants([os.getpid()], table)
+            assert os.getpid() not in processes.descendants([child.pid], table)
+
+
+@pytest.mark.parametrize(
+    ("script", "count"),
+    [
+        ("echo 'GPU 0: A (UUID: GPU-a)'; echo '  MIG 1g Device 0: (UUID: MIG-b)'; echo 'GPU 1: A (UUID: GPU-c)'", 2),
+        ("echo 'No devices were found'; exit 6", 0),
+        ("echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18", None),
+    ],
+)
+def test_gpus_are_counted_from_a_stand_in_nvidia_smi(tmp_path, monkeypatch, script, count):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    if count is None:
+        with pytest.raises(Refusal, match="version mismatch"):
+            count_accelerators()
+    else:
+        assert count_accelerators() == count
