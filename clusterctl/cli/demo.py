@@ -13,7 +13,6 @@ from clusterctl.cli.launch import start_run
 from clusterctl.cli.play import run_playbook
 from clusterctl.inventory.loading import load_inventory
 from clusterctl.lab import lifecycle
-from clusterctl.lab.record import default_folder
 from clusterctl.runs.job import load_job
 from clusterctl.units import format_duration
 
@@ -30,22 +29,16 @@ def demo(count: int, kind: str | None) -> None:
       clusterctl demo
     """
     began = time.monotonic()
-    # Beside the user's own lab rather than in its place. What a killed demo leaves, the next one clears.
-    folder = default_folder().with_name(f"{default_folder().name}-demo")
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
-    lifecycle.take_down(folder)
     _heading(f"clusterctl lab up --nodes {count}")
-    lab = lifecycle.bring_up(folder, count, kind, terminal.say)
-    try:
+    with lifecycle.temporary_lab(count, kind, terminal.say) as lab:
         inventory = load_inventory(lab.inventory)
         _heading("clusterctl bootstrap inventory.yaml")
         run_playbook(PLAYBOOK, inventory)
         _heading(f"clusterctl launch {_JOB} --follow")
         job = load_job(shipped.JOBS / _JOB / "job.yaml", inventory, {}, ())
         succeeded = start_run(inventory, job, limit=None, follow=True, as_json=False)
-    finally:
-        lifecycle.take_down(folder)
         _heading("clusterctl lab down")
     if not succeeded:
         sys.exit(1)

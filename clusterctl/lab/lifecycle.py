@@ -1,20 +1,23 @@
 """Bringing a lab up, making faults in it, and taking it down."""
 
 import asyncio
+import contextlib
 import json
 import os
 import secrets
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+
+import psutil
 
 from clusterctl.errors import BadInput, ClusterctlError, NodeError, Unreachable
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.inventory.loading import load_inventory
 from clusterctl.lab import access, image, loopback, machines, sweep
-from clusterctl.lab.record import LAB_MARK, Lab
+from clusterctl.lab.record import LAB_MARK, Lab, default_folder
 from clusterctl.node.files import remove_tree
 from clusterctl.ssh.identities import generate_key_pair
 from clusterctl.ssh.lab_socket import call_keeper
@@ -36,6 +39,27 @@ def bring_up(folder: Path, count: int, kind: str | None, progress: Callable[[str
         take_down(folder)
         raise
     return lab
+
+
+@contextlib.contextmanager
+def temporary_lab(count: int, kind: str | None, progress: Callable[[str], None]) -> Iterator[Lab]:
+    """A lab beside the user's own, for as long as this process needs it. The next one clears what a kill left."""
+    parent, prefix = default_folder().parent, f"{default_folder().name}-temporary-"
+    for stale in parent.glob(f"{prefix}*"):
+        owner = stale.name.removeprefix(prefix)
+        if owner.isdecimal() and (int(owner) == os.getpid() or not psutil.pid_exists(int(owner))):
+            _discard(stale)
+    folder = parent / f"{prefix}{os.getpid()}"
+    try:
+        yield bring_up(folder, count, kind, progress)
+    finally:
+        _discard(folder)
+
+
+def _discard(folder: Path) -> None:
+    take_down(folder)
+    with contextlib.suppress(OSError):
+        folder.rmdir()
 
 
 def _claim(folder: Path, progress: Callable[[str], None]) -> None:
