@@ -40,7 +40,7 @@ def median_seconds(work: Callable[[], object]) -> float:
 
 def measure(folder: Path, clusterctl: Callable[..., str]) -> None:
     inventory = ("-i", folder / "lab/inventory.yaml")
-    # The ProxyCommand in the lab's ssh_config takes time to start, which a shared connection keeps out of the peer's figures.
+    # The lab's ProxyCommand is slow to start. A connection that stays open keeps that out of the peer's figures.
     ssh = [
         "ssh",
         "-F",
@@ -53,7 +53,7 @@ def measure(folder: Path, clusterctl: Callable[..., str]) -> None:
     def by_hand(command: str) -> None:
         lines = [[*ssh, f"node{rank + 1}", command.replace("NODE_RANK", str(rank))] for rank in (0, 1)]
         started = [subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) for line in lines]
-        if any([process.wait() for process in started]):
+        if {process.wait() for process in started} != {0}:
             sys.exit(f"failed: {command}")
 
     def launching(**job: object) -> Callable[[], str]:

@@ -42,6 +42,11 @@ def _encoding_of(data: bytes) -> str:
     return "utf-8"
 
 
+def as_bytes(text: str) -> bytes:
+    """UTF-8 whatever this machine's locale, as on the nodes. Undecodable bytes from argv come back as they were."""
+    return text.encode(errors="surrogateescape")
+
+
 def require_decoded(value: str, place: Place) -> None:
     if UNDECODABLE in value:
         raise BadInput(f"'{value}' has bytes that are not UTF-8", "Save the file as UTF-8.", place)

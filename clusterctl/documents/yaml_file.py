@@ -16,6 +16,7 @@ MAX_DEPTH = 100
 
 _TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = {_TAG + name for name in ("bool", "int", "float", "null")}
+_PASTED_SPACE = re.compile(r"(?m)(^ *|[:-])[\u00a0\u2000-\u200b\u202f\u3000]")
 
 
 def read_yaml(path: Path, *, as_written: bool = False) -> Any:
@@ -68,6 +69,11 @@ def _syntax_error(error: yaml.MarkedYAMLError, source: str, file: str) -> BadInp
     line = [*source.split("\n"), ""][number]
     if "\t" in line[: len(line) - len(line.lstrip())]:
         fix = "Indent with spaces: YAML does not allow tabs there."
+    elif pasted := _PASTED_SPACE.search(source):
+        pasted_on = source.count("\n", 0, pasted.start()) + 1
+        fix = f"Line {pasted_on} has a non-breaking or wide space, as pasted from a page. Type a plain one."
+    elif line.startswith("```"):
+        fix = "Remove the ``` lines, which came along from a Markdown page."
     elif "{{" in line:
         fix = 'Put quotes around a value that has {{ }}: "{{ name }}".'
     elif re.search(r"\[.*\[", line):

@@ -6,6 +6,9 @@ import contextlib
 import resource
 import sys
 
+# Keep out PYTHONPATH and a stray json.py, save the time that `site` takes, and ignore the node's locale.
+PYTHON_FLAGS = ("-I", "-S", "-Xutf8")
+
 
 def interpreter() -> str:
     return sys.executable

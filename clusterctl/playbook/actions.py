@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from clusterctl.documents.text import read_text
+from clusterctl.documents.text import as_bytes, read_text
 from clusterctl.documents.values import Text
 from clusterctl.errors import BadInput, Place
 from clusterctl.node.files import digest_of
@@ -94,7 +94,7 @@ async def copy(
     if (src is None) == (content is None):
         raise BadInput("copy takes either 'src' or 'content'")
     if src is None:
-        return await _put_content(call, os.fsencode(content or ""), dest, None, options)
+        return await _put_content(call, as_bytes(content or ""), dest, None, options)
     source = call.find(src, "files")
     if not source.is_dir():
         return await _put_file(call, source, dest, options)
@@ -123,7 +123,7 @@ async def template(
 ) -> Result:
     """Render a Jinja file and send the result."""
     source = call.find(src, "templates")
-    content = os.fsencode(ansible.render_file(read_text(source), str(source), call.scope))
+    content = as_bytes(ansible.render_file(read_text(source), str(source), call.scope))
     options = {"force": force, "mode": mode, "owner": owner, "group": group}
     return await _put_content(call, content, dest, source.name, options)
 

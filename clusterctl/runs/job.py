@@ -10,6 +10,7 @@ from typing import Any
 from clusterctl import shipped
 from clusterctl.documents.fields import Fields, whole_number
 from clusterctl.documents.spelling import spelled, with_spelled_scalars
+from clusterctl.documents.text import as_bytes
 from clusterctl.documents.values import Items, Table, Text
 from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BadInput, Place, suggest
@@ -119,7 +120,7 @@ def _substituted(value: Any, scope: Scope, skip: str | None = None) -> Any:
     if isinstance(result, list | dict):
         fix = "Turn it into text, with a filter such as to_json or join."
         raise BadInput(f"'{value}' gives a {type(result).__name__} where a single value belongs", fix, value.place)
-    if "\0" in str(result) or len(os.fsencode(str(result))) > MAX_WORD_BYTES:
+    if "\0" in str(result) or len(as_bytes(str(result))) > MAX_WORD_BYTES:
         raise BadInput("a value is longer than 128 KiB or has a NUL character", "Put it in a file.", value.place)
     return Text(str(result), value.place, value.quoted)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import clusterctl.node
 from clusterctl.errors import NodeError
+from clusterctl.node.host import PYTHON_FLAGS
 
 NO_PYTHON = "clusterctl-found-no-python"
 _TOO_OLD = 97
@@ -38,8 +39,7 @@ def payload() -> bytes:
 
 
 def agent_argv(python: str, marker: str) -> list[str]:
-    # -I keeps PYTHONPATH and a stray json.py out; -S saves the time that `site` takes.
-    return [python, "-I", "-S", "-c", _STUB, marker, str(len(payload())), _LOADER]
+    return [python, *PYTHON_FLAGS, "-c", _STUB, marker, str(len(payload())), _LOADER]
 
 
 def login_command(marker: str) -> str:

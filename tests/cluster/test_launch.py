@@ -126,6 +126,12 @@ def test_one_failed_rank_ends_the_gang_after_last_words(ctl, tmp_path, launcher,
     eventually(lambda: not processes_of(run), seconds=10)
 
 
+def test_the_controllers_locale_does_not_change_what_arrives(ctl):
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    run = ctl.json("launch", ctl.job("report.py", "é☃"), "--", "ü", env=ascii_only)["id"]
+    assert reports(ctl, run)[0]["argv"] == ["é☃", "ü"]
+
+
 def test_the_job_can_choose_the_interface(ctl):
     env = reports(ctl, ctl.launch("report.py", env={"GLOO_SOCKET_IFNAME": "mine"}))[0]["env"]
     loopback = socket.if_indextoname(1)

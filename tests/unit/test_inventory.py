@@ -74,6 +74,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, example, save
         ("nodes:\n  - {name: a, slots: eight}\n", ":2: 'slots' must be a whole number"),
         ("nodes:\n\t- a\n", "Indent with spaces"),
         ("nodes: [gpu[1-4]]\n", "put quotes around a range"),
+        ("name:\u00a0a\nnodes: [a]\n", "Line 1 has a non-breaking"),
+        ("```yaml\nnodes: [a]\n```\n", "Remove the ``` lines"),
         ("nodes: []\n", "lists no nodes"),
         ("format: 2\nnodes: [a]\n", "Upgrade clusterctl"),
         ("a\n-oProxyCommand\n", ":2: '-oProxyCommand' is not a host name"),

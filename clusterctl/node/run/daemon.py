@@ -8,12 +8,13 @@ import subprocess
 import sys
 from typing import Any
 
+from clusterctl.node.host import PYTHON_FLAGS
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.record import RunFolder
 
 
 def role_argv(folder: RunFolder, role: str) -> list[str]:
-    return [sys.executable, "-I", "-S", str(folder.code_file), role, str(folder.path)]
+    return [sys.executable, *PYTHON_FLAGS, str(folder.code_file), role, str(folder.path)]
 
 
 def spawn(folder: RunFolder, role: str, handover: dict[str, Any]) -> Any:

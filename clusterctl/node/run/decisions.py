@@ -80,8 +80,10 @@ def _absorb(state: State, heard: Heard, now: float) -> State:
     # Once the halt is ordered, ranks fail because we are stopping their peers.
     if state.stage in ("joining", "working", "mourning"):
         failures += tuple(failure for failure in heard.report["failures"] if failure not in failures)
+    is_newcomer = state.stage == "joining" and heard.node not in state.reports
     return replace(
         state,
+        since=now if is_newcomer else state.since,  # A large launch is slow, not stuck, while nodes keep joining.
         reports={**state.reports, heard.node: heard.report},
         heard_at={**state.heard_at, heard.node: now},
         failures=failures,
