@@ -15,22 +15,27 @@
   register: wheel_target
   changed_when: false
 
-- name: Choose one node of each kind to fetch for
+- name: Name the folder for these wheels
   set_fact:
     wheelhouse: "{{ wheel_cache }}/{{ ([packages, pip_args, wheel_target.stdout] | to_json | hash('sha256'))[:16] }}"
+
+- name: Choose one node of each kind to fetch for
+  set_fact:
+    fetched_for: >-
+      {{ ansible_play_hosts | map('extract', hostvars) | selectattr('wheelhouse', 'defined')
+         | selectattr('wheelhouse', '==', wheelhouse) | map(attribute='inventory_hostname') | first }}
 
 - name: Fetch the wheels
   delegate_to: localhost
   become: false
-  when: >-
-    ansible_play_hosts | map('extract', hostvars) | selectattr('wheelhouse', 'defined')
-    | selectattr('wheelhouse', '==', wheelhouse) | map(attribute='inventory_hostname') | first == inventory_hostname
+  when: inventory_hostname == fetched_for
   vars:
     controller_pip: ["{{ ansible_playbook_python }}", -m, pip, --disable-pip-version-check]
   block:
+    # Without --use-pep517, an older pip builds with whatever tools it finds, and a new venv has none.
     - name: Build the wheels that are not published
       command:
-        argv: "{{ controller_pip + ['wheel', '--no-deps', '--wheel-dir', wheelhouse] + pip_args + [item] }}"
+        argv: "{{ controller_pip + ['wheel', '--no-deps', '--use-pep517', '--wheel-dir', wheelhouse] + pip_args + [item] }}"
         creates: "{{ wheelhouse }}.complete"
       loop: "{{ packages }}"
       when: item | regex_replace('[^A-Za-z0-9_.-].*', '') in clusterctl_source_only
@@ -46,6 +51,12 @@
       copy:
         content: "{{ packages | join(' ') }}\n"
         dest: "{{ wheelhouse }}.complete"
+
+- name: Check that the wheels were fetched
+  assert:
+    that: fetched_for in ansible_play_hosts
+    fail_msg: The controller could not fetch the wheels, as shown above.
+    quiet: true
 
 - name: Install from the wheels
   when: installs_here

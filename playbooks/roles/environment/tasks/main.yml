@@ -30,5 +30,5 @@
       pip:
         name: "{{ packages }}"
         virtualenv: "{{ environment_dir }}"
-        extra_args: "{{ (['--no-compile'] + pip_args) | map('quote') | join(' ') }}"
+        extra_args: "{{ (['--no-compile', '--use-pep517'] + pip_args) | map('quote') | join(' ') }}"
       when: installs_here and clusterctl_wheels_from == 'nodes'
