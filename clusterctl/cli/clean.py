@@ -7,7 +7,7 @@ from clusterctl import nodeset
 from clusterctl.cli import options, run_report, terminal
 from clusterctl.errors import BadInput, ClusterctlError
 from clusterctl.fleet import Fleet, NodesFailed
-from clusterctl.runs.clean import Removal, measure, remove
+from clusterctl.runs.clean import Removal, measure, remove, unneeded
 from clusterctl.runs.view import Run, pick
 from clusterctl.units import counted, format_size
 
@@ -36,7 +36,10 @@ def clean(
     """
 
     async def clean_up(fleet: Fleet) -> None:
-        removals = await measure(fleet, _choose(await run_report.find_runs(fleet), wanted, older_than))
+        candidates = await measure(fleet, _choose(await run_report.find_runs(fleet), wanted, older_than))
+        removals = unneeded(candidates)
+        for kept in (each for each in candidates if each not in removals):
+            terminal.warn(f"{kept.run.id} stays, because {', '.join(sorted(kept.used_by))} uses its folder")
         if removals:
             _show(removals, terminal.err if as_json else terminal.out)
         else:

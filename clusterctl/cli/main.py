@@ -11,6 +11,7 @@ from clusterctl import __version__
 from clusterctl.errors import ClusterctlError, suggest
 
 INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 COMMANDS = {
     "init": "Write a starter inventory and job.",
@@ -59,9 +60,9 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
         except BrokenPipeError:
-            # The reader, such as `head`, has all that it wants.
+            # The reader, such as `head`, has all that it wants. Not 0: that would say that a followed run succeeded.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(0)
+            sys.exit(PIPE_CLOSED)
         except OSError as error:
             click.echo(f"error: {error}", err=True)
             sys.exit(1)

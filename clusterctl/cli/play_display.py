@@ -1,7 +1,6 @@
 """A playbook's progress: a line for each finished task and, on a terminal, what each node is doing now."""
 
 import difflib
-import json
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,9 +13,8 @@ from rich.text import Text
 
 from clusterctl import nodeset
 from clusterctl.cli import terminal
-from clusterctl.node.modules.task import Result
 from clusterctl.playbook.model import Task
-from clusterctl.playbook.outcome import COUNTS, Outcome
+from clusterctl.playbook.outcome import COUNTS, SHOWN, Outcome
 from clusterctl.units import format_duration
 
 _STYLES = {
@@ -26,7 +24,6 @@ _STYLES = {
     "unreachable": "bold red",
     "ignored": "magenta",
 }
-_BOOKKEEPING = ("assert", "set_fact")
 _MAX_NODE_ROWS = 12
 _OUTPUT_LINES = 12
 
@@ -82,9 +79,9 @@ class PlayDisplay:
         for name, outcome in outcomes.items():
             if outcome.status != "skipped":
                 by_status[outcome.status].append(name)
-                for detail in dict.fromkeys(filter(None, _details(task, outcome))):
+                for detail in dict.fromkeys(filter(None, _details(outcome))):
                     by_detail[detail].append(name)
-        if not by_status or (task.module.name in _BOOKKEEPING and set(by_status) == {"ok"}):
+        if not by_status or (_only_looks(task) and set(by_status) == {"ok"} and not by_detail):
             return
         line = Text(f"{terminal.printable(title)}:")
         for status, names in by_status.items():
@@ -100,23 +97,20 @@ class PlayDisplay:
             terminal.say("\n".join(f"    {text}" for text in f"{where}{detail}".splitlines()))
 
 
-def _details(task: Task, outcome: Outcome) -> Iterator[str]:
+def _details(outcome: Outcome) -> Iterator[str]:
     for part in outcome.parts():
         if part.get("failed") or part.get("unreachable"):
             output = (part.get("stderr") or part.get("stdout") or "").strip().splitlines()[-_OUTPUT_LINES:]
             yield "\n  ".join([part.get("msg") or "its failed_when holds", *output])
-        elif task.module.name == "debug" and not part.get("skipped"):
-            yield _debug_text(part)
+        elif SHOWN in part:
+            yield part[SHOWN]
         elif diff := part.get("diff"):
             before, after = (diff[side].splitlines() for side in ("before", "after"))
             yield "\n".join(difflib.unified_diff(before, after, diff["path"], diff["path"], lineterm=""))
 
 
-def _debug_text(result: Result) -> str:
-    if "msg" in result:
-        return result["msg"] if isinstance(result["msg"], str) else json.dumps(result["msg"], indent=2, default=str)
-    name = next(key for key in result if key not in ("changed", "failed"))
-    return f"{name}: {json.dumps(result[name], indent=2, default=str)}"
+def _only_looks(task: Task) -> bool:
+    return task.module.name in ("assert", "set_fact", "slurp", "stat") or task.changed_when == (False,)
 
 
 def print_recap(counts: dict[str, dict[str, int]]) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from clusterctl.errors import BadInput, Place
 from clusterctl.node.files import digest_of
 from clusterctl.node.modules import paths, task
 from clusterctl.node.modules.task import Result
+from clusterctl.playbook.outcome import MEANINGFUL, SHOWN
 from clusterctl.session.agent import Agent
 from clusterctl.templating import ansible
 from clusterctl.templating.scope import Scope, UndefinedVariable
@@ -50,11 +52,12 @@ class Call:
 async def debug(call: Call, *, msg: Any = "Hello world!", var: str | None = None) -> Result:
     """Show a message or a variable."""
     if var is None:
-        return {"msg": msg}
+        return {"msg": msg, SHOWN: msg if isinstance(msg, str) else json.dumps(msg, indent=2, default=str)}
     try:
-        return {var: ansible.evaluate(var, call.scope, call.place)}
+        value = ansible.evaluate(var, call.scope, call.place)
     except UndefinedVariable:
-        return {var: "(not defined)"}
+        value = "(not defined)"
+    return {SHOWN: f"{var}: {json.dumps(value, indent=2, default=str)}"} | ({} if var in MEANINGFUL else {var: value})
 
 
 async def fail(call: Call, *, msg: str = "Failed as requested from task") -> Result:

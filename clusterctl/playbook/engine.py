@@ -52,7 +52,10 @@ class Engine:
         casts = [self._nodes_of(play) for play in plays]
         try:
             for play, nodes in zip(plays, casts, strict=True):
+                already_out = len(self._out)
                 await self._run_play(play, nodes)
+                if nodes and len(self._out) - already_out == len(nodes):
+                    break  # As in Ansible: the later plays may rest on the one that failed everywhere.
         finally:
             await self._executor.close()
         return self._counts

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from clusterctl.documents.fields import located
 from clusterctl.documents.values import Table, Text, describe
 from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BadInput, Place, suggest
@@ -200,4 +201,8 @@ def _arguments(table: Table, key: str, module: Module) -> dict[str, Any]:
     arguments = _mapping(table.get("args"), table.place_of("args")) | _mapping(given, place)
     places = given.key_places if isinstance(given, Table) else {}
     module.check_names(arguments, lambda name: places.get(name, place))
+    for name, value in arguments.items():
+        if not isinstance(value, list | dict) and not ansible.is_template(str(value)):
+            with located(places.get(name, place)):
+                module.bind({name: value})
     return arguments

@@ -6,6 +6,9 @@ from typing import Any
 from clusterctl.node.modules.task import Result
 
 COUNTS = ("ok", "changed", "failed", "skipped", "unreachable", "rescued", "ignored")
+SHOWN = "clusterctl_shown"  # A result's text for the user.
+# Keys of a result that the engine acts on.
+MEANINGFUL = ("changed", "diff", "failed", "results", "skipped", "unreachable", SHOWN)
 HIDDEN = "the output is hidden by no_log"
 
 

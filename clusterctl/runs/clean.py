@@ -17,6 +17,7 @@ class Removal:
     run: Run
     size: int
     workdirs: dict[str, str]
+    used_by: set[str]
 
 
 async def measure(fleet: Fleet, runs: list[Run]) -> list[Removal]:
@@ -25,8 +26,16 @@ async def measure(fleet: Fleet, runs: list[Run]) -> list[Removal]:
         # Nothing may be removed that was not shown.
         found = (await _on_its_nodes(fleet, run, control.footprint)).require_all()
         size = sum(each["record_bytes"] + each["workdir_bytes"] for each in found.values())
-        removals.append(Removal(run, size, {name: each["workdir"] for name, each in found.items() if each["workdir"]}))
+        workdirs = {name: each["workdir"] for name, each in found.items() if each["workdir"]}
+        removals.append(Removal(run, size, workdirs, {other for each in found.values() for other in each["used_by"]}))
     return removals
+
+
+def unneeded(removals: list[Removal]) -> list[Removal]:
+    """Leaves out each run whose folder is used by a run that stays."""
+    going = {each.run.id for each in removals}
+    free = [each for each in removals if each.used_by <= going]
+    return free if len(free) == len(removals) else unneeded(free)
 
 
 async def remove(fleet: Fleet, removals: list[Removal]) -> dict[str, NodeError]:

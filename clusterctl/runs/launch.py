@@ -63,7 +63,8 @@ def secrets_from_environment(job: Job) -> dict[str, str]:
 async def launch(fleet: Fleet, plan: Plan, secret_values: dict[str, str], progress: Callable[[str], None]) -> Run:
     """Returns once every rank has started, or the run has ended without that."""
     job, cast = plan.job, plan.cast
-    snapshot = await asyncio.to_thread(take_snapshot, job.sync) if job.sync else Snapshot([], {})
+    login_keys = {node.login.key.resolve() for node in fleet.inventory.nodes if node.login.key}
+    snapshot = await asyncio.to_thread(take_snapshot, job.sync, login_keys) if job.sync else Snapshot([], {})
     _require_program_in(snapshot, plan)
     checks = await fleet.each(
         cast.workers, lambda session: session.call(preflight.check, needs_of(plan, session.node.name))
@@ -99,7 +100,7 @@ async def launch(fleet: Fleet, plan: Plan, secret_values: dict[str, str], progre
         )
         starts.require_all()
         progress(f"Starting {counted(plan.world_size, 'rank')} with {job.launcher} ...")
-        return await _until_started(fleet, plan)
+        return await _until_started(fleet, plan, created)
     except BaseException:
         # Nodes that we cannot reach give up by themselves, when the others fail to join.
         await stop_on(fleet, cast.members, plan.id, grace=0)
@@ -131,9 +132,10 @@ def _require_program_in(snapshot: Snapshot, plan: Plan) -> None:
     raise ClusterctlError(problem, fix, nodeset.fold(node.name for node in plan.cast.workers))
 
 
-async def _until_started(fleet: Fleet, plan: Plan) -> Run:
+async def _until_started(fleet: Fleet, plan: Plan, created: float) -> Run:
     in_touch_at = time.monotonic()
-    async with aclosing(watch(fleet, plan.id, {node.name: node for node in plan.cast.members})) as changes:
+    spec = plan.spec_for(plan.cast.coordinator.name, created)
+    async with aclosing(watch(fleet, spec, {node.name: node for node in plan.cast.members})) as changes:
         async for run in changes:
             if run.started or run.is_over:
                 return run

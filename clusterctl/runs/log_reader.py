@@ -47,14 +47,15 @@ class LogReader:
         self._query = query
         self._show = show
         self._notify = notify
-        self._names = [
-            name
-            for name in run.spec["workers"]
-            if name in run.hosts and (query.nodes is None or run.hosts[name].name in query.nodes)
-        ]
+        self._names = [name for name in run.spec["workers"] if name in run.hosts and self._is_wanted(name)]
         self._merger = Merger(self._names)
         self._drained = asyncio.Condition()
         self._positions: dict[str, _Position] = {}
+
+    def _is_wanted(self, name: str) -> bool:
+        query, sighting = self._query, self._run.sightings.get(name)
+        has_a_rank = query.ranks is None or sighting is None or not set(query.ranks).isdisjoint(sighting["ranks"])
+        return has_a_rank and (query.nodes is None or self._run.hosts[name].name in query.nodes)
 
     async def read(self, is_live: Callable[[], bool]) -> dict[str, NodeError]:
         """To the end, and onward for as long as `is_live`. Returns the nodes whose logs are missing or cut short."""

@@ -22,8 +22,9 @@ class Run:
     """Names are those that the nodes had at the launch; `hosts` maps them to today's inventory."""
 
     id: str
-    spec: dict[str, Any]
+    spec: Mapping[str, Any]
     state: str
+    has_verdict: bool
     attempt: int
     started: float | None
     ended: float | None
@@ -62,17 +63,16 @@ class Run:
         }
 
     def workdirs(self) -> dict[str, str]:
-        plans = {name: sighting["spec"]["plan"] for name, sighting in self.sightings.items()}
-        return {name: plan["workdir"] for name, plan in plans.items() if plan["ranks"]}
+        return {name: sighting["workdir"] for name, sighting in self.sightings.items() if sighting["ranks"]}
 
 
 def summarise(
+    spec: Mapping[str, Any],
     sightings: Mapping[str, Sighting],
     hosts: Mapping[str, Node],
     unreachable: Mapping[str, NodeError],
     now: float,
 ) -> Run:
-    spec = next(iter(sightings.values()))["spec"]
     if spec["format"] > FORMAT:
         raise ClusterctlError(f"{spec['id']} was launched by a newer clusterctl", "Upgrade clusterctl to read it.")
     statuses = {name: sighting["status"] for name, sighting in sightings.items() if sighting["status"]}
@@ -86,6 +86,7 @@ def summarise(
         id=spec["id"],
         spec=spec,
         state=state,
+        has_verdict=bool(told and told["ended"]),
         attempt=told["attempt"] if told else 1,
         started=told["started"] if told else None,
         ended=(told and told["ended"]) or gave_up if state in FINAL_STATES else None,
@@ -106,46 +107,45 @@ def _latest_from_coordinator(statuses: Mapping[str, NodeStatus], coordinator: st
 
 
 def _without_verdict(
-    spec: dict[str, Any],
+    spec: Mapping[str, Any],
     sightings: Mapping[str, Sighting],
     statuses: Mapping[str, NodeStatus],
     told: RunStatus | None,
     now: float,
 ) -> tuple[str, Cause | None]:
     coordinator = sightings.get(spec["coordinator"])
-    verdict_may_come = coordinator is None or coordinator["coordinator_alive"]
     reports = {name: status["report"] for name, status in statuses.items()}
     alive = [name for name, sighting in sightings.items() if sighting["supervisor_alive"]]
     working = [name for name in alive if name not in reports or reports[name]["phase"] != "ended"]
-    if working or (alive and verdict_may_come):
+    if working or (alive and coordinator and coordinator["coordinator_alive"]):
         return (told["state"], told["cause"]) if told else ("starting", None)
     if all(name in reports and reports[name]["all_succeeded"] for name in spec["workers"]):
         return "succeeded", None
     if any(report["stop_grace"] is not None for report in reports.values()):
         return "stopped", None
-    if not statuses:
+    if sightings and not statuses:
         if any(sighting["stop_requested"] for sighting in sightings.values()):
             return "stopped", None
         if now - spec["created"] < LAUNCH_SECONDS:
             return "starting", None
         return "lost", blame.cause("interrupted", None, "the launch was interrupted before any rank started")
-    if any(status["gave_up"] for status in statuses.values()) or set(spec["members"]) <= set(sightings):
-        return _loss(spec, statuses)
-    return "unknown", told["cause"] if told else None
+    failures = [failure for report in reports.values() for failure in report["failures"]]
+    fenced = [status for status in statuses.values() if status["gave_up"] and not status["report"]["all_succeeded"]]
+    if fenced or set(spec["members"]) <= set(sightings):
+        loss = _loss(spec, statuses)
+        cause = blame.culprit([loss, *failures])
+        return "lost" if cause is loss else "failed", cause
+    return "unknown", blame.culprit(failures) if failures else None
 
 
-def _loss(spec: dict[str, Any], statuses: Mapping[str, NodeStatus]) -> tuple[str, Cause]:
-    problems = [status["link_problem"] for status in statuses.values() if status["gave_up"]]
-    if problems:
-        loss = blame.cause("node_lost", spec["coordinator"], f"the coordinator was lost ({problems[0]})")
-    else:
-        loss = blame.cause("node_lost", None, "the supervisors are gone with no verdict: killed, or rebooted")
-    cause = blame.culprit([loss, *(each for status in statuses.values() for each in status["report"]["failures"])])
-    return "lost" if cause is loss else "failed", cause
+def _loss(spec: Mapping[str, Any], statuses: Mapping[str, NodeStatus]) -> Cause:
+    if problem := next(filter(None, (status["link_problem"] for status in statuses.values())), None):
+        return blame.cause("node_lost", spec["coordinator"], f"the coordinator was lost ({problem})")
+    return blame.cause("node_lost", None, "the supervisors are gone with no verdict: killed, or rebooted")
 
 
 def _warnings(
-    spec: dict[str, Any],
+    spec: Mapping[str, Any],
     state: str,
     sightings: Mapping[str, Sighting],
     statuses: Mapping[str, NodeStatus],

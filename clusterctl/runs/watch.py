@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
-from dataclasses import replace
+from typing import Any
 
 from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.fleet import Fleet, NodesFailed
@@ -24,21 +24,26 @@ async def list_runs(fleet: Fleet) -> tuple[list[Run], dict[str, NodeError]]:
     if not answers.values:
         raise NodesFailed(answers.errors)
     found: dict[str, dict[str, tuple[Node, Sighting]]] = {}
+    first_seen_on: dict[str, list[str]] = {}
     for name, sightings in answers.values.items():
         for sighting in sightings:
-            spec = sighting["spec"]
-            found.setdefault(spec["id"], {})[spec["plan"]["node"]] = nodes[name], sighting
+            if sighting["id"] not in found:
+                first_seen_on.setdefault(name, []).append(sighting["id"])
+            found.setdefault(sighting["id"], {})[sighting["node"]] = nodes[name], sighting
+    specs = await fleet.each(
+        (nodes[name] for name in first_seen_on),
+        lambda session: session.call(inspection.common_specs, first_seen_on[session.node.name]),
+    )
     runs = []
-    for members in found.values():
-        sightings_by_name = {name: sighting for name, (_, sighting) in members.items()}
-        spec = next(iter(sightings_by_name.values()))["spec"]
-        unseen = [name for name in spec["members"] if name not in members]
-        hosts = {name: node for name, (node, _) in members.items()}
-        hosts |= {name: nodes[name] for name in unseen if name in answers.errors}
-        unreachable = {
-            name: answers.errors.get(name, _not_in_inventory()) for name in unseen if name not in answers.values
+    for run_id, spec in (item for each in specs.require_all().values() for item in each.items()):
+        members = found[run_id]
+        unseen = [name for name in spec["members"] if name not in members and name not in answers.values]
+        hosts = {name: node for name, (node, _) in members.items()} | {
+            name: nodes[name] for name in unseen if name in nodes
         }
-        runs.append(summarise(sightings_by_name, hosts, unreachable, time.time()))
+        unreachable = {name: answers.errors.get(name, _not_in_inventory()) for name in unseen}
+        seen = {name: sighting for name, (_, sighting) in members.items()}
+        runs.append(summarise(spec, seen, hosts, unreachable, time.time()))
     return sorted(runs, key=lambda run: run.spec["created"]), answers.errors
 
 
@@ -46,19 +51,18 @@ def _not_in_inventory() -> NodeError:
     return NodeError("took part in the run, and is not in this inventory", "Add it to see all of the run.")
 
 
-async def watch(fleet: Fleet, run_id: str, hosts: Mapping[str, Node]) -> AsyncGenerator[Run, None]:
+async def watch(fleet: Fleet, spec: Mapping[str, Any], hosts: Mapping[str, Node]) -> AsyncGenerator[Run, None]:
     """The run after each change, and every few seconds anyway. Lost connections are dialled again."""
     sightings: dict[str, Sighting | None] = {}
     unreachable: dict[str, NodeError] = {}
     news = asyncio.Event()
-    run = None
 
     async def poll(name: str, node: Node) -> None:
         while True:
             try:
                 session = await fleet.session(node)
                 wait = _LONG_POLL_SECONDS if name in sightings else 0
-                sightings[name] = await session.call(inspection.await_change, run_id, sightings.get(name), wait)
+                sightings[name] = await session.call(inspection.await_change, spec["id"], sightings.get(name), wait)
                 unreachable.pop(name, None)
                 news.set()
             except NodeError as error:
@@ -73,14 +77,11 @@ async def watch(fleet: Fleet, run_id: str, hosts: Mapping[str, Node]) -> AsyncGe
             await news.wait()
             news.clear()
             seen = {name: sighting for name, sighting in sightings.items() if sighting}
-            if seen:
-                run = summarise(seen, hosts, dict(unreachable), time.time())
-            elif len(sightings) == len(hosts):
-                raise ClusterctlError(f"the records of {run_id} have been removed")
-            elif run:
-                run = replace(run, state="unknown", sightings={}, warnings=[], unreachable=dict(unreachable))
-            # Until every node has been tried once, only a verdict can be believed.
-            if run and (run.is_over or len(sightings) + len(unreachable) == len(hosts)):
+            if not seen and len(sightings) == len(hosts):
+                raise ClusterctlError(f"the records of {spec['id']} have been removed")
+            run = summarise(spec, seen, hosts, dict(unreachable), time.time())
+            # Until every node has been tried once, only the coordinator's verdict can be believed.
+            if run.has_verdict or len(sightings) + len(unreachable) == len(hosts):
                 yield run
     finally:
         for task in polls:
@@ -88,7 +89,7 @@ async def watch(fleet: Fleet, run_id: str, hosts: Mapping[str, Node]) -> AsyncGe
 
 
 async def await_end(fleet: Fleet, run: Run, on_change: Callable[[Run], None]) -> Run:
-    async with aclosing(watch(fleet, run.id, run.hosts)) as changes:
+    async with aclosing(watch(fleet, run.spec, run.hosts)) as changes:
         while not run.is_over:
             run = await anext(changes)
             on_change(run)
@@ -100,4 +101,4 @@ async def look_again(fleet: Fleet, run: Run) -> Run:
     hosts = {name: node for name, node in run.hosts.items() if name not in run.unreachable}
     answers = await fleet.each(hosts.values(), lambda session: session.call(inspection.sight, run.id))
     seen = {name: sighting for name, node in hosts.items() if (sighting := answers.values.get(node.name))}
-    return summarise(seen, run.hosts, run.unreachable, time.time()) if seen else run
+    return summarise(run.spec, seen, run.hosts, run.unreachable, time.time())

@@ -38,6 +38,7 @@ class Dialer:
         self._identities = Identities()
         self._loading_keys = asyncio.Lock()
         self._known_hosts: dict[Path | None, KnownHosts] = {}
+        self._certified: dict[Login, list[asyncssh.SSHKey]] = {}
         self._handshakes = asyncio.Semaphore(MAX_HANDSHAKES)
         self._jumps: dict[Login, asyncio.Task[asyncssh.SSHClientConnection]] = {}
         self._open: list[asyncssh.SSHClientConnection] = []
@@ -46,8 +47,9 @@ class Dialer:
         return Connection(await self._connect(login))
 
     def host_keys(self, login: Login) -> list[str]:
-        """The keys on record for this machine, as known_hosts spells them."""
-        return sorted({public_text(key) for key in self._known(login).trust_in(login).keys})
+        """The keys on record for this machine, and one that a trusted authority vouched for."""
+        keys = self._known(login).trust_in(login).keys + self._certified.get(login, [])
+        return sorted({public_text(key) for key in keys})
 
     def newly_recorded(self) -> dict[Path, list[str]]:
         recorded = defaultdict(list)
@@ -104,8 +106,12 @@ class Dialer:
                 lab_connection.close()
             raise
         self._open = [*(other for other in self._open if not other.is_closed()), connection]
-        if trust.is_new_host and (key := connection.get_server_host_key()):
+        key = connection.get_server_host_key()
+        assert key, "only GSS key exchange, which is off, goes without one"
+        if trust.is_new_host:
             known.record(login, key)
+        elif trust.authorities:
+            self._certified[login] = [key]
         return connection
 
     async def _jump(self, login: Login) -> asyncssh.SSHClientConnection:

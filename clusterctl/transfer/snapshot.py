@@ -1,9 +1,11 @@
 """Which files of a folder travel, by git's rules, and what is in them."""
 
+import contextlib
 import os
 import stat
+import subprocess
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +21,7 @@ MAX_FILES = 100_000
 MAX_BYTES = 2 * 1024**3
 
 _IGNORE_FILES = (".gitignore", ".clusterctlignore")
-_NEVER_SENT = (".git", "__pycache__")
+_NEVER_SENT = (".git", ".ssh", "__pycache__")
 
 # Each is a folder and the patterns that hold below it; later ones overrule earlier ones.
 Rules = list[tuple[Path, GitIgnoreSpec]]
@@ -31,9 +33,14 @@ class Snapshot:
     sources: dict[str, tuple[Path, int]]  # A file's path and size, by the digest of its content.
 
 
-def take_snapshot(root: Path) -> Snapshot:
+def take_snapshot(root: Path, withheld: Collection[Path] = ()) -> Snapshot:
+    """`root` and `withheld` are resolved paths."""
+    if Path.home().resolve().is_relative_to(root):
+        fix = "It holds your keys and tokens. Move the job and its code into a folder of their own."
+        raise BadInput(f"syncing {root} would send your whole home folder", fix)
     try:
-        found = _within_limits(root, _walk(root, _inherited_rules(root)))
+        walk = _walk(root, _personal_rules(root) + _inherited_rules(root))
+        found = _within_limits(root, (each for each in walk if each[0] not in withheld))
         entries, sources = [], {}
         for path, status in found:
             entry: Entry = {"path": str(path.relative_to(root)), "mode": stat.S_IMODE(status.st_mode)}
@@ -103,6 +110,16 @@ def _patterns(file: Path) -> GitIgnoreSpec:
         except ValueError:
             continue  # To git, a malformed pattern matches nothing.
     return patterns
+
+
+def _personal_rules(root: Path) -> Rules:
+    """The user's global ignore file, which is where many keep `.env`."""
+    file = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
+    with contextlib.suppress(FileNotFoundError):
+        asking = ["git", "config", "--type=path", "--get", "core.excludesFile"]
+        if chosen := subprocess.run(asking, cwd=root, capture_output=True).stdout.strip():
+            file = root / os.fsdecode(chosen)
+    return [(root, _patterns(file))] if file.is_file() else []
 
 
 def _inherited_rules(root: Path) -> Rules:

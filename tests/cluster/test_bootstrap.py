@@ -1,5 +1,6 @@
 """Bootstrap without root, on loopback nodes."""
 
+import subprocess
 import zipfile
 
 import pytest
@@ -65,6 +66,35 @@ def test_hostfiles_follow_slots_and_a_new_first_node_takes_the_existing_key(user
     }
 
 
+def test_a_host_that_an_authority_vouches_for_is_known_to_its_peers(ctl, lab, tmp_path):
+    folder = lab.folder / "nodes/node2"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / "authority"], check=True)
+    first, second = (lab.folder / "known_hosts").read_text().splitlines()
+    (folder / "host_key.pub").write_text(second.partition(" ")[2])
+    subprocess.run(
+        [
+            "ssh-keygen",
+            "-q",
+            "-s",
+            tmp_path / "authority",
+            "-h",
+            "-I",
+            "id",
+            "-n",
+            "127.0.0.1",
+            folder / "host_key.pub",
+        ],
+        check=True,
+    )
+    with (folder / "sshd_config").open("a") as config:
+        config.write(f"HostCertificate {folder}/host_key-cert.pub\n")
+    authority = (tmp_path / "authority.pub").read_text()
+    (lab.folder / "known_hosts").write_text(f"{first}\n@cert-authority {second.split()[0]} {authority}")
+    lab("reboot", "node2")
+    assert "recorded" not in ctl("bootstrap", "--tags", "keys").stderr
+    assert lab.ssh("node1", "ssh -o BatchMode=yes node2 pwd") == f"{lab.home('node2')}\n"
+
+
 def test_a_dead_node_does_not_stop_the_others(ctl, lab):
     lab("kill", "node1")
     counts = ctl.json("bootstrap", *NO_ENVIRONMENT, status=1)["nodes"]
@@ -94,6 +124,8 @@ def test_nodes_install_for_themselves_and_once_where_they_share_a_home(ctl, lab,
         f"clusterctl_pip_args=--no-index -f {tmp_path}",
     ]
     arguments = ["--tags", "environment", *(word for setting in settings for word in ("-e", setting))]
+    ctl("bootstrap", *arguments, "-e", "clusterctl_packages=absent", status=1)
+    assert "envs/default" not in ctl("launch", ctl.job("report.py"), "--dry-run").stdout
     assert "Install tiny: changed node1\n" in ctl("bootstrap", *arguments).stderr
     assert changes(ctl, *arguments) == {"node1": 0, "node2": 0}
     assert ctl("launch", ctl.job("python", "-m", "tiny"), "--follow").stdout.count("tiny is here") == 2

@@ -182,6 +182,19 @@ def test_sync_honours_gitignore_and_sends_only_what_changed(ctl, lab):
     assert not (lab.home("node2") / "clusterctl" / first.stdout.strip() / "small.txt").exists()
 
 
+def test_sync_never_carries_the_users_keys(user, lab):
+    job = user.job("report.py")
+    key = user.write("code/deploy_key", (lab.folder / "id_ed25519").read_text())
+    user.write("code/.ssh/id_rsa", "private")
+    user.write("code/.env", "TOKEN=private")
+    (user.home / ".gitconfig").write_text("[core]\nexcludesFile = ~/ignore\n")
+    (user.home / "ignore").write_text(".env\n")
+    ctl = lab.admit(user, nodes={"node1": {"ssh": {"key": str(key)}}})
+    workdir = lab.home("node2") / "clusterctl" / ctl.json("launch", job)["id"]
+    assert [name for name in ("report.py", "deploy_key", ".ssh", ".env") if (workdir / name).exists()] == ["report.py"]
+    assert "your whole home folder" in ctl("launch", ctl.job("true", sync=str(ctl.home)), status=2).stderr
+
+
 def test_a_shared_work_root_gets_one_whole_copy(user, lab, tmp_path):
     ctl = lab.admit(user, work_root=str(tmp_path / "shared"))
     run = ctl.launch("report.py")

@@ -63,6 +63,41 @@ def test_a_rank_that_ignores_term_gets_the_grace_and_is_then_killed(ctl):
     assert processes_of(run) == []
 
 
+@pytest.mark.parametrize("command", [["saver.py"], ["sh", "-c", "python3 saver.py; echo not reached"]])
+def test_a_rank_can_save_on_term_with_its_children_alive(ctl, command):
+    run = ctl.launch(*command, nodes=1)
+    ctl.await_lines(run, "ready", 1)
+    ctl("stop", run)
+    assert ctl.lines(run) == ["ready", "saved"]
+
+
+def test_a_wrapper_that_keeps_term_to_itself_does_not_keep_it_from_the_rank(ctl):
+    run = ctl.launch("sh", "-c", "trap : TERM; python3 linger.py; true", nodes=1, stop_grace=2)
+    ctl.await_lines(run, "ready", 1)
+    ctl("stop", run)
+    assert "got TERM" in ctl.lines(run)
+
+
+def test_a_stop_does_not_hide_the_failure_that_came_before_it(ctl, lab):
+    run = ctl.launch("sh", "-c", "until [ -e finish ]; do sleep 0.1; done; exit 3")
+    daemon_of(lab, "node1", run, "coordinator").kill()
+    finish(lab, run)
+    assert ctl.json("wait", run, status=1)["state"] == "failed"
+    status = ctl.json("stop", run)
+    assert (status["state"], status["cause"]["kind"]) == ("failed", "exit")
+
+
+def test_clean_keeps_a_folder_that_another_run_uses(ctl, lab):
+    first = ctl.launch("true")
+    ctl("wait", first)
+    second = ctl.launch("sleep", 600, sync=None, workdir=f"~/clusterctl/{first}")
+    assert f"{first} stays, because {second} uses its folder" in ctl("clean", "--yes").stderr
+    assert (lab.home("node1") / "clusterctl" / first).is_dir()
+    ctl("stop", second)
+    ctl("clean", "--yes")
+    assert ctl.json("runs")["runs"] == []
+
+
 def test_a_finished_run_leaves_no_daemon(ctl, lab):
     run = ctl.launch("linger.py", "daemon", stop_grace=0)
     ctl.await_lines(run, "ready", 2)

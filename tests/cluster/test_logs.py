@@ -86,12 +86,12 @@ def test_ctrl_c_leaves_the_run_going_and_says_so(ctl):
     ctl("stop")
 
 
-def test_a_closed_pipe_is_no_error(ctl):
+def test_a_closed_pipe_ends_the_command_quietly(ctl):
     run = ctl.launch("flood.py", 100_000)
     reader = ctl.start("logs", run, "--follow")
     reader.stdout.readline()
     reader.stdout.close()
-    assert (reader.stderr.read(), reader.wait()) == ("", 0)
+    assert (reader.stderr.read(), reader.wait()) == ("", 141)
 
 
 def test_on_a_terminal_repeats_fold_and_bars_redraw_in_place(ctl, lab):

@@ -1,4 +1,5 @@
 import os
+import signal
 import stat
 
 import pytest
@@ -102,6 +103,37 @@ def test_no_log_hides_diffs_and_errors(ctl):
     assert "hunter2" not in done.stdout + done.stderr
 
 
+def test_paths_and_arguments_expand_in_the_tasks_own_environment(ctl, lab, tmp_path):
+    for home in (lab.home("node1"), tmp_path / "other"):
+        (home / "cache").mkdir(parents=True)
+    tasks = [
+        {"file": {"path": "$HOME/cache", "state": "absent"}},
+        {"command": "echo ~/x ${WORD}", "register": "results"},
+        {"debug": {"var": "results.stdout"}},
+        {"debug": {"var": "results"}},
+        {"file": {"path": "$EMPTY", "state": "absent"}},
+    ]
+    environment = {"HOME": str(tmp_path / "other"), "WORD": "word", "EMPTY": ""}
+    said = play(ctl, tasks, "--limit", "node1", environment=environment, status=1).stderr
+    assert ((lab.home("node1") / "cache").exists(), (tmp_path / "other/cache").exists()) == (True, False)
+    assert f'results.stdout: "{tmp_path}/other/x word"' in said
+    assert "the path is empty" in said
+
+
+def test_a_command_takes_stdin_and_may_leave_a_daemon(ctl, lab):
+    tasks = [
+        {"shell": {"cmd": "wc -c; sleep 500 & echo $! > daemon", "stdin": "x" * 200_000}, "register": "said"},
+        {"assert": {"that": "said.stdout | int == 200001"}},
+    ]
+    play(ctl, tasks, "--limit", "node1")
+    os.kill(int((lab.home("node1") / "daemon").read_text()), signal.SIGKILL)
+
+
+def test_a_play_that_fails_everywhere_ends_the_playbook(ctl):
+    ctl.write("play.yml", [{"hosts": "node1", "tasks": [{"fail": None}]}, {"hosts": "node2"}])
+    assert counts(ctl, status=1) == {"node1": {"ok": 1, "failed": 1}}
+
+
 def test_precedence(ctl, lab):
     lab.admit(ctl, vars=dict.fromkeys("bcdefg", "inventory"))
     ctl.write("roles/r/defaults/main.yml", dict.fromkeys("abcdefg", "default"))
@@ -130,7 +162,7 @@ def test_run_once_delegation_and_tags(ctl):
         ({"debug": {"msg": "{{ a }}"}, "vars": {"a": "{{ b }}", "b": "{{ a }}"}}, "a -> b -> a"),
         ({"debug": None, "when": "'text'"}, "not true or false"),
         ({"file": {"path": "", "state": "absent"}}, "the path is empty"),
-        ({"file": {"path": "x", "state": "gone"}}, "must be one of"),
+        ({"file": {"path": "x", "state": "{{ 'gone' }}"}}, "must be one of"),
         ({"command": "id", "become": True, "become_user": "nobody"}, "sudo to nobody failed"),
     ],
 )

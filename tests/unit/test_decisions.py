@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clusterctl.node.run import blame
-from clusterctl.node.run.decisions import SILENT_SECONDS, Broadcast, Heard, State, Tick, orders, step
+from clusterctl.node.run.decisions import SILENT_SECONDS, Broadcast, Heard, Record, State, Tick, orders, step
 
 NODES = ("a", "b", "c")
 STAGES = ["joining", "working", "mourning", "ending", "over"]
@@ -96,7 +96,8 @@ def test_whatever_happens(history):
         before, (state, actions) = state, step(state, event, now)
         assert STAGES.index(state.stage) >= STAGES.index(before.stage)
         assert before.verdict in (None, state.verdict)
-        assert (Broadcast() in actions) == (orders(state) != orders(before))
+        if orders(state)["action"] != orders(before)["action"]:
+            assert actions == [Record(state.stage), Broadcast()]
         assert all(report["attempt"] == 1 for report in state.reports.values())
         if orders(state)["action"] == "work":
             assert set(state.reports) == set(NODES)

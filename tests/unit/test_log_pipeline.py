@@ -33,7 +33,7 @@ def test_lines_do_not_depend_on_how_the_pipe_cut_them(pieces):
 
 
 def test_an_unfinished_line_never_shows_the_start_of_a_secret():
-    cutter = LineCutter([b"first line\nsecond line"])
+    cutter = LineCutter([b"i is how the longest one starts", b"first line\nsecond line"])
     cutter.feed(b"key: second li")
     assert cutter.unfinished() == b"key: "
 

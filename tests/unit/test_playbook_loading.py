@@ -13,6 +13,7 @@ from clusterctl.templating.ansible import playbook_scope
         ("- cpy: {}", ":3: 'cpy' is not a supported module or keyword\n  Did you mean 'copy'?"),
         ("- copy:\n      dest: a\n      contnt: b", ":5: copy has no parameter 'contnt'"),
         ("- copy: {content: a}", "copy needs 'dest'"),
+        ("- file: {path: a, state: touch}", ":3: 'state' of file must be one of"),
         ("- file: path=a state=absent", "key=value arguments are not supported"),
         ("- command: make creates=a.out", "key=value arguments are not supported"),
         ("- block: []\n    rescue: []", ":4: 'rescue' is not supported in a block"),

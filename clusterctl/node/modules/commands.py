@@ -6,7 +6,7 @@ import glob
 import os
 import shlex
 
-from clusterctl.node.modules.task import Failed, Result, Task, expand
+from clusterctl.node.modules.task import Failed, Result, Task
 from clusterctl.node.refusal import describe_os_error
 
 
@@ -28,7 +28,7 @@ def command(
         words = argv or shlex.split(cmd or "")
     except ValueError as error:
         raise Failed(f"cannot split the command into words: {error}") from None
-    expanded = [os.path.expanduser(os.path.expandvars(word)) for word in words] if expand_argument_vars else words
+    expanded = [task.expand(word) for word in words] if expand_argument_vars else words
     return {"cmd": words, **_run(task, expanded, chdir, creates, removes, stdin)}
 
 
@@ -54,10 +54,10 @@ def _run(
     removes: str | None,
     stdin: str | None,
 ) -> Result:
-    folder = expand(chdir) if chdir else None
+    folder = task.path(chdir) if chdir else None
 
     def exists(pattern: str) -> bool:
-        return bool(glob.glob(os.path.join(glob.escape(str(folder or "")), expand(pattern))))
+        return bool(glob.glob(os.path.join(glob.escape(str(folder or "")), task.path(pattern))))
 
     nothing = {"rc": 0, "stdout": "", "stderr": ""}
     if creates and exists(creates):

@@ -10,7 +10,7 @@ from typing import Callable, Literal
 
 from clusterctl.node.modules.attributes import Attributes, diff_of, replace_content
 from clusterctl.node.modules.paths import make_folders
-from clusterctl.node.modules.task import Failed, Result, Task, expand
+from clusterctl.node.modules.task import Failed, Result, Task
 
 
 def lineinfile(
@@ -43,7 +43,7 @@ def lineinfile(
             return [*lines[: found[-1]], wanted + b"\n", *lines[found[-1] + 1 :]]
         return [*_terminated(lines), wanted + b"\n"]
 
-    return _edit(task, expand(path), edit, state, create, Attributes.parse(task, mode, owner, group))
+    return _edit(task, task.path(path), edit, state, create, Attributes.parse(task, mode, owner, group))
 
 
 def blockinfile(
@@ -73,7 +73,7 @@ def blockinfile(
             raise Failed(f"the block's markers in {path} are out of order: remove the stray one")
         return [*lines[:first], *marked, *lines[last + 1 :]]
 
-    return _edit(task, expand(path), edit, state, create, Attributes.parse(task, mode, owner, group))
+    return _edit(task, task.path(path), edit, state, create, Attributes.parse(task, mode, owner, group))
 
 
 def _terminated(lines: list[bytes]) -> list[bytes]:

@@ -7,7 +7,7 @@ import shlex
 import time
 from typing import Literal
 
-from clusterctl.node.modules.task import Failed, Result, Task, expand
+from clusterctl.node.modules.task import Failed, Result, Task
 
 _QUIET_APT = {"DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C.UTF-8"}
 _KEEP_CONFIGURATION = ["-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Options::=--force-confold"]
@@ -68,7 +68,9 @@ def pip(
     extra_args: str = "",
 ) -> Result:
     """Install Python packages into a virtual environment, making it if it is missing."""
-    environment = expand(virtualenv).absolute()
+    # A list given as one string was split at its commas, those in `torch>=2,<3` too.
+    name = re.sub(r"\n\s*(?=[<>=!~])|\n(?=[^\[\]]*\])", ",", "\n".join(name)).splitlines()
+    environment = task.path(virtualenv).absolute()
     is_new = not (environment / "bin" / "activate").exists()
     if task.check:
         return {"changed": is_new or not _satisfied(task, str(environment / "bin" / "python"), name)}

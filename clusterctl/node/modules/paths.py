@@ -13,7 +13,7 @@ from typing import Literal
 from clusterctl.node import blobs
 from clusterctl.node.files import digest_of, temporary_beside
 from clusterctl.node.modules.attributes import Attributes, diff_of, replace_content
-from clusterctl.node.modules.task import Failed, Result, Task, expand
+from clusterctl.node.modules.task import Failed, Result, Task
 
 
 def file(
@@ -27,7 +27,7 @@ def file(
     group: str | None = None,
 ) -> Result:
     """Make a folder or a link, remove a path, or set its owner and mode."""
-    target = expand(path)
+    target = task.path(path)
     attributes = Attributes.parse(task, mode, owner, group)
     state = state or ("directory" if target.is_dir() else "file")
     if state == "absent":
@@ -70,7 +70,7 @@ def make_folders(task: Task, path: Path, attributes: Attributes) -> bool:
 def _link(task: Task, path: Path, src: str | None) -> bool:
     if src is None:
         raise Failed("a link needs 'src'")
-    destination = os.path.expanduser(os.path.expandvars(src))
+    destination = task.expand(src)
     if not task.check and not (path.parent / destination).exists():
         raise Failed(f"the link's target {destination} does not exist")
     if path.is_symlink() and os.readlink(path) == destination:
@@ -86,7 +86,7 @@ def _link(task: Task, path: Path, src: str | None) -> bool:
 
 def stat(task: Task, *, path: str, follow: bool = False, get_checksum: bool = True) -> Result:
     """Describe a path."""
-    target = expand(path)
+    target = task.path(path)
     try:
         status = os.stat(target, follow_symlinks=follow)
     except (FileNotFoundError, NotADirectoryError):
@@ -114,7 +114,7 @@ def stat(task: Task, *, path: str, follow: bool = False, get_checksum: bool = Tr
 def slurp(task: Task, *, src: str) -> Result:
     """Read a file, as base64."""
     return {
-        "content": base64.b64encode(expand(src).read_bytes()).decode(),
+        "content": base64.b64encode(task.path(src).read_bytes()).decode(),
         "encoding": "base64",
         "source": src,
     }
@@ -134,7 +134,7 @@ def put(
     incoming: str | None = None,
 ) -> Result:
     """Given neither `content` nor `incoming`, answers with `needs_content` if the file differs."""
-    path = expand(dest)
+    path = task.path(dest)
     attributes = Attributes.parse(task, mode, owner, group)
     if dest.endswith("/") or path.is_dir():
         if name is None:

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Callable, TypedDict
 
 from clusterctl.node import agent, blobs, processes
-from clusterctl.node.files import remove_tree, size_of_tree, temporary_beside, write_json
+from clusterctl.node.files import read_json, remove_tree, size_of_tree, temporary_beside, write_json
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run import daemon
-from clusterctl.node.run.record import RunFolder, Spec
+from clusterctl.node.run.record import RunFolder, Spec, runs_folder
 from clusterctl.node.run.tls import Credentials
 
 _POLL_SECONDS = 0.05
@@ -112,6 +112,7 @@ class Footprint(TypedDict):
     workdir: str | None
     workdir_bytes: int
     record_bytes: int
+    used_by: list[str]
 
 
 def footprint(run_id: str) -> Footprint:
@@ -122,7 +123,14 @@ def footprint(run_id: str) -> Footprint:
         "workdir": str(workdir) if workdir else None,
         "workdir_bytes": size_of_tree(workdir) if workdir else 0,
         "record_bytes": size_of_tree(folder.path),
+        "used_by": _runs_that_name(run_id),
     }
+
+
+def _runs_that_name(run_id: str) -> list[str]:
+    """A run that resumes from another has that run's folder, and so its id, in its workdir, command or variables."""
+    others = (folder.name for folder in runs_folder().iterdir() if folder.name != run_id)
+    return [other for other in others if run_id in str(read_json(RunFolder.of(other).spec_file))]
 
 
 def _own_workdir(spec: Spec) -> Path | None:

@@ -6,7 +6,7 @@ joining -> working -> (mourning ->) ending -> over
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Mapping, NamedTuple, Union
+from typing import Mapping, NamedTuple, Sequence, Union
 
 from clusterctl.node.run import blame
 from clusterctl.node.run.record import Cause, Orders, Report
@@ -53,7 +53,7 @@ class State:
     reports: Mapping[str, Report] = field(default_factory=dict)
     heard_at: Mapping[str, float] = field(default_factory=dict)
     silent: tuple[str, ...] = ()
-    failures: tuple[Cause, ...] = ()
+    cause: Cause | None = None
     master_port: int | None = None
     started_at: float | None = None
     ended_at: float | None = None
@@ -76,17 +76,25 @@ def step(state: State, event: Event, now: float) -> tuple[State, list[Action]]:
 def _absorb(state: State, heard: Heard, now: float) -> State:
     if heard.node not in state.members or heard.report["attempt"] != state.attempt:
         return state
-    failures = state.failures
+    is_news = heard.report != state.reports.get(heard.node)
     # Once the halt is ordered, ranks fail because we are stopping their peers.
-    if state.stage in ("joining", "working", "mourning"):
-        failures += tuple(failure for failure in heard.report["failures"] if failure not in failures)
+    if is_news and state.stage in ("joining", "working", "mourning"):
+        state = _blaming(state, heard.report["failures"])
     is_newcomer = state.stage == "joining" and heard.node not in state.reports
     return replace(
         state,
         since=now if is_newcomer else state.since,  # A large launch is slow, not stuck, while nodes keep joining.
         reports={**state.reports, heard.node: heard.report},
         heard_at={**state.heard_at, heard.node: now},
-        failures=failures,
+    )
+
+
+def _blaming(state: State, failures: Sequence[Cause]) -> State:
+    """Only the likeliest cause is kept: when thousands of ranks fail at once, a heartbeat must stay cheap."""
+    return (
+        replace(state, cause=blame.culprit([state.cause, *failures] if state.cause else failures))
+        if failures
+        else state
     )
 
 
@@ -109,21 +117,21 @@ def _end(state: State, verdict: str, now: float) -> State:
 def _stop_if_asked(state: State, now: float) -> State | None:
     for report in state.reports.values():
         if report["stop_grace"] is not None:
-            return _end(replace(state, grace=report["stop_grace"], failures=()), "stopped", now)
+            return _end(replace(state, grace=report["stop_grace"], cause=None), "stopped", now)
     return None
 
 
 def _joining(state: State, now: float) -> State:
     if stopped := _stop_if_asked(state, now):
         return stopped
-    if state.failures:
+    if state.cause:
         return _end(state, "failed", now)
     absent = [node for node in state.members if node not in state.reports]
     if not absent:
         return replace(_enter(state, "working", now), master_port=state.reports[state.master]["master_port"])
     if now - state.since > JOIN_SECONDS:
         message = f"did not reach the coordinator within {JOIN_SECONDS:g} s"
-        return _end(replace(state, failures=(blame.cause("not_joined", absent[0], message),)), "failed", now)
+        return _end(replace(state, cause=blame.cause("not_joined", absent[0], message)), "failed", now)
     return state
 
 
@@ -132,10 +140,10 @@ def _working(state: State, now: float) -> State:
         return _end(state, "succeeded", now)
     if stopped := _stop_if_asked(state, now):
         return stopped
-    if state.failures:
+    if state.cause:
         return _enter(state, "mourning", now)
     if lost := _lost(state, _quiet_for(state, state.failure_timeout, now)):
-        return _end(replace(state, failures=lost), "failed", now)
+        return _end(_blaming(state, lost), "failed", now)
     return state
 
 
@@ -157,7 +165,7 @@ def _ending(state: State, now: float) -> State:
     if any(node not in state.silent for node in busy):
         return state
     if state.verdict == "failed":
-        state = replace(state, failures=state.failures + _lost(state, state.silent))
+        state = _blaming(state, _lost(state, state.silent))
     return replace(_enter(state, "over", now), ended_at=now, silent=tuple(busy))
 
 
@@ -181,7 +189,7 @@ def orders(state: State) -> Orders:
             "attempt": state.attempt,
             "started": state.started_at,
             "ended": state.ended_at,
-            "cause": blame.culprit(state.failures) if state.failures else None,
+            "cause": state.cause,
             "silent": list(state.silent),
         },
     }

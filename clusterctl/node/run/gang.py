@@ -23,6 +23,8 @@ from clusterctl.node.run.shim import CANNOT_START, start_process
 
 # A process that outlasts SIGKILL by this long is stuck in the kernel, or is another user's.
 UNKILLABLE_SECONDS = 30.0
+# This long before the KILL, TERM also goes to those whose parent has neither exited nor passed it on.
+LAST_CALL_SECONDS = 1.0
 # They describe the login that launched the run, which will soon be gone.
 _LOGIN_VARIABLES = ("SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_ORIGINAL_COMMAND", "SSH_TTY")
 
@@ -36,7 +38,7 @@ class _Shim:
 
 class Gang:
     def __init__(self, folder: RunFolder, plan: NodePlan, recorder: Recorder, selector: selectors.BaseSelector) -> None:
-        self.failures: list[Cause] = []
+        self.failures: list[Cause] = []  # At most one: the likeliest cause on this node.
         self.survivors: list[int] = []
         self.is_ended = False
         self._folder = folder
@@ -49,6 +51,8 @@ class Gang:
         self._scaffolding: set[int] = set()
         self._started: set[int] = set()
         self._succeeded: set[int] = set()
+        self._asked_to_end: set[int] = set()
+        self._last_call_at = 0.0
         self._kill_at: float | None = None
 
     @property
@@ -139,7 +143,8 @@ class Gang:
             self._succeeded.add(rank)
         elif rank is not None or not (self.failures or self.all_succeeded):
             # Once the ranks have spoken, the launcher's own status adds nothing, and it is often wrong.
-            self.failures.append(blame.exit_cause(self._plan["node"], rank, code, self._recorder.tail(rank)))
+            failure = blame.exit_cause(self._plan["node"], rank, code, self._recorder.tail(rank))
+            self.failures = [blame.culprit([*self.failures, failure])]
 
     def reap(self) -> None:
         """Also collects orphans, which the kernel hands to us."""
@@ -152,19 +157,25 @@ class Gang:
                     self._exited(rank, child.returncode)
 
     def halt(self, grace: float) -> None:
-        """TERM now and KILL after the grace. A later call can only bring the KILL forward."""
+        """Begin to end everything, with KILL after the grace. A later call can only bring the KILL forward."""
         deadline = time.monotonic() + grace
-        if self._kill_at is None:
-            # A launcher would pass TERM on a second time, and would kill by its own clock.
-            processes.send_signal(self._living() - self._scaffolding, signal.SIGTERM)
-        self._kill_at = deadline if self._kill_at is None else min(self._kill_at, deadline)
+        if self._kill_at is None or deadline < self._kill_at:
+            self._kill_at, self._last_call_at = deadline, deadline - min(grace / 2, LAST_CALL_SECONDS)
 
     def continue_halt(self) -> None:
+        """A process gets TERM once its parent is gone, so that a rank can save with its data loaders still alive."""
         if self._kill_at is None or self.is_ended:
             return
-        alive = self._living()
-        overdue = time.monotonic() - self._kill_at
-        if overdue >= 0 or alive <= self._scaffolding:
+        parents = self._living()
+        alive = set(parents)
+        # A launcher would pass TERM on a second time, and would kill by its own clock.
+        work = alive - self._scaffolding
+        now = time.monotonic()
+        due = work if now >= self._last_call_at else {pid for pid in work if parents[pid] not in work}
+        processes.send_signal(due - self._asked_to_end, signal.SIGTERM)
+        self._asked_to_end = (self._asked_to_end & alive) | due
+        overdue = now - self._kill_at
+        if overdue >= 0 or not work:
             processes.send_signal(alive, signal.SIGKILL)
         # A process that forks and exits can slip through one look at the table, but then we still have a child.
         if (not alive and not _has_children()) or overdue > UNKILLABLE_SECONDS:
@@ -172,12 +183,13 @@ class Gang:
             self._recorder.finish()
             self.is_ended = True
 
-    def _living(self) -> set[int]:
+    def _living(self) -> dict[int, int]:
+        """Each process, with its parent."""
         table = processes.living()
         found = processes.descendants([os.getpid()], table)
         if not processes.CAN_ADOPT_ORPHANS:
             found |= {process.pid for process in table if process.group in self._groups}
-        return found
+        return {process.pid: process.parent for process in table if process.pid in found}
 
 
 def _has_children() -> bool:

@@ -12,9 +12,12 @@ _POLL_SECONDS = 0.1
 
 
 class Sighting(TypedDict):
-    """One node's part of a run. `spec` leaves out the bulky parts of the plan."""
+    """One node's part of a run."""
 
-    spec: dict[str, Any]
+    id: str
+    node: str
+    ranks: list[int]
+    workdir: str
     status: NodeStatus | None
     supervisor_alive: bool
     coordinator_alive: bool
@@ -27,16 +30,24 @@ def list_runs() -> list[Sighting]:
     return [sighting for sighting in (sight(folder.name) for folder in folders) if sighting]
 
 
+def common_specs(run_ids: list[str]) -> dict[str, dict[str, Any]]:
+    """What is the same on all of a run's nodes. It names every one of them, so only one is asked for it."""
+    specs = {run_id: read_json(RunFolder.of(run_id).spec_file) for run_id in run_ids}
+    return {run_id: {key: spec[key] for key in spec if key != "plan"} for run_id, spec in specs.items() if spec}
+
+
 def sight(run_id: str) -> Sighting | None:
     folder = RunFolder.of(run_id)
     spec = read_json(folder.spec_file)
     if not isinstance(spec, dict):
         return None
-    spec["plan"] = {key: value for key, value in spec.get("plan", {}).items() if key in ("node", "ranks", "workdir")}
     # Asked before the status is read: a process that was gone by then has written its last.
     supervisor_alive, coordinator_alive = folder.is_alive("supervisor"), folder.is_alive("coordinator")
     return {
-        "spec": spec,
+        "id": run_id,
+        "node": spec["plan"]["node"],
+        "ranks": spec["plan"]["ranks"],
+        "workdir": spec["plan"]["workdir"],
         "status": read_json(folder.status_file),
         "supervisor_alive": supervisor_alive,
         "coordinator_alive": coordinator_alive,

@@ -52,8 +52,5 @@ class LineCutter:
     def unfinished(self) -> bytes:
         """The line so far."""
         text = self._pending.strip(b"\r").replace(_CURSOR_UP, b"")
-        for secret in self._secrets:
-            for size in range(min(len(secret), len(text)), 0, -1):
-                if text.endswith(secret[:size]):
-                    return text[:-size]
-        return text
+        starts = (size for secret in self._secrets for size in range(len(secret)) if text.endswith(secret[:size]))
+        return text[: len(text) - max(starts, default=0)]

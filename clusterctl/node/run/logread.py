@@ -14,6 +14,8 @@ from clusterctl.node.run.record import RunFolder
 
 BLOCK_BYTES = 256 * 1024
 _POLL_SECONDS = 0.05
+# Blocks with nothing selected are passed over for this long, rather than costing a round trip each.
+_SEARCH_SECONDS = 1.0
 
 
 class Selection(TypedDict):
@@ -31,21 +33,24 @@ class Block(TypedDict):
 
 
 def read(run_id: str, cursor: list[int], selection: Selection, wait: float) -> Block:
-    """The records after the cursor. With none there, wait that long for some."""
+    """The selected records after the cursor. With none there, wait that long for some."""
     folder = RunFolder.of(run_id)
-    deadline = time.monotonic() + wait
+    selects = _selector(selection) if any(value is not None for value in selection.values()) else None
+    began = time.monotonic()
     while True:
-        # Asked first: if the writer was gone before we read, we have read everything.
-        writer_gone = not folder.is_alive("supervisor")
+        # Asked first: if the writer had come and gone before we read, we have read everything.
+        writer_gone = folder.status_file.exists() and not folder.is_alive("supervisor")
         block = read_block(folder.logs, cursor)
         block["finished"] = block["at_end"] and writer_gone
-        if block["records"] or not block["at_end"] or writer_gone or time.monotonic() >= deadline:
-            break
-        time.sleep(_POLL_SECONDS)
-    if any(value is not None for value in selection.values()):
-        chosen = filter(_selector(selection), block["records"].split(b"\n")[:-1])
-        block["records"] = b"".join(record + b"\n" for record in chosen)
-    return block
+        if selects:
+            block["records"] = b"".join(
+                record + b"\n" for record in block["records"].split(b"\n")[:-1] if selects(record)
+            )
+        is_time_up = time.monotonic() - began >= (wait if block["at_end"] else _SEARCH_SECONDS)
+        if block["records"] or block["finished"] or block["rotated_away"] or is_time_up:
+            return block
+        cursor = block["cursor"]
+        time.sleep(_POLL_SECONDS if block["at_end"] else 0)
 
 
 def read_block(logs: Path, cursor: list[int]) -> Block:
@@ -110,13 +115,16 @@ def find_start(run_id: str, selection: Selection, tail: int | None) -> tuple[lis
 def find_tail(logs: Path, selection: Selection, count: int) -> tuple[list[int], list[float]]:
     selects = _selector(selection)
     times: list[float] = []
+    cursor = None
     for number in reversed(segment_numbers(logs)):
         for end, record in _records_backwards(segment_path(logs, number)):
+            cursor = cursor or [number, end]
             if len(times) == count:
-                return [number, end], times[::-1]
+                return cursor, times[::-1]
             if record.split(b" ", 4)[3:4] == [LINE] and selects(record):
                 times.append(float(record.partition(b" ")[0]))
-    return [1, 0], times[::-1]
+                cursor = [number, end - len(record) - 1]
+    return cursor or [1, 0], times[::-1]
 
 
 def _records_backwards(path: Path) -> Iterator[tuple[int, bytes]]:

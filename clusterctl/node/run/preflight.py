@@ -15,6 +15,7 @@ from clusterctl.node.accelerators import count_accelerators
 from clusterctl.node.refusal import Refusal
 
 BOOTSTRAP_PYTHON = "~/clusterctl/envs/default/bin/python"
+UNFINISHED_MARK = "~/clusterctl/envs/default.unfinished"
 _INTERFACE_VARIABLES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
 _FIND_MODULES = "import importlib.util as u,sys;print(*[m for m in sys.argv[1:] if not u.find_spec(m)])"
 
@@ -44,7 +45,8 @@ def survey(python: str | None, work_root: str, workdir: str | None, count_slots:
 def _locate_python(wanted: str | None) -> str:
     if wanted is None:
         bootstrapped = os.path.expanduser(BOOTSTRAP_PYTHON)
-        return bootstrapped if os.path.exists(bootstrapped) else shutil.which("python3") or sys.executable
+        is_whole = os.path.exists(bootstrapped) and not os.path.exists(os.path.expanduser(UNFINISHED_MARK))
+        return bootstrapped if is_whole else shutil.which("python3") or sys.executable
     return str(Path.home() / os.path.expanduser(wanted)) if "/" in wanted else shutil.which(wanted) or wanted
 
 

@@ -53,6 +53,7 @@ class Supervisor:
         self._master_port = self._port_claim.getsockname()[1] if self._port_claim else None
         self._own_failures: list[Cause] = []
         self._failed_at: float | None = None
+        self._failed_first = False  # A stop that comes after a failure must not take its place in the record.
         self._stop_grace: float | None = None
         self._gave_up: float | None = None
         self._saved: NodeStatus | None = None
@@ -76,9 +77,9 @@ class Supervisor:
         signal.signal(signal.SIGTERM, lambda *_: self._fail("its supervisor was sent SIGTERM, as at a shutdown"))
         return waker
 
-    def _fail(self, message: str) -> None:
+    def _fail(self, message: str, kind: str = "supervisor") -> None:
         if not self._own_failures:
-            self._own_failures.append(blame.cause("supervisor", self._node, message))
+            self._own_failures.append(blame.cause(kind, self._node, message))
 
     def run(self) -> None:
         gang = self._gang
@@ -106,12 +107,16 @@ class Supervisor:
         gang, now = self._gang, time.monotonic()
         action = orders["action"] if orders else "wait"
         self._stop_grace = self._folder.requested_grace(self._spec["stop_grace"])
+        if self._stop_grace is None and gang.is_halting and self._failed_at is not None:
+            self._failed_first = True
         if self._failed_at is None and (gang.failures or self._own_failures):
             self._failed_at = now
         if action != "leave" and not self._gave_up and now - self._uplink.confirmed_at > self._patience(action):
             # The coordinator may take us for dead from now on, so nothing here may go on writing.
             self._gave_up = time.time()
             self._folder.note("gave_up", reason=self._uplink.problem)
+            if self._stop_grace is None and not gang.all_succeeded:
+                self._fail("it lost touch with the coordinator, and ended its ranks", "node_lost")
             gang.halt(0)
         elif self._stop_grace is not None:
             self._uplink.publish(self._report())  # Before our peers' ranks notice.
@@ -141,8 +146,8 @@ class Supervisor:
             "master_port": self._master_port,
             "all_started": gang.all_started,
             "all_succeeded": gang.all_succeeded,
-            "failures": [*self._own_failures, *gang.failures[:16]],
-            "stop_grace": self._stop_grace,
+            "failures": [*self._own_failures, *gang.failures],
+            "stop_grace": None if self._failed_first else self._stop_grace,
             "survivors": gang.survivors,
         }
 

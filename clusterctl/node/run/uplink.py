@@ -17,6 +17,8 @@ from clusterctl.node.run.waker import Waker
 HEARTBEAT_SECONDS = 1.0
 # TCP's own retries back off to minutes. After a blip, a new connection is much quicker.
 REDIAL_SECONDS = 10.0
+# A supervisor that has been stuck this long, as on a dead disk, is no longer vouched for.
+STUCK_SECONDS = 60.0
 _IO_TIMEOUT = 5.0
 
 
@@ -37,6 +39,7 @@ class Uplink:
         self._coordinator = coordinator
         self._context = context
         self._report = report
+        self._published_at = time.monotonic()
         self._on_news = on_news
         self._number = 0
         self._leaving = False
@@ -45,6 +48,7 @@ class Uplink:
         self._thread.start()
 
     def publish(self, report: Report) -> None:
+        self._published_at = time.monotonic()
         if report != self._report:
             self._report = report
             self._waker.wake()
@@ -71,6 +75,8 @@ class Uplink:
         received = b""
         due = 0.0
         while True:
+            while time.monotonic() - self._published_at > STUCK_SECONDS:
+                time.sleep(HEARTBEAT_SECONDS)
             now = time.monotonic()
             if now >= due:
                 self._number += 1

@@ -59,7 +59,7 @@
     quiet: true
 
 - name: Install from the wheels
-  when: installs_here
+  when: writes_here
   block:
     - name: Send the wheels
       copy:

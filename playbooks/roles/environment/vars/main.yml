@@ -1,6 +1,5 @@
 environments_dir: "{{ login_home }}/clusterctl/envs"
 environment_dir: "{{ environments_dir }}/default"
-sharing_probe: "{{ environments_dir }}/.sharing"
 pushed_wheels: "{{ environments_dir }}/.wheels"
 wheel_cache: "{{ lookup('env', 'XDG_CACHE_HOME') or lookup('env', 'HOME') ~ '/.cache' }}/clusterctl/wheels"
 # The last release that runs on Python 3.8. It starts environments on nodes that lack ensurepip.

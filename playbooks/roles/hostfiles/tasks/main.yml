@@ -15,6 +15,9 @@
     path: "{{ login_home }}/clusterctl/hostfiles"
     state: directory
 
+- import_tasks: ../../../one_writer.yml
+  vars: {shared_folder: "{{ login_home }}/clusterctl/hostfiles"}
+
 - name: Write the hostfiles in ~/clusterctl/hostfiles
   copy:
     content: "{{ item.value }}"
@@ -23,3 +26,4 @@
     - {key: deepspeed, value: "{{ slots_lines }}"}
     - {key: openmpi, value: "{{ slots_lines }}"}
     - {key: pdsh, value: "{% for name in groups.all %}{{ name }}\n{% endfor %}"}
+  when: writes_here

@@ -14,6 +14,9 @@
     mode: "0700"
   when: not ssh_files.results[0].stat.exists
 
+- import_tasks: ../../../one_writer.yml
+  vars: {shared_folder: "{{ login_home }}/.ssh"}
+
 # A node that already has the key is preferred, so that adding a node never replaces it.
 - name: Choose the node to take the key from
   set_fact:
@@ -47,6 +50,7 @@
       loop:
         - {half: 1, suffix: .pub, mode: "0644"}
         - {half: 0, suffix: "", mode: "0600"}
+      when: writes_here
       no_log: true
 
     - name: Authorize the cluster's key
@@ -55,6 +59,7 @@
         line: "{{ key_pair.results[1].content | b64decode | trim }}"
         create: true
         mode: "0600"
+      when: writes_here
 
 # Once for all nodes: on each, this would cost the square of their number.
 - name: Describe the nodes to each other
@@ -89,6 +94,7 @@
     marker: "{{ cluster_marker }}"
     block: "{{ known_hosts_block }}"
     create: true
+  when: writes_here
 
 # ssh refuses a configuration that others can write, which a new one could be under a lax umask.
 - name: Make ~/.ssh/config
@@ -97,7 +103,7 @@
     dest: "{{ login_home }}/.ssh/config"
     mode: "0600"
     force: false
-  when: not ssh_files.results[2].stat.exists
+  when: writes_here and not ssh_files.results[2].stat.exists
 
 # It goes at the end. ssh takes the first value that it finds, so the user's own settings still hold.
 - name: Tell ssh how to reach each node
@@ -106,3 +112,4 @@
     marker: "{{ cluster_marker }}"
     block: "{{ ssh_config_block | replace('@KEY@', cluster_key) }}"
     create: true
+  when: writes_here
