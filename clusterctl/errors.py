@@ -44,6 +44,10 @@ class Unreachable(NodeError):
     """There is no working connection to the node. What was in flight has an unknown outcome."""
 
 
+class Gone(Unreachable):
+    """Trying again cannot help."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The nearest known word as a question, or all of them when none is near."""
     candidates = sorted(known)

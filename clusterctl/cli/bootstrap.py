@@ -1,3 +1,4 @@
+import sys
 from typing import Any
 
 import click
@@ -5,7 +6,9 @@ import click
 from clusterctl import shipped
 from clusterctl.cli import options, terminal
 from clusterctl.cli.play import playbook_options, run_playbook
+from clusterctl.errors import BadInput, suggest
 from clusterctl.inventory.loading import remember
+from clusterctl.playbook.loader import load_playbook
 
 PLAYBOOK = shipped.PLAYBOOKS / "bootstrap.yml"
 
@@ -17,18 +20,25 @@ def bootstrap(named: str | None, inventory_file: str | None, **choices: Any) -> 
     """Make the nodes a training cluster. It is safe to run again.
 
     Its parts, as tags: packages (OpenMPI and pdsh), keys (every node reaches every node), hostfiles, and
-    environment (Python with torch and deepspeed).
+    environment (Python with torch and deepspeed). The last example is for nodes with no internet.
 
     \b
       clusterctl bootstrap inventory.yaml
       clusterctl bootstrap --tags keys,hostfiles
-      clusterctl bootstrap -e clusterctl_wheels_from=controller    # nodes with no internet
+      clusterctl bootstrap -e clusterctl_wheels_from=controller
     """
     if named and inventory_file and named != inventory_file:
         raise click.UsageError("Name the inventory once: as the argument, or with -i.")
     inventory = options.open_inventory(named or inventory_file)
-    if not choices["check"]:
+    plays = load_playbook(PLAYBOOK)
+    known = {name for play in plays for role in play.roles for name in role.defaults}
+    for name in (*choices["settings"], *inventory.playbook_vars):
+        if str(name).startswith("clusterctl") and name not in known:
+            raise BadInput(f"bootstrap has no variable '{name}'", suggest(name, known), getattr(name, "place", None))
+    got_through = run_playbook(plays, inventory, **choices)
+    if any(got_through) and not choices["check"]:
         remember(inventory)
-    run_playbook(PLAYBOOK, inventory, **choices)
+    if not all(got_through):
+        sys.exit(1)
     if not choices["check"] and not choices["as_json"]:
         terminal.say(f"Next: {options.follow_up('launch pretrain-gpt --follow')}")

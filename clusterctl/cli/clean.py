@@ -52,8 +52,8 @@ def clean(
         if errors:
             terminal.say("Some files remain on the nodes below. Run 'clean' again later.")
             raise NodesFailed(errors)
-        if is_removing:
-            terminal.say(f"Removed {counted(len(removals), 'run')}.")
+        if removals:
+            terminal.say(f"Removed {counted(len(removals), 'run')}." if is_removing else "Nothing was removed.")
 
     options.with_fleet(options.open_inventory(inventory_file), clean_up)
 

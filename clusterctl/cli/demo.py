@@ -13,6 +13,7 @@ from clusterctl.cli.launch import start_run
 from clusterctl.cli.play import run_playbook
 from clusterctl.inventory.loading import load_inventory
 from clusterctl.lab import lifecycle
+from clusterctl.playbook.loader import load_playbook
 from clusterctl.runs.job import load_job
 from clusterctl.units import format_duration
 
@@ -35,7 +36,8 @@ def demo(count: int, kind: str | None) -> None:
     with lifecycle.temporary_lab(count, kind, terminal.say) as lab:
         inventory = load_inventory(lab.inventory)
         _heading("clusterctl bootstrap inventory.yaml")
-        run_playbook(PLAYBOOK, inventory)
+        if not all(run_playbook(load_playbook(PLAYBOOK), inventory)):
+            sys.exit(1)
         _heading(f"clusterctl launch {_JOB} --follow")
         job = load_job(shipped.JOBS / _JOB / "job.yaml", inventory, {}, ())
         succeeded = start_run(inventory, job, limit=None, follow=True, as_json=False)

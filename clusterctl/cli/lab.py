@@ -108,9 +108,9 @@ def _running(folder: Path) -> Lab:
     return found
 
 
-def _fault_command(action: str, summary: str) -> None:
+def _fault_command(action: str, summary: str, needs_nodes: bool = True) -> None:
     @lab.command(action, help=summary)
-    @click.argument("patterns", metavar="NODES...", nargs=-1, required=action != "restore")
+    @click.argument("patterns", metavar="NODES..." if needs_nodes else "[NODES]...", nargs=-1, required=needs_nodes)
     @folder_option
     def command(patterns: tuple[str, ...], folder: Path) -> None:
         found = _running(folder)
@@ -124,4 +124,4 @@ def _fault_command(action: str, summary: str) -> None:
 _fault_command("kill", "Cut the nodes' power. Their disks stay.")
 _fault_command("cut", "Cut the nodes off the network.")
 _fault_command("reboot", "Cut the nodes' power, and start them again.")
-_fault_command("restore", "Bring back killed or cut-off nodes; by default all.")
+_fault_command("restore", "Bring back killed or cut-off nodes; by default all.", needs_nodes=False)

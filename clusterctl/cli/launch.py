@@ -15,12 +15,22 @@ from clusterctl.inventory.model import Inventory
 from clusterctl.node.run.record import Word
 from clusterctl.runs import launch as launching
 from clusterctl.runs.job import Job, find_job, load_job
+from clusterctl.runs.last_launch import note_launch
 from clusterctl.runs.log_reader import LogQuery
 from clusterctl.runs.plan import Plan
 from clusterctl.units import counted
 
 
-@click.command()
+class _PassingArguments(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            hint = f"If it is for your program, put it after '--': clusterctl launch JOB -- {error.option_name}"
+            raise click.UsageError(f"{error.format_message()}\n{hint}", ctx) from None
+
+
+@click.command(cls=_PassingArguments)
 @click.argument("job_name", metavar="JOB")
 @click.argument("arguments", metavar="[-- ARGS...]", nargs=-1, type=click.UNPROCESSED)
 @options.inventory_option
@@ -70,6 +80,7 @@ def start_run(inventory: Inventory, job: Job, limit: str | None, follow: bool, a
         except asyncio.CancelledError:
             terminal.say("\nThe launch was interrupted, and what it had started is stopped.")
             raise
+        note_launch(inventory, run)
         if run.started:
             terminal.say(f"Started {run.id}: {run_report.size_text(run)}.")
         if as_json:

@@ -6,11 +6,6 @@ import time
 from collections.abc import Sequence
 from typing import Protocol
 
-from rich.console import Group
-from rich.live import Live
-from rich.segment import Segment, Segments
-from rich.text import Text
-
 from clusterctl import nodeset
 from clusterctl.cli import terminal
 from clusterctl.node.run.logfile import LINE, PROGRESS
@@ -102,9 +97,6 @@ class _OnTerminal:
         self._folder = Folder() if fold else None
         self._bars: dict[Source, Record] = {}
         self._colours: dict[str, int] = {}
-        self._is_stale = False
-        self._live = Live(console=terminal.out, auto_refresh=False, transient=True, vertical_overflow="crop")
-        self._live.start()
 
     def show(self, records: list[Record]) -> None:
         now = time.monotonic()
@@ -115,32 +107,25 @@ class _OnTerminal:
                 settled += self._folder.add(record, now) if self._folder else [Fold(0, now, [record])]
             else:
                 self._bars[record.node, record.rank] = record
-        self._is_stale = True
         self._redraw(settled)
 
     def tick(self) -> None:
-        self._redraw(self._folder.release(time.monotonic()) if self._folder else [])
+        if self._folder and (settled := self._folder.release(time.monotonic())):
+            self._redraw(settled)
 
     def close(self) -> None:
         settled = self._folder.release(float("inf")) if self._folder else []
         settled += [Fold(0, 0, [record]) for record in self._bars.values()]
         self._bars = {}
         self._redraw(settled)
-        self._live.stop()
 
     def _redraw(self, settled: list[Fold]) -> None:
-        if not settled and not self._is_stale:
-            return
-        self._is_stale = False
-        bars = [[record] for record in self._bars.values()][:_MAX_BARS]
-        room = max(terminal.out.height - len(bars) - 2, 1)
-        held = [fold.records for fold in self._folder.held][-room:] if self._folder else []
-        foot = [Text.from_ansi(self._line(records), no_wrap=True, overflow="ellipsis") for records in held + bars]
-        self._live.update(Group(*foot), refresh=not settled)
-        if settled:
-            # As they are: laying out each line through rich is far too slow for a flood.
-            text = "".join(self._line(fold.records) + "\n" for fold in settled)
-            terminal.out.print(Segments([Segment(text)]), end="")
+        bars = sorted(self._bars.values(), key=lambda record: record.rank or 0)
+        lines = [self._line([record]) for record in bars[:_MAX_BARS]]
+        lines += [f"... and {len(bars) - _MAX_BARS} more"] if len(bars) > _MAX_BARS else []
+        room = max(terminal.out.height - 2, 1)
+        held = [self._line(fold.records) for fold in list(self._folder.held)[-room:]] if self._folder else []
+        terminal.foot.draw([*held, *lines][-room:], above="".join(self._line(fold.records) + "\n" for fold in settled))
 
     def _line(self, records: Sequence[Record]) -> str:
         label = _label(records, self._launcher)

@@ -58,6 +58,8 @@ def logs(
         run = await run_report.find_run(fleet, wanted)
         if query.ranks and max(query.ranks) >= run.spec["world_size"]:
             raise BadInput(f"{run.id} has no rank {max(query.ranks)}", f"It has {run_report.size_text(run)}.")
+        if not any(node.name in nodes for node in run.hosts.values()):
+            raise BadInput(f"{run.id} has no ranks on {limit}", f"It has {run_report.size_text(run)}.")
         await show_logs(fleet, run, query, follow, as_json, fold=not no_fold)
 
     options.with_fleet(inventory, read)

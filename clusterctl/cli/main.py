@@ -57,7 +57,7 @@ class _Commands(click.Group):
 
             terminal.error(error)
             sys.exit(error.exit_status)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, click.Abort):
             sys.exit(INTERRUPTED)
         except BrokenPipeError:
             # The reader, such as `head`, has all that it wants. Not 0: that would say that a followed run succeeded.

@@ -12,6 +12,7 @@ from clusterctl.errors import Place
 from clusterctl.inventory.model import Inventory
 from clusterctl.playbook.engine import Engine, Options
 from clusterctl.playbook.loader import load_playbook
+from clusterctl.playbook.model import Play
 
 
 def playbook_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -30,7 +31,7 @@ def playbook_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def run_playbook(
-    path: Path,
+    plays: list[Play],
     inventory: Inventory,
     limit: str | None = None,
     settings: dict[str, str] | None = None,
@@ -39,20 +40,22 @@ def run_playbook(
     tags: tuple[str, ...] = (),
     skip_tags: tuple[str, ...] = (),
     as_json: bool = False,
-) -> None:
-    """Exits with status 1 if any node failed."""
-    plays = load_playbook(path)
+) -> list[bool]:
+    """For each node, whether it got through."""
     variables = {name: Text(value, Place(f"-e {name}")) for name, value in (settings or {}).items()}
     chosen = Options(limit, check, diff, _split(tags), _split(skip_tags), variables)
-    with PlayDisplay() as display:
-        counts = options.with_fleet(inventory, lambda fleet: Engine(fleet, chosen, display).run(plays))
+    try:
+        with PlayDisplay() as display:
+            counts = options.with_fleet(inventory, lambda fleet: Engine(fleet, chosen, display).run(plays))
+    except KeyboardInterrupt:
+        terminal.say("Interrupted. A task that was under way on a node is left to finish there.")
+        raise
     if as_json:
         terminal.print_json({"nodes": counts})
     else:
         terminal.say("")
         print_recap(counts)
-    if any(numbers["failed"] or numbers["unreachable"] for numbers in counts.values()):
-        sys.exit(1)
+    return [not (numbers["failed"] or numbers["unreachable"]) for numbers in counts.values()]
 
 
 def _split(tags: tuple[str, ...]) -> frozenset[str]:
@@ -68,4 +71,5 @@ def play(playbook: Path, inventory_file: str | None, **choices: Any) -> None:
     \b
       clusterctl play setup.yml --check --diff
     """
-    run_playbook(playbook, options.open_inventory(inventory_file), **choices)
+    inventory = options.open_inventory(inventory_file)
+    sys.exit(0 if all(run_playbook(load_playbook(playbook), inventory, **choices)) else 1)

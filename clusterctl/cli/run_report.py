@@ -2,13 +2,16 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Callable
 
 from rich.text import Text
 
 from clusterctl import nodeset
 from clusterctl.cli import options, terminal
+from clusterctl.errors import ClusterctlError
 from clusterctl.fleet import Fleet
-from clusterctl.runs.view import Run, pick
+from clusterctl.runs.last_launch import refuse_if_hidden
+from clusterctl.runs.view import NoSuchRun, Run, pick
 from clusterctl.runs.watch import list_runs
 from clusterctl.units import counted, format_duration
 
@@ -28,8 +31,16 @@ async def find_runs(fleet: Fleet) -> list[Run]:
     return runs
 
 
-async def find_run(fleet: Fleet, wanted: str | None) -> Run:
-    run = pick(await find_runs(fleet), wanted)
+async def find_run(fleet: Fleet, wanted: str | None, choose: Callable[[list[Run], str | None], Run] = pick) -> Run:
+    runs, silent = await list_runs(fleet)
+    terminal.warn_of_nodes(silent)
+    refuse_if_hidden(fleet.inventory, runs, silent, wanted)
+    try:
+        run = choose(runs, wanted)
+    except NoSuchRun as error:
+        if silent:
+            raise ClusterctlError(f"{error.problem} on the nodes that answered", error.fix) from None
+        raise
     terminal.warn_of_nodes({name: error for name, error in run.unreachable.items() if name not in run.hosts})
     return run
 
@@ -79,7 +90,7 @@ def print_status(run: Run) -> None:
 def announce_end(run: Run, with_tail: bool = True) -> None:
     after = f" after {duration_text(run)}" if run.started and run.ended else ""
     verb = "was " if run.state in ("stopped", "lost") else ""
-    terminal.err.print(Text.assemble(f"{run.id} {verb}", state_text(run), f"{after}."))
+    terminal.tell(Text.assemble(f"{run.id} {verb}", state_text(run), f"{after}."))
     if run.cause:
         terminal.say(cause_text(run) if with_tail else cause_text(run).partition("\n")[0])
         if run.cause["rank"] is not None:

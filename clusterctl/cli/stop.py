@@ -1,3 +1,5 @@
+import asyncio
+
 import click
 
 from clusterctl.cli import options, run_report, terminal
@@ -27,13 +29,17 @@ def stop(wanted: str | None, inventory_file: str | None, grace: float | None, as
     inventory = options.open_inventory(inventory_file)
 
     async def stop_run(fleet: Fleet) -> None:
-        run = _choose(await run_report.find_runs(fleet), wanted)
+        run = await run_report.find_run(fleet, wanted, _choose)
         was_over = run.is_over
         if not was_over:
             terminal.say(f"Stopping {run.id} ...")
         # Also for a run that is over: a killed supervisor may have left processes behind.
         reachable = [node for name, node in run.hosts.items() if name not in run.unreachable]
-        errors = {**run.unreachable, **await stop_on(fleet, reachable, run.id, grace)}
+        try:
+            errors = {**run.unreachable, **await stop_on(fleet, reachable, run.id, grace)}
+        except asyncio.CancelledError:
+            terminal.say(f"\nNo longer waiting. See how the stop goes on: {options.follow_up(f'status {run.id}')}")
+            raise
         run = await look_again(fleet, run)
         if as_json:
             terminal.print_json(run.as_json())
@@ -56,5 +62,5 @@ def _choose(runs: list[Run], wanted: str | None) -> Run:
     rows = [(str(number), run.id, run_report.size_text(run)) for number, run in enumerate(live, start=1)]
     terminal.print_table((), rows, terminal.err)
     with options.interruptible():
-        number: int = click.prompt("Which run should stop?", type=click.IntRange(1, len(live)), err=True)
+        number: int = click.prompt(f"Stop which (1-{len(live)})", type=click.IntRange(1, len(live)), err=True)
     return live[number - 1]

@@ -1,9 +1,10 @@
 """Results go to stdout and messages to stderr. Text from nodes and users is never markup or a control code."""
 
+import contextlib
 import json
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -32,17 +33,48 @@ def can_ask() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
+class Foot:
+    """Lines at the foot of the terminal that are redrawn in place, below output that stays."""
+
+    def __init__(self) -> None:
+        self._lines: Sequence[str] = ()
+
+    def draw(self, lines: Sequence[str], above: str = "") -> None:
+        # With wrapping off, a line takes one row however long it is, so we know how far up to go.
+        erase = f"\r\x1b[{len(self._lines)}A\x1b[J" if self._lines else ""
+        rows = "\x1b[?7l" + "".join(f"{line}\n" for line in lines) + "\x1b[?7h" if lines else ""
+        if text := erase + above + rows:
+            sys.stdout.write(text)
+            sys.stdout.flush()
+        self._lines = lines
+
+    @contextlib.contextmanager
+    def lifted(self) -> Iterator[None]:
+        lines = self._lines
+        self.draw(())
+        yield
+        self.draw(lines)
+
+
+foot = Foot()
+
+
+def tell(message: Text) -> None:
+    with foot.lifted():
+        err.print(message)
+
+
 def say(message: str) -> None:
-    err.print(printable(message))
+    tell(Text(printable(message)))
 
 
 def warn(message: str) -> None:
-    err.print(Text.assemble(("warning: ", "yellow"), printable(message)))
+    tell(Text.assemble(("warning: ", "yellow"), printable(message)))
 
 
 def error(failure: ClusterctlError) -> None:
     for each in fold_errors(failure.errors) if isinstance(failure, NodesFailed) else [failure]:
-        err.print(Text.assemble(("error: ", "bold red"), printable(str(each))))
+        tell(Text.assemble(("error: ", "bold red"), printable(str(each))))
 
 
 def warn_of_nodes(errors: Mapping[str, NodeError]) -> None:

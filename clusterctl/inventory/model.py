@@ -123,6 +123,8 @@ def is_ip_address(text: str) -> bool:
 def valid_address(address: str) -> str:
     # Resolvers read `10.1` and `10.0.0.010` as other addresses than the one that was meant.
     is_host_name = _HOST_NAME.fullmatch(address) and not re.fullmatch(r"[0-9.]+", address)
+    if re.fullmatch(r"[0-9.]+\.[0-9]+-[0-9.]+", address):
+        raise BadInput(f"'{address}' is not an address", "Write a range with brackets: 198.51.100.[11-14].")
     labels_fit = all(0 < len(label) < 64 for label in address.removesuffix(".").split("."))
     if not is_ip_address(address) and not (is_host_name and labels_fit):
         raise BadInput(f"'{address}' is not a host name or an IP address", "Check its spelling.")

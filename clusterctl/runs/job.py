@@ -100,7 +100,7 @@ def load_job(path: Path, inventory: Inventory, settings: Mapping[str, str], argu
         command=(*command, *arguments),
         env=_environment(fields),
         secrets=tuple(_variable_name(name) for name in fields.texts("secrets")),
-        sync=_sync_folder(fields, path.resolve().parent, command[0]),
+        sync=_sync_folder(fields, path.resolve().parent, command),
         **{key: value for key, value in optional.items() if value is not None},
     )
 
@@ -137,8 +137,11 @@ def _command(fields: Fields) -> list[str]:
     example = "Give the program and its arguments as a list: command: [train.py, --steps, 100]"
     if not command or not command[0]:
         raise BadInput("the job has no command", example, fields.place_of("command"))
-    if not isinstance(fields.table["command"], list) and len(command[0].split()) > 1:
-        raise BadInput("'command' is one string, and no shell will split it", example, fields.place_of("command"))
+    is_one_string = not isinstance(fields.table["command"], list) and len(command[0].split()) > 1
+    if is_one_string or re.search(r"\s-|\.py\s|^python\S*\s", command[0]):
+        raise BadInput(
+            "'command' has several words in one string, and no shell will split it", example, fields.place_of("command")
+        )
     return command
 
 
@@ -156,7 +159,11 @@ def _environment(fields: Fields) -> dict[str, str]:
 def _variable_name(name: Text) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]*", name):
         # Not quoted back: someone may have pasted NAME=secret.
-        raise BadInput("this is not the name of an environment variable", "Use letters, digits and '_'.", name.place)
+        raise BadInput(
+            "this is not the name of an environment variable",
+            "Use letters, digits and '_'. Under 'env', write NAME: value.",
+            name.place,
+        )
     if name in _SET_BY_THE_LAUNCH:
         raise BadInput(f"{name} is set by clusterctl for every run", "Remove it from the job.", name.place)
     return str(name)
@@ -174,7 +181,7 @@ def _nodes(fields: Fields, inventory: Inventory) -> int | str | None:
     return fields.parsed("nodes", count_or_pattern)
 
 
-def _sync_folder(fields: Fields, beside_job: Path, program: str) -> Path | None:
+def _sync_folder(fields: Fields, beside_job: Path, command: list[str]) -> Path | None:
     if fields.has("sync") and fields.has("workdir"):
         fix = "Keep 'sync' to send code from here, or 'workdir' to use a folder that is on the nodes."
         raise BadInput("the job has both 'sync' and 'workdir'", fix, fields.place_of("workdir"))
@@ -184,7 +191,8 @@ def _sync_folder(fields: Fields, beside_job: Path, program: str) -> Path | None:
             fix = "Its path is relative to the job file."
             raise BadInput(f"the folder to sync, {folder}, does not exist", fix, fields.place_of("sync"))
         return folder
-    runs_a_neighbour = is_relative_file(program) and os.path.isfile(beside_job / program)
+    scripts = [word for at, word in enumerate(command) if word.endswith((".py", ".sh")) or (not at and "/" in word)]
+    runs_a_neighbour = any(not os.path.isabs(word) and os.path.isfile(beside_job / word) for word in scripts)
     return beside_job if runs_a_neighbour and not fields.has("workdir") else None
 
 

@@ -139,8 +139,8 @@ def _without_verdict(
 
 
 def _loss(spec: Mapping[str, Any], statuses: Mapping[str, NodeStatus]) -> Cause:
-    if problem := next(filter(None, (status["link_problem"] for status in statuses.values())), None):
-        return blame.cause("node_lost", spec["coordinator"], f"the coordinator was lost ({problem})")
+    if any(status["gave_up"] or status["link_problem"] for status in statuses.values()):
+        return blame.cause("node_lost", spec["coordinator"], "the coordinator stopped answering")
     return blame.cause("node_lost", None, "the supervisors are gone with no verdict: killed, or rebooted")
 
 
@@ -154,20 +154,25 @@ def _warnings(
     warnings = []
     timeout = format_duration(spec["failure_timeout"])
     silent = told["silent"] if told else []
+    ended = {name for name, status in statuses.items() if status["report"]["phase"] == "ended"}
+    # Where there is no supervisor, `stop` itself ends what is left.
+    ended |= {name for name, each in sightings.items() if each["stop_requested"] and not each["supervisor_alive"]}
     if state in FINAL_STATES:
-        silent = [name for name in silent if name not in statuses or statuses[name]["report"]["phase"] != "ended"]
+        silent = [name for name in silent if name not in ended]
         consequence = "had not confirmed that its ranks ended when the run did"
     else:
         consequence = f"is silent; the run fails after {timeout} of that"
     if silent:
         warnings.append(f"{nodeset.fold(silent)}: {consequence}")
+    if state not in FINAL_STATES and any(each["stop_requested"] for each in sightings.values()):
+        warnings.append("it is being stopped; 'stop --grace 0' would kill it now")
     by_text: dict[str, list[str]] = {}
     for name, status in statuses.items():
         report = status["report"]
         notes = []
         if status["link_problem"] and (state not in FINAL_STATES or not (told and told["started"])):
             notes.append(status["link_problem"])
-        if not sightings[name]["supervisor_alive"] and report["phase"] != "ended":
+        if not sightings[name]["supervisor_alive"] and name not in ended:
             notes.append("its supervisor was killed, or the node rebooted; 'stop' ends whatever it left")
         if report["survivors"]:
             notes.append(f"processes survived SIGKILL: {', '.join(map(str, report['survivors']))}")
@@ -176,6 +181,10 @@ def _warnings(
         for note in notes:
             by_text.setdefault(note, []).append(name)
     return warnings + [f"{nodeset.fold(names)}: {note}" for note, names in by_text.items()]
+
+
+class NoSuchRun(BadInput):
+    pass
 
 
 def pick(runs: Sequence[Run], wanted: str | None) -> Run:
@@ -195,5 +204,5 @@ def pick(runs: Sequence[Run], wanted: str | None) -> Run:
         raise BadInput(f"'{wanted}' fits {len(matches)} runs", f"Name one: {', '.join(run.id for run in matches[-8:])}")
     if not matches:
         names = {name for run in runs for name in (run.id, run.spec["job"])}
-        raise BadInput(f"there is no run '{wanted}'", f"{suggest(wanted, names)} 'clusterctl runs' lists them.")
+        raise NoSuchRun(f"there is no run '{wanted}'", f"{suggest(wanted, names)} 'clusterctl runs' lists them.")
     return matches[0]

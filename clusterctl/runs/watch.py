@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing
 from typing import Any
 
-from clusterctl.errors import ClusterctlError, NodeError
+from clusterctl.errors import ClusterctlError, Gone, NodeError
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.inventory.model import Node
 from clusterctl.node.run import inspection
@@ -76,6 +76,8 @@ async def watch(fleet: Fleet, spec: Mapping[str, Any], hosts: Mapping[str, Node]
         while True:
             await news.wait()
             news.clear()
+            if all(isinstance(unreachable.get(name), Gone) for name in hosts):
+                raise NodesFailed(unreachable)
             seen = {name: sighting for name, sighting in sightings.items() if sighting}
             if not seen and len(sightings) == len(hosts):
                 raise ClusterctlError(f"the records of {spec['id']} have been removed")

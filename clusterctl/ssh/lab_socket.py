@@ -7,7 +7,7 @@ import asyncio
 import socket
 from pathlib import Path
 
-from clusterctl.errors import Unreachable
+from clusterctl.errors import Gone, Unreachable
 from clusterctl.inventory.model import Login
 from clusterctl.node.network import short_socket_path
 
@@ -25,7 +25,7 @@ def call_keeper(path: Path, timeout: float) -> socket.socket:
         if isinstance(error, PermissionError):
             raise Unreachable("this lab belongs to another user", "Run as the user who started it.") from None
         fix = "Start a new one with 'clusterctl lab up', and use the inventory that it writes."
-        raise Unreachable("the lab that this inventory was written for is not running", fix) from None
+        raise Gone("the lab that this inventory was written for is not running", fix) from None
     return keeper
 
 

@@ -105,6 +105,10 @@ def test_a_dead_node_does_not_stop_the_others(ctl, lab):
 def test_the_last_bootstrapped_inventory_is_used_and_named(ctl):
     (ctl.cwd / "inventory.yaml").rename(ctl.cwd / "other.yaml")
     assert "there is no inventory" in ctl("runs", status=2).stderr
+    assert (
+        "Did you mean 'clusterctl_packages'"
+        in ctl("bootstrap", "other.yaml", "-e", "clusterctl_package=", status=2).stderr
+    )
     ctl("bootstrap", "other.yaml", "--tags", "hostfiles")
     assert f"Using {ctl.cwd / 'other.yaml'}" in ctl("runs").stderr
 

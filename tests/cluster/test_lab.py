@@ -82,6 +82,20 @@ def test_kill_cut_reboot_and_restore(tmp_path_factory, user, kind):
         assert lab.ssh("node2", "cat file") == "kept\n"
 
 
+def test_wait_does_not_take_an_older_run_for_one_whose_nodes_are_dead_nor_outlive_the_lab(tmp_path_factory, user):
+    with Lab(tmp_path_factory.mktemp("hidden"), "loopback", 2) as lab:
+        older = lab.admit(user).launch("linger.py", nodes="node1")
+        newest = user.launch("linger.py", nodes="node2")
+        lab("kill", "node2")
+        for command in (["wait"], ["wait", "job"], ["stop"], ["status", newest]):
+            assert f"the state of {newest} is unknown" in user(*command, status=1).stderr
+        assert user.json("status", older)["state"] == "running"
+        follower = user.start("logs", older, "--follow")
+        follower.stdout.readline()
+    assert "error: node1: the lab that this inventory was written for is not running" in follower.communicate()[1]
+    assert follower.returncode == 1
+
+
 def test_up_replaces_only_its_own_unedited_inventory(user, tmp_path):
     def up_and_down():
         try:

@@ -94,8 +94,8 @@ def test_a_closed_pipe_ends_the_command_quietly(ctl):
     assert (reader.stderr.read(), reader.wait()) == ("", 141)
 
 
-def test_on_a_terminal_repeats_fold_and_bars_redraw_in_place(ctl, lab):
-    run = ctl.launch("bars.py", procs_per_node=2)
+def follow_on_terminal(ctl):
+    """The follower, its screen, and a function that gives the rows there now."""
     master, slave = pty.openpty()
     fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
     follower = ctl.start("logs", "--follow", stdout=slave, stderr=slave, env={"TERM": "xterm"})
@@ -107,6 +107,23 @@ def test_on_a_terminal_repeats_fold_and_bars_redraw_in_place(ctl, lab):
             feed(os.read(master, 65536))
         return [row.rstrip() for row in screen.display if row.strip()]
 
+    return follower, screen, rows
+
+
+def test_on_a_terminal_each_line_shows_once_while_the_run_is_live_and_a_warning_has_its_own(ctl, lab):
+    run = ctl.launch("sh", "-c", "for step in 0 1 2 3 4; do echo step $step; sleep 0.5; done; sleep 600", nodes=1)
+    follower, _, rows = follow_on_terminal(ctl)
+    steps = [f"[node1 rank 0] step {step}" for step in range(5)]
+    while (shown := rows()) != steps:
+        assert shown == steps[: len(shown)]
+    (lab.run_folder("node1", run) / "stop").touch()
+    eventually(lambda: rows() and follower.poll() is not None)
+    assert [row for row in rows() if not row.startswith(("warning: ", run))] == steps
+
+
+def test_on_a_terminal_repeats_fold_and_bars_redraw_in_place(ctl, lab):
+    run = ctl.launch("bars.py", procs_per_node=2)
+    follower, screen, rows = follow_on_terminal(ctl)
     eventually(lambda: "[node1 rank 0] bar 50%" in rows())
     (lab.home("node1") / "clusterctl" / run / "finish").touch()
     eventually(lambda: rows() and follower.poll() is not None)

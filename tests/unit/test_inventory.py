@@ -80,6 +80,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, example, save
         ("format: 2\nnodes: [a]\n", "Upgrade clusterctl"),
         ("a\n-oProxyCommand\n", ":2: '-oProxyCommand' is not a host name"),
         ("198.51.100.256\n", ":1: '198.51.100.256' is not a host name"),
+        ("198.51.100.11-14\n", "Write a range with brackets"),
         ("a:70000\n", "is not a port"),
         ("a slots=8\n", "use the YAML format"),
         ("a[1-60000]\nb[1-60000]\n", "more than 100,000 nodes"),

@@ -53,6 +53,7 @@ def test_a_script_beside_the_job_is_synced_without_being_asked(tmp_path):
     assert load(tmp_path, "command: [train.py]").sync is None
     (tmp_path / "train.py").touch()
     assert load(tmp_path, "command: [train.py]").sync == tmp_path
+    assert load(tmp_path, "command: [python3, -u, train.py]").sync == tmp_path
     assert load(tmp_path, "command: [train.py]\nworkdir: /code").sync is None
 
 
@@ -64,6 +65,7 @@ def test_a_script_beside_the_job_is_synced_without_being_asked(tmp_path):
         ("launcher: direct", "the job has no command"),
         ("", "the job has no command"),
         ("- x", "must be a mapping"),
+        ("command: [train.py --lr 3]", "no shell will split it"),
         ("command: python train.py", "no shell will split it"),
         ("vars: {steps: 1}\ncommand:\n- x\n- '{{ stepz }}'", ":4: 'stepz' is undefined\n  Did you mean 'steps'?"),
         ("command:\n- x\n- {{ steps }}", ":3: a key is itself a mapping"),

@@ -25,6 +25,11 @@ def test_a_bar_leaves_its_last_state_and_crlf_is_a_line_end():
     assert cut([b"\r1%\r2", b"%\r3%\ndos\r", b"\n\nend\r"]) == b"3%\ndos\n\nend\n"
 
 
+def test_a_nested_bar_is_redrawn_too():
+    inner = [b"\n", b"\rinner 1\x1b[A", b"\n", b"\rinner 2\x1b[A", b"\n", b"\r       \x1b[A"]
+    assert cut([b"\router 0", *inner, b"\router 1\n"]) == b"outer 0\nouter 1\n"
+
+
 @given(PIECES)
 def test_lines_do_not_depend_on_how_the_pipe_cut_them(pieces):
     whole = cut([b"".join(pieces)], [b"hunter2"])

@@ -11,8 +11,9 @@ MAX_LINE_BYTES = 1024 * 1024
 MIN_SECRET_BYTES = 6
 
 _LINE_END = re.compile(rb"\r+\n")
-# tqdm goes back up after drawing a nested bar.
+# tqdm goes back up after drawing a nested bar, and down again to redraw it.
 _CURSOR_UP = b"\x1b[A"
+_UP_AND_DOWN = re.compile(rb"(?:\x1b\[A)+\n+")
 
 
 class LineCutter:
@@ -26,7 +27,7 @@ class LineCutter:
 
     def feed(self, data: bytes) -> bytes:
         """The lines that are complete now, each with its newline."""
-        text = self._pending + data
+        text = _UP_AND_DOWN.sub(b"\r", self._pending + data)
         for secret in self._secrets:
             text = text.replace(secret, b"***")
         end = text.rfind(b"\n") + 1

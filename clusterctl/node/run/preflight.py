@@ -81,7 +81,7 @@ def check(needs: Needs) -> None:
     if needs["script"] and not os.path.isfile(needs["script"]):
         raise Refusal(f"the script {needs['script']} does not exist", "Put it there, or use 'sync' to send your code.")
     if needs["program"] and not shutil.which(needs["program"], path=needs["env"]["PATH"]):
-        fix = "Install it there, or give its full path in the job's 'command'."
+        fix = "Install it there, or give its path in the job's 'command': ./NAME for a file of your own code."
         raise Refusal(f"the program {needs['program']} is missing or not executable", fix)
 
 
