@@ -57,7 +57,10 @@ class _Commands(click.Group):
 
             terminal.error(error)
             sys.exit(error.exit_status)
-        except (KeyboardInterrupt, click.Abort):
+        except click.Abort:
+            click.echo(err=True)  # To end the prompt's line.
+            sys.exit(INTERRUPTED)
+        except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
         except BrokenPipeError:
             # The reader, such as `head`, has all that it wants. Not 0: that would say that a followed run succeeded.
