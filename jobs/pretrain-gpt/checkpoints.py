@@ -57,11 +57,14 @@ def resume(engine: Any, folder: Path) -> int:
     own = {path.name for path in (folder / tag).iterdir()}
     everywhere = set.union(*_from_every_rank(own))
     shards = {name for name in everywhere if name.endswith("optim_states.pt")}
-    # With the same number of ranks, each reads only its own shard. With another, each reads them all.
-    needed = {name for name in shards if f"_pp_rank_{dist.get_rank()}_" in name or len(shards) != dist.get_world_size()}
+    if len(shards) != dist.get_world_size():
+        sys.exit(
+            f"Error: {folder / tag} has the state of {len(shards)} ranks. Resume with that many, on the same nodes."
+        )
+    needed = {name for name in shards if f"_pp_rank_{dist.get_rank()}_" in name}
     if missing := needed - own:
         sys.exit(f"Error: this node lacks {folder / tag / min(missing)}. Copy it here from the node that wrote it.")
-    # DeepSpeed insists that every rank's shard exists, even those that it does not read.
+    # DeepSpeed insists that every rank's shard exists, although each rank reads only its own.
     with tempfile.TemporaryDirectory() as view:
         (Path(view) / tag).mkdir()
         for name in own | shards:

@@ -62,7 +62,7 @@ def build_engine(arguments: argparse.Namespace, device: torch.device) -> Any:
     use_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     precision = "bf16" if use_bf16 else "fp32"
     size = sum(parameter.numel() for parameter in model.parameters())
-    report(f"{size:,} parameters on {dist.get_world_size()} ranks, {device.type}, {precision}")
+    report(f"{size:,} parameters, world size {dist.get_world_size()}, {device.type}, {precision}")
     config = {
         "train_micro_batch_size_per_gpu": arguments.batch,
         # torch's own AdamW, since DeepSpeed's has to be compiled.

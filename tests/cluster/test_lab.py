@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Lab, living, processes_of
+from harness import FIXTURES, Lab, living, processes_of
 
 KINDS = ["loopback", *(pytest.param(kind, marks=[pytest.mark.root, pytest.mark.slow]) for kind in ("light", "machine"))]
 
@@ -114,6 +114,13 @@ def test_up_replaces_only_its_own_unedited_inventory(user, tmp_path):
     assert "is not empty, and is not a lab" in user("lab", "up", "--dir", user.cwd, status=2).stderr
     assert "There is no lab" in user("lab", "down", "--dir", user.cwd).stderr
     assert inventory.exists()
+
+
+def test_a_lab_stored_in_format_1_is_still_cleared_away(user):
+    user.write("old/lab.json", (FIXTURES / "format-1/lab.json").read_text())
+    user.write("old/nodes/node1/home/file", "")
+    assert "The lab is down" in user("lab", "down", "--dir", "old").stderr
+    assert os.listdir(user.cwd / "old") == []
 
 
 def test_a_second_up_does_not_disturb_the_first(lab):

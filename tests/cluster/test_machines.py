@@ -87,7 +87,8 @@ def test_a_four_rank_all_reduce(ctl, launcher):
         assert f"[{node} rank {rank}] The sum of 1 to 4 is 10" in lines
 
 
-def test_pretrain_gpt_learns_and_resumes_without_shared_storage(ctl, lab):
+def test_pretrain_gpt_learns_and_resumes_without_shared_storage(user, lab):
+    ctl = lab.admit(user, nodes={"node2": {"slots": 2}})
     settings = ("-e", "steps=60", "-e", "save_every=30", "-e", "checkpoint_dir=~/saved")
     ctl("launch", "pretrain-gpt", *settings)
     unbroken = losses(ctl("logs", "--follow").stdout)
@@ -97,6 +98,15 @@ def test_pretrain_gpt_learns_and_resumes_without_shared_storage(ctl, lab):
     resumed = ctl("launch", "pretrain-gpt", *settings, "--follow").stdout
     assert "resumed from step 30" in resumed
     assert losses(resumed)[60] == unbroken[60]
+
+
+@pytest.mark.parametrize("launcher", ["direct", "torchrun", "deepspeed"])
+def test_an_all_reduce_over_ipv6(user, lab, launcher):
+    for number in (1, 2):
+        lab.ssh(f"node{number}", f"sudo ip address replace 2001:db8::{number}/64 dev eth0 nodad")
+    ctl = lab.admit(user, nodes={f"node{number}": {"cluster_address": f"2001:db8::{number}"} for number in (1, 2)})
+    job = ctl.job("hello.py", launcher=launcher, sync=str(REPOSITORY / "jobs/hello"))
+    assert ctl("launch", job, "--follow").stdout.count("The sum of 1 to 2 is 3") == 2
 
 
 def test_become_switches_user(ctl):
