@@ -6,7 +6,7 @@ from typing import Any
 
 from clusterctl.documents.values import Text
 from clusterctl.errors import BadInput, Place
-from clusterctl.templating.sandbox import Compiled, compile_expression, compile_template, tokens
+from clusterctl.templating.sandbox import Compiled, Printed, compile_expression, compile_template, tokens
 from clusterctl.templating.scope import Scope
 
 
@@ -19,27 +19,33 @@ def is_template(text: str) -> bool:
 
 
 def _render(text: Text, scope: Scope) -> Any:
-    return _compile(text).run(scope, text.place) if is_template(text) else str(text)
+    """A template that prints one value and nothing more keeps that value's type."""
+    if not is_template(text):
+        return str(text)
+    pieces = _compile(text).run(scope, text.place)
+    rest = ["\n"] if text.endswith("\n") else []
+    if pieces and isinstance(pieces[0], Printed) and pieces[1:] in ([], rest) and not isinstance(pieces[0].value, str):
+        return pieces[0].value
+    return _joined(pieces)
+
+
+def _joined(pieces: list[str]) -> str:
+    return "".join([*pieces, ""])  # With a lone piece, `join` might hand back a Printed.
 
 
 def _compile(text: Text) -> Compiled:
-    source, is_lone_expression = _prepare(str(text))
-    return (compile_expression if is_lone_expression else compile_template)(source, text.place)
+    return compile_template(_with_literal_backslashes(str(text)), text.place)
 
 
 @functools.lru_cache(maxsize=4096)
-def _prepare(source: str) -> tuple[str, bool]:
-    """A lone `{{ x }}` keeps its type. Inside `{{ }}` a backslash is itself, YAML having had its turn."""
-    parts = tokens(source)
+def _with_literal_backslashes(source: str) -> str:
+    """Inside `{{ }}` a backslash is itself, YAML having had its turn."""
     pieces = []
     in_expression = False
-    for kind, piece in parts:
+    for kind, piece in tokens(source) if "\\" in source else []:
         in_expression = kind == "variable_begin" or (in_expression and kind != "variable_end")
         pieces.append(piece.replace("\\", "\\\\") if in_expression and kind == "string" else piece)
-    ends = [index for index, (kind, _) in enumerate(parts) if kind == "variable_end"]
-    if ends == [len(parts) - 1] and parts[0][0] == "variable_begin":
-        return "".join(pieces[1:-1]), True
-    return "".join(pieces) or source, False
+    return "".join(pieces) or source
 
 
 def check_syntax(value: Any) -> None:
@@ -52,20 +58,16 @@ def check_syntax(value: Any) -> None:
 
 
 def check_condition(condition: Text | bool) -> None:
-    if isinstance(condition, Text):
-        _compile_condition(condition)
-
-
-def _compile_condition(condition: Text) -> Compiled:
-    if condition.startswith("{{"):
-        return _compile(condition)
-    return compile_expression(condition, condition.place)
+    if isinstance(condition, Text) and not condition.startswith("{{"):
+        compile_expression(condition, condition.place)
+    else:
+        check_syntax(condition)
 
 
 def holds(condition: Text | bool, scope: Scope) -> bool:
     if isinstance(condition, bool):
         return condition
-    value = _compile_condition(condition).run(scope, condition.place)
+    value = _render(condition, scope) if condition.startswith("{{") else evaluate(condition, scope, condition.place)
     if not isinstance(value, bool):
         problem = f"the condition '{condition}' gave a {type(value).__name__}, not true or false"
         raise BadInput(problem, "Compare it with something, or add '| bool'.", condition.place)
@@ -78,4 +80,4 @@ def evaluate(expression: str, scope: Scope, place: Place) -> Any:
 
 def render_file(source: str, file: str, scope: Scope) -> str:
     place = Place(file)
-    return str(compile_template(source, place).run(scope, place))
+    return _joined(compile_template(source, place).run(scope, place))

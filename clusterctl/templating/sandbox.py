@@ -29,11 +29,28 @@ def _plain(value: Any) -> Any:
     return value
 
 
+class Printed(str):
+    """What one `{{ }}` put into a template's output, with the value that it came from."""
+
+    value: Any
+
+    def __str__(self) -> str:
+        return self  # Jinja calls str() on each piece, which would otherwise drop the value.
+
+
+@jinja2.pass_context  # Unused, but it keeps Jinja from turning constant expressions into text while compiling.
+def _print(context: object, value: Any) -> Printed:
+    value = _plain(value)
+    printed = Printed("" if value is None else value)
+    printed.value = value
+    return printed
+
+
 _JINJA = ImmutableSandboxedEnvironment(
     undefined=_Undefined,
     trim_blocks=True,
     keep_trailing_newline=True,
-    finalize=lambda value: "" if value is None else _plain(value),
+    finalize=_print,
 )
 _JINJA.filters.update(FILTERS)
 _JINJA.tests.update(TESTS)
@@ -74,6 +91,7 @@ def compile_expression(source: str, place: Place) -> Compiled:
 
 
 def compile_template(source: str, place: Place) -> Compiled:
+    """Running it gives the pieces of the output."""
     return _compile_at(source, place, expression=False)
 
 
@@ -95,7 +113,7 @@ def _compile(source: str, expression: bool) -> Compiled:
         function = _JINJA.compile_expression(source, undefined_to_none=False)
         tree = _JINJA.parse("{{ " + source + " }}")
     else:
-        function = _JINJA.from_string(source).render
+        function = _JINJA.from_string(source).generate
         tree = _JINJA.parse(source)
     return Compiled(frozenset(meta.find_undeclared_variables(tree)), function)
 

@@ -28,7 +28,7 @@ FILE_TASKS = """
     - blockinfile: {path: "{{ base }}/d", block: "x\\ny", create: true}
     - copy: {src: tree/, dest: "{{ base }}/tree"}
     - command: touch made
-      args: {chdir: "{{ base }}", creates: made}
+      args: {chdir: "~", creates: made}
   handlers:
     - name: note
       shell: echo once >> {{ base | quote }}/handled

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from clusterctl.node.run import logread
 from clusterctl.node.run.lines import MAX_LINE_BYTES, LineCutter
 from clusterctl.node.run.logfile import LINE, LogWriter, segment_path
+from clusterctl.node.run.record import RunFolder
 from clusterctl.runs.log_folding import Folder
 from clusterctl.runs.log_merge import Merger, Record, parse_records
 
@@ -70,6 +71,20 @@ def test_a_reader_gets_each_line_once_across_files_and_blocks(batches, tail, blo
         assert seen == [line for lines in batches for line in lines]
         start, _ = logread.find_tail(Path(folder), EVERYTHING, tail)
         assert read_on(Path(folder), start)[0] == seen[max(len(seen) - tail, 0) :]
+
+
+def test_a_log_is_finished_only_once_its_supervisor_has_come_and_gone(tmp_path):
+    folder = RunFolder(tmp_path)
+    with mock.patch.object(RunFolder, "of", return_value=folder):
+        assert not logread.read("run", [1, 0], EVERYTHING, wait=0)["finished"]
+        folder.status_file.touch()
+        assert logread.read("run", [1, 0], EVERYTHING, wait=0)["finished"]
+
+
+def test_a_tail_with_no_match_starts_at_the_end(tmp_path):
+    LogWriter(tmp_path, 1 << 20).write(1, 0, LINE, b"a\nb\n")
+    cursor, _ = logread.find_tail(tmp_path, EVERYTHING | {"pattern": "c"}, 5)
+    assert read_on(tmp_path, cursor)[0] == []
 
 
 def test_a_half_written_line_waits_for_its_end(tmp_path):

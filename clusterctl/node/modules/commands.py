@@ -55,6 +55,8 @@ def _run(
     stdin: str | None,
 ) -> Result:
     folder = task.path(chdir) if chdir else None
+    if folder and not folder.is_dir():
+        raise Failed(f"the folder {folder} does not exist")
 
     def exists(pattern: str) -> bool:
         return bool(glob.glob(os.path.join(glob.escape(str(folder or "")), task.path(pattern))))

@@ -59,6 +59,8 @@ def blockinfile(
     group: str | None = None,
 ) -> Result:
     """Keep a block of lines between two marker lines. A new block goes at the end."""
+    if not create and not task.path(path).exists():
+        raise Failed(f"{path} does not exist", rc=257)  # Unlike lineinfile, even for state=absent.
     begin, end = (os.fsencode(marker.replace("{mark}", mark)) + b"\n" for mark in ("BEGIN", "END"))
     body = _terminated(io.BytesIO(os.fsencode(block)).readlines())
     marked = [begin, *body, end] if body and state == "present" else []

@@ -68,8 +68,7 @@ def pip(
     extra_args: str = "",
 ) -> Result:
     """Install Python packages into a virtual environment, making it if it is missing."""
-    # A list given as one string was split at its commas, those in `torch>=2,<3` too.
-    name = re.sub(r"\n\s*(?=[<>=!~])|\n(?=[^\[\]]*\])", ",", "\n".join(name)).splitlines()
+    name = rejoin_requirements(name)
     environment = task.path(virtualenv).absolute()
     is_new = not (environment / "bin" / "activate").exists()
     if task.check:
@@ -83,6 +82,17 @@ def pip(
         "stdout": done.stdout,
         "stderr": done.stderr,
     }
+
+
+def rejoin_requirements(pieces: list[str]) -> list[str]:
+    """A list given as one string was split at every comma, also within `torch>=2,<3` and `a[b,c]`."""
+    whole: list[str] = []
+    for piece in map(str.strip, pieces):
+        if whole and (piece.startswith(("<", ">", "==", "!=", "~=")) or whole[-1].count("[") > whole[-1].count("]")):
+            whole[-1] += f",{piece}"
+        else:
+            whole.append(piece)
+    return whole
 
 
 def _satisfied(task: Task, python: str, requirements: list[str]) -> bool:

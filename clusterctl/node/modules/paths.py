@@ -71,7 +71,7 @@ def _link(task: Task, path: Path, src: str | None) -> bool:
     if src is None:
         raise Failed("a link needs 'src'")
     destination = task.expand(src)
-    if not task.check and not (path.parent / destination).exists():
+    if not (path.parent / destination).exists():
         raise Failed(f"the link's target {destination} does not exist")
     if path.is_symlink() and os.readlink(path) == destination:
         return False

@@ -1,0 +1,3 @@
+first: default
+second: default
+third: default

@@ -1,0 +1,2 @@
+- name: From the role
+  debug: {msg: role handler}

@@ -1,0 +1,65 @@
+"""A run's state where the coordinator has given no verdict."""
+
+import json
+
+import pytest
+
+from clusterctl.errors import BadInput, ClusterctlError
+from clusterctl.node.run import blame
+from clusterctl.runs.view import pick, summarise
+from harness import FIXTURES
+
+SPEC = json.loads((FIXTURES / "format-1/run/node1/spec.json").read_text())
+STORED = json.loads((FIXTURES / "format-1/run/node1/status.json").read_text())
+BUG = blame.exit_cause("node2", 1, 1, [])
+
+
+def node(phase="working", alive=True, coordinating=False, gave_up=None, **report):
+    run = STORED["run"] | {"state": "running", "ended": None, "cause": None}
+    status = STORED | {"run": run, "gave_up": gave_up, "report": STORED["report"] | {"phase": phase} | report}
+    return {"status": status, "supervisor_alive": alive, "coordinator_alive": coordinating, "stop_requested": False}
+
+
+def run_of(spec=SPEC, age=0, **sightings):
+    return summarise(spec, sightings, {}, {}, SPEC["created"] + age)
+
+
+@pytest.mark.parametrize(
+    ("sightings", "state", "kind"),
+    [
+        ({}, "unknown", None),
+        ({"node2": node()}, "running", None),
+        ({"node2": node("ended", failures=[BUG])}, "unknown", "exit"),
+        ({"node2": node("ended", alive=False, gave_up=1)}, "lost", "node_lost"),
+        ({"node2": node("ended", alive=False, gave_up=1, all_succeeded=True)}, "unknown", None),
+        ({"node1": node("ended", coordinating=True), "node2": node("ended")}, "running", None),
+        ({"node1": node("ended"), "node2": node("ended", failures=[BUG])}, "failed", "exit"),
+        ({"node1": node(alive=False), "node2": node(alive=False)}, "lost", "node_lost"),
+    ],
+)
+def test_state(sightings, state, kind):
+    run = run_of(**sightings)
+    assert (run.state, run.cause and run.cause["kind"]) == (state, kind)
+
+
+def test_records_without_supervisors_are_a_launch_under_way_and_later_an_interrupted_one():
+    installed = node(alive=False) | {"status": None}
+    assert [run_of(age=age, node1=installed).state for age in (5, 500)] == ["starting", "lost"]
+
+
+def test_a_later_format_is_refused():
+    with pytest.raises(ClusterctlError, match="newer clusterctl"):
+        run_of(SPEC | {"format": 2})
+
+
+def test_a_run_is_picked_by_id_job_or_unique_prefix():
+    runs = [run_of(SPEC | {"id": name, "job": name[:-3]}) for name in ("gpt-a1", "gpt-b2", "gpt2-c3")]
+    assert [pick(runs, wanted).id for wanted in (None, "gpt", "gpt-a", "gpt-a1")] == [
+        "gpt2-c3",
+        "gpt-b2",
+        "gpt-a1",
+        "gpt-a1",
+    ]
+    for wanted in ("gp", "bert", ""):
+        with pytest.raises(BadInput):
+            pick(runs, wanted)
