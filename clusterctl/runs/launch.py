@@ -116,8 +116,11 @@ def _require_program_in(snapshot: Snapshot, plan: Plan) -> None:
         return
     path = posixpath.normpath(program)
     entries = {entry["path"]: entry for entry in snapshot.entries}
-    if any("link" in entry and f"{path}/".startswith(f"{name}/") for name, entry in entries.items()):
-        return  # Only the nodes know where a link leads.
+    links = [entry["link"] for name, entry in entries.items() if "link" in entry and f"{path}/".startswith(f"{name}/")]
+    if any(map(posixpath.isabs, links)):
+        return  # Only the nodes know what is there.
+    if links and job.sync:
+        path = os.path.relpath(os.path.realpath(job.sync / path), job.sync)
     if path in entries and (program.endswith(".py") or entries[path]["mode"] & 0o100):
         return
     problem = f"{program} would be missing from the working directory"

@@ -226,6 +226,16 @@ def test_what_is_missing_is_named_and_no_rank_starts(ctl, command, keys, expecte
     assert [run["id"] for run in ctl.json("runs")["runs"]] == [run["id"] for run in before["runs"]]
 
 
+def test_a_link_to_a_script_must_lead_to_one_that_travels(ctl):
+    job = ctl.job("link.py")
+    link = ctl.cwd / "code/link.py"
+    link.symlink_to("report.py")
+    ctl("launch", job, "--follow")
+    link.unlink()
+    link.symlink_to(f"../{ctl.write('outside.py', '').name}")
+    assert "It is not in the synced folder" in ctl("launch", job, status=1).stderr
+
+
 def test_a_python_without_torch_points_to_bootstrap(ctl, tmp_path):
     os.spawnv(os.P_WAIT, sys.executable, [sys.executable, "-m", "venv", "--without-pip", str(tmp_path / "bare")])
     said = ctl("launch", ctl.job("report.py", launcher="torchrun", python=str(tmp_path / "bare/bin/python")), status=1)
