@@ -40,7 +40,7 @@ def demo(count: int, kind: str | None) -> None:
             sys.exit(1)
         _heading(f"clusterctl launch {_JOB} --follow")
         job = load_job(shipped.JOBS / _JOB / "job.yaml", inventory, {}, ())
-        succeeded = start_run(inventory, job, limit=None, follow=True, as_json=False)
+        succeeded = start_run(inventory, job, limit=None, follow=True, as_json=False, note=False)
         _heading("clusterctl lab down")
     if not succeeded:
         sys.exit(1)

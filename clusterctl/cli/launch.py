@@ -68,7 +68,9 @@ def launch(
         _print_plan(plan)
 
 
-def start_run(inventory: Inventory, job: Job, limit: str | None, follow: bool, as_json: bool) -> bool:
+def start_run(
+    inventory: Inventory, job: Job, limit: str | None, follow: bool, as_json: bool, note: bool = True
+) -> bool:
     """Whether every rank started and, with `follow`, whether the run then succeeded."""
     secret_values = launching.secrets_from_environment(job)
 
@@ -80,7 +82,8 @@ def start_run(inventory: Inventory, job: Job, limit: str | None, follow: bool, a
         except asyncio.CancelledError:
             terminal.say("\nThe launch was interrupted, and what it had started is stopped.")
             raise
-        note_launch(inventory, run)
+        if note:
+            note_launch(inventory, run)
         if run.started:
             terminal.say(f"Started {run.id}: {run_report.size_text(run)}.")
         if as_json:
