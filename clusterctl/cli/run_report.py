@@ -8,7 +8,7 @@ from rich.text import Text
 
 from clusterctl import nodeset
 from clusterctl.cli import options, terminal
-from clusterctl.errors import ClusterctlError
+from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.fleet import Fleet
 from clusterctl.runs.last_launch import refuse_if_hidden
 from clusterctl.runs.view import NoSuchRun, Run, pick
@@ -25,15 +25,19 @@ _STYLES = {
 _TAIL_LINES = 12
 
 
-async def find_runs(fleet: Fleet) -> list[Run]:
+async def _list_and_warn(fleet: Fleet) -> tuple[list[Run], dict[str, NodeError]]:
     runs, silent = await list_runs(fleet)
     terminal.warn_of_nodes(silent)
+    return runs, silent
+
+
+async def find_runs(fleet: Fleet) -> list[Run]:
+    runs, _ = await _list_and_warn(fleet)
     return runs
 
 
 async def find_run(fleet: Fleet, wanted: str | None, choose: Callable[[list[Run], str | None], Run] = pick) -> Run:
-    runs, silent = await list_runs(fleet)
-    terminal.warn_of_nodes(silent)
+    runs, silent = await _list_and_warn(fleet)
     refuse_if_hidden(fleet.inventory, runs, silent, wanted)
     try:
         run = choose(runs, wanted)

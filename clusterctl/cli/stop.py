@@ -34,9 +34,8 @@ def stop(wanted: str | None, inventory_file: str | None, grace: float | None, as
         if not was_over:
             terminal.say(f"Stopping {run.id} ...")
         # Also for a run that is over: a killed supervisor may have left processes behind.
-        reachable = [node for name, node in run.hosts.items() if name not in run.unreachable]
         try:
-            errors = {**run.unreachable, **await stop_on(fleet, reachable, run.id, grace)}
+            errors = {**run.unreachable, **await stop_on(fleet, run.reachable.values(), run.id, grace)}
         except asyncio.CancelledError:
             terminal.say(f"\nNo longer waiting. See how the stop goes on: {options.follow_up(f'status {run.id}')}")
             raise

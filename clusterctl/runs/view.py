@@ -39,6 +39,10 @@ class Run:
         return self.state in FINAL_STATES
 
     @property
+    def reachable(self) -> dict[str, Node]:
+        return {name: node for name, node in self.hosts.items() if name not in self.unreachable}
+
+    @property
     def last_active(self) -> float:
         """A lost run has no recorded end, but its files show when it last wrote."""
         return self.ended or max(sighting["last_written"] for sighting in self.sightings.values())

@@ -100,7 +100,7 @@ async def await_end(fleet: Fleet, run: Run, on_change: Callable[[Run], None]) ->
 
 async def look_again(fleet: Fleet, run: Run) -> Run:
     """Asks only the nodes that answered before."""
-    hosts = {name: node for name, node in run.hosts.items() if name not in run.unreachable}
+    hosts = run.reachable
     answers = await fleet.each(hosts.values(), lambda session: session.call(inspection.sight, run.id))
     seen = {name: sighting for name, node in hosts.items() if (sighting := answers.values.get(node.name))}
     return summarise(run.spec, seen, run.hosts, run.unreachable, time.time())

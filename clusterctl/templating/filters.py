@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from clusterctl.documents.spelling import SpelledBool
+from clusterctl.documents.text import as_bytes
 
 
 def to_bool(value: Any) -> bool:
@@ -47,7 +48,7 @@ def _lookup(kind: str, name: str, default: str = "") -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "b64decode": lambda text: base64.b64decode(str(text)).decode(errors="surrogateescape"),
-    "b64encode": lambda text: base64.b64encode(str(text).encode(errors="surrogateescape")).decode(),
+    "b64encode": lambda text: base64.b64encode(as_bytes(str(text))).decode(),
     "basename": lambda path: os.path.basename(str(path)),
     "bool": to_bool,
     "dict2items": lambda mapping: [{"key": key, "value": value} for key, value in mapping.items()],

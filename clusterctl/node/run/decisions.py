@@ -91,11 +91,9 @@ def _absorb(state: State, heard: Heard, now: float) -> State:
 
 def _blaming(state: State, failures: Sequence[Cause]) -> State:
     """Only the likeliest cause is kept: when thousands of ranks fail at once, a heartbeat must stay cheap."""
-    return (
-        replace(state, cause=blame.culprit([state.cause, *failures] if state.cause else failures))
-        if failures
-        else state
-    )
+    if not failures:
+        return state
+    return replace(state, cause=blame.culprit([state.cause, *failures] if state.cause else failures))
 
 
 def _quiet_for(state: State, seconds: float, now: float) -> tuple[str, ...]:
