@@ -1,4 +1,4 @@
-"""What a playbook does under ansible-core and under clusterctl, observed in the same way.
+"""What a playbook does under ansible-core and under clusterctl, observed in the same way. See tests/ansible/README.md.
 
 Run as root, this records ansible-core's side anew: `scripts/record-ansible [CASE...]`. Ansible is only ever run as a
 program, never imported.
@@ -11,7 +11,10 @@ import re
 import subprocess
 import sys
 import tempfile
+from dataclasses import dataclass, field
 from pathlib import Path
+
+import yaml
 
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.loading import load_inventory
@@ -21,41 +24,123 @@ from harness import REPOSITORY, Lab
 
 CASES = REPOSITORY / "tests/ansible/cases"
 RECORDED = REPOSITORY / "tests/ansible/recorded"
-NODES = ("node1", "node2")
-PASSES = {"check": True, "first": False, "second": False, "check again": True}
+PASSES = ("check", "first", "second", "check again")
+
+# Times, wording, and what is added for display. Statuses are compared by themselves.
+_NEVER_COMPARED = {"action", "changed", "delta", "deprecations", "diff", "end", "exception", "failed", "invocation"}
+_NEVER_COMPARED |= {"msg", "skipped", "start", "stderr_lines", "stdout_lines", "warnings"}
 
 _LIST_FILES = r"""
-import json, os, pathlib, stat
+import hashlib, json, os, pathlib, stat, sys
 found = {}
-for path in sorted(pathlib.Path("/case").rglob("*")):
-    content = os.readlink(path) if path.is_symlink() else path.read_text("latin-1") if path.is_file() else ""
-    status = path.lstat()
-    found[str(path)] = f"{stat.filemode(status.st_mode)} {status.st_uid}:{status.st_gid} {content}"
+for root in map(pathlib.Path, sys.argv[1:]):
+    for path in filter(os.path.lexists, [root, *sorted(root.rglob("*"))]):
+        content = os.readlink(path) if path.is_symlink() else path.read_text("latin-1") if path.is_file() else ""
+        content = content if len(content) < 4000 else hashlib.sha1(content.encode()).hexdigest()
+        status = path.lstat()
+        found[str(path)] = f"{stat.filemode(status.st_mode)} {status.st_uid}:{status.st_gid} {content}"
 print(json.dumps(found))
 """
 
 
-def observe(lab, run_playbook, case):
-    """For each pass: every task's status or `debug` message, the counts, and the files in /case on node1."""
-    for node in NODES:
-        lab.ssh(node, "sudo rm -rf /case && sudo install -d -o lab -g lab /case")
-    observed = {}
-    for name, check in PASSES.items():
-        tasks, counts = run_playbook(lab, CASES / f"{case}.yml", check)
-        files = json.loads(lab.ssh("node1", ["sudo", "python3", "-c", _LIST_FILES]))
-        observed[name] = {"tasks": [_as_line(*task) for task in tasks if task[1]], "counts": counts, "files": files}
-    return observed
+@dataclass
+class Case:
+    name: str
+    lab: str = "light"
+    nodes: int = 1
+    prepare: str = ""
+    watch: list = field(default_factory=lambda: ["/case"])
+    ignore: list = field(default_factory=list)
+    mask: list = field(default_factory=list)
+    passes: tuple = PASSES
+
+    @classmethod
+    def read(cls, name):
+        plays = yaml.load((CASES / f"{name}.yml").read_text(), _AnyTagLoader)
+        return cls(name, **next((play["vars"]["case"] for play in plays if "case" in play.get("vars", {})), {}))
+
+    @property
+    def playbook(self):
+        return CASES / f"{self.name}.yml"
+
+    @property
+    def node_names(self):
+        return [f"node{number + 1}" for number in range(self.nodes)]
+
+    def registering_tasks(self):
+        def walk(value):
+            if isinstance(value, dict) and "register" in value:
+                yield value.get("name")
+            for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+                yield from walk(inner)
+
+        return set(walk(yaml.load(self.playbook.read_text(), _AnyTagLoader)))
 
 
-def _as_line(title, results):
-    return f"{title}: " + ", ".join(f"{node} {results[node]}" for node in sorted(results))
+class _AnyTagLoader(yaml.SafeLoader):
+    pass
 
 
-def _counts_line(counts):
-    return " ".join(f"{key}={count}" for key, count in sorted(counts.items()) if int(count))
+_AnyTagLoader.add_constructor(None, lambda loader, node: None)
 
 
-def under_clusterctl(lab, playbook, check):
+def case_names():
+    return sorted(path.stem for path in CASES.glob("*.yml"))
+
+
+def observe(folder, run_playbook, case):
+    """On a lab of its own. For each pass: each node's tasks and counts, and the watched files on node1."""
+    with Lab(folder, case.lab, case.nodes) as lab:
+        for node in case.node_names:
+            lab.ssh(node, "sudo sh -e", stdin=f"install -d -o lab -g lab /case\n{{\n{case.prepare}\n:\n}} </dev/null")
+        observed = {}
+        registering = case.registering_tasks()
+        for name in case.passes:
+            tasks, counts = run_playbook(lab, case, name.startswith("check"))
+            nodes = {node: [] for node in counts}
+            for node, title, module, result in tasks:
+                nodes.setdefault(node, []).append(_line(case, title, module, result, title in registering))
+            for node, numbers in counts.items():
+                nodes[node].append(" ".join(f"{key}={count}" for key, count in sorted(numbers.items()) if count))
+            files = json.loads(lab.ssh("node1", ["sudo", "python3", "-c", _LIST_FILES, *case.watch]))
+            files = [_masked(case, f"{path} {description}") for path, description in files.items()]
+            observed[name] = {node: lines for node, lines in sorted(nodes.items()) if any(lines)} | {"files": files}
+        return observed
+
+
+def _line(case, title, module, result, registers):
+    status = _status(result)
+    if module.endswith("debug") and status == "ok":
+        value = [each.get("msg") for each in result["results"]] if "results" in result else result.get("msg")
+    elif registers and "censored" not in result:
+        value = _comparable(result, _NEVER_COMPARED | set(case.ignore))
+    else:
+        return f"{title}: {status}"
+    return _masked(case, f"{title}: {status} {json.dumps(value, sort_keys=True, default=str)}")
+
+
+def _status(result):
+    return next((flag for flag in ("unreachable", "failed", "skipped", "changed") if result.get(flag)), "ok")
+
+
+def _comparable(value, left_out):
+    if isinstance(value, list):
+        return [_comparable(item, left_out) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = {key: item for key, item in value.items() if not re.match("_ansible|(ansible_)?clusterctl", str(key))}
+    status = {"status of the item": _status(value)} if "ansible_loop_var" in value else {}
+    return status | {key: _comparable(item, left_out) for key, item in kept.items() if key not in left_out}
+
+
+def _masked(case, line):
+    line = line.replace(str(CASES), "CASES")
+    for pattern in case.mask:
+        line = re.sub(pattern, "*", line)
+    return line
+
+
+def under_clusterctl(lab, case, check):
     tasks = []
 
     class Observer:
@@ -66,55 +151,55 @@ def under_clusterctl(lab, playbook, check):
             pass
 
         def task_finished(self, title, task, outcomes):
-            results = {node: each.status.replace("ignored", "failed") for node, each in outcomes.items()}
-            for node, outcome in outcomes.items():
-                if task.module.name == "debug" and results[node] == "ok" and "msg" in outcome.result:
-                    results[node] = json.dumps(outcome.result["msg"], sort_keys=True)
-            tasks.append(("Gathering Facts" if title == "Gather facts" else title, results))
+            title = "Gathering Facts" if title == "Gather facts" else title
+            tasks.extend((node, title, task.module.name, each.result) for node, each in outcomes.items())
+            for node, each in outcomes.items():
+                print(title, node, json.dumps(each.result, default=str)[:2000])  # pytest shows it on a failure.
 
     async def run():
         async with Fleet(load_inventory(lab.inventory)) as fleet:
-            return await Engine(fleet, Options(check=check), Observer()).run(load_playbook(playbook))
+            return await Engine(fleet, Options(check=check), Observer()).run(load_playbook(case.playbook))
 
-    counts = {node: _counts_line(counts) for node, counts in asyncio.run(run()).items()}
-    return tasks, {node: line for node, line in counts.items() if line}
+    return tasks, asyncio.run(run())
 
 
-def under_ansible(lab, playbook, check):
+def under_ansible(lab, case, check):
     settings = {
         "ANSIBLE_HOME": str(lab.owner.home),
         "ANSIBLE_SSH_ARGS": f"-F {lab.folder}/ssh_config -o ControlMaster=auto -o ControlPersist=30",
         "ANSIBLE_PIPELINING": "1",
         "ANSIBLE_PYTHON_INTERPRETER": "/usr/bin/python3",
+        "ANSIBLE_STDOUT_CALLBACK": "ansible.posix.json",
     }
-    argv = [os.environ["ANSIBLE_PLAYBOOK"], "-i", ",".join(NODES), playbook, *(["--check"] if check else [])]
+    argv = [os.environ["ANSIBLE_PLAYBOOK"], "-i", ",".join(case.node_names) + ",", case.playbook]
+    argv += ["--check"] if check else []
     done = subprocess.run(argv, env=os.environ | settings, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    output, found, recap = done.stdout.partition("\nPLAY RECAP")
-    assert found, done.stdout + done.stderr
-    _, *sections = re.split(r"(?m)^(?:TASK|RUNNING HANDLER) \[(?:\w+ : )?(.*)\] \*+$", output)
-    tasks = [(title, _results_in(text)) for title, text in zip(sections[::2], sections[1::2], strict=True)]
-    lines = re.findall(r"(?m)^(\w+) +: (.*)$", recap)
-    return tasks, {node: _counts_line(dict(re.findall(r"(\w+)=(\d+)", line))) for node, line in lines}
+    assert "\n{\n" in "\n" + done.stdout, done.stdout + done.stderr
+    report, _ = json.JSONDecoder().raw_decode(done.stdout, ("\n" + done.stdout).index("\n{\n"))
+    tasks = [
+        (node, re.sub(r"^\w+ : ", "", task["task"]["name"]), result["action"], result)
+        for play in report["plays"]
+        for task in play["tasks"]
+        for node, result in task["hosts"].items()
+    ]
+    for node, title, _, result in tasks:
+        if result.get("failed"):
+            print(f"  {title} failed on {node}: {str(result.get('msg'))[:300]}")
+    counts = {
+        node: {key.replace("failures", "failed"): count for key, count in numbers.items()}
+        for node, numbers in report["stats"].items()
+    }
+    return tasks, counts
 
 
-def _results_in(text):
-    """A loop prints a line an item, and the task's status is the gravest of them."""
-    gravity = {"skipping": "skipped", "ok": "ok", "changed": "changed", "failed": "failed", "fatal": "failed"}
-    results = {}
-    for word, status in gravity.items():
-        results |= dict.fromkeys(re.findall(rf"(?m)^{word}: \[(\w+)", text), status)
-    for node, printed in re.findall(r"(?ms)^ok: \[(\w+)\] => (\{$.*?^\})", text):
-        if set(message := json.loads(printed)) == {"msg"}:
-            results[node] = json.dumps(message["msg"], sort_keys=True)
-    return results
+def record(name, version):
+    print(name, flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        passes = observe(Path(scratch), under_ansible, Case.read(name))
+    (RECORDED / f"{name}.json").write_text(json.dumps({"oracle": version, "passes": passes}, indent=1) + "\n")
 
 
 if __name__ == "__main__":
-    version = subprocess.check_output(
-        [os.environ["ANSIBLE_PLAYBOOK"], "--version"], stdin=subprocess.DEVNULL, text=True
-    )
-    with tempfile.TemporaryDirectory() as scratch, Lab(Path(scratch), "light", len(NODES)) as lab:
-        for case in sys.argv[1:] or sorted(path.stem for path in CASES.glob("*.yml")):
-            print(case, flush=True)
-            record = {"oracle": version.splitlines()[0], "passes": observe(lab, under_ansible, case)}
-            (RECORDED / f"{case}.json").write_text(json.dumps(record, indent=1) + "\n")
+    banner = subprocess.check_output([os.environ["ANSIBLE_PLAYBOOK"], "--version"], stdin=subprocess.DEVNULL, text=True)
+    for name in sys.argv[1:] or case_names():
+        record(name, banner.splitlines()[0])

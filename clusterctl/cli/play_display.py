@@ -110,7 +110,7 @@ def _details(outcome: Outcome) -> Iterator[str]:
 
 
 def _only_looks(task: Task) -> bool:
-    return task.module.name in ("assert", "set_fact", "slurp", "stat") or task.changed_when == (False,)
+    return task.module.traits.only_looks or task.changed_when == (False,)
 
 
 def print_recap(counts: dict[str, dict[str, int]]) -> None:

@@ -1,36 +1,27 @@
 """The modules that a task can name. A function's keyword arguments are its schema."""
 
 import functools
+import importlib
 import inspect
-import json
-import types
-import typing
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any
 
 from clusterctl.errors import BadInput, Place, suggest
-from clusterctl.node.modules import commands, edits, facts, packages, paths
-from clusterctl.playbook import actions
-
-_TRUTHS = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
-_PATH_ALIASES = {"dest": "path", "name": "path"}
+from clusterctl.node.modules.schema import Traits
+from clusterctl.playbook.conversion import convert
+from clusterctl.playbook.module_table import COLLECTIONS, HOMES, OTHER_NAMES, python_name
 
 
 @dataclass(frozen=True)
 class Module:
     name: str
     function: Callable[..., Any]
-    aliases: dict[str, str] = field(default_factory=dict)
+    traits: Traits
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        return self.traits.aliases
 
     @property
     def runs_on_controller(self) -> bool:
@@ -70,54 +61,14 @@ class Module:
         return bound
 
 
-def convert(value: Any, kind: Any) -> Any:
-    """Ansible's lenient conversions. The ValueError says what was expected."""
-    origin, members = typing.get_origin(kind), typing.get_args(kind)
-    if origin in (types.UnionType, typing.Union):
-        options = [member for member in members if member is not types.NoneType]
-        return convert(value, type(value) if type(value) in options else options[0])
-    if origin is Literal:
-        if value not in members:
-            raise ValueError(f"one of {', '.join(members)}")
-        return value
-    if origin is list:
-        items = value if isinstance(value, list) else value.split(",") if isinstance(value, str) else [value]
-        return [convert(item, members[0]) for item in items]
-    if kind is bool:
-        if str(value).lower() not in _TRUTHS:
-            raise ValueError("true or false")
-        return _TRUTHS[str(value).lower()]
-    if kind is int:
-        if not str(value).removeprefix("-").isdecimal():
-            raise ValueError("a whole number")
-        return int(value)
-    if kind is str:
-        return json.dumps(value) if isinstance(value, dict | list) else str(value)
-    return value
+def find_module(written: Any) -> Module | None:
+    collection, _, name = str(written).rpartition(".")
+    name = OTHER_NAMES.get(name, name)
+    known = name in HOMES and collection in ("", "ansible.builtin", "ansible.legacy", COLLECTIONS.get(name))
+    return module_named(name) if known else None
 
 
-MODULES = {
-    module.name: module
-    for module in (
-        Module("apt", packages.apt, {"package": "name", "pkg": "name"}),
-        Module("assert", actions.assert_that, {"msg": "fail_msg"}),
-        Module("blockinfile", edits.blockinfile, {**_PATH_ALIASES, "content": "block"}),
-        Module("command", commands.command),
-        Module("copy", actions.copy),
-        Module("debug", actions.debug),
-        Module("fail", actions.fail),
-        Module("file", paths.file, _PATH_ALIASES),
-        Module("lineinfile", edits.lineinfile, {**_PATH_ALIASES, "regex": "regexp"}),
-        Module("pip", packages.pip),
-        Module("set_fact", actions.set_fact),
-        Module("setup", facts.setup),
-        Module("shell", commands.shell),
-        Module("slurp", paths.slurp, {"path": "src"}),
-        Module("stat", paths.stat, _PATH_ALIASES),
-        Module("template", actions.template),
-    )
-}
-
-
-def find_module(name: Any) -> Module | None:
-    return MODULES.get(str(name).removeprefix("ansible.builtin.").removeprefix("ansible.legacy."))
+@functools.cache
+def module_named(name: str) -> Module:
+    function = getattr(importlib.import_module(HOMES[name]), python_name(name))
+    return Module(name, function, function.traits)

@@ -111,6 +111,6 @@ class Engine:
     def _absorb(self, task: Task, node: Node, outcome: Outcome) -> None:
         if outcome.ends_the_node:
             self._out.add(node.name)
-        if task.module.name == "setup" and outcome.status == "ok":
+        if task.module.name != "set_fact" and "ansible_facts" in outcome.result:
             self._variables.learn_facts(node, outcome.result.get("ansible_facts", {}))
         self._variables.assign(node, outcome.facts | ({task.register: outcome.result} if task.register else {}))

@@ -9,8 +9,8 @@ from clusterctl.errors import BadInput, ClusterctlError, NodeError, Unreachable,
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.actions import Call
-from clusterctl.playbook.catalogue import convert
+from clusterctl.playbook.call import Call
+from clusterctl.playbook.conversion import convert
 from clusterctl.playbook.model import Task
 from clusterctl.playbook.outcome import Outcome, completed, of_loop
 from clusterctl.session.agent import Agent
@@ -75,13 +75,14 @@ class Executor:
             return []
         if not isinstance(items, list):
             raise BadInput(f"'loop' needs a list, and got a {type(items).__name__}")
-        return [{"item": item} for item in items]
+        return [{"item": item, "ansible_loop_var": "item"} for item in items]
 
     async def _once(self, task: Task, node: Node, scope_with: ScopeWith, local: dict[str, Any]) -> Result:
         try:
             scope = scope_with(local)
-            if not all(holds(condition, scope) for condition in task.keywords.when):
-                return _SKIPPED
+            for condition in task.keywords.when:
+                if not holds(condition, scope):
+                    return _SKIPPED | {"skip_reason": "Conditional result was False", "false_condition": condition}
             result = completed(await self._call_module(task, node, scope))
             for key, conditions in (("changed", task.changed_when), ("failed", task.failed_when)):
                 if conditions and not result.get("skipped"):
@@ -101,6 +102,8 @@ class Executor:
                 raise BadInput("'environment' must be a mapping")
             environment |= {str(name): str(value) for name, value in layer.items()}
         check = self._check if keywords.check_mode is None else flag("check_mode", keywords.check_mode, scope)
+        if check and not task.module.traits.check:
+            return {"skipped": True}
         call = Call(
             scope=scope,
             place=task.place,

@@ -9,8 +9,9 @@ from clusterctl.documents.fields import located
 from clusterctl.documents.values import Table, Text, describe
 from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BadInput, Place, suggest
-from clusterctl.playbook.catalogue import MODULES, Module, find_module
+from clusterctl.playbook.catalogue import Module, find_module, module_named
 from clusterctl.playbook.model import Condition, Inherited, Play, Role, Task
+from clusterctl.playbook.module_table import HOMES
 from clusterctl.templating import ansible
 
 MAX_IMPORT_DEPTH = 20
@@ -73,7 +74,9 @@ def _play(table: Table, folder: Path) -> Play:
         roles.append(role_keywords.role)
         role_tasks += _role_tasks("tasks", role_keywords)
         handlers += _role_tasks("handlers", replace(role_keywords, when=()))
-    gather = Task("Gather facts", table.place, MODULES["setup"], {}, replace(keywords, tags=keywords.tags | {"always"}))
+    gather = Task(
+        "Gather facts", table.place, module_named("setup"), {}, replace(keywords, tags=keywords.tags | {"always"})
+    )
     first = [gather] if table.get("gather_facts", True) else []
     sections = (first + section("pre_tasks"), role_tasks + section("tasks"), section("post_tasks"))
     handlers += section("handlers")
@@ -170,7 +173,7 @@ def _task(table: Table, keywords: Inherited) -> Task:
     others = [key for key in table if key not in _TASK_KEYS]
     for key in others:
         if not find_module(key):
-            fix = suggest(str(key).rpartition(".")[2], [*MODULES, *_TASK_KEYS])
+            fix = suggest(str(key).rpartition(".")[2], [*HOMES, *_TASK_KEYS])
             raise BadInput(f"'{key}' is not a supported module or keyword", fix, table.place_of(key))
     module = find_module(others[0]) if len(others) == 1 else None
     if module is None:

@@ -46,8 +46,11 @@ class Variables:
 
     def learn_facts(self, node: Node, facts: dict[str, Any]) -> None:
         learned = self._learned[node.name]
-        facts = learned.facts.get("ansible_facts", {}) | facts
-        learned.facts = {"ansible_facts": facts} | {f"ansible_{name}": value for name, value in facts.items()}
+        as_returned = learned.facts | facts
+        facts = learned.facts.get("ansible_facts", {}) | {
+            name if name == "ansible_local" else name.removeprefix("ansible_"): value for name, value in facts.items()
+        }
+        learned.facts = as_returned | {"ansible_facts": facts}
         whereabouts = facts.get("clusterctl_whereabouts")
         learned.identity = {
             "inventory_hostname": node.name,

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from clusterctl.node import processes, wire
 from clusterctl.node.accelerators import count_accelerators
 from clusterctl.node.files import replacing
-from clusterctl.node.modules.packages import rejoin_requirements
+from clusterctl.node.modules.packages.apt import rejoin_requirements
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.statedir import is_on_network
 from harness import REPOSITORY

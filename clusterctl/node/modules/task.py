@@ -35,9 +35,13 @@ class Task:
     diff: bool
     environment: dict[str, str]
 
+    def say(self, text: str) -> None:
+        """Tell the user, while the task runs, what it is waiting for."""
+
     def run(
         self, argv: list[str], cwd: Path | None = None, stdin: str | None = None, **variables: str
     ) -> subprocess.CompletedProcess[str]:
+        """The output can be watched live, so this is for programs that do the work. `ask` is for the others."""
         pipe = subprocess.PIPE
         env = {**os.environ, **variables, **self.environment}
         with subprocess.Popen(argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe) as process:
@@ -45,6 +49,12 @@ class Task:
                 output.decode(errors="replace") for output in _converse(process, os.fsencode(stdin or ""))
             )
         return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
+
+    def ask(
+        self, argv: list[str], cwd: Path | None = None, stdin: str | None = None, **variables: str
+    ) -> subprocess.CompletedProcess[str]:
+        """For output that is parsed: in the C locale, and never shown."""
+        return self.run(argv, cwd, stdin, **{"LC_ALL": "C", "LANGUAGE": "C", **variables})
 
     def run_or_fail(self, argv: list[str], **variables: str) -> subprocess.CompletedProcess[str]:
         done = self.run(argv, None, None, **variables)

@@ -13,9 +13,11 @@ from typing import Literal
 from clusterctl.node import blobs
 from clusterctl.node.files import digest_of, temporary_beside
 from clusterctl.node.modules.attributes import Attributes, diff_of, replace_content
+from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
 
+@module({"dest": "path", "name": "path"})
 def file(
     task: Task,
     *,
@@ -84,6 +86,7 @@ def _link(task: Task, path: Path, src: str | None) -> bool:
     return True
 
 
+@module({"dest": "path", "name": "path"}, only_looks=True)
 def stat(task: Task, *, path: str, follow: bool = False, get_checksum: bool = True) -> Result:
     """Describe a path."""
     target = task.path(path)
@@ -111,6 +114,7 @@ def stat(task: Task, *, path: str, follow: bool = False, get_checksum: bool = Tr
     return {"stat": facts}
 
 
+@module({"path": "src"}, only_looks=True)
 def slurp(task: Task, *, src: str) -> Result:
     """Read a file, as base64."""
     return {

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from clusterctl.node import network
 from clusterctl.node.accelerators import count_accelerators
+from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result, Task
 from clusterctl.node.refusal import Refusal
 
@@ -25,6 +26,7 @@ _DISTRIBUTIONS = {
 _FAMILIES = {"debian": "Debian", "ubuntu": "Debian", "rhel": "RedHat", "fedora": "RedHat", "suse": "Suse"}
 
 
+@module()
 def setup(task: Task) -> Result:
     """Gather facts."""
     system = os.uname()
@@ -50,7 +52,7 @@ def setup(task: Task) -> Result:
     }
     with contextlib.suppress(Refusal):  # A node whose driver is broken still has to be provisioned.
         facts["clusterctl_accelerators"] = count_accelerators()
-    return {"ansible_facts": facts}
+    return {"ansible_facts": {f"ansible_{name}": value for name, value in facts.items()}}
 
 
 def _distribution(system: str) -> dict[str, str]:

@@ -6,10 +6,12 @@ import glob
 import os
 import shlex
 
+from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 from clusterctl.node.refusal import describe_os_error
 
 
+@module(free_form="cmd")
 def command(
     task: Task,
     *,
@@ -32,6 +34,7 @@ def command(
     return {"cmd": words, **_run(task, expanded, chdir, creates, removes, stdin)}
 
 
+@module(free_form="cmd")
 def shell(
     task: Task,
     *,

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Callable, Literal
 
 from clusterctl.node.modules.attributes import Attributes, diff_of, replace_content
-from clusterctl.node.modules.paths import make_folders
+from clusterctl.node.modules.files.file import make_folders
+from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
 
+@module({"dest": "path", "name": "path", "regex": "regexp"}, diff=True)
 def lineinfile(
     task: Task,
     *,
@@ -46,6 +48,7 @@ def lineinfile(
     return _edit(task, task.path(path), edit, state, create, Attributes.parse(task, mode, owner, group))
 
 
+@module({"dest": "path", "name": "path", "content": "block"}, diff=True)
 def blockinfile(
     task: Task,
     *,

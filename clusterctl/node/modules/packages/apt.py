@@ -7,6 +7,7 @@ import shlex
 import time
 from typing import Literal
 
+from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
 _QUIET_APT = {"DEBIAN_FRONTEND": "noninteractive", "LC_ALL": "C.UTF-8"}
@@ -14,6 +15,7 @@ _KEEP_CONFIGURATION = ["-o", "Dpkg::Options::=--force-confdef", "-o", "Dpkg::Opt
 _PACKAGE_NAME = re.compile(r"[a-z0-9][a-z0-9.+-]+(:[a-z0-9-]+)?")
 
 
+@module({"package": "name", "pkg": "name"})
 def apt(
     task: Task,
     *,
@@ -58,6 +60,7 @@ def _apt_get(task: Task, arguments: list[str], lock_timeout: int) -> Result:
         time.sleep(1)
 
 
+@module()
 def pip(
     task: Task,
     *,

@@ -1,0 +1,1 @@
+"""Modules for users, groups and their keys."""

@@ -1,0 +1,1 @@
+from clusterctl.node.modules.commands.command import shell as shell

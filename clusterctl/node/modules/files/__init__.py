@@ -1,0 +1,1 @@
+"""Modules that look at and edit files."""

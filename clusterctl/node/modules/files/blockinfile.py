@@ -1,0 +1,1 @@
+from clusterctl.node.modules.files.lineinfile import blockinfile as blockinfile

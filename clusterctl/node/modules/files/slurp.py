@@ -1,0 +1,1 @@
+from clusterctl.node.modules.files.file import slurp as slurp

@@ -1,0 +1,1 @@
+from clusterctl.node.modules.files.file import stat as stat

@@ -1,0 +1,1 @@
+from clusterctl.node.modules.packages.apt import pip as pip

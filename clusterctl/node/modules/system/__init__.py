@@ -1,0 +1,1 @@
+"""Modules for services, the kernel and the machine itself."""

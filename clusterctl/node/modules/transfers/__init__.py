@@ -1,0 +1,1 @@
+"""Modules that bring things to a node from elsewhere."""

@@ -1,0 +1,1 @@
+from clusterctl.playbook.actions.debug import assert_ as assert_

@@ -1,0 +1,1 @@
+from clusterctl.playbook.actions.debug import fail as fail

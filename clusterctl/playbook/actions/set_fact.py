@@ -1,0 +1,1 @@
+from clusterctl.playbook.actions.debug import set_fact as set_fact

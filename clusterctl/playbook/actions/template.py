@@ -1,0 +1,1 @@
+from clusterctl.playbook.actions.copy import template as template

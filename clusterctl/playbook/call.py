@@ -1,0 +1,41 @@
+"""What a module that runs on the controller is given."""
+
+import os
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from clusterctl.errors import BadInput, Place
+from clusterctl.node.modules import task
+from clusterctl.node.modules.task import Result
+from clusterctl.session.agent import Agent
+from clusterctl.templating.scope import Scope
+
+
+@dataclass(frozen=True)
+class Call:
+    """One task on one node."""
+
+    scope: Scope
+    place: Place
+    folders: tuple[Path, ...]  # Where relative file names are looked up, nearest first.
+    written: dict[str, Any]  # The arguments before templating.
+    settings: dict[str, Any]  # The node's `Task`.
+    agent: Callable[[], Awaitable[Agent]]
+
+    @property
+    def check(self) -> bool:
+        return bool(self.settings["check"])
+
+    async def on_node(self, function: Callable[..., Result], /, **arguments: Any) -> Result:
+        agent = await self.agent()
+        return await agent.call(task.perform, function.__module__, function.__name__, self.settings, arguments)
+
+    def find(self, name: str, subfolder: str) -> Path:
+        name = os.path.expanduser(name)
+        for folder in self.folders:
+            for path in (folder / subfolder / name, folder / name):
+                if name and path.exists():
+                    return path
+        raise BadInput(f"cannot find '{name}' on this machine", f"It was looked for in {self.folders[0] / subfolder}.")
