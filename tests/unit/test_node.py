@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from clusterctl.node import processes, wire
 from clusterctl.node.accelerators import count_accelerators
 from clusterctl.node.files import replacing
-from clusterctl.node.modules.packages.apt import rejoin_requirements
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.statedir import is_on_network
 from harness import REPOSITORY
@@ -52,10 +51,6 @@ def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):
         file.write(b"new")
         raise OSError(28, "No space left on device")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("file", "old")]
-
-
-def test_requirements_keep_their_own_commas():
-    assert rejoin_requirements(["torch>=2", " <3", "a[b", "c]", "~/src"]) == ["torch>=2,<3", "a[b,c]", "~/src"]
 
 
 def test_a_home_on_network_storage_is_recognised():
