@@ -1,0 +1,82 @@
+"""Reading the body of an answer, and knowing that it is whole."""
+
+from __future__ import annotations
+
+import contextlib
+import gzip
+import time
+import zlib
+from dataclasses import dataclass
+from email.message import Message
+from http.client import HTTPException
+from http.cookiejar import CookieJar
+from typing import Any, BinaryIO, Iterator
+
+from clusterctl.node.modules.task import Failed, Task
+from clusterctl.node.modules.transfers.urls import without_password
+
+_BLOCK_BYTES = 256 * 1024
+_PROGRESS_SECONDS = 2.0
+_MIB = 1024 * 1024
+
+
+@contextlib.contextmanager
+def explaining_faults(url: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, HTTPException, EOFError, zlib.error) as error:
+        cause = getattr(error, "reason", None)
+        cause = cause if isinstance(cause, Exception) else error
+        reason = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
+        raise Failed(without_password(f"cannot fetch {url}: {reason}")) from None
+    except ValueError:  # Its text can quote a header or a piece of a password.
+        raise Failed(f"cannot fetch {without_password(url)}: the URL, a header or the proxy is malformed") from None
+
+
+@dataclass
+class Response:
+    asked: str  # Messages name this URL, since the one that a redirect gives is often signed.
+    url: str
+    status: int | None  # Only HTTP has one.
+    reason: str
+    headers: Message
+    cookies: CookieJar
+    stream: Any
+    decompress: bool
+
+    def __enter__(self) -> Response:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stream.close()
+
+    def require_success(self, **values: Any) -> None:
+        if self.status not in (None, 200):
+            answer = f"the server answered {self.status} {self.reason}"
+            raise Failed(f"cannot fetch {without_password(self.asked)}: {answer}", **values)
+
+    def content(self) -> bytes:
+        return b"".join(self._blocks())
+
+    def save(self, task: Task, file: BinaryIO) -> None:
+        length = self.headers.get("Content-Length", "")
+        total = f" of {int(length) / _MIB:.0f}" if length.isdecimal() and not self._zipped else ""
+        size, last_said = 0, time.monotonic()
+        for block in self._blocks():
+            size += file.write(block)
+            if time.monotonic() - last_said >= _PROGRESS_SECONDS:
+                task.say(f"downloading {without_password(self.asked)}: {size / _MIB:.0f}{total} MiB")
+                last_said = time.monotonic()
+
+    @property
+    def _zipped(self) -> bool:
+        return self.decompress and self.headers.get("Content-Encoding", "").lower() == "gzip"
+
+    def _blocks(self) -> Iterator[bytes]:
+        source = gzip.GzipFile(fileobj=self.stream, mode="rb") if self._zipped else self.stream
+        with explaining_faults(self.asked):
+            while block := source.read1(_BLOCK_BYTES):
+                yield block
+            # http.client ends a body quietly when the connection closes early.
+            if missing := getattr(self.stream, "length", 0):
+                raise EOFError(f"the connection closed {missing} bytes before the end")
