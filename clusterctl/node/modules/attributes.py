@@ -6,49 +6,66 @@ import contextlib
 import grp
 import os
 import pwd
-import re
 import shutil
 import stat
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, Callable, NamedTuple
 
 from clusterctl.node.files import replacing
+from clusterctl.node.modules.modes import current_umask, parse_mode, symbolic_mode
 from clusterctl.node.modules.task import Failed, Result, Task
 
 MAX_DIFF_BYTES = 100 * 1024
+# In check mode, a user or group that an earlier task might have made. It differs from every real one.
+_NOT_MADE_YET = -1
 
 
 class Attributes(NamedTuple):
     """None leaves a thing as it is."""
 
-    mode: int | None
+    mode: int | str | None  # Text is symbolic.
     uid: int | None
     gid: int | None
 
     @classmethod
     def parse(cls, task: Task, mode: str | int | None, owner: str | None, group: str | None) -> Attributes:
-        if isinstance(mode, str) and not re.fullmatch(r"[0-7]{3,5}", mode):
-            raise Failed(f"the mode '{mode}' is not supported: give an octal one, such as '0644'")
-        try:
-            uid = None if owner is None else int(owner) if owner.isdigit() else pwd.getpwnam(owner).pw_uid
-            gid = None if group is None else int(group) if group.isdigit() else grp.getgrnam(group).gr_gid
-        except KeyError as error:
-            if not task.check:  # In check mode, an earlier task might have made it.
-                raise Failed(f"there is no such user or group: {error.args[0]}") from None
-            uid = gid = None
-        return cls(int(mode, 8) if isinstance(mode, str) else mode, uid, gid)
+        return cls(
+            None if mode is None else parse_mode(mode),
+            _number_of(task, "user", owner, lambda name: pwd.getpwnam(name).pw_uid),
+            _number_of(task, "group", group, lambda name: grp.getgrnam(name).gr_gid),
+        )
 
-    def apply(self, task: Task, target: Path | int) -> bool:
-        """Whether anything differed."""
-        status = os.stat(target)
+    def mode_from(self, st_mode: int) -> int:
+        """The permissions that a file of this type and mode is to have."""
+        if isinstance(self.mode, str):
+            return symbolic_mode(self.mode, stat.S_IMODE(st_mode), stat.S_ISDIR(st_mode), current_umask())
+        return stat.S_IMODE(st_mode) if self.mode is None else self.mode
+
+    def apply(self, task: Task, target: Path | int, follow: bool = True) -> bool:
+        """Whether anything differed. A link that is not followed has an owner but no mode."""
+        status = os.stat(target, follow_symlinks=follow)
+        has_mode = self.mode is not None and not stat.S_ISLNK(status.st_mode)
+        mode = self.mode_from(status.st_mode)
         new_owner = self.uid not in (None, status.st_uid) or self.gid not in (None, status.st_gid)
-        new_mode = self.mode not in (None, stat.S_IMODE(status.st_mode))
+        new_mode = has_mode and mode != stat.S_IMODE(status.st_mode)
         if not task.check:
             if new_owner:
-                os.chown(target, -1 if self.uid is None else self.uid, -1 if self.gid is None else self.gid)
-            if self.mode is not None and (new_mode or new_owner):  # chown clears the set-id bits.
-                os.chmod(target, self.mode)
+                uid, gid = (-1 if each is None else each for each in (self.uid, self.gid))
+                os.chown(target, uid, gid, follow_symlinks=follow)
+            if has_mode and (new_mode or new_owner):  # chown clears the set-id bits.
+                os.chmod(target, self.mode_from(os.stat(target).st_mode))
         return new_owner or new_mode
+
+
+def _number_of(task: Task, kind: str, name: str | None, look_up: Callable[[str], int]) -> int | None:
+    if not name:
+        return None
+    try:
+        return int(name) if name.isdecimal() else look_up(name)
+    except KeyError:
+        if task.check:
+            return _NOT_MADE_YET
+        raise Failed(f"there is no {kind} '{name}': create it first") from None
 
 
 def replace_content(task: Task, path: Path, content: BinaryIO, attributes: Attributes) -> None:
@@ -57,15 +74,19 @@ def replace_content(task: Task, path: Path, content: BinaryIO, attributes: Attri
         shutil.copyfileobj(content, file)
         file.flush()
         if old:
-            with contextlib.suppress(PermissionError):
-                os.chown(file.fileno(), old.st_uid, old.st_gid)
-            os.chmod(file.fileno(), stat.S_IMODE(old.st_mode))
-            _copy_extended_attributes(path, file.fileno())
+            inherit(path, file.fileno())
+        elif attributes.mode is not None:
+            attributes = attributes._replace(mode=attributes.mode_from(0o666 & ~current_umask()))
         attributes.apply(task, file.fileno())
 
 
-def _copy_extended_attributes(source: Path, target: int) -> None:
-    """ACLs and SELinux labels are among them."""
+def inherit(source: Path, target: int) -> None:
+    """Owner, group, mode and extended attributes, ACLs and SELinux labels among them, as far as this user may."""
+    old = source.stat()
+    for uid, gid in ((-1, old.st_gid), (old.st_uid, -1)):
+        with contextlib.suppress(PermissionError):
+            os.chown(target, uid, gid)
+    os.chmod(target, stat.S_IMODE(old.st_mode))
     if hasattr(os, "listxattr"):
         with contextlib.suppress(OSError):
             for name in os.listxattr(source):
