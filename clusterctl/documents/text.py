@@ -19,6 +19,10 @@ UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 
 def read_text(path: Path) -> str:
     """The file with Unix line ends. Bytes of a legacy encoding become UNDECODABLE, harmless in a comment."""
+    return decode_text(read_bytes(path), Place(str(path)))
+
+
+def read_bytes(path: Path) -> bytes:
     place = Place(str(path))
     try:
         with path.open("rb") as file:
@@ -27,6 +31,10 @@ def read_text(path: Path) -> str:
         raise BadInput(f"cannot be read: {error.strerror}", "Check the path.", place) from None
     if len(data) > MAX_BYTES:
         raise BadInput(f"is larger than the limit of {MAX_BYTES >> 20} MiB", "Is it the right file?", place)
+    return data
+
+
+def decode_text(data: bytes, place: Place) -> str:
     text = data.decode(_encoding_of(data), errors="replace").lstrip("\ufeff").rstrip("\x1a")
     if "\0" in text:
         raise BadInput("is not a text file", "Is it the right file?", place)

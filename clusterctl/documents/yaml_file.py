@@ -1,13 +1,15 @@
 """YAML in, with places and limits; YAML out."""
 
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from clusterctl.documents.text import read_text, require_decoded
+from clusterctl.documents.text import as_bytes, decode_text, read_bytes, require_decoded
 from clusterctl.documents.values import Items, Table, Text
+from clusterctl.documents.vault import NO_PASSWORDS, Sealed, Vault, is_encrypted
 from clusterctl.errors import BadInput, Place
 
 # Counted with aliases expanded, so that a small file cannot unfold into a huge value.
@@ -19,12 +21,33 @@ _TYPED_TAGS = {_TAG + name for name in ("bool", "int", "float", "null")}
 _PASTED_SPACE = re.compile(r"(?m)(^ *|[:-])[\u00a0\u2000-\u200b\u202f\u3000]")
 
 
-def read_yaml(path: Path, *, as_written: bool = False) -> Any:
-    return parse_yaml(read_text(path), str(path), as_written=as_written)
+class YamlWarning(UserWarning):
+    pass
 
 
-def parse_yaml(source: str, file: str, *, as_written: bool = False) -> Any:
-    """With `as_written`, every scalar stays text, so that `12.10` does not turn into 12.1."""
+def read_yaml(path: Path, vault: Vault | None = None, *, as_written: bool = False) -> Any:
+    """With a vault, the file is read as Ansible reads it: see `parse_yaml`."""
+    data, place = read_bytes(path), Place(str(path))
+    if not is_encrypted(data):
+        return parse_yaml(decode_text(data, place), place.file, as_written=as_written, as_ansible=vault is not None)
+    source = decode_text((vault or NO_PASSWORDS).decrypt(data, place), place)
+    try:
+        return _parse(source, _Builder(place.file, as_written, as_ansible=True, secret=True))
+    except BadInput as error:
+        fix = "The reason is not shown, as it might quote a secret. Look at the line with 'ansible-vault view'."
+        raise BadInput("is not valid YAML once decrypted", fix, error.place) from None
+
+
+def parse_yaml(source: str, file: str, *, as_written: bool = False, as_ansible: bool = False) -> Any:
+    """With `as_written`, every scalar stays text, so that `12.10` does not turn into 12.1.
+
+    `as_ansible` allows `!vault` and `!unsafe`, and lets the last of two equal keys win.
+    """
+    return _parse(source, _Builder(file, as_written, as_ansible))
+
+
+def _parse(source: str, builder: "_Builder") -> Any:
+    file = builder.file
     try:
         root = _compose(source)
     except yaml.MarkedYAMLError as error:
@@ -34,7 +57,7 @@ def parse_yaml(source: str, file: str, *, as_written: bool = False) -> Any:
         raise BadInput("has a control character", "Remove it.", place) from None
     except RecursionError:
         raise BadInput(f"is nested more than {MAX_DEPTH} deep", "Flatten it.", Place(file)) from None
-    return None if root is None else _Builder(file, as_written).build(root, depth=0)
+    return None if root is None else builder.build(root, depth=0)
 
 
 def _compose(source: str) -> yaml.Node | None:
@@ -84,20 +107,29 @@ def _syntax_error(error: yaml.MarkedYAMLError, source: str, file: str) -> BadInp
 
 
 class _Builder:
-    def __init__(self, file: str, as_written: bool) -> None:
-        self._file = file
+    def __init__(self, file: str, as_written: bool, as_ansible: bool, secret: bool = False) -> None:
+        self.file = file
+        self._as_ansible = as_ansible
+        self._secret = secret
         self._as_written = as_written
         self._built = 0
 
     def build(self, node: yaml.Node, depth: int) -> Any:
-        place = Place(self._file, node.start_mark.line + 1)
+        place = Place(self.file, node.start_mark.line + 1)
         self._built += 1
         if self._built > MAX_VALUES or depth > MAX_DEPTH:
             limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
             raise BadInput(f"unfolds to more than {limits}", "Check its anchors and aliases.", place)
+        if self._as_ansible and node.tag == "!vault" and isinstance(node, yaml.ScalarNode):
+            return Sealed(as_bytes(node.value), place)
+        if self._as_ansible and node.tag == "!unsafe":
+            return _as_data(self._value(node, place, depth))
         if not node.tag.startswith(_TAG) or node.tag.startswith(_TAG + "python"):
             fix = "If it is meant as text, put quotes around the value."
             raise BadInput(f"the YAML tag {node.tag} is not supported", fix, place)
+        return self._value(node, place, depth)
+
+    def _value(self, node: yaml.Node, place: Place, depth: int) -> Any:
         if isinstance(node, yaml.MappingNode):
             return self._table(node, place, depth)
         if isinstance(node, yaml.SequenceNode):
@@ -117,7 +149,7 @@ class _Builder:
         table = Table(place)
         merged: list[Any] = []
         for key_node, value_node in node.value:
-            key_place = Place(self._file, key_node.start_mark.line + 1)
+            key_place = Place(self.file, key_node.start_mark.line + 1)
             if not isinstance(key_node, yaml.ScalarNode):
                 fix = 'Put quotes around a value that starts with a brace: "{{ name }}".'
                 raise BadInput("a key is itself a mapping or a list", fix, key_place)
@@ -127,8 +159,7 @@ class _Builder:
                 continue
             key = self.build(key_node, depth + 1)
             if key in table:
-                first = table.place_of(key).line
-                raise BadInput(f"'{key}' is given twice, first on line {first}", "Keep one.", key_place)
+                self._note_repeat(key, table.place_of(key), key_place)
             table[key] = value
             table.key_places[key] = key_place
         for source in merged:
@@ -138,6 +169,23 @@ class _Builder:
                 table[key] = source[key]
                 table.key_places[key] = source.place_of(key)
         return table
+
+    def _note_repeat(self, key: Any, first: Place, again: Place) -> None:
+        problem = f"{'a key' if self._secret else repr(str(key))} is given twice, first on line {first.line}"
+        if not self._as_ansible:
+            raise BadInput(problem, "Keep one.", again)
+        warnings.warn(f"{again}: {problem}; the last one counts", YamlWarning, stacklevel=1)
+
+
+def _as_data(value: Any) -> Any:
+    """With no `Text` left, and so no template."""
+    if isinstance(value, Table):
+        entries = {_as_data(key): _as_data(item) for key, item in value.items()}
+        value.clear()
+        value.update(entries)
+    elif isinstance(value, Items):
+        value[:] = map(_as_data, value)
+    return str(value) if isinstance(value, Text) else value
 
 
 def _with_joined_surrogates(text: str, place: Place) -> str:

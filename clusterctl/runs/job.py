@@ -17,8 +17,7 @@ from clusterctl.errors import BadInput, Place, suggest
 from clusterctl.inventory.model import Inventory
 from clusterctl.inventory.native import MAX_SLOTS
 from clusterctl.runs.launchers import LAUNCHERS
-from clusterctl.templating.scope import Scope
-from clusterctl.templating.substitution import job_scope
+from clusterctl.templating.substitution import JobScope, job_scope
 from clusterctl.units import parse_duration, parse_size
 
 FORMAT = 1
@@ -105,7 +104,7 @@ def load_job(path: Path, inventory: Inventory, settings: Mapping[str, str], argu
     )
 
 
-def _substituted(value: Any, scope: Scope, skip: str | None = None) -> Any:
+def _substituted(value: Any, scope: JobScope, skip: str | None = None) -> Any:
     """The same document with its variables filled in, and its places kept."""
     if isinstance(value, Table):
         table = Table(value.place)
@@ -125,7 +124,7 @@ def _substituted(value: Any, scope: Scope, skip: str | None = None) -> Any:
     return Text(str(result), value.place, value.quoted)
 
 
-def _refuse_unused(settings: Mapping[str, str], declared: Mapping[str, Any], scope: Scope) -> None:
+def _refuse_unused(settings: Mapping[str, str], declared: Mapping[str, Any], scope: JobScope) -> None:
     """A misspelt -e would otherwise train for a month with the default."""
     for name in settings:
         if name not in declared and name not in scope.asked_for:

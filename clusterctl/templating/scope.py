@@ -1,45 +1,97 @@
-"""Variables whose values may themselves be templates, resolved when they are asked for."""
+"""A playbook's variables, whose values may themselves be templates, resolved when they are asked for."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from clusterctl.documents.values import Text
-from clusterctl.errors import BadInput
+from clusterctl.documents.vault import Sealed, Vault
+from clusterctl.errors import BadInput, Place, suggest
+from clusterctl.templating.effort import EFFORT
+from clusterctl.templating.errors import UndefinedVariable, explained
+from clusterctl.templating.lazy import LazyDict, LazyList, LazyView
+from clusterctl.templating.markers import OMIT, postponed
+from clusterctl.templating.plain import SCALARS, plain
+
+__all__ = ["OMIT", "Scope", "UndefinedVariable", "is_template"]
 
 
-class UndefinedVariable(BadInput):
-    pass
+def is_template(text: str) -> bool:
+    return "{" in text and ("{{" in text or "{%" in text or "{#" in text)
 
 
 class Scope(Mapping[str, Any]):
-    """`render` is the dialect: it turns one template into its value in this scope."""
+    """`render` turns one template into its value in this scope, which may still be lazy inside."""
 
-    def __init__(self, variables: Mapping[str, Any], render: Callable[[Text, "Scope"], Any]) -> None:
+    def __init__(self, variables: Mapping[str, Any], render: Callable[[Text, "Scope"], Any], vault: Vault) -> None:
         self._variables = variables
         self._render = render
-        self._resolving: list[str] = []
-        self.asked_for: set[str] = set()
+        self.vault = vault
+
+    def with_variables(self, extra: Mapping[str, Any]) -> "Scope":
+        return Scope(ChainMap(extra, self._variables), self._render, self.vault)  # type: ignore[arg-type]
 
     def resolve(self, value: Any) -> Any:
-        if isinstance(value, Text):
-            return self._render(value, self)
+        """Ordinary data. Items that are `omit` are left out; if the value itself is, that gives OMIT.
+
+        Only the outermost keys are templates, as those of `set_fact` are.
+        """
+        if type(value) in SCALARS:
+            return value
         if isinstance(value, dict):
-            return {self.resolve(key): self.resolve(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.resolve(item) for item in value]
-        return value
+            return {self.resolve(key): item for key in value if (item := self._resolve(value[key], key)) is not OMIT}
+        return self._resolve(value, "")
+
+    def _resolve(self, value: Any, name: Any) -> Any:
+        if isinstance(value, Text) and not is_template(value):
+            return str(value)
+        return self.finish(lambda: self.unfold(value, name), getattr(value, "place", None))
+
+    def finish(self, work: Callable[[], Any], place: Place | None) -> Any:
+        """What the work gives as ordinary data, or else an error for people."""
+        try:
+            return plain(work())
+        except Exception as raised:  # A user's expression can raise anything.
+            error = explained(raised, place)
+        if isinstance(error, UndefinedVariable) and error.name and not error.fix and not EFFORT.depth:
+            error.fix = f"{suggest(error.name, map(str, self))} Set it under 'vars' or with -e.".strip()
+        raise error from None
+
+    def unfold(self, value: Any, name: Any = "") -> Any:
+        """One level of a stored value, for an expression. An error waits in a marker until the value is used."""
+        if type(value) in SCALARS or isinstance(value, LazyDict | LazyList | LazyView):
+            return value
+        try:
+            if isinstance(value, Text):
+                return self._rendered(value, name) if is_template(value) else str(value)
+            if isinstance(value, Sealed):
+                return self.vault.decrypt(value.data, value.place).decode(errors="surrogateescape")
+        except BadInput as error:
+            return postponed(error)
+        if isinstance(value, dict):
+            return LazyDict(value, self.unfold)
+        if isinstance(value, list | tuple | set):
+            return LazyList(value, self.unfold)
+        if isinstance(value, Scope):
+            return value.view()
+        return LazyView(value, self.unfold) if isinstance(value, Mapping) else value
+
+    def view(self) -> LazyView:
+        """The variables for one run of one template."""
+        return LazyView(self._variables, self.unfold)
+
+    def _rendered(self, text: Text, name: Any) -> Any:
+        key = id(text), id(self)
+        EFFORT.begin(key, str(name), text.place)
+        try:
+            return self._render(text, self)
+        except Exception as error:
+            raise explained(error, text.place) from None
+        finally:
+            EFFORT.end(key)
 
     def __getitem__(self, name: str) -> Any:
-        value = self._variables[name]
-        self.asked_for.add(name)
-        if name in self._resolving:
-            loop = " -> ".join([*self._resolving[self._resolving.index(name) :], name])
-            raise BadInput(f"a variable is defined by itself: {loop}", place=getattr(value, "place", None))
-        self._resolving.append(name)
-        try:
-            return self.resolve(value)
-        finally:
-            self._resolving.pop()
+        return self._resolve(self._variables[name], name)
 
     def __contains__(self, name: object) -> bool:
         return name in self._variables

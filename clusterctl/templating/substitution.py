@@ -1,20 +1,60 @@
 """Templates as jobs have them: `{{ }}` is replaced, and every other character stays as it is."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from clusterctl.documents.values import Text
-from clusterctl.templating.sandbox import Compiled, TemplateSyntax, compile_expression
-from clusterctl.templating.scope import Scope
+from clusterctl.errors import BadInput
+from clusterctl.templating.errors import TemplateSyntax
+from clusterctl.templating.job_expressions import Compiled, compile_expression
 
 _LITERAL_HELP = "For two braces that are meant as text, write {{ '{{' }}."
 
 
-def job_scope(variables: Mapping[str, Any]) -> Scope:
-    return Scope(variables, _substitute)
+class JobScope(Mapping[str, Any]):
+    """Variables whose values may themselves be templates, resolved when they are asked for."""
+
+    def __init__(self, variables: Mapping[str, Any]) -> None:
+        self._variables = variables
+        self._resolving: list[str] = []
+        self.asked_for: set[str] = set()
+
+    def resolve(self, value: Any) -> Any:
+        if isinstance(value, Text):
+            return _substitute(value, self)
+        if isinstance(value, dict):
+            return {self.resolve(key): self.resolve(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.resolve(item) for item in value]
+        return value
+
+    def __getitem__(self, name: str) -> Any:
+        value = self._variables[name]
+        self.asked_for.add(name)
+        if name in self._resolving:
+            loop = " -> ".join([*self._resolving[self._resolving.index(name) :], name])
+            raise BadInput(f"a variable is defined by itself: {loop}", place=getattr(value, "place", None))
+        self._resolving.append(name)
+        try:
+            return self.resolve(value)
+        finally:
+            self._resolving.pop()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._variables
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._variables)
+
+    def __len__(self) -> int:
+        return len(self._variables)
 
 
-def _substitute(text: Text, scope: Scope) -> Any:
+def job_scope(variables: Mapping[str, Any]) -> JobScope:
+    return JobScope(variables)
+
+
+def _substitute(text: Text, scope: JobScope) -> Any:
     """A lone `{{ x }}` keeps its type, so that one variable can be calculated from another."""
     pieces: list[Any] = []
     position = 0

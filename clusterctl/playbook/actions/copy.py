@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from clusterctl.documents.text import as_bytes, read_text
+from clusterctl.documents.text import as_bytes
 from clusterctl.errors import BadInput
 from clusterctl.node.files import digest_of
 from clusterctl.node.modules.files import file as paths
@@ -70,7 +70,7 @@ async def template(
 ) -> Result:
     """Render a Jinja file and send the result."""
     source = call.find(src, "templates")
-    content = as_bytes(ansible.render_file(read_text(source), str(source), call.scope))
+    content = as_bytes(ansible.render_file(source, call.scope))
     options = {"force": force, "mode": mode, "owner": owner, "group": group}
     return await _put_content(call, content, dest, source.name, options)
 

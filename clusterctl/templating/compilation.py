@@ -1,0 +1,105 @@
+"""From the text of a template or an expression to something that runs."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import jinja2
+from jinja2 import nodes
+from jinja2.parser import Parser
+
+from clusterctl.errors import Place, suggest
+from clusterctl.templating.environment import JINJA
+from clusterctl.templating.errors import UnknownName, compiling, within
+from clusterctl.templating.lookups import LOOKUP_NAMES, find_lookup
+
+# Filters that are given the name of a filter or a test, and which of their arguments it is.
+_NAMING = {"map": ("filter", 0), "select": ("test", 0), "reject": ("test", 0)}
+_NAMING |= {"selectattr": ("test", 1), "rejectattr": ("test", 1)}
+
+
+@dataclass(frozen=True)
+class _Unknown:
+    kind: str
+    name: str
+    line: int
+
+    def error(self, place: Place) -> UnknownName:
+        known = {"filter": JINJA.filters, "test": JINJA.tests, "lookup": LOOKUP_NAMES}[self.kind]
+        fix = suggest(self.name.rpartition(".")[2], (name for name in known if name.isidentifier()))
+        return UnknownName(f"the {self.kind} '{self.name}' is not supported", fix, within(place, self.line))
+
+
+def compile_text(source: str, place: Place, *, expression: bool = False) -> jinja2.Template:
+    """An unknown filter in a branch is no error until the branch is taken."""
+    try:
+        return _compile(str(source), expression)
+    except Exception:
+        check_text(source, place, expression=expression)
+        raise
+
+
+def check_text(source: str, place: Place, *, expression: bool = False) -> None:
+    with compiling(place):
+        refuse_unknown_names(_parse(str(source), expression), place)
+        _compile(str(source), expression)
+
+
+def refuse_unknown_names(tree: nodes.Template, place: Place) -> None:
+    for unknown in _unknown_names(tree):
+        raise unknown.error(place)
+
+
+# Compiling costs fifty times as much as running, and every node runs the same text.
+@functools.lru_cache(maxsize=8192)
+def _compile(source: str, expression: bool) -> jinja2.Template:
+    return JINJA.from_string(_parse(source, expression))
+
+
+@functools.lru_cache(maxsize=256)
+def _parse(source: str, expression: bool) -> nodes.Template:
+    if not expression:
+        return JINJA.parse(_with_literal_backslashes(source))
+    parser = Parser(JINJA, source, state="variable")
+    tree = nodes.Template([nodes.Output([parser.parse_expression()], lineno=1)], lineno=1)
+    if not parser.stream.eos:
+        parser.fail(f"unexpected '{parser.stream.current.value}' after the expression")
+    tree.set_environment(JINJA)
+    return tree
+
+
+def _with_literal_backslashes(source: str) -> str:
+    """Inside `{{ }}` a backslash is itself, YAML having had its turn."""
+    if "\\" not in source:
+        return source
+    pieces = []
+    in_expression = False
+    for _, kind, piece in JINJA.lex(source + "\n" if source.endswith("\n") else source):
+        in_expression = kind == "variable_begin" or (in_expression and kind != "variable_end")
+        pieces.append(piece.replace("\\", "\\\\") if in_expression and kind == "string" else piece)
+    return "".join(pieces)
+
+
+def _unknown_names(tree: nodes.Template) -> Iterator[_Unknown]:
+    for kind, name, line in _names_used(tree):
+        if not (find_lookup(name) if kind == "lookup" else name in (JINJA.tests if kind == "test" else JINJA.filters)):
+            yield _Unknown(kind, name, line)
+
+
+def _names_used(tree: nodes.Template) -> Iterator[tuple[str, str, int]]:
+    for node in tree.find_all((nodes.Filter, nodes.Test, nodes.Call)):
+        kind, position = "", 0
+        if isinstance(node, nodes.Test):
+            yield "test", node.name, node.lineno
+        elif isinstance(node, nodes.Filter):
+            yield "filter", node.name, node.lineno
+            kind, position = _NAMING.get(node.name, ("", 0))
+        elif isinstance(node, nodes.Call) and is_lookup(node):
+            kind = "lookup"
+        for argument in getattr(node, "args", ())[position : position + 1] if kind else ():
+            if isinstance(argument, nodes.Const) and isinstance(argument.value, str):
+                yield kind, argument.value, node.lineno
+
+
+def is_lookup(call: nodes.Call) -> bool:
+    return isinstance(call.node, nodes.Name) and call.node.name in ("lookup", "query", "q")

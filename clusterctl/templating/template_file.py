@@ -1,0 +1,163 @@
+"""Templates that are files of their own, for the `template` module and lookup."""
+
+import ast
+import datetime
+import functools
+import os
+import pwd
+import traceback
+from collections.abc import Generator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from clusterctl.documents.text import read_bytes
+from clusterctl.documents.vault import Vault, is_encrypted
+from clusterctl.errors import BadInput, Place, suggest
+from clusterctl.templating.compilation import refuse_unknown_names
+from clusterctl.templating.effort import EFFORT
+from clusterctl.templating.environment import JINJA, as_text, joined, run, with_newlines_of
+from clusterctl.templating.errors import TemplateSyntax, compiling, explained
+from clusterctl.templating.plain import plain
+from clusterctl.templating.scope import Scope
+from clusterctl.templating.search import search_path
+
+_HEADER = "#jinja2:"
+OPTIONS = {"keep_trailing_newline", "line_comment_prefix", "line_statement_prefix", "newline_sequence"}
+OPTIONS |= {"lstrip_blocks", "trim_blocks"}
+OPTIONS |= {f"{kind}_{end}_string" for kind in ("block", "comment", "variable") for end in ("start", "end")}
+
+
+def render_file(path: Path, scope: Scope, **jinja_options: Any) -> str:
+    """An option that is None keeps its default."""
+    return as_text(evaluate_file(path, scope, jinja_options))
+
+
+def evaluate_file(path: Path, scope: Scope, options: Mapping[str, Any], extra: Mapping[str, Any] | None = None) -> Any:
+    """A file that prints one value and nothing more gives that value."""
+    place = Place(str(path))
+    source = _read(path, scope.vault)
+    options = {name: value for name, value in options.items() if value is not None}
+    lines_skipped = 0
+    if source.startswith(_HEADER):
+        header, _, source = source.partition("\n")
+        options |= _header_options(header, Place(place.file, 1))
+        lines_skipped = 1
+    folders = [*search_path(scope), path.parent]
+    search = tuple(each for folder in folders for each in (folder / "templates", folder))
+    environment = _environment(search, scope.vault, tuple(options.items()))
+    template = _compile(environment, source, place.file, lines_skipped)
+    scope = scope.with_variables({**_describe(path, scope), **(extra or {})})
+
+    def work() -> Any:
+        EFFORT.descend(place)
+        try:
+            return run(template, scope, _collect)
+        except Exception as error:
+            raise _explained(error, _where(error, template, lines_skipped) or place) from None
+        finally:
+            EFFORT.depth -= 1
+
+    return with_newlines_of(source, scope.finish(work, place), environment.newline_sequence)
+
+
+def _collect(output: Generator[Any, None, None]) -> Any:
+    pieces = []
+    for piece in output:
+        try:
+            pieces.append(plain(piece))
+        except Exception as error:
+            output.throw(error)  # So that the traceback has the template's line.
+    return pieces[0] if len(pieces) == 1 else joined(pieces)
+
+
+def _explained(error: Exception, place: Place) -> Exception:
+    if isinstance(error, jinja2.TemplateNotFound):
+        return BadInput(f"cannot find the template '{error.name}'", "Put it next to this one, or in templates/.", place)
+    return explained(error, place)
+
+
+def _where(error: Exception, outermost: jinja2.Template, lines_skipped: int) -> Place | None:
+    place = None
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        template = frame.f_globals.get("__jinja_template__")
+        if template is not None and template.name:
+            skipped = lines_skipped if template is outermost else 0
+            place = Place(template.filename, template.get_corresponding_lineno(line) + skipped)
+    return place
+
+
+def _read(path: Path, vault: Vault) -> str:
+    data = read_bytes(path)
+    return (vault.decrypt(data, Place(str(path))) if is_encrypted(data) else data).decode(errors="surrogateescape")
+
+
+def _header_options(header: str, place: Place) -> dict[str, Any]:
+    options = {}
+    for pair in header.removeprefix(_HEADER).split(","):
+        name, _, value = (part.strip() for part in pair.partition(":"))
+        if name not in OPTIONS:
+            raise TemplateSyntax(f"unknown option '{name}' after {_HEADER}", suggest(name, OPTIONS), place)
+        try:
+            options[name] = ast.literal_eval(value)
+        except (ValueError, SyntaxError):
+            options[name] = ...
+        if not isinstance(options[name], str | bool | None):
+            raise TemplateSyntax(f"'{name}' has no valid value", "Write True, False or text in quotes.", place)
+    return options
+
+
+@functools.lru_cache(maxsize=256)
+def _environment(search: tuple[Path, ...], vault: Vault, options: tuple[tuple[str, Any], ...]) -> jinja2.Environment:
+    try:
+        return JINJA.overlay(loader=_Loader(search, vault), cache_size=0, **dict(options))
+    except AssertionError as error:
+        raise BadInput(f"the template's options do not fit together: {error}") from None
+
+
+@functools.lru_cache(maxsize=256)
+def _compile(environment: jinja2.Environment, source: str, file: str, lines_skipped: int) -> jinja2.Template:
+    place = Place(file, 1 + lines_skipped)
+    try:
+        with compiling(place):
+            tree = environment.parse(source)
+            try:
+                code = environment.compile(tree, file, file)
+            except jinja2.TemplateAssertionError:
+                refuse_unknown_names(tree, place)
+                raise
+    except TemplateSyntax as error:
+        if is_encrypted(read_bytes(Path(file))):
+            raise TemplateSyntax("the template is not valid once decrypted", place=error.place) from None
+        raise
+    return environment.template_class.from_code(environment, code, environment.make_globals(None))
+
+
+class _Loader(jinja2.BaseLoader):
+    def __init__(self, search: tuple[Path, ...], vault: Vault) -> None:
+        self._search = search
+        self._vault = vault
+
+    def load(self, environment: jinja2.Environment, name: str, globals: Any = None) -> jinja2.Template:  # noqa: A002
+        parts = jinja2.loaders.split_template_path(name)
+        for folder in self._search:
+            if (path := folder.joinpath(*parts)).is_file():
+                return _compile(environment, _read(path, self._vault), str(path), 0)
+        raise jinja2.TemplateNotFound(name)
+
+
+def _describe(path: Path, scope: Scope) -> dict[str, Any]:
+    status = path.stat()
+    try:
+        owner: str | int = pwd.getpwuid(status.st_uid).pw_name
+    except KeyError:
+        owner = status.st_uid
+    defaults = {"ansible_managed": "Ansible managed", "template_path": str(path), "template_destpath": None}
+    return {name: value for name, value in defaults.items() if name not in scope} | {
+        "template_fullpath": os.path.abspath(path),
+        "template_host": os.uname().nodename,
+        "template_mtime": datetime.datetime.fromtimestamp(status.st_mtime),
+        "template_run_date": datetime.datetime.now(),
+        "template_uid": owner,
+    }
