@@ -123,6 +123,8 @@ class _Builder:
         if self._as_ansible and node.tag == "!vault" and isinstance(node, yaml.ScalarNode):
             return Sealed(as_bytes(node.value), place)
         if self._as_ansible and node.tag == "!unsafe":
+            if isinstance(node, yaml.ScalarNode) and not node.style:
+                node = yaml.ScalarNode(_implied_tag(node.value), node.value)
             return _as_data(self._value(node, place, depth))
         if not node.tag.startswith(_TAG) or node.tag.startswith(_TAG + "python"):
             fix = "If it is meant as text, put quotes around the value."
@@ -175,6 +177,10 @@ class _Builder:
         if not self._as_ansible:
             raise BadInput(problem, "Keep one.", again)
         warnings.warn(f"{again}: {problem}; the last one counts", YamlWarning, stacklevel=1)
+
+
+def _implied_tag(unquoted: str) -> str:
+    return str(yaml.resolver.Resolver().resolve(yaml.ScalarNode, unquoted, (True, False)))  # type: ignore[no-untyped-call]
 
 
 def _as_data(value: Any) -> Any:

@@ -9,8 +9,10 @@ from jinja2 import nodes
 from jinja2.parser import Parser
 
 from clusterctl.errors import Place, suggest
+from clusterctl.templating.embedded import expand_everywhere, expand_lookup_terms, is_lookup
 from clusterctl.templating.environment import JINJA
 from clusterctl.templating.errors import UnknownName, compiling, within
+from clusterctl.templating.header import split_header
 from clusterctl.templating.lookups import LOOKUP_NAMES, find_lookup
 
 # Filters that are given the name of a filter or a test, and which of their arguments it is.
@@ -59,24 +61,27 @@ def _compile(source: str, expression: bool) -> jinja2.Template:
 @functools.lru_cache(maxsize=256)
 def _parse(source: str, expression: bool) -> nodes.Template:
     if not expression:
-        return JINJA.parse(_with_literal_backslashes(source))
+        options, source = split_header(source)
+        syntax = JINJA.overlay(**options) if options else JINJA
+        return expand_lookup_terms(syntax.parse(_with_literal_backslashes(source, syntax)))
     parser = Parser(JINJA, source, state="variable")
     tree = nodes.Template([nodes.Output([parser.parse_expression()], lineno=1)], lineno=1)
     if not parser.stream.eos:
         parser.fail(f"unexpected '{parser.stream.current.value}' after the expression")
+    expand_everywhere(tree)
     tree.set_environment(JINJA)
     return tree
 
 
-def _with_literal_backslashes(source: str) -> str:
+def _with_literal_backslashes(source: str, syntax: jinja2.Environment) -> str:
     """Inside `{{ }}` a backslash is itself, YAML having had its turn."""
     if "\\" not in source:
         return source
     pieces = []
     in_expression = False
-    for _, kind, piece in JINJA.lex(source + "\n" if source.endswith("\n") else source):
+    for _, kind, piece in syntax.lex(source + "\n" if source.endswith("\n") else source):
         in_expression = kind == "variable_begin" or (in_expression and kind != "variable_end")
-        pieces.append(piece.replace("\\", "\\\\") if in_expression and kind == "string" else piece)
+        pieces.append(repr(piece[1:-1]) if in_expression and kind == "string" else piece)
     return "".join(pieces)
 
 
@@ -94,12 +99,8 @@ def _names_used(tree: nodes.Template) -> Iterator[tuple[str, str, int]]:
         elif isinstance(node, nodes.Filter):
             yield "filter", node.name, node.lineno
             kind, position = _NAMING.get(node.name, ("", 0))
-        elif isinstance(node, nodes.Call) and is_lookup(node):
+        elif is_lookup(node):
             kind = "lookup"
         for argument in getattr(node, "args", ())[position : position + 1] if kind else ():
             if isinstance(argument, nodes.Const) and isinstance(argument.value, str):
                 yield kind, argument.value, node.lineno
-
-
-def is_lookup(call: nodes.Call) -> bool:
-    return isinstance(call.node, nodes.Name) and call.node.name in ("lookup", "query", "q")

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Hashable
+from typing import Any
 
 from clusterctl.errors import BadInput, Place
 from clusterctl.templating.errors import Runaway
@@ -44,6 +45,22 @@ class _Effort(threading.local):
 
 
 EFFORT = _Effort()
+
+
+def bounded(value: Any) -> Any:
+    """The value, unless it is huge, as `[b, b]` soon is when b is made in the same way."""
+    if len(value) > MAX_CHARACTERS if isinstance(value, str) else _size(value, {}) > MAX_VALUES:
+        raise too_large()
+    return value
+
+
+def _size(value: Any, known: dict[int, int]) -> int:
+    if type(value) not in (list, tuple, dict):
+        return len(value) if isinstance(value, list | dict) else 1  # What is lazy stays unread.
+    if id(value) not in known:
+        items = value.values() if isinstance(value, dict) else value
+        known[id(value)] = len(items) + sum(_size(item, known) for item in items if type(item) is not str)
+    return known[id(value)]
 
 
 def too_large(place: Place | None = None) -> Runaway:

@@ -7,22 +7,23 @@ from typing import Any
 
 import jinja2
 from jinja2.nativetypes import NativeCodeGenerator
-from jinja2.runtime import Context
+from jinja2.runtime import Context, Macro
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import missing
 
-from clusterctl.templating.effort import MAX_CHARACTERS, MAX_VALUES, too_large
+from clusterctl.templating.effort import MAX_CHARACTERS, bounded, too_large
 from clusterctl.templating.errors import UndefinedVariable, explained
-from clusterctl.templating.filters import FILTERS, TESTS
+from clusterctl.templating.filters import FILTERS
 from clusterctl.templating.lookups import call_lookup
 from clusterctl.templating.markers import OMIT, Broken, Undefined, postponed
 from clusterctl.templating.names import qualified
 from clusterctl.templating.plain import plain
+from clusterctl.templating.predicates import TESTS
 from clusterctl.templating.scope import Scope
 
 _VARIABLES = "<variables>"  # Jinja copies a context for each include, which would resolve every variable in it.
 _SCOPE: ContextVar[Scope] = ContextVar("scope")
-_VIEWS = ItemsView | KeysView | ValuesView
+_VIEWS = (ItemsView, KeysView, ValuesView)
 _TAKE_UNDEFINED = {"d", "default", "defined", "mandatory", "ternary", "type_debug", "undefined"}
 
 
@@ -39,20 +40,14 @@ class _Context(Context):
 
 
 def as_text(value: Any) -> str:
-    return "" if value is None or value is OMIT else str(value if isinstance(value, str) else plain(value))
+    return "" if value is None or value is OMIT else str(value if isinstance(value, str | range) else plain(value))
 
 
-def _concatenate(output: Iterable[Any]) -> Any:
-    """A template that prints one value and nothing more keeps that value's type."""
-    pieces = list(output)
-    if len(pieces) == 1:
-        if isinstance(pieces[0], list) and len(pieces[0]) > MAX_VALUES:
-            raise too_large()
-        return pieces[0]
-    return joined(pieces) if pieces else None
-
-
-def joined(pieces: Iterable[Any]) -> str:
+def concatenate(output: Iterable[Any]) -> Any:
+    """A template that prints one value and nothing more keeps that value's type. `none` prints nothing."""
+    pieces = [piece for piece in output if piece is not None]
+    if len(pieces) <= 1:
+        return bounded(pieces[0]) if pieces else None
     texts = [piece if type(piece) is str else as_text(piece) for piece in pieces]
     if sum(map(len, texts)) > MAX_CHARACTERS:
         raise too_large()
@@ -62,20 +57,24 @@ def joined(pieces: Iterable[Any]) -> str:
 class Environment(SandboxedEnvironment):
     code_generator_class = NativeCodeGenerator
     context_class = _Context
-    concat = staticmethod(_concatenate)
+    concat = staticmethod(concatenate)
 
     def call(__self, __context: Context, __obj: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(__obj, Undefined):
             return __obj
+        if not isinstance(__obj, Macro) and __obj not in (_lookup, _query):
+            for argument in (*args, *kwargs.values()):
+                if isinstance(argument, Undefined):
+                    return argument
         result = super().call(__context, __obj, *args, **kwargs)
         return list(result) if isinstance(result, _VIEWS) else result
 
 
 @jinja2.pass_context  # Unused, but it keeps Jinja from turning constant expressions into text while compiling.
 def _printed(context: object, value: Any) -> Any:
-    if isinstance(value, jinja2.Undefined):
+    if isinstance(value, Undefined):
         value._fail_with_undefined_error()
-    return value
+    return "" if isinstance(value, jinja2.Undefined) else value  # Jinja's own stands for a missing `else`.
 
 
 def _passing_undefined_on(name: str, function: Any) -> Callable[..., Any]:
@@ -90,10 +89,8 @@ def _passing_undefined_on(name: str, function: Any) -> Callable[..., Any]:
                 return argument
         try:
             result = function(*arguments, **options)
-            return list(result) if isinstance(result, Iterator | _VIEWS) else result
+            return list(result) if isinstance(result, (Iterator, *_VIEWS)) else result
         except (jinja2.UndefinedError, UndefinedVariable) as error:
-            if name == "mandatory":
-                raise
             return postponed(explained(error, None))  # type: ignore[arg-type]
 
     return wrapper
@@ -127,7 +124,7 @@ for _table, _added in ((JINJA.filters, FILTERS), (JINJA.tests, TESTS)):
     _table.update(qualified({name: _passing_undefined_on(name, each) for name, each in (_table | _added).items()}))
 
 
-def run(template: jinja2.Template, scope: Scope, collect: Callable[[Any], Any] = _concatenate) -> Any:
+def run(template: jinja2.Template, scope: Scope, collect: Callable[[Any], Any] = concatenate) -> Any:
     """The result may still be lazy inside."""
     token = _SCOPE.set(scope)
     try:

@@ -1,6 +1,8 @@
 """What may stand between `{{` and `}}` in a job: Jinja's expressions, and a few of Ansible's filters."""
 
 import functools
+import json
+import os
 from collections.abc import Callable, Iterator, Mapping, MappingView
 from dataclasses import dataclass
 from typing import Any
@@ -9,9 +11,11 @@ import jinja2
 from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from clusterctl.documents.spelling import SpelledBool
 from clusterctl.errors import BadInput, ClusterctlError, Place, suggest
 from clusterctl.templating.errors import UndefinedVariable, compiling
-from clusterctl.templating.filters import FILTERS, GLOBALS, TESTS
+from clusterctl.templating.filters import FILTERS
+from clusterctl.templating.predicates import TESTS
 
 
 class _Undefined(jinja2.ChainableUndefined, jinja2.StrictUndefined):
@@ -29,10 +33,32 @@ def _plain(value: Any) -> Any:
     return value
 
 
+def _with_real_bools(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _with_real_bools(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_real_bools(item) for item in value]
+    return bool(value) if isinstance(value, SpelledBool) else value
+
+
+def _lookup(kind: str, name: str, default: str = "") -> str:
+    if kind.removeprefix("ansible.builtin.") != "env":
+        raise ValueError(f"the lookup '{kind}' is not supported; 'env' is")
+    return os.environ.get(name, default)
+
+
+def _on_spelling(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda value, *arguments, **options: function(str(value), *arguments, **options)
+
+
+_TEXT_FILTERS = ("b64decode", "b64encode", "basename", "bool", "dirname", "from_json", "hash", "quote", "regex_replace")
+
 _JINJA = ImmutableSandboxedEnvironment(undefined=_Undefined)
-_JINJA.filters.update(FILTERS)
-_JINJA.tests.update(TESTS)
-_JINJA.globals.update(GLOBALS)
+_JINJA.filters.update({name: _on_spelling(FILTERS[name]) for name in _TEXT_FILTERS})
+_JINJA.filters.update({name: FILTERS[name] for name in ("dict2items", "extract", "ternary")})
+_JINJA.filters["to_json"] = lambda value, **options: json.dumps(_with_real_bools(value), **options)
+_JINJA.tests.update({name: TESTS[name] for name in ("changed", "failed", "match", "search", "skipped", "succeeded")})
+_JINJA.globals["lookup"] = _lookup
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,11 @@ class LazyDict(dict[Any, Any]):
         key, value = super().popitem()
         return key, self._unfold(value, key)
 
+    def update(self, *others: Any, **more: Any) -> None:
+        for other in (*others, more):
+            alike = isinstance(other, LazyDict) and other._unfold == self._unfold
+            super().update(dict.items(other) if alike else other)
+
     def items(self) -> Any:
         return dict(self).items()
 
@@ -146,3 +151,8 @@ class LazyView(Mapping[Any, Any]):
 
     def __repr__(self) -> str:
         return repr(plain(self))
+
+
+# Python's and Jinja's errors name a value's class, and to a user these are plain lists and dicts.
+for _class, _name in ((LazyDict, "dict"), (LazyList, "list"), (LazyView, "dict")):
+    _class.__name__, _class.__module__ = _name, "builtins"

@@ -9,6 +9,7 @@ from clusterctl.documents.vault import Sealed, Vault
 from clusterctl.errors import BadInput, Place, suggest
 from clusterctl.templating.effort import EFFORT
 from clusterctl.templating.errors import UndefinedVariable, explained
+from clusterctl.templating.header import has_header
 from clusterctl.templating.lazy import LazyDict, LazyList, LazyView
 from clusterctl.templating.markers import OMIT, postponed
 from clusterctl.templating.plain import SCALARS, plain
@@ -17,7 +18,7 @@ __all__ = ["OMIT", "Scope", "UndefinedVariable", "is_template"]
 
 
 def is_template(text: str) -> bool:
-    return "{" in text and ("{{" in text or "{%" in text or "{#" in text)
+    return "{{" in text or "{%" in text or "{#" in text or has_header(text)
 
 
 class Scope(Mapping[str, Any]):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from clusterctl.errors import BadInput
 from clusterctl.templating.scope import Scope
 
 
@@ -24,5 +25,12 @@ def candidates(name: str, subfolder: str, scope: Scope) -> Iterator[Path]:
         yield folder / name
 
 
-def find(name: str, subfolder: str, scope: Scope) -> Path | None:
-    return next(filter(os.path.exists, candidates(name, subfolder, scope)), None)
+def find(name: str, subfolder: str, scope: Scope, containing: str = "") -> Path | None:
+    return next((path for path in candidates(name, subfolder, scope) if os.path.exists(path / containing)), None)
+
+
+def require(name: str, subfolder: str, scope: Scope) -> Path:
+    if (path := find(name, subfolder, scope)) is None:
+        tried = ", ".join(map(str, candidates(name, subfolder, scope)))
+        raise BadInput(f"cannot find '{name}' on this machine", f"Looked for: {tried}.")
+    return path

@@ -1,6 +1,5 @@
 """Templates that are files of their own, for the `template` module and lookup."""
 
-import ast
 import datetime
 import functools
 import os
@@ -8,25 +7,23 @@ import pwd
 import traceback
 from collections.abc import Generator, Mapping
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import jinja2
 
 from clusterctl.documents.text import read_bytes
 from clusterctl.documents.vault import Vault, is_encrypted
-from clusterctl.errors import BadInput, Place, suggest
+from clusterctl.errors import BadInput, Place
 from clusterctl.templating.compilation import refuse_unknown_names
 from clusterctl.templating.effort import EFFORT
-from clusterctl.templating.environment import JINJA, as_text, joined, run, with_newlines_of
+from clusterctl.templating.embedded import expand_lookup_terms
+from clusterctl.templating.environment import JINJA, as_text, concatenate, run, with_newlines_of
 from clusterctl.templating.errors import TemplateSyntax, compiling, explained
+from clusterctl.templating.header import split_header
 from clusterctl.templating.plain import plain
 from clusterctl.templating.scope import Scope
 from clusterctl.templating.search import search_path
-
-_HEADER = "#jinja2:"
-OPTIONS = {"keep_trailing_newline", "line_comment_prefix", "line_statement_prefix", "newline_sequence"}
-OPTIONS |= {"lstrip_blocks", "trim_blocks"}
-OPTIONS |= {f"{kind}_{end}_string" for kind in ("block", "comment", "variable") for end in ("start", "end")}
 
 
 def render_file(path: Path, scope: Scope, **jinja_options: Any) -> str:
@@ -37,17 +34,14 @@ def render_file(path: Path, scope: Scope, **jinja_options: Any) -> str:
 def evaluate_file(path: Path, scope: Scope, options: Mapping[str, Any], extra: Mapping[str, Any] | None = None) -> Any:
     """A file that prints one value and nothing more gives that value."""
     place = Place(str(path))
-    source = _read(path, scope.vault)
-    options = {name: value for name, value in options.items() if value is not None}
-    lines_skipped = 0
-    if source.startswith(_HEADER):
-        header, _, source = source.partition("\n")
-        options |= _header_options(header, Place(place.file, 1))
-        lines_skipped = 1
+    with compiling(place):
+        header, source = split_header(_read(path, scope.vault))
+    options = {name: value for name, value in options.items() if value is not None} | header
+    lines_skipped = 1 if header else 0
     folders = [*search_path(scope), path.parent]
     search = tuple(each for folder in folders for each in (folder / "templates", folder))
     environment = _environment(search, scope.vault, tuple(options.items()))
-    template = _compile(environment, source, place.file, lines_skipped)
+    template = _template(environment, source, place.file, lines_skipped)
     scope = scope.with_variables({**_describe(path, scope), **(extra or {})})
 
     def work() -> Any:
@@ -59,17 +53,17 @@ def evaluate_file(path: Path, scope: Scope, options: Mapping[str, Any], extra: M
         finally:
             EFFORT.depth -= 1
 
-    return with_newlines_of(source, scope.finish(work, place), environment.newline_sequence)
+    return with_newlines_of(source, scope.finish(work, place), environment.newline_sequence) if source else ""
 
 
 def _collect(output: Generator[Any, None, None]) -> Any:
     pieces = []
     for piece in output:
         try:
-            pieces.append(plain(piece))
+            pieces.append(piece if isinstance(piece, range) else plain(piece))
         except Exception as error:
             output.throw(error)  # So that the traceback has the template's line.
-    return pieces[0] if len(pieces) == 1 else joined(pieces)
+    return concatenate(pieces)
 
 
 def _explained(error: Exception, place: Place) -> Exception:
@@ -93,21 +87,6 @@ def _read(path: Path, vault: Vault) -> str:
     return (vault.decrypt(data, Place(str(path))) if is_encrypted(data) else data).decode(errors="surrogateescape")
 
 
-def _header_options(header: str, place: Place) -> dict[str, Any]:
-    options = {}
-    for pair in header.removeprefix(_HEADER).split(","):
-        name, _, value = (part.strip() for part in pair.partition(":"))
-        if name not in OPTIONS:
-            raise TemplateSyntax(f"unknown option '{name}' after {_HEADER}", suggest(name, OPTIONS), place)
-        try:
-            options[name] = ast.literal_eval(value)
-        except (ValueError, SyntaxError):
-            options[name] = ...
-        if not isinstance(options[name], str | bool | None):
-            raise TemplateSyntax(f"'{name}' has no valid value", "Write True, False or text in quotes.", place)
-    return options
-
-
 @functools.lru_cache(maxsize=256)
 def _environment(search: tuple[Path, ...], vault: Vault, options: tuple[tuple[str, Any], ...]) -> jinja2.Environment:
     try:
@@ -116,14 +95,19 @@ def _environment(search: tuple[Path, ...], vault: Vault, options: tuple[tuple[st
         raise BadInput(f"the template's options do not fit together: {error}") from None
 
 
+def _template(environment: jinja2.Environment, source: str, file: str, lines_skipped: int) -> jinja2.Template:
+    """Made anew each time, for a Template remembers what importing it gave, which may differ from node to node."""
+    return jinja2.Template.from_code(environment, _compile(environment, source, file, lines_skipped), {})
+
+
 @functools.lru_cache(maxsize=256)
-def _compile(environment: jinja2.Environment, source: str, file: str, lines_skipped: int) -> jinja2.Template:
+def _compile(environment: jinja2.Environment, source: str, file: str, lines_skipped: int) -> CodeType:
     place = Place(file, 1 + lines_skipped)
     try:
         with compiling(place):
-            tree = environment.parse(source)
+            tree = expand_lookup_terms(environment.parse(source))
             try:
-                code = environment.compile(tree, file, file)
+                return environment.compile(tree, file, file, raw=False)
             except jinja2.TemplateAssertionError:
                 refuse_unknown_names(tree, place)
                 raise
@@ -131,7 +115,6 @@ def _compile(environment: jinja2.Environment, source: str, file: str, lines_skip
         if is_encrypted(read_bytes(Path(file))):
             raise TemplateSyntax("the template is not valid once decrypted", place=error.place) from None
         raise
-    return environment.template_class.from_code(environment, code, environment.make_globals(None))
 
 
 class _Loader(jinja2.BaseLoader):
@@ -143,7 +126,7 @@ class _Loader(jinja2.BaseLoader):
         parts = jinja2.loaders.split_template_path(name)
         for folder in self._search:
             if (path := folder.joinpath(*parts)).is_file():
-                return _compile(environment, _read(path, self._vault), str(path), 0)
+                return _template(environment, _read(path, self._vault), str(path), 0)
         raise jinja2.TemplateNotFound(name)
 
 

@@ -15,15 +15,31 @@ from clusterctl.templating.scope import Scope
 
 # Each file has a function `NAME_lookup` for its names, and is imported when one is first used.
 _FILES = {
-    "machine": ("env",),
+    "files": ("file", "fileglob", "ini", "template", "unvault"),
+    "filetree": ("filetree",),
     "first_found": ("first_found",),
-    "loops": ("items", "list"),
+    "loops": (
+        "dict",
+        "flattened",
+        "indexed_items",
+        "items",
+        "list",
+        "nested",
+        "random_choice",
+        "subelements",
+        "together",
+    ),
+    "machine": ("env", "lines", "pipe"),
+    "password": ("password",),
+    "sequence": ("sequence",),
+    "url": ("url",),
+    "variables": ("inventory_hostnames", "varnames", "vars"),
 }
 LOOKUP_NAMES = tuple(sorted(name for names in _FILES.values() for name in names))
 _HOMES = qualified({name: (file, name) for file, names in _FILES.items() for name in names})
+_HOMES |= {f"community.general.{name}": _HOMES[name] for name in ("filetree", "flattened")}
 
-# These cope with undefined terms, or leave the items that they hand on unresolved.
-_TAKE_LAZY_TERMS = {"first_found", "vars"}
+_TAKE_UNDEFINED = {"env", "first_found", "vars"}
 
 
 class LookupWarning(UserWarning):
@@ -80,6 +96,6 @@ def _run(name: str, terms: list[Any], scope: Scope, options: dict[str, Any]) -> 
     known = function.__kwdefaults__ or {}
     for option in options.keys() - known.keys():
         raise UnknownName(f"the lookup '{name}' has no option '{option}'", suggest(option, known))
-    if _HOMES[name][1] not in _TAKE_LAZY_TERMS:
+    if _HOMES[name][1] not in _TAKE_UNDEFINED:
         terms, options = plain(terms), plain(options)
     return function(terms, scope, **options)

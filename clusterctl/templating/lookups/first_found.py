@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from clusterctl.errors import BadInput, suggest
-from clusterctl.templating.filters import to_bool
+from clusterctl.templating.filters.logic import is_on
 from clusterctl.templating.markers import Broken, Undefined
 from clusterctl.templating.scope import Scope
 from clusterctl.templating.search import find
@@ -29,7 +29,7 @@ def first_found_lookup(
     for name in names:
         if path := find(name, subfolder, scope):
             return [os.path.normpath(path)]
-    if to_bool(options["skip"]):
+    if is_on(options["skip"]):
         return []
     raise BadInput(f"first_found found none of: {', '.join(names)}", "Add one of them, or give 'skip: true'.")
 
