@@ -35,6 +35,8 @@ def compiling(place: Place) -> Iterator[None]:
         yield
     except jinja2.TemplateSyntaxError as error:
         raise TemplateSyntax(f"the template is not valid: {error.message}", place=within(place, error.lineno)) from None
+    except AssertionError as error:  # This is how Jinja refuses options.
+        raise TemplateSyntax(f"the template's options are not valid: {error}", place=place) from None
     except (RecursionError, SyntaxError):  # Python's compiler has its own limits on nesting.
         raise TemplateSyntax("the template is nested too deeply", place=place) from None
 

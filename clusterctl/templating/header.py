@@ -8,8 +8,8 @@ from jinja2 import TemplateSyntaxError
 from clusterctl.errors import suggest
 
 _HEADER = "#jinja2:"
-_OPTIONS = {"keep_trailing_newline", "line_comment_prefix", "line_statement_prefix", "newline_sequence"}
-_OPTIONS |= {"lstrip_blocks", "trim_blocks"}
+_SWITCHES = {"keep_trailing_newline", "lstrip_blocks", "trim_blocks"}
+_OPTIONS = _SWITCHES | {"line_comment_prefix", "line_statement_prefix", "newline_sequence"}
 _OPTIONS |= {f"{kind}_{end}_string" for kind in ("block", "comment", "variable") for end in ("start", "end")}
 
 
@@ -30,8 +30,8 @@ def _option(pair: str) -> tuple[str, Any]:
     if name not in _OPTIONS:
         raise TemplateSyntaxError(f"'{name}' is no option for {_HEADER} {suggest(name, _OPTIONS)}", 1)
     try:
-        if isinstance(value := ast.literal_eval(written), str | int | None):
+        if isinstance(value := ast.literal_eval(written), int if name in _SWITCHES else str):
             return name, value
     except (ValueError, SyntaxError):
         pass
-    raise TemplateSyntaxError(f"'{name}' must be True, False or text in quotes", 1)
+    raise TemplateSyntaxError(f"'{name}' must be {'True or False' if name in _SWITCHES else 'text in quotes'}", 1)

@@ -40,7 +40,8 @@ def evaluate_file(path: Path, scope: Scope, options: Mapping[str, Any], extra: M
     lines_skipped = 1 if header else 0
     folders = [*search_path(scope), path.parent]
     search = tuple(each for folder in folders for each in (folder / "templates", folder))
-    environment = _environment(search, scope.vault, tuple(options.items()))
+    with compiling(place):
+        environment = _environment(search, scope.vault, tuple(options.items()))
     template = _template(environment, source, place.file, lines_skipped)
     scope = scope.with_variables({**_describe(path, scope), **(extra or {})})
 
@@ -89,10 +90,7 @@ def _read(path: Path, vault: Vault) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _environment(search: tuple[Path, ...], vault: Vault, options: tuple[tuple[str, Any], ...]) -> jinja2.Environment:
-    try:
-        return JINJA.overlay(loader=_Loader(search, vault), cache_size=0, **dict(options))
-    except AssertionError as error:
-        raise BadInput(f"the template's options do not fit together: {error}") from None
+    return JINJA.overlay(loader=_Loader(search, vault), cache_size=0, **dict(options))
 
 
 def _template(environment: jinja2.Environment, source: str, file: str, lines_skipped: int) -> jinja2.Template:

@@ -25,7 +25,7 @@ def first_found_lookup(
             term = options["files"]
         folders = _split(options["paths"], "[,:;]") or [""]
         names += [os.path.join(folder, name) for folder in folders for name in _split(term, "[,;]")]
-    subfolder = scope.get("clusterctl_lookup_folder", "files")
+    subfolder = scope.get("clusterctl_lookup_folder", "")  # Only `with_first_found` has one.
     for name in names:
         if path := find(name, subfolder, scope):
             return [os.path.normpath(path)]
