@@ -51,7 +51,11 @@ class Attributes(NamedTuple):
         if not task.check:
             if new_owner:
                 uid, gid = (-1 if each is None else each for each in (self.uid, self.gid))
-                os.chown(target, uid, gid, follow_symlinks=follow)
+                try:
+                    os.chown(target, uid, gid, follow_symlinks=follow)
+                except PermissionError:
+                    what = "the file" if isinstance(target, int) else target
+                    raise Failed(f"not allowed to give {what} that owner or group: is 'become' missing?") from None
             if has_mode and (new_mode or new_owner):  # chown clears the set-id bits.
                 os.chmod(target, self.mode_from(os.stat(target).st_mode))
         return new_owner or new_mode
@@ -69,11 +73,11 @@ def _number_of(task: Task, kind: str, name: str | None, look_up: Callable[[str],
 
 
 def replace_content(task: Task, path: Path, content: BinaryIO, attributes: Attributes) -> None:
-    old = path.stat() if path.exists() else None
-    with replacing(path, 0o666 if old is None and attributes.mode is None else 0o600) as file:
+    existed = path.exists() and not path.is_symlink()
+    with replacing(path, 0o600 if existed or attributes.mode is not None else 0o666) as file:
         shutil.copyfileobj(content, file)
         file.flush()
-        if old:
+        if existed:
             inherit(path, file.fileno())
         elif attributes.mode is not None:
             attributes = attributes._replace(mode=attributes.mode_from(0o666 & ~current_umask()))

@@ -1,170 +1,174 @@
-"""The `file`, `stat` and `slurp` modules, and the node's half of `copy` and `template`."""
+"""The `file` module."""
 
 from __future__ import annotations
 
-import base64
-import io
 import os
 import shutil
-import stat as stat_bits
+import time
 from pathlib import Path
-from typing import Literal
+from typing import Iterator, Literal, NamedTuple
 
-from clusterctl.node import blobs
-from clusterctl.node.files import digest_of, temporary_beside
-from clusterctl.node.modules.attributes import Attributes, diff_of, replace_content
+from clusterctl.node.modules.attributes import Attributes
+from clusterctl.node.modules.files.description import state_of, summary_of
+from clusterctl.node.modules.files.folders import make_folders
+from clusterctl.node.modules.files.links import make_hard_link, make_symbolic_link
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
+_NOW = float("inf")
 
-@module({"dest": "path", "name": "path"})
+
+class _Wanted(NamedTuple):
+    attributes: Attributes
+    times: tuple[float | None, float | None]  # Of access and of modification.
+
+    def apply(self, task: Task, path: Path, follow: bool = True) -> bool:
+        changed = self.attributes.apply(task, path, follow)
+        status = os.stat(path, follow_symlinks=follow)
+        old = (status.st_atime, status.st_mtime)
+        if all(wanted in (None, found) for wanted, found in zip(self.times, old)):
+            return changed
+        if not task.check:
+            access, modification = (
+                found if wanted is None else int((time.time() if wanted == _NOW else wanted) * 1e9)
+                for wanted, found in zip(self.times, (status.st_atime_ns, status.st_mtime_ns))
+            )
+            if self.times == (_NOW, _NOW):  # Whoever may write can do this, but only the owner can name a time.
+                os.utime(path, follow_symlinks=follow)
+            else:
+                os.utime(path, ns=(access, modification), follow_symlinks=follow)
+        return True
+
+
+@module({"dest": "path", "name": "path"}, diff=True)
 def file(
     task: Task,
     *,
     path: str,
-    state: Literal["absent", "directory", "file", "link"] | None = None,
+    state: Literal["absent", "directory", "file", "hard", "link", "touch"] | None = None,
     src: str | None = None,
     mode: str | int | None = None,
     owner: str | None = None,
     group: str | None = None,
+    recurse: bool = False,
+    force: bool = False,
+    follow: bool = True,
+    access_time: str | None = None,
+    access_time_format: str = "%Y%m%d%H%M.%S",
+    modification_time: str | None = None,
+    modification_time_format: str = "%Y%m%d%H%M.%S",
 ) -> Result:
-    """Make a folder or a link, remove a path, or set its owner and mode."""
-    target = task.path(path)
-    attributes = Attributes.parse(task, mode, owner, group)
-    state = state or ("directory" if target.is_dir() else "file")
-    if state == "absent":
-        changed = _remove(task, target)
-    elif state == "directory":
-        changed = make_folders(task, target, attributes)
-    elif state == "link":
-        changed = _link(task, target, src)
-        changed |= target.exists() and attributes.apply(task, target)
-    elif target.is_file():
-        changed = attributes.apply(task, target)
-    else:
-        raise Failed(f"{target} is not a file")
-    return {"changed": changed, "path": str(target), "state": state}
+    """Make a folder, a link or an empty file, remove a path, or set its owner, mode and times.
 
+    In check mode, an owner or group that does not exist counts as a change, since an earlier task might make it.
+    """
+    target, shown = task.path(path), task.expand(path)
+    source = task.expand(src) if src else None
+    if source and state == "hard" and target.is_dir():
+        target /= os.path.basename(source)
+        shown = str(target)
+    found = state_of(target)
+    goal = state or (found if found != "absent" else "directory" if recurse else "file")
+    if recurse and goal != "directory":
+        raise Failed("'recurse' needs 'state: directory'", path=shown, **summary_of(target))
+    if source and goal not in ("link", "hard"):
+        raise Failed("'src' needs 'state: link' or 'state: hard'", path=shown, **summary_of(target))
+    if goal == "absent":
+        return _remove(task, target, shown)
 
-def _remove(task: Task, path: Path) -> bool:
-    if not os.path.lexists(path):
-        return False
-    if not task.check:
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
-    return True
-
-
-def make_folders(task: Task, path: Path, attributes: Attributes) -> bool:
-    if path.is_dir():
-        return attributes.apply(task, path)
-    if os.path.lexists(path):
-        raise Failed(f"{path} exists and is not a folder")
-    if not task.check:
-        for folder in reversed([each for each in (path, *path.parents) if not each.exists()]):
-            folder.mkdir(exist_ok=True)
-            attributes.apply(task, folder)
-    return True
-
-
-def _link(task: Task, path: Path, src: str | None) -> bool:
-    if src is None:
-        raise Failed("a link needs 'src'")
-    destination = task.expand(src)
-    if not (path.parent / destination).exists():
-        raise Failed(f"the link's target {destination} does not exist")
-    if path.is_symlink() and os.readlink(path) == destination:
-        return False
-    if path.exists() and not path.is_symlink():
-        raise Failed(f"{path} exists and is not a link")
-    if not task.check:
-        temporary = temporary_beside(path)
-        temporary.symlink_to(destination)
-        temporary.replace(path)
-    return True
-
-
-@module({"dest": "path", "name": "path"}, only_looks=True)
-def stat(task: Task, *, path: str, follow: bool = False, get_checksum: bool = True) -> Result:
-    """Describe a path."""
-    target = task.path(path)
+    otherwise = "now" if goal == "touch" else "preserve"
+    times = (
+        _moment(access_time or otherwise, access_time_format),
+        _moment(modification_time or otherwise, modification_time_format),
+    )
+    wanted = _Wanted(Attributes.parse(task, mode, owner, group), times)
+    if follow and found == "link" and goal in ("file", "directory"):
+        shown = os.path.realpath(target)
+        target = Path(shown)
+    before = _outline(target) if task.diff else {}
+    result: Result = {"path" if goal in ("file", "directory") else "dest": shown}
+    if goal == "link" and found == "link":
+        source = source or os.readlink(target)
+    if goal in ("link", "hard"):
+        result["src"] = source
     try:
-        status = os.stat(target, follow_symlinks=follow)
-    except (FileNotFoundError, NotADirectoryError):
-        return {"stat": {"exists": False}}
-    facts = {
-        "exists": True,
-        "path": str(target),
-        "isdir": stat_bits.S_ISDIR(status.st_mode),
-        "isreg": stat_bits.S_ISREG(status.st_mode),
-        "islnk": stat_bits.S_ISLNK(status.st_mode),
-        "mode": f"{stat_bits.S_IMODE(status.st_mode):04o}",
-        "uid": status.st_uid,
-        "gid": status.st_gid,
-        "size": status.st_size,
-        "mtime": status.st_mtime,
-        "readable": os.access(target, os.R_OK),
-        "writeable": os.access(target, os.W_OK),
-        "executable": os.access(target, os.X_OK),
-    }
-    if get_checksum and facts["isreg"] and facts["readable"]:
-        facts["checksum"] = digest_of(target, "sha1")
-    return {"stat": facts}
+        changed = _make(task, target, goal, source, force, wanted.attributes)
+    except Failed as failure:
+        raise Failed(failure.problem, path=shown, **{**failure.values, **summary_of(target)}) from None
+    if not (changed and task.check) and (target.exists() or not follow):
+        changed |= wanted.apply(task, target, follow)
+        for inner, through in _beneath(target, follow, set()) if recurse else ():
+            changed |= wanted.apply(task, inner, through)
+    if changed and task.diff:
+        asked = {"state": goal, "src": source, "owner": owner, "group": group, "mode": _written(wanted.attributes)}
+        after = {**before, **{key: value for key, value in asked.items() if value}} if task.check else _outline(target)
+        result["diff"] = _diff(shown, before, after)
+    return {"changed": changed, **result, **summary_of(target)}
 
 
-@module({"path": "src"}, only_looks=True)
-def slurp(task: Task, *, src: str) -> Result:
-    """Read a file, as base64."""
-    return {
-        "content": base64.b64encode(task.path(src).read_bytes()).decode(),
-        "encoding": "base64",
-        "source": src,
-    }
+def _make(task: Task, path: Path, goal: str, source: str | None, force: bool, attributes: Attributes) -> bool:
+    """Whether `path` had to be created or replaced."""
+    found = state_of(path)
+    if goal == "directory":
+        return make_folders(task, path, attributes)
+    if goal == "touch":
+        if found == "absent" and not task.check:
+            path.touch()
+        return found == "absent"
+    if goal == "file":
+        if found not in ("file", "hard"):
+            problem = "does not exist: 'state: touch' creates it" if found == "absent" else f"is a {found}, not a file"
+            raise Failed(f"{path} {problem}", state=found)
+        return False
+    if source:
+        return (make_symbolic_link if goal == "link" else make_hard_link)(task, path, source, force)
+    if found != goal:
+        raise Failed("a new link needs 'src'")
+    return False
 
 
-def put(
-    task: Task,
-    *,
-    dest: str,
-    name: str | None,
-    checksum: str,
-    force: bool,
-    mode: str | int | None,
-    owner: str | None,
-    group: str | None,
-    content: bytes | None = None,
-    incoming: str | None = None,
-) -> Result:
-    """Given neither `content` nor `incoming`, answers with `needs_content` if the file differs."""
-    path = task.path(dest)
-    attributes = Attributes.parse(task, mode, owner, group)
-    if dest.endswith("/") or path.is_dir():
-        if name is None:
-            raise Failed(f"{path} is a folder, and 'content' needs a file's name")
-        path = path / name
-        make_folders(task, path.parent, Attributes(None, None, None))
-    result: Result = {"dest": str(path), "checksum": checksum}
-    if path.exists() and not force:
-        return {**result, "changed": False}
-    if path.is_file() and not path.is_symlink() and digest_of(path, "sha1") == checksum:
-        return {**result, "changed": attributes.apply(task, path)}
-    result.update(changed=True, **diff_of(task, path, content))
-    if task.check:
-        return result
-    if not path.parent.is_dir():
-        raise Failed(f"the folder {path.parent} does not exist")
-    if content is not None:
-        replace_content(task, path, io.BytesIO(content), attributes)
-    elif incoming is None:
-        return {"needs_content": True}
-    else:
-        staged = blobs.incoming_path(incoming)
-        try:
-            blobs.require_same(digest_of(staged, "sha1"), checksum)
-            with staged.open("rb") as source:
-                replace_content(task, path, source, attributes)
-        finally:
-            staged.unlink()
-    return result
+def _remove(task: Task, path: Path, shown: str) -> Result:
+    found = state_of(path)
+    result: Result = {"changed": found != "absent", "path": shown, "state": "absent"}
+    if found != "absent" and task.diff:
+        result["diff"] = _diff(shown, _outline(path), {"state": "absent"})
+    if found == "directory" and not task.check:
+        shutil.rmtree(path)
+    elif found != "absent" and not task.check:
+        path.unlink(missing_ok=True)
+    return {**result, **summary_of(path)}
+
+
+def _beneath(folder: Path, follow: bool, visited: set[str]) -> Iterator[tuple[Path, bool]]:
+    """Each path, and whether a link there is to be followed. A folder is listed only once it has its new mode."""
+    visited.add(os.path.realpath(folder))
+    for path in folder.iterdir():
+        yield path, False
+        is_link = path.is_symlink()
+        if is_link and follow and path.exists():
+            yield path, True
+        if (follow or not is_link) and path.is_dir() and os.path.realpath(path) not in visited:
+            yield from _beneath(path, follow, visited)
+
+
+def _moment(written: str, pattern: str) -> float | None:
+    if written in ("now", "preserve"):
+        return _NOW if written == "now" else None
+    try:
+        return time.mktime(time.strptime(written, pattern))
+    except (ValueError, OverflowError):
+        raise Failed(f"the time '{written}' is not 'now', 'preserve' or of the form {pattern}") from None
+
+
+def _written(attributes: Attributes) -> str | None:
+    return f"0{attributes.mode:03o}" if isinstance(attributes.mode, int) else attributes.mode
+
+
+def _outline(path: Path) -> Result:
+    kept = {key: value for key, value in summary_of(path).items() if key in ("mode", "owner", "group")}
+    return {"state": state_of(path), **({"src": os.readlink(path)} if path.is_symlink() else kept)}
+
+
+def _diff(path: str, before: Result, after: Result) -> Result:
+    old, new = ("".join(f"{key}: {value}\n" for key, value in sorted(side.items())) for side in (before, after))
+    return {"path": path, "before": old, "after": new}

@@ -1,110 +1,111 @@
-"""The `lineinfile` and `blockinfile` modules. They work on bytes, so that the rest of a file stays as it is."""
+"""The `lineinfile` module."""
 
 from __future__ import annotations
 
-import io
-import os
 import re
-from pathlib import Path
-from typing import Callable, Literal
+from typing import Literal, NamedTuple
 
-from clusterctl.node.modules.attributes import Attributes, diff_of, replace_content
-from clusterctl.node.modules.files.file import make_folders
+from clusterctl.node.modules.attributes import Attributes
+from clusterctl.node.modules.files import editing
+from clusterctl.node.modules.files.editing import at_most_one, compiled, encoded, terminated
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
 
-@module({"dest": "path", "name": "path", "regex": "regexp"}, diff=True)
+class _Line(NamedTuple):
+    text: bytes
+    pattern: re.Pattern[bytes] | None
+    backrefs: bool
+    firstmatch: bool
+    insertafter: str | None
+    insertbefore: str | None
+
+    def is_equal(self, line: bytes) -> bool:
+        return line.rstrip(b"\r\n") == self.text
+
+    def removed_from(self, lines: list[bytes]) -> list[bytes]:
+        return [line for line in lines if not (self.pattern.search(line) if self.pattern else self.is_equal(line))]
+
+    def put_in(self, lines: list[bytes]) -> list[bytes]:
+        if matches := self._matches(self.pattern, lines):
+            at, match = matches[-1]
+            return _replaced(lines, at, _expanded(match, self.text) if self.backrefs else self.text)
+        anchor = self.insertafter or self.insertbefore
+        is_pattern = anchor not in (None, "BOF") and self.insertafter != "EOF"
+        name = "insertafter" if self.insertafter else "insertbefore"
+        anchors = self._matches(compiled(name, encoded(anchor)) if anchor and is_pattern else None, lines)
+        # Ansible stops looking for the line at the first anchor. Below it, only the very next line counts.
+        searched = lines[: anchors[0][0] + 1] if anchors and self.firstmatch else lines
+        if equal := [at for at, line in enumerate(searched) if self.is_equal(line)]:
+            return _replaced(lines, equal[-1], self.text)
+        at = 0 if anchor == "BOF" else anchors[-1][0] + bool(self.insertafter) if anchors else len(lines)
+        if self.backrefs or any(map(self.is_equal, lines[at : at + 1])):
+            return lines
+        return [*terminated(lines[:at]), self.text + b"\n", *lines[at:]]
+
+    def _matches(self, pattern: re.Pattern[bytes] | None, lines: list[bytes]) -> list[tuple[int, re.Match[bytes]]]:
+        found = [(at, match) for at, match in enumerate(map(pattern.search, lines)) if match] if pattern else []
+        return found[:1] if self.firstmatch else found
+
+
+def _replaced(lines: list[bytes], at: int, text: bytes) -> list[bytes]:
+    return [*lines[:at], *terminated([text]), *lines[at + 1 :]]
+
+
+def _expanded(match: re.Match[bytes], template: bytes) -> bytes:
+    try:
+        return match.expand(template)
+    except (re.error, IndexError) as error:
+        raise Failed(f"'line' does not fit 'regexp': {error}") from None
+
+
+@module({**editing.PATH_ALIASES, "regex": "regexp", "value": "line"}, diff=True)
 def lineinfile(
     task: Task,
     *,
     path: str,
     line: str | None = None,
     regexp: str | None = None,
+    search_string: str | None = None,
     state: Literal["absent", "present"] = "present",
+    insertafter: str | None = None,
+    insertbefore: str | None = None,
+    backrefs: bool = False,
+    firstmatch: bool = False,
     create: bool = False,
     mode: str | int | None = None,
     owner: str | None = None,
     group: str | None = None,
+    backup: bool = False,
+    validate: str | None = None,
+    unsafe_writes: bool = False,
 ) -> Result:
-    """Make sure that a line is in a file, or is not."""
-    if line is None and (state == "present" or regexp is None):
-        raise Failed("'line' is required")
-    wanted = os.fsencode(line or "")
-    try:
-        pattern = None if regexp is None else re.compile(os.fsencode(regexp))
-    except re.error as error:
-        raise Failed(f"'regexp' is not valid: {error}") from None
+    """Make sure that a line is in a file, or is not.
 
-    def edit(lines: list[bytes]) -> list[bytes]:
-        equal = [at for at, each in enumerate(lines) if each.rstrip(b"\r\n") == wanted]
-        matching = [at for at, each in enumerate(lines) if pattern.search(each)] if pattern else equal
-        if state == "absent":
-            return [each for at, each in enumerate(lines) if at not in matching]
-        if found := matching or equal:
-            return [*lines[: found[-1]], wanted + b"\n", *lines[found[-1] + 1 :]]
-        return [*_terminated(lines), wanted + b"\n"]
+    A line that goes after a last line with no line end gets a line of its own, where Ansible joins the two.
+    """
+    at_most_one(insertafter=insertafter, insertbefore=insertbefore)
+    at_most_one(regexp=regexp, search_string=search_string)
+    present = state == "present"
+    if present and backrefs and regexp is None:
+        raise Failed("'backrefs' needs 'regexp'")
+    expression = regexp if search_string is None else re.escape(search_string)
+    if line is None and (present or expression is None):
+        raise Failed("'line' is required" if present else "'line', 'regexp' or 'search_string' is required")
+    pattern = None if expression is None else compiled("regexp", encoded(expression))
+    wanted = _Line(encoded(line or ""), pattern, backrefs, firstmatch, insertafter, insertbefore)
 
-    return _edit(task, task.path(path), edit, state, create, Attributes.parse(task, mode, owner, group))
-
-
-@module({"dest": "path", "name": "path", "content": "block"}, diff=True)
-def blockinfile(
-    task: Task,
-    *,
-    path: str,
-    block: str = "",
-    marker: str = "# {mark} ANSIBLE MANAGED BLOCK",
-    state: Literal["absent", "present"] = "present",
-    create: bool = False,
-    mode: str | int | None = None,
-    owner: str | None = None,
-    group: str | None = None,
-) -> Result:
-    """Keep a block of lines between two marker lines. A new block goes at the end."""
-    if not create and not task.path(path).exists():
-        raise Failed(f"{path} does not exist", rc=257)  # Unlike lineinfile, even for state=absent.
-    begin, end = (os.fsencode(marker.replace("{mark}", mark)) + b"\n" for mark in ("BEGIN", "END"))
-    body = _terminated(io.BytesIO(os.fsencode(block)).readlines())
-    marked = [begin, *body, end] if body and state == "present" else []
-
-    def edit(lines: list[bytes]) -> list[bytes]:
-        whole = _terminated(lines)
-        if begin not in whole or end not in whole:
-            return whole + marked if marked else lines
-        # The last of each, so that what follows a stray first marker is never taken for ours.
-        first, last = (len(whole) - 1 - whole[::-1].index(line) for line in (begin, end))
-        if last < first:
-            raise Failed(f"the block's markers in {path} are out of order: remove the stray one")
-        return [*lines[:first], *marked, *lines[last + 1 :]]
-
-    return _edit(task, task.path(path), edit, state, create, Attributes.parse(task, mode, owner, group))
-
-
-def _terminated(lines: list[bytes]) -> list[bytes]:
-    return [*lines[:-1], lines[-1] + b"\n"] if lines and not lines[-1].endswith(b"\n") else lines
-
-
-def _edit(
-    task: Task,
-    path: Path,
-    edit: Callable[[list[bytes]], list[bytes]],
-    state: str,
-    create: bool,
-    attributes: Attributes,
-) -> Result:
-    path = Path(os.path.realpath(path))
-    exists = path.exists()
-    if not exists and state == "absent":
+    target = task.path(path)
+    if not present and not target.exists():
         return {"changed": False}
-    if not exists and not create:
-        raise Failed(f"{path} does not exist", rc=257)
-    before = path.read_bytes() if exists else b""
-    after = b"".join(edit(io.BytesIO(before).readlines()))
-    if exists and after == before:
-        return {"changed": attributes.apply(task, path)}
-    result = {"changed": True, **diff_of(task, path, after)}
-    if not task.check:
-        make_folders(task, path.parent, Attributes(None, None, None))
-        replace_content(task, path, io.BytesIO(after), attributes)
-    return result
+    before = editing.read_original(target, create)
+    old = editing.lines_of(before)
+    new = wanted.put_in(old) if present else wanted.removed_from(old)
+    attributes = Attributes.parse(task, mode, owner, group)
+    result = editing.save(
+        task, target, before, b"".join(new), attributes, backup=backup, validate=validate, unsafe_writes=unsafe_writes
+    )
+    result["backup"] = result.pop("backup_file", "")
+    done = "removed" if not present else "added" if len(new) > len(old) else "replaced"
+    result["msg"] = "" if new == old else f"line {done}"
+    return result if present else {**result, "found": len(old) - len(new)}
