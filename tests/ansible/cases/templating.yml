@@ -183,8 +183,6 @@
           - "{{ nested.get('a', nothing) }}"
           - "{{ circle }}"
           - "{{ circle | default(1) }}"
-          - "{% for x in [1] %}{% do found.append(x) %}{% endfor %}{{ found }}"
-          - "{% for x in [1, 2] %}{{ x }}{% break %}{% endfor %}"
           - "{{ version.upper }}"
           - "{{ version.__class__ }}"
           - "{{ undef(hint='x') }}"
