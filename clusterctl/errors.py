@@ -36,6 +36,18 @@ class BadInput(ClusterctlError):
     exit_status = 2
 
 
+class Unsupported(BadInput):
+    """A playbook asks for what clusterctl cannot do. No `ignore_errors` or `rescue` gets past that."""
+
+
+class Refused(BadInput):
+    """Several things are wrong, and the user should see them all at once."""
+
+    def __init__(self, errors: list[BadInput]) -> None:
+        super().__init__("\n".join(map(str, errors)))
+        self.errors = errors
+
+
 class NodeError(ClusterctlError):
     """Work failed on one node. The text leaves the node's name out, so that equal errors fold."""
 

@@ -8,7 +8,7 @@ from typing import Generic, Self, TypeVar
 
 from clusterctl import nodeset
 from clusterctl.errors import ClusterctlError, NodeError
-from clusterctl.inventory.model import Inventory, Node
+from clusterctl.inventory.model import Inventory, Login, Node
 from clusterctl.node.host import raise_descriptor_limit
 from clusterctl.session.remote import Session
 from clusterctl.ssh.dialer import Dialer
@@ -52,7 +52,7 @@ class Fleet:
     def __init__(self, inventory: Inventory) -> None:
         self.inventory = inventory
         self.dialer = Dialer()
-        self._sessions: dict[str, Session] = {}
+        self._sessions: dict[tuple[str, Login], Session] = {}
         self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def __aenter__(self) -> Self:
@@ -66,12 +66,17 @@ class Fleet:
 
     async def session(self, node: Node) -> Session:
         async with self._opening[node.name]:
-            session = self._sessions.get(node.name)
+            session = self._sessions.get((node.name, node.login))
             if session is None or session.is_closed:
                 if session:
                     await session.close()
-                session = self._sessions[node.name] = await Session.open(node, self.dialer)
+                session = self._sessions[node.name, node.login] = await Session.open(node, self.dialer)
             return session
+
+    async def disconnect(self, node: Node) -> None:
+        """The next session is a new login."""
+        if session := self._sessions.pop((node.name, node.login), None):
+            await session.close()
 
     async def each(self, nodes: Iterable[Node], work: Callable[[Session], Awaitable[T]]) -> Results[T]:
         async def attempt(node: Node) -> tuple[str, T | NodeError]:

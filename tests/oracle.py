@@ -11,24 +11,27 @@ import re
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import yaml
 
+from clusterctl.cli.play import sources_for
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.loading import load_inventory
-from clusterctl.playbook.engine import Engine, Options
+from clusterctl.playbook.engine import Engine
 from clusterctl.playbook.loader import load_playbook
+from clusterctl.playbook.observer import Observer
 from harness import REPOSITORY, Lab
 
 CASES = REPOSITORY / "tests/ansible/cases"
 RECORDED = REPOSITORY / "tests/ansible/recorded"
+VAULT_PASSWORD = CASES / "vault-password"
 PASSES = ("check", "first", "second", "check again")
 
 # Times, wording, and what is added for display. Statuses are compared by themselves.
 _NEVER_COMPARED = {"action", "changed", "delta", "deprecations", "diff", "end", "exception", "failed", "invocation"}
-_NEVER_COMPARED |= {"msg", "skipped", "start", "stderr_lines", "stdout_lines", "warnings"}
+_NEVER_COMPARED |= {"msg", "skipped", "start", "stderr_lines", "stdout_lines", "warnings", "failed_when_suppressed_exception"}
 
 _LIST_FILES = r"""
 import hashlib, json, os, pathlib, stat, sys
@@ -53,6 +56,11 @@ class Case:
     ignore: list = field(default_factory=list)
     mask: list = field(default_factory=list)
     passes: tuple = PASSES
+    groups: dict = field(default_factory=dict)
+    extra: list = field(default_factory=list)
+    tags: list = field(default_factory=list)
+    skip_tags: list = field(default_factory=list)
+    limit: str | None = None
 
     @classmethod
     def read(cls, name):
@@ -66,6 +74,9 @@ class Case:
     @property
     def node_names(self):
         return [f"node{number + 1}" for number in range(self.nodes)]
+
+    def groups_of(self, node):
+        return [group for group, members in self.groups.items() if node in members]
 
     def registering_tasks(self):
         def walk(value):
@@ -99,6 +110,8 @@ def observe(folder, run_playbook, case):
             tasks, counts = run_playbook(lab, case, name.startswith("check"))
             nodes = {node: [] for node in counts}
             for node, title, module, result in tasks:
+                if module.endswith(("meta", "validate_argument_spec")):
+                    continue  # Ansible reports few of the one and titles the other its own way. Both show in the counts.
                 nodes.setdefault(node, []).append(_line(case, title, module, result, title in registering))
             for node, numbers in counts.items():
                 nodes[node].append(" ".join(f"{key}={count}" for key, count in sorted(numbers.items()) if count))
@@ -140,25 +153,33 @@ def _masked(case, line):
     return line
 
 
-def under_clusterctl(lab, case, check):
+def under_clusterctl(lab, case, check, extra=()):
     tasks = []
 
-    class Observer:
-        def task_started(self, title, nodes):
-            pass
-
-        def node_finished(self, node):
-            pass
-
-        def task_finished(self, title, task, outcomes):
-            title = "Gathering Facts" if title == "Gather facts" else title
-            tasks.extend((node, title, task.module.name, each.result) for node, each in outcomes.items())
+    class Recorder(Observer):
+        def task_finished(self, activity, outcomes):
             for node, each in outcomes.items():
-                print(title, node, json.dumps(each.result, default=str)[:2000])  # pytest shows it on a failure.
+                tasks.append((node, activity.title, activity.task.module.name, each.result))
+                print(
+                    activity.title, node, json.dumps(each.result, default=str)[:2000]
+                )  # Shown on a failure.
 
     async def run():
-        async with Fleet(load_inventory(lab.inventory)) as fleet:
-            return await Engine(fleet, Options(check=check), Observer()).run(load_playbook(case.playbook))
+        inventory = load_inventory(lab.inventory)
+        nodes = [replace(node, groups=tuple(case.groups_of(node.name))) for node in inventory.nodes]
+        sources = sources_for(
+            check=check,
+            extra_vars=[*case.extra, *extra],
+            tags=case.tags,
+            skip_tags=case.skip_tags,
+            limit=case.limit,
+            vault_password_file=[VAULT_PASSWORD],
+            ask_vault_pass=False,
+        )
+        async with Fleet(replace(inventory, nodes=tuple(nodes))) as fleet:
+            engine = Engine(fleet, sources, Recorder())
+            await engine.run(load_playbook(case.playbook, sources))
+            return engine.roster.counts
 
     return tasks, asyncio.run(run())
 
@@ -167,17 +188,24 @@ def under_ansible(lab, case, check):
     settings = {
         "ANSIBLE_HOME": str(lab.owner.home),
         "ANSIBLE_SSH_ARGS": f"-F {lab.folder}/ssh_config -o ControlMaster=auto -o ControlPersist=30",
+        # By default it is shared, and every lab has a node1.
+        "ANSIBLE_SSH_CONTROL_PATH_DIR": str(lab.folder / "cp"),
         "ANSIBLE_PIPELINING": "1",
         "ANSIBLE_PYTHON_INTERPRETER": "/usr/bin/python3",
         "ANSIBLE_STDOUT_CALLBACK": "ansible.posix.json",
     }
-    argv = [os.environ["ANSIBLE_PLAYBOOK"], "-i", ",".join(case.node_names) + ",", case.playbook]
+    inventory = lab.owner.cwd / "hosts.ini"
+    sections = [f"[{group}]\n" + "\n".join(members) for group, members in case.groups.items()]
+    inventory.write_text("\n".join([*case.node_names, *sections]))
+    argv = [os.environ["ANSIBLE_PLAYBOOK"], "-i", inventory, case.playbook, "--vault-password-file", VAULT_PASSWORD]
     argv += ["--check"] if check else []
+    for flag, values in {"-e": case.extra, "-t": case.tags, "--skip-tags": case.skip_tags, "-l": [case.limit]}.items():
+        argv += [word for value in values if value for word in (flag, value)]
     done = subprocess.run(argv, env=os.environ | settings, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert "\n{\n" in "\n" + done.stdout, done.stdout + done.stderr
     report, _ = json.JSONDecoder().raw_decode(done.stdout, ("\n" + done.stdout).index("\n{\n"))
     tasks = [
-        (node, re.sub(r"^\w+ : ", "", task["task"]["name"]), result["action"], result)
+        (node, re.sub(r"^[\w/.-]+ : ", "", task["task"]["name"]), result["action"], result)
         for play in report["plays"]
         for task in play["tasks"]
         for node, result in task["hosts"].items()

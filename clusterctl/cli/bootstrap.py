@@ -5,7 +5,7 @@ import click
 
 from clusterctl import shipped
 from clusterctl.cli import options, terminal
-from clusterctl.cli.play import playbook_options, run_playbook
+from clusterctl.cli.play import playbook_options, run_playbook, sources_for
 from clusterctl.errors import BadInput, suggest
 from clusterctl.inventory.loading import remember
 from clusterctl.playbook.loader import load_playbook
@@ -16,7 +16,7 @@ PLAYBOOK = shipped.PLAYBOOKS / "bootstrap.yml"
 @click.command()
 @click.argument("named", metavar="[INVENTORY]", required=False)
 @playbook_options
-def bootstrap(named: str | None, inventory_file: str | None, **choices: Any) -> None:
+def bootstrap(named: str | None, inventory_file: str | None, as_json: bool, stream: bool, **choices: Any) -> None:
     """Make the nodes a training cluster. It is safe to run again.
 
     Its parts, as tags: packages (OpenMPI and pdsh), keys (every node reaches every node), hostfiles, and
@@ -30,15 +30,16 @@ def bootstrap(named: str | None, inventory_file: str | None, **choices: Any) -> 
     if named and inventory_file and named != inventory_file:
         raise click.UsageError("Name the inventory once: as the argument, or with -i.")
     inventory = options.open_inventory(named or inventory_file)
-    plays = load_playbook(PLAYBOOK)
+    sources = sources_for(**choices)
+    plays = load_playbook(PLAYBOOK, sources)
     known = {name for play in plays for role in play.roles for name in role.defaults}
-    for name in (*choices["settings"], *inventory.playbook_vars):
+    for name in (*sources.options.variables, *inventory.playbook_vars):
         if str(name).startswith("clusterctl") and name not in known:
             raise BadInput(f"bootstrap has no variable '{name}'", suggest(name, known), getattr(name, "place", None))
-    got_through = run_playbook(plays, inventory, **choices)
-    if any(got_through) and not choices["check"]:
+    roster = run_playbook(plays, sources, inventory, as_json, stream)
+    if len(roster.to_retry()) < len(roster.counts) and not choices["check"]:
         remember(inventory)
-    if not all(got_through):
+    if roster.to_retry():
         sys.exit(1)
-    if not choices["check"] and not choices["as_json"]:
+    if not choices["check"] and not as_json:
         terminal.say(f"Next: {options.follow_up('launch pretrain-gpt --follow')}")

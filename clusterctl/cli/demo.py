@@ -14,6 +14,8 @@ from clusterctl.cli.play import run_playbook
 from clusterctl.inventory.loading import load_inventory
 from clusterctl.lab import lifecycle
 from clusterctl.playbook.loader import load_playbook
+from clusterctl.playbook.options import Options
+from clusterctl.playbook.sources import Sources
 from clusterctl.runs.job import load_job
 from clusterctl.units import format_duration
 
@@ -36,7 +38,8 @@ def demo(count: int, kind: str | None) -> None:
     with lifecycle.temporary_lab(count, kind, terminal.say) as lab:
         inventory = load_inventory(lab.inventory)
         _heading("clusterctl bootstrap inventory.yaml")
-        if not all(run_playbook(load_playbook(PLAYBOOK), inventory)):
+        sources = Sources(Options())
+        if run_playbook(load_playbook(PLAYBOOK, sources), sources, inventory).to_retry():
             sys.exit(1)
         _heading(f"clusterctl launch {_JOB} --follow")
         job = load_job(shipped.JOBS / _JOB / "job.yaml", inventory, {}, ())

@@ -1,28 +1,44 @@
+import asyncio
+import os
+import signal
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from clusterctl.cli import options, terminal
-from clusterctl.cli.play_display import PlayDisplay, print_recap
-from clusterctl.documents.values import Text
-from clusterctl.errors import Place
+from clusterctl.cli import options, play_summary, terminal
+from clusterctl.cli.play_display import PlayDisplay
+from clusterctl.cli.vault_passwords import open_vault
+from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Inventory
-from clusterctl.playbook.engine import Engine, Options
+from clusterctl.playbook.ansible_config import read_ansible_config
+from clusterctl.playbook.engine import Engine
+from clusterctl.playbook.extra_variables import read_extra_variables
 from clusterctl.playbook.loader import load_playbook
-from clusterctl.playbook.model import Play
+from clusterctl.playbook.model import Play, merged
+from clusterctl.playbook.options import Options
+from clusterctl.playbook.roster import Roster
+from clusterctl.playbook.sources import Sources
+
+_FILE = click.Path(path_type=Path)
 
 
 def playbook_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         options.json_option,
+        click.option("-J", "--ask-vault-pass", is_flag=True, help="Ask for the password of Vault files."),
+        click.option("--vault-password-file", metavar="FILE", multiple=True, type=_FILE, help="Read it from here."),
+        click.option("--stream", is_flag=True, help="Print the tasks' output while they run."),
         click.option("--skip-tags", metavar="TAGS", multiple=True, help="Leave out tasks with these tags."),
         click.option("-t", "--tags", metavar="TAGS", multiple=True, help="Only tasks with these tags."),
-        click.option("--diff", is_flag=True, help="Show how files change."),
-        click.option("--check", is_flag=True, help="Change nothing; report what would change."),
-        options.settings_option,
+        click.option("-D", "--diff", is_flag=True, help="Show how files change."),
+        click.option("-C", "--check", is_flag=True, help="Change nothing; report what would change."),
+        click.option(
+            "-e", "--extra-vars", metavar="KEY=VALUE", multiple=True, help="Set variables. Also JSON or @FILE."
+        ),
         options.limit_option,
         options.inventory_option,
     ):
@@ -30,46 +46,87 @@ def playbook_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def run_playbook(
-    plays: list[Play],
-    inventory: Inventory,
-    limit: str | None = None,
-    settings: dict[str, str] | None = None,
-    check: bool = False,
-    diff: bool = False,
-    tags: tuple[str, ...] = (),
-    skip_tags: tuple[str, ...] = (),
-    as_json: bool = False,
-) -> list[bool]:
-    """For each node, whether it got through."""
-    variables = {name: Text(value, Place(f"-e {name}")) for name, value in (settings or {}).items()}
-    chosen = Options(limit, check, diff, _split(tags), _split(skip_tags), variables)
-    try:
-        with PlayDisplay() as display:
-            counts = options.with_fleet(inventory, lambda fleet: Engine(fleet, chosen, display).run(plays))
-    except KeyboardInterrupt:
-        terminal.say("Interrupted. A task that was under way on a node is left to finish there.")
-        raise
-    if as_json:
-        terminal.print_json({"nodes": counts})
-    else:
-        terminal.say("")
-        print_recap(counts)
-    return [not (numbers["failed"] or numbers["unreachable"]) for numbers in counts.values()]
+def sources_for(
+    *,
+    extra_vars: Iterable[str],
+    tags: Iterable[str],
+    skip_tags: Iterable[str],
+    vault_password_file: Iterable[Path],
+    ask_vault_pass: bool,
+    **chosen: Any,
+) -> Sources:
+    """From the values of `playbook_options`."""
+    warnings.showwarning = lambda message, *place, **more: terminal.warn(str(message))
+    vault = open_vault(list(vault_password_file), ask_vault_pass)
+    variables = merged(*(read_extra_variables(each, vault) for each in extra_vars))
+    return Sources(Options(variables=variables, vault=vault, tags=_split(tags), skip_tags=_split(skip_tags), **chosen))
 
 
-def _split(tags: tuple[str, ...]) -> frozenset[str]:
+def _split(tags: Iterable[str]) -> frozenset[str]:
     return frozenset(tag.strip() for each in tags for tag in each.split(",") if tag.strip())
 
 
+def run_playbook(
+    plays: list[Play], sources: Sources, inventory: Inventory, as_json: bool = False, stream: bool = False
+) -> Roster:
+    display = PlayDisplay(stream, names_plays=len(plays) > 1 or any(play.schedule["serial"] for play in plays))
+
+    async def run(fleet: Fleet) -> Engine:
+        engine = Engine(fleet, sources, display)
+        running = asyncio.create_task(engine.run(plays))
+
+        def interrupt() -> None:
+            if engine.brake.is_pulled:
+                display.left_running()
+                running.cancel()
+            else:
+                engine.brake.pull()
+                display.stopping()
+
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, interrupt)
+        with display:
+            await asyncio.wait([running])
+        if not running.cancelled():
+            running.result()
+        return engine
+
+    engine = options.with_fleet(inventory, run)
+    play_summary.report(engine.roster, display.durations, as_json)
+    if engine.brake.is_pulled:
+        raise KeyboardInterrupt
+    return engine.roster
+
+
 @click.command()
-@click.argument("playbook", type=click.Path(path_type=Path))
+@click.argument("playbook", type=_FILE)
 @playbook_options
-def play(playbook: Path, inventory_file: str | None, **choices: Any) -> None:
-    """Run a playbook, written in the part of Ansible's language that docs/playbooks.md lists.
+@click.option("-b", "--become", is_flag=True, help="Use sudo where the playbook does not say.")
+@click.option("--force-handlers", is_flag=True, help="Run a node's handlers even after it has failed.")
+@click.option("--roles-path", metavar="FOLDER", multiple=True, type=_FILE, help="Also look for roles here.")
+@click.option("--syntax-check", is_flag=True, help="Only list what clusterctl could not run.")
+@click.option("-v", "verbosity", count=True, help="Raise the verbosity that 'debug' tasks ask for.")
+def play(
+    playbook: Path, inventory_file: str | None, as_json: bool, stream: bool, syntax_check: bool, **chosen: Any
+) -> None:
+    """Run an Ansible playbook. docs/reference.md lists the modules and keywords.
+
+    Ctrl-C starts no further task and waits for the running one. A second Ctrl-C leaves that to finish on the nodes.
 
     \b
       clusterctl play setup.yml --check --diff
     """
-    inventory = options.open_inventory(inventory_file)
-    sys.exit(0 if all(run_playbook(load_playbook(playbook), inventory, **choices)) else 1)
+    config = read_ansible_config(os.environ)
+    for warning in config.warnings:
+        terminal.warn(warning)
+    chosen["become"] |= config.become
+    chosen["force_handlers"] |= config.force_handlers
+    chosen["roles_path"] = (*(path.absolute() for path in chosen["roles_path"]), *config.roles_path)
+    if config.vault_password_file and not (chosen["vault_password_file"] or chosen["ask_vault_pass"]):
+        chosen["vault_password_file"] = [config.vault_password_file]
+    sources = sources_for(**chosen)
+    plays = load_playbook(playbook, sources)
+    if syntax_check:
+        play_summary.report_findings(plays, sources)
+        return
+    roster = run_playbook(plays, sources, options.open_inventory(inventory_file), as_json, stream)
+    sys.exit(1 if roster.to_retry() else 0)

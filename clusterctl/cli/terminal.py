@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from clusterctl.errors import ClusterctlError, NodeError
+from clusterctl.errors import ClusterctlError, NodeError, Refused
 from clusterctl.fleet import NodesFailed, fold_errors
 
 Cell = str | Text
@@ -37,6 +37,7 @@ class Foot:
     """Lines at the foot of the terminal that are redrawn in place, below output that stays."""
 
     def __init__(self) -> None:
+        self.stream = sys.stdout
         self._lines: Sequence[str] = ()
 
     def draw(self, lines: Sequence[str], above: str = "") -> None:
@@ -44,8 +45,8 @@ class Foot:
         erase = f"\r\x1b[{len(self._lines)}A\x1b[J" if self._lines else ""
         rows = "\x1b[?7l" + "".join(f"{line}\n" for line in lines) + "\x1b[?7h" if lines else ""
         if text := erase + above + rows:
-            sys.stdout.write(text)
-            sys.stdout.flush()
+            self.stream.write(text)
+            self.stream.flush()
         self._lines = lines
 
     @contextlib.contextmanager
@@ -73,7 +74,8 @@ def warn(message: str) -> None:
 
 
 def error(failure: ClusterctlError) -> None:
-    for each in fold_errors(failure.errors) if isinstance(failure, NodesFailed) else [failure]:
+    several: Sequence[ClusterctlError] = failure.errors if isinstance(failure, Refused) else [failure]
+    for each in fold_errors(failure.errors) if isinstance(failure, NodesFailed) else several:
         tell(Text.assemble(("error: ", "bold red"), printable(str(each))))
 
 

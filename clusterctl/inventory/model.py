@@ -1,6 +1,5 @@
 """The inventory as understood, whatever format it came in."""
 
-import fnmatch
 import getpass
 import ipaddress
 import re
@@ -9,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from clusterctl import nodeset
-from clusterctl.errors import BadInput, Place, suggest
+from clusterctl.errors import BadInput, Place
+from clusterctl.inventory.patterns import match_hosts
 
 DEFAULT_WORK_ROOT = "~/clusterctl"
 
@@ -19,13 +19,17 @@ _HOST_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
 _USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@\\$-]{0,255}")
 
 
+class OwnName(str):
+    """The controller's user name, standing in where the inventory gives none."""
+
+
 @dataclass(frozen=True)
 class Login:
     """How to log in to one machine."""
 
     address: str
     port: int = 22
-    user: str = field(default_factory=getpass.getuser)
+    user: str = field(default_factory=lambda: OwnName(getpass.getuser()))
     key: Path | None = None
     known_hosts: Path | None = None
     connect_timeout: float = 15
@@ -41,6 +45,9 @@ class Node:
     cluster_address: str | None = None
     slots: int | None = None
     groups: tuple[str, ...] = ()
+
+    def __hash__(self) -> int:
+        return hash(self.name)  # A playbook looks nodes up all the time, and hashing a login is slow.
 
 
 @dataclass(frozen=True)
@@ -73,31 +80,15 @@ class Inventory:
                 groups.setdefault(group, []).append(node.name)
         return groups
 
-    def select(self, pattern: str | None) -> tuple[Node, ...]:
-        """The nodes that a `--limit` pattern picks, in inventory order."""
+    def select(self, pattern: str | None, others: tuple[Node, ...] = ()) -> tuple[Node, ...]:
+        """The nodes that a `--limit` pattern picks, in inventory order, and those of `others` that it names."""
         if pattern is None:
             return self.nodes
         groups = self.groups()
-        terms = nodeset.split_terms(pattern)
-        wanted = [term for term in terms if not term.startswith("!")] or (["all"] if terms else [])
-        names = {name for term in wanted for name in _matching(term, groups)}
-        names -= {name for term in terms if term.startswith("!") for name in _matching(term[1:], groups)}
+        names = set(match_hosts(pattern, groups, [node.name for node in others], strict=True))
         if not names:
             raise BadInput(f"'{pattern}' leaves no nodes", f"The nodes are {nodeset.fold(groups['all'])}.")
-        return tuple(node for node in self.nodes if node.name in names)
-
-
-def _matching(term: str, groups: dict[str, list[str]]) -> list[str]:
-    known = set(groups["all"])
-    names = []
-    for word in nodeset.expand(term):
-        if word in known:
-            names.append(word)
-        elif matches := groups.get(word) or fnmatch.filter(known, word):
-            names += matches
-        else:
-            raise BadInput(f"no node or group is called '{word}'", suggest(word, [*known, *groups]))
-    return names
+        return tuple(node for node in (*self.nodes, *others) if node.name in names)
 
 
 def valid_name(name: str) -> str:

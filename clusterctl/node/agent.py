@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 import os
 import threading
-from typing import Any
+from typing import Any, Callable
 
 from clusterctl.node import wire
 from clusterctl.node.refusal import Refusal, describe_os_error
@@ -16,20 +16,32 @@ from clusterctl.node.refusal import Refusal, describe_os_error
 # This package's own source text, by path. A run keeps a copy, so that it never depends on a later controller.
 sources: dict[str, str] = {}
 
+_serving = threading.local()
+
+
+def caller() -> Callable[[str, str], None]:
+    """A way to tell whoever made this thread's call how it is going."""
+    tell: Callable[[str, str], None] = _serving.tell
+    return tell
+
 
 def serve(own_sources: dict[str, str]) -> None:
     sources.update(own_sources)
     requests, replies = _take_standard_streams()
     writing = threading.Lock()
 
-    def answer(request: dict[str, Any]) -> None:
-        frame = memoryview(_perform(request))
+    def send(message: bytes) -> None:
+        frame = memoryview(message)
         with writing:
             try:
                 while frame:
                     frame = frame[os.write(replies, frame) :]
             except OSError:
                 pass  # The controller has gone.
+
+    def answer(request: dict[str, Any]) -> None:
+        _serving.tell = lambda kind, text: send(wire.encode({"id": request["id"], "told": [kind, text]}))
+        send(_perform(request))
 
     os.write(replies, wire.READY)
     decoder = wire.Decoder()

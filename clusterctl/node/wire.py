@@ -21,6 +21,8 @@ def encode(message: dict[str, Any]) -> bytes:
     tail = bytearray()
 
     def move_to_tail(value: object) -> object:
+        if hasattr(value, "isoformat"):  # A date, as a template can give.
+            return value.isoformat()
         if not isinstance(value, bytes):
             raise TypeError(f"a {type(value).__name__} cannot be sent")
         tail.extend(value)

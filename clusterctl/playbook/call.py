@@ -1,5 +1,6 @@
 """What a module that runs on the controller is given."""
 
+import functools
 import os
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import Any
 from clusterctl.errors import BadInput, Place
 from clusterctl.node.modules import task
 from clusterctl.node.modules.task import Result
+from clusterctl.playbook.routes import Route, Routes
 from clusterctl.session.agent import Agent
 from clusterctl.templating.scope import Scope
 
@@ -22,20 +24,31 @@ class Call:
     folders: tuple[Path, ...]  # Where relative file names are looked up, nearest first.
     written: dict[str, Any]  # The arguments before templating.
     settings: dict[str, Any]  # The node's `Task`.
-    agent: Callable[[], Awaitable[Agent]]
+    routes: Routes
+    find_route: Callable[[], Route]
+    tell: Callable[[str, str], None]  # As the node's `Task.tell`.
+    ask: Callable[[str, bool], Awaitable[str | None]]
 
     @property
     def check(self) -> bool:
         return bool(self.settings["check"])
 
+    @functools.cached_property
+    def route(self) -> Route:
+        return self.find_route()
+
+    async def agent(self) -> Agent:
+        return await self.routes.agent(self.route)
+
     async def on_node(self, function: Callable[..., Result], /, **arguments: Any) -> Result:
         agent = await self.agent()
-        return await agent.call(task.perform, function.__module__, function.__name__, self.settings, arguments)
+        with agent.listening(self.tell):
+            return await agent.call(task.perform, function.__module__, function.__name__, self.settings, arguments)
 
     def find(self, name: str, subfolder: str) -> Path:
         name = os.path.expanduser(name)
         for folder in self.folders:
             for path in (folder / subfolder / name, folder / name):
-                if name and path.exists():
+                if name and os.path.exists(path):
                     return path
         raise BadInput(f"cannot find '{name}' on this machine", f"It was looked for in {self.folders[0] / subfolder}.")

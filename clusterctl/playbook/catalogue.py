@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from clusterctl.errors import BadInput, Place, suggest
+from clusterctl.errors import BadInput, Place, Unsupported, suggest
 from clusterctl.node.modules.schema import Traits
 from clusterctl.playbook.conversion import convert
 from clusterctl.playbook.module_table import COLLECTIONS, HOMES, OTHER_NAMES, python_name
@@ -27,36 +27,51 @@ class Module:
     def runs_on_controller(self) -> bool:
         return inspect.iscoroutinefunction(self.function)
 
+    @property
+    def free_form(self) -> str | None:
+        return self.traits.free_form
+
     @functools.cached_property
-    def _parameters(self) -> dict[str, inspect.Parameter]:
-        parameters = inspect.signature(self.function, eval_str=True).parameters
-        return {name: each for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY}
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.function, eval_str=True)
+
+    @functools.cached_property
+    def parameters(self) -> dict[str, inspect.Parameter]:
+        return {name: each for name, each in self._signature.parameters.items() if each.kind is each.KEYWORD_ONLY}
+
+    @functools.cached_property
+    def required(self) -> list[str]:
+        return [name for name, each in self.parameters.items() if each.default is each.empty]
+
+    @functools.cached_property
+    def takes_any_names(self) -> bool:
+        return any(each.kind is each.VAR_KEYWORD for each in self._signature.parameters.values())
 
     def check_names(self, given: Collection[Any], place_of: Callable[[Any], Place]) -> None:
-        if not self._parameters and self.runs_on_controller:
-            return  # It takes any names.
-        for name in given:
-            if self.aliases.get(name, name) not in self._parameters:
-                fix = suggest(str(name), [*self._parameters, *self.aliases])
-                raise BadInput(f"{self.name} has no parameter '{name}' in clusterctl", fix, place_of(name))
+        for name in () if self.takes_any_names else given:
+            if self.aliases.get(name, name) not in self.parameters:
+                fix = suggest(str(name), [*self.parameters, *self.aliases])
+                raise Unsupported(f"{self.name} has no parameter '{name}' in clusterctl", fix, place_of(name))
+
+    def check_complete(self, given: Collection[Any]) -> None:
         names = {self.aliases.get(name, name) for name in given}
-        for name, parameter in self._parameters.items():
-            if parameter.default is parameter.empty and name not in names:
-                raise BadInput(f"{self.name} needs '{name}'", place=place_of(name))
+        for name in self.required:
+            if name not in names:
+                raise BadInput(f"{self.name} needs '{name}'")
 
     def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Arguments under their proper names, converted to the types that the function takes."""
         bound = {}
         for given, value in arguments.items():
             name = self.aliases.get(given, given)
-            if name not in self._parameters:
-                bound[name] = value
+            if name not in self.parameters:
+                bound[str(name)] = value
             elif value is not None:
                 try:
-                    bound[name] = convert(value, self._parameters[name].annotation)
+                    bound[str(name)] = convert(value, self.parameters[name].annotation)
                 except ValueError as expected:
                     raise BadInput(f"'{given}' of {self.name} must be {expected}, but is '{value}'") from None
-            elif self._parameters[name].default is inspect.Parameter.empty:
+            elif self.parameters[name].default is inspect.Parameter.empty:
                 raise BadInput(f"{self.name} needs '{name}', which is empty")
         return bound
 

@@ -1,116 +1,151 @@
-"""Running plays: each task on all nodes at once, then the next task."""
+"""Running a playbook: its plays in order, each on one batch of nodes after another."""
 
 import asyncio
-import functools
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass
 
 from clusterctl.documents.fields import located
-from clusterctl.errors import BadInput, ClusterctlError, suggest
+from clusterctl.errors import BadInput, ClusterctlError, Refused
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
-from clusterctl.playbook.execution import Executor, flag
-from clusterctl.playbook.model import Play, Task, is_selected
-from clusterctl.playbook.outcome import COUNTS, Outcome
-from clusterctl.playbook.variables import Variables
+from clusterctl.inventory.patterns import match_hosts
+from clusterctl.playbook import preflight, schedule
+from clusterctl.playbook.batch import Batch
+from clusterctl.playbook.execution import Surroundings
+from clusterctl.playbook.keywords import value_of
+from clusterctl.playbook.model import Play
+from clusterctl.playbook.observer import Observer
+from clusterctl.playbook.roster import Roster
+from clusterctl.playbook.routes import CONTROLLER, Routes
+from clusterctl.playbook.shapes import listed
+from clusterctl.playbook.sources import Sources
+from clusterctl.playbook.stopping import Brake, Stopped
+from clusterctl.playbook.task_runner import TaskRunner
+from clusterctl.playbook.variables import Stage, Variables
+from clusterctl.templating.scope import UndefinedVariable
+from clusterctl.units import counted
 
-_SPECIAL_TAGS = {"all", "always", "never", "tagged", "untagged"}
+_MAX_WARNINGS = 5
 
 
 @dataclass(frozen=True)
-class Options:
-    limit: str | None = None
-    check: bool = False
-    diff: bool = False
-    tags: frozenset[str] = frozenset()
-    skip_tags: frozenset[str] = frozenset()
-    variables: dict[str, Any] = field(default_factory=dict)
-
-
-class Observer(Protocol):
-    def task_started(self, title: str, nodes: list[str]) -> None: ...
-    def node_finished(self, node: str) -> None: ...
-    def task_finished(self, title: str, task: Task, outcomes: dict[str, Outcome]) -> None: ...
+class _Cast:
+    nodes: list[Node]
+    batches: list[list[Node]]
+    is_free: bool
+    max_fail_percentage: float
 
 
 class Engine:
-    def __init__(self, fleet: Fleet, options: Options, observer: Observer) -> None:
+    def __init__(self, fleet: Fleet, sources: Sources, observer: Observer) -> None:
+        self.roster = Roster()
+        self.brake = Brake()
         self._inventory = fleet.inventory
-        self._options = options
+        self._sources = sources
         self._observer = observer
-        self._executor = Executor(fleet, options.check, options.diff)
-        self._variables = Variables(fleet.inventory, options.variables, options.check, fleet.dialer.host_keys)
-        self._counts: dict[str, dict[str, int]] = {}
-        self._out: set[str] = set()
-        self._notified: dict[str, set[str]] = {}
+        self._variables = Variables(fleet.inventory, sources, fleet.dialer.host_keys)
+        self._around = Surroundings(sources.options, Routes(fleet), observer, self.brake, self._variables.node_called)
 
-    async def run(self, plays: list[Play]) -> dict[str, dict[str, int]]:
-        """Returns each node's counts."""
-        known_tags = _SPECIAL_TAGS.union(*(play.tags() for play in plays))
-        for tag in (self._options.tags | self._options.skip_tags) - known_tags:
-            raise BadInput(f"no task has the tag '{tag}'", suggest(tag, known_tags - _SPECIAL_TAGS))
-        casts = [self._nodes_of(play) for play in plays]
+    def examine(self, plays: list[Play]) -> None:
+        """Refuses what is sure to go wrong, and warns of what may. No node is touched."""
+        options = self._sources.options
+        preflight.check_tags(plays, options.tags | options.skip_tags)
+        self._allowed()
+        sure_to_run = []
+        for play in plays:
+            cast = self._cast_if_known(play)
+            for node in cast.nodes if cast else ():
+                self._variables.inventory_variables(node, play.keywords.playbook_folder)
+            if cast and cast.nodes:
+                sure_to_run.append(play)
+        findings = preflight.examine(sure_to_run, self._sources)
+        if findings.certain:
+            raise Refused(findings.certain)
+        for error in findings.possible[:_MAX_WARNINGS]:
+            self._observer.warn(f"{error.place}: {error.problem}. A node that gets there will fail.")
+        if more := len(findings.possible[_MAX_WARNINGS:]):
+            self._observer.warn(f"and the same for {counted(more, 'more task')} behind a condition")
+
+    async def run(self, plays: list[Play]) -> None:
+        self.examine(plays)
+        left = list(plays)
         try:
-            for play, nodes in zip(plays, casts, strict=True):
-                already_out = len(self._out)
-                await self._run_play(play, nodes)
-                if nodes and len(self._out) - already_out == len(nodes):
-                    break  # As in Ansible: the later plays may rest on the one that failed everywhere.
+            while left and await self._run_play(left[0]):
+                del left[0]
+        except Stopped:
+            self.roster.unfinished |= {node.name for node in self._nodes_of(left[0])}
+        except asyncio.CancelledError:
+            self.roster.unfinished |= {node.name for play in left for node in self._nodes_of(play)}
+            raise
         finally:
-            await self._executor.close()
-        return self._counts
+            await self._around.routes.close()
+        for play in left[1:]:
+            self.roster.enrol(nodes := self._nodes_of(play))
+            self.roster.unfinished |= {node.name for node in nodes}
+
+    async def _run_play(self, play: Play) -> bool:
+        """Whether the playbook goes on."""
+        cast = self._cast(play)
+        if not cast.nodes and not self._sources.options.limit:
+            self._observer.warn(f"{play.place}: no node matches '{self._pattern(play)}', so the play is skipped")
+        self.roster.enrol(cast.nodes)
+        stage = Stage(play, list(play.roles))
+        names = [role.name for role in play.roles]
+        stage.special = {"ansible_play_name": self._name(play), "role_names": names, "ansible_play_role_names": names}
+        for number, nodes in enumerate(cast.batches):
+            if not (nodes := [node for node in nodes if not self.roster.is_out(node.name)]):
+                continue
+            self._observer.play_started(self._name(play), [node.name for node in nodes])
+            runner = TaskRunner(self._around, self._variables, stage, self.roster, cast.is_free)
+            batch = Batch(runner, self._sources, cast.nodes, nodes, cast.max_fail_percentage)
+            await batch.run()
+            # As in Ansible: what comes later may rest on what has just failed everywhere.
+            if all(self.roster.is_out(node.name) for node in nodes):
+                self.roster.unfinished |= {node.name for later in cast.batches[number + 1 :] for node in later}
+                return False
+            if batch.has_ended_the_play:
+                break
+        return True
+
+    def _allowed(self) -> set[str] | None:
+        limit = self._sources.options.limit
+        return None if limit is None else {node.name for node in self._inventory.select(limit, (CONTROLLER,))}
+
+    def _name(self, play: Play) -> str:
+        try:
+            return str(self._variables.scope(None, Stage(play, list(play.roles)), play.keywords).resolve(play.name))
+        except ClusterctlError:
+            return str(play.name)
+
+    def _pattern(self, play: Play) -> str:
+        scope = self._variables.scope(None, Stage(play, list(play.roles)), play.keywords)
+        return ",".join(map(str, listed(scope.resolve(play.hosts))))
+
+    def _cast(self, play: Play) -> _Cast:
+        scope = self._variables.scope(None, Stage(play, list(play.roles)), play.keywords)
+        allowed = self._allowed()
+        with located(play.place):
+            chosen = {key: value_of(key, written, scope) for key, written in play.schedule.items()}
+            names = match_hosts(self._pattern(play), self._inventory.groups(), ("localhost", "127.0.0.1"))
+            found = dict.fromkeys(filter(None, map(self._variables.node_called, names)))
+            nodes = [node for node in found if allowed is None or node.name in allowed]
+            nodes = schedule.in_order(nodes, chosen["order"] or "inventory")
+            return _Cast(
+                nodes,
+                schedule.batches(nodes, chosen["serial"] or []),
+                str(chosen["strategy"]).endswith("free"),
+                schedule.percentage(chosen["max_fail_percentage"] or "100"),
+            )
+
+    def _cast_if_known(self, play: Play) -> _Cast | None:
+        try:
+            return self._cast(play)
+        except UndefinedVariable:
+            if "hostvars" in str([play.hosts, play.schedule]):
+                return None  # An earlier play may set it.
+            raise
 
     def _nodes_of(self, play: Play) -> list[Node]:
-        allowed = {node.name for node in self._inventory.select(self._options.limit)}
-        with located(play.place):
-            return [node for node in self._inventory.select(play.hosts) if node.name in allowed]
-
-    async def _run_play(self, play: Play, nodes: list[Node]) -> None:
-        for node in nodes:
-            self._counts.setdefault(node.name, dict.fromkeys(COUNTS, 0))
-        for section in play.sections:
-            for task in section:
-                if is_selected(task.keywords.tags, self._options.tags, self._options.skip_tags):
-                    await self._run_task(play, task, nodes, nodes)
-            for handler in play.handlers:
-                notified = self._notified.pop(handler.name, set())
-                await self._run_task(play, handler, [node for node in nodes if node.name in notified], nodes)
-
-    async def _run_task(self, play: Play, task: Task, targets: list[Node], cast: list[Node]) -> None:
-        targets = [node for node in targets if node.name not in self._out]
-        if not targets:
-            return
-        active = [node.name for node in cast if node.name not in self._out]
-        scope_for = functools.partial(self._variables.scope, play=play, task=task, active=active)
-        first_scope = scope_for(targets[0], local={})
-        runners = targets[:1] if flag("run_once", task.keywords.run_once, first_scope) else targets
         try:
-            title = str(first_scope.resolve(task.name))
-        except ClusterctlError:
-            title = str(task.name)
-
-        async def run_on(node: Node) -> Outcome:
-            outcome = await self._executor.execute(task, node, lambda local: scope_for(node, local=local))
-            self._observer.node_finished(node.name)
-            return outcome
-
-        names = [node.name for node in runners]
-        self._observer.task_started(title, names)
-        outcomes = dict(zip(names, await asyncio.gather(*map(run_on, runners)), strict=True))
-        for name, outcome in outcomes.items():
-            for count in outcome.counts():
-                self._counts[name][count] += 1
-            if outcome.status == "changed":
-                for handler in task.notify:
-                    self._notified.setdefault(handler, set()).add(name)
-        for node in targets:
-            # With run_once, the one result holds for all.
-            self._absorb(task, node, outcomes.get(node.name) or outcomes[names[0]])
-        self._observer.task_finished(title, task, outcomes)
-
-    def _absorb(self, task: Task, node: Node, outcome: Outcome) -> None:
-        if outcome.ends_the_node:
-            self._out.add(node.name)
-        if task.module.name != "set_fact" and "ansible_facts" in outcome.result:
-            self._variables.learn_facts(node, outcome.result.get("ansible_facts", {}))
-        self._variables.assign(node, outcome.facts | ({task.register: outcome.result} if task.register else {}))
+            return self._cast(play).nodes
+        except BadInput:
+            return []

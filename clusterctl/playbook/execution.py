@@ -1,141 +1,257 @@
-"""Running one task on one node."""
+"""Running one task on one node: its loop, conditions and retries."""
 
 import asyncio
-import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from clusterctl.errors import BadInput, ClusterctlError, NodeError, Unreachable, suggest
-from clusterctl.fleet import Fleet
+from clusterctl.errors import BadInput, ClusterctlError, NodeError, Unreachable, Unsupported
 from clusterctl.inventory.model import Node
 from clusterctl.node.modules.task import Result
+from clusterctl.playbook import background
 from clusterctl.playbook.call import Call
-from clusterctl.playbook.conversion import convert
-from clusterctl.playbook.model import Task
-from clusterctl.playbook.outcome import Outcome, completed, of_loop
-from clusterctl.session.agent import Agent
-from clusterctl.session.local import start_local_agent
+from clusterctl.playbook.keywords import setting, value_of
+from clusterctl.playbook.loops import items_of, loop_variables
+from clusterctl.playbook.model import Loop, Task
+from clusterctl.playbook.observer import Activity, Observer
+from clusterctl.playbook.options import Options
+from clusterctl.playbook.outcome import Attempt, Outcome, completed, of_loop, without_secrets
+from clusterctl.playbook.routes import UNHEEDED, Route, Routes, route_to
+from clusterctl.playbook.shapes import listed, mapping
+from clusterctl.playbook.stopping import Brake
 from clusterctl.templating.ansible import holds
-from clusterctl.templating.scope import Scope, UndefinedVariable
+from clusterctl.templating.errors import UnknownName
+from clusterctl.templating.scope import OMIT, Scope, UndefinedVariable
 
-ScopeWith = Callable[[dict[str, Any]], Scope]
-_CONTROLLER = ("localhost", "127.0.0.1")
-_SKIPPED = {"changed": False, "skipped": True}
-
-
-def flag(keyword: str, value: Any, scope: Scope) -> bool:
-    try:
-        return bool(convert(scope.resolve(value), bool))
-    except ValueError as expected:
-        raise BadInput(f"'{keyword}' must be {expected}", place=getattr(value, "place", None)) from None
+# These hold conditions, keywords or a description. The module takes them from `Call.written`.
+_UNRENDERED = {"assert": "that", "include_role": "apply", "include_tasks": "apply"}
+_ONLY_WAIT = ("pause", "reboot", "wait_for", "wait_for_connection")
 
 
-class Executor:
-    def __init__(self, fleet: Fleet, check: bool, diff: bool) -> None:
-        self._fleet = fleet
-        self._check = check
-        self._diff = diff
-        self._nodes = {node.name: node for node in fleet.inventory.nodes}
-        self._local: asyncio.Task[Agent] | None = None
+@dataclass(frozen=True)
+class Surroundings:
+    """What all tasks of a run share."""
 
-    async def close(self) -> None:
-        if self._local:
-            await (await self._local).close()
+    options: Options
+    routes: Routes
+    observer: Observer
+    brake: Brake
+    node_called: Callable[[str], Node | None]
 
-    async def execute(self, task: Task, node: Node, scope_with: ScopeWith) -> Outcome:
-        keywords = task.keywords
-        ignore_errors, no_log = False, keywords.no_log is not False
-        facts: dict[str, Any] = {}
+
+class Execution:
+    def __init__(self, around: Surroundings, activity: Activity, node: Node, scope_of: Callable[[Node], Scope]) -> None:
+        self._around = around
+        self._activity = activity
+        self._task: Task = activity.task
+        self._node = node
+        self._scope_of = scope_of
+
+    async def run(self) -> Outcome:
+        scope = None
         try:
-            scope = scope_with({})
-            ignore_errors = flag("ignore_errors", keywords.ignore_errors, scope)
-            no_log = flag("no_log", keywords.no_log, scope)
-            results = []
-            for local in self._iterations(task, scope):
-                # Each item sees what the items before it have set.
-                result = await self._once(task, node, scope_with, facts | local)
-                results.append(result | local)
-                if task.module.name == "set_fact" and not result.get("failed"):
-                    facts |= result.get("ansible_facts", {})
-            result = results[0] if task.loop is None else of_loop(results)
-        except Unreachable as error:
-            result = {"unreachable": True, "msg": str(error)}
+            scope = self._scope_of(self._node)
+            if self._task.loop:
+                return await self._run_loop(self._task.loop, scope)
+            attempt = await self._attempt(scope, {})
         except ClusterctlError as error:
-            result = _failure(task, error)
-        return Outcome(result, ignore_errors, no_log, facts)
+            attempt = self._judged(self._failed(Attempt(), error), scope)
+        return Outcome(attempt.result, [attempt])
 
-    def _iterations(self, task: Task, scope: Scope) -> list[dict[str, Any]]:
-        if task.loop is None:
-            return [{}]
+    async def _run_loop(self, loop: Loop, scope: Scope) -> Outcome:
+        task = self._task
         try:
-            items = scope.resolve(task.loop)
+            items = items_of(loop, task.module.name, scope)
         except UndefinedVariable:
-            if all(holds(condition, scope) for condition in task.keywords.when):
-                raise
-            return []
-        if not isinstance(items, list):
-            raise BadInput(f"'loop' needs a list, and got a {type(items).__name__}")
-        return [{"item": item, "ansible_loop_var": "item"} for item in items]
+            if skipped := self._skipped(scope):
+                return Outcome(skipped, [Attempt(skipped)])
+            raise
+        attempts: list[Attempt] = []
+        earlier: dict[str, Any] = {}  # Each item sees what the items before it have set.
+        for variables in loop_variables(loop, items, scope):
+            if attempts and "pause" in loop.control:
+                await self._around.brake.sleep(value_of("pause", loop.control["pause"], scope, 0))
+            self._around.brake.check()
+            attempts.append(attempt := await self._attempt(scope.with_variables(earlier | variables), variables))
+            if task.module.name == "set_fact" and not attempt.went_wrong:
+                earlier = earlier | attempt.result.get("ansible_facts", {})
+            if task.register:
+                earlier = earlier | {task.register: attempt.result}
+            if attempt.is_refused or (attempt.result.get("unreachable") and not attempt.is_ignored):
+                break
+            after = scope.with_variables(earlier | variables)
+            if loop.break_when and all(holds(condition, after) for condition in loop.break_when):
+                break
+        return Outcome(of_loop(attempts), attempts)
 
-    async def _once(self, task: Task, node: Node, scope_with: ScopeWith, local: dict[str, Any]) -> Result:
+    def _skipped(self, scope: Scope) -> Result | None:
+        for condition in self._task.keywords.when:
+            if not holds(condition, scope):
+                spelled = condition if isinstance(condition, bool) else str(condition)
+                reason = {"skip_reason": "Conditional result was False", "false_condition": spelled}
+                return {"changed": False, "skipped": True, **reason}
+        return None
+
+    async def _attempt(self, scope: Scope, variables: dict[str, Any]) -> Attempt:
+        task, keywords = self._task, self._task.keywords
+        attempt = Attempt(loop_variables=variables)
         try:
-            scope = scope_with(local)
-            for condition in task.keywords.when:
-                if not holds(condition, scope):
-                    return _SKIPPED | {"skip_reason": "Conditional result was False", "false_condition": condition}
-            result = completed(await self._call_module(task, node, scope))
+            if skipped := self._skipped(scope):
+                attempt.result = skipped
+                return attempt
+            if task.refusal:
+                raise Unsupported(task.refusal.problem, task.refusal.fix, task.refusal.place)
+            if task.loop:
+                own = variables[variables["ansible_loop_var"]]
+                attempt.label = str(value_of("label", task.loop.control.get("label"), scope, own))
+            attempt.is_hidden = setting(keywords, "no_log", scope, False)
+            attempt.delegate = setting(keywords, "delegate_to", scope) or None
+            attempt.facts_go_to_delegate = setting(keywords, "delegate_facts", scope, False)
+            attempt.result = await self._with_retries(attempt, scope)
+            if attempt.result.get("changed"):
+                attempt.notify = tuple(map(str, listed(setting(keywords, "notify", scope))))
+        except ClusterctlError as error:
+            self._failed(attempt, error)
+        return self._judged(attempt, scope)
+
+    def _failed(self, attempt: Attempt, error: ClusterctlError) -> Attempt:
+        if not isinstance(error, NodeError):
+            error.place = error.place or self._task.place
+        attempt.is_refused = isinstance(error, Unsupported | UnknownName)
+        kind = "unreachable" if isinstance(error, Unreachable) else "failed"
+        attempt.result = {"changed": False, kind: True, "msg": str(error)}
+        return attempt
+
+    def _judged(self, attempt: Attempt, scope: Scope | None) -> Attempt:
+        keywords = self._task.keywords
+        if attempt.went_wrong and not attempt.is_refused:
+            attempt.is_hidden = "no_log" in keywords.settings  # Until that is known to be false.
+            try:
+                if scope is not None:
+                    attempt.is_hidden = setting(keywords, "no_log", scope, False)
+                    ignoring = "ignore_unreachable" if attempt.result.get("unreachable") else "ignore_errors"
+                    attempt.is_ignored = setting(keywords, ignoring, scope, False)
+            except BadInput as error:
+                attempt.result["msg"] = f"{attempt.result.get('msg', '')}\n{error}"
+        return attempt
+
+    async def _with_retries(self, attempt: Attempt, scope: Scope) -> Result:
+        task, retry = self._task, self._task.retry
+        retries = max(value_of("retries", retry.retries, scope, 3), 0) if retry else 0
+        for number in range(1, retries + 2):
+            result = completed(await self._call_module(attempt, scope))
+            if retries:
+                result["attempts"] = number
+            after = scope.with_variables({task.register: result}) if task.register else scope
             for key, conditions in (("changed", task.changed_when), ("failed", task.failed_when)):
                 if conditions and not result.get("skipped"):
-                    scope = scope_with(local | ({task.register: result} if task.register else {}))
-                    result[key] = all(holds(condition, scope) for condition in conditions)
-        except Unreachable:
-            raise
-        except ClusterctlError as error:
-            return _failure(task, error)
-        return result
+                    result[key] = all(holds(condition, after) for condition in conditions)
+            if task.failed_when and not result.get("skipped"):
+                result["failed_when_result"] = result["failed"]
+            if not retry or not retries:
+                return result
+            if all(holds(condition, after) for condition in retry.until) if retry.until else not result["failed"]:
+                return result
+            if number <= retries:
+                self._tell("retries", f"try {number} of {retries + 1} did not do")
+                await self._around.brake.sleep(max(value_of("delay", retry.delay, scope, 5), 0))
+        problem = f"gave up after {retries + 1} tries" + (f": {result['msg']}" if result.get("msg") else "")
+        return result | {"failed": True, "attempts": retries, "msg": problem}
 
-    async def _call_module(self, task: Task, node: Node, scope: Scope) -> Result:
-        keywords = task.keywords
-        environment: dict[str, str] = {}
-        for layer in map(scope.resolve, keywords.environment):
-            if not isinstance(layer, dict):
-                raise BadInput("'environment' must be a mapping")
-            environment |= {str(name): str(value) for name, value in layer.items()}
-        check = self._check if keywords.check_mode is None else flag("check_mode", keywords.check_mode, scope)
-        if check and not task.module.traits.check:
-            return {"skipped": True}
+    def _arguments(self, scope: Scope) -> dict[str, Any]:
+        task, module = self._task, self._task.module
+        unrendered = _UNRENDERED.get(module.name)
+        layers = [scope.resolve(task.keywords.module_defaults.get(module.name, {}))]
+        layers += [mapping(scope.resolve(template), template.place) for template in task.argument_templates]
+        layers.append(scope.resolve({name: value for name, value in task.arguments.items() if name != unrendered}))
+        if unrendered in task.arguments:
+            layers.append({unrendered: task.arguments[str(unrendered)]})
+        arguments: dict[str, Any] = {}
+        for layer in layers:
+            module.check_names(layer, lambda name: task.place)
+            arguments |= module.bind(layer)
+        module.check_complete(arguments)
+        return arguments
+
+    async def _call_module(self, attempt: Attempt, scope: Scope) -> Result:
+        task, module, around = self._task, self._task.module, self._around
+        arguments = self._arguments(scope)
+        check = setting(task.keywords, "check_mode", scope, around.options.check)
+        if check and not module.traits.check:
+            return {"skipped": True, "msg": f"{module.name} cannot run in check mode"}
+        secrets = [str(arguments[name]) for name in module.traits.secrets if arguments.get(name)]
+        settings = {
+            "check": check,
+            "diff": setting(task.keywords, "diff", scope, around.options.diff),
+            "environment": _environment(task, scope),
+            "watch": "nothing" if attempt.is_hidden or secrets else around.observer.watches,
+        }
         call = Call(
             scope=scope,
             place=task.place,
-            folders=keywords.folders,
+            folders=task.keywords.folders,
             written=task.arguments,
-            settings={"check": check, "diff": self._diff, "environment": environment},
-            agent=functools.partial(self._agent, task, node, scope),
+            settings=settings,
+            routes=around.routes,
+            find_route=lambda: self._route(attempt, scope),
+            tell=lambda kind, text: None if attempt.is_hidden else self._tell(kind, without_secrets(text, secrets)),
+            ask=around.observer.ask,
         )
-        arguments = task.module.bind(scope.resolve(task.arguments))
+        seconds = setting(task.keywords, "timeout", scope) or None
+        try:
+            async with asyncio.timeout(seconds):
+                work = self._perform(call, arguments)
+                result = await (around.brake.abandoning(work) if module.name in _ONLY_WAIT else work)
+        except TimeoutError:
+            problem = f"did not end within its timeout of {seconds} s, and may still be running"
+            return {"failed": True, "msg": problem, "timedout": {"period": seconds}}
+        except Unreachable:
+            raise
+        except NodeError as error:
+            result = {"failed": True, "msg": str(error)}
+        return dict(without_secrets(result, secrets)) if secrets else result
+
+    async def _perform(self, call: Call, arguments: dict[str, Any]) -> Result:
+        task, function = self._task, self._task.module.function
         if task.module.runs_on_controller:
-            result: Result = await task.module.function(call, **arguments)
-            return result
-        return await call.on_node(task.module.function, **arguments)
+            return dict(await function(call, **arguments))
+        limit = value_of("async", task.time_limit, call.scope, 0)
+        if limit <= 0:
+            return await call.on_node(function, **arguments)
+        if call.check:
+            raise BadInput("a task with 'async' cannot run in check mode", "Give it 'when: not ansible_check_mode'.")
+        waits = value_of("poll", task.poll, call.scope, 15) > 0
+        started = await background.start(call, function, arguments, limit, waits)
+        if not waits or started.get("failed"):
+            return started
+        return await self._around.brake.abandoning(background.await_end(call, started["ansible_job_id"], limit))
 
-    async def _agent(self, task: Task, node: Node, scope: Scope) -> Agent:
-        keywords = task.keywords
-        become = flag("become", keywords.become, scope)
-        if keywords.delegate_to is not None:
-            name = str(scope.resolve(keywords.delegate_to))
-            if name in _CONTROLLER and (name == "localhost" or name not in self._nodes):
-                if become:
-                    raise BadInput("'become' is not supported on localhost", "Give the task 'become: false'.")
-                self._local = self._local or asyncio.create_task(start_local_agent())
-                return await self._local
-            if name not in self._nodes:
-                raise BadInput(f"cannot delegate to '{name}', which is not a node", suggest(name, self._nodes))
-            node = self._nodes[name]
-        session = await self._fleet.session(node)
-        return await session.as_user(str(scope.resolve(keywords.become_user))) if become else session.agent
+    def _route(self, attempt: Attempt, scope: Scope) -> Route:
+        node = self._node
+        if attempt.delegate:
+            if not (delegate := self._around.node_called(attempt.delegate)):
+                raise Unsupported(f"cannot delegate to '{attempt.delegate}'", "Add it to the inventory.")
+            node = delegate
+        route = route_to(node, self._task.keywords, scope, self._scope_of(node) if attempt.delegate else scope)
+        for name in filter(scope.__contains__, UNHEEDED):
+            self._around.observer.warn(f"the variable {name} has no effect in clusterctl")
+        return route
+
+    def _tell(self, kind: str, text: str) -> None:
+        self._around.observer.node_told(self._activity, self._node.name, kind, text)
 
 
-def _failure(task: Task, error: ClusterctlError) -> Result:
-    if not isinstance(error, NodeError):
-        error.place = error.place or task.place
-    return {"changed": False, "failed": True, "msg": str(error)}
+def _environment(task: Task, scope: Scope) -> dict[str, str]:
+    environment: dict[str, str] = {}
+    for written in task.keywords.environment:
+        try:
+            layer = scope.resolve(written)
+        except UndefinedVariable:
+            if task.module.name == "setup":
+                continue  # A play's environment is often made from the facts that are about to be gathered.
+            raise
+        for each in listed(None if layer is OMIT else layer):
+            if not isinstance(each, dict):
+                raise BadInput("'environment' must be a mapping")
+            environment |= {str(name): str(value) for name, value in each.items()}
+    return environment

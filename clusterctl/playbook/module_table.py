@@ -10,7 +10,8 @@ FAMILIES = {
     "yum_repository",
     "accounts": "authorized_key getent group known_hosts user",
     "system": "hostname modprobe mount reboot service service_facts setup sysctl systemd wait_for wait_for_connection",
-    "control": "assert debug fail include_vars pause ping set_fact",
+    "control": "assert debug fail import_role import_tasks include_role include_tasks include_vars meta pause ping "
+    "set_fact validate_argument_spec",
 }
 OTHER_NAMES = {"gather_facts": "setup", "systemd_service": "systemd", "yum": "dnf"}
 # All others are in ansible.builtin.
@@ -22,7 +23,8 @@ COLLECTIONS = {
     "sysctl": "ansible.posix",
 }
 _ON_CONTROLLER = (
-    "assert copy debug fail fetch include_vars pause reboot script set_fact template unarchive wait_for_connection"
+    "assert copy debug fail fetch include_vars meta pause raw reboot script set_fact template unarchive "
+    "validate_argument_spec wait_for_connection"
 )
 
 
@@ -38,3 +40,4 @@ HOMES = {
     for family, names in FAMILIES.items()
     for name in names.split()
 }
+HOMES |= {name: "clusterctl.playbook.actions.includes" for name in HOMES if name.endswith(("_role", "_tasks"))}

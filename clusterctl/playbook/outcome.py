@@ -8,44 +8,58 @@ from clusterctl.node.modules.task import Result
 COUNTS = ("ok", "changed", "failed", "skipped", "unreachable", "rescued", "ignored")
 SHOWN = "clusterctl_shown"  # A result's text for the user.
 # Keys of a result that the engine acts on.
-MEANINGFUL = ("changed", "diff", "failed", "results", "skipped", "unreachable", SHOWN)
+MEANINGFUL = ("ansible_facts", "changed", "diff", "failed", "results", "skipped", "unreachable", "warnings", SHOWN)
 HIDDEN = "the output is hidden by no_log"
+
+
+@dataclass
+class Attempt:
+    """One item of a loop, or all of a task that has none."""
+
+    result: Result = field(default_factory=dict)
+    loop_variables: dict[str, Any] = field(default_factory=dict)
+    label: str | None = None
+    delegate: str | None = None
+    facts_go_to_delegate: bool = False
+    notify: tuple[str, ...] = ()
+    is_ignored: bool = False
+    is_hidden: bool = False
+    is_refused: bool = False  # clusterctl could not do as written. That is never ignored or rescued.
+
+    @property
+    def went_wrong(self) -> bool:
+        return bool(self.result.get("failed") or self.result.get("unreachable"))
 
 
 @dataclass(frozen=True)
 class Outcome:
     result: Result
-    ignore_errors: bool = False
-    no_log: bool = False
-    facts: dict[str, Any] = field(default_factory=dict)
+    attempts: list[Attempt]
+    is_rescued: bool = False
 
     @property
     def status(self) -> str:
-        for flag in ("unreachable", "failed", "skipped", "changed"):
-            if self.result.get(flag):
-                return "ignored" if flag == "failed" and self.ignore_errors else flag
-        return "ok"
+        if wrong := [attempt for attempt in self.attempts if attempt.went_wrong]:
+            if all(attempt.is_ignored for attempt in wrong):
+                return "ignored"
+            return "unreachable" if self.result.get("unreachable") else "rescued" if self.is_rescued else "failed"
+        return next((flag for flag in ("skipped", "changed") if self.result.get(flag)), "ok")
 
     @property
-    def ends_the_node(self) -> bool:
-        return self.status in ("failed", "unreachable")
+    def is_refused(self) -> bool:
+        return any(attempt.is_refused for attempt in self.attempts)
+
+    def successes(self) -> list[Attempt]:
+        """If one item fails, Ansible takes nothing from the others."""
+        succeeded = self.status in ("ok", "changed")
+        return [attempt for attempt in self.attempts if succeeded and not attempt.result.get("skipped")]
 
     def counts(self) -> list[str]:
         """As Ansible counts: a change is also an ok, and so is an ignored failure."""
-        if self.status in ("failed", "unreachable", "skipped"):
-            return [self.status]
-        return [
-            "ok",
-            *(["changed"] if self.result.get("changed") else []),
-            *(["ignored"] if self.status == "ignored" else []),
-        ]
-
-    def parts(self) -> list[Result]:
-        """The result of each loop item, or the one result. With no_log, only whether it failed."""
-        parts: list[Result] = self.result.get("results", [self.result])
-        if self.no_log and self.status != "unreachable":
-            return [{"failed": True, "msg": HIDDEN}] if self.result.get("failed") else []
-        return parts
+        status = self.status
+        if status not in ("ok", "changed", "ignored"):
+            return [status]
+        return ["ok", *(["changed"] if self.result.get("changed") else []), *(["ignored"] * (status == "ignored"))]
 
 
 def completed(result: Result) -> Result:
@@ -57,6 +71,22 @@ def completed(result: Result) -> Result:
     return result
 
 
-def of_loop(results: list[Result]) -> Result:
-    combined: Result = {"results": results, "skipped": all(each.get("skipped") for each in results)}
-    return combined | {flag: any(each.get(flag) for each in results) for flag in ("changed", "failed")}
+def of_loop(attempts: list[Attempt]) -> Result:
+    results = [attempt.result | attempt.loop_variables for attempt in attempts]
+    if not results:
+        return {"changed": False, "skipped": True, "skipped_reason": "No items in the list", "results": []}
+    flags = {flag: True for flag in ("changed", "failed", "unreachable") if any(each.get(flag) for each in results)}
+    skipped = all(each.get("skipped") for each in results)
+    message = "an item failed" if "failed" in flags else "all items were skipped" if skipped else "all items are done"
+    return {"results": results, "changed": False, "skipped": skipped, "msg": message} | flags
+
+
+def without_secrets(value: Any, secrets: list[str]) -> Any:
+    if isinstance(value, str):
+        for secret in secrets:
+            value = value.replace(secret, "********")
+    elif isinstance(value, dict):
+        return {key: without_secrets(item, secrets) for key, item in value.items()}
+    elif isinstance(value, list):
+        return [without_secrets(item, secrets) for item in value]
+    return value

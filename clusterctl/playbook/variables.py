@@ -1,104 +1,210 @@
 """What a template can see on each node, in Ansible's order of precedence."""
 
+import re
 import sys
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from clusterctl.inventory.model import Inventory, Login, Node
+from clusterctl.inventory.model import Inventory, Login, Node, OwnName
 from clusterctl.inventory.peers import peer_address
-from clusterctl.playbook.model import Play, Task
+from clusterctl.playbook.loader import find_vars_file
+from clusterctl.playbook.model import Inherited, Play, Role, merged
+from clusterctl.playbook.routes import CONTROLLER
+from clusterctl.playbook.sources import Sources
 from clusterctl.templating.ansible import playbook_scope
-from clusterctl.templating.scope import Scope
+from clusterctl.templating.scope import Scope, UndefinedVariable
+
+ANSIBLE_VERSION = {"full": "2.19.0", "major": 2, "minor": 19, "revision": 0, "string": "2.19.0"}
+
+# A node's facts must not be able to say where, or as whom, its later tasks run.
+_NOT_A_FACT = re.compile(
+    r"ansible_(connection|host|port|user|private_key_file|become.*|.*_interpreter|ssh_(?!host_key_).*)"
+    r"|ansible_facts|inventory_hostname.*|group_names"
+)
 
 
 @dataclass
 class _Learned:
-    facts: dict[str, Any] = field(default_factory=dict)  # Under both of their spellings.
+    facts: dict[str, Any] = field(default_factory=dict)  # As a module returned them, and under `ansible_facts`.
+    included: dict[str, Any] = field(default_factory=dict)  # By include_vars.
     assigned: dict[str, Any] = field(default_factory=dict)  # By set_fact and register.
     identity: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass
+class Stage:
+    """A play while it runs."""
+
+    play: Play
+    roles: list[Role]
+    special: dict[str, Any] = field(default_factory=dict)
+
+
 class Variables:
-    def __init__(
-        self,
-        inventory: Inventory,
-        extra: dict[str, Any],
-        check: bool,
-        host_keys: Callable[[Login], list[str]],
-    ) -> None:
+    def __init__(self, inventory: Inventory, sources: Sources, host_keys: Callable[[Login], list[str]]) -> None:
+        options = sources.options
         self._inventory = inventory
-        self._extra = extra
+        self._sources = sources
         self._host_keys = host_keys
-        self._learned = {node.name: _Learned() for node in inventory.nodes}
-        self._everywhere = {
-            "ansible_check_mode": check,
+        self._nodes = {CONTROLLER.name: CONTROLLER} | {node.name: node for node in inventory.nodes}
+        self._learned: dict[Node, _Learned] = {}
+        self._from_files: dict[tuple[Path, str, str], dict[str, Any]] = {}
+        self._from_inventory: dict[tuple[Path, Node], dict[str, Any]] = {}
+        self._everywhere: dict[str, Any] = {
+            "ansible_check_mode": options.check,
+            "ansible_diff_mode": options.diff,
+            "ansible_forks": len(inventory.nodes),
+            "ansible_inventory_sources": [str(inventory.path.resolve())],
             "ansible_playbook_python": sys.executable,
+            "ansible_run_tags": sorted(options.tags) or ["all"],
+            "ansible_skip_tags": sorted(options.skip_tags),
+            "ansible_verbosity": options.verbosity,
+            "ansible_version": ANSIBLE_VERSION,
             "clusterctl_cluster": inventory.name,
             "clusterctl_work_root": inventory.work_root,
-            "groups": inventory.groups(),
+            "groups": {"ungrouped": [node.name for node in inventory.nodes if not node.groups]} | inventory.groups(),
             "inventory_dir": str(inventory.path.resolve().parent),
-        }
-        self._hostvars = _HostVars(self._outside_plays, list(self._learned))
-        for node in inventory.nodes:
-            self.learn_facts(node, {})
+            "inventory_file": str(inventory.path.resolve()),
+        } | ({"ansible_limit": options.limit} if options.limit else {})
 
-    def learn_facts(self, node: Node, facts: dict[str, Any]) -> None:
-        learned = self._learned[node.name]
-        as_returned = learned.facts | facts
+    def node_called(self, name: str) -> Node | None:
+        return self._nodes.get(name) or (CONTROLLER if name in ("127.0.0.1", "::1") else None)
+
+    def _of(self, node: Node) -> _Learned:
+        if node not in self._learned:
+            self._learned[node] = _Learned()
+            self.learn_facts(node, {})
+        return self._learned[node]
+
+    def learn_facts(self, node: Node, returned: dict[str, Any]) -> None:
+        learned = self._of(node)
         facts = learned.facts.get("ansible_facts", {}) | {
-            name if name == "ansible_local" else name.removeprefix("ansible_"): value for name, value in facts.items()
+            name if name == "ansible_local" else name.removeprefix("ansible_"): value
+            for name, value in returned.items()
         }
-        learned.facts = as_returned | {"ansible_facts": facts}
+        learned.facts |= {name: value for name, value in returned.items() if not _NOT_A_FACT.fullmatch(name)}
+        learned.facts["ansible_facts"] = facts
         whereabouts = facts.get("clusterctl_whereabouts")
         learned.identity = {
             "inventory_hostname": node.name,
-            "group_names": sorted(node.groups) or ["ungrouped"],
-            "ansible_host": node.login.address,
-            "ansible_port": node.login.port,
-            "ansible_user": node.login.user,
+            "inventory_hostname_short": node.name if re.fullmatch(r"[\d.]+", node.name) else node.name.split(".")[0],
+            "group_names": [] if node is CONTROLLER else sorted(node.groups) or ["ungrouped"],
             "clusterctl_peer_address": peer_address(node, whereabouts),
             "clusterctl_peer_port": (whereabouts and whereabouts["port"]) or node.login.port,
-            "clusterctl_host_keys": self._host_keys(node.login),
+            "clusterctl_host_keys": [] if node is CONTROLLER else self._host_keys(node.login),
         }
         if node.slots is not None:
             learned.identity["clusterctl_slots"] = node.slots
         elif "clusterctl_accelerators" in facts:
             learned.identity["clusterctl_slots"] = facts["clusterctl_accelerators"] or 1
 
+    def forget_facts(self, node: Node) -> None:
+        self._of(node).facts = {}
+        self.learn_facts(node, {})
+
+    def include(self, node: Node, values: dict[str, Any]) -> None:
+        self._of(node).included.update(values)
+
     def assign(self, node: Node, values: dict[str, Any]) -> None:
-        self._learned[node.name].assigned.update(values)
+        self._of(node).assigned.update(values)
 
-    def _outside_plays(self, name: str) -> Scope:
-        learned = self._learned[name]
-        layers = (self._extra, learned.assigned, learned.facts, self._inventory.playbook_vars)
-        return playbook_scope(ChainMap(self._everywhere, learned.identity, *layers))
+    def inventory_variables(self, node: Node, playbook_folder: Path) -> dict[str, Any]:
+        """With group_vars and host_vars from beside the inventory, and then from beside the playbook."""
+        if (playbook_folder, node) not in self._from_inventory:
 
-    def scope(self, node: Node, play: Play, task: Task, active: list[str], local: dict[str, Any]) -> Scope:
-        """`local` holds the loop's item, and the result while conditions look at it."""
-        learned = self._learned[node.name]
-        own_role = [task.keywords.role] if task.keywords.role else []
-        roles = [*own_role, *reversed(play.roles)]
-        special = {"hostvars": self._hostvars, "ansible_play_hosts": active, "playbook_dir": str(play.folder)}
-        if own_role:
-            special["role_path"] = str(own_role[0].folder)
-        return playbook_scope(
-            ChainMap(
-                local,
-                special,
-                self._everywhere,
-                learned.identity,
-                self._extra,
-                learned.assigned,
-                task.keywords.vars,
-                *(role.vars for role in roles),
-                play.vars,
-                learned.facts,
+            def files(kind: str, names: list[str]) -> Iterator[dict[str, Any]]:
+                for folder in (Path(self._everywhere["inventory_dir"]), playbook_folder):
+                    for key in ((folder, kind, name) for name in names):
+                        if key not in self._from_files:
+                            self._from_files[key] = self._sources.variables_named(folder / kind, key[2])
+                        yield self._from_files[key]
+
+            self._from_inventory[playbook_folder, node] = merged(
                 self._inventory.playbook_vars,
-                *(role.defaults for role in roles),
+                *files("group_vars", ["all"]),
+                *files("group_vars", self._of(node).identity["group_names"]),
+                _stated_login(node),
+                *files("host_vars", [node.name]),
             )
+        return self._from_inventory[playbook_folder, node]
+
+    def _outside_plays(self, name: str, playbook_folder: Path) -> Scope:
+        if not (node := self.node_called(name)):
+            raise KeyError(name)
+        learned = self._of(node)
+        lower = (_login_defaults(node, {}), self.inventory_variables(node, playbook_folder), learned.facts)
+        upper = (learned.included, learned.assigned, self._sources.options.variables, learned.identity)
+        return playbook_scope(merged(*lower, *upper, self._special(playbook_folder)), self._sources.options.vault)
+
+    def _special(self, playbook_folder: Path) -> dict[str, Any]:
+        hostvars = _HostVars(lambda name: self._outside_plays(name, playbook_folder), self._everywhere["groups"]["all"])
+        return self._everywhere | {"hostvars": hostvars, "playbook_dir": str(playbook_folder)}
+
+    def scope(self, node: Node | None, stage: Stage, keywords: Inherited) -> Scope:
+        """Without a node it is for the play's own keywords."""
+        play, folder = stage.play, keywords.playbook_folder
+        learned = self._of(node) if node else _Learned()
+        lower = merged(
+            _login_defaults(node, keywords.settings) if node else {},
+            *(role.all_defaults for role in stage.roles),
+            keywords.role_defaults,
+            self.inventory_variables(node, folder) if node else {},
+            learned.facts,
+            play.vars,
         )
+        upper = merged(
+            *(role.all_vars for role in stage.roles),
+            keywords.role_vars,
+            keywords.vars,
+            learned.included,
+            learned.assigned,
+            keywords.parameters,
+            self._sources.options.variables,
+            learned.identity,
+            self._special(folder),
+            stage.special,
+            _whereabouts_in_playbook(keywords),
+        )
+        vault = self._sources.options.vault
+        for names in play.vars_files:
+            try:
+                spelled = playbook_scope(lower | upper, vault).resolve(list(names))
+            except UndefinedVariable:
+                continue  # It is named after a fact, and counts once that is known.
+            lower |= self._sources.variables(find_vars_file(list(map(str, spelled)), keywords, names[0].place))
+        lower.update(upper)
+        return playbook_scope(lower, vault)
+
+
+def _login_defaults(node: Node, settings: dict[str, Any]) -> dict[str, Any]:
+    """Any variable of these names outranks them."""
+    user, port = settings.get("remote_user", str(node.login.user)), settings.get("port", node.login.port)
+    defaults = {"ansible_connection": settings.get("connection", "ssh"), "ansible_user": user, "ansible_port": port}
+    return defaults | {"ansible_ssh_host": node.login.address}
+
+
+def _stated_login(node: Node) -> dict[str, Any]:
+    login = node.login
+    stated = {
+        "ansible_connection": "local" if node is CONTROLLER else None,
+        "ansible_host": login.address,
+        "ansible_port": None if login.port == 22 else login.port,
+        "ansible_user": None if isinstance(login.user, OwnName) else login.user,
+        "ansible_ssh_private_key_file": login.key and str(login.key),
+    }
+    return {name: value for name, value in stated.items() if value is not None}
+
+
+def _whereabouts_in_playbook(keywords: Inherited) -> dict[str, Any]:
+    special: dict[str, Any] = {"ansible_search_path": [str(folder) for folder in keywords.folders]}
+    if keywords.roles:
+        parents, role = keywords.including_roles, keywords.roles[-1]
+        special |= {"role_name": role.name, "ansible_role_name": role.name, "role_path": str(role.folder)}
+        if parents:
+            special["ansible_parent_role_names"] = [each.name for each in reversed(parents)]
+    return special
 
 
 class _HostVars(Mapping[str, Scope]):

@@ -1,9 +1,11 @@
 """The controller's end of one agent: many calls in flight over one stream."""
 
 import asyncio
+import contextlib
 import itertools
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
 
 from clusterctl.errors import NodeError, Unreachable
@@ -17,6 +19,9 @@ START_TIMEOUT = 60
 MAX_LOGIN_NOISE = 256 * 1024
 _READ_SIZE = 1024 * 1024
 
+Listener = Callable[[str, str], None]
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+
 
 class Stream(Protocol):
     async def read(self, most: int) -> bytes: ...
@@ -29,7 +34,7 @@ class Agent:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._ids = itertools.count()
-        self._waiting: dict[int, asyncio.Future[dict[str, Any]]] = {}
+        self._waiting: dict[int, tuple[asyncio.Future[dict[str, Any]], Listener | None]] = {}
         self._reader = asyncio.create_task(self._read_replies())
 
     @classmethod
@@ -63,6 +68,16 @@ class Agent:
     def is_closed(self) -> bool:
         return self._reader.done()
 
+    @staticmethod
+    @contextlib.contextmanager
+    def listening(listener: Listener) -> Iterator[None]:
+        """For what the calls made within it tell before they answer."""
+        token = _listener.set(listener)
+        try:
+            yield
+        finally:
+            _listener.reset(token)
+
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a function of `clusterctl.node` on the node. Arguments and result are JSON values or bytes."""
         if self.is_closed:
@@ -75,7 +90,8 @@ class Agent:
             "args": args,
             "kwargs": kwargs,
         }
-        self._waiting[call_id] = answer = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
+        self._waiting[call_id] = answer, _listener.get()
         try:
             await self._stream.write(wire.encode(request))
             reply = await answer
@@ -92,13 +108,16 @@ class Agent:
         try:
             while data := await self._stream.read(_READ_SIZE):
                 for reply in decoder.feed(data):
-                    answer = self._waiting.get(reply["id"])
-                    if answer and not answer.done():
+                    answer, listener = self._waiting.get(reply["id"], (None, None))
+                    if "told" in reply:
+                        if listener:
+                            listener(*map(str, reply["told"]))
+                    elif answer and not answer.done():
                         answer.set_result(reply)
         except wire.BadFrame:
             pass  # A stream that has lost its framing is as good as closed.
         finally:
-            for answer in self._waiting.values():
+            for answer, _ in self._waiting.values():
                 if not answer.done():
                     answer.set_result({"lost": True})
 

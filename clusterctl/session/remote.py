@@ -1,4 +1,4 @@
-"""One connection to a node, with its agent, and one more agent for each user that sudo is asked for."""
+"""One connection to a node, with its agent, and one more agent for each other user or Python that is asked for."""
 
 import asyncio
 from typing import Self
@@ -17,8 +17,9 @@ class Session:
         self.agent = agent
         self.call = agent.call
         self._connection = connection
-        self._sudo_agents = {node.login.user: agent}
-        self._starting_sudo = asyncio.Lock()
+        self._agents: dict[tuple[str, str | None], Agent] = {(node.login.user, None): agent}
+        self._python: str | None = None
+        self._starting = asyncio.Lock()
 
     @classmethod
     async def open(cls, node: Node, dialer: Dialer) -> Self:
@@ -34,16 +35,23 @@ class Session:
     def is_closed(self) -> bool:
         return self.agent.is_closed or self._connection.is_closed
 
-    async def as_user(self, user: str) -> Agent:
-        async with self._starting_sudo:
-            if user not in self._sudo_agents or self._sudo_agents[user].is_closed:
-                python = await self.call(host.interpreter)
-                self._sudo_agents[user] = await Agent.start(
-                    lambda marker: self._connection.start(startup.sudo_command(user, python, marker)), user
-                )
-        return self._sudo_agents[user]
+    async def as_user(self, user: str, python: str | None = None) -> Agent:
+        """Without `python`, the one that the login found."""
+        async with self._starting:
+            if (user, python) not in self._agents or self._agents[user, python].is_closed:
+                self._agents[user, python] = await self._start(user, python)
+        return self._agents[user, python]
+
+    async def _start(self, user: str, python: str | None) -> Agent:
+        self._python = self._python or await self.call(host.interpreter)
+        sudo_user, chosen = None if user == self.node.login.user else user, python or self._python
+        if sudo_user is None and chosen == self._python:
+            return self.agent
+        return await Agent.start(
+            lambda marker: self._connection.start(startup.further_agent_command(sudo_user, chosen, marker)), sudo_user
+        )
 
     async def close(self) -> None:
-        for agent in self._sudo_agents.values():
+        for agent in set(self._agents.values()):
             await agent.close()
         self._connection.close()

@@ -51,8 +51,12 @@ def login_command(marker: str) -> str:
     return f"exec sh -c '{script}'"
 
 
-def sudo_command(user: str, python: str, marker: str) -> str:
-    return shlex.join(["exec", "sudo", "-n", "-H", "-u", user, "--", *agent_argv(python, marker)])
+def sudo_prefix(user: str | None) -> list[str]:
+    return ["sudo", "-n", "-H", "-u", user, "--"] if user else []
+
+
+def further_agent_command(sudo_user: str | None, python: str, marker: str) -> str:
+    return shlex.join(["exec", *sudo_prefix(sudo_user), *agent_argv(python, marker)])
 
 
 def explain_failure(output: str, sudo_user: str | None) -> NodeError:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from typing import cast
 
 import asyncssh
 
@@ -47,6 +48,16 @@ class Connection:
             return Channel(await self._connection.create_process(command, encoding=None))
         except (OSError, asyncssh.Error) as error:
             raise Unreachable(f"the SSH connection failed: {error}", "Run the command again.") from None
+
+    async def run(self, command: str) -> tuple[int, bytes, bytes]:
+        """Its exit status, stdout and stderr."""
+        try:
+            done = await self._connection.run(command, stdin=asyncssh.DEVNULL, encoding=None)
+        except (OSError, asyncssh.Error) as error:
+            raise Unreachable(f"the SSH connection failed: {error}", "Run the command again.") from None
+        if done.returncode is None:
+            raise Unreachable("the connection was lost", "Check that the node is up, then run the command again.")
+        return done.returncode, cast(bytes, done.stdout), cast(bytes, done.stderr)
 
     def close(self) -> None:
         self._connection.close()

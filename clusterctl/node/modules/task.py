@@ -5,20 +5,18 @@ from __future__ import annotations
 import importlib
 import os
 import re
-import select
-import selectors
 import subprocess
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Dict
+from typing import Any, Callable, Dict
 
+from clusterctl.node import agent
+from clusterctl.node.modules.programs import Relay, converse
 from clusterctl.node.refusal import Refusal, describe_os_error
 
 Result = Dict[str, Any]
 
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{([^}]*)\})", re.ASCII)
-_AFTER_EXIT_SECONDS = 1.0
 
 
 class Failed(Refusal):
@@ -34,27 +32,40 @@ class Task:
     check: bool
     diff: bool
     environment: dict[str, str]
+    watch: str = "nothing"  # How much of a program's output the user wants to see while it runs.
+    tell: Callable[[str, str], None] = field(default=lambda kind, text: None)
 
     def say(self, text: str) -> None:
         """Tell the user, while the task runs, what it is waiting for."""
+        self.tell("waits", text)
+
+    def report(self, progress: str) -> None:
+        """For a terminal only: the next report replaces it."""
+        self.tell("progress", progress)
 
     def run(
         self, argv: list[str], cwd: Path | None = None, stdin: str | None = None, **variables: str
     ) -> subprocess.CompletedProcess[str]:
         """The output can be watched live, so this is for programs that do the work. `ask` is for the others."""
-        pipe = subprocess.PIPE
-        env = {**os.environ, **variables, **self.environment}
-        with subprocess.Popen(argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe) as process:
-            stdout, stderr = (
-                output.decode(errors="replace") for output in _converse(process, os.fsencode(stdin or ""))
-            )
-        return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
+        return self._run(argv, cwd, stdin, {**variables, **self.environment}, self.watch)
 
     def ask(
         self, argv: list[str], cwd: Path | None = None, stdin: str | None = None, **variables: str
     ) -> subprocess.CompletedProcess[str]:
         """For output that is parsed: in the C locale, and never shown."""
-        return self.run(argv, cwd, stdin, **{"LC_ALL": "C", "LANGUAGE": "C", **variables})
+        return self._run(argv, cwd, stdin, {**self.environment, "LC_ALL": "C", "LANGUAGE": "C", **variables}, "nothing")
+
+    def _run(
+        self, argv: list[str], cwd: Path | None, stdin: str | None, variables: dict[str, str], watch: str
+    ) -> subprocess.CompletedProcess[str]:
+        pipe = subprocess.PIPE
+        relay = Relay(watch, lambda lines: self.tell("prints", lines))
+        env = {**os.environ, **variables}
+        with subprocess.Popen(argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe) as process:
+            stdout, stderr = (
+                each.decode(errors="replace") for each in converse(process, os.fsencode(stdin or ""), relay)
+            )
+        return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
 
     def run_or_fail(self, argv: list[str], **variables: str) -> subprocess.CompletedProcess[str]:
         done = self.run(argv, None, None, **variables)
@@ -77,38 +88,13 @@ class Task:
         return Path(expanded)
 
 
-def _converse(process: subprocess.Popen[bytes], unsent: bytes) -> list[bytes]:
-    """As `communicate`, but it does not wait for a daemon that the command left holding its output."""
-    assert process.stdin and process.stdout and process.stderr
-    outputs = {process.stdout.fileno(): bytearray(), process.stderr.fileno(): bytearray()}
-    deadline = float("inf")
-    with selectors.DefaultSelector() as selector:
-        selector.register(process.stdin, selectors.EVENT_WRITE)
-        for descriptor in outputs:
-            selector.register(descriptor, selectors.EVENT_READ)
-        while selector.get_map() and time.monotonic() < deadline:
-            if process.poll() is not None:
-                deadline = min(deadline, time.monotonic() + _AFTER_EXIT_SECONDS)
-            for key, _ in selector.select(timeout=0.1):
-                if key.fd in outputs:
-                    data = os.read(key.fd, 1024 * 1024)
-                    outputs[key.fd] += data
-                    if not data:
-                        selector.unregister(key.fd)
-                    continue
-                try:
-                    unsent = unsent[os.write(key.fd, unsent[: select.PIPE_BUF]) :]
-                except BrokenPipeError:
-                    unsent = b""
-                if not unsent:
-                    selector.unregister(key.fd)
-                    process.stdin.close()
-    return [bytes(output) for output in outputs.values()]
-
-
 def perform(module: str, function: str, task: dict[str, Any], arguments: dict[str, Any]) -> Result:
+    return perform_with(Task(**task, tell=agent.caller()), module, function, arguments)
+
+
+def perform_with(task: Task, module: str, function: str, arguments: dict[str, Any]) -> Result:
     try:
-        result: Result = getattr(importlib.import_module(module), function)(Task(**task), **arguments)
+        result: Result = getattr(importlib.import_module(module), function)(task, **arguments)
     except Failed as failure:
         return {"failed": True, "msg": failure.problem, **failure.values}
     except OSError as error:

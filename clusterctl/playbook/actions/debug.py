@@ -1,9 +1,7 @@
-"""Modules that steer a play and touch no node."""
-
 import json
+import re
 from typing import Any
 
-from clusterctl.documents.values import Text
 from clusterctl.errors import BadInput
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
@@ -12,38 +10,33 @@ from clusterctl.playbook.outcome import MEANINGFUL, SHOWN
 from clusterctl.templating import ansible
 from clusterctl.templating.scope import UndefinedVariable
 
+_PATH = re.compile(r"""\w+(\.\w+|\[-?\d+\]|\['[^'\\]*'\]|\["[^"\\]*"\])*""")
+
 
 @module()
-async def debug(call: Call, *, msg: Any = "Hello world!", var: str | None = None) -> Result:
-    """Show a message or a variable."""
+async def debug(call: Call, *, msg: Any = None, var: str | None = None, verbosity: int = 0) -> Result:
+    """Show a message or a variable.
+
+    A `var` that a template gives must be a variable's name, perhaps with keys after it, since it may come from a node.
+    """
+    if verbosity > call.scope["ansible_verbosity"]:
+        return {"skipped": True, "skipped_reason": "Verbosity threshold not met."}
     if var is None:
-        return {"msg": msg, SHOWN: msg if isinstance(msg, str) else json.dumps(msg, indent=2, default=str)}
+        msg = msg if "msg" in call.written or msg is not None else "Hello world!"
+        return {"msg": msg, SHOWN: msg if isinstance(msg, str) else _as_json(msg)}
+    if msg is not None:
+        raise BadInput("debug takes either 'msg' or 'var'")
+    if var != str(call.written.get("var")) and not _PATH.fullmatch(var):
+        raise BadInput(f"'var' takes the name of a variable, but is '{var}'", "Leave out the {{ }}, or use 'msg'.")
     try:
         value = ansible.evaluate(var, call.scope, call.place)
     except UndefinedVariable:
         value = "(not defined)"
-    return {SHOWN: f"{var}: {json.dumps(value, indent=2, default=str)}"} | ({} if var in MEANINGFUL else {var: value})
+    return {SHOWN: f"{var}: {_as_json(value)}"} | ({} if var in MEANINGFUL else {var: value})
 
 
-@module()
-async def fail(call: Call, *, msg: str = "Failed as requested from task") -> Result:
-    """Fail the node."""
-    return {"failed": True, "msg": msg}
-
-
-@module({"msg": "fail_msg"}, only_looks=True)
-async def assert_(call: Call, *, that: Any, fail_msg: str | None = None, quiet: bool = False) -> Result:
-    """Fail the node unless all of the conditions hold."""
-    written = call.written["that"]
-    for condition in written if isinstance(written, list) else [written]:
-        if not isinstance(condition, Text | bool):
-            raise BadInput("'that' takes a condition or a list of them")
-        if not ansible.holds(condition, call.scope):
-            return {"failed": True, "assertion": str(condition), "msg": fail_msg or f"not true: {condition}"}
-    return {}
-
-
-@module(only_looks=True)
-async def set_fact(call: Call, /, **variables: Any) -> Result:
-    """Set variables for the node."""
-    return {"ansible_facts": variables}
+def _as_json(value: Any) -> str:
+    try:
+        return json.dumps(value, indent=2, default=str, ensure_ascii=False)
+    except TypeError:  # A key that JSON cannot have.
+        return str(value)

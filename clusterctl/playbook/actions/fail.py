@@ -1,1 +1,11 @@
-from clusterctl.playbook.actions.debug import fail as fail
+from typing import Any
+
+from clusterctl.node.modules.schema import module
+from clusterctl.node.modules.task import Result
+from clusterctl.playbook.call import Call
+
+
+@module()
+async def fail(call: Call, *, msg: Any = "Failed as requested from task") -> Result:
+    """Fail the node."""
+    return {"failed": True, "msg": msg}

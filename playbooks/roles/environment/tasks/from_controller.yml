@@ -27,6 +27,7 @@
 
 - name: Fetch the wheels
   delegate_to: localhost
+  connection: local
   become: false
   when: inventory_hostname == fetched_for
   vars:

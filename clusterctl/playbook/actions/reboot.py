@@ -1,0 +1,56 @@
+import asyncio
+import contextlib
+import time
+
+from clusterctl.errors import BadInput, Unreachable
+from clusterctl.node.modules.commands.shell import shell
+from clusterctl.node.modules.schema import module
+from clusterctl.node.modules.system.rebooting import begin_reboot
+from clusterctl.node.modules.task import Result
+from clusterctl.playbook.actions.wait_for_connection import keep_trying
+from clusterctl.playbook.call import Call
+
+
+@module()
+async def reboot(
+    call: Call,
+    *,
+    msg: str = "Reboot initiated by clusterctl",
+    reboot_timeout: int = 600,
+    connect_timeout: int = 10,
+    pre_reboot_delay: int = 0,
+    post_reboot_delay: int = 0,
+    test_command: str = "whoami",
+    boot_time_command: str = "cat /proc/sys/kernel/random/boot_id",
+    reboot_command: str | None = None,
+    search_paths: list[str] | None = None,
+) -> Result:
+    """Reboot the node, and wait until a new login shows a new boot."""
+    if call.route.local_folder:
+        raise BadInput("reboot would reboot this machine", "Leave localhost out of the play.")
+    if call.check:
+        return {"changed": True, "elapsed": 0, "rebooted": True}
+    before = await call.on_node(shell, cmd=boot_time_command)
+    if before.get("failed"):
+        return before | {"changed": False, "rebooted": False}
+    began = time.monotonic()
+    with contextlib.suppress(Unreachable):  # The node may go down before it can answer.
+        minutes = max(pre_reboot_delay, 0) // 60
+        asked = await call.on_node(begin_reboot, command=reboot_command, folders=search_paths, minutes=minutes, msg=msg)
+        if asked.get("failed"):
+            return asked | {"rebooted": False, "elapsed": 0}
+    await asyncio.sleep(max(post_reboot_delay, 0))
+
+    async def still_the_old_boot() -> str | None:
+        now = await call.on_node(shell, cmd=boot_time_command)
+        return "it has not rebooted yet" if now.get("failed") or now["stdout"] in (before["stdout"], "") else None
+
+    async def not_ready() -> str | None:
+        return f"'{test_command}' fails" if (await call.on_node(shell, cmd=test_command)).get("failed") else None
+
+    problem = await keep_trying(call, still_the_old_boot, reboot_timeout, 1, connect_timeout)
+    problem = problem or await keep_trying(call, not_ready, reboot_timeout, 1, max(connect_timeout, reboot_timeout))
+    result = {"rebooted": True, "elapsed": int(time.monotonic() - began)}
+    if problem:
+        return result | {"failed": True, "msg": f"the node was not back within {reboot_timeout} s: {problem}"}
+    return result | {"changed": True}

@@ -1,0 +1,36 @@
+import shlex
+
+from clusterctl.documents.vault import is_encrypted
+from clusterctl.errors import BadInput
+from clusterctl.node.modules.commands.sent_script import run_script
+from clusterctl.node.modules.schema import module
+from clusterctl.node.modules.task import Result
+from clusterctl.playbook.call import Call
+
+
+@module(free_form="cmd")
+async def script(
+    call: Call,
+    *,
+    cmd: str,
+    chdir: str | None = None,
+    creates: str | None = None,
+    removes: str | None = None,
+    executable: str | None = None,
+    decrypt: bool = True,
+) -> Result:
+    """Send a script and run it. What follows its name goes through a shell.
+
+    It gets no terminal, so lines end in `\\n` and stderr stays apart.
+    """
+    words = shlex.shlex(cmd, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    try:
+        source = call.find(words.get_token() or "", "files")
+        content = source.read_bytes()
+    except (ValueError, OSError) as error:
+        raise BadInput(f"cannot read the script: {error}") from None
+    if decrypt and is_encrypted(content):
+        content = call.scope.vault.decrypt(content, str(source))
+    where = {"chdir": chdir, "creates": creates, "removes": removes, "executable": executable}
+    return await call.on_node(run_script, name=source.name, content=content, arguments=words.instream.read(-1), **where)

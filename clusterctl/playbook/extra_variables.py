@@ -1,0 +1,33 @@
+"""What -e can give: KEY=VALUE, several of those, a mapping in JSON or YAML, or @FILE."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from clusterctl.documents.values import Text
+from clusterctl.documents.vault import Vault
+from clusterctl.documents.yaml_file import parse_yaml, read_yaml
+from clusterctl.errors import BadInput, Place
+from clusterctl.playbook.key_value import split_arguments
+from clusterctl.playbook.shapes import mapping, variable_name
+
+
+def read_extra_variables(written: str, vault: Vault) -> dict[str, Any]:
+    if written.startswith("@"):
+        return mapping(read_yaml(Path(written[1:]).expanduser(), vault=vault), Place(written[1:], 1))
+    if written.lstrip().startswith("{"):
+        return mapping(parse_yaml(written, "-e", as_ansible=True), Place("-e"))
+    if not re.match(r"\w+=", written):
+        raise BadInput(f"'{written}' is not KEY=VALUE, JSON or @FILE", place="-e")
+    return {variable_name(name): Text(value, Place(f"-e {name}")) for name, value in _pairs(written).items()}
+
+
+def _pairs(written: str) -> dict[str, str]:
+    """Unless every word is a pair, it is one value with spaces, such as `packages=torch==2.13.0 numpy`."""
+    try:
+        pairs, rest = split_arguments(written)
+        if not rest and all(name.isidentifier() and not value.startswith("=") for name, value in pairs.items()):
+            return pairs
+    except BadInput:
+        pass
+    return dict([written.split("=", 1)])

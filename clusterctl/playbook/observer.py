@@ -1,0 +1,37 @@
+"""What the engine tells whoever shows its progress."""
+
+import time
+from dataclasses import dataclass, field
+
+from clusterctl.playbook.model import Task
+from clusterctl.playbook.outcome import Outcome
+
+
+@dataclass(eq=False)
+class Activity:
+    """A task under way: on all of its nodes, or with the free strategy on one."""
+
+    title: str
+    task: Task
+    nodes: list[str]
+    is_free: bool = False
+    began: float = field(default_factory=time.monotonic)
+
+
+class Observer:
+    """This one shows nothing."""
+
+    watches = "nothing"  # Of a running task's output: nothing, the last line, or all.
+
+    def play_started(self, name: str, nodes: list[str]) -> None: ...
+    def task_started(self, activity: Activity) -> None: ...
+    def node_told(self, activity: Activity, node: str, kind: str, text: str) -> None:
+        """`kind`: a program `prints`, or the task `waits` for something, `retries`, or makes `progress`."""
+
+    def node_finished(self, activity: Activity, node: str) -> None: ...
+    def task_finished(self, activity: Activity, outcomes: dict[str, Outcome]) -> None: ...
+    def warn(self, message: str) -> None: ...
+
+    async def ask(self, prompt: str, echo: bool) -> str | None:
+        """None if there is nobody to ask."""
+        return None

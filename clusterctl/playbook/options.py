@@ -1,0 +1,22 @@
+"""What the user chose for one run of a playbook."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from clusterctl.documents.vault import Vault
+
+
+@dataclass(frozen=True)
+class Options:
+    limit: str | None = None
+    check: bool = False
+    diff: bool = False
+    become: bool = False
+    force_handlers: bool = False
+    verbosity: int = 0
+    tags: frozenset[str] = frozenset()
+    skip_tags: frozenset[str] = frozenset()
+    variables: dict[str, Any] = field(default_factory=dict)
+    roles_path: tuple[Path, ...] = ()
+    vault: Vault = field(default_factory=Vault)

@@ -1,0 +1,29 @@
+"""Which nodes are still in a playbook, and their counts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from clusterctl.inventory.model import Node
+from clusterctl.playbook.outcome import COUNTS
+
+
+@dataclass
+class Roster:
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    failed: set[str] = field(default_factory=set)  # For good. They still run the `always` of the blocks they are in.
+    unreachable: set[str] = field(default_factory=set)
+    unfinished: set[str] = field(default_factory=set)  # The playbook ended early, and had more for them to do.
+
+    def enrol(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            self.counts.setdefault(node.name, dict.fromkeys(COUNTS, 0))
+
+    def count(self, node: str, kinds: Iterable[str]) -> None:
+        for kind in kinds:
+            self.counts[node][kind] += 1
+
+    def is_out(self, node: str) -> bool:
+        return node in self.failed or node in self.unreachable
+
+    def to_retry(self) -> list[str]:
+        return [name for name in self.counts if self.is_out(name) or name in self.unfinished]

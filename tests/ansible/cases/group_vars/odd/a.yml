@@ -1,0 +1,1 @@
+{p_group: odd, p_host: odd, p_order: odd}

@@ -1,0 +1,1 @@
+{p_host: node1, p_lazy: "{{ p_host }}!"}

@@ -1,0 +1,2 @@
+- {name: Count, set_fact: {count: "{{ count | default(0) + 1 }}"}}
+- {name: Again, include_tasks: count.yml, when: count < 3}

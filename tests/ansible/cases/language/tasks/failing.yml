@@ -1,0 +1,1 @@
+- {name: An included task fails, fail: }

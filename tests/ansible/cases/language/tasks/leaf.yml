@@ -1,0 +1,1 @@
+- {name: Leaf, debug: {msg: "{{ [item | default('no item'), given | default('not given')] }}"}}

@@ -1,0 +1,1 @@
+- {name: Only node1, debug: }

@@ -1,0 +1,1 @@
+- {name: Only node2, debug: }

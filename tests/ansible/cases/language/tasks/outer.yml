@@ -1,0 +1,2 @@
+- {name: Turn the condition off, set_fact: {wanted: false}}
+- {name: Beside its file, include_tasks: leaf.yml}

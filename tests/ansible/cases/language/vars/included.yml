@@ -1,0 +1,1 @@
+{p_included: included, p_fact: included}

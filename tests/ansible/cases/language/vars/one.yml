@@ -1,0 +1,1 @@
+{from_file: "{{ inventory_hostname }}", nested: {a: 1}}

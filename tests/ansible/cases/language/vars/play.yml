@@ -1,0 +1,1 @@
+{p_file: file, p_task: file, p_included: file}

@@ -1,0 +1,1 @@
+{base_default: base, shared_default: base, level: none}

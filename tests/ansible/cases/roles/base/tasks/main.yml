@@ -1,0 +1,1 @@
+- {name: Base, debug: {msg: "{{ [level, shared_default, shared_var, web_default | default(0), role_name, ansible_parent_role_names | default([])] }}"}}

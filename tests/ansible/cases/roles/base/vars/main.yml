@@ -1,0 +1,1 @@
+{base_var: base, shared_var: base}

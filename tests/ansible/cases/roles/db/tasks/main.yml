@@ -1,0 +1,3 @@
+- {name: Db, debug: {msg: "{{ [shared_default, shared_var] }}"}}
+- {meta: end_role, when: stop | default(false)}
+- {name: Rest of db, debug: }

@@ -1,0 +1,1 @@
+argument_specs: {main: {options: {size: {type: int, required: true}, kind: {choices: [a, b]}}}}

@@ -1,0 +1,1 @@
+- {name: Tool handler, debug: {msg: "{{ tool_var }}"}}

@@ -1,0 +1,1 @@
+- {name: Tool, debug: {msg: "{{ [tool_default, tool_var, item | default(0)] }}"}, changed_when: true, notify: Tool handler}

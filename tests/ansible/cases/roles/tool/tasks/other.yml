@@ -1,0 +1,2 @@
+- {name: Other tasks, debug: {msg: "{{ [tool_var, lookup(\"file\", \"note\")] }}"}}
+- {name: A role in a role, include_role: {name: base}}

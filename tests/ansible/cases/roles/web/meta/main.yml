@@ -1,0 +1,2 @@
+dependencies: [base, {role: base, level: web}]
+galaxy_info: {author: nobody}

@@ -1,0 +1,1 @@
+- {name: Web, debug: {msg: "{{ [base_default, base_var, shared_default, shared_var, port | default(0), role_path | basename] }}"}}
