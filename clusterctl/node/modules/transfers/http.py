@@ -11,7 +11,7 @@ import urllib.request
 from dataclasses import dataclass, field, replace
 from http.cookiejar import CookieJar
 from pathlib import Path
-from typing import Any
+from typing import Any, Sequence
 from urllib.parse import urljoin, urlsplit
 
 from clusterctl.node.files import replacing
@@ -46,6 +46,7 @@ class Request:
     client_key: str | None = None
     use_proxy: bool = True
     follow_redirects: str = "all"
+    unredirected_headers: Sequence[str] = ()
     decompress: bool = True
 
 
@@ -70,30 +71,38 @@ def open_url(task: Task, request: Request) -> Response:
     with explaining_faults(asked):
         if urlsplit(asked).scheme not in ("http", "https", "ftp", "file"):
             raise Failed(f"'{urls.without_password(asked)}' is not an http, https, ftp or file URL")
-        for _ in range(_MAX_REDIRECTS + 1):
+        for redirects in range(_MAX_REDIRECTS + 1):
             request = _with_login(task, request)
             stream = _send_and_log_in(task, request, cookies)
-            status = stream.getcode()
-            method = urls.method_after_redirect(request.follow_redirects, status or 0, request.method)
-            if method is None or "Location" not in stream.headers:
-                reason = stream.reason if status else ""
-                return Response(asked, request.url, status, reason, stream.headers, cookies, stream, request.decompress)
+            response = Response(asked, request.url, redirects > 0, cookies, stream, request.decompress)
+            method = urls.method_after_redirect(request.follow_redirects, response.status or 0, request.method)
+            if method is None or "Location" not in response.headers:
+                return response
             stream.close()
-            request = _redirected(request, stream.headers["Location"], method)
+            request = _redirected(request, response.headers["Location"], method)
         raise OSError("there are too many redirects")
+
+
+def for_other_url(request: Request, url: str) -> Request:
+    """Credentials go along only to the same server."""
+    if urls.may_share_credentials(request.url, url):
+        return replace(request, url=url)
+    headers = {name: value for name, value in request.headers.items() if name.lower().startswith(_HARMLESS_HEADERS)}
+    return replace(request, url=url, headers=headers, username=None, password=None)
 
 
 def _redirected(request: Request, location: str, method: str) -> Request:
     url = urljoin(request.url, os.fsdecode(location.encode("latin-1")))
     if urlsplit(url).scheme not in ("http", "https", "ftp"):
         raise OSError("it redirects to something other than a server")
-    if not urls.may_share_credentials(request.url, url):
-        kept = {name: value for name, value in request.headers.items() if name.lower().startswith(_HARMLESS_HEADERS)}
-        request = replace(request, headers=kept, username=None, password=None)
+    dropped = {name.lower() for name in request.unredirected_headers}
+    headers = {name: value for name, value in request.headers.items() if name.lower() not in dropped}
+    if "authorization" in dropped:
+        request = replace(request, force_basic_auth=False)
     if method != request.method:
-        kept = {name: value for name, value in request.headers.items() if not name.lower().startswith("content-")}
-        request = replace(request, headers=kept, body=None)
-    return replace(request, url=url, method=method)
+        headers = {name: value for name, value in headers.items() if not name.lower().startswith("content-")}
+        request = replace(request, body=None)
+    return for_other_url(replace(request, method=method, headers=headers), url)
 
 
 def _with_login(task: Task, request: Request) -> Request:

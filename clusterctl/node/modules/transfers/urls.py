@@ -9,16 +9,15 @@ import string
 from typing import Mapping
 from urllib.parse import quote, unquote, urlsplit
 
-_LOGIN = re.compile(r"(?<=://)([^/\s]*)@")
-# Looser than _LOGIN, since a password with an unescaped slash in it is still a password.
-_PASSWORD = re.compile(r"(://[^/:@\s\[]*):(?!\d+/)\S*@")
+# The second form is a password with a slash that should have been escaped.
+_PASSWORD = re.compile(r"(://[^/:\s\[]*):(?:[^/\s]*|(?!\d+/)\S*?)@")
+_TOKEN = re.compile(r"(https?://)[^/:\s]+@")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def without_password(text: str) -> str:
-    """Of a URL, or of a text that quotes some."""
-    text = _LOGIN.sub(lambda login: re.sub(":.*", ":********", login[1]) + "@", text)
-    return _PASSWORD.sub(r"\1:********@", text)
+    """Of a URL, or of a text that quotes some. A name with no password is taken for a token."""
+    return _TOKEN.sub(r"\1********@", _PASSWORD.sub(r"\1:********@", text))
 
 
 def split_login(url: str) -> tuple[str, tuple[str, str] | None]:
