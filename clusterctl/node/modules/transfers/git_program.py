@@ -1,0 +1,67 @@
+"""Running git in one folder, with the SSH settings of one task."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from dataclasses import dataclass, replace
+from pathlib import Path
+from subprocess import CompletedProcess
+
+from clusterctl.node.modules.task import Failed, Task
+from clusterctl.node.modules.transfers.urls import without_password
+
+
+@dataclass(frozen=True)
+class Git:
+    task: Task
+    program: list[str]
+    folder: Path | None = None
+
+    def inside(self, folder: Path) -> Git:
+        # Finding a damaged .git, git would go on to use a repository further up.
+        ceiling = {"GIT_CEILING_DIRECTORIES": os.path.dirname(os.path.realpath(folder))}
+        return Git(replace(self.task, environment={**self.task.environment, **ceiling}), self.program, folder)
+
+    def run(self, *arguments: str) -> None:
+        _checked(arguments[0], self.task.run([*self.program, *arguments], self.folder, None, GIT_TERMINAL_PROMPT="0"))
+
+    def ask(self, *arguments: str, stdin: str | None = None) -> str:
+        return _checked(arguments[0], self._ask(arguments, stdin))
+
+    def look_up(self, *arguments: str) -> str | None:
+        """For a question that git answers with status 1 when there is no such thing."""
+        done = self._ask(arguments, None)
+        return None if done.returncode == 1 else _checked(arguments[0], done)
+
+    def commit(self, name: str) -> str | None:
+        return self.look_up("rev-parse", "--quiet", "--verify", f"{name}^{{commit}}")
+
+    def _ask(self, arguments: tuple[str, ...], stdin: str | None) -> CompletedProcess[str]:
+        # Without optional locks, `git status` leaves the index as it is.
+        settings = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+        return self.task.ask([*self.program, *arguments], self.folder, stdin, **settings)
+
+
+def _checked(command: str, done: CompletedProcess[str]) -> str:
+    if done.returncode != 0:
+        stdout, stderr = without_password(done.stdout), without_password(done.stderr)
+        raise Failed(f"git {command} failed: {stderr.strip()}", rc=done.returncode, stdout=stdout, stderr=stderr)
+    return done.stdout.strip()
+
+
+def with_ssh_options(task: Task, written: str | None, key_file: str | None, accept_new: bool) -> Task:
+    try:
+        options = [task.expand(word) for word in shlex.split(written or "")]
+    except ValueError as error:
+        raise Failed(f"cannot split 'ssh_opts' into words: {error}") from None
+    if key_file:
+        options += ["-i", os.path.abspath(task.path(key_file)), "-o", "IdentitiesOnly=yes"]
+    if accept_new:
+        options += ["-o", "StrictHostKeyChecking=accept-new"]
+    if not options:
+        return task  # The variable would override git's own core.sshCommand.
+    inherited = {**os.environ, **task.environment}
+    ssh = inherited.get("GIT_SSH_COMMAND") or shlex.quote(inherited.get("GIT_SSH") or "ssh")
+    command = f"{ssh} {shlex.join([*options, '-o', 'BatchMode=yes'])}"
+    return replace(task, environment={**task.environment, "GIT_SSH_COMMAND": command})
