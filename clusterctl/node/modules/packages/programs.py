@@ -1,0 +1,59 @@
+"""Finding a package manager's programs, and asking them."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from typing import Iterator
+
+from clusterctl.node.modules.task import Failed, Task
+
+
+def find_program(task: Task, name: str) -> str | None:
+    return shutil.which(name, path=task.environment.get("PATH"))
+
+
+def in_english(task: Task) -> Task:
+    """For a program whose output is both watched and parsed, whatever locale the playbook sets."""
+    return dataclasses.replace(task, environment={**task.environment, "LC_ALL": "C.UTF-8", "LANGUAGE": ""})
+
+
+def answer_of(task: Task, argv: list[str]) -> str:
+    if not find_program(task, argv[0]):
+        raise Failed(f"this node has no {argv[0]}: is the task meant for another kind of system?")
+    done = task.ask(argv)
+    if done.returncode != 0:
+        raise Failed(complaint_of(done))
+    return done.stdout
+
+
+def complaint_of(done: subprocess.CompletedProcess[str]) -> str:
+    lines = (done.stderr.strip() or done.stdout.strip()).splitlines()
+    return "\n".join([f"{os.path.basename(done.args[0])} exited with status {done.returncode}", *lines[-12:]])
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """On disk, since /tmp may be in memory and a driver's package takes gigabytes."""
+    import tempfile  # Slow to import, and seldom needed.
+
+    parent = None if "TMPDIR" in os.environ or not os.access("/var/tmp", os.W_OK) else "/var/tmp"
+    with tempfile.TemporaryDirectory(prefix="clusterctl-", dir=parent) as folder:
+        yield Path(folder)
+
+
+def local_package(task: Task, source: str, spare: Path, validate_certs: bool = True) -> Path:
+    """A path or a URL as a file with the extension of `spare`, by which apt and dnf tell a file from a name."""
+    if "://" in source:
+        from clusterctl.node.modules.transfers.http import download  # Slow to import, and seldom needed.
+
+        download(task, source, spare, validate_certs)
+        return spare
+    path = task.path(source).absolute()
+    if not path.is_file():
+        raise Failed(f"there is no file {path} on the node")
+    return path if path.suffix == spare.suffix else Path(shutil.copyfile(path, spare))
