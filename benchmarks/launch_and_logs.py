@@ -5,15 +5,14 @@ python benchmarks/launch_and_logs.py
 
 import json
 import shlex
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
-REPEATS = 5
+from timing import median_seconds, run
+
 FLOOD_LINES = 500_000
 PYTHON = "clusterctl/envs/default/bin/python"
 HELLO = Path(__file__).resolve().parent.parent / "jobs/hello"
@@ -23,19 +22,6 @@ FLOOD = [
     "step %.0f loss 1.2345 tokens/s 47565 and some more text, to make it a usual line",
     str(FLOOD_LINES),
 ]
-
-
-def run(*argv: str | Path) -> str:
-    return subprocess.run(argv, check=True, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
-
-
-def median_seconds(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(1 + REPEATS):
-        began = time.monotonic()
-        work()
-        times.append(time.monotonic() - began)
-    return statistics.median(times[1:])
 
 
 def measure(folder: Path, clusterctl: Callable[..., str]) -> None:

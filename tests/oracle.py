@@ -5,6 +5,7 @@ program, never imported.
 """
 
 import asyncio
+import functools
 import json
 import os
 import re
@@ -31,7 +32,8 @@ PASSES = ("check", "first", "second", "check again")
 
 # Times, wording, and what is added for display. Statuses are compared by themselves.
 _NEVER_COMPARED = {"action", "changed", "delta", "deprecations", "diff", "end", "exception", "failed", "invocation"}
-_NEVER_COMPARED |= {"msg", "skipped", "start", "stderr_lines", "stdout_lines", "warnings", "failed_when_suppressed_exception"}
+_NEVER_COMPARED |= {"msg", "skipped", "start", "stderr_lines", "stdout_lines", "warnings"}
+_NEVER_COMPARED |= {"failed_when_suppressed_exception"}
 
 _LIST_FILES = r"""
 import hashlib, json, os, pathlib, stat, sys
@@ -49,6 +51,7 @@ print(json.dumps(found))
 @dataclass
 class Case:
     name: str
+    about: str = "modules"
     lab: str = "light"
     nodes: int = 1
     prepare: str = ""
@@ -99,19 +102,23 @@ def case_names():
     return sorted(path.stem for path in CASES.glob("*.yml"))
 
 
-def observe(folder, run_playbook, case):
+def observe(folder, run_playbook, case, python=None):
     """On a lab of its own. For each pass: each node's tasks and counts, and the watched files on node1."""
     with Lab(folder, case.lab, case.nodes) as lab:
         for node in case.node_names:
             lab.ssh(node, "sudo sh -e", stdin=f"install -d -o lab -g lab /case\n{{\n{case.prepare}\n:\n}} </dev/null")
         observed = {}
+        if python:
+            run_playbook = functools.partial(
+                run_playbook, extra=[f"ansible_python_interpreter={_lend(python, lab, case)}"]
+            )
         registering = case.registering_tasks()
         for name in case.passes:
             tasks, counts = run_playbook(lab, case, name.startswith("check"))
             nodes = {node: [] for node in counts}
             for node, title, module, result in tasks:
                 if module.endswith(("meta", "validate_argument_spec")):
-                    continue  # Ansible reports few of the one and titles the other its own way. Both show in the counts.
+                    continue  # Ansible reports these its own way. The counts are still compared.
                 nodes.setdefault(node, []).append(_line(case, title, module, result, title in registering))
             for node, numbers in counts.items():
                 nodes[node].append(" ".join(f"{key}={count}" for key, count in sorted(numbers.items()) if count))
@@ -119,6 +126,15 @@ def observe(folder, run_playbook, case):
             files = [_masked(case, f"{path} {description}") for path, description in files.items()]
             observed[name] = {node: lines for node, lines in sorted(nodes.items()) if any(lines)} | {"files": files}
         return observed
+
+
+def _lend(python, lab, case):
+    """Puts a Python of this machine on the nodes' disks, and returns its path there."""
+    for node in case.node_names:
+        copy = ["cp", "-aT", python.parent.parent, lab.folder / "nodes" / node / "disk/lent-python"]
+        if subprocess.run([*copy, "--link"], stderr=subprocess.DEVNULL).returncode:
+            subprocess.run(copy, check=True)
+    return f"/lent-python/bin/{python.name}"
 
 
 def _line(case, title, module, result, registers):
@@ -159,10 +175,9 @@ def under_clusterctl(lab, case, check, extra=()):
     class Recorder(Observer):
         def task_finished(self, activity, outcomes):
             for node, each in outcomes.items():
-                tasks.append((node, activity.title, activity.task.module.name, each.result))
-                print(
-                    activity.title, node, json.dumps(each.result, default=str)[:2000]
-                )  # Shown on a failure.
+                hidden = {"censored": True} if activity.task.keywords.settings.get("no_log") else {}
+                tasks.append((node, activity.title, activity.task.module.name, each.result | hidden))
+                print(activity.title, node, json.dumps(each.result, default=str)[:2000])  # Shown on a failure.
 
     async def run():
         inventory = load_inventory(lab.inventory)
@@ -196,7 +211,7 @@ def under_ansible(lab, case, check):
     }
     inventory = lab.owner.cwd / "hosts.ini"
     sections = [f"[{group}]\n" + "\n".join(members) for group, members in case.groups.items()]
-    inventory.write_text("\n".join([*case.node_names, *sections]))
+    inventory.write_text("\n".join(["[all]", *case.node_names, *sections]))
     argv = [os.environ["ANSIBLE_PLAYBOOK"], "-i", inventory, case.playbook, "--vault-password-file", VAULT_PASSWORD]
     argv += ["--check"] if check else []
     for flag, values in {"-e": case.extra, "-t": case.tags, "--skip-tags": case.skip_tags, "-l": [case.limit]}.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import stat
@@ -19,8 +20,9 @@ _NETWORK_FILESYSTEMS = (
 def state_dir() -> Path:
     in_home = Path.home() / ".local" / "state" / "clusterctl"
     if not is_on_network(os.path.realpath(in_home), _mount_table()):
-        in_home.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return in_home
+        with contextlib.suppress(PermissionError):  # A service's account often has no home of its own.
+            in_home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            return in_home
     local = Path(f"/var/tmp/clusterctl-{os.getuid()}")
     local.mkdir(mode=0o700, exist_ok=True)
     status = local.lstat()

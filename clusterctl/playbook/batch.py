@@ -35,7 +35,7 @@ class Batch:
         self._roster = runner.roster
         self._stage = runner.stage
         self._sources = sources
-        self._cast = cast
+        self._cast = cast  # All of the play's nodes, in the pattern's order.
         self._nodes = nodes
         self._max_fail_percentage = max_fail_percentage
         self._handlers = Handlers(runner.stage.play.handlers)

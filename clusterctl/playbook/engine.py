@@ -78,9 +78,7 @@ class Engine:
             raise
         finally:
             await self._around.routes.close()
-        for play in left[1:]:
-            self.roster.enrol(nodes := self._nodes_of(play))
-            self.roster.unfinished |= {node.name for node in nodes}
+        self.roster.unfinished |= {node.name for play in left[1:] for node in self._nodes_of(play)}
 
     async def _run_play(self, play: Play) -> bool:
         """Whether the playbook goes on."""
@@ -128,10 +126,9 @@ class Engine:
             names = match_hosts(self._pattern(play), self._inventory.groups(), ("localhost", "127.0.0.1"))
             found = dict.fromkeys(filter(None, map(self._variables.node_called, names)))
             nodes = [node for node in found if allowed is None or node.name in allowed]
-            nodes = schedule.in_order(nodes, chosen["order"] or "inventory")
             return _Cast(
                 nodes,
-                schedule.batches(nodes, chosen["serial"] or []),
+                schedule.batches(schedule.in_order(nodes, chosen["order"] or "inventory"), chosen["serial"] or []),
                 str(chosen["strategy"]).endswith("free"),
                 schedule.percentage(chosen["max_fail_percentage"] or "100"),
             )

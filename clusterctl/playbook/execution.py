@@ -13,6 +13,7 @@ from clusterctl.playbook.call import Call
 from clusterctl.playbook.keywords import setting, value_of
 from clusterctl.playbook.loops import items_of, loop_variables
 from clusterctl.playbook.model import Loop, Task
+from clusterctl.playbook.module_table import FAMILIES
 from clusterctl.playbook.observer import Activity, Observer
 from clusterctl.playbook.options import Options
 from clusterctl.playbook.outcome import Attempt, Outcome, completed, of_loop, without_secrets
@@ -25,6 +26,7 @@ from clusterctl.templating.scope import OMIT, Scope, UndefinedVariable
 
 # These hold conditions, keywords or a description. The module takes them from `Call.written`.
 _UNRENDERED = {"assert": "that", "include_role": "apply", "include_tasks": "apply"}
+_TOUCH_NO_NODE = frozenset(FAMILIES["control"].split()) - {"ping"}
 _ONLY_WAIT = ("pause", "reboot", "wait_for", "wait_for_connection")
 
 
@@ -161,7 +163,8 @@ class Execution:
     def _arguments(self, scope: Scope) -> dict[str, Any]:
         task, module = self._task, self._task.module
         unrendered = _UNRENDERED.get(module.name)
-        layers = [scope.resolve(task.keywords.module_defaults.get(module.name, {}))]
+        defaults = task.keywords.module_defaults.get(module.name, {})
+        layers = [scope.resolve({name: value for name, value in defaults.items() if name not in task.arguments})]
         layers += [mapping(scope.resolve(template), template.place) for template in task.argument_templates]
         layers.append(scope.resolve({name: value for name, value in task.arguments.items() if name != unrendered}))
         if unrendered in task.arguments:
@@ -183,7 +186,7 @@ class Execution:
         settings = {
             "check": check,
             "diff": setting(task.keywords, "diff", scope, around.options.diff),
-            "environment": _environment(task, scope),
+            "environment": {} if module.name in _TOUCH_NO_NODE else _environment(task, scope),
             "watch": "nothing" if attempt.is_hidden or secrets else around.observer.watches,
         }
         call = Call(
@@ -218,8 +221,6 @@ class Execution:
         limit = value_of("async", task.time_limit, call.scope, 0)
         if limit <= 0:
             return await call.on_node(function, **arguments)
-        if call.check:
-            raise BadInput("a task with 'async' cannot run in check mode", "Give it 'when: not ansible_check_mode'.")
         waits = value_of("poll", task.poll, call.scope, 15) > 0
         started = await background.start(call, function, arguments, limit, waits)
         if not waits or started.get("failed"):

@@ -21,7 +21,7 @@ def split_arguments(line: str, only: Collection[str] | None = None) -> tuple[dic
         if pair and (only is None or pair[1] in only):
             pairs[pair[1]] = _unquoted(_ESCAPE.sub(_unescaped, pair[2]))
             rest += line[position:start].removesuffix(" ")
-            position = end
+            position = end if line[end:].strip() else len(line)
     return pairs, (rest + line[position:]).strip(" ") if pairs else line
 
 

@@ -48,8 +48,8 @@ LOOP_CONTROL: dict[str, Any] = {
     "loop_var": str,
     "pause": float,
 }
-_KINDS = _SETTINGS | SCHEDULE | LOOP_CONTROL
-_KINDS |= {"async": int, "poll": int, "retries": int, "delay": float, "gather_facts": bool, "force_handlers": bool}
+KINDS = _SETTINGS | SCHEDULE | LOOP_CONTROL
+KINDS |= {"async": int, "poll": int, "retries": int, "delay": float, "gather_facts": bool, "force_handlers": bool}
 
 # `collections` has no effect because it needs none: every module is found by its short name.
 INHERITED = frozenset({*_SETTINGS, "collections", "environment", "module_defaults", "name", "tags", "vars", "when"})
@@ -82,7 +82,7 @@ def value_of(keyword: str, written: Any, scope: Scope | None, default: Any = Non
     if value is None or value is OMIT:
         return default
     try:
-        return convert(value, _KINDS[keyword])
+        return convert(value, KINDS[keyword])
     except ValueError as expected:
         problem = f"'{keyword}' must be {expected}, but is {describe(value)}"
         raise BadInput(problem, place=getattr(written, "place", None)) from None
@@ -92,9 +92,9 @@ def setting(keywords: Inherited, name: str, scope: Scope, default: Any = None) -
     return value_of(name, keywords.settings.get(name), scope, default)
 
 
-def check_values(table: Table) -> None:
+def check_values(table: Table, is_loop_control: bool = False) -> None:
     """Those that are no templates can be judged now."""
-    for key in table.keys() & _KINDS.keys():
+    for key in table.keys() & (LOOP_CONTROL.keys() if is_loop_control else KINDS.keys() - LOOP_CONTROL.keys()):
         ansible.check_syntax(table[key])
         if not ansible.is_template(str(table[key])):
             try:

@@ -26,4 +26,4 @@ class Roster:
         return node in self.failed or node in self.unreachable
 
     def to_retry(self) -> list[str]:
-        return [name for name in self.counts if self.is_out(name) or name in self.unfinished]
+        return sorted(self.failed | self.unreachable | self.unfinished)

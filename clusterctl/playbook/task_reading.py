@@ -50,8 +50,9 @@ def read_task(table: Table, invocation: Invocation, outer: Inherited, is_handler
 
 def refused_task(table: Table, outer: Inherited, refusal: BadInput) -> Task:
     """Stands in for a step that cannot run. It has the step's conditions, so that it may never be reached."""
+    cannot_loop = any(str(key).rpartition(".")[2] in ("block", "import_role", "import_tasks") for key in table)
     try:
-        loop = _loop(table)
+        loop = None if cannot_loop else _loop(table)
     except BadInput:
         loop = None
     return Task(
@@ -85,5 +86,5 @@ def _loop(table: Table) -> Loop | None:
     if not isinstance(control, Table):
         return Loop(table[keys[0]], lookup)
     only_keys(control, keywords.LOOP_CONTROL, "loop_control")
-    keywords.check_values(control)
+    keywords.check_values(control, is_loop_control=True)
     return Loop(table[keys[0]], lookup, control, keywords.conditions(control, "break_when"))

@@ -14,10 +14,20 @@ def as_lines(passes):
     return [f"{name}, {where}: {line!r}" for name, seen in passes.items() for where in seen for line in seen[where]]
 
 
-@pytest.mark.parametrize("case", oracle.case_names())
-def test_same_as_ansible(tmp_path, case):
-    recorded = json.loads((oracle.RECORDED / f"{case}.json").read_text())["passes"]
-    observed = oracle.observe(tmp_path, oracle.under_clusterctl, oracle.Case.read(case))
-    differences = list(difflib.unified_diff(*map(as_lines, (recorded, observed)), "ansible", "clusterctl", n=0))
+def require_same(folder, case, python=None):
+    recorded = json.loads((oracle.RECORDED / f"{case.name}.json").read_text())["passes"]
+    observed = oracle.observe(folder, oracle.under_clusterctl, case, python)
+    expected = {name: recorded[name] for name in case.passes}
+    differences = list(difflib.unified_diff(*map(as_lines, (expected, observed)), "ansible", "clusterctl", n=0))
     if differences:
         pytest.fail("\n".join(differences), pytrace=False)
+
+
+@pytest.mark.parametrize("case", oracle.case_names())
+def test_same_as_ansible(tmp_path, case):
+    require_same(tmp_path, oracle.Case.read(case))
+
+
+@pytest.mark.parametrize("case", [name for name in oracle.case_names() if oracle.Case.read(name).about == "modules"])
+def test_on_python_3_8(tmp_path, case, oldest_python):
+    require_same(tmp_path, oracle.Case.read(case), oldest_python)

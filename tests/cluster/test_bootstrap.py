@@ -130,6 +130,6 @@ def test_nodes_install_for_themselves_and_once_where_they_share_a_home(ctl, lab,
     arguments = ["--tags", "environment", *(word for setting in settings for word in ("-e", setting))]
     ctl("bootstrap", *arguments, "-e", "clusterctl_packages=absent", status=1)
     assert "envs/default" not in ctl("launch", ctl.job("report.py"), "--dry-run").stdout
-    assert "Install tiny: changed node1\n" in ctl("bootstrap", *arguments).stderr
+    assert "Install tiny: node1 changed\n" in ctl("bootstrap", *arguments).stderr
     assert changes(ctl, *arguments) == {"node1": 0, "node2": 0}
     assert ctl("launch", ctl.job("python", "-m", "tiny"), "--follow").stdout.count("tiny is here") == 2

@@ -5,7 +5,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -111,15 +110,8 @@ def test_the_same_machine_listed_twice_is_refused(user, plain, lab):
     assert "is the same machine and account" in user("launch", user.job("report.py"), status=1).stderr
 
 
-def oldest_python():
-    candidates = [shutil.which("python3.8"), *sorted((Path.home() / ".pyenv/versions").glob("3.8*/bin/python"))]
-    works = (each for each in candidates if each and subprocess.run([each, "-V"], capture_output=True).returncode == 0)
-    return next(works, None)
-
-
-def test_the_node_code_runs_on_python_3_8(lab, tmp_path):
-    if not (python := oldest_python()):
-        pytest.skip("there is no Python 3.8 on this machine")
+def test_the_node_code_runs_on_python_3_8(lab, tmp_path, oldest_python):
+    python = oldest_python
     preferring = f"import clusterctl.session.startup as s; s._PYTHONS = [{str(python)!r}]; import clusterctl.__main__"
     ctl = lab.admit(User(tmp_path, [sys.executable, "-c", preferring]))
     ctl("bootstrap", "-e", "clusterctl_packages=")

@@ -1,8 +1,12 @@
 import os
+import shutil
 import signal
+import socket
 import stat
 
 import pytest
+
+from oracle import CASES
 
 
 def play(ctl, tasks, *arguments, status=0, **keys):
@@ -77,7 +81,7 @@ def test_a_failed_node_drops_out_and_the_counts_are_ansibles(ctl):
         {"debug": {"msg": "{{ item }}"}, "loop": [1, 2]},
     ]
     said = play(ctl, tasks, status=1).stderr
-    assert "Break: failed node2 at " in said
+    assert "Break: node2 failed" in said
     assert "it broke" in said
     assert counts(ctl, status=1) == {
         "node1": {"ok": 2, "changed": 1, "ignored": 1, "skipped": 1},
@@ -170,3 +174,58 @@ def test_a_task_that_cannot_work_fails_with_its_line(ctl, task, expected):
     said = play(ctl, [task], status=1).stderr
     assert expected in said
     assert "play.yml:4" in said
+
+
+def test_an_unsupported_task_stops_the_playbook_before_any_node_is_touched(ctl, lab):
+    said = play(ctl, [{"command": "touch touched"}, {"k8s": None}, {"cron": None}], status=2).stderr
+    assert "play.yml:5: 'k8s' is not" in said and "play.yml:6: 'cron' is not" in said
+    assert not (lab.home("node1") / "touched").exists()
+
+
+def test_an_unsupported_task_behind_a_condition_fails_who_reaches_it_whatever_is_ignored(ctl):
+    guarded = {"k8s": None, "when": "inventory_hostname == 'node2'", "ignore_errors": True}
+    said = play(ctl, [{"block": [guarded], "rescue": [{"debug": None}], "always": [{"ping": None}]}], status=1).stderr
+    assert "warning: " in said and "node2 failed: " in said
+    assert counts(ctl, status=1) == {"node1": {"ok": 1, "skipped": 1}, "node2": {"ok": 1, "failed": 1}}
+
+
+def test_an_include_that_never_ends_is_refused(ctl):
+    ctl.write("again.yml", [{"include_tasks": "{{ 'again' }}.yml"}] * 2)
+    assert "again.yml -> again.yml" in play(ctl, [{"include_tasks": "again.yml"}], status=1).stderr
+
+
+def test_a_node_cannot_steer_its_tasks_or_have_an_expression_run(ctl, lab):
+    (lab.home("node1") / "facts").mkdir()
+    (lab.home("node1") / "facts/a.fact").write_text('{"name": "lookup(\'pipe\', \'touch ran\')", "b": "{{ 7*7 }}"}')
+    tasks = [{"debug": {"msg": "<{{ ansible_local.a.b }}>"}}, {"debug": {"var": "{{ ansible_local.a.name }}"}}]
+    said = play(ctl, tasks, "-l", "node1", gather_facts=True, fact_path="~/facts", status=1).stderr
+    assert "<{{ 7*7 }}>" in said and "'var' takes the name of a variable" in said
+    assert not (ctl.cwd / "ran").exists()
+
+
+def test_vault_files_beside_the_inventory_and_a_roles_path(ctl):
+    shutil.copytree(CASES / "language/vault", ctl.cwd / "group_vars/all")
+    ctl.write("shelf/r/tasks/main.yml", [{"assert": {"that": "[from_vault_file, vault_value] == ['file', 'value']"}}])
+    ctl.write("ansible.cfg", "[defaults]\nroles_path = shelf\n")
+    assert "--vault-password-file" in play(ctl, [], roles=["r"], status=2).stderr
+    ctl.write("password.sh", f"#!/bin/sh\ncat {CASES}/vault-password\n").chmod(0o700)
+    assert counts(ctl, "--vault-password-file", "password.sh") == {"node1": {"ok": 1}, "node2": {"ok": 1}}
+
+
+def test_an_unreachable_node_is_not_rescued_but_can_be_ignored(ctl):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        ctl.write("host_vars/node2.yml", {"ansible_port": closed.getsockname()[1]})
+        tasks = [{"ping": None, "ignore_unreachable": True}, {"block": [{"ping": None}], "rescue": [{"debug": None}]}]
+        assert "node2 unreachable: the connection to port" in play(ctl, tasks, status=1).stderr
+        assert counts(ctl, status=1) == {"node1": {"ok": 2}, "node2": {"ok": 1, "ignored": 1, "unreachable": 1}}
+
+
+def test_nodes_that_a_failed_batch_kept_from_their_turn_are_in_the_retry(ctl):
+    said = play(ctl, [{"fail": None}], serial=1, status=1).stderr
+    assert "had more to do on node2" in said and said.endswith("--limit 'node[1-2]'\n")
+
+
+def test_throttle(ctl, tmp_path):
+    play(ctl, [{"shell": f"mkdir {tmp_path}/turn && sleep .3 && rmdir {tmp_path}/turn", "throttle": 1}])
+    assert counts(ctl) == {"node1": {"ok": 1, "changed": 1}, "node2": {"ok": 1, "changed": 1}}

@@ -194,7 +194,7 @@ def test_mode_is_set_on_a_file_that_has_not_changed(serve, tmp_path):
 def test_a_download_tells_of_its_progress(serve, tmp_path, monkeypatch):
     said = []
     monkeypatch.setattr(response, "_PROGRESS_SECONDS", 0)
-    monkeypatch.setattr(Task, "say", lambda self, text: said.append(text))
+    monkeypatch.setattr(Task, "report", lambda self, text: said.append(text))
     get_url(task(), url=serve(answer(body=bytes(2 << 20))).url, dest=str(tmp_path))
     assert said[-1].endswith("/file: 2 of 2 MiB")
 

@@ -1,7 +1,12 @@
 """Where the git module is more careful than Ansible's, with the real git."""
 
+import base64
+import functools
+import http.server
 import os
 import subprocess
+import threading
+from dataclasses import replace
 
 import pytest
 
@@ -103,3 +108,25 @@ def test_umask_and_reference(update, origin, clone):
     update(umask="0077", reference=str(origin))
     assert (clone / "first").stat().st_mode & 0o777 == 0o600
     assert str(origin) in (clone / ".git/objects/info/alternates").read_text()
+
+
+def test_a_password_in_the_url_is_sent_but_is_in_no_argv_and_no_file(origin, clone, tmp_path):
+    class Guarded(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.headers.get("Authorization") == "Basic " + base64.b64encode(b"ann:hunter2 $x@").decode():
+                return super().do_GET()
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", "Basic")
+            return self.end_headers()
+
+    run(origin, "update-server-info")
+    traced = replace(TASK, environment=SETTINGS | {"GIT_TRACE": str(tmp_path / "trace")})
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Guarded, directory=origin)) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            repo = f"http://ann:hunter2%20$x%40@127.0.0.1:{server.server_port}/.git"
+            assert [git(traced, repo=repo, dest=str(clone))["changed"] for _ in range(2)] == [True, False]
+        finally:
+            server.shutdown()
+    assert "remote-http" in (tmp_path / "trace").read_text()
+    assert "hunter2" not in (tmp_path / "trace").read_text() + (clone / ".git/config").read_text()

@@ -1,3 +1,4 @@
+import io
 import shlex
 
 from clusterctl.documents.vault import is_encrypted
@@ -23,7 +24,8 @@ async def script(
 
     It gets no terminal, so lines end in `\\n` and stderr stays apart.
     """
-    words = shlex.shlex(cmd, posix=True)
+    rest = io.StringIO(cmd)
+    words = shlex.shlex(rest, posix=True)
     words.whitespace_split, words.commenters = True, ""
     try:
         source = call.find(words.get_token() or "", "files")
@@ -33,4 +35,4 @@ async def script(
     if decrypt and is_encrypted(content):
         content = call.scope.vault.decrypt(content, str(source))
     where = {"chdir": chdir, "creates": creates, "removes": removes, "executable": executable}
-    return await call.on_node(run_script, name=source.name, content=content, arguments=words.instream.read(-1), **where)
+    return await call.on_node(run_script, name=source.name, content=content, arguments=rest.read(), **where)

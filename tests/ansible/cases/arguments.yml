@@ -10,7 +10,8 @@
     spaced: two words
     given: {path: /case/whole, state: directory}
   tasks:
-    - {name: Pairs, copy: dest=/case/pairs content="{{ spaced }}\n" mode=0640}
+    - name: Pairs
+      copy: dest=/case/pairs content="{{ spaced }}\n" mode=0640
     - {name: A template with spaces, copy: "dest='/case/with space' content={{ spaced | replace(' ', '=') }}"}
     - name: Folded
       ansible.builtin.lineinfile: >
@@ -42,7 +43,7 @@
         - {name: Past its limit, shell: sleep 3; touch /case/late, async: 1, poll: 1}
         - {name: Started, shell: "until [ -e /case/go ]; do sleep .1; done; echo done", async: 60, poll: 0, register: job}
         - meta: reset_connection
-        - {name: Not yet, async_status: jid={{ job.ansible_job_id }}, register: result}
+        - {name: Not yet, async_status: "jid={{ job.ansible_job_id }}", register: result}
         - {name: Let it go, command: touch /case/go}
         - {name: Await, async_status: {jid: "{{ job.ansible_job_id }}"}, register: ended, until: ended is finished, delay: 1, retries: 30, no_log: true}
         - {name: Ended, debug: {msg: "{{ [ended.stdout, ended.rc, ended.changed] }}"}}

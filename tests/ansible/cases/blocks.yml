@@ -1,6 +1,6 @@
 - hosts: all
   gather_facts: false
-  vars: {case: {nodes: 3, passes: [first]}}
+  vars: {case: {about: language, nodes: 3, passes: [first]}}
   tasks:
     - block:
         - {name: Node1 fails, fail: {msg: why}, when: inventory_hostname == 'node1'}

@@ -1,6 +1,6 @@
 - hosts: all
   gather_facts: false
-  vars: {second: play, third: play, case: {nodes: 2}}
+  vars: {second: play, third: play, case: {about: language, nodes: 2}}
   pre_tasks:
     - {name: Before, command: "true", notify: [Second, First]}
   roles: [sample]

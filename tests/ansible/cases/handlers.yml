@@ -1,6 +1,6 @@
 - hosts: all
   gather_facts: false
-  vars: {case: {nodes: 3, passes: [first]}, service: web}
+  vars: {case: {about: language, nodes: 3, passes: [first]}, service: web}
   roles:
     - {role: sample, when: gate | default(true)}
   tasks:

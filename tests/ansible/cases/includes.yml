@@ -1,6 +1,6 @@
 - hosts: all
   gather_facts: false
-  vars: {case: {nodes: 2, passes: [first]}, folder: language/tasks, wanted: true}
+  vars: {case: {about: language, nodes: 2, passes: [first]}, folder: language/tasks, wanted: true}
   tasks:
     - {name: Include, include_tasks: "{{ folder }}/outer.yml", when: wanted, vars: {given: by include}}
     - {name: Turn it on, set_fact: {wanted: true, given: by set_fact}}

@@ -2,7 +2,7 @@
   gather_facts: false
   ignore_errors: true
   vars:
-    case: {passes: [first]}
+    case: {about: language, passes: [first]}
     version: "12.10"
     nested: {a: "{{ version }}"}
     broken: "{{ nothing }}"

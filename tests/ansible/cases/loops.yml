@@ -2,7 +2,7 @@
   gather_facts: false
   ignore_errors: true
   vars:
-    case: {passes: [first]}
+    case: {about: language, passes: [first]}
     users: [{name: a, keys: [1, 2]}, {name: b, keys: []}]
   tasks:
     - {name: Items, debug: {msg: "{{ item }}"}, with_items: [[1, 2], 3, "{{ [4, [5]] }}"]}

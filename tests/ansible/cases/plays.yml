@@ -1,7 +1,7 @@
 - hosts: "odd:&low"
   gather_facts: false
   vars:
-    case: {nodes: 4, passes: [first], groups: {odd: [node1, node3], low: [node1, node2]}}
+    case: {about: language, nodes: 4, passes: [first], groups: {odd: [node1, node3], low: [node1, node2]}}
   tasks: &show
     - {name: Hosts, debug: {msg: "{{ [ansible_play_hosts, ansible_play_batch] }}"}, run_once: true}
 - {hosts: "node4,odd", gather_facts: false, tasks: *show}

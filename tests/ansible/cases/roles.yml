@@ -1,13 +1,14 @@
 - hosts: all
   gather_facts: false
-  vars: {case: {passes: [first]}}
+  vars: {case: {about: language, passes: [first]}}
   pre_tasks:
     - {name: Before the roles, set_fact: {port: 1, seen: "{{ [base_default, shared_default, shared_var] }}"}}
   roles:
     - {role: db, when: false}
     - web
     - web
-    - {role: web, port: 80}
+    - {role: web, throttle: 1}
+    - {role: web, shared_var: parameter}
     - {name: web, vars: {port: 81, shared_var: entry}}
     - db
     - {role: db, stop: true}

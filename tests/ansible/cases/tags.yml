@@ -1,6 +1,6 @@
 - hosts: all
   vars:
-    case: {nodes: 2, passes: [first], tags: [wanted], skip_tags: [slow], limit: "all:!node1"}
+    case: {about: language, nodes: 2, passes: [first], tags: [wanted], skip_tags: [slow], limit: "all:!node1"}
   roles:
     - {role: web, tags: wanted}
     - db

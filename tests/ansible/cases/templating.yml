@@ -1,7 +1,7 @@
 - hosts: node1
   ignore_errors: true
   vars:
-    case: {passes: [check, first]}
+    case: {about: language, passes: [check, first]}
     number: 12.10
     time: 12:30
     rate: 3e-4

@@ -1,6 +1,7 @@
 - hosts: all
   vars:
     case:
+      about: language
       nodes: 2
       passes: [check, first]
       groups: {odd: [node1], first: [node1], meek: [node2]}

@@ -11,4 +11,7 @@ from clusterctl.node.modules.task import Result, Task
 def async_status(task: Task, *, jid: str, mode: Literal["status", "cleanup"] = "status") -> Result:
     """Look at a task that was started with `async` and `poll: 0`, or remove its record."""
     status = jobs.status(jid)
-    return status if mode == "status" else {"ansible_job_id": jid, "erased": jobs.forget(jid)}
+    if mode == "status":
+        return status
+    nothing = {"started": False, "finished": False, "stdout": "", "stderr": ""}
+    return {**nothing, "ansible_job_id": jid, "erased": jobs.forget(jid)}

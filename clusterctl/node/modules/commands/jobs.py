@@ -47,7 +47,7 @@ def _output(job: str) -> Path:
 def start(task: Task, *, work: dict[str, Any], limit: int, watched: bool) -> Result:
     job = f"j{int.from_bytes(os.urandom(5), 'big')}.{os.getpid()}"
     _record(job).parent.mkdir(mode=0o700, exist_ok=True)
-    settings = {"check": False, "diff": task.diff, "environment": task.environment}
+    settings = {"check": task.check, "diff": task.diff, "environment": task.environment}
     settings["watch"] = task.watch if watched else "nothing"
     order = {"sources": agent.sources, "job": job, "limit": limit, "settings": settings, "work": work}
     with open(os.open(_output(job), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as output:

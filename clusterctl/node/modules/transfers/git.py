@@ -10,7 +10,7 @@ from pathlib import Path
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 from clusterctl.node.modules.transfers.git_clone import Clone, find_version
-from clusterctl.node.modules.transfers.git_program import Git, with_ssh_options
+from clusterctl.node.modules.transfers.git_program import Git, with_login_apart, with_ssh_options
 
 
 @module(aliases={"name": "repo"}, diff=True)
@@ -42,8 +42,8 @@ def git(
     `accept_hostkey` means the same as `accept_newhostkey`: a key that has changed is refused. Without `force`, it fails
     rather than lose a commit that was never pushed, or an untracked file that is in the way; to know such commits, it
     keeps what it checked out under `refs/clusterctl`. With `force`, check mode reports that local changes would go. The
-    diff shows the two commits and not their contents. A password in `repo` is hidden in results, but it is on git's
-    command line and in the clone's settings.
+    diff shows the two commits and not their contents. A password in `repo` is used for this task only, and is
+    not kept in the clone's settings.
     """
     for name, value in {"version": version, "remote": remote, "refspec": refspec}.items():
         if value is not None and not re.fullmatch(r"[^-\s]\S*", value):
@@ -51,6 +51,7 @@ def git(
     if clone and not dest:
         raise Failed("git needs 'dest', unless 'clone' is false")
     task = with_ssh_options(task, ssh_opts, key_file, accept_hostkey or accept_newhostkey)
+    task, repo = with_login_apart(task, repo)
     outside = Git(task, _program(task, executable, umask))
     repo = f"file://{task.expand(repo)}" if repo.startswith(("/", "~")) else repo  # Else git would ignore `depth`.
     folder = Path(os.path.abspath(task.path(dest or ".")))

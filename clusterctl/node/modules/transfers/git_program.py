@@ -1,12 +1,14 @@
-"""Running git in one folder, with the SSH settings of one task."""
+"""Running git in one folder, with the login settings of one task."""
 
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from subprocess import CompletedProcess
+from urllib.parse import unquote
 
 from clusterctl.node.modules.task import Failed, Task
 from clusterctl.node.modules.transfers.urls import without_password
@@ -65,3 +67,21 @@ def with_ssh_options(task: Task, written: str | None, key_file: str | None, acce
     ssh = inherited.get("GIT_SSH_COMMAND") or shlex.quote(inherited.get("GIT_SSH") or "ssh")
     command = f"{ssh} {shlex.join([*options, '-o', 'BatchMode=yes'])}"
     return replace(task, environment={**task.environment, "GIT_SSH_COMMAND": command})
+
+
+def with_login_apart(task: Task, repo: str) -> tuple[Task, str]:
+    """A password in the URL would be in argv and in the clone's settings. It goes by the environment instead."""
+    login = re.fullmatch(r"(https?://)([^/:@]*):([^/]*)@([\w.:\[\]-]+)(/.*)?", repo)
+    if not login:
+        return task, repo
+    scheme, user, password, server, path = login.groups("")
+    helper = """!printf "username=%s\\npassword=%s\\n" "$CLUSTERCTL_GIT_USER" "$CLUSTERCTL_GIT_PASSWORD" #"""
+    # The empty value drops the user's own helpers, which would store the password. Other servers are not given it.
+    settings = [f"credential.{scheme}{server}.helper={value}" for value in ("", helper)]
+    inherited = {**os.environ, **task.environment}.get("GIT_CONFIG_PARAMETERS", "")
+    variables = {
+        "GIT_CONFIG_PARAMETERS": " ".join([inherited, *(f"'{each}'" for each in settings)]).strip(),
+        "CLUSTERCTL_GIT_USER": unquote(user),
+        "CLUSTERCTL_GIT_PASSWORD": unquote(password),
+    }
+    return replace(task, environment={**task.environment, **variables}), f"{scheme}{server}{path}"

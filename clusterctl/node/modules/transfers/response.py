@@ -92,7 +92,7 @@ class Response:
         for block in self.blocks():
             size += file.write(block)
             if time.monotonic() - last_said >= _PROGRESS_SECONDS:
-                task.say(f"downloading {without_password(self.asked)}: {size / _MIB:.0f}{total} MiB")
+                task.report(f"downloading {without_password(self.asked)}: {size / _MIB:.0f}{total} MiB")
                 last_said = time.monotonic()
 
     def blocks(self) -> Iterator[bytes]:
