@@ -8,14 +8,16 @@ The peers are installed into .venv/peers. Ansible takes minutes, so it runs once
 import json
 import os
 import re
+import socket
+import struct
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import psutil
 import yaml
 
+from clusterctl.ssh.lab_socket import call_keeper
 from timing import median_seconds, run
 
 NODES = 16
@@ -32,8 +34,9 @@ def install_peers() -> None:
 
 def inside_the_lab(lab: Path) -> list[str]:
     """There every tool dials the nodes directly, and none pays for the lab's ProxyCommand."""
-    keeper = psutil.Process(json.loads((lab / "lab.json").read_text())["keeper_pid"])
-    return ["nsenter", f"--net=/proc/{keeper.pid}/ns/net", "env", f"HOME={lab.parent}"]
+    with call_keeper(Path(yaml.safe_load((lab / "inventory.yaml").read_text())["lab"]), timeout=5) as keeper:
+        pid, _, _ = struct.unpack("3i", keeper.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return ["nsenter", f"--net=/proc/{pid}/ns/net", "env", f"HOME={lab.parent}"]
 
 
 def measure(folder: Path) -> None:

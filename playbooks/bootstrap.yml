@@ -5,6 +5,9 @@
   vars:
     # $HOME and not the account's home, so that a loopback lab node stays in its own folder.
     login_home: "{{ ansible_facts.env.HOME }}"
+    # An inventory may ask for sudo everywhere, but keys and environments belong to the login.
+    ansible_become: false
+    ansible_become_user: root
   roles:
     - {role: packages, tags: [packages]}
     - {role: keys, tags: [keys]}

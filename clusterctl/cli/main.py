@@ -1,5 +1,6 @@
 """The `clusterctl` command. A subcommand's code is imported only when it runs, so that --help is quick."""
 
+import gc
 import importlib
 import os
 import sys
@@ -37,6 +38,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in COMMANDS:
             return None
+        gc.set_threshold(50_000)  # At the default of 700, a tenth of the start goes to collections that find nothing.
         command: click.Command = getattr(importlib.import_module(f"clusterctl.cli.{name}"), name)
         return command
 

@@ -6,8 +6,11 @@ Since it is threaded, nothing that it calls may change the working directory, um
 from __future__ import annotations
 
 import importlib
+import marshal
 import os
 import threading
+import zlib
+from importlib.util import MAGIC_NUMBER
 from typing import Any, Callable
 
 from clusterctl.node import wire
@@ -15,6 +18,8 @@ from clusterctl.node.refusal import Refusal, describe_os_error
 
 # This package's own source text, by path. A run keeps a copy, so that it never depends on a later controller.
 sources: dict[str, str] = {}
+# That, and the playbook modules that have arrived since, as text or as bytecode. Imports read from here.
+code: dict[str, str | bytes] = {}
 
 _serving = threading.local()
 
@@ -25,8 +30,7 @@ def caller() -> Callable[[str, str], None]:
     return tell
 
 
-def serve(own_sources: dict[str, str]) -> None:
-    sources.update(own_sources)
+def serve() -> None:
     requests, replies = _take_standard_streams()
     writing = threading.Lock()
 
@@ -43,10 +47,12 @@ def serve(own_sources: dict[str, str]) -> None:
         _serving.tell = lambda kind, text: send(wire.encode({"id": request["id"], "told": [kind, text]}))
         send(_perform(request))
 
-    os.write(replies, wire.READY)
+    os.write(replies, wire.READY + MAGIC_NUMBER)
     decoder = wire.Decoder()
     while data := os.read(requests, 1024 * 1024):
         for request in decoder.feed(data):
+            if "code" in request:
+                code.update(marshal.loads(zlib.decompress(request["code"])))
             # Not a daemon thread: a package manager that is half-way when the link drops is left to finish.
             threading.Thread(target=answer, args=(request,)).start()
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import marshal
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 
 class MemoryImporter:
-    def __init__(self, sources: dict[str, str]) -> None:
+    def __init__(self, sources: dict[str, str | bytes]) -> None:
         self.sources = sources
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
@@ -24,11 +25,17 @@ class MemoryImporter:
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ and module.__spec__.origin
         file = module.__spec__.origin
-        exec(compile(self.sources[file], file, "exec", dont_inherit=True), module.__dict__)
+        sent = self.sources[file]
+        code = marshal.loads(sent) if isinstance(sent, bytes) else compile(sent, file, "exec", dont_inherit=True)
+        exec(code, module.__dict__)
 
 
 if __name__ == "__main__":
-    sys.meta_path.insert(0, MemoryImporter(globals()["SOURCES"]))
+    importer = MemoryImporter(globals()["SOURCES"])
+    sys.meta_path.insert(0, importer)
     from clusterctl.node import agent
 
-    agent.serve(globals()["SOURCES"])
+    agent.sources.update(globals()["SOURCES"])
+    agent.code.update(importer.sources)
+    importer.sources = agent.code
+    agent.serve()

@@ -18,6 +18,7 @@ async def start(
     call: Call, function: Callable[..., Any], arguments: dict[str, Any], limit: int, watched: bool
 ) -> Result:
     work = {"module": function.__module__, "function": function.__name__, "arguments": arguments}
+    (await call.agent()).needs(function)
     return await call.on_node(jobs.start, work=work, limit=limit, watched=watched)
 
 

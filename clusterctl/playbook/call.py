@@ -42,6 +42,7 @@ class Call:
 
     async def on_node(self, function: Callable[..., Result], /, **arguments: Any) -> Result:
         agent = await self.agent()
+        agent.needs(function)
         with agent.listening(self.tell):
             return await agent.call(task.perform, function.__module__, function.__name__, self.settings, arguments)
 

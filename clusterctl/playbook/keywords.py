@@ -106,6 +106,8 @@ def check_values(table: Table, is_loop_control: bool = False) -> None:
 
 def inherit(outer: Inherited, table: Table) -> Inherited:
     check_values(table)
+    if ansible.is_template(" ".join(tags_of(table))):
+        raise BadInput("a tag cannot be a template", "Write it out.", table.place_of("tags"))
     ansible.check_syntax(table.get("environment"))
     return replace(
         outer,

@@ -6,11 +6,12 @@ import itertools
 import secrets
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
+from importlib.util import MAGIC_NUMBER
 from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
 
 from clusterctl.errors import NodeError, Unreachable
 from clusterctl.node import wire
-from clusterctl.session import startup
+from clusterctl.session import shipping, startup
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -18,6 +19,7 @@ T = TypeVar("T")
 START_TIMEOUT = 60
 MAX_LOGIN_NOISE = 256 * 1024
 _READ_SIZE = 1024 * 1024
+_GREETING_SIZE = len(wire.READY + MAGIC_NUMBER)
 
 Listener = Callable[[str, str], None]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
@@ -31,8 +33,11 @@ class Stream(Protocol):
 
 
 class Agent:
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, runs_our_bytecode: bool) -> None:
         self._stream = stream
+        self._runs_our_bytecode = runs_our_bytecode
+        self._shipped: frozenset[str] = frozenset()
+        self._to_ship: frozenset[str] = frozenset()
         self._ids = itertools.count()
         self._waiting: dict[int, tuple[asyncio.Future[dict[str, Any]], Listener | None]] = {}
         self._reader = asyncio.create_task(self._read_replies())
@@ -56,13 +61,16 @@ class Agent:
             seen += await stream.complaints()
             await stream.close()
             raise startup.explain_failure(seen.decode(errors="replace"), sudo_user)
-        await stream.write(startup.payload())
+        await stream.write(shipping.core())
         # The stub reads through a buffer, which would swallow a request sent before it has finished.
-        if await stream.read(len(wire.READY)) != wire.READY:
+        greeting = b""
+        while len(greeting) < _GREETING_SIZE and (data := await stream.read(_GREETING_SIZE - len(greeting))):
+            greeting += data
+        if not greeting.startswith(wire.READY):
             said = await stream.complaints()
             await stream.close()
             raise startup.explain_failure(said.decode(errors="replace"), sudo_user)
-        return cls(stream)
+        return cls(stream, runs_our_bytecode=greeting.endswith(MAGIC_NUMBER))
 
     @property
     def is_closed(self) -> bool:
@@ -78,6 +86,10 @@ class Agent:
         finally:
             _listener.reset(token)
 
+    def needs(self, function: Callable[..., Any]) -> None:
+        """Its code goes with the next call."""
+        self._to_ship |= shipping.files_for(function.__module__) - self._shipped
+
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a function of `clusterctl.node` on the node. Arguments and result are JSON values or bytes."""
         if self.is_closed:
@@ -90,10 +102,15 @@ class Agent:
             "args": args,
             "kwargs": kwargs,
         }
+        self.needs(function)
+        if self._to_ship:
+            request["code"] = shipping.parcel(self._to_ship, self._runs_our_bytecode)
+        frame = wire.encode(request)
+        self._shipped, self._to_ship = self._shipped | self._to_ship, frozenset()
         answer: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
         self._waiting[call_id] = answer, _listener.get()
         try:
-            await self._stream.write(wire.encode(request))
+            await self._stream.write(frame)
             reply = await answer
         finally:
             del self._waiting[call_id]

@@ -1,14 +1,10 @@
-"""The command that turns a login into an agent, and the code that is sent to it."""
+"""The command that turns a login into an agent."""
 
-import functools
-import json
 import shlex
-import zlib
-from pathlib import Path
 
-import clusterctl.node
 from clusterctl.errors import NodeError
 from clusterctl.node.host import PYTHON_FLAGS
+from clusterctl.session import shipping
 
 NO_PYTHON = "clusterctl-found-no-python"
 _TOO_OLD = 97
@@ -28,18 +24,8 @@ _STUB = (
 _LOADER = "clusterctl/node/loader.py"
 
 
-@functools.cache
-def payload() -> bytes:
-    folder = Path(clusterctl.node.__file__).parent
-    sources = {"clusterctl/__init__.py": ""} | {
-        f"clusterctl/node/{path.relative_to(folder)}": path.read_text(encoding="utf-8")
-        for path in sorted(folder.rglob("*.py"))
-    }
-    return zlib.compress(json.dumps(sources).encode())
-
-
 def agent_argv(python: str, marker: str) -> list[str]:
-    return [python, *PYTHON_FLAGS, "-c", _STUB, marker, str(len(payload())), _LOADER]
+    return [python, *PYTHON_FLAGS, "-c", _STUB, marker, str(len(shipping.core())), _LOADER]
 
 
 def login_command(marker: str) -> str:

@@ -94,6 +94,9 @@ class Scope(Mapping[str, Any]):
     def __getitem__(self, name: str) -> Any:
         return self._resolve(self._variables[name], name)
 
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self._variables else default
+
     def __contains__(self, name: object) -> bool:
         return name in self._variables
 

@@ -6,7 +6,6 @@ import http.server
 import os
 import subprocess
 import threading
-from dataclasses import replace
 
 import pytest
 
@@ -120,7 +119,7 @@ def test_a_password_in_the_url_is_sent_but_is_in_no_argv_and_no_file(origin, clo
             return self.end_headers()
 
     run(origin, "update-server-info")
-    traced = replace(TASK, environment=SETTINGS | {"GIT_TRACE": str(tmp_path / "trace")})
+    traced = TASK._replace(environment=SETTINGS | {"GIT_TRACE": str(tmp_path / "trace")})
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Guarded, directory=origin)) as server:
         threading.Thread(target=server.serve_forever).start()
         try:

@@ -6,9 +6,8 @@ import importlib
 import os
 import re
 import subprocess
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Callable, Dict
+from typing import Any, Callable, Dict, NamedTuple
 
 from clusterctl.node import agent
 from clusterctl.node.modules.programs import Relay, converse
@@ -27,13 +26,12 @@ class Failed(Refusal):
         self.values = values
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(NamedTuple):  # Not a dataclass, whose import alone takes a tenth of an agent's time.
     check: bool
     diff: bool
     environment: dict[str, str]
     watch: str = "nothing"  # How much of a program's output the user wants to see while it runs.
-    tell: Callable[[str, str], None] = field(default=lambda kind, text: None)
+    tell: Callable[[str, str], None] = lambda kind, text: None
 
     def say(self, text: str) -> None:
         """Tell the user, while the task runs, what it is waiting for."""

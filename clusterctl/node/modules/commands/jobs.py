@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import fcntl
 import json
+import marshal
 import os
 import re
 import signal
@@ -20,8 +21,8 @@ from clusterctl.node.host import PYTHON_FLAGS
 from clusterctl.node.modules.task import Failed, Result, Task, perform_with
 
 _STUB = """
-import json, os, sys
-order = json.load(sys.stdin)
+import marshal, os, sys
+order = marshal.load(sys.stdin.buffer)
 if not os.fork():
     loader = {"__name__": "loader"}
     exec(order["sources"]["clusterctl/node/loader.py"], loader)
@@ -49,13 +50,13 @@ def start(task: Task, *, work: dict[str, Any], limit: int, watched: bool) -> Res
     _record(job).parent.mkdir(mode=0o700, exist_ok=True)
     settings = {"check": task.check, "diff": task.diff, "environment": task.environment}
     settings["watch"] = task.watch if watched else "nothing"
-    order = {"sources": agent.sources, "job": job, "limit": limit, "settings": settings, "work": work}
+    order = {"sources": dict(agent.code), "job": job, "limit": limit, "settings": settings, "work": work}
     with open(os.open(_output(job), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as output:
         fcntl.flock(output, fcntl.LOCK_EX)
         # The order may hold secrets, so it goes by pipe.
         argv = [sys.executable, *PYTHON_FLAGS, "-c", _STUB]
         streams: dict[str, Any] = {"stdout": output, "stderr": subprocess.DEVNULL}
-        subprocess.run(argv, input=json.dumps(order).encode(), start_new_session=True, check=True, **streams)
+        subprocess.run(argv, input=marshal.dumps(order), start_new_session=True, check=True, **streams)
     return {"changed": True, **_identity(job), "finished": False}
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import importlib
 import os
-from typing import Literal
+from typing import Any, Literal
 
+from clusterctl.node.modules.packages.apt import apt
+from clusterctl.node.modules.packages.dnf import dnf
 from clusterctl.node.modules.packages.programs import find_program
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
@@ -59,7 +60,7 @@ def package(
         raise Failed(f"'use' must be one of auto, {', '.join(_MANAGERS)}")
     if use in ("dnf4", "dnf5"):
         given.setdefault("use_backend", use)
-    function = getattr(importlib.import_module(f"clusterctl.node.modules.packages.{manager}"), manager)
+    function: Any = {"apt": apt, "dnf": dnf}[manager]
     foreign = [f"'{key}'" for key in given if key not in function.__kwdefaults__]
     foreign += [f"'state: {state}'" for other, states in _OWN_STATES.items() if other != manager and state in states]
     if foreign:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import os
 import shutil
 import subprocess
@@ -19,7 +18,7 @@ def find_program(task: Task, name: str) -> str | None:
 
 def in_english(task: Task) -> Task:
     """For a program whose output is both watched and parsed, whatever locale the playbook sets."""
-    return dataclasses.replace(task, environment={**task.environment, "LC_ALL": "C.UTF-8", "LANGUAGE": ""})
+    return task._replace(environment={**task.environment, "LC_ALL": "C.UTF-8", "LANGUAGE": ""})
 
 
 def answer_of(task: Task, argv: list[str]) -> str:

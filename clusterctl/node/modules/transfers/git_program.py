@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from subprocess import CompletedProcess
 from urllib.parse import unquote
@@ -23,7 +23,7 @@ class Git:
     def inside(self, folder: Path) -> Git:
         # Finding a damaged .git, git would go on to use a repository further up.
         ceiling = {"GIT_CEILING_DIRECTORIES": os.path.dirname(os.path.realpath(folder))}
-        return Git(replace(self.task, environment={**self.task.environment, **ceiling}), self.program, folder)
+        return Git(self.task._replace(environment={**self.task.environment, **ceiling}), self.program, folder)
 
     def run(self, *arguments: str) -> None:
         _checked(arguments[0], self.task.run([*self.program, *arguments], self.folder, None, GIT_TERMINAL_PROMPT="0"))
@@ -66,7 +66,7 @@ def with_ssh_options(task: Task, written: str | None, key_file: str | None, acce
     inherited = {**os.environ, **task.environment}
     ssh = inherited.get("GIT_SSH_COMMAND") or shlex.quote(inherited.get("GIT_SSH") or "ssh")
     command = f"{ssh} {shlex.join([*options, '-o', 'BatchMode=yes'])}"
-    return replace(task, environment={**task.environment, "GIT_SSH_COMMAND": command})
+    return task._replace(environment={**task.environment, "GIT_SSH_COMMAND": command})
 
 
 def with_login_apart(task: Task, repo: str) -> tuple[Task, str]:
@@ -84,4 +84,4 @@ def with_login_apart(task: Task, repo: str) -> tuple[Task, str]:
         "CLUSTERCTL_GIT_USER": unquote(user),
         "CLUSTERCTL_GIT_PASSWORD": unquote(password),
     }
-    return replace(task, environment={**task.environment, **variables}), f"{scheme}{server}{path}"
+    return task._replace(environment={**task.environment, **variables}), f"{scheme}{server}{path}"

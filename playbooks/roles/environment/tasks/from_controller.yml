@@ -28,7 +28,6 @@
 - name: Fetch the wheels
   delegate_to: localhost
   connection: local
-  become: false
   when: inventory_hostname == fetched_for
   vars:
     controller_pip: ["{{ ansible_playbook_python }}", -m, pip, --disable-pip-version-check]

@@ -38,7 +38,8 @@
 
 - name: The parts that need root
   when: has_root
-  become: "{{ ansible_facts.user_uid != 0 }}"
+  vars:
+    ansible_become: "{{ ansible_facts.user_uid != 0 }}"
   block:
     - name: Install OpenMPI, pdsh and venv
       apt:

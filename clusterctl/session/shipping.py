@@ -1,0 +1,63 @@
+"""The node code as it travels: the core when an agent starts, and a playbook module's files when it is first used."""
+
+import functools
+import json
+import marshal
+import re
+import zlib
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+
+import clusterctl
+
+_ROOT = Path(clusterctl.__file__).parent.parent
+_ON_DEMAND = ("clusterctl/node/facts/", "clusterctl/node/modules/")
+_IMPORT = re.compile(r"from (clusterctl\.node[\w.]*) import (\([^)]*\)|.*)")
+
+
+@functools.cache
+def core() -> bytes:
+    files = sorted(str(path.relative_to(_ROOT)) for path in (_ROOT / "clusterctl/node").rglob("*.py"))
+    sources = {"clusterctl/__init__.py": ""} | {
+        file: _source(file) for file in files if not file.startswith(_ON_DEMAND)
+    }
+    return zlib.compress(json.dumps(sources).encode())
+
+
+@functools.cache
+def _source(file: str) -> str:
+    return (_ROOT / file).read_text(encoding="utf-8")
+
+
+@functools.cache
+def _file_of(module: str) -> str | None:
+    stem = module.replace(".", "/")
+    if not f"{stem}/".startswith(_ON_DEMAND):
+        return None
+    return next((file for file in (f"{stem}.py", f"{stem}/__init__.py") if (_ROOT / file).is_file()), None)
+
+
+@functools.cache
+def files_for(module: str) -> frozenset[str]:
+    """Those that importing it may need, beyond the core."""
+    found: set[str] = set()
+    waiting = [module]
+    while waiting:
+        name = waiting.pop()
+        if (file := _file_of(name)) and file not in found:
+            found.add(file)
+            waiting.append(name.rpartition(".")[0])
+            for package, names in _IMPORT.findall(_source(file)):
+                waiting += [package, *(f"{package}.{each}" for each in re.findall(r"\w+", names))]
+    return frozenset(found)
+
+
+@functools.cache
+def parcel(files: frozenset[str], compiled: bool) -> bytes:
+    """Compiling takes a third of an agent's time, and is spared to a node whose Python is the same as ours."""
+    contents = {file: _bytecode(file) if compiled else _source(file) for file in sorted(files)}
+    return zlib.compress(marshal.dumps(contents, 4), 1)
+
+
+def _bytecode(file: str) -> bytes:
+    return marshal.dumps(SourceFileLoader(file, str(_ROOT / file)).get_code(file))
