@@ -8,7 +8,8 @@ from typing import Generic, Self, TypeVar
 
 from clusterctl import nodeset
 from clusterctl.errors import ClusterctlError, NodeError
-from clusterctl.inventory.model import Inventory, Login, Node
+from clusterctl.inventory.login import Login
+from clusterctl.inventory.model import Inventory, Node
 from clusterctl.node.host import raise_descriptor_limit
 from clusterctl.session.remote import Session
 from clusterctl.ssh.dialer import Dialer

@@ -8,7 +8,8 @@ from clusterctl import nodeset
 from clusterctl.documents.fields import located
 from clusterctl.documents.text import require_decoded
 from clusterctl.errors import BadInput, Place
-from clusterctl.inventory.model import Inventory, Login, Node, is_ip_address, valid_address, valid_user
+from clusterctl.inventory.login import Login
+from clusterctl.inventory.model import Inventory, Node, is_ip_address, valid_address, valid_user
 
 
 def parse_address_list(text: str, path: Path) -> Inventory:

@@ -1,6 +1,5 @@
 """The inventory as understood, whatever format it came in."""
 
-import getpass
 import ipaddress
 import re
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from typing import Any
 
 from clusterctl import nodeset
 from clusterctl.errors import BadInput, Place
+from clusterctl.inventory.login import Login
 from clusterctl.inventory.patterns import match_hosts
 
 DEFAULT_WORK_ROOT = "~/clusterctl"
@@ -17,24 +17,6 @@ DEFAULT_WORK_ROOT = "~/clusterctl"
 _NAME = re.compile(r"[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}")
 _HOST_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
 _USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@\\$-]{0,255}")
-
-
-class OwnName(str):
-    """The controller's user name, standing in where the inventory gives none."""
-
-
-@dataclass(frozen=True)
-class Login:
-    """How to log in to one machine."""
-
-    address: str
-    port: int = 22
-    user: str = field(default_factory=lambda: OwnName(getpass.getuser()))
-    key: Path | None = None
-    known_hosts: Path | None = None
-    connect_timeout: float = 15
-    jump: "Login | None" = None
-    lab_socket: Path | None = None
 
 
 @dataclass(frozen=True)

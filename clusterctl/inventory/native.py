@@ -12,15 +12,8 @@ from clusterctl.documents.values import Items, Table, Text, is_null
 from clusterctl.documents.yaml_file import parse_yaml
 from clusterctl.errors import BadInput, Place, suggest
 from clusterctl.inventory.address_list import parse_logins
-from clusterctl.inventory.model import (
-    DEFAULT_WORK_ROOT,
-    Inventory,
-    Login,
-    Node,
-    valid_address,
-    valid_name,
-    valid_user,
-)
+from clusterctl.inventory.login import Login
+from clusterctl.inventory.model import DEFAULT_WORK_ROOT, Inventory, Node, valid_address, valid_name, valid_user
 from clusterctl.units import parse_duration
 
 FORMAT = 1

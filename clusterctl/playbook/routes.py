@@ -7,7 +7,8 @@ from typing import Any
 
 from clusterctl.errors import Place
 from clusterctl.fleet import Fleet
-from clusterctl.inventory.model import Login, Node, valid_address, valid_user
+from clusterctl.inventory.login import Login
+from clusterctl.inventory.model import Node, valid_address, valid_user
 from clusterctl.playbook.keywords import setting, value_of
 from clusterctl.playbook.model import Inherited
 from clusterctl.session.agent import Agent

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from clusterctl.inventory.model import Inventory, Login, Node, OwnName
+from clusterctl.inventory.login import Login, OwnName
+from clusterctl.inventory.model import Inventory, Node
 from clusterctl.inventory.peers import peer_address
 from clusterctl.playbook.loader import find_vars_file
 from clusterctl.playbook.model import Inherited, Play, Role, merged

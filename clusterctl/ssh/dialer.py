@@ -9,7 +9,7 @@ from pathlib import Path
 import asyncssh
 
 from clusterctl.errors import Unreachable
-from clusterctl.inventory.model import Login
+from clusterctl.inventory.login import Login
 from clusterctl.ssh.connection import Connection
 from clusterctl.ssh.host_keys import KnownHosts, Trust, public_text
 from clusterctl.ssh.identities import Identities
@@ -67,7 +67,7 @@ class Dialer:
         tunnel = await self._jump(login.jump) if login.jump else None
         async with self._handshakes:
             try:
-                async with asyncio.timeout(login.connect_timeout):
+                async with asyncio.timeout(login.connect_timeout or 15):
                     return await self._handshake(login, tunnel)
             except (OSError, ValueError, asyncssh.Error) as error:
                 raise _explain(error, login, self._known(login).path) from None
@@ -147,7 +147,7 @@ def _explain(error: Exception, login: Login, known_hosts: Path) -> Unreachable:
         return Unreachable("the name does not resolve", "Check its spelling, or give the IP address.")
     if isinstance(error, TimeoutError):
         return Unreachable(
-            f"no answer on port {login.port} within {login.connect_timeout:g} s",
+            f"no answer on port {login.port} within {login.connect_timeout or 15:g} s",
             "Check that the machine is on, and that no firewall or missing VPN is in the way.",
         )
     code = getattr(error, "errno", None)

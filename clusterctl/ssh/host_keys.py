@@ -8,7 +8,7 @@ from pathlib import Path
 import asyncssh
 
 from clusterctl.errors import Unreachable
-from clusterctl.inventory.model import Login
+from clusterctl.inventory.login import Login
 
 _SYSTEM_FILE = Path("/etc/ssh/ssh_known_hosts")
 _ALGORITHMS = ("ssh-ed25519", *(f"ecdsa-sha2-nistp{bits}" for bits in (256, 384, 521)), "rsa-sha2-512", "rsa-sha2-256")

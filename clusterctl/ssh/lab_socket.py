@@ -8,7 +8,7 @@ import socket
 from pathlib import Path
 
 from clusterctl.errors import Gone, Unreachable
-from clusterctl.inventory.model import Login
+from clusterctl.inventory.login import Login
 from clusterctl.node.network import short_socket_path
 
 SOCKET_REQUEST = b'{"action": "socket"}\n'
