@@ -50,9 +50,9 @@ class Results(Generic[T]):
 class Fleet:
     """Keeps one session a node, opened when first needed and again after it was lost."""
 
-    def __init__(self, inventory: Inventory) -> None:
+    def __init__(self, inventory: Inventory, dialer: Dialer | None = None) -> None:
         self.inventory = inventory
-        self.dialer = Dialer()
+        self.dialer = dialer or Dialer()
         self._sessions: dict[tuple[str, Login], Session] = {}
         self._opening: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -71,7 +71,8 @@ class Fleet:
             if session is None or session.is_closed:
                 if session:
                     await session.close()
-                session = self._sessions[node.name, node.login] = await Session.open(node, self.dialer)
+                session = await Session.open(node, await self.dialer.connect(node.login), self.dialer.passwords)
+                self._sessions[node.name, node.login] = session
             return session
 
     async def disconnect(self, node: Node) -> None:

@@ -2,22 +2,28 @@
 
 import asyncio
 import contextlib
+import functools
 import shlex
 import signal
 from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from clusterctl import nodeset
 from clusterctl.cli import terminal
+from clusterctl.cli.asking import gather_passwords
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.loading import find_inventory, load_inventory
 from clusterctl.inventory.model import Inventory
+from clusterctl.ssh.asking import Passwords
+from clusterctl.ssh.config import SshConfig
+from clusterctl.ssh.dialer import Dialer
 from clusterctl.units import parse_duration
 
 T = TypeVar("T")
+C = TypeVar("C", bound=Callable[..., Any])
 
 
 def _settings(ctx: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
@@ -34,13 +40,19 @@ def duration(ctx: click.Context, parameter: click.Parameter, value: str | None) 
         raise click.BadParameter(f"'{value}' is not {expected}.") from None
 
 
-inventory_option = click.option(
-    "-i",
-    "--inventory",
-    "inventory_file",
-    metavar="FILE",
-    help="The inventory. Default: $CLUSTERCTL_INVENTORY, ./inventory.yaml, or the last one bootstrapped.",
-)
+def _note_flag(ctx: click.Context, parameter: click.Parameter, value: bool) -> None:
+    ctx.meta[str(parameter.name)] = value
+
+
+def inventory_option(command: C) -> C:
+    """With the flags for logging in to its nodes."""
+    noted: dict[str, Any] = {"is_flag": True, "expose_value": False, "callback": _note_flag}
+    where = "The inventory. Default: $CLUSTERCTL_INVENTORY, ./inventory.yaml, or the last one bootstrapped."
+    command = click.option("-K", "--ask-become-pass", help="Ask for the password of sudo.", **noted)(command)
+    command = click.option("-k", "--ask-pass", help="Ask for the SSH password.", **noted)(command)
+    return click.option("-i", "--inventory", "inventory_file", metavar="FILE", help=where)(command)
+
+
 limit_option = click.option("-l", "--limit", metavar="NODES", help="Only these nodes or groups: 'gpu[01-16],!gpu07'.")
 settings_option = click.option(
     "-e",
@@ -59,12 +71,26 @@ def open_inventory(file: str | None) -> Inventory:
     path, is_remembered = find_inventory(Path(file) if file else None)
     if is_remembered:
         terminal.say(f"Using {path}, the inventory that was last bootstrapped.")
-    return load_inventory(path)
+    return _ssh_config().applied_to(load_inventory(path))
+
+
+@functools.cache
+def _ssh_config() -> SshConfig:
+    return SshConfig()
+
+
+@functools.cache
+def _passwords() -> Passwords:
+    flags = click.get_current_context().meta
+    return gather_passwords(flags.get("ask_pass", False), flags.get("ask_become_pass", False))
 
 
 def with_fleet(inventory: Inventory, work: Callable[[Fleet], Awaitable[T]]) -> T:
+    given = _passwords()
+
     async def connected() -> T:
-        async with Fleet(inventory) as fleet:
+        passwords = Passwords(given.asker, given.login, given.become)  # Its locks belong to one event loop.
+        async with Fleet(inventory, Dialer(_ssh_config(), passwords)) as fleet:
             try:
                 return await work(fleet)
             finally:

@@ -42,7 +42,7 @@ class Engine:
         self._inventory = fleet.inventory
         self._sources = sources
         self._observer = observer
-        self._variables = Variables(fleet.inventory, sources, fleet.dialer.host_keys)
+        self._variables = Variables(fleet.inventory, sources, fleet.dialer)
         self._around = Surroundings(sources.options, Routes(fleet), observer, self.brake, self._variables.node_called)
 
     def examine(self, plays: list[Play]) -> None:

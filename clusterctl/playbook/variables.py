@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from clusterctl.inventory.login import Login, OwnName
+from clusterctl.inventory.login import OwnName
 from clusterctl.inventory.model import Inventory, Node
 from clusterctl.inventory.peers import peer_address
 from clusterctl.playbook.loader import find_vars_file
 from clusterctl.playbook.model import Inherited, Play, Role, merged
 from clusterctl.playbook.routes import CONTROLLER
 from clusterctl.playbook.sources import Sources
+from clusterctl.ssh.dialer import Dialer
 from clusterctl.templating.ansible import playbook_scope
 from clusterctl.templating.scope import Scope, UndefinedVariable
 
@@ -21,7 +22,7 @@ ANSIBLE_VERSION = {"full": "2.19.0", "major": 2, "minor": 19, "revision": 0, "st
 
 # A node's facts must not be able to say where, or as whom, its later tasks run.
 _NOT_A_FACT = re.compile(
-    r"ansible_(connection|host|port|user|private_key_file|become.*|.*_interpreter|ssh_(?!host_key_).*)"
+    r"ansible_(connection|host|port|user|private_key_file|become.*|.*_interpreter|password|ssh_(?!host_key_).*)"
     r"|ansible_facts|inventory_hostname.*|group_names"
 )
 
@@ -44,11 +45,11 @@ class Stage:
 
 
 class Variables:
-    def __init__(self, inventory: Inventory, sources: Sources, host_keys: Callable[[Login], list[str]]) -> None:
+    def __init__(self, inventory: Inventory, sources: Sources, dialer: Dialer) -> None:
         options = sources.options
         self._inventory = inventory
         self._sources = sources
-        self._host_keys = host_keys
+        self._dialer = dialer
         self._nodes = {CONTROLLER.name: CONTROLLER} | {node.name: node for node in inventory.nodes}
         self._learned: dict[Node, _Learned] = {}
         self._from_files: dict[tuple[Path, str, str], dict[str, Any]] = {}
@@ -94,7 +95,8 @@ class Variables:
             "group_names": [] if node is CONTROLLER else sorted(node.groups) or ["ungrouped"],
             "clusterctl_peer_address": peer_address(node, whereabouts),
             "clusterctl_peer_port": (whereabouts and whereabouts["port"]) or node.login.port,
-            "clusterctl_host_keys": [] if node is CONTROLLER else self._host_keys(node.login),
+            "clusterctl_host_keys": [] if node is CONTROLLER else self._dialer.host_keys(node.login),
+            "clusterctl_login_key": self._dialer.key_to_install(node.login),
         }
         if node.slots is not None:
             learned.identity["clusterctl_slots"] = node.slots

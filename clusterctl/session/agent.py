@@ -2,22 +2,22 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
-import secrets
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from importlib.util import MAGIC_NUMBER
-from typing import Any, ParamSpec, Protocol, Self, TypeVar, cast
+from typing import Any, ParamSpec, Self, TypeVar, cast
 
 from clusterctl.errors import NodeError, Unreachable
 from clusterctl.node import wire
 from clusterctl.session import shipping, startup
+from clusterctl.session.greeting import DidNotStart, Sudo, start_greeting
+from clusterctl.ssh.connection import Channel, Connection
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-START_TIMEOUT = 60
-MAX_LOGIN_NOISE = 256 * 1024
 _READ_SIZE = 1024 * 1024
 _GREETING_SIZE = len(wire.READY + MAGIC_NUMBER)
 
@@ -25,15 +25,8 @@ Listener = Callable[[str, str], None]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
-class Stream(Protocol):
-    async def read(self, most: int) -> bytes: ...
-    async def write(self, data: bytes) -> None: ...
-    async def complaints(self) -> bytes: ...
-    async def close(self) -> None: ...
-
-
 class Agent:
-    def __init__(self, stream: Stream, runs_our_bytecode: bool) -> None:
+    def __init__(self, stream: Channel, runs_our_bytecode: bool) -> None:
         self._stream = stream
         self._runs_our_bytecode = runs_our_bytecode
         self._shipped: frozenset[str] = frozenset()
@@ -43,33 +36,20 @@ class Agent:
         self._reader = asyncio.create_task(self._read_replies())
 
     @classmethod
-    async def start(cls, launch: Callable[[str], Awaitable[Stream]], sudo_user: str | None = None) -> Self:
-        """`launch` runs the stub so that it prints the given marker."""
-        marker = f"clusterctl-{secrets.token_hex(8)}"
-        stream = await launch(marker)
-        seen = b""
+    async def start(cls, connection: Connection, python: str | None, sudo: Sudo | None) -> Self:
         try:
-            async with asyncio.timeout(START_TIMEOUT):
-                # Whatever comes before the marker was printed by the user's shell.
-                while f"{marker}\n".encode() not in seen and len(seen) < MAX_LOGIN_NOISE:
-                    if not (data := await stream.read(_READ_SIZE)):
-                        break
-                    seen += data
-        except TimeoutError:
-            seen += f"\n(still waiting after {START_TIMEOUT} s)".encode()
-        if f"{marker}\n".encode() not in seen:
-            seen += await stream.complaints()
-            await stream.close()
-            raise startup.explain_failure(seen.decode(errors="replace"), sudo_user)
+            stream = await start_greeting(connection, functools.partial(startup.agent_argv, python), sudo)
+        except DidNotStart as error:
+            raise startup.explain_failure(error.problem) from None
         await stream.write(shipping.core())
         # The stub reads through a buffer, which would swallow a request sent before it has finished.
         greeting = b""
         while len(greeting) < _GREETING_SIZE and (data := await stream.read(_GREETING_SIZE - len(greeting))):
             greeting += data
         if not greeting.startswith(wire.READY):
-            said = await stream.complaints()
+            said = await stream.read_errors(4096)
             await stream.close()
-            raise startup.explain_failure(said.decode(errors="replace"), sudo_user)
+            raise startup.explain_failure(said.decode(errors="replace"))
         return cls(stream, runs_our_bytecode=greeting.endswith(MAGIC_NUMBER))
 
     @property

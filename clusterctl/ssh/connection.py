@@ -1,63 +1,94 @@
 """An open connection, seen as a way to start a command and exchange bytes with it."""
 
-import asyncio
 import contextlib
-from typing import cast
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import asyncssh
 
 from clusterctl.errors import Unreachable
 
 
-class Channel:
+class Channel(ABC):
+    """None of this raises when the other end has gone. Reads are then empty."""
+
+    @abstractmethod
+    async def read(self, most: int) -> bytes: ...
+    @abstractmethod
+    async def read_errors(self, most: int) -> bytes: ...
+    @abstractmethod
+    async def write(self, data: bytes) -> None: ...
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def status(self) -> int | None:
+        """Once the output has ended. 128 + N for a signal, and None if the connection was lost."""
+
+
+class Connection(ABC):
+    user: str
+    used_password = False
+
+    @property
+    @abstractmethod
+    def is_closed(self) -> bool: ...
+    @abstractmethod
+    async def start(self, command: str) -> Channel: ...
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+def shell_status(returncode: int | None) -> int | None:
+    return 128 - returncode if returncode and returncode < 0 else returncode
+
+
+class _SshChannel(Channel):
     def __init__(self, process: asyncssh.SSHClientProcess[bytes]) -> None:
         self._process = process
 
     async def read(self, most: int) -> bytes:
-        """Some of the command's output; empty once it or the connection has ended."""
-        try:
+        with contextlib.suppress(OSError, asyncssh.Error):
             return await self._process.stdout.read(most)
-        except (OSError, asyncssh.Error):
-            return b""
+        return b""
+
+    async def read_errors(self, most: int) -> bytes:
+        with contextlib.suppress(OSError, asyncssh.Error):
+            return await self._process.stderr.read(most)
+        return b""
 
     async def write(self, data: bytes) -> None:
-        with contextlib.suppress(OSError, asyncssh.Error):  # The reading side reports the end.
+        with contextlib.suppress(OSError, asyncssh.Error):
             self._process.stdin.write(data)
             await self._process.stdin.drain()
 
-    async def complaints(self) -> bytes:
-        """What a command that has ended wrote to stderr."""
-        with contextlib.suppress(OSError, asyncssh.Error):
-            return await asyncio.wait_for(self._process.stderr.read(), timeout=2)
-        return b""
+    async def status(self) -> int | None:
+        await self._process.wait_closed()
+        return shell_status(self._process.returncode)
 
     async def close(self) -> None:
         self._process.close()
 
 
-class Connection:
-    def __init__(self, connection: asyncssh.SSHClientConnection) -> None:
-        self._connection = connection
+class SshConnection(Connection):
+    def __init__(
+        self, native: asyncssh.SSHClientConnection, user: str, used_password: bool, after_closing: Callable[[], None]
+    ) -> None:
+        self.native = native
+        self.user = user
+        self.used_password = used_password
+        self._after_closing = after_closing
 
     @property
     def is_closed(self) -> bool:
-        return self._connection.is_closed()
+        return self.native.is_closed()
 
     async def start(self, command: str) -> Channel:
         try:
-            return Channel(await self._connection.create_process(command, encoding=None))
+            return _SshChannel(await self.native.create_process(command, encoding=None))
         except (OSError, asyncssh.Error) as error:
             raise Unreachable(f"the SSH connection failed: {error}", "Run the command again.") from None
-
-    async def run(self, command: str) -> tuple[int, bytes, bytes]:
-        """Its exit status, stdout and stderr."""
-        try:
-            done = await self._connection.run(command, stdin=asyncssh.DEVNULL, encoding=None)
-        except (OSError, asyncssh.Error) as error:
-            raise Unreachable(f"the SSH connection failed: {error}", "Run the command again.") from None
-        if done.returncode is None:
-            raise Unreachable("the connection was lost", "Check that the node is up, then run the command again.")
-        return done.returncode, cast(bytes, done.stdout), cast(bytes, done.stderr)
 
     def close(self) -> None:
-        self._connection.close()
+        self.native.close()
+        self._after_closing()

@@ -1,127 +1,156 @@
-"""Opening connections, and saying plainly why one could not be opened."""
+"""Opening connections: by which way, how many at a time, and how often to try."""
 
 import asyncio
-import errno
-import socket
+import contextlib
+import itertools
+import os
+import random
 from collections import defaultdict
+from collections.abc import Hashable
 from pathlib import Path
 
-import asyncssh
-
-from clusterctl.errors import Unreachable
+from clusterctl.errors import BadInput, Gone, Unreachable
 from clusterctl.inventory.login import Login
-from clusterctl.ssh.connection import Connection
-from clusterctl.ssh.host_keys import KnownHosts, Trust, public_text
+from clusterctl.ssh.asking import Passwords
+from clusterctl.ssh.config import SshConfig
+from clusterctl.ssh.connection import Connection, SshConnection
+from clusterctl.ssh.failures import Dropped, LoginRefused
+from clusterctl.ssh.handshake import log_in
+from clusterctl.ssh.host_keys import KnownHosts, public_text
 from clusterctl.ssh.identities import Identities
-from clusterctl.ssh.lab_socket import connect_in_lab
+from clusterctl.ssh.programs import exit_of, local_connection, openssh_connection
+from clusterctl.ssh.settings import Settings
 
 MAX_HANDSHAKES = 32
-# Four unanswered keepalives end a connection, so a silent peer is noticed in 20 s.
-KEEPALIVE_SECONDS = 5
-# OpenSSL runs AES-GCM several times faster than asyncssh's default, ChaCha20.
-_CIPHER_PREFERENCE = "^aes128-gcm@openssh.com,aes256-gcm@openssh.com"
-
-
-class _Client(asyncssh.SSHClient):
-    def __init__(self, trust: Trust) -> None:
-        self._trust = trust
-
-    def validate_host_public_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
-        # asyncssh asks this about a changed key as well as about a new one.
-        return self._trust.is_new_host
+# A stock sshd begins to drop connections when 10 have not yet logged in.
+MAX_HANDSHAKES_A_SERVER = 8
+_TRIES_WHEN_DROPPED = 4
+_MAX_JUMPS = 10
+_FOR_COMMANDS = ("-T", "-a", "-x", "-oBatchMode=yes", "-oRemoteCommand=none", "-oClearAllForwardings=yes")
 
 
 class Dialer:
-    """Holds what connections share: keys, known hosts and jump hosts."""
+    """Holds what connections share: settings, keys, passwords, known hosts and jump hosts."""
 
-    def __init__(self) -> None:
-        self._identities = Identities()
-        self._loading_keys = asyncio.Lock()
-        self._known_hosts: dict[Path | None, KnownHosts] = {}
-        self._certified: dict[Login, list[asyncssh.SSHKey]] = {}
+    def __init__(self, config: SshConfig | None = None, passwords: Passwords | None = None) -> None:
+        self.config = config or SshConfig()
+        self.passwords = passwords or Passwords()
+        self._identities = Identities(self.passwords)
+        self._known_hosts: dict[Hashable, KnownHosts] = {}
+        self._keys_seen: dict[Login, str] = {}
+        self._logged_in_by_password: set[Login] = set()
         self._handshakes = asyncio.Semaphore(MAX_HANDSHAKES)
-        self._jumps: dict[Login, asyncio.Task[asyncssh.SSHClientConnection]] = {}
-        self._open: list[asyncssh.SSHClientConnection] = []
+        self._at_server: defaultdict[Hashable, asyncio.Semaphore]
+        self._at_server = defaultdict(lambda: asyncio.Semaphore(MAX_HANDSHAKES_A_SERVER))
+        self._jumps: dict[Login, asyncio.Task[SshConnection]] = {}
+        self._open: list[SshConnection] = []
 
     async def connect(self, login: Login) -> Connection:
-        return Connection(await self._connect(login))
-
-    def host_keys(self, login: Login) -> list[str]:
-        """The keys on record for this machine, and one that a trusted authority vouched for."""
-        keys = self._known(login).trust_in(login).keys + self._certified.get(login, [])
-        return sorted({public_text(key) for key in keys})
-
-    def newly_recorded(self) -> dict[Path, list[str]]:
-        recorded = defaultdict(list)
-        for known in self._known_hosts.values():
-            for address in known.recorded:
-                recorded[known.path].append(address)
-        return recorded
-
-    def _known(self, login: Login) -> KnownHosts:
-        if login.known_hosts not in self._known_hosts:
-            self._known_hosts[login.known_hosts] = KnownHosts(login.known_hosts)
-        return self._known_hosts[login.known_hosts]
-
-    async def _connect(self, login: Login) -> asyncssh.SSHClientConnection:
-        tunnel = await self._jump(login.jump) if login.jump else None
-        async with self._handshakes:
+        if login.is_local:
+            return local_connection(Path.home())
+        route = self._route(login)
+        if not any(each.needs_openssh for each in route) and not await self._has_open_master(route):
             try:
-                async with asyncio.timeout(login.connect_timeout or 15):
-                    return await self._handshake(login, tunnel)
-            except (OSError, ValueError, asyncssh.Error) as error:
-                raise _explain(error, login, self._known(login).path) from None
+                return await self._connect(route)
+            except LoginRefused:
+                if not any(map(_openssh_has_more_ways, route)):
+                    raise
+        async with self._at_server["openssh"]:
+            return await openssh_connection(self.openssh_argv(login, *_FOR_COMMANDS), route[0].user)
 
-    async def _handshake(
-        self, login: Login, tunnel: asyncssh.SSHClientConnection | None
-    ) -> asyncssh.SSHClientConnection:
-        # First, so that a stale lab inventory is reported as that and not as a missing key.
-        lab_connection = await connect_in_lab(login) if login.lab_socket and not tunnel else None
+    def _route(self, login: Login) -> list[Settings]:
+        """The node, then its jump hosts from the last to the first."""
         try:
-            async with self._loading_keys:
-                identities = await self._identities.for_key(login.key)
-            known = self._known(login)
-            trust = known.trust_in(login)
-            connection = await asyncssh.connect(
-                login.address,
-                login.port,
-                sock=lab_connection,
-                tunnel=tunnel,
-                config=None,
-                username=login.user,
-                client_keys=identities,
-                client_factory=lambda: _Client(trust),
-                known_hosts=(trust.keys, trust.authorities, trust.revoked),
-                server_host_key_algs=trust.algorithms(),
-                preferred_auth="publickey",
-                agent_path=None,
-                gss_host=None,
-                x509_trusted_certs=None,
-                encryption_algs=_CIPHER_PREFERENCE,
-                compression_algs=["none"],
-                keepalive_interval=KEEPALIVE_SECONDS,
-            )
-        except BaseException:
-            if lab_connection:
-                lab_connection.close()
-            raise
-        self._open = [*(other for other in self._open if not other.is_closed()), connection]
-        key = connection.get_server_host_key()
-        assert key, "only GSS key exchange, which is off, goes without one"
-        if trust.is_new_host:
-            known.record(login, key)
-        elif trust.authorities:
-            self._certified[login] = [key]
+            route = [self.config.settings(login)]
+            while route[-1].jump and len(route) <= _MAX_JUMPS:
+                route.append(self.config.settings(route[-1].jump))
+        except BadInput as error:
+            raise Gone(error.problem, error.fix) from None
+        if route[-1].jump:
+            raise Gone("its jump hosts go round in a circle", "Give the first of them 'ProxyJump none'.")
+        return route
+
+    def openssh_argv(self, login: Login, *options: str) -> list[str]:
+        settings = self.config.settings(login)
+        ours = [f"-oConnectTimeout={settings.connect_timeout:.0f}", f"-oServerAliveInterval={settings.keepalive[0]}"]
+        ours += ["-oStrictHostKeyChecking=accept-new"] if settings.strictness == "unstated" else []
+        files = " ".join('"' + str(path).replace("%", "%%") + '"' for path in settings.known_hosts)
+        ours += [f"-oUserKnownHostsFile={files}"] if files else []
+        hops = [
+            f"{each.user}@[{each.login.alias or each.login.address}]:{each.port}" for each in self._route(login)[1:]
+        ]
+        return self.config.ssh_argv(login, *options, *ours, *(["-J", ",".join(reversed(hops))] if login.jump else []))
+
+    async def _has_open_master(self, route: list[Settings]) -> bool:
+        """Where a login needs a second factor, people keep one open with ControlMaster."""
+        for settings in route:
+            if settings.control_folder and _has_a_socket(settings.control_folder):
+                status, _ = await exit_of(self.config.ssh_argv(settings.login, "-O", "check"))
+                if status == 0:
+                    return True
+        return False
+
+    async def _connect(self, route: list[Settings]) -> SshConnection:
+        settings = route[0]
+        tunnel = await self._jump(route[1:]) if route[1:] else None
+        # A ProxyCommand may well log in to one bastion for each node.
+        server = "proxy" if settings.proxy_command else (settings.jump, settings.hostname, settings.port)
+        for attempt in itertools.count(1):
+            try:
+                async with self._at_server[server], self._handshakes:
+                    questions = self.passwords.questions_asked
+                    connection = await log_in(settings, tunnel, self._known(settings), self._identities, self.passwords)
+                break
+            except (Gone, LoginRefused):
+                raise
+            except Unreachable as error:
+                # While a question waits for its answer, every other handshake waits too, and may time out.
+                was_held_up = self.passwords.questions_asked != questions
+                if attempt >= max(settings.attempts, _TRIES_WHEN_DROPPED * (was_held_up or isinstance(error, Dropped))):
+                    raise
+            await asyncio.sleep(random.uniform(0.1, 0.5) * attempt if settings.attempts == 1 else 1)
+        self._open = [*(other for other in self._open if not other.is_closed), connection]
+        if key := connection.native.get_server_host_key():
+            self._keys_seen[settings.login] = public_text(key)
+        if connection.used_password:
+            self._logged_in_by_password.add(settings.login)
         return connection
 
-    async def _jump(self, login: Login) -> asyncssh.SSHClientConnection:
+    async def _jump(self, route: list[Settings]) -> SshConnection:
+        """One connection, shared by all who go through it."""
+        login = route[0].login
         attempt = self._jumps.get(login)
-        if attempt is None or (attempt.done() and (attempt.exception() or attempt.result().is_closed())):
-            attempt = self._jumps[login] = asyncio.create_task(self._connect(login))
+        if attempt is None or (attempt.done() and (attempt.exception() or attempt.result().is_closed)):
+            attempt = self._jumps[login] = asyncio.create_task(self._connect(route))
         try:
             return await asyncio.shield(attempt)
         except Unreachable as error:
-            raise Unreachable(f"the jump host {login.address}: {error.problem}", error.fix) from None
+            raise type(error)(f"the jump host {login.address}: {error.problem}", error.fix) from None
+
+    def _known(self, settings: Settings) -> KnownHosts:
+        if (files := (settings.known_hosts, settings.system_known_hosts)) not in self._known_hosts:
+            self._known_hosts[files] = KnownHosts(*files)
+        return self._known_hosts[files]
+
+    def host_keys(self, login: Login) -> list[str]:
+        """The keys on record for this machine, and the one that it was let in with."""
+        with contextlib.suppress(BadInput, Unreachable):
+            settings = self.config.settings(login)
+            on_record = map(public_text, self._known(settings).trust_in(settings).keys)
+            return sorted({*on_record, *filter(None, [self._keys_seen.get(login)])})
+        return []
+
+    def key_to_install(self, login: Login) -> str | None:
+        """The user's public key, if the login took a password."""
+        needs_one = login in self._logged_in_by_password
+        return self._identities.own_public_key(self.config.settings(login)) or "" if needs_one else None
+
+    def newly_recorded(self) -> dict[Path, list[str]]:
+        recorded: defaultdict[Path, list[str]] = defaultdict(list)
+        for known in self._known_hosts.values():
+            if known.path and known.recorded:
+                recorded[known.path] += known.recorded
+        return recorded
 
     def close(self) -> None:
         for connection in reversed(self._open):
@@ -129,31 +158,14 @@ class Dialer:
         self._identities.close()
 
 
-def _explain(error: Exception, login: Login, known_hosts: Path) -> Unreachable:
-    if isinstance(error, asyncssh.HostKeyNotVerifiable):
-        entry = "ADDRESS" if login.port == 22 else f"'[ADDRESS]:{login.port}'"
-        return Unreachable(
-            f"the host key has changed, or is revoked: it is not the one trusted in {known_hosts}",
-            "Someone may be intercepting the connection. If you know that the machine was reinstalled, "
-            f"forget the old key: ssh-keygen -f {known_hosts} -R {entry}",
-        )
-    if isinstance(error, asyncssh.PermissionDenied):
-        offered = f"the key {login.key}" if login.key else "your agent's and default keys"
-        return Unreachable(
-            f"the login as '{login.user}' was refused with {offered}",
-            "Check 'user' and 'key' under 'ssh' in the inventory, or install your key with ssh-copy-id.",
-        )
-    if isinstance(error, socket.gaierror):
-        return Unreachable("the name does not resolve", "Check its spelling, or give the IP address.")
-    if isinstance(error, TimeoutError):
-        return Unreachable(
-            f"no answer on port {login.port} within {login.connect_timeout or 15:g} s",
-            "Check that the machine is on, and that no firewall or missing VPN is in the way.",
-        )
-    code = getattr(error, "errno", None)
-    if code == errno.ECONNREFUSED or "Connection refused" in str(error):
-        fix = "Check that sshd runs there, and 'port' under 'ssh' in the inventory."
-        return Unreachable(f"the connection to port {login.port} was refused", fix)
-    if code in (errno.EHOSTUNREACH, errno.ENETUNREACH):
-        return Unreachable("there is no route to it", "Check its address, and that the machine is on.")
-    return Unreachable(f"SSH failed: {error}", f"See whether 'ssh -v -p {login.port}' reaches it.")
+def _has_a_socket(folder: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return any(path.is_socket() for path in folder.iterdir())
+    return False
+
+
+def _openssh_has_more_ways(settings: Settings) -> bool:
+    """A hardware key, or a Kerberos ticket."""
+    has_ticket = "KRB5CCNAME" in os.environ or os.path.exists(f"/tmp/krb5cc_{os.getuid()}")
+    has_hardware_key = any(path.name.endswith("_sk") and path.exists() for path in settings.key_files)
+    return has_hardware_key or (has_ticket and settings.tries_kerberos)

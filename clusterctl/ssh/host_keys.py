@@ -1,17 +1,21 @@
-"""Trust on first use: a new host's key is recorded, and a different one is refused ever after."""
+"""The files of known hosts, and whether a host's key is to be trusted."""
 
+import base64
 import contextlib
+import hmac
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import asyncssh
 
-from clusterctl.errors import Unreachable
-from clusterctl.inventory.login import Login
+from clusterctl.errors import Gone, Unreachable
+from clusterctl.ssh.settings import Settings, Strictness
 
-_SYSTEM_FILE = Path("/etc/ssh/ssh_known_hosts")
 _ALGORITHMS = ("ssh-ed25519", *(f"ecdsa-sha2-nistp{bits}" for bits in (256, 384, 521)), "rsa-sha2-512", "rsa-sha2-256")
+
+Verdict = Literal["trust", "record", "ask", "tolerate", "unknown", "changed"]
 
 
 @dataclass(frozen=True)
@@ -19,21 +23,31 @@ class Trust:
     keys: list[asyncssh.SSHKey]
     authorities: list[asyncssh.SSHKey]
     revoked: list[asyncssh.SSHKey]
+    keys_of_port_22: list[asyncssh.SSHKey]
 
-    @property
-    def is_new_host(self) -> bool:
-        return not self.keys and not self.authorities
+    def verdict(self, key: asyncssh.SSHKey, strictness: Strictness) -> Verdict:
+        """On a key that is neither on record for this host nor revoked."""
+        if self.keys:
+            return "tolerate" if strictness == "no" else "changed"
+        if key in self.keys_of_port_22:
+            return "trust"
+        # Where an authority should vouch for the host, a bare key is no ordinary first contact.
+        if strictness == "yes" or (strictness == "unstated" and self.authorities):
+            return "unknown"
+        return "ask" if strictness == "ask" else "record"
 
-    def algorithms(self) -> list[str]:
+    def algorithms(self, allowed: list[str] | None) -> list[str]:
         """Those that we can verify, then the rest: a host with none of the first must get to show its key."""
-        trusted = {name.decode() for key in self.keys for name in key.sig_algorithms}
+        plain = [name for name in (*_ALGORITHMS, "ssh-rsa") if name in (allowed or _ALGORITHMS)]
+        trusted = {name.decode() for key in self.keys or self.keys_of_port_22 for name in key.sig_algorithms}
         certified = [f"{name}-cert-v01@openssh.com" for name in _ALGORITHMS] if self.authorities else []
-        return certified + sorted(_ALGORITHMS, key=lambda name: name not in trusted)
+        return certified + sorted(plain, key=lambda name: name not in trusted)
 
 
-def entry_name(login: Login) -> str:
-    host = login.address.lower()
-    return host if login.port == 22 else f"[{host}]:{login.port}"
+def entry_name(settings: Settings) -> str:
+    if settings.host_key_alias:
+        return settings.host_key_alias
+    return settings.hostname.lower() if settings.port == 22 else f"[{settings.hostname.lower()}]:{settings.port}"
 
 
 def public_text(key: asyncssh.SSHKey) -> str:
@@ -41,34 +55,46 @@ def public_text(key: asyncssh.SSHKey) -> str:
 
 
 class KnownHosts:
-    """One known_hosts file, parsed once. Without a file of the inventory's own, the user's and the system's."""
+    """Some known_hosts files, parsed once."""
 
-    def __init__(self, own_file: Path | None) -> None:
-        self.path = own_file or Path.home() / ".ssh" / "known_hosts"
+    def __init__(self, own_files: tuple[Path, ...], system_files: tuple[Path, ...]) -> None:
+        self.path = own_files[0] if own_files and own_files[0] != Path(os.devnull) else None
         self._entries = asyncssh.SSHKnownHosts()
         self.recorded: list[str] = []
-        for path in [self.path] if own_file else [self.path, _SYSTEM_FILE]:
+        for path in (*own_files, *system_files):
             self._load(path)
 
     def _load(self, path: Path) -> None:
         try:
             lines = path.read_text(errors="replace").splitlines()
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             return
         except OSError as error:
             # Going on would make every host look new.
-            raise Unreachable(f"cannot read {path}: {error.strerror}", "Check its permissions.") from None
+            raise Gone(f"cannot read {path}: {error.strerror}", "Check its permissions.") from None
         for line in lines:
             with contextlib.suppress(ValueError):  # OpenSSH too skips a line that it cannot read.
                 self._entries.load(line)
 
-    def trust_in(self, login: Login) -> Trust:
-        # With a port, asyncssh would fall back to the entry for port 22, which may be another machine's.
-        keys, authorities, revoked, *_ = self._entries.match(entry_name(login), "", None)
-        return Trust(list(keys), list(authorities), list(revoked))
+    def trust_in(self, settings: Settings) -> Trust:
+        # Given a port, asyncssh would take the entry for port 22 as this host's own, though it may be another's.
+        keys, authorities, revoked = self._entries_for(entry_name(settings))
+        if settings.port == 22 or settings.host_key_alias:
+            return Trust(keys, authorities, revoked, [])
+        near, more_authorities, more_revoked = self._entries_for(settings.hostname.lower())
+        return Trust(keys, authorities or more_authorities, revoked + more_revoked, near)
 
-    def record(self, login: Login, key: asyncssh.SSHKey) -> None:
-        line = f"{entry_name(login)} {public_text(key)}\n"
+    def _entries_for(self, name: str) -> list[list[asyncssh.SSHKey]]:
+        return [list(keys) for keys in self._entries.match(name, "", None)[:3]]
+
+    def record(self, settings: Settings, key: asyncssh.SSHKey) -> None:
+        name = entry_name(settings)
+        if key in self.trust_in(settings).keys:
+            return  # Another connection to the same host was quicker.
+        self._entries.load(f"{name} {public_text(key)}")
+        if not self.path:
+            return
+        line = f"{_hashed(name) if settings.hashes_known_hosts else name} {public_text(key)}\n"
         try:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with self.path.open("ab+") as file:
@@ -78,5 +104,11 @@ class KnownHosts:
         except OSError as error:
             fix = "Make it writable, or name another file with 'ssh: {known_hosts: FILE}' in the inventory."
             raise Unreachable(f"cannot record the host key in {self.path}: {error.strerror}", fix) from None
-        self._entries.load(line)
-        self.recorded.append(login.address)
+        self.recorded.append(settings.login.alias or settings.login.address)
+
+
+def _hashed(name: str) -> str:
+    salt = os.urandom(20)
+    return "|1|" + "|".join(
+        base64.b64encode(part).decode() for part in (salt, hmac.digest(salt, name.encode(), "sha1"))
+    )

@@ -17,6 +17,19 @@
 - import_tasks: ../../../one_writer.yml
   vars: {shared_folder: "{{ login_home }}/.ssh"}
 
+- name: Authorize your own key
+  lineinfile:
+    path: "{{ login_home }}/.ssh/authorized_keys"
+    line: "{{ clusterctl_login_key }}"
+    create: true
+    mode: "0600"
+  when: writes_here and clusterctl_login_key is truthy
+
+- name: Logins still need the password
+  debug:
+    msg: You have no SSH key to install. Make one with ssh-keygen, and bootstrap again.
+  when: clusterctl_login_key == ''
+
 # A node that already has the key is preferred, so that adding a node never replaces it.
 - name: Choose the node to take the key from
   set_fact:

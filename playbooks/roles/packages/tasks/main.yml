@@ -25,16 +25,17 @@
       {{ not work_root.stat.exists and not (clusterctl_work_root ~ '/').startswith(('~', login_home ~ '/')) }}
 
 - name: Try sudo
-  shell: sudo -n true
+  command: "true"
+  vars: {ansible_become: true}
   when: clusterctl_use_root | bool and ansible_facts.user_uid != 0
   register: sudo_attempt
   changed_when: false
-  failed_when: false
+  failed_when: "'refused the password' in sudo_attempt.msg"
   check_mode: false
 
 - name: Decide on root
   set_fact:
-    has_root: "{{ clusterctl_use_root | bool and (ansible_facts.user_uid == 0 or sudo_attempt.rc == 0) }}"
+    has_root: "{{ clusterctl_use_root | bool and (ansible_facts.user_uid == 0 or sudo_attempt.rc is defined) }}"
 
 - name: The parts that need root
   when: has_root
@@ -70,7 +71,7 @@
     msg: >-
       {{ 'Only Debian and Ubuntu packages are installed' if has_root else 'There is no root here' }},
       so these are still missing: {{ missing_packages | join(', ') }}.
-      Launches need neither OpenMPI nor pdsh.
+      Launches need neither OpenMPI nor pdsh.{{ '' if has_root else ' If sudo takes a password, add --ask-become-pass.' }}
   when: missing_packages | length > 0 and not (has_root and ansible_facts.os_family == 'Debian')
 
 - name: The work root is left for an administrator

@@ -1,0 +1,70 @@
+"""Questions for the user during a login, and passwords that must not be tried everywhere at once."""
+
+import asyncio
+from collections import defaultdict
+
+
+class Asker:
+    """This one has nobody to ask."""
+
+    def ask(self, prompt: str, echo: bool = False) -> str | None:
+        return None
+
+    def warn(self, message: str) -> None: ...
+
+
+class Trial:
+    """Lets a password be tried on one node at a time until it has worked. A hundred failures would lock the account."""
+
+    def __init__(self, patience: int) -> None:
+        self._refusals_left = patience
+        self._has_worked = False
+        self._turn = asyncio.Lock()
+
+    async def admit(self) -> "Ticket | None":
+        """None if the password is given up on."""
+        await self._turn.acquire()
+        if self._has_worked or not self._refusals_left:
+            self._turn.release()
+            return Ticket(None) if self._has_worked else None
+        return Ticket(self)
+
+    def _settle(self, worked: bool | None) -> None:
+        self._has_worked = worked is True
+        self._refusals_left -= worked is False
+        self._turn.release()
+
+
+class Ticket:
+    def __init__(self, trial: Trial | None) -> None:
+        self._trial = trial
+
+    def settle(self, worked: bool | None) -> None:
+        """None if the attempt broke off and showed nothing."""
+        if self._trial:
+            self._trial._settle(worked)
+            self._trial = None
+
+
+class Passwords:
+    """Those given for the whole command. A node's own, from the inventory, outranks them."""
+
+    def __init__(self, asker: Asker | None = None, login: str | None = None, become: str | None = None) -> None:
+        self.asker = asker or Asker()
+        self.login = login
+        self.become = become
+        self.questions_asked = 0
+        self._typed: dict[str, str | None] = {}
+        # One node with another password must not keep us from all the others.
+        self.login_trials: defaultdict[tuple[str, str], Trial] = defaultdict(lambda: Trial(patience=2))
+        self.become_trials: defaultdict[tuple[str, str], Trial] = defaultdict(lambda: Trial(patience=1))
+
+    def ask(self, prompt: str, echo: bool = False) -> str | None:
+        answer = self.asker.ask(prompt, echo)
+        self.questions_asked += answer is not None
+        return answer
+
+    def ask_once(self, prompt: str) -> str | None:
+        if prompt not in self._typed:
+            self._typed[prompt] = self.ask(prompt)
+        return self._typed[prompt]

@@ -1,0 +1,92 @@
+"""Our side of one handshake: judging the host's key, and answering its requests for keys and passwords."""
+
+import re
+from collections.abc import Sequence
+
+import asyncssh
+
+from clusterctl.ssh.asking import Passwords, Ticket
+from clusterctl.ssh.host_keys import Trust, Verdict, entry_name
+from clusterctl.ssh.identities import Identities
+from clusterctl.ssh.settings import Settings
+
+_ASKS_FOR_PASSWORD = re.compile(r"(?!.*(one-time|otp|new|token)).*password", re.IGNORECASE | re.DOTALL)
+
+
+class Client(asyncssh.SSHClient):
+    def __init__(self, settings: Settings, trust: Trust, identities: Identities, passwords: Passwords) -> None:
+        self.verdict: Verdict | None = None  # None while no key has needed judging.
+        self.was_asked_for_password = False
+        self.sent_password = False
+        self.withheld_password = False
+        self.offered: set[bytes] = set()
+        self._settings = settings
+        self._trust = trust
+        self._identities = identities
+        self._passwords = passwords
+        self._ticket: Ticket | None = None
+        self._conversations = 0
+
+    def validate_host_public_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
+        # asyncssh asks this about a changed key as well as about a new one.
+        name = entry_name(self._settings)
+        self.verdict = self._trust.verdict(key, self._settings.strictness)
+        if self.verdict == "ask":
+            question = f"{name} is new, and shows the key {key.get_fingerprint()}. Trust it? (yes/no) "
+            answer = self._passwords.ask(question, echo=True) if self._settings.may_ask else None
+            self.verdict = "record" if answer in ("yes", key.get_fingerprint()) else "unknown"
+        elif self.verdict == "tolerate":
+            problem = f"the host key of {name} has changed"
+            self._passwords.asker.warn(f"{problem}; going on without passwords, as 'StrictHostKeyChecking no' asks")
+        return self.verdict in ("trust", "record", "tolerate")
+
+    async def public_key_auth_requested(self) -> list[asyncssh.SSHKeyPair] | None:
+        """Called again when all are used up. Only then is it worth asking for a passphrase."""
+        while True:
+            pairs = await self._identities.for_host(self._settings)
+            if fresh := [pair for pair in pairs if pair.public_data not in self.offered]:
+                self.offered |= {pair.public_data for pair in fresh}
+                return fresh
+            if self._given_password() or not self._identities.unlock_one(self._settings):
+                return None
+
+    def _given_password(self) -> str | None:
+        return self._settings.login.password or self._passwords.login
+
+    async def password_auth_requested(self) -> str | None:
+        """A password is sent once a connection, by whichever method asks first."""
+        self.was_asked_for_password = True
+        if self.sent_password or self.verdict == "tolerate":
+            return None
+        user, password = self._settings.user, self._given_password()
+        if not password and self._settings.may_ask:
+            password = self._passwords.ask_once(f"SSH password for {user}: ")
+        if not password:
+            return None
+        self._ticket = await self._passwords.login_trials[user, password].admit()
+        self.sent_password, self.withheld_password = self._ticket is not None, self._ticket is None
+        return password if self.sent_password else None
+
+    def kbdint_auth_requested(self) -> str | None:
+        self._conversations += 1
+        return "" if self._conversations == 1 and self.verdict != "tolerate" else None
+
+    async def kbdint_challenge_received(
+        self, name: str, instructions: str, lang: str, prompts: Sequence[tuple[str, bool]]
+    ) -> list[str] | None:
+        answers = []
+        for prompt, echo in prompts:
+            if _ASKS_FOR_PASSWORD.match(prompt):
+                answer = await self.password_auth_requested()
+            else:  # A one-time code, which serves for no other node.
+                self.was_asked_for_password = True
+                question = f"{instructions}\n({self._settings.hostname}) {prompt}".lstrip()
+                answer = self._passwords.ask(question, echo) if self._settings.may_ask else None
+            if answer is None:
+                return None
+            answers.append(answer)
+        return answers
+
+    def settle(self, worked: bool | None) -> None:
+        if self._ticket:
+            self._ticket.settle(worked)

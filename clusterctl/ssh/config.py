@@ -1,0 +1,113 @@
+"""The user's SSH configuration, as OpenSSH itself reads it."""
+
+import functools
+import re
+import shutil
+import subprocess
+from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from clusterctl.errors import BadInput, Unreachable
+from clusterctl.inventory.login import Login, OwnName, UsualPort
+from clusterctl.inventory.model import Inventory, Node
+from clusterctl.ssh.likeness import Likeness
+from clusterctl.ssh.settings import Settings, account_home, settings_from, without_configuration
+
+_SYSTEM_FILE = Path("/etc/ssh/ssh_config")
+_ASKING_AT_ONCE = 8
+_ASKING_SECONDS = 60  # A `Match exec` can do anything.
+_TELLS_HOSTS_APART = re.compile(r"^-F|hostname|canonical|(file|agent|alias|jump|user)\b.*%", re.IGNORECASE)
+
+
+class SshConfig:
+    def __init__(self) -> None:
+        own_file = Path.home() / ".ssh" / "config"
+        has_usual_home = Path.home() == account_home()
+        self._program = shutil.which("ssh")
+        self._file_options = [] if has_usual_home else ["-F", str(own_file) if own_file.exists() else "/dev/null"]
+        self._files = [own_file, _SYSTEM_FILE] if has_usual_home else [own_file]
+        self._printed: dict[Hashable, str] = {}
+        self._settings: dict[tuple[Login, type, type], Settings] = {}
+
+    @functools.cached_property
+    def _likeness(self) -> Likeness:
+        return Likeness(self._files)
+
+    def ssh_argv(self, login: Login, *options: str) -> list[str]:
+        """Up to and with the host. With ssh the first value of a setting counts, so `options` win."""
+        return [self._program or "ssh", *options, *self._options(login), "--", login.alias or login.address]
+
+    def _options(self, login: Login) -> list[str]:
+        options = [] if isinstance(login.user, OwnName) else ["-l", login.user]
+        options += [] if isinstance(login.port, UsualPort) else ["-p", str(login.port)]
+        options += ["-i", str(login.key)] if login.key and login.key.exists() else []
+        return [*options, *self._file_options, *login.ssh_arguments]
+
+    def _question(self, login: Login) -> tuple[Hashable, str | None]:
+        """What `ssh -G` would say depends on this alone, except for the host name, which comes with it if known."""
+        alias = login.alias or login.address
+        kind = None if any(map(_TELLS_HOSTS_APART.search, login.ssh_arguments)) else self._likeness.kind_of(alias)
+        return (kind[0] if kind else alias, *self._options(login)), kind[1] if kind else None
+
+    def _ask(self, login: Login) -> str:
+        argv = self.ssh_argv(login, "-G", "-T")
+        try:
+            done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=_ASKING_SECONDS)
+        except subprocess.TimeoutExpired:
+            problem = f"'ssh -G {login.address}' did not end within {_ASKING_SECONDS} s"
+            raise BadInput(problem, "Look for a 'Match exec' in your SSH configuration.") from None
+        if done.returncode:
+            said = done.stderr.decode(errors="replace").partition("usage:")[0].strip()
+            fix = f"Mend it until 'ssh -G {login.alias or login.address}' works."
+            raise BadInput(f"ssh refuses its configuration or arguments: {said}", fix)
+        return done.stdout.decode(errors="surrogateescape")
+
+    def _is_exempt(self, login: Login) -> bool:
+        """A lab is reached in its own way, whatever the user's `Host *` says."""
+        return login.is_local or not self._program or (login.lab_socket is not None and not login.ssh_arguments)
+
+    def settings(self, login: Login) -> Settings:
+        # Equal logins can differ in whether they state their user and port.
+        if (key := (login, type(login.user), type(login.port))) not in self._settings:
+            self._settings[key] = self._look_up(login)
+        return self._settings[key]
+
+    def _look_up(self, login: Login) -> Settings:
+        alias = login.alias or login.address
+        if not self._program and not login.lab_socket and (login.ssh_arguments or self._likeness.lines_for(alias)):
+            raise BadInput("SSH settings need the ssh program to read them, and there is none", "Install OpenSSH.")
+        if self._is_exempt(login):
+            return without_configuration(login)
+        question, hostname = self._question(login)
+        if question not in self._printed:
+            self._printed[question] = self._ask(login)
+        written = [keyword for keyword, _ in self._likeness.lines_for(alias)] + list(login.ssh_arguments)
+        states_strictness = any("stricthostkeychecking" in each.lower() for each in written)
+        return settings_from(login, self._printed[question], hostname, states_strictness)
+
+    def applied_to(self, inventory: Inventory) -> Inventory:
+        """With each node's address, port and user as they will really be."""
+        logins = [node.login for node in inventory.nodes if not self._is_exempt(node.login)]
+        questions = {self._question(login)[0]: login for login in logins}
+        with ThreadPoolExecutor(_ASKING_AT_ONCE) as pool:
+            self._printed |= dict(zip(questions, pool.map(self._ask, questions.values()), strict=True))
+        return replace(inventory, nodes=tuple(map(self._applied, inventory.nodes))) if logins else inventory
+
+    def _applied(self, node: Node) -> Node:
+        login = node.login
+        try:
+            settings = self.settings(login)
+        except Unreachable:
+            return node  # It is reported for this node when that is dialled.
+        is_renamed = settings.hostname != login.address.lower()
+        applied = replace(
+            login,
+            address=settings.hostname if is_renamed else login.address,
+            alias=login.address if is_renamed else None,
+            user=OwnName(settings.user) if isinstance(login.user, OwnName) else login.user,
+            port=UsualPort(settings.port) if isinstance(login.port, UsualPort) else login.port,
+        )
+        self._settings[applied, type(applied.user), type(applied.port)] = replace(settings, login=applied)
+        return replace(node, login=applied)

@@ -1,0 +1,95 @@
+"""One attempt to log in."""
+
+import asyncio
+import socket
+from typing import Any
+
+import asyncssh
+from asyncssh.encryption import get_encryption_algs
+from asyncssh.kex import get_kex_algs
+from asyncssh.mac import get_mac_algs
+
+from clusterctl.ssh import failures
+from clusterctl.ssh.asking import Passwords
+from clusterctl.ssh.client import Client
+from clusterctl.ssh.connection import SshConnection
+from clusterctl.ssh.host_keys import KnownHosts, Trust
+from clusterctl.ssh.identities import Identities
+from clusterctl.ssh.lab_socket import connect_in_lab
+from clusterctl.ssh.proxy import Proxy
+from clusterctl.ssh.settings import Settings
+
+# OpenSSL runs AES-GCM several times faster than asyncssh's default, ChaCha20.
+_FAST_CIPHERS = ("aes128-gcm@openssh.com", "aes256-gcm@openssh.com")
+
+
+async def log_in(
+    settings: Settings, tunnel: SshConnection | None, known: KnownHosts, identities: Identities, passwords: Passwords
+) -> SshConnection:
+    trust = known.trust_in(settings)
+    client = Client(settings, trust, identities, passwords)
+    proxy = Proxy(settings.proxy_command) if settings.proxy_command else None
+    link: socket.socket | None = None
+    try:
+        async with asyncio.timeout(settings.connect_timeout):
+            if proxy:
+                link = await proxy.socket(settings.proxy_passes_socket)
+            elif settings.login.lab_socket and not tunnel:
+                link = await connect_in_lab(settings.login)
+            # After the link, so that a stale lab inventory is reported as that and not as a missing key.
+            await identities.for_host(settings)
+            options = _options(settings, trust) | {"sock": link, "tunnel": tunnel and tunnel.native}
+            native = await asyncssh.connect(settings.hostname, settings.port, client_factory=lambda: client, **options)
+    except BaseException as error:
+        too_many = "Too many authentication failures" in str(error)
+        was_refused = too_many or isinstance(error, asyncssh.PermissionDenied)
+        client.settle(False if was_refused else None)
+        proxy_said = proxy.complaints() if proxy else None
+        if link:
+            link.close()
+        if proxy:
+            proxy.close()
+        if was_refused:
+            raise failures.login_failure(client, settings, identities.locked(settings), too_many) from None
+        if isinstance(error, asyncssh.HostKeyNotVerifiable):
+            raise failures.host_key_failure(error, client, settings, known.path) from None
+        if isinstance(error, OSError | ValueError | asyncssh.Error):
+            raise failures.network_failure(error, settings, proxy_said) from None
+        raise
+    client.settle(True)
+    connection = SshConnection(native, settings.user, client.sent_password, proxy.close if proxy else lambda: None)
+    if client.verdict == "record" and (key := native.get_server_host_key()):
+        try:
+            known.record(settings, key)
+        except BaseException:
+            connection.close()
+            raise
+    return connection
+
+
+def _options(settings: Settings, trust: Trust) -> dict[str, Any]:
+    def usable(kind: str, ours: Any) -> list[str]:
+        return [name for name in settings.algorithms.get(kind, ()) if name.encode() in ours]
+
+    ciphers = sorted(usable("ciphers", get_encryption_algs()), key=lambda name: name not in _FAST_CIPHERS)
+    return {
+        "config": None,
+        "username": settings.user,
+        "family": settings.family,
+        "local_addr": settings.bind_address and (settings.bind_address, 0),
+        "env": settings.environment,
+        "client_keys": None,  # The client hands them over.
+        "agent_path": None,
+        "preferred_auth": list(settings.methods),
+        "known_hosts": (trust.keys, trust.authorities, trust.revoked),
+        "host_key_alias": settings.host_key_alias,
+        "server_host_key_algs": trust.algorithms(settings.algorithms.get("hostkeyalgorithms")),
+        "gss_host": None,
+        "x509_trusted_certs": None,
+        "encryption_algs": ciphers or f"^{','.join(_FAST_CIPHERS)}",
+        "kex_algs": usable("kexalgorithms", get_kex_algs()) or (),
+        "mac_algs": usable("macs", get_mac_algs()) or (),
+        "compression_algs": ["none"],
+        "keepalive_interval": settings.keepalive[0],
+        "keepalive_count_max": settings.keepalive[1],
+    }

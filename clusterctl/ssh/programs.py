@@ -1,0 +1,113 @@
+"""Connections that are programs on this machine: a shell, for a node that is the controller, or OpenSSH's own ssh."""
+
+import asyncio
+import contextlib
+import os
+import pwd
+import socket
+import subprocess
+from pathlib import Path
+from typing import Self
+
+from clusterctl.errors import NodeError, Unreachable
+from clusterctl.node.refusal import describe_os_error
+from clusterctl.ssh.connection import Channel, Connection, shell_status
+
+_SSH_FAILED = 255
+
+
+class _ProgramChannel(Channel):
+    """Not one of asyncio's subprocesses, which are killed when their loop closes, in the middle of whatever task."""
+
+    _process: subprocess.Popen[bytes]
+
+    @classmethod
+    async def start(cls, argv: list[str], folder: Path | None) -> Self:
+        channel = cls()
+        ours, theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
+        channel._streams = [await asyncio.open_connection(sock=each) for each in ours]
+        stdin, stdout, stderr = (each.fileno() for each in theirs)
+        try:
+            # In a process group of its own, Ctrl-C does not reach it or what it runs.
+            channel._process = subprocess.Popen(
+                argv, cwd=folder, stdin=stdin, stdout=stdout, stderr=stderr, process_group=0
+            )
+        except OSError as error:
+            raise NodeError(f"cannot start a program on this machine: {describe_os_error(error)}") from None
+        finally:
+            for each in theirs:
+                each.close()
+        return channel
+
+    def __init__(self) -> None:
+        self._streams: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+
+    async def _read(self, stream: int, most: int) -> bytes:
+        with contextlib.suppress(OSError):
+            return await self._streams[stream][0].read(most)
+        return b""
+
+    async def read(self, most: int) -> bytes:
+        return await self._read(1, most)
+
+    async def read_errors(self, most: int) -> bytes:
+        return await self._read(2, most)
+
+    async def write(self, data: bytes) -> None:
+        with contextlib.suppress(OSError):
+            self._streams[0][1].write(data)
+            await self._streams[0][1].drain()
+
+    async def status(self) -> int | None:
+        while self._process.poll() is None:
+            await asyncio.sleep(0.005)
+        return shell_status(self._process.returncode)
+
+    async def close(self) -> None:
+        for _, writer in self._streams:
+            writer.close()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.status(), 0.2)
+
+
+class ProgramConnection(Connection):
+    def __init__(self, argv: list[str], user: str, folder: Path | None = None) -> None:
+        self.argv = argv
+        self.user = user
+        self._folder = folder
+        self._is_closed = False
+
+    @property
+    def is_closed(self) -> bool:
+        return self._is_closed
+
+    async def start(self, command: str) -> Channel:
+        return await _ProgramChannel.start([*self.argv, command], self._folder)
+
+    def close(self) -> None:
+        self._is_closed = True
+
+
+def local_connection(folder: Path) -> ProgramConnection:
+    try:
+        user = pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        user = f"#{os.geteuid()}"
+    return ProgramConnection(["/bin/sh", "-c"], user, folder)
+
+
+async def exit_of(argv: list[str]) -> tuple[int | None, str]:
+    """A program's status, and what it complained of."""
+    channel = await _ProgramChannel.start(argv, None)
+    try:
+        return await channel.status(), (await channel.read_errors(4096)).decode(errors="replace").strip()
+    finally:
+        await channel.close()
+
+
+async def openssh_connection(argv: list[str], user: str) -> ProgramConnection:
+    status, said = await exit_of([*argv, "true"])
+    if status == _SSH_FAILED:
+        fix = "This node's settings need the ssh program itself. Check that it gets there without asking anything."
+        raise Unreachable(f"ssh failed: {' '.join(said.splitlines()[-2:])}", fix)
+    return ProgramConnection(argv, user)

@@ -1,0 +1,47 @@
+"""A ProxyCommand, run as OpenSSH runs it: by the user's shell, with its stderr kept out of the stream."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+
+# It stays in our process group, so that it can ask at the terminal. But Ctrl-C must not cut the link under a task.
+_WRAPPER = 'trap "" INT; exec "$0" -c "exec $1"'
+
+
+class Proxy:
+    def __init__(self, command: str) -> None:
+        self._ours, theirs = socket.socketpair()
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
+        argv = ["/bin/sh", "-c", _WRAPPER, os.environ.get("SHELL") or "/bin/sh", command]
+        with theirs:
+            self._process = subprocess.Popen(argv, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=self._stderr)
+
+    async def socket(self, is_passed: bool) -> socket.socket:
+        """With ProxyUseFdpass the command hands over a connected socket, and ends."""
+        if not is_passed:
+            return self._ours
+        loop, ready = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(self._ours, ready.set)
+        try:
+            await ready.wait()
+        finally:
+            loop.remove_reader(self._ours)
+        with self._ours:
+            _, descriptors, _, _ = socket.recv_fds(self._ours, 1, 1)
+        if not descriptors:
+            raise ConnectionResetError("it passed no connection")
+        return socket.socket(fileno=descriptors[0])
+
+    def complaints(self) -> str:
+        said = os.pread(self._stderr.fileno(), 2000, max(os.fstat(self._stderr.fileno()).st_size - 2000, 0))
+        return " ".join(said.decode(errors="replace").strip().splitlines()[-3:])
+
+    def close(self) -> None:
+        self._stderr.close()
+        self._process.send_signal(signal.SIGHUP)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.01)
