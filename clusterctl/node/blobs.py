@@ -70,9 +70,8 @@ def keep(contents: dict[str, bytes]) -> None:
         temporary.replace(folder / digest)
 
 
-def keep_incoming(name: str, digest: str) -> None:
-    require_same(digest_of(incoming_path(name)), digest)
-    incoming_path(name).replace(_folder("blobs") / digest)
+def location() -> str:
+    return os.path.realpath(_folder("blobs"))
 
 
 def require_same(found: str, expected: str) -> None:

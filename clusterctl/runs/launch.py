@@ -14,15 +14,15 @@ from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.inventory.peers import peer_address
 from clusterctl.node import network
 from clusterctl.node.run import control, preflight
-from clusterctl.runs.certificate import new_credentials
 from clusterctl.runs.job import Job, is_relative_file
 from clusterctl.runs.plan import Plan, Situation, choose_cast, make_plan, needs_of
 from clusterctl.runs.stop import stop_on
 from clusterctl.runs.view import Run
 from clusterctl.runs.watch import watch
 from clusterctl.session.remote import Session
+from clusterctl.transfer.certificate import new_credentials
+from clusterctl.transfer.code_sync import sync_code
 from clusterctl.transfer.snapshot import Snapshot, take_snapshot
-from clusterctl.transfer.upload import send_missing
 from clusterctl.units import counted, format_size
 
 _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
@@ -71,9 +71,9 @@ async def launch(fleet: Fleet, plan: Plan, secret_values: dict[str, str], progre
     )
     checks.require_all()
     if job.sync:
-        sent = (await fleet.each(cast.workers, lambda session: send_missing(session.agent, snapshot))).require_all()
+        sent = await sync_code(fleet, cast.workers, snapshot, progress)
         files = counted(sum("digest" in entry for entry in snapshot.entries), "file")
-        progress(f"Synced {files} from {job.sync}; {format_size(sum(sent.values()))} had to travel.")
+        progress(f"Synced {files} from {job.sync}; {format_size(sent)} had to travel.")
     created = time.time()
     credentials = new_credentials()
     may_have_run = False

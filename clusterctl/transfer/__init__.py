@@ -1,1 +1,1 @@
-"""Getting files from the controller to nodes, sending only what a node lacks."""
+"""Moving files between the controller and nodes, sending only what the other end lacks."""

@@ -1,4 +1,4 @@
-"""The certificate that one run's nodes know each other by."""
+"""The certificate that the nodes of one run, or one push, know each other by."""
 
 import datetime
 import secrets
@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from clusterctl.node.run.tls import Credentials
 
-# The key dies with the run's processes, so dates protect nothing; and a node's clock may be anywhere.
+# The key dies with the processes that hold it, so dates protect nothing; and a node's clock may be anywhere.
 _VALID_FROM = datetime.datetime(1970, 1, 1)
 _VALID_UNTIL = datetime.datetime(9999, 12, 31)
 

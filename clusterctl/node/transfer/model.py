@@ -1,0 +1,54 @@
+"""What the two ends of a transfer tell each other."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from typing import Tuple, TypedDict
+
+BLOCK_BYTES = 2 * 1024 * 1024
+
+# How a file at the destination stands to the source's.
+SETTLED, ABSENT, DOUBTFUL = range(3)
+
+_SCRATCH = re.compile(r"\.clusterctl-[0-9a-f]{24}\.(partial|tmp|claim)")
+
+# A file's path, an offset, a length, and the digest of those bytes.
+Piece = Tuple[str, int, int, str]
+# A problem and its fix.
+Trouble = Tuple[str, str]
+
+
+class Entry(TypedDict):
+    """The top has the path "". A folder comes as "folder" before its contents, and as "end" after them."""
+
+    path: str
+    kind: str
+    mode: int
+    mtime: int
+    size: int
+    stamp: str
+    link: str
+
+
+def stamp_of(status: os.stat_result) -> str:
+    """It changes with any write, even one that puts the mtime back."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def scratch_name(key: bytes, suffix: str) -> str:
+    return f".clusterctl-{checksum(key)[:24]}.{suffix}"
+
+
+def is_scratch(name: str) -> bool:
+    return _SCRATCH.fullmatch(name) is not None
+
+
+def is_same_time(kept: int, given: int) -> bool:
+    """Some filesystems keep less than nanoseconds; Lustre keeps seconds."""
+    return any(kept == given - given % step for step in (1, 100, 10**3, 10**6, 10**9))

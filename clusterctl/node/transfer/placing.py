@@ -1,0 +1,74 @@
+"""Comparing one entry with what has its name, and making folders and links."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+
+from clusterctl.node.transfer.assembly import FILE_MODE_BITS, lock_partial, partial_name
+from clusterctl.node.transfer.model import ABSENT, BLOCK_BYTES, DOUBTFUL, SETTLED, Entry, is_same_time, scratch_name
+from clusterctl.node.transfer.tree import status_in
+
+_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+
+
+def obstacle(entry: Entry, found: os.stat_result | None) -> str | None:
+    """What is in the way. A file and a link can take each other's place, and nothing else can."""
+    kind = _KINDS.get(stat.S_IFMT(found.st_mode), "special file") if found else entry["kind"]
+    return None if kind == entry["kind"] or {kind, entry["kind"]} == {"file", "link"} else kind
+
+
+def judge_file(folder: int, name: str, entry: Entry, found: os.stat_result | None) -> int:
+    if found and stat.S_ISREG(found.st_mode):
+        looks_same = (found.st_size, found.st_mode & FILE_MODE_BITS) == (entry["size"], entry["mode"] & FILE_MODE_BITS)
+        return SETTLED if looks_same and is_same_time(found.st_mtime_ns, entry["mtime"]) else DOUBTFUL
+    return DOUBTFUL if entry["size"] > BLOCK_BYTES and status_in(folder, partial_name(name)) else ABSENT
+
+
+def drop_partial(folder: int, name: str) -> None:
+    """For a file that is whole without it."""
+    if (file := lock_partial(folder, partial_name(name))) is not None:
+        with contextlib.suppress(OSError):
+            os.unlink(partial_name(name), dir_fd=folder)
+        os.close(file)
+
+
+def has_link(folder: int, name: str, entry: Entry, found: os.stat_result | None) -> bool:
+    return bool(found and stat.S_ISLNK(found.st_mode) and os.readlink(name, dir_fd=folder) == entry["link"])
+
+
+def make_link(folder: int, name: str, entry: Entry) -> None:
+    temporary = scratch_name(os.urandom(16), "tmp")
+    os.symlink(entry["link"], temporary, dir_fd=folder)
+    with contextlib.suppress(OSError):
+        os.utime(temporary, ns=(entry["mtime"], entry["mtime"]), dir_fd=folder, follow_symlinks=False)
+    try:
+        os.rename(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
+    except OSError:
+        os.unlink(temporary, dir_fd=folder)
+        raise
+
+
+def make_folder(folder: int, name: str, entry: Entry, found: os.stat_result | None) -> None:
+    """It stays writable until its contents are in."""
+    if not found:
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(name, entry["mode"] & 0o777 | stat.S_IRWXU, dir_fd=folder)
+    elif found.st_mode & stat.S_IRWXU != stat.S_IRWXU:
+        set_folder(folder, name, stat.S_IMODE(found.st_mode) | stat.S_IRWXU, None)
+
+
+def set_folder(folder: int, name: str, mode: int, mtime: int | None) -> None:
+    """One that belongs to somebody else is left as it is."""
+    with contextlib.suppress(OSError):
+        opened = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+        try:
+            status = os.fstat(opened)
+            if mtime is not None and not is_same_time(status.st_mtime_ns, mtime):
+                os.utime(opened, ns=(status.st_atime_ns, mtime))
+            # A team's folder hands its group down through this bit.
+            if (wanted := mode & 0o3777 | status.st_mode & stat.S_ISGID) != stat.S_IMODE(status.st_mode):
+                os.fchmod(opened, wanted)
+        finally:
+            os.close(opened)

@@ -1,0 +1,137 @@
+"""The sending end: listing a tree a page at a time, and reading its files only while they stay as listed."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import posixpath
+import re
+import stat
+from typing import Iterator, Tuple, TypedDict
+
+from clusterctl.node.refusal import Refusal, describe_os_error
+from clusterctl.node.transfer.model import Entry, Trouble, checksum, is_scratch, stamp_of
+
+PAGE_ENTRIES = 1000
+UNREADABLE_FIX = "Make it readable, or leave it out with --exclude."
+
+# A file's place on this machine, its stamp when it was listed, an offset and a length.
+Span = Tuple[str, str, int, int]
+# A regular expression for paths, and whether those that match are left out. The last that matches decides.
+Rule = Tuple[str, bool]
+
+
+class Page(TypedDict):
+    entries: list[Entry]
+    troubles: list[Trouble]
+    special: list[str]
+    is_last: bool
+
+
+_walks: dict[str, Iterator[Entry | OSError]] = {}
+
+
+def find(path: str) -> tuple[str, int]:
+    """Where it really is, and its type and mode."""
+    try:
+        mode = os.stat(path).st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        raise Refusal(f"{path} does not exist", "Check its spelling.") from None
+    if not stat.S_ISDIR(mode) and not stat.S_ISREG(mode):
+        raise Refusal(f"{path} is neither a file nor a folder", "Save what it gives to a file first.")
+    if not os.access(path, os.R_OK):
+        raise Refusal(f"{path} cannot be read", "Check its owner and mode.")
+    return os.path.realpath(path), mode
+
+
+def visible_folders(claims: list[str]) -> list[str]:
+    """The destinations that this machine sees too. To list one would be to copy the copy, without end."""
+    return [os.path.realpath(os.path.dirname(claim)) for claim in claims if os.path.exists(claim)]
+
+
+def next_page(walk_id: str, root: str, rules: list[Rule], avoided: list[str]) -> Page:
+    walk = _walks.setdefault(walk_id, _walk(root, rules, avoided))
+    found = list(itertools.islice(walk, PAGE_ENTRIES))
+    page: Page = {"entries": [], "troubles": [], "special": [], "is_last": len(found) < PAGE_ENTRIES}
+    for each in found:
+        if isinstance(each, OSError):
+            page["troubles"].append((describe_os_error(each), UNREADABLE_FIX))
+        elif each["kind"] == "special":
+            page["special"].append(each["path"])
+        else:
+            page["entries"].append(each)
+    if page["is_last"]:
+        del _walks[walk_id]
+    return page
+
+
+def _walk(root: str, rules: list[Rule], avoided: list[str]) -> Iterator[Entry | OSError]:
+    """Unsorted, since one folder can hold millions of names."""
+    top = describe("", root)
+    yield top
+    opened = [(top, os.scandir(root))] if top["kind"] == "folder" else []
+    while opened:
+        folder, children = opened[-1]
+        try:
+            child = next(children, None)
+            if child is None:
+                opened.pop()
+                folder = folder.copy()
+                folder["kind"] = "end"
+                yield folder
+                continue
+            path = posixpath.join(folder["path"], child.name)
+            is_folder = child.is_dir(follow_symlinks=False)
+            if is_scratch(child.name) or child.path in avoided or _is_excluded(path + "/" * is_folder, rules):
+                continue
+            entry = describe(path, child.path)
+            if entry["kind"] == "folder":
+                opened.append((entry, os.scandir(child.path)))
+            yield entry
+        except FileNotFoundError:
+            continue  # It was removed since its folder was read.
+        except OSError as error:
+            yield error
+
+
+def _is_excluded(path: str, rules: list[Rule]) -> bool:
+    return next((excludes for pattern, excludes in reversed(rules) if re.search(pattern, path)), False)
+
+
+def describe(path: str, location: str) -> Entry:
+    status = os.lstat(location)
+    kinds = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+    kind = kinds.get(stat.S_IFMT(status.st_mode), "special")
+    return {
+        "path": path,
+        "kind": kind,
+        "mode": stat.S_IMODE(status.st_mode),
+        "mtime": status.st_mtime_ns,
+        "size": status.st_size if kind == "file" else 0,
+        "stamp": stamp_of(status) if kind == "file" else "",
+        "link": os.readlink(location) if kind == "link" else "",
+    }
+
+
+def read(spans: list[Span]) -> list[bytes | Trouble]:
+    return [_read(*span) for span in spans]
+
+
+def digests(spans: list[Span]) -> list[str | Trouble]:
+    return [checksum(each) if isinstance(each, bytes) else each for each in read(spans)]
+
+
+def _read(location: str, stamp: str, offset: int, length: int) -> bytes | Trouble:
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            file = os.open(location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                data = os.pread(file, length, offset)
+                if len(data) == length and stamp_of(os.fstat(file)) == stamp:
+                    return data
+            finally:
+                os.close(file)
+    except OSError as error:
+        return f"{location}: {error.strerror}", UNREADABLE_FIX
+    return f"{location} changed while it was being sent, and was left out", "Try again once nothing is writing to it."

@@ -1,0 +1,47 @@
+"""From each node to a folder of its own on the controller."""
+
+import asyncio
+import os
+import posixpath
+import stat
+from collections.abc import Sequence
+
+from clusterctl.fleet import Fleet
+from clusterctl.inventory.model import Node
+from clusterctl.node.transfer import receiving, source
+from clusterctl.session.remote import Session
+from clusterctl.transfer.ends import Receipt, Target, Watcher, call_here
+from clusterctl.transfer.engine import BLOCKS_IN_MEMORY, Engine, attending
+from clusterctl.transfer.listing import own_name, tree_source
+from clusterctl.transfer.push import Report, Request, choose_writers, reach
+
+_NODES_AT_ONCE = 16
+
+
+async def pull(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: Watcher) -> Report:
+    report = Report({node.name: Receipt() for node in nodes})
+    folder = os.path.abspath(os.path.expanduser(request.dest))
+    turn, memory = asyncio.Semaphore(_NODES_AT_ONCE), asyncio.Semaphore(2 * BLOCKS_IN_MEMORY)
+
+    async def pull_one(session: Session) -> None:
+        name = session.node.name
+        call, path, _ = await reach(session, request.source, request.become)
+        root, mode = await call(source.find, path)
+        # Named from what the user typed, never from what the node says.
+        own = own_name(request.source) if stat.S_ISDIR(mode) else posixpath.basename(request.source)
+        top = f"{name}/{own}" if own else name
+        target = Target(name, call_here, receipt=report.receipts[name])
+        target.receipt.path = os.path.join(request.dest, top)
+        async with turn, attending([target]):
+            await target.ask(receiving.begin, folder, top, request.by_checksum, False)
+            visible = await choose_writers([target], mode, call) if stat.S_ISDIR(mode) else []
+            avoided = [*visible, os.path.realpath(folder)] if visible else []
+            origin = tree_source(call, root, request.rules, avoided)
+            await Engine(origin, [target], watcher, memory).run()
+        if origin.special.count:
+            report.warnings.append(f"{name}: {origin.special.error()}")
+        if error := target.failure or target.troubles.error() or origin.troubles.error():
+            raise error
+
+    report.errors = (await fleet.each(nodes, pull_one)).errors
+    return report

@@ -1,0 +1,136 @@
+"""From the controller to many nodes."""
+
+import asyncio
+import os
+import secrets
+import stat
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from clusterctl.errors import BadInput, NodeError, Unreachable
+from clusterctl.fleet import Fleet
+from clusterctl.inventory.model import Node
+from clusterctl.inventory.peers import peer_address
+from clusterctl.node import network
+from clusterctl.node.refusal import Refusal, describe_os_error
+from clusterctl.node.transfer import places, receiving, source
+from clusterctl.node.transfer.source import Rule
+from clusterctl.session.remote import Session
+from clusterctl.transfer.ends import Call, Receipt, Source, Target, Watcher, call_here
+from clusterctl.transfer.engine import BLOCKS_IN_MEMORY, Engine, attending
+from clusterctl.transfer.listing import own_name, tree_source
+
+# Gives the way to call a node, and the folder and the name that the source gets there.
+Landing = Callable[[Session], Awaitable[tuple[Call, str, str]]]
+
+
+@dataclass(frozen=True)
+class Request:
+    source: str
+    dest: str
+    rules: list[Rule]
+    become: bool = False
+    by_checksum: bool = False
+    is_dry: bool = False
+
+
+@dataclass
+class Report:
+    """By node name. `trouble` is with a source that all share."""
+
+    receipts: dict[str, Receipt] = field(default_factory=dict)
+    errors: dict[str, NodeError] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    trouble: NodeError | None = None
+
+
+def find_source(path: str) -> tuple[str, int]:
+    try:
+        return source.find(os.path.expanduser(path))
+    except Refusal as refusal:
+        raise BadInput(refusal.problem, refusal.fix) from None
+    except OSError as error:
+        raise BadInput(describe_os_error(error), "Check the path, and that you may read it.") from None
+
+
+async def reach(session: Session, path: str, become: bool) -> tuple[Call, str, str]:
+    """The way to call the node, and the absolute path and the home folder, which are the login's even for root."""
+    absolute, home = await session.call(places.expand, path, str(Path.home()))
+    return (await session.as_user("root") if become else session.agent).call, absolute, home
+
+
+async def push(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: Watcher) -> Report:
+    root, mode = find_source(request.source)
+    name = own_name(request.source) if stat.S_ISDIR(mode) else os.path.basename(request.source)
+
+    async def landing(session: Session) -> tuple[Call, str, str]:
+        call, path, home = await reach(session, request.dest, request.become)
+        folder, top = await call(places.landing, path, home, name, stat.S_ISDIR(mode))
+        return call, folder, top
+
+    def origin(avoided: list[str]) -> Source:
+        return tree_source(call_here, root, request.rules, avoided)
+
+    return await spread(fleet, nodes, landing, origin, mode, watcher, request.by_checksum, request.is_dry)
+
+
+async def spread(
+    fleet: Fleet,
+    nodes: Sequence[Node],
+    landing: Landing,
+    make_origin: Callable[[list[str]], Source],
+    mode: int,
+    watcher: Watcher,
+    by_checksum: bool = False,
+    is_dry: bool = False,
+) -> Report:
+    """`mode` is that of the source's top."""
+
+    async def enlist(session: Session) -> tuple[Target, str, str]:
+        (call, folder, top), seen = await asyncio.gather(landing(session), session.call(network.whereabouts))
+        receipt = Receipt(os.path.join(folder, top))
+        return Target(session.node.name, call, peer_address(session.node, seen), receipt), folder, top
+
+    report = Report({node.name: Receipt() for node in nodes})
+    while nodes:
+        enlisted = await fleet.each(nodes, enlist)
+        report.errors |= enlisted.errors
+        targets = {name: target for name, (target, _, _) in enlisted.values.items()}
+        async with attending(list(targets.values())):
+            await asyncio.gather(
+                *(
+                    target.ask(receiving.begin, folder, top, by_checksum, is_dry)
+                    for target, folder, top in enlisted.values.values()
+                )
+            )
+            origin = make_origin([] if is_dry else await choose_writers(list(targets.values()), mode, call_here))
+            writers = [target for target in targets.values() if not target.receipt.written_by]
+            engine = Engine(origin, writers, watcher, asyncio.Semaphore(BLOCKS_IN_MEMORY), is_dry)
+            await engine.run()
+        report.trouble = origin.troubles.error()
+        report.warnings += engine.peers.warnings() + ([str(origin.special.error())] if origin.special.count else [])
+        orphans = set()
+        for name, target in targets.items():
+            writer = targets[target.receipt.written_by or name]
+            report.receipts[name] = target.receipt
+            if writer is not target and isinstance(writer.failure, Unreachable):
+                orphans.add(name)
+            elif error := writer.failure or writer.troubles.error():
+                report.errors[name] = error
+        nodes = [node for node in nodes if node.name in orphans]
+    return report
+
+
+async def choose_writers(targets: list[Target], mode: int, call_source: Call) -> list[str]:
+    """Marks those that share their destination with another. Gives the destinations that the source sees too."""
+    token = secrets.token_hex(12)
+    answers = await asyncio.gather(*(target.ask(receiving.claim, token, target.name, mode) for target in targets))
+    claims = {target: answer for target, answer in zip(targets, answers, strict=True) if answer}
+    firsts = {target.name for target, (first, _) in claims.items() if first == target.name}
+    for target, (first, _) in claims.items():
+        if first != target.name and first in firsts:
+            target.receipt.written_by = first
+    visible = await call_source(source.visible_folders, sorted({path for _, path in claims.values()}))
+    await asyncio.gather(*(target.ask(receiving.release) for target in targets))
+    return visible
