@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
+from itertools import islice
 from typing import TypeVar
 
 from clusterctl.errors import NodeError
@@ -172,15 +173,13 @@ class Engine:
         served = {target: asyncio.Event() for target in order[len(holders) :]}
 
         async def supply(place: int, target: Target) -> None:
-            asked = 0
-            for peer in suppliers(order, len(holders), place) if spreads else ():
-                if peer in served and self.peers.may_ask(target, peer):
+            candidates = suppliers(order, len(holders), place) if spreads else ()
+            for peer in islice((each for each in candidates if self.peers.may_ask(target, each)), _MAX_ASKED):
+                if peer in served:
                     await served[peer].wait()
-                if asked < _MAX_ASKED and self.peers.may_ask(target, peer):
-                    asked += 1
-                    if await self.peers.fetch(target, peer, [piece for _, piece in needs[target]]):
-                        target.receipt.from_peers += sum(part.length for part, _ in needs[target])
-                        break
+                if await self.peers.fetch(target, peer, [piece for _, piece in needs[target]]):
+                    target.receipt.from_peers += sum(part.length for part, _ in needs[target])
+                    break
             else:
                 await self._send_directly(target, needs[target])
             served[target].set()

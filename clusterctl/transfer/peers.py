@@ -36,6 +36,8 @@ class Peers:
         return peer not in unreached and sum(not each.failure for each in unreached) < _MAX_FAILED_PEERS
 
     async def fetch(self, target: Target, peer: Target, pieces: list[Piece]) -> bool:
+        if not self.may_ask(target, peer):
+            return False
         _, port = await asyncio.gather(self._port(target), self._port(peer))
         async with target.turn:
             if port is None or not self.may_ask(target, peer):
