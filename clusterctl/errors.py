@@ -52,6 +52,10 @@ class NodeError(ClusterctlError):
     """Work failed on one node. The text leaves the node's name out, so that equal errors fold."""
 
 
+class CouldNotRun(NodeError):
+    """A task gave no result, so there is nothing for `failed_when` or `until` to judge."""
+
+
 class Unreachable(NodeError):
     """There is no working connection to the node. What was in flight has an unknown outcome."""
 

@@ -69,7 +69,11 @@ def _split(tags: Iterable[str]) -> frozenset[str]:
 def run_playbook(
     plays: list[Play], sources: Sources, inventory: Inventory, as_json: bool = False, stream: bool = False
 ) -> Roster:
-    display = PlayDisplay(stream, names_plays=len(plays) > 1 or any(play.schedule["serial"] for play in plays))
+    display = PlayDisplay(
+        stream,
+        sources.options.verbosity > 0,
+        names_plays=len(plays) > 1 or any(play.schedule["serial"] for play in plays),
+    )
 
     async def run(fleet: Fleet) -> Engine:
         engine = Engine(fleet, sources, display)
@@ -86,7 +90,9 @@ def run_playbook(
         asyncio.get_running_loop().add_signal_handler(signal.SIGINT, interrupt)
         with display:
             await asyncio.wait([running])
-        if not running.cancelled():
+        if not running.cancelled() and running.exception():
+            if engine.roster.counts:
+                play_summary.report(engine.roster, display.durations, as_json)
             running.result()
         return engine
 
@@ -101,10 +107,13 @@ def run_playbook(
 @click.argument("playbook", type=_FILE)
 @playbook_options
 @click.option("-b", "--become", is_flag=True, help="Use sudo where the playbook does not say.")
+@click.option("--become-user", metavar="USER", help="The user that sudo goes to, likewise.")
+@click.option("-u", "--user", "remote_user", metavar="USER", help="The login, where the inventory names none.")
+@click.option("-f", "--forks", "throttle", metavar="N", type=click.IntRange(1), help="At most this many nodes at once.")
 @click.option("--force-handlers", is_flag=True, help="Run a node's handlers even after it has failed.")
 @click.option("--roles-path", metavar="FOLDER", multiple=True, type=_FILE, help="Also look for roles here.")
 @click.option("--syntax-check", is_flag=True, help="Only list what clusterctl could not run.")
-@click.option("-v", "verbosity", count=True, help="Raise the verbosity that 'debug' tasks ask for.")
+@click.option("-v", "verbosity", count=True, help="Show all of a failed task's output, and more 'debug' tasks.")
 def play(
     playbook: Path, inventory_file: str | None, as_json: bool, stream: bool, syntax_check: bool, **chosen: Any
 ) -> None:
@@ -118,7 +127,11 @@ def play(
     config = read_ansible_config(os.environ)
     for warning in config.warnings:
         terminal.warn(warning)
-    chosen["become"] |= config.become
+    settings = {keyword: chosen.pop(keyword) for keyword in ("become", "become_user", "remote_user", "throttle")}
+    chosen["settings"] = config.settings | {keyword: value for keyword, value in settings.items() if value}
+    chosen["tags"] = (*chosen["tags"], config.tags)
+    chosen["skip_tags"] = (*chosen["skip_tags"], config.skip_tags)
+    chosen |= {"gather_facts": config.gather_facts, "default_variables": config.variables}
     chosen["force_handlers"] |= config.force_handlers
     chosen["roles_path"] = (*(path.absolute() for path in chosen["roles_path"]), *config.roles_path)
     if config.vault_password_file and not (chosen["vault_password_file"] or chosen["ask_vault_pass"]):

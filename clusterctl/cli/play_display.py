@@ -12,7 +12,7 @@ from rich.text import Text
 
 from clusterctl import nodeset
 from clusterctl.cli import terminal
-from clusterctl.cli.play_lines import task_lines
+from clusterctl.cli.play_lines import shortened, task_lines
 from clusterctl.errors import Place
 from clusterctl.playbook.model import Task
 from clusterctl.playbook.observer import Activity, Observer
@@ -27,10 +27,11 @@ _FOLDING_SECONDS = 1.0
 
 
 class PlayDisplay(Observer):
-    def __init__(self, stream: bool, names_plays: bool) -> None:
+    def __init__(self, stream: bool, in_full: bool, names_plays: bool) -> None:
         self._is_live = terminal.err.is_terminal and not terminal.err.is_dumb_terminal
         self.watches = "all" if stream else "last" if self._is_live else "nothing"
         self.durations: defaultdict[tuple[str, Place], float] = defaultdict(float)
+        self._in_full = in_full
         self._names_plays = names_plays
         self._busy: dict[str, Activity] = {}
         self._latest: dict[str, str] = {}  # What each busy node last told.
@@ -60,7 +61,11 @@ class PlayDisplay(Observer):
         now = time.monotonic()
         doing = defaultdict(list)
         for node, activity in self._busy.items():
-            doing[activity.title, int(now - activity.began), self._latest.get(node, "")].append(node)
+            doing[
+                shortened(activity.title, terminal.err.width // 3),
+                int(now - activity.began),
+                self._latest.get(node, ""),
+            ].append(node)
         rows = [(nodeset.fold(nodes), *what) for what, nodes in doing.items()]
         room = max(min(_MAX_NODE_ROWS, terminal.err.height - 3), 1)
         width = min(max((len(row[0]) for row in rows[:room]), default=0), 24)
@@ -113,7 +118,7 @@ class PlayDisplay(Observer):
             del self._unprinted[title, task]
             if any(outcome.status != "skipped" for outcome in outcomes.values()):
                 self.durations[title, task.place] += ended - activity.began
-            if lines := task_lines(title, task, outcomes, ended - activity.began):
+            if lines := task_lines(title, task, outcomes, ended - activity.began, self._in_full):
                 terminal.tell(Text("\n").join(lines))
             for attempt in (each for outcome in outcomes.values() for each in outcome.attempts if not each.is_hidden):
                 for warning in attempt.result.get("warnings") or ():

@@ -1,6 +1,7 @@
 """A finished task in words, with equal results and equal errors folded."""
 
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -21,19 +22,20 @@ STYLES = {
     "ignored": "magenta",
     "rescued": "magenta",
 }
-_OUTPUT_LINES = 12
+_FAILED_BUT = {"ignored": "failed (ignored)", "rescued": "failed (rescued)"}
+_OUTPUT_LINES = 8
 _LONGEST_OUTPUT_LINE = 1000
 _LONGEST_LABEL = 60
 _WORTH_MENTIONING_SECONDS = 2
 
 
-def task_lines(title: str, task: Task, outcomes: dict[str, Outcome], seconds: float) -> list[Text]:
+def task_lines(title: str, task: Task, outcomes: dict[str, Outcome], seconds: float, in_full: bool) -> list[Text]:
     by_status, by_detail = defaultdict(list), defaultdict(list)
     for name, outcome in outcomes.items():
         if (status := outcome.status) != "skipped":
             by_status[status].append(name)
             for detail in dict.fromkeys(
-                each for attempt in outcome.attempts for each in _details(task, attempt, status)
+                each for attempt in outcome.attempts for each in _details(task, attempt, status, in_full)
             ):
                 by_detail[detail].append(name)
     is_slow = seconds >= _WORTH_MENTIONING_SECONDS
@@ -42,7 +44,9 @@ def task_lines(title: str, task: Task, outcomes: dict[str, Outcome], seconds: fl
         return []
     statuses = (Text.assemble(f"{nodeset.fold(by_status[s])} ", (s, STYLES[s])) for s in STYLES if s in by_status)
     headline = Text(f"{printable(title)}: ") + Text(", ").join(statuses)
-    delegates = {attempt.delegate for outcome in outcomes.values() for attempt in outcome.attempts} - {None}
+    delegates = {each.delegate for outcome in outcomes.values() for each in outcome.attempts if not each.is_hidden} - {
+        None
+    }
     remarks = [f"on {printable(str(each))}" for each in delegates if len(delegates) == 1]
     if remarks := remarks + ([format_duration(seconds)] if is_slow else []):
         headline.append(f" ({', '.join(remarks)})", "dim")
@@ -50,37 +54,42 @@ def task_lines(title: str, task: Task, outcomes: dict[str, Outcome], seconds: fl
     for (status, text), names in by_detail.items():
         first, *rest = printable(text).splitlines() or [""]
         where = "" if len(names) == len(outcomes) and not status else f"{nodeset.fold(names)}{status and ' '}{status}: "
-        lines += [Text(f"    {where}{first}"), *(Text(f"    {line}") for line in rest)]
+        if where and first.startswith("--- "):  # A diff keeps its own first line.
+            first, rest = "", [first, *rest]
+        lines += [Text(f"    {where}{first}".rstrip()), *(Text(f"    {line}") for line in rest)]
     return lines
 
 
-def _details(task: Task, attempt: Attempt, status: str) -> Iterator[tuple[str, str]]:
+def _details(task: Task, attempt: Attempt, status: str, in_full: bool) -> Iterator[tuple[str, str]]:
     """Each with the status to show before it, if any."""
     result = attempt.result
     if attempt.is_hidden and not result.get("unreachable"):
-        yield from [(status, f"{task.place}: {HIDDEN}")] if attempt.went_wrong else []
+        yield from [(_FAILED_BUT.get(status, status), f"{task.place}: {HIDDEN}")] if attempt.went_wrong else []
     elif attempt.went_wrong:
-        yield status, _failure(task, attempt)
+        yield _FAILED_BUT.get(status, status), _failure(task, attempt, in_full)
     elif SHOWN in result:
         yield "", result[SHOWN]
     elif diff := result.get("diff"):
         yield from (("", text) for each in (diff if isinstance(diff, list) else [diff]) if (text := _diff(each)))
 
 
-def _failure(task: Task, attempt: Attempt) -> str:
+def _failure(task: Task, attempt: Attempt, in_full: bool) -> str:
     result = attempt.result
     message = str(result.get("msg") or "its failed_when holds")
     if result.get("unreachable"):
         return message
-    output = str(result.get("stderr") or result.get("stdout") or "").strip().splitlines()[-_OUTPUT_LINES:]
-    place = "" if message.startswith(f"{task.place.file}:") else f"{task.place}: "
+    streams = (str(result.get(stream) or "").strip().splitlines() for stream in ("stdout", "stderr"))
+    output = [
+        line for lines in streams for line in (lines if in_full else lines[-_OUTPUT_LINES:]) if line not in message
+    ]
+    place = "" if re.match(r"\S+:\d+: ", message) else f"{task.place}: "
     headline, *rest = f"{place}{message}".splitlines()
     if attempt.label is not None:
-        headline += f" (item: {_shortened(' '.join(attempt.label.split()), _LONGEST_LABEL)})"
-    return "\n".join([headline, *rest, *(f"  {_shortened(line, _LONGEST_OUTPUT_LINE)}" for line in output)])
+        headline += f" (item: {shortened(' '.join(attempt.label.split()), _LONGEST_LABEL)})"
+    return "\n".join([headline, *rest, *(f"  {shortened(line, _LONGEST_OUTPUT_LINE)}" for line in output)])
 
 
-def _shortened(text: str, most: int) -> str:
+def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 3]}..."
 
 

@@ -10,9 +10,10 @@ from rich.text import Text
 
 from clusterctl import nodeset
 from clusterctl.cli import terminal
-from clusterctl.cli.play_lines import STYLES
+from clusterctl.cli.play_lines import STYLES, shortened
 from clusterctl.errors import Place, Refused
 from clusterctl.playbook import preflight
+from clusterctl.playbook.extra_variables import TO_FILL_IN
 from clusterctl.playbook.model import Play
 from clusterctl.playbook.outcome import COUNTS
 from clusterctl.playbook.roster import Roster
@@ -20,19 +21,26 @@ from clusterctl.playbook.sources import Sources
 from clusterctl.units import counted, format_duration
 
 _SLOWEST = 3
-_SECRET_SETTING = re.compile(r"""(pass|secret|token|key|credential)\w*["']?\s*[=:]""", re.IGNORECASE)
+_LOOKS_SECRET = re.compile(r"""(pass|pw|secret|token|key|credential|auth)\w*["']?\s*[=:]|://[^/\s]*@""", re.IGNORECASE)
 
 
 def report(roster: Roster, durations: Mapping[tuple[str, Place], float], as_json: bool) -> None:
     if slowest := sorted(durations.items(), key=lambda task: -task[1])[:_SLOWEST]:
         terminal.say("\nSlowest tasks:")
-        rows = [("", _seconds(seconds), title, Text(str(place), "dim")) for (title, place), seconds in slowest]
+        rows = [
+            ("", _seconds(seconds), shortened(title, 36), Text(str(place), "dim"))
+            for (title, place), seconds in slowest
+        ]
         terminal.print_table((), rows, terminal.err)
     if as_json:
         terminal.print_json({"nodes": roster.counts})
     elif roster.counts:
         terminal.say("")
         _print_counts(roster.counts)
+    for handler, nodes in roster.unhandled.items():
+        terminal.warn(
+            f"the handler '{handler}' was notified on {nodeset.fold(nodes)} and did not run. A retry may not notify it."
+        )
     if retry := roster.to_retry():
         if unfinished := [name for name in retry if not roster.is_out(name)]:
             terminal.say(f"\nThe playbook ended early, and had more to do on {nodeset.fold(unfinished)}.")
@@ -45,14 +53,15 @@ def _seconds(seconds: float) -> str:
 
 
 def retry_command(arguments: list[str], nodes: str) -> str:
-    """The same command with another --limit. A variable that looks like a secret is not repeated."""
+    """The same command with another --limit. A -e that looks secret is left for the user to fill in."""
     kept: list[str] = []
     words = iter(arguments)
     for word in words:
         if word in ("-l", "--limit"):
             next(words, None)
-        elif _SECRET_SETTING.search(word) and not word.startswith("--vault-password-file"):
-            kept.append(re.sub(r"(?s)([=:]).*", r"\1...", word, count=1))
+        elif given := re.fullmatch(r"(?s)(?:-e|--extra-vars=?)(.*)", word):
+            value = given[1] or next(words, "")
+            kept += ["-e", TO_FILL_IN if _LOOKS_SECRET.search(value) else value]
         elif not word.startswith(("-l", "--limit=")):
             kept.append(word)
     return shlex.join(["clusterctl", *kept, "--limit", nodes])

@@ -35,7 +35,9 @@ class Vault:
             self._opened[data] = self._open(*_unpack(data, place))
         if (content := self._opened[data]) is None:
             reason = "the password does not fit" if self._passwords else "no password was given"
-            raise BadInput(f"is encrypted with Ansible Vault, and {reason}", _HOW_TO_OPEN, place)
+            raise BadInput(
+                f"is encrypted with Ansible Vault, and {reason}", "" if self._passwords else _HOW_TO_OPEN, place
+            )
         return content
 
     def _open(self, salt: bytes, signature: bytes, ciphertext: bytes) -> bytes | None:

@@ -51,6 +51,8 @@ def _matching(term: str, groups: dict[str, list[str]], known: set[str], strict: 
     subscript = _SUBSCRIPT.fullmatch(term)
     if subscript and subscript[1] in groups and not (strict and _is_range_of(term, known)):
         return _slice(groups[subscript[1]], *subscript.groups()[1:])
+    if subscript and re.search(r"[*?]", subscript[1]):
+        return _slice(list(dict.fromkeys(_matching(subscript[1], groups, known, strict))), *subscript.groups()[1:])
     names = []
     for word in nodeset.expand(term):
         matches = [word] if word in known else groups.get(word) or _by_expression(fnmatch.translate(word), groups)

@@ -22,6 +22,12 @@ sources: dict[str, str] = {}
 code: dict[str, str | bytes] = {}
 
 _serving = threading.local()
+# Once this is set, work that has only been waiting for its turn must not begin.
+called_off = threading.Event()
+
+
+def call_off() -> None:
+    called_off.set()
 
 
 def caller() -> Callable[[str, str], None]:
@@ -55,6 +61,7 @@ def serve() -> None:
                 code.update(marshal.loads(zlib.decompress(request["code"])))
             # Not a daemon thread: a package manager that is half-way when the link drops is left to finish.
             threading.Thread(target=answer, args=(request,)).start()
+    call_off()
 
 
 def _take_standard_streams() -> tuple[int, int]:

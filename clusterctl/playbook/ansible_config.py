@@ -12,20 +12,22 @@ from clusterctl.errors import BadInput, Place
 
 _DEFAULT_ROLES_PATH = "~/.ansible/roles:/usr/share/ansible/roles:/etc/ansible/roles"
 _TRUE = ("1", "on", "t", "true", "y", "yes")
+# Each stands for the keyword of its name.
+_KEYWORDS = ("any_errors_fatal", "become", "become_method", "become_user", "no_log", "remote_user")
+_VARIABLES = {"ansible_managed": "ansible_managed", "private_key_file": "ansible_ssh_private_key_file"}
 # Each with the value that clusterctl always has, if there is one. Settings of speed and display do not matter here.
 _UNHEEDED = {
     "allow_broken_conditionals": "false",
-    "any_errors_fatal": "false",
-    "become_method": "sudo",
-    "become_user": "root",
+    "become_flags": None,
+    "error_on_undefined_vars": "true",
     "filter_plugins": None,
     "hash_behaviour": "replace",
+    "inventory": None,
     "jinja2_extensions": None,
     "library": None,
     "lookup_plugins": None,
-    "private_key_file": None,
     "private_role_vars": "false",
-    "remote_user": None,
+    "remote_port": "22",
     "strategy": "linear",
 }
 
@@ -34,8 +36,12 @@ _UNHEEDED = {
 class AnsibleConfig:
     roles_path: tuple[Path, ...]
     vault_password_file: Path | None
-    become: bool
     force_handlers: bool
+    gather_facts: bool
+    tags: str
+    skip_tags: str
+    settings: dict[str, str]
+    variables: dict[str, str]
     warnings: tuple[str, ...]
 
 
@@ -43,22 +49,25 @@ def read_ansible_config(environment: Mapping[str, str]) -> AnsibleConfig:
     file = _find(environment)
     written = _settings_in(file) if file else {}
 
+    def value(key: str) -> str:
+        return environment.get(f"ANSIBLE_{key.upper()}") or written.get(key, "")
+
     def paths(key: str, default: str = "") -> list[Path]:
-        from_environment = environment.get(f"ANSIBLE_{key.upper()}")
-        base = file.parent if file and not from_environment else Path()
-        names = (from_environment or written.get(key) or default).split(os.pathsep)
+        base = file.parent if file and value(key) is written.get(key) else Path()
+        names = (value(key) or default).split(os.pathsep)
         return [(base / os.path.expanduser(os.path.expandvars(name.strip()))).absolute() for name in names if name]
 
-    def flag(key: str) -> bool:
-        return environment.get(f"ANSIBLE_{key.upper()}", written.get(key, "")).lower() in _TRUE
-
-    unheeded = [key for key, ours in _UNHEEDED.items() if key in written and written[key].lower() != ours]
+    unheeded = [key for key, ours in _UNHEEDED.items() if value(key).lower() not in ("", ours)]
     return AnsibleConfig(
-        tuple(paths("roles_path", _DEFAULT_ROLES_PATH)),
-        next(iter(paths("vault_password_file")), None),
-        flag("become"),
-        flag("force_handlers"),
-        (f"{file}: clusterctl does not heed {', '.join(unheeded)}",) if unheeded else (),
+        roles_path=tuple(paths("roles_path", _DEFAULT_ROLES_PATH)),
+        vault_password_file=next(iter(paths("vault_password_file")), None),
+        force_handlers=value("force_handlers").lower() in _TRUE,
+        gather_facts=value("gathering") != "explicit",
+        tags=value("run_tags"),
+        skip_tags=value("skip_tags"),
+        settings={key: value(key) for key in _KEYWORDS if value(key)},
+        variables={name: value(key) for key, name in _VARIABLES.items() if value(key)},
+        warnings=(f"of Ansible's settings, clusterctl does not heed {', '.join(unheeded)}",) if unheeded else (),
     )
 
 
@@ -78,4 +87,5 @@ def _settings_in(file: Path) -> dict[str, str]:
         line = getattr(error, "lineno", None) or getattr(error, "errors", [(None,)])[0][0]
         raise BadInput("is not valid", "Write 'key = value' lines under a [section].", Place(str(file), line)) from None
     sections = [parser[name] for name in ("defaults", "privilege_escalation") if name in parser]
-    return {key: value for section in sections for key, value in section.items()}
+    tags = {f"{key}_tags": value for key, value in parser["tags"].items()} if "tags" in parser else {}
+    return {key: value for section in sections for key, value in section.items()} | tags

@@ -52,7 +52,12 @@ class Batch:
             with contextlib.suppress(Stopped):  # The others must still finish what they are doing.
                 await self._steps(self._stage.play.steps, nodes, _Within())
 
-        await asyncio.gather(*map(walk, groups))
+        try:
+            await asyncio.gather(*map(walk, groups))
+        finally:
+            for node in self._nodes:
+                for name in self._handlers.never_run(node.name):
+                    self._roster.unhandled.setdefault(name, []).append(node.name)
         self._roster.failed |= self._failing
         self._runner.around.brake.check()
 
@@ -109,12 +114,9 @@ class Batch:
         done |= {node.name for node in self._going(list(before)) if tasks_run(node) > before[node]}
 
     async def _flush(self, nodes: list[Node], within: _Within) -> None:
-        for handler in list(self._handlers.in_order) if self._handlers.any_due() else ():
-            going = self._going(nodes)
-            if due := self._handlers.take(handler, (node.name for node in going)):
-                await self._task(
-                    handler, [node for node in going if node.name in due], replace(within, kind="handlers")
-                )
+        for handler in self._handlers.in_order():
+            if due := [node for node in self._going(nodes) if self._handlers.take(handler, node.name)]:
+                await self._task(handler, due, replace(within, kind="handlers"))
 
     async def _task(self, task: Task, nodes: list[Node], within: _Within) -> None:
         self._runner.around.brake.check()
@@ -151,19 +153,19 @@ class Batch:
             if outcome.status == "unreachable":
                 self._roster.unreachable.add(node.name)
             with_it = self._nodes if done.errors_are_fatal else nodes if done.ran_once else [node]
+            failed_task = {"name": done.activity.title, "action": task.module.name, "args": task.arguments}
+            learned = {"ansible_failed_task": failed_task, "ansible_failed_result": outcome.result}
             for each in with_it if outcome.status != "unreachable" or done.errors_are_fatal or done.ran_once else ():
                 self._failing.add(each.name)
                 if outcome.status != "rescued":
                     self._roster.failed.add(each.name)
-            if outcome.status == "rescued":
-                failed_task = {"name": done.activity.title, "action": task.module.name, "args": task.arguments}
-                learned = {"ansible_failed_task": failed_task, "ansible_failed_result": outcome.result}
-                self._runner.variables.assign(node, learned)
+                elif each is node or each not in wrong:
+                    self._runner.variables.assign(each, learned)
         if wrong:
             out = sum(self._roster.is_out(node.name) for node in self._nodes)
             if out * 100 > self._max_fail_percentage * len(self._nodes):
                 self._roster.failed |= {node.name for node in self._nodes}
-                self._ended |= {node.name for node in self._nodes}
+                self._failing |= {node.name for node in self._nodes}
             self._name_the_hosts()
 
     def _read_includes(self, task: Task, done: Round, within: _Within) -> list[tuple[Step, list[Node]]]:

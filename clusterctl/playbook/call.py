@@ -52,4 +52,5 @@ class Call:
             for path in (folder / subfolder / name, folder / name):
                 if name and os.path.exists(path):
                     return path
-        raise BadInput(f"cannot find '{name}' on this machine", f"It was looked for in {self.folders[0] / subfolder}.")
+        fix = "" if os.path.isabs(name) else f"It was looked for in {self.folders[0] / subfolder}."
+        raise BadInput(f"cannot find '{name}' on this machine", fix)

@@ -51,6 +51,7 @@ class Module:
         for name in () if self.takes_any_names else given:
             if self.aliases.get(name, name) not in self.parameters:
                 fix = suggest(str(name), [*self.parameters, *self.aliases])
+                fix = "Ansible has removed it too. Leave it out." if name == "warn" else fix
                 raise Unsupported(f"{self.name} has no parameter '{name}' in clusterctl", fix, place_of(name))
 
     def check_complete(self, given: Collection[Any]) -> None:

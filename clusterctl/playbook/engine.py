@@ -48,7 +48,10 @@ class Engine:
     def examine(self, plays: list[Play]) -> None:
         """Refuses what is sure to go wrong, and warns of what may. No node is touched."""
         options = self._sources.options
-        preflight.check_tags(plays, options.tags | options.skip_tags)
+        for error in preflight.unknown_tags(plays, options.tags):
+            raise error
+        for error in preflight.unknown_tags(plays, options.skip_tags):
+            self._observer.warn(f"{error.problem}. {error.fix}")
         self._allowed()
         sure_to_run = []
         for play in plays:
@@ -68,6 +71,7 @@ class Engine:
     async def run(self, plays: list[Play]) -> None:
         self.examine(plays)
         left = list(plays)
+        relaying = asyncio.create_task(self._relay_the_brake())
         try:
             while left and await self._run_play(left[0]):
                 del left[0]
@@ -77,8 +81,13 @@ class Engine:
             self.roster.unfinished |= {node.name for play in left for node in self._nodes_of(play)}
             raise
         finally:
+            relaying.cancel()
             await self._around.routes.close()
         self.roster.unfinished |= {node.name for play in left[1:] for node in self._nodes_of(play)}
+
+    async def _relay_the_brake(self) -> None:
+        await self.brake.until_pulled()
+        await self._around.routes.call_off()
 
     async def _run_play(self, play: Play) -> bool:
         """Whether the playbook goes on."""
@@ -86,6 +95,8 @@ class Engine:
         if not cast.nodes and not self._sources.options.limit:
             self._observer.warn(f"{play.place}: no node matches '{self._pattern(play)}', so the play is skipped")
         self.roster.enrol(cast.nodes)
+        if cast.is_free and play.schedule["max_fail_percentage"] is not None:
+            self._observer.warn(f"{play.place}: the free strategy does not heed max_fail_percentage")
         stage = Stage(play, list(play.roles))
         names = [role.name for role in play.roles]
         stage.special = {"ansible_play_name": self._name(play), "role_names": names, "ansible_play_role_names": names}
@@ -94,7 +105,7 @@ class Engine:
                 continue
             self._observer.play_started(self._name(play), [node.name for node in nodes])
             runner = TaskRunner(self._around, self._variables, stage, self.roster, cast.is_free)
-            batch = Batch(runner, self._sources, cast.nodes, nodes, cast.max_fail_percentage)
+            batch = Batch(runner, self._sources, cast.nodes, nodes, 100 if cast.is_free else cast.max_fail_percentage)
             await batch.run()
             # As in Ansible: what comes later may rest on what has just failed everywhere.
             if all(self.roster.is_out(node.name) for node in nodes):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from clusterctl.errors import BadInput, ClusterctlError, NodeError, Unreachable, Unsupported
+from clusterctl.errors import BadInput, ClusterctlError, CouldNotRun, NodeError, Unreachable, Unsupported
 from clusterctl.inventory.model import Node
 from clusterctl.node.modules.task import Result
 from clusterctl.playbook import background
@@ -107,7 +107,9 @@ class Execution:
                 own = variables[variables["ansible_loop_var"]]
                 attempt.label = str(value_of("label", task.loop.control.get("label"), scope, own))
             attempt.is_hidden = setting(keywords, "no_log", scope, False)
-            attempt.delegate = setting(keywords, "delegate_to", scope) or None
+            attempt.delegate = setting(keywords, "delegate_to", scope)
+            if attempt.delegate == "":
+                raise BadInput("'delegate_to' is empty", "To run on the node itself, give 'omit'.")
             attempt.facts_go_to_delegate = setting(keywords, "delegate_facts", scope, False)
             attempt.result = await self._with_retries(attempt, scope)
             if attempt.result.get("changed"):
@@ -121,7 +123,7 @@ class Execution:
             error.place = error.place or self._task.place
         attempt.is_refused = isinstance(error, Unsupported | UnknownName)
         kind = "unreachable" if isinstance(error, Unreachable) else "failed"
-        attempt.result = {"changed": False, kind: True, "msg": str(error)}
+        attempt.result = {"changed": False, **attempt.result, kind: True, "msg": str(error)}
         return attempt
 
     def _judged(self, attempt: Attempt, scope: Scope | None) -> Attempt:
@@ -141,7 +143,7 @@ class Execution:
         task, retry = self._task, self._task.retry
         retries = max(value_of("retries", retry.retries, scope, 3), 0) if retry else 0
         for number in range(1, retries + 2):
-            result = completed(await self._call_module(attempt, scope))
+            attempt.result = result = completed(await self._call_module(attempt, scope))
             if retries:
                 result["attempts"] = number
             after = scope.with_variables({task.register: result}) if task.register else scope
@@ -206,11 +208,10 @@ class Execution:
                 work = self._perform(call, arguments)
                 result = await (around.brake.abandoning(work) if module.name in _ONLY_WAIT else work)
         except TimeoutError:
-            problem = f"did not end within its timeout of {seconds} s, and may still be running"
-            return {"failed": True, "msg": problem, "timedout": {"period": seconds}}
-        except Unreachable:
+            raise CouldNotRun(f"did not end within its timeout of {seconds} s, and may still be running") from None
+        except (CouldNotRun, Unreachable, Unsupported, UnknownName):
             raise
-        except NodeError as error:
+        except ClusterctlError as error:
             result = {"failed": True, "msg": str(error)}
         return dict(without_secrets(result, secrets)) if secrets else result
 

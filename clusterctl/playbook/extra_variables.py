@@ -11,8 +11,12 @@ from clusterctl.errors import BadInput, Place
 from clusterctl.playbook.key_value import split_arguments
 from clusterctl.playbook.shapes import mapping, variable_name
 
+TO_FILL_IN = "<as before>"  # In a suggested command, where a secret was.
+
 
 def read_extra_variables(written: str, vault: Vault) -> dict[str, Any]:
+    if written == TO_FILL_IN:
+        raise BadInput(f"{TO_FILL_IN} stands for a secret", "Put back the value that you gave.", "-e")
     if written.startswith("@"):
         return mapping(read_yaml(Path(written[1:]).expanduser(), vault=vault), Place(written[1:], 1))
     if written.lstrip().startswith("{"):

@@ -1,10 +1,11 @@
-"""A running play's handlers, and the nodes that have notified each."""
+"""A running play's handlers, and what each node has notified."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from clusterctl.errors import BadInput, ClusterctlError, suggest
 from clusterctl.playbook.model import Task
-from clusterctl.templating.scope import Scope
+from clusterctl.templating.scope import Scope, is_template
 
 
 def answers_to(handler: Task, name: str) -> list[str]:
@@ -12,42 +13,55 @@ def answers_to(handler: Task, name: str) -> list[str]:
 
 
 class Handlers:
+    """A topic is matched to its handlers at the flush, since a role included before that may bring more."""
+
     def __init__(self, handlers: Iterable[Task]) -> None:
-        self.in_order: list[Task] = []
-        self._notified: dict[Task, set[str]] = {}
+        self._loaded: dict[str, Task] = {}
+        self._topics: defaultdict[str, dict[str, Scope]] = defaultdict(dict)
+        self._due: defaultdict[str, set[str]] = defaultdict(set)
         self.add(handlers)
 
     def add(self, handlers: Iterable[Task]) -> None:
-        """A role that is used again brings the same handlers, with newer variables."""
+        """A role that is used again brings the same handlers, which then count as the latest."""
         for handler in handlers:
-            at = next((at for at, each in enumerate(self.in_order) if _is_same(each, handler)), len(self.in_order))
-            self._notified[handler] = self._notified.pop(self.in_order[at]) if self.in_order[at:] else set()
-            self.in_order[at : at + 1] = [handler]
+            self._loaded.pop(_identity(handler), None)
+            self._loaded[_identity(handler)] = handler
+
+    def in_order(self) -> list[Task]:
+        return list(self._loaded.values()) if any(self._topics.values()) or any(self._due.values()) else []
 
     def notify(self, topic: str, node: str, scope: Scope) -> None:
+        if topic not in self._topics[node] and not self._called_by(topic, scope):
+            names = (_name(handler, scope) for handler in self._loaded.values())
+            raise BadInput(f"there is no handler called '{topic}'", suggest(topic, names))
+        self._topics[node][topic] = scope
+
+    def take(self, handler: Task, node: str) -> bool:
+        """Whether the handler is due on the node. It no longer is."""
+        is_due = _identity(handler) in self._due_on(node)
+        self._due[node].discard(_identity(handler))
+        return is_due
+
+    def never_run(self, node: str) -> list[str]:
+        return [str(handler.name) for identity, handler in self._loaded.items() if identity in self._due_on(node)]
+
+    def _due_on(self, node: str) -> set[str]:
+        for topic, scope in self._topics.pop(node, {}).items():
+            self._due[node] |= set(map(_identity, self._called_by(topic, scope)))
+        return self._due[node]
+
+    def _called_by(self, topic: str, scope: Scope) -> list[Task]:
         """Of handlers with one name, only one counts: the first in the last file that has any."""
-        files = {handler.place.file: at for at, handler in enumerate(self.in_order)}
-        ranked = sorted(self.in_order, key=lambda handler: -files[handler.place.file])
+        files = {handler.place.file: at for at, handler in enumerate(self._loaded.values())}
+        ranked = sorted(self._loaded.values(), key=lambda handler: -files[handler.place.file])
         names = {handler: _name(handler, scope) for handler in reversed(ranked)}
         called = [handler for handler, name in names.items() if topic in answers_to(handler, name)][-1:]
         listeners = {_listener_key(each, name): each for each, name in names.items() if topic in each.listen}
-        if not called and not listeners:
-            raise BadInput(f"there is no handler called '{topic}'", suggest(topic, names.values()))
-        for handler in (*called, *listeners.values()):
-            self._notified[handler].add(node)
-
-    def take(self, handler: Task, nodes: Iterable[str]) -> set[str]:
-        """Those of the nodes for which the handler is due. It no longer is."""
-        due = self._notified[handler].intersection(nodes)
-        self._notified[handler] -= due
-        return due
-
-    def any_due(self) -> bool:
-        return any(self._notified.values())
+        return [*called, *listeners.values()]
 
 
-def _is_same(one: Task, other: Task) -> bool:
-    return (one.place, one.name, one.arguments) == (other.place, other.name, other.arguments)
+def _identity(handler: Task) -> str:
+    return f"{handler.place} {handler.name} {handler.arguments}"
 
 
 def _listener_key(handler: Task, name: str) -> object:
@@ -55,6 +69,8 @@ def _listener_key(handler: Task, name: str) -> object:
 
 
 def _name(handler: Task, scope: Scope) -> str:
+    if not is_template(handler.name):
+        return str(handler.name)
     keywords = handler.keywords
     try:
         own = {name: value for name, value in keywords.role_defaults.items() if name not in scope}

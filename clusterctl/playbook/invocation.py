@@ -1,5 +1,6 @@
 """Which module a task names, and with what arguments, in any of the ways to write that."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,8 @@ _COMMAND_OPTIONS = (
     "strip_empty_ends",
     "warn",
 )
+_PACKAGE_MANAGER = re.compile(r"""^\{\{ *ansible_(pkg_mgr|facts\.pkg_mgr|facts\[.pkg_mgr.\]) *\}\}""")
+_TASK_KEYWORDS = ("become", "ignore_errors", "loop", "notify", "register", "tags", "when", "with_items")
 _ADVICE = {
     "include": "Ansible has removed it too. Use include_tasks, or import_tasks.",
     "sudo": "Ansible has removed it too. Use 'become'.",
@@ -41,6 +44,10 @@ class Invocation:
     places: dict[str, Place]
 
     def check(self, defaults: dict[str, Any], place: Place) -> None:
+        for name in (name for name in self.arguments if name in _TASK_KEYWORDS and name not in self.module.parameters):
+            if not self.module.takes_any_names:
+                fix = f"Indent it level with '{self.key}'."
+                raise BadInput(f"'{name}' is a keyword of the task, not a parameter", fix, self.places.get(name, place))
         self.module.check_names(self.arguments, lambda name: self.places.get(name, place))
         if not self.templates:
             with located(place):
@@ -54,6 +61,9 @@ class Invocation:
 
 def read_invocation(table: Table, keywords: Collection[str]) -> Invocation:
     others = [key for key in table if key not in keywords and not str(key).startswith("with_")]
+    for module in filter(None, map(find_module, others)):
+        for key in (key for key in others if key in module.parameters and not find_module(key)):
+            raise BadInput(f"'{key}' is a parameter of {module.name}", "Indent it under that.", table.place_of(key))
     for key in others:
         _require_module(key, table.place_of(key), keywords)
     named = others + [key for key in ("action", "local_action") if key in table]
@@ -93,6 +103,7 @@ def _action(written: Any, place: Place) -> tuple[str, list[Any]]:
     """`action: copy src=a dest=b`, or a mapping with `module`."""
     rest = {} if isinstance(written, str) else dict(mapping(written, place))
     line = written if isinstance(written, str) else str(rest.pop("module", ""))
+    line = _PACKAGE_MANAGER.sub("package", line)
     name, *words = line.split(None, 1) or [""]
     return name, [*(Text(each, place) for each in words), rest.pop("args", None), rest]
 

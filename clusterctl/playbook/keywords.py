@@ -64,6 +64,7 @@ PLAY |= {
     "pre_tasks",
     "roles",
     "tasks",
+    "user",
     "vars_files",
 }
 PLAYBOOK_IMPORT = frozenset({"name", "tags", "vars", "when"})

@@ -21,9 +21,8 @@ _IMPORT_KEYS = ("import_playbook", "ansible.builtin.import_playbook")
 
 
 def load_playbook(path: Path, sources: Sources) -> list[Play]:
-    settings = {"become": True} if sources.options.become else {}
     plays: list[Play] = []
-    _read_into(plays, (path,), Inherited(path, settings=settings), sources)
+    _read_into(plays, (path,), Inherited(path, settings=sources.options.settings), sources)
     return plays
 
 
@@ -56,6 +55,8 @@ def _play(table: Table, outer: Inherited, sources: Sources) -> Play:
         fix = "Add 'hosts: all'. If this is a list of tasks, put it under a play's 'tasks'."
         raise BadInput("the play has no 'hosts'", fix, table.place)
     only_keys(table, keywords.PLAY, "a play")
+    if "user" in table:  # The older name.
+        outer = replace(outer, settings=outer.settings | {"remote_user": table["user"]})
     # A play's variables rank below its roles', so they do not travel with the other keywords.
     inherited = replace(keywords.inherit(outer, table), vars={})
     variables = keywords.variables_of(table) | outer.vars
@@ -85,7 +86,7 @@ def _play(table: Table, outer: Inherited, sources: Sources) -> Play:
         vars_files=vars_files,
         roles=tuple(reader.public_roles),
         steps=(
-            *([_gathering(table, inherited)] if early("gather_facts", True) else []),
+            *([_gathering(table, inherited)] if early("gather_facts", sources.options.gather_facts) else []),
             *(Block(steps, always=(flush,)) if forced else Block((*steps, flush)) for steps in sections),
         ),
         handlers=(*role_handlers, *reader.handlers[len(role_handlers) :], *own_handlers),

@@ -12,11 +12,13 @@ class Options:
     limit: str | None = None
     check: bool = False
     diff: bool = False
-    become: bool = False
+    gather_facts: bool = True
     force_handlers: bool = False
     verbosity: int = 0
     tags: frozenset[str] = frozenset()
     skip_tags: frozenset[str] = frozenset()
     variables: dict[str, Any] = field(default_factory=dict)
+    default_variables: dict[str, Any] = field(default_factory=dict)  # Any other of the same name outranks them.
+    settings: dict[str, Any] = field(default_factory=dict)  # Keywords, for where the playbook does not say.
     roles_path: tuple[Path, ...] = ()
     vault: Vault = field(default_factory=Vault)

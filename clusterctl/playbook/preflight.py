@@ -29,12 +29,15 @@ def examine(plays: list[Play], sources: Sources) -> Findings:
     return findings
 
 
-def check_tags(plays: list[Play], asked_for: frozenset[str]) -> None:
+def unknown_tags(plays: list[Play], asked_for: frozenset[str]) -> list[BadInput]:
     tasks = [task for play in plays for task in tasks_in(play.steps)]
     known = _SPECIAL_TAGS.union(*(task.keywords.tags for task in tasks))
-    if not any(task.module.name in INCLUDES for task in tasks):  # An include may bring more.
-        for tag in sorted(asked_for - known):
-            raise BadInput(f"no task has the tag '{tag}'", suggest(tag, known - _SPECIAL_TAGS))
+    if any(task.module.name in INCLUDES for task in tasks):
+        return []  # An include may bring more.
+    return [
+        BadInput(f"no task has the tag '{tag}'", suggest(tag, known - _SPECIAL_TAGS))
+        for tag in sorted(asked_for - known)
+    ]
 
 
 class _Examination:
@@ -84,7 +87,7 @@ class _Examination:
         elif task.module.name == "meta":
             self._may_have_ended |= str(task.arguments["action"]).startswith("end_")
         elif "notify" in settings:
-            self._notifying.append((task, is_sure))
+            self._notifying.append((task, is_sure and not task.changed_when))
         is_local = "delegate_to" in settings or "connection" in settings or "localhost" in str(self._play.hosts)
         self._may_have_written_here |= is_local or task.module.name == "fetch"
 

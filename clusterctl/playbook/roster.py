@@ -13,6 +13,7 @@ class Roster:
     failed: set[str] = field(default_factory=set)  # For good. They still run the `always` of the blocks they are in.
     unreachable: set[str] = field(default_factory=set)
     unfinished: set[str] = field(default_factory=set)  # The playbook ended early, and had more for them to do.
+    unhandled: dict[str, list[str]] = field(default_factory=dict)  # Handlers that were notified and never ran.
 
     def enrol(self, nodes: Iterable[Node]) -> None:
         for node in nodes:

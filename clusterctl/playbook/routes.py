@@ -1,5 +1,6 @@
 """Where and as whom a task runs, and the agent that serves it there."""
 
+import asyncio
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from clusterctl.errors import Place
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Login, Node, valid_address, valid_user
+from clusterctl.node.agent import call_off
 from clusterctl.playbook.keywords import setting, value_of
 from clusterctl.playbook.model import Inherited
 from clusterctl.session.agent import Agent
@@ -82,12 +84,19 @@ class Routes:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
         self._local = LocalAgents()
+        self._used: set[Agent] = set()
 
     async def agent(self, route: Route) -> Agent:
         if route.local_folder:
-            return await self._local.agent(route.local_folder, route.become_user, route.python)
-        session = await self._fleet.session(route.node)
-        return await session.as_user(route.become_user or route.node.login.user, route.python)
+            found = await self._local.agent(route.local_folder, route.become_user, route.python)
+        else:
+            session = await self._fleet.session(route.node)
+            found = await session.as_user(route.become_user or route.node.login.user, route.python)
+        self._used.add(found)
+        return found
+
+    async def call_off(self) -> None:
+        await asyncio.gather(*(each.call(call_off) for each in self._used), return_exceptions=True)
 
     async def connect(self, route: Route) -> Connection:
         """One with no agent, for the caller to close."""

@@ -37,15 +37,15 @@ class Sources:
             return read_yaml(path)  # It explains what is wrong.
         version = (path, status.st_mtime_ns, status.st_size)
         if version not in self._parsed:
-            self._parsed[version] = read_yaml(path, vault=self.options.vault)
+            self._parsed[version] = read_yaml(as_shown(path), vault=self.options.vault)
         return self._parsed[version]
 
     def variables(self, path: Path) -> dict[str, Any]:
         return mapping(self.read(path), Place(str(path), 1))
 
-    def variables_named(self, folder: Path, name: str) -> dict[str, Any]:
-        """From NAME.yml, or from all of the files in the folder NAME."""
-        found = next((path for suffix in SUFFIXES if os.path.exists(path := folder / f"{name}{suffix}")), None)
+    def variables_named(self, folder: Path, name: str, suffixes: Iterable[str] = ("", *SUFFIXES)) -> dict[str, Any]:
+        """From all of the files in the folder NAME, or from NAME.yml. For a role, the file comes first."""
+        found = next((path for suffix in suffixes if os.path.exists(path := folder / f"{name}{suffix}")), None)
         return merged(*map(self.variables, _variable_files(found))) if found else {}
 
     def role(self, name: str, outer: Inherited, place: Place, defaults: str = "main", variables: str = "main") -> Role:
@@ -80,12 +80,16 @@ class Sources:
         self._roles[folder, defaults, variables] = role = Role(
             folder.name,
             folder,
-            self.variables_named(folder / "defaults", defaults),
-            self.variables_named(folder / "vars", variables),
+            self.variables_named(folder / "defaults", defaults, SUFFIXES),
+            self.variables_named(folder / "vars", variables, SUFFIXES),
             tuple(dependencies),
             meta.get("allow_duplicates") is True,
         )
         return role
+
+
+def as_shown(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def _variable_files(path: Path) -> list[Path]:

@@ -22,6 +22,9 @@ class Brake:
     def is_pulled(self) -> bool:
         return self._pulled.is_set()
 
+    async def until_pulled(self) -> None:
+        await self._pulled.wait()
+
     def check(self) -> None:
         if self.is_pulled:
             raise Stopped

@@ -28,9 +28,11 @@ def read_task(table: Table, invocation: Invocation, outer: Inherited, is_handler
         raise BadInput(f"{module.name} cannot run with 'async'", "Remove it.", table.place_of("async"))
     if module.name == "meta" and _loop(table):
         raise BadInput("meta cannot have a loop", "Remove it.", table.place)
+    if module.name == "meta" and invocation.arguments.get("action") == "end_role" and not outer.roles:
+        raise BadInput("there is no role here to end", "Use end_host.", table.place)
     retries = table.get("until") is not None or table.get("retries") is not None
     return Task(
-        name=table.get("name") or module.name,
+        name=_name(table) or module.name,
         place=table.place,
         module=module,
         keywords=inherited,
@@ -56,7 +58,7 @@ def refused_task(table: Table, outer: Inherited, refusal: BadInput) -> Task:
     except BadInput:
         loop = None
     return Task(
-        name=table.get("name") or "An unsupported task",
+        name=_name(table) or "An unsupported task",
         place=table.place,
         module=module_named("fail"),
         keywords=keywords.guard(outer, table),
@@ -65,6 +67,11 @@ def refused_task(table: Table, outer: Inherited, refusal: BadInput) -> Task:
         listen=tuple(map(str, listed(table.get("listen")))),
         refusal=refusal,
     )
+
+
+def _name(table: Table) -> str:
+    name = table.get("name")
+    return name if isinstance(name, str) else "" if name is None else str(name)
 
 
 def _with_keys(table: Table) -> list[str]:

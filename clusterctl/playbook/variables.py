@@ -2,6 +2,7 @@
 
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -69,8 +70,11 @@ class Variables:
             "inventory_file": str(inventory.path.resolve()),
         } | ({"ansible_limit": options.limit} if options.limit else {})
 
-    def node_called(self, name: str) -> Node | None:
-        return self._nodes.get(name) or (CONTROLLER if name in ("127.0.0.1", "::1") else None)
+    def node_called(self, name: str, by_address: bool = True) -> Node | None:
+        if name in self._nodes or name in ("127.0.0.1", "::1"):
+            return self._nodes.get(name, CONTROLLER)
+        at_address = [node for node in self._inventory.nodes if node.login.address == name] if by_address else []
+        return at_address[0] if len(at_address) == 1 else None
 
     def _of(self, node: Node) -> _Learned:
         if node not in self._learned:
@@ -131,12 +135,13 @@ class Variables:
         return self._from_inventory[playbook_folder, node]
 
     def _outside_plays(self, name: str, playbook_folder: Path) -> Scope:
-        if not (node := self.node_called(name)):
+        if not (node := self.node_called(name, by_address=False)):
             raise KeyError(name)
         learned = self._of(node)
         lower = (_login_defaults(node, {}), self.inventory_variables(node, playbook_folder), learned.facts)
         upper = (learned.included, learned.assigned, self._sources.options.variables, learned.identity)
-        return playbook_scope(merged(*lower, *upper, self._special(playbook_folder)), self._sources.options.vault)
+        variables = _OfOneHost(merged(*lower, *upper, self._special(playbook_folder)))
+        return playbook_scope(variables, self._sources.options.vault)
 
     def _special(self, playbook_folder: Path) -> dict[str, Any]:
         hostvars = _HostVars(lambda name: self._outside_plays(name, playbook_folder), self._everywhere["groups"]["all"])
@@ -148,6 +153,7 @@ class Variables:
         learned = self._of(node) if node else _Learned()
         lower = merged(
             _login_defaults(node, keywords.settings) if node else {},
+            self._sources.options.default_variables,
             *(role.all_defaults for role in stage.roles),
             keywords.role_defaults,
             self.inventory_variables(node, folder) if node else {},
@@ -171,8 +177,12 @@ class Variables:
         for names in play.vars_files:
             try:
                 spelled = playbook_scope(lower | upper, vault).resolve(list(names))
-            except UndefinedVariable:
-                continue  # It is named after a fact, and counts once that is known.
+            except UndefinedVariable as error:
+                if learned.facts.get("ansible_facts"):  # Until then, it may be named after a fact.
+                    warnings.warn(
+                        f"{names[0].place}: {error.problem}, so this file of variables is not read", stacklevel=1
+                    )
+                continue
             lower |= self._sources.variables(find_vars_file(list(map(str, spelled)), keywords, names[0].place))
         lower.update(upper)
         return playbook_scope(lower, vault)
@@ -205,6 +215,16 @@ def _whereabouts_in_playbook(keywords: Inherited) -> dict[str, Any]:
         if parents:
             special["ansible_parent_role_names"] = [each.name for each in reversed(parents)]
     return special
+
+
+class _OfOneHost(dict[str, Any]):
+    """Its templates can use `hostvars`, but that is not listed among its variables, or they would hold themselves."""
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in super().__iter__() if name != "hostvars")
+
+    def __len__(self) -> int:
+        return super().__len__() - 1
 
 
 class _HostVars(Mapping[str, Scope]):

@@ -29,6 +29,8 @@ class _Unknown:
     def error(self, place: Place) -> UnknownName:
         known = {"filter": JINJA.filters, "test": JINJA.tests, "lookup": LOOKUP_NAMES}[self.kind]
         fix = suggest(self.name.rpartition(".")[2], (name for name in known if name.isidentifier()))
+        if self.kind == "filter" and self.name in JINJA.tests:
+            fix = f"It is a test: write 'is {self.name}'."
         return UnknownName(f"the {self.kind} '{self.name}' is not supported", fix, within(place, self.line))
 
 

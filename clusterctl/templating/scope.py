@@ -2,11 +2,12 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from clusterctl.documents.values import Text
 from clusterctl.documents.vault import Sealed, Vault
-from clusterctl.errors import BadInput, Place, suggest
+from clusterctl.errors import BadInput, Place
 from clusterctl.templating.effort import EFFORT
 from clusterctl.templating.errors import UndefinedVariable, explained
 from clusterctl.templating.header import has_header
@@ -55,8 +56,16 @@ class Scope(Mapping[str, Any]):
         except Exception as raised:  # A user's expression can raise anything.
             error = explained(raised, place)
         if isinstance(error, UndefinedVariable) and error.name and not error.fix and not EFFORT.depth:
-            error.fix = f"{suggest(error.name, map(str, self))} Set it under 'vars' or with -e.".strip()
+            error.fix = self._advice(error.name)
+        elif isinstance(error, UndefinedVariable) and "no attribute 'ansible_" in error.problem and not error.fix:
+            error.fix = "A node has facts only if this run gathered them there, which --limit may have prevented."
         raise error from None
+
+    def _advice(self, name: str) -> str:
+        if name.startswith("ansible_") and not self._variables.get("ansible_facts"):
+            return "No facts have been gathered on this node."
+        near = "".join(f"Did you mean '{each}'? " for each in get_close_matches(name, list(map(str, self)), n=1))
+        return f"{near}Set it under 'vars' or with -e."
 
     def unfold(self, value: Any, name: Any = "") -> Any:
         """One level of a stored value, for an expression. An error waits in a marker until the value is used."""

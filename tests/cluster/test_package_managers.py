@@ -84,6 +84,17 @@ def test_apt_names_who_holds_the_lock_and_waits_for_it(sh, call):
     assert sh("dpkg-query -Wf '${Status},' slow quick") == "install ok installed," * 2
 
 
+def test_ctrl_c_ends_the_wait_for_a_lock(debian, user, sh):
+    sh("setsid dpkg -i /srv/slow.deb >/dev/null 2>&1 </dev/null & until [ -e /srv/started ]; do sleep .1; done")
+    task = {"apt": {"deb": "/srv/quick.deb"}, "become": True}
+    playbook = debian.admit(user).write("play.yml", [{"hosts": "all", "gather_facts": False, "tasks": [task]}])
+    with user.start("play", playbook) as process:
+        assert "is held by process" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert "stopped while it waited" in process.communicate()[1]
+    sh("touch /srv/go; until dpkg --configure -a; do sleep .1; done")
+
+
 def test_nothing_to_change_costs_one_program(sh, call):
     result = call("apt", name=["bash", "dpkg>=1.0", "sed=*", "tar:all"])
     assert (result["changed"], result["ran"]) == (False, ["dpkg-query"])

@@ -229,3 +229,51 @@ def test_nodes_that_a_failed_batch_kept_from_their_turn_are_in_the_retry(ctl):
 def test_throttle(ctl, tmp_path):
     play(ctl, [{"shell": f"mkdir {tmp_path}/turn && sleep .3 && rmdir {tmp_path}/turn", "throttle": 1}])
     assert counts(ctl) == {"node1": {"ok": 1, "changed": 1}, "node2": {"ok": 1, "changed": 1}}
+
+
+def test_edits_that_many_nodes_delegate_to_one_are_all_kept(user):
+    user.write("inventory.yaml", {"nodes": [{"name": "n[1-64]", "address": "192.0.2.[1-64]"}]})
+    task = {"lineinfile": "path=hosts line={{ inventory_hostname }} create=yes", "delegate_to": "localhost"}
+    play(user, [task])
+    assert len((user.cwd / "hosts").read_text().split()) == 64
+
+
+def test_ansible_cfg_is_heeded_and_handlers_that_did_not_run_are_named(ctl):
+    ctl.write("ansible.cfg", "[defaults]\nno_log = True\n[tags]\nskip = wipe\n")
+    tasks = [
+        {"debug": {"msg": "hunter2"}, "changed_when": True, "notify": "Restart"},
+        {"fail": None, "tags": "wipe"},
+        {"fail": None, "when": "inventory_hostname == 'node2'"},
+    ]
+    said = play(ctl, tasks, handlers=[{"name": "Restart", "ping": None}], status=1).stderr
+    assert "hunter2" not in said and "Restart: node1 ok" in said
+    assert "the handler 'Restart' was notified on node2 and did not run" in said
+
+
+def test_a_role_included_again_while_another_node_runs_its_handlers(ctl, tmp_path):
+    ctl.write("roles/r/tasks/main.yml", [{"ping": None, "changed_when": True, "notify": ["one", "two"]}])
+    waiting = {"name": "one", "shell": f"touch {tmp_path}/began; until [ -e {tmp_path}/again ]; do sleep .05; done"}
+    ctl.write("roles/r/handlers/main.yml", [waiting, {"name": "two", "ping": None}])
+    late = {"when": "inventory_hostname == 'node2'"}
+    tasks = [
+        {"wait_for": {"path": f"{tmp_path}/began"}, **late},
+        {"include_role": {"name": "r"}},
+        {"command": f"touch {tmp_path}/again", **late},
+    ]
+    said = play(ctl, tasks, strategy="free").stderr
+    assert "two: node[1-2] ok" in said or said.count("two: node") == 2
+
+
+def test_nodes_that_too_many_failures_stop_still_clean_up(ctl):
+    block = {
+        "block": [{"fail": None, "when": "inventory_hostname == 'node1'"}, {"ping": None}],
+        "always": [{"ping": None}],
+    }
+    play(ctl, [block, {"ping": None}], max_fail_percentage=0, status=1)
+    assert counts(ctl, status=1) == {"node1": {"ok": 1, "failed": 1}, "node2": {"ok": 1, "skipped": 1}}
+
+
+def test_every_node_is_rescued_from_a_failure_that_ran_once(ctl):
+    rescue = [{"assert": {"that": "ansible_failed_result.msg == 'why'"}}]
+    play(ctl, [{"block": [{"fail": {"msg": "why"}, "run_once": True}], "rescue": rescue}])
+    assert counts(ctl) == {"node1": {"ok": 1, "rescued": 1}, "node2": {"ok": 1}}

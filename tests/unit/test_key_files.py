@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from clusterctl.node.modules.accounts.authorized_key import authorized_key
 from clusterctl.node.modules.accounts.key_lines import Key, parse_key
 from clusterctl.node.modules.accounts.known_hosts import known_hosts
-from clusterctl.node.modules.task import Failed, Task
+from clusterctl.node.modules.task import Failed, Task, perform_with
 
 TASK = Task(check=False, diff=False, environment={})
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEB"
@@ -65,8 +65,10 @@ def test_a_users_link_does_not_hand_them_roots_folder(tmp_path):
 
 def test_edits_at_the_same_time_are_all_kept(tmp_path):
     def add(number):
-        authorize(tmp_path / "keys", key=f"{KEY}{number}")
-        known_hosts(TASK, name=f"gpu{number}", key=f"gpu{number} {KEY}", path=str(tmp_path / "hosts"))
+        keys = {"user": getpass.getuser(), "key": f"{KEY}{number}", "path": str(tmp_path / "keys"), "manage_dir": False}
+        perform_with(TASK, authorized_key.__module__, "authorized_key", keys)
+        hosts = {"name": f"gpu{number}", "key": f"gpu{number} {KEY}", "path": str(tmp_path / "hosts")}
+        perform_with(TASK, known_hosts.__module__, "known_hosts", hosts)
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(add, range(16)))

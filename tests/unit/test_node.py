@@ -1,7 +1,9 @@
 import ast
+import json
 import os
 import subprocess
 import sys
+import zlib
 
 import pytest
 from hypothesis import given
@@ -12,6 +14,7 @@ from clusterctl.node.accelerators import count_accelerators
 from clusterctl.node.files import replacing
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.statedir import is_on_network
+from clusterctl.session import shipping
 from harness import REPOSITORY
 
 VALUES = st.recursive(
@@ -86,3 +89,13 @@ def test_gpus_are_counted_from_a_stand_in_nvidia_smi(tmp_path, monkeypatch, scri
             count_accelerators()
     else:
         assert count_accelerators() == count
+
+
+def test_each_file_travels_with_all_that_it_imports():
+    core = set(json.loads(zlib.decompress(shipping.core())))
+    for path in (REPOSITORY / "clusterctl/node").rglob("*.py"):
+        name = ".".join(path.relative_to(REPOSITORY).with_suffix("").parts).removesuffix(".__init__")
+        for node in (each for each in ast.walk(ast.parse(path.read_text())) if isinstance(each, ast.ImportFrom)):
+            stems = [f"{node.module}{end}".replace(".", "/") for end in ("", *(f".{each.name}" for each in node.names))]
+            needed = {f"{stem}.py" for stem in stems if (REPOSITORY / f"{stem}.py").exists()}
+            assert needed <= core | shipping.files_for(name), name

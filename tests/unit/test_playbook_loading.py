@@ -64,6 +64,10 @@ def examine(folder, tasks, files=(), **options):
         ("include_tasks: missing.yml", ":3: there is no file 'missing.yml'"),
         ("include_role: {name: missing}", ":3: there is no role 'missing'"),
         ("meta: refresh_inventory", "must be one of"),
+        ("meta: end_role", "there is no role here"),
+        ("apt: {name: a}\n    state: absent", ":4: 'state' is a parameter of apt"),
+        ("apt: {name: a, become: true}", "'become' is a keyword of the task"),
+        ("debug: {msg: '{{ r | changed }}'}", "write 'is changed'"),
         ("name: nothing", "names one module"),
     ],
 )
@@ -175,6 +179,7 @@ GROUPS = {"all": ["gpu1", "gpu2", "gpu3", "2001:db8::1"], "gpu": ["gpu1", "gpu2"
     ("pattern", "in_a_play", "on_the_command_line"),
     [
         ("gpu[1]", "gpu2", "gpu1"),
+        ("g*[0]", "gpu1", "gpu1"),
         ("gpu[0]", "gpu1", "gpu1"),
         ("gpu[1-2]", "gpu1 gpu2", "gpu1 gpu2"),
         ("2001:db8::1,gpu3", "2001:db8::1 gpu3", "2001:db8::1 gpu3"),
@@ -213,7 +218,7 @@ def test_ansible_cfg(tmp_path):
     text += "[privilege_escalation]\r\nbecome=True"
     (tmp_path / "ansible.cfg").write_text(text, encoding="utf-8-sig")
     config = read_ansible_config({"ANSIBLE_CONFIG": str(tmp_path)})
-    assert (config.roles_path, config.become) == ((tmp_path / "a", Path("/b")), True)
+    assert (config.roles_path, config.settings) == ((tmp_path / "a", Path("/b")), {"become": "True"})
     assert config.warnings[0].endswith("does not heed hash_behaviour")
     (tmp_path / "ansible.cfg").write_text("[defaults]\nroles_path\n")
     with pytest.raises(BadInput, match=r"ansible\.cfg:2"):
@@ -221,9 +226,11 @@ def test_ansible_cfg(tmp_path):
 
 
 def test_the_retry_command_has_a_new_limit_and_no_secret():
-    given = shlex.split("play 'my site.yml' -l gpu --limit=a -e db_password=hunter2 -e size=1 --check")
-    expected = "clusterctl play 'my site.yml' -e db_password=... -e size=1 --check --limit 'gpu[1-2]'"
+    given = shlex.split("play 'my site.yml' -l gpu --limit=a '-ea=1 db_pw=hunter2' --extra-vars=size=1 --check")
+    expected = "clusterctl play 'my site.yml' -e '<as before>' -e size=1 --check --limit 'gpu[1-2]'"
     assert retry_command(given, "gpu[1-2]") == expected
+    with pytest.raises(BadInput, match="stands for a secret"):
+        read_extra_variables("<as before>", Vault())
 
 
 def test_the_reference_is_up_to_date():

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from clusterctl.node import network
 from clusterctl.node.facts import hardware, interfaces, software, storage
 from clusterctl.node.facts.local import local_fact
+from clusterctl.node.facts.mount_table import Mount
 from clusterctl.node.modules.system.fstab import Entry, with_entry, without_entry
 from clusterctl.node.modules.system.sysctl import with_setting, written_value
 from clusterctl.node.modules.system.systemd import parse_properties
-from clusterctl.node.mount_table import Mount
 from harness import REPOSITORY
 
 WORD = st.text("abc.-/1", min_size=1, max_size=6)
@@ -32,6 +32,10 @@ def test_an_fstab_entry_is_added_once_and_leaves_no_trace(lines, entry, options)
     assert with_entry(added, entry) == added
     assert with_entry(added, entry._replace(opts=options)) == with_entry(text, entry._replace(opts=options))
     assert without_entry(added, entry.path, None) == text
+
+
+def test_a_hash_within_an_fstab_field_starts_no_comment():
+    assert without_entry("sshfs#me@host:/d /data fuse defaults 0 0\n", "/data", None) == ""
 
 
 def test_an_fstab_line_that_ends_in_a_comment_is_recognised():

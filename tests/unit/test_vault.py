@@ -36,7 +36,12 @@ def test_survives_editors(mangle):
     assert VAULT.decrypt(data, HERE) == b"token={{ token }}\n"
 
 
-@pytest.mark.parametrize("vault", [None, Vault(), Vault([b"wrong"])])
+def test_says_that_a_password_is_wrong():
+    with pytest.raises(BadInput, match="does not fit"):
+        read_yaml(FIXTURES / "vars.yml", Vault([b"wrong"]))
+
+
+@pytest.mark.parametrize("vault", [None, Vault()])
 def test_says_how_to_give_the_password(vault):
     with pytest.raises(BadInput, match=r"(?s)vars.yml.*--vault-password-file or --ask-vault-pass"):
         read_yaml(FIXTURES / "vars.yml", vault)

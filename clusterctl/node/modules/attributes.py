@@ -30,7 +30,7 @@ class Attributes(NamedTuple):
     @classmethod
     def parse(cls, task: Task, mode: str | int | None, owner: str | None, group: str | None) -> Attributes:
         return cls(
-            None if mode is None else parse_mode(mode),
+            None if mode is None or mode == "" else parse_mode(mode),
             _number_of(task, "user", owner, lambda name: pwd.getpwnam(name).pw_uid),
             _number_of(task, "group", group, lambda name: grp.getgrnam(name).gr_gid),
         )

@@ -14,6 +14,7 @@ class Traits(NamedTuple):
     free_form: str | None
     secrets: tuple[str, ...]
     only_looks: bool
+    edits: bool
 
 
 def module(
@@ -23,6 +24,7 @@ def module(
     free_form: str | None = None,
     secrets: tuple[str, ...] = (),
     only_looks: bool = False,
+    edits: bool = False,
 ) -> Callable[[F], F]:
     """Marks a module's function. Its docstring goes into the reference: a summary, then how it differs from Ansible.
 
@@ -32,10 +34,11 @@ def module(
     free_form: the parameter that takes the rest of a one-line call, as in `command: make chdir=src`.
     secrets: parameters whose values are struck from the result and from messages.
     only_looks: it never changes anything, so it is shown only when it has something to say.
+    edits: it reads a file and writes it back, so the tasks that many nodes delegate to one must take turns.
     """
 
     def mark(function: F) -> F:
-        function.__dict__["traits"] = Traits(aliases or {}, check, diff, free_form, secrets, only_looks)
+        function.__dict__["traits"] = Traits(aliases or {}, check, diff, free_form, secrets, only_looks, edits)
         return function
 
     return mark

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import re
 import subprocess
+import threading
 from pathlib import Path
 from typing import Any, Callable, Dict, NamedTuple
 
@@ -16,6 +18,7 @@ from clusterctl.node.refusal import Refusal, describe_os_error
 Result = Dict[str, Any]
 
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{([^}]*)\})", re.ASCII)
+_EDITING = threading.Lock()
 
 
 class Failed(Refusal):
@@ -91,10 +94,13 @@ def perform(module: str, function: str, task: dict[str, Any], arguments: dict[st
 
 
 def perform_with(task: Task, module: str, function: str, arguments: dict[str, Any]) -> Result:
+    work = getattr(importlib.import_module(module), function)
     try:
-        result: Result = getattr(importlib.import_module(module), function)(task, **arguments)
+        with _EDITING if hasattr(work, "traits") and work.traits.edits else contextlib.nullcontext():
+            result: Result = work(task, **arguments)
     except Failed as failure:
         return {"failed": True, "msg": failure.problem, **failure.values}
     except OSError as error:
-        return {"failed": True, "msg": describe_os_error(error)}
+        needs_root = isinstance(error, PermissionError) and os.geteuid() != 0
+        return {"failed": True, "msg": describe_os_error(error) + (". It may need 'become: true'." * needs_root)}
     return result

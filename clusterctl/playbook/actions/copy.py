@@ -49,7 +49,9 @@ async def copy(
     if not src:
         if mode == "preserve":
             raise BadInput("'mode: preserve' needs 'src'")
-        source = Source.of_content("", as_bytes(content if isinstance(content, str) else json.dumps(content)))
+        source = Source.of_content(
+            "", as_bytes(content if isinstance(content, str) else json.dumps(content, default=str))
+        )
         source.offer["expected"] = checksum
         return await send_file(call, source, dest, placement)
     if remote_src:

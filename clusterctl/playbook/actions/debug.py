@@ -8,7 +8,7 @@ from clusterctl.node.modules.task import Result
 from clusterctl.playbook.call import Call
 from clusterctl.playbook.outcome import MEANINGFUL, SHOWN
 from clusterctl.templating import ansible
-from clusterctl.templating.scope import UndefinedVariable
+from clusterctl.templating.scope import OMIT, UndefinedVariable
 
 _PATH = re.compile(r"""\w+(\.\w+|\[-?\d+\]|\['[^'\\]*'\]|\["[^"\\]*"\])*""")
 
@@ -22,7 +22,7 @@ async def debug(call: Call, *, msg: Any = None, var: str | None = None, verbosit
     if verbosity > call.scope["ansible_verbosity"]:
         return {"skipped": True, "skipped_reason": "Verbosity threshold not met."}
     if var is None:
-        msg = msg if "msg" in call.written or msg is not None else "Hello world!"
+        msg = "Hello world!" if msg is None and call.scope.resolve(call.written.get("msg", OMIT)) is OMIT else msg
         return {"msg": msg, SHOWN: msg if isinstance(msg, str) else _as_json(msg)}
     if msg is not None:
         raise BadInput("debug takes either 'msg' or 'var'")

@@ -34,6 +34,9 @@
     - {name: Included, include_tasks: language/tasks/leaf.yml}
     - {name: Broken, fail: }
 
+- {hosts: node1, gather_facts: false, roles: [docker, toolkit, docker]}
+- {hosts: node1, gather_facts: false, tasks: [{name: One, include_role: name=docker}, {name: Two, include_role: name=toolkit}]}
+
 - hosts: all
   gather_facts: false
   force_handlers: true

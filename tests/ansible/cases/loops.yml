@@ -38,5 +38,13 @@
     - {name: Hidden, command: echo secret, register: hidden, no_log: true}
     - {name: But registered, debug: {msg: "{{ hidden.stdout }}"}}
     - {name: Too slow, command: sleep 3, timeout: 1}
+    - {name: A timeout is not judged or retried, shell: echo >> /case/slow; sleep 3, timeout: 1, retries: 2, delay: 0, failed_when: false}
+    - {name: A failed sudo is, ping: , become: true, become_user: nosuch, failed_when: false}
+    - {name: So is a missing file, include_vars: nothing.yml, failed_when: false}
+    - {name: A broken judgement, command: echo kept, register: broken, failed_when: broken.nothing, no_log: true}
+    - {name: Keeps the result, debug: {msg: "{{ [broken.stdout, broken.changed] }}"}}
+    - {name: No delegate, ping: , delegate_to: "{{ '' }}"}
+    - {name: Omitted delegate, ping: , delegate_to: "{{ omit }}"}
+    - {name: Omitted message, debug: {msg: "{{ omit }}"}}
     - {name: Quiet, debug: {verbosity: 1}, register: quiet}
     - {name: Assertion, assert: {that: [true, 1 > 2]}, register: asserted}

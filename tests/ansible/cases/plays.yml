@@ -14,6 +14,7 @@
 - {hosts: "all[-1]", gather_facts: false, tasks: *show}
 - {hosts: "all[1:2]", gather_facts: false, tasks: *show}
 - {hosts: "all[2:]", gather_facts: false, tasks: *show}
+- {hosts: "all:!node*[1]", gather_facts: false, tasks: *show}
 - {hosts: "ungrouped", gather_facts: false, tasks: *show}
 - {hosts: "nobody", gather_facts: false, tasks: *show}
 - {hosts: "all", gather_facts: false, order: reverse_inventory, tasks: *show}

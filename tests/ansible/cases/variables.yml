@@ -30,6 +30,7 @@
         msg: >-
           {{ [hostvars.node1.p_lazy, hostvars.node1.p_play, hostvars.node2.p_extra, hostvars.node2.ansible_hostname,
               hostvars.node2.ansible_facts.hostname, hostvars.node1.group_names, hostvars | list, 'node9' in hostvars] }}
+    - {name: A whole entry, debug: {msg: "{{ (hostvars.node1 | to_json | from_json).p_lazy }}"}}
     - name: Special
       debug:
         msg: >-

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import os
 import pwd
-import threading
 from pathlib import Path
 from typing import Literal
 
@@ -24,11 +23,8 @@ from clusterctl.node.modules.task import Failed, Result, Task
 from clusterctl.node.modules.transfers.urls import without_password
 from clusterctl.node.modules.writing import install
 
-# Every node of a play may delegate its key to one node, all at once.
-_EDITING = threading.Lock()
 
-
-@module(diff=True)
+@module(diff=True, edits=True)
 def authorized_key(
     task: Task,
     *,
@@ -54,15 +50,14 @@ def authorized_key(
         _require_honest_link(step)
     file = Path(os.path.realpath(file)) if follow else file
     result: Result = {"changed": False}
-    with _EDITING:
-        old = os.fsdecode(file.read_bytes()).split("\n") if file.is_file() else []
-        old = old[:-1] if old[-1:] == [""] else old
-        new = with_keys(old, keys, exclusive) if state == "present" else without_keys(old, keys)
-        if new != old:
-            content = os.fsencode("".join(f"{line}\n" for line in new))
-            result = {"changed": True, **diff_of(task, file, content)}
-            if account and not task.check:
-                _write(task, file, content, account, manage_dir)
+    old = os.fsdecode(file.read_bytes()).split("\n") if file.is_file() else []
+    old = old[:-1] if old[-1:] == [""] else old
+    new = with_keys(old, keys, exclusive) if state == "present" else without_keys(old, keys)
+    if new != old:
+        content = os.fsencode("".join(f"{line}\n" for line in new))
+        result = {"changed": True, **diff_of(task, file, content)}
+        if account and not task.check:
+            _write(task, file, content, account, manage_dir)
     return {
         **result,
         "user": user,

@@ -9,7 +9,7 @@ from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
 
-@module()
+@module(edits=True)
 def group(
     task: Task,
     *,

@@ -6,7 +6,6 @@ import base64
 import hmac
 import os
 import re
-import threading
 from typing import Literal, NamedTuple
 
 from clusterctl.node.modules.files.description import summary_of
@@ -16,8 +15,6 @@ from clusterctl.node.modules.writing import write_file
 
 _ENTRY = re.compile(r"\s*(?:(@\S+)\s+)?([^#@\s]\S*)\s+([\w.@-]+)\s+([A-Za-z0-9+/=]+)(?:\s.*)?")
 _HASHED = "|1|"
-# Every node of a play may delegate its key to one node, all at once.
-_EDITING = threading.Lock()
 
 
 class Entry(NamedTuple):
@@ -49,7 +46,7 @@ class Entry(NamedTuple):
         return same_names and self.is_rival_of(other) and self.blob == other.blob
 
 
-@module(aliases={"host": "name"}, diff=True)
+@module(aliases={"host": "name"}, diff=True, edits=True)
 def known_hosts(
     task: Task,
     *,
@@ -71,12 +68,11 @@ def known_hosts(
     if not entries and (key or state == "present"):
         raise Failed("'key' must have a line of a known_hosts file, such as ssh-keyscan prints")
     file = task.path(path)
-    with _EDITING:
-        old = os.fsdecode(file.read_bytes()).split("\n") if file.exists() else []
-        old = old[:-1] if old[-1:] == [""] else old
-        new = with_entries(old, host, entries) if state == "present" else without_entries(old, host, entries)
-        content = os.fsencode("".join(f"{line}\n" for line in new))
-        result = write_file(task, file, content) if new != old else {"changed": False}
+    old = os.fsdecode(file.read_bytes()).split("\n") if file.exists() else []
+    old = old[:-1] if old[-1:] == [""] else old
+    new = with_entries(old, host, entries) if state == "present" else without_entries(old, host, entries)
+    content = os.fsencode("".join(f"{line}\n" for line in new))
+    result = write_file(task, file, content) if new != old else {"changed": False}
     if task.check:
         return result
     given = {"name": name, "key": key, "state": state, "hash_host": hash_host, "path": str(file)}

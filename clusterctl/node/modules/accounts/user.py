@@ -18,7 +18,7 @@ from clusterctl.node.modules.task import Failed, Result, Task
 _DAY = 24 * 60 * 60
 
 
-@module(aliases={"user": "name", "createhome": "create_home"}, secrets=("password", "ssh_key_passphrase"))
+@module(aliases={"user": "name", "createhome": "create_home"}, secrets=("password", "ssh_key_passphrase"), edits=True)
 def user(
     task: Task,
     *,

@@ -12,7 +12,7 @@ from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
 
-@module({**editing.PATH_ALIASES, "content": "block"}, diff=True)
+@module({**editing.PATH_ALIASES, "content": "block"}, diff=True, edits=True)
 def blockinfile(
     task: Task,
     *,

@@ -62,7 +62,7 @@ class _Option(NamedTuple):
         return f"{self.name}\n" if self.allow_no_value and not value else self._line(value)
 
 
-@module({"dest": "path"}, diff=True)
+@module({"dest": "path"}, diff=True, edits=True)
 def ini_file(
     task: Task,
     *,

@@ -59,7 +59,7 @@ def _expanded(match: re.Match[bytes], template: bytes) -> bytes:
         raise Failed(f"'line' does not fit 'regexp': {error}") from None
 
 
-@module({**editing.PATH_ALIASES, "regex": "regexp", "value": "line"}, diff=True)
+@module({**editing.PATH_ALIASES, "regex": "regexp", "value": "line"}, diff=True, edits=True)
 def lineinfile(
     task: Task,
     *,

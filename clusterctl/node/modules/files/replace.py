@@ -10,7 +10,7 @@ from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
 
-@module(editing.PATH_ALIASES, diff=True)
+@module(editing.PATH_ALIASES, diff=True, edits=True)
 def replace(
     task: Task,
     *,

@@ -7,7 +7,7 @@ from typing import Literal
 
 from clusterctl.node.modules.packages import apt_packages
 from clusterctl.node.modules.packages.apt_choice import NoSuchVersion, Wanted
-from clusterctl.node.modules.packages.apt_get import AptGet, lists_updated_at
+from clusterctl.node.modules.packages.apt_get import AptGet, has_lists, lists_updated_at
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
@@ -96,7 +96,9 @@ def apt(
         if asked:
             return {**cleaned, "changed": True, **notes}
     updated = False
-    if (update_cache or cache_valid_time) and time.time() - lists_updated_at() >= cache_valid_time:
+    # A new image has a new folder of lists, with nothing in it.
+    is_stale = time.time() - lists_updated_at() >= cache_valid_time or (names and not has_lists())
+    if (update_cache or cache_valid_time) and is_stale:
         before = lists_updated_at()
         if not task.check:
             plain.update(update_cache_retries, update_cache_retry_max_delay)

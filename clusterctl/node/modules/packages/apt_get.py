@@ -88,6 +88,10 @@ def plan_in(output: str) -> str:
     return "".join([*lists, *(f"{line}\n" for line in _SUMMARY.findall(output))])
 
 
+def has_lists() -> bool:
+    return any(Path("/var/lib/apt/lists").glob("*Packages*"))
+
+
 def lists_updated_at() -> float:
     for path in ("/var/lib/apt/periodic/update-success-stamp", "/var/lib/apt/lists"):
         with contextlib.suppress(OSError):

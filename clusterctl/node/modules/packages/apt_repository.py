@@ -18,7 +18,7 @@ _MAIN_LIST = Path("/etc/apt/sources.list")
 _MORE_LISTS = Path("/etc/apt/sources.list.d")
 
 
-@module({"update-cache": "update_cache"}, diff=True)
+@module({"update-cache": "update_cache"}, diff=True, edits=True)
 def apt_repository(
     task: Task,
     *,

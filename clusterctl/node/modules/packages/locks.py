@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 from typing import Callable, Sequence
 
+from clusterctl.node import agent
 from clusterctl.node.modules.task import Failed, Task
 
 _FLOCK = struct.Struct("hhqqi4x")  # Linux's: type, whence, start, length, pid.
@@ -38,7 +39,8 @@ def run_when_unlocked(
         elif held != said:
             task.say(f"waiting: {held}")
             said = held
-        time.sleep(_POLL_SECONDS)
+        if agent.called_off.wait(_POLL_SECONDS):
+            raise Failed("was stopped while it waited for the lock, and changed nothing")
 
 
 def _describe_if_held(lock: str) -> str | None:

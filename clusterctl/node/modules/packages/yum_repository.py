@@ -20,7 +20,7 @@ _ALIASES = {
 _NOT_SETTINGS = ("task", "name", "description", "state", "file", "reposdir", "mode", "owner", "group")
 
 
-@module(_ALIASES, diff=True, secrets=("password", "proxy_password"))
+@module(_ALIASES, diff=True, secrets=("password", "proxy_password"), edits=True)
 def yum_repository(
     task: Task,
     *,

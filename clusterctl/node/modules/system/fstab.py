@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from clusterctl.node.mount_table import unescape
+from clusterctl.node.facts.mount_table import unescape
 
 
 class Entry(NamedTuple):
@@ -22,7 +22,7 @@ class Entry(NamedTuple):
 
 def _entry_for(line: str, path: str, src: str | None) -> Entry | None:
     """Swap areas all have the path `none`, and are told apart by their source."""
-    fields = [unescape(field) for field in re.findall(r"\S+", line.partition("#")[0], re.ASCII)]
+    fields = [unescape(field) for field in re.findall(r"\S+", re.split(r"(?:^|\s)#", line)[0], re.ASCII)]
     if not 4 <= len(fields) <= 6 or fields[1] != path:
         return None
     entry = Entry(*fields)

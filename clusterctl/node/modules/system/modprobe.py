@@ -19,7 +19,7 @@ _OPTIONS = Path("/etc/modprobe.d")
 _WORD = re.compile(r'(?:"[^"]*"|\S)+')
 
 
-@module()
+@module(edits=True)
 def modprobe(
     task: Task,
     *,

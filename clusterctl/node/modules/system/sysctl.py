@@ -19,7 +19,7 @@ _TRUTHS = {
 _REFUSED = re.compile(r'^sysctl: setting key "[^"]+": (Invalid argument|Read-only file system)$', re.MULTILINE)
 
 
-@module(aliases={"key": "name", "val": "value"}, diff=True)
+@module(aliases={"key": "name", "val": "value"}, diff=True, edits=True)
 def sysctl(
     task: Task,
     *,

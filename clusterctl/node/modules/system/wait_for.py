@@ -62,7 +62,7 @@ def wait_for(
     result: Result = {"match_groups": [], "match_groupdict": {}}
 
     def until(goal: str, reached: Callable[[], object]) -> None:
-        task.say(f"waiting for {goal}")
+        task.report(f"waiting for {goal}")
         while not reached():
             if (left := deadline - time.monotonic()) <= 0:
                 raise Failed(msg or f"waited {timeout} s for {goal}", elapsed=int(time.monotonic() - started))
@@ -85,7 +85,7 @@ def wait_for(
         goal = f"'{search_regex}' from {host}:{port}" if pattern else f"{host}:{port} to open"
         until(goal, lambda: _answers(host, port, pattern, min(connect_timeout, timeout), deadline))
     else:
-        task.say(f"waiting for {timeout} s")
+        task.report(f"waiting for {timeout} s")
         time.sleep(timeout)
     result.update(state=state, port=port, search_regex=search_regex, path=file and str(file))
     return {

@@ -1,0 +1,1 @@
+p_folder: hidden by the folder

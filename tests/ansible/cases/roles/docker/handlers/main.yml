@@ -1,0 +1,1 @@
+- {name: restart docker, debug: {msg: docker}}

@@ -1,0 +1,1 @@
+- {name: Change docker, debug: , changed_when: true, notify: restart docker}

@@ -1,0 +1,1 @@
+- {name: Change toolkit, debug: , changed_when: true, notify: restart docker}
