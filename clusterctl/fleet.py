@@ -65,13 +65,14 @@ class Fleet:
             await session.close()
         self.dialer.close()
 
-    async def session(self, node: Node) -> Session:
+    async def session(self, node: Node, python: str | None = None) -> Session:
+        """`python` is for a session that has yet to be opened."""
         async with self._opening[node.name]:
             session = self._sessions.get((node.name, node.login))
             if session is None or session.is_closed:
                 if session:
                     await session.close()
-                session = await Session.open(node, await self.dialer.connect(node.login), self.dialer.passwords)
+                session = await Session.open(node, await self.dialer.connect(node.login), self.dialer.passwords, python)
                 self._sessions[node.name, node.login] = session
             return session
 

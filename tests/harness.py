@@ -1,17 +1,27 @@
 """Running clusterctl as a user does, in a home folder of its own, against lab nodes."""
 
+import contextlib
+import fcntl
 import json
 import os
+import pty
+import select
 import shlex
 import shutil
+import socket
+import struct
 import subprocess
 import sys
+import termios
 import time
 from pathlib import Path
 
 import platformdirs
 import psutil
+import pyte
 import yaml
+
+from clusterctl.ssh.lab_socket import call_keeper
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 PROGRAMS = REPOSITORY / "tests" / "programs"
@@ -47,6 +57,20 @@ class User:
         assert status is None or process.returncode == status, f"exit {process.returncode}\n{stdout[-3000:]}\n{stderr}"
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
+    @contextlib.contextmanager
+    def at_a_terminal(self, *arguments):
+        master, slave = pty.openpty()
+        termios.tcsetwinsize(slave, (30, 120))
+        streams = {"stdin": slave, "stdout": slave, "stderr": slave, "start_new_session": True}
+        owning = lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)  # noqa: E731
+        with self.start(*arguments, env={"TERM": "xterm"}, preexec_fn=owning, **streams) as process:
+            try:
+                yield Terminal(process, master)
+            finally:
+                process.kill()
+                os.close(master)
+                os.close(slave)
+
     def json(self, command, *arguments, **options):
         return json.loads(self(command, "--json", *arguments, **options).stdout)
 
@@ -73,6 +97,31 @@ class User:
 
     def await_lines(self, run, text, count):
         eventually(lambda: sum(text in line for line in self.lines(run)) >= count)
+
+
+class Terminal:
+    def __init__(self, process, master):
+        self.process = process
+        self._master = master
+        self._screen = pyte.Screen(120, 30)
+        self._stream = pyte.ByteStream(self._screen)
+
+    def shown(self):
+        while select.select([self._master], [], [], 0.05)[0]:
+            self._stream.feed(os.read(self._master, 65536))
+        return "\n".join(line.rstrip() for line in self._screen.display)
+
+    def expect(self, text):
+        eventually(lambda: text in self.shown() or self.process.poll() is not None)
+        assert text in self.shown()
+
+    def answer(self, prompt, typed):
+        self.expect(prompt)
+        os.write(self._master, f"{typed}\n".encode())
+
+    def status(self):
+        eventually(lambda: self.shown() and self.process.poll() is not None)
+        return self.process.returncode
 
 
 class Lab:
@@ -107,6 +156,12 @@ class Lab:
         done = subprocess.run(argv, input=stdin, capture_output=True, text=True)
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done.stdout
+
+    def inside(self):
+        """What to put before a command so that it runs in the lab's network, where the nodes' addresses work."""
+        with call_keeper(Path(yaml.safe_load(self.inventory.read_text())["lab"]), timeout=5) as keeper:
+            pid, _, _ = struct.unpack("3i", keeper.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        return ["nsenter", f"--net=/proc/{pid}/ns/net"]
 
     def home(self, node):
         """Of a loopback node."""

@@ -13,6 +13,7 @@ from clusterctl.errors import BadInput, Place
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.login import Login
 from clusterctl.inventory.model import Node, valid_address, valid_user
+from clusterctl.node.agent import call_off
 from clusterctl.playbook.keywords import setting, value_of
 from clusterctl.playbook.model import Inherited
 from clusterctl.session.agent import Agent
@@ -87,12 +88,16 @@ class Routes:
         self._fleet = fleet
         self._local: dict[tuple[Path, str | None], Session] = {}
         self._opening_local = asyncio.Lock()
+        self._used: set[Agent] = set()
 
     async def agent(self, route: Route) -> Agent:
-        session = await (
-            self._here(route, route.local_folder) if route.local_folder else self._fleet.session(route.node)
-        )
-        return await session.as_user(route.become_user, route.python)
+        folder = route.local_folder
+        session = await (self._here(route, folder) if folder else self._fleet.session(route.node, route.python))
+        self._used.add(found := await session.as_user(route.become_user, route.python))
+        return found
+
+    async def call_off(self) -> None:
+        await asyncio.gather(*(each.call(call_off) for each in self._used), return_exceptions=True)
 
     async def _here(self, route: Route, folder: Path) -> Session:
         key = (folder, route.node.login.become_password)

@@ -112,6 +112,8 @@ def _sudo_failure(error: DidNotStart, user: str) -> NodeError:
         fix = "Its sudoers has 'requiretty'. Add 'Defaults:LOGIN !requiretty' there, or log in as root."
     elif "password is required" in said or "authentication is required" in said:
         fix = "Give the password with --ask-become-pass or $CLUSTERCTL_BECOME_PASSWORD."
+    elif "unknown user" in said:
+        fix = "Check the name, or create that user first."
     elif "sudo" in said and "not found" in said:
         fix = "Install sudo there, or log in as root."
     else:

@@ -34,10 +34,12 @@ class Session:
     @classmethod
     async def open(cls, node: Node, connection: Connection, passwords: Passwords, python: str | None = None) -> Self:
         try:
-            return cls(node, connection, await Agent.start(connection, python, None), passwords)
+            session = cls(node, connection, await Agent.start(connection, python, None), passwords)
         except BaseException:
             connection.close()
             raise
+        session._agents[connection.user, python] = session.agent
+        return session
 
     @property
     def is_closed(self) -> bool:

@@ -1,12 +1,8 @@
 """What a playbook shows while it runs and when it ends, and what Ctrl-C does to it."""
 
-import contextlib
 import os
-import pty
-import select
 import signal
 
-import pyte
 import pytest
 
 from harness import eventually
@@ -18,26 +14,6 @@ def write_play(ctl, tasks):
 
 def until(gate):
     return f"until [ -e {gate} ]; do sleep .05; done"
-
-
-@contextlib.contextmanager
-def on_a_terminal(ctl, *arguments):
-    master, slave = pty.openpty()
-    screen = pyte.Screen(120, 30)
-    stream = pyte.ByteStream(screen)
-
-    def shown():
-        while select.select([master], [], [], 0.05)[0]:
-            stream.feed(os.read(master, 65536))
-        return "\n".join(line.rstrip() for line in screen.display)
-
-    with ctl.start(*arguments, stdin=slave, stdout=slave, stderr=slave, env={"TERM": "xterm"}) as process:
-        try:
-            yield process, shown, master
-        finally:
-            process.kill()
-    os.close(master)
-    os.close(slave)
 
 
 def test_equal_errors_fold_and_the_end_says_how_to_retry(ctl):
@@ -72,13 +48,14 @@ def test_a_terminal_shows_the_last_line_and_asks_for_a_pause(ctl, tmp_path):
         {"pause": {"prompt": "Token", "echo": False}, "register": "typed"},
         {"debug": {"msg": "{{ typed.user_input | length }} letters"}},
     ]
-    with on_a_terminal(ctl, "play", write_play(ctl, tasks)) as (process, shown, keyboard):
-        eventually(lambda: "node[1-2]  Build" in shown() and "step 2" in shown())
+    with ctl.at_a_terminal("play", write_play(ctl, tasks)) as terminal:
+        terminal.expect("node[1-2]  Build")
+        terminal.expect("step 2")
         (tmp_path / "go").touch()
-        eventually(lambda: "Token:" in shown())
-        os.write(keyboard, b"hunter2\n")
-        assert process.wait() == 0
-        assert "7 letters" in shown() and "hunter2" not in shown() and "step" not in shown()
+        terminal.answer("Token:", "hunter2")
+        assert terminal.status() == 0
+        shown = terminal.shown()
+    assert "7 letters" in shown and "hunter2" not in shown and "step" not in shown
 
 
 @pytest.mark.parametrize("where", [{}, {"delegate_to": "localhost"}], ids=["node", "controller"])
