@@ -1,17 +1,22 @@
-"""Sets of node names in their folded spelling: `gpu[01-16,20]`. Zero padding is part of a name."""
+"""Sets of node names in their folded spelling: Slurm's `gpu[01-16,20]`, or Ansible's `gpu[01:16:2]` and `[a:f]`.
+
+Zero padding is part of a name.
+"""
 
 import itertools
 import math
 import re
-from collections.abc import Iterable
+import string
+from collections.abc import Callable, Iterable
 
 from clusterctl.errors import BadInput
 
 MAX_NODES = 100_000
 
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
-_SPAN = re.compile(r"([0-9]{1,18})(?:[-:]([0-9]{1,18}))?")
-_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)")
+_NUMBERS = re.compile(r"([0-9]{1,18})(?:[-:]([0-9]{1,18})(?:[:/]([1-9][0-9]{0,17}))?)?")
+_LETTERS = re.compile(r"([a-zA-Z])[-:]([a-zA-Z])(?:[:/]([1-9][0-9]?))?")
+_NUMBER = re.compile(r"([0-9]{1,18})")
 _RANGE_HELP = "Write a range like gpu[01-16] or gpu[1,3,5-8]."
 
 
@@ -33,41 +38,59 @@ def _expand_term(term: str, room: int) -> list[str]:
     literals = pieces[::2]
     if any("[" in literal or "]" in literal for literal in literals):
         raise BadInput(f"'{term}' has an unmatched bracket", _RANGE_HELP)
-    axes = [_parse_spans(spans, term) for spans in pieces[1::2]]
+    axes = [[_parse_span(span.strip(), term) for span in spans.split(",")] for spans in pieces[1::2]]
     if math.prod(sum(len(numbers) for numbers, _ in axis) for axis in axes) > room:
         raise BadInput(f"'{term}' goes past the limit of {MAX_NODES:,} nodes", "Check the range's ends.")
-    spelled = [[f"{number:0{width}}" for numbers, width in axis for number in numbers] for axis in axes]
+    spelled = [[spell(number) for numbers, spell in axis for number in numbers] for axis in axes]
     return [
         "".join(literal + number for literal, number in zip(literals, (*numbers, ""), strict=True))
         for numbers in itertools.product(*spelled)
     ]
 
 
-def _parse_spans(spans: str, term: str) -> list[tuple[range, int]]:
-    parsed = []
-    for span in spans.split(","):
-        match = _SPAN.fullmatch(span.strip())
-        if not match:
-            raise BadInput(f"'{span}' in '{term}' is not a number or a range", _RANGE_HELP)
-        first, last = match[1], match[2] or match[1]
-        if int(last) < int(first):
-            raise BadInput(f"the range {span} in '{term}' runs backwards", "Put the lower number first.")
-        parsed.append((range(int(first), int(last) + 1), len(first)))
-    return parsed
+def _parse_span(span: str, term: str) -> tuple[range, Callable[[int], str]]:
+    spell: Callable[[int], str]
+    if match := _NUMBERS.fullmatch(span):
+        first, last, spell = int(match[1]), int(match[2] or match[1]), f"{{:0{len(match[1])}}}".format
+    elif match := _LETTERS.fullmatch(span):
+        letters = string.ascii_letters
+        first, last, spell = letters.index(match[1]), letters.index(match[2]), letters.__getitem__
+    else:
+        raise BadInput(f"'{span}' in '{term}' is not a number or a range", _RANGE_HELP)
+    if last < first:
+        raise BadInput(f"the range {span} in '{term}' runs backwards", "Put the lower end first.")
+    return range(first, last + 1, int(match[3] or 1)), spell
 
 
 def fold(names: Iterable[str]) -> str:
     """The short spelling of a set of names, which `expand` turns back into the same set."""
-    families: dict[tuple[str, str | None], list[str]] = {}
-    for name in dict.fromkeys(names):
-        if match := _LAST_NUMBER.fullmatch(name):
-            families.setdefault((match[1], match[3]), []).append(match[2])
-        else:
-            families[name, None] = []
-    return ",".join(
-        prefix if suffix is None else prefix + _bracket(numbers) + suffix
-        for (prefix, suffix), numbers in families.items()
-    )
+    alike: dict[tuple[str, ...], list[list[str]]] = {}
+    for pieces in map(_NUMBER.split, dict.fromkeys(names)):
+        alike.setdefault(tuple(pieces[::2]), []).append(pieces)
+    return ",".join(term for split_names in alike.values() for term in _fold_alike(split_names))
+
+
+def _fold_alike(names: list[list[str]]) -> list[str]:
+    """Names that differ only in their numbers, which are the odd pieces. The number that varies most is folded."""
+    if len(names) == 1:
+        return ["".join(names[0])]
+    positions = range(len(names[0]) - 2, 0, -2)
+    if ":" in "".join(names[0]):
+        positions = positions[:1]  # Further left, a range in an IPv6 address reads as several patterns.
+    at = max(positions, key=lambda position: len({pieces[position] for pieces in names}))
+    families: dict[tuple[str, str], list[str]] = {}
+    for pieces in names:
+        families.setdefault(("".join(pieces[:at]), "".join(pieces[at + 1 :])), []).append(pieces[at])
+    return [prefix + _bracket(numbers) + suffix for (prefix, suffix), numbers in families.items()]
+
+
+def is_next(name: str, following: str) -> bool:
+    """Whether one of the name's numbers has gone up by one, and nothing else has changed."""
+    before, after = _NUMBER.split(name), _NUMBER.split(following)
+    if before[::2] != after[::2]:
+        return False
+    changed = [(old, new) for old, new in zip(before, after, strict=True) if old != new]
+    return len(changed) == 1 and changed[0][1] == f"{int(changed[0][0]) + 1:0{len(changed[0][0])}}"
 
 
 def _bracket(numbers: list[str]) -> str:

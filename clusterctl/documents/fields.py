@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from clusterctl.documents.spelling import SpelledBool, spelled
 from clusterctl.documents.values import Table, Text, describe, is_null
 from clusterctl.errors import BadInput, Place, suggest
 
@@ -28,6 +29,13 @@ def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
         return int(text)
 
     return parse
+
+
+def truth(text: str) -> bool:
+    value = spelled(text)
+    if not isinstance(value, SpelledBool):
+        raise ValueError("true or false")
+    return bool(value)
 
 
 class Fields:

@@ -1,6 +1,7 @@
 """Text files as editors really save them."""
 
 import codecs
+import shlex
 from pathlib import Path
 
 from clusterctl.errors import BadInput, Place
@@ -14,6 +15,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+PASTED_SPACES = "\u00a0\u2002\u2003\u2009\u202f\u3000"
 UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 
 
@@ -50,6 +52,15 @@ def _encoding_of(data: bytes) -> str:
     return "utf-8"
 
 
+def split_words(line: str, comments: bool = False) -> list[str]:
+    """As a shell would, and also at the spaces that come with text pasted from a page. Raises ValueError."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split = True
+    lexer.whitespace += PASTED_SPACES
+    lexer.commenters = "#" if comments else ""
+    return list(lexer)
+
+
 def as_bytes(text: str) -> bytes:
     """UTF-8 whatever this machine's locale, as on the nodes. Undecodable bytes from argv come back as they were."""
     return text.encode(errors="surrogateescape")
@@ -57,4 +68,4 @@ def as_bytes(text: str) -> bytes:
 
 def require_decoded(value: str, place: Place) -> None:
     if UNDECODABLE in value:
-        raise BadInput(f"'{value}' has bytes that are not UTF-8", "Save the file as UTF-8.", place)
+        raise BadInput("has bytes that are not UTF-8", "Save the file as UTF-8.", place)

@@ -1,5 +1,6 @@
 """YAML in, with places and limits; YAML out."""
 
+import json
 import re
 import warnings
 from pathlib import Path
@@ -18,6 +19,8 @@ MAX_DEPTH = 100
 
 _TAG = "tag:yaml.org,2002:"
 _TYPED_TAGS = {_TAG + name for name in ("bool", "int", "float", "null")}
+# YAML takes it for a tag or an alias, and the error would quote it.
+_BARE_PASSWORD = re.compile(r"pass(word)?:\s+(?!!vault|!unsafe)[!*]")
 _PASTED_SPACE = re.compile(r"(?m)(^ *|[:-])[\u00a0\u2000-\u200b\u202f\u3000]")
 
 
@@ -43,7 +46,13 @@ def parse_yaml(source: str, file: str, *, as_written: bool = False, as_ansible: 
 
     `as_ansible` allows `!vault` and `!unsafe`, and lets the last of two equal keys win.
     """
-    return _parse(source, _Builder(file, as_written, as_ansible))
+    try:
+        return _parse(source, _Builder(file, as_written, as_ansible))
+    except BadInput as error:
+        line = error.place.line if isinstance(error.place, Place) else None
+        if line and _BARE_PASSWORD.search("".join(source.split("\n")[line - 1 : line])):
+            raise BadInput("is not valid YAML", "Put quotes around the password.", error.place) from None
+        raise
 
 
 def _parse(source: str, builder: "_Builder") -> Any:
@@ -57,7 +66,16 @@ def _parse(source: str, builder: "_Builder") -> Any:
         raise BadInput("has a control character", "Remove it.", place) from None
     except RecursionError:
         raise BadInput(f"is nested more than {MAX_DEPTH} deep", "Flatten it.", Place(file)) from None
+    builder.is_json = isinstance(root, yaml.CollectionNode) and bool(root.flow_style) and _is_json(source)
     return None if root is None else builder.build(root, depth=0)
+
+
+def _is_json(source: str) -> bool:
+    try:
+        json.loads(source)
+    except ValueError:
+        return False
+    return True
 
 
 def _compose(source: str) -> yaml.Node | None:
@@ -109,6 +127,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, source: str, file: str) -> BadInp
 class _Builder:
     def __init__(self, file: str, as_written: bool, as_ansible: bool, secret: bool = False) -> None:
         self.file = file
+        self.is_json = False
         self._as_ansible = as_ansible
         self._secret = secret
         self._as_written = as_written
@@ -140,6 +159,8 @@ class _Builder:
             return items
         assert isinstance(node, yaml.ScalarNode)
         require_decoded(node.value, place)
+        if self.is_json and not self._as_written and not node.style:
+            return json.loads(node.value)  # To YAML, 1e-4 is text.
         if self._as_written or node.tag not in _TYPED_TAGS:
             return Text(_with_joined_surrogates(node.value, place), place, quoted=bool(node.style))
         try:

@@ -1,6 +1,8 @@
 """The plain format: `[user@]host[:port]`, one or more a line, with ranges and `#` comments."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,46 +11,72 @@ from clusterctl.documents.fields import located
 from clusterctl.documents.text import require_decoded
 from clusterctl.errors import BadInput, Place
 from clusterctl.inventory.login import Login
-from clusterctl.inventory.model import Inventory, Node, is_ip_address, valid_address, valid_user
+from clusterctl.inventory.model import Inventory, Node, is_ip_address, too_many_nodes, valid_address, valid_user
+
+
+def entries_of(text: str, path: Path) -> Iterator[tuple[str, Place]]:
+    """The lines that say something, less their comments."""
+    for number, line in enumerate(text.split("\n"), start=1):
+        if (entry := line.partition("#")[0].strip()) and not entry.startswith(";"):
+            place = Place(str(path), number)
+            require_decoded(entry, place)
+            yield entry, place
 
 
 def parse_address_list(text: str, path: Path) -> Inventory:
-    nodes: list[Node] = []
+    return Inventory(path, _nodes_of(entries_of(text, path)))
+
+
+def parse_inline_list(path: Path) -> Inventory:
+    place = Place("-i")
+    if not (nodes := _nodes_of([(str(path), place)])):
+        raise BadInput("lists no nodes", "Give addresses with commas between them.", place)
+    return Inventory(path, nodes, is_file=False)
+
+
+def _nodes_of(entries: Iterable[tuple[str, Place]]) -> tuple[Node, ...]:
+    found: dict[tuple[str, int], tuple[Login, Place]] = {}
     defaults = Login("")
-    for number, line in enumerate(text.split("\n"), start=1):
-        place = Place(str(path), number)
-        entry = line.partition("#")[0]
-        require_decoded(entry, place)
+    for entry, place in entries:
         with located(place):
-            if "=" in entry:
-                fix = "A plain list has only addresses. For slots and other settings, use the YAML format."
-                raise BadInput(f"'{entry.strip()}' is not an address", fix)
-            nodes += [Node(login.address, login, place) for login in parse_logins(entry, defaults)]
-        if len(nodes) > nodeset.MAX_NODES:
-            break  # Inventory refuses it; the rest would only cost time.
-    return Inventory(path, tuple(nodes))
+            for login in parse_logins(entry, defaults):
+                if earlier := found.get((login.address, login.port)):
+                    first = f", first on line {earlier[1].line}" if place.line else ""
+                    fix = f"Remove one. To give it several ranks, write '{login.address} slots=N' in a file."
+                    raise BadInput(f"the node '{login.address}' is listed twice{first}", fix)
+                found[login.address, login.port] = login, place
+        if len(found) > nodeset.MAX_NODES:
+            raise too_many_nodes(place)
+    # Rented containers and forwarded ports share one address.
+    ports = Counter(address for address, _ in found)
+    return tuple(
+        Node(address if ports[address] == 1 else f"{address}-{port}", login, place)
+        for (address, port), (login, place) in found.items()
+    )
 
 
 def parse_logins(entry: str, defaults: Login) -> list[Login]:
     logins = []
     for term in nodeset.split_terms(entry):
-        user, at, rest = term.rpartition("@")
-        hosts, port = _split_port(rest)
-        login = replace(defaults, user=valid_user(user) if at else defaults.user, port=port or defaults.port)
-        addresses = nodeset.expand(hosts) or [hosts]
-        logins += [replace(login, address=valid_address(address)) for address in addresses]
+        user, hosts, port = split_target(term)
+        login = replace(defaults, user=user or defaults.user, port=port or defaults.port)
+        logins += [replace(login, address=valid_address(address)) for address in hosts]
         if len(logins) > nodeset.MAX_NODES:
-            raise BadInput(f"lists more than {nodeset.MAX_NODES:,} nodes", "Check the ranges' ends.")
+            raise too_many_nodes()
     return logins
 
 
-def _split_port(text: str) -> tuple[str, int | None]:
-    if is_ip_address(text):
-        return text, None
-    match = re.fullmatch(r"(.*):([0-9]{1,9})", text)
-    hosts, port = (match[1], int(match[2])) if match else (text, None)
-    if port is not None and not 0 < port < 65536:
-        raise BadInput(f"{port} in '{text}' is not a port", "Ports go from 1 to 65535.")
+def split_target(term: str) -> tuple[str | None, list[str], int | None]:
+    """The user, hosts and port of `[user@]hosts[:port]`."""
+    user, at, hosts = term.rpartition("@")
+    if ":" in user:
+        raise BadInput("an address has a password in it", "Give it with --ask-pass or $CLUSTERCTL_SSH_PASSWORD.")
+    port = None
+    # Any other colon outside brackets makes it an IPv6 address.
+    if match := re.fullmatch(r"((?:\[[^\[\]]*\]|[^:\[\]])*):([0-9]{1,9})", hosts):
+        hosts, port = match[1], int(match[2])
+        if not 0 < port < 65536:
+            raise BadInput(f"{port} in '{match[0]}' is not a port", "Ports go from 1 to 65535.")
     if hosts.startswith("[") and hosts.endswith("]") and is_ip_address(hosts[1:-1]):
         hosts = hosts[1:-1]
-    return hosts, port
+    return valid_user(user) if at else None, nodeset.expand(hosts) or [hosts], port

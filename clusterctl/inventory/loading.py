@@ -1,27 +1,40 @@
-"""Finding the inventory, and telling its format by its content."""
+"""Finding the inventory, and reading it in whichever format it is."""
 
 import contextlib
 import os
 import re
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import platformdirs
 
 from clusterctl.documents.text import read_text
-from clusterctl.errors import BadInput
-from clusterctl.inventory.address_list import parse_address_list
+from clusterctl.documents.yaml_file import YamlWarning
+from clusterctl.errors import BadInput, Place
+from clusterctl.inventory.address_list import parse_inline_list
+from clusterctl.inventory.detection import parser_for
 from clusterctl.inventory.model import Inventory
-from clusterctl.inventory.native import parse_native
 from clusterctl.node.files import write_atomically
 
 DEFAULT_FILE = Path("inventory.yaml")
 
-_YAML_LINE = re.compile(r"""^[ \t]*(["']?[\w-]+["']?[ \t]*:(\s|$)|-\s|---|\{|\[[ \t]*(["']|$))""", re.MULTILINE)
-
 
 def load_inventory(path: Path) -> Inventory:
+    """A path that does not exist, and has a comma or a range, is itself the list of nodes."""
+    if not os.path.lexists(path) and len(path.parts) == 1:
+        if re.search(r",|\[.*\]", str(path)):
+            return parse_inline_list(path)
+        if path.suffix not in (".ini", ".json", ".txt", ".yaml", ".yml"):
+            fix = f"Check the path. If it is a node, add a comma: -i {path},"
+            raise BadInput("cannot be read: No such file or directory", fix, Place(str(path)))
+    if path.is_dir():
+        raise BadInput("is a folder", "Name the inventory file in it.", Place(str(path)))
     text = read_text(path)
-    return parse_native(text, path) if _YAML_LINE.search(text) else parse_address_list(text, path)
+    with warnings.catch_warnings(record=True, action="always", category=YamlWarning) as caught:
+        inventory = parser_for(text, path)(text, path)
+    noticed = dict.fromkeys(str(each.message) for each in caught if each.category is YamlWarning)
+    return replace(inventory, warnings=(*noticed, *inventory.warnings)) if noticed else inventory
 
 
 def find_inventory(given: Path | None) -> tuple[Path, bool]:
@@ -42,7 +55,7 @@ def remember(inventory: Inventory) -> None:
     # A read-only home costs only this convenience.
     with contextlib.suppress(OSError):
         _memory().parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(_memory(), os.fsencode(inventory.path.resolve()))
+        write_atomically(_memory(), os.fsencode(inventory.source))
 
 
 def _memory() -> Path:

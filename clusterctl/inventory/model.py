@@ -11,11 +11,14 @@ from clusterctl.errors import BadInput, Place
 from clusterctl.inventory.login import Login
 from clusterctl.inventory.patterns import match_hosts
 
+DEFAULT_NAME = "default"
 DEFAULT_WORK_ROOT = "~/clusterctl"
+MAX_SLOTS = 1024
 
 # These end up in hostfiles and SSH configuration, so they hold nothing that either would interpret.
 _NAME = re.compile(r"[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}")
 _HOST_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
+_GROUP = re.compile(r"[^\s,\[\]!&~\x00-\x1f-][^\s,\[\]\x00-\x1f]{0,252}")
 _USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@\\$-]{0,255}")
 
 
@@ -26,10 +29,21 @@ class Node:
     place: Place = field(compare=False)
     cluster_address: str | None = None
     slots: int | None = None
-    groups: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()  # With their ancestors, and without `all` and `ungrouped`.
+    variables: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)  # They may hold passwords.
 
     def __hash__(self) -> int:
         return hash(self.name)  # A playbook looks nodes up all the time, and hashing a login is slow.
+
+
+@dataclass(frozen=True)
+class Group:
+    """A group of an Ansible inventory."""
+
+    members: tuple[str, ...] = ()  # Its own hosts, then those of its descendants.
+    depth: int = 1
+    priority: int = 1
+    variables: dict[str, Any] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -38,28 +52,38 @@ class Inventory:
 
     path: Path
     nodes: tuple[Node, ...]
-    name: str = "default"
+    name: str = DEFAULT_NAME
     head: str | None = None
     work_root: str = DEFAULT_WORK_ROOT
-    playbook_vars: dict[str, Any] = field(default_factory=dict)
-    job_vars: dict[str, Any] = field(default_factory=dict)
+    playbook_vars: dict[str, Any] = field(default_factory=dict, repr=False)
+    job_vars: dict[str, Any] = field(default_factory=dict, repr=False)
+    ansible_groups: dict[str, Group] = field(default_factory=dict)  # Without `all`. Empty in the other formats.
+    is_file: bool = True  # Otherwise `path` is itself the list of nodes, as in `-i a,b,c`.
+    warnings: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.nodes:
-            raise BadInput("lists no nodes", "Add the nodes' addresses.", Place(str(self.path)))
+            raise BadInput("lists no nodes", "Add the nodes' addresses.", Place(str(self.path), 1))
         if len(self.nodes) > nodeset.MAX_NODES:
-            raise BadInput(f"lists more than {nodeset.MAX_NODES:,} nodes", place=Place(str(self.path)))
+            raise too_many_nodes(self.nodes[nodeset.MAX_NODES].place)
         seen: dict[str, Node] = {}
         for node in self.nodes:
             if (first := seen.setdefault(node.name, node)) is not node:
                 problem = f"the node '{node.name}' is listed twice, first at {first.place}"
                 raise BadInput(problem, "Remove one, or give each its own 'name'.", node.place)
 
+    @property
+    def source(self) -> Path:
+        """What `-i` takes to mean this inventory, from any folder."""
+        return self.path.resolve() if self.is_file else self.path
+
     def groups(self) -> dict[str, list[str]]:
         groups = {"all": [node.name for node in self.nodes]}
+        groups |= {name: list(group.members) for name, group in self.ansible_groups.items()}
         for node in self.nodes:
             for group in node.groups:
-                groups.setdefault(group, []).append(node.name)
+                if group not in self.ansible_groups:
+                    groups.setdefault(group, []).append(node.name)
         return groups
 
     def select(self, pattern: str | None, others: tuple[Node, ...] = ()) -> tuple[Node, ...]:
@@ -71,6 +95,16 @@ class Inventory:
         if not names:
             raise BadInput(f"'{pattern}' leaves no nodes", f"The nodes are {nodeset.fold(groups['all'])}.")
         return tuple(node for node in (*self.nodes, *others) if node.name in names)
+
+
+def too_many_nodes(place: Place | None = None) -> BadInput:
+    return BadInput(f"lists more than {nodeset.MAX_NODES:,} nodes", "Check the ranges' ends.", place)
+
+
+def valid_group(name: str) -> str:
+    if not _GROUP.fullmatch(name):
+        raise BadInput(f"'{name}' cannot be a group's name", "Use letters, digits and '_'.")
+    return name
 
 
 def valid_name(name: str) -> str:
@@ -100,5 +134,6 @@ def valid_address(address: str) -> str:
         raise BadInput(f"'{address}' is not an address", "Write a range with brackets: 198.51.100.[11-14].")
     labels_fit = all(0 < len(label) < 64 for label in address.removesuffix(".").split("."))
     if not is_ip_address(address) and not (is_host_name and labels_fit):
-        raise BadInput(f"'{address}' is not a host name or an IP address", "Check its spelling.")
+        fix = "None begins with '-', which ssh would take for an option." if address[:1] == "-" else ""
+        raise BadInput(f"'{address}' is not a host name or an IP address", fix or "Check its spelling.")
     return address

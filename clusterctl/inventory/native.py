@@ -1,27 +1,39 @@
 """clusterctl's own YAML format."""
 
 import os
+import re
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from clusterctl import nodeset
-from clusterctl.documents.fields import Fields, located, whole_number
+from clusterctl.documents.fields import Fields, located, truth, whole_number
 from clusterctl.documents.spelling import with_spelled_scalars
 from clusterctl.documents.values import Items, Table, Text, is_null
 from clusterctl.documents.yaml_file import parse_yaml
 from clusterctl.errors import BadInput, Place, suggest
 from clusterctl.inventory.address_list import parse_logins
-from clusterctl.inventory.login import Login
-from clusterctl.inventory.model import DEFAULT_WORK_ROOT, Inventory, Node, valid_address, valid_name, valid_user
+from clusterctl.inventory.login import Login, UsualPort
+from clusterctl.inventory.model import (
+    DEFAULT_NAME,
+    DEFAULT_WORK_ROOT,
+    MAX_SLOTS,
+    Inventory,
+    Node,
+    valid_address,
+    valid_group,
+    valid_name,
+    valid_user,
+)
+from clusterctl.inventory.ssh_arguments import split_arguments
 from clusterctl.units import parse_duration
 
 FORMAT = 1
-MAX_SLOTS = 1024
 
 _TOP_KEYS = ("format", "name", "ssh", "nodes", "head", "work_root", "vars", "lab")
-_NODE_KEYS = ("name", "address", "cluster_address", "slots", "groups", "ssh")
-_SSH_KEYS = ("user", "port", "key", "jump", "known_hosts", "connect_timeout")
+_NODE_KEYS = ("name", "address", "cluster_address", "slots", "groups", "ssh", "local")
+_SSH_KEYS = ("user", "port", "key", "jump", "known_hosts", "connect_timeout", "options")
 
 
 def parse_native(text: str, path: Path) -> Inventory:
@@ -43,7 +55,7 @@ def parse_native(text: str, path: Path) -> Inventory:
     inventory = Inventory(
         path,
         tuple(nodes),
-        name=top.parsed("name", valid_name) or "default",
+        name=top.parsed("name", valid_name) or DEFAULT_NAME,
         head=top.text("head"),
         work_root=top.parsed("work_root", _remote_folder) or DEFAULT_WORK_ROOT,
         job_vars=with_spelled_scalars(top.mapping("vars")),
@@ -62,7 +74,7 @@ def _nodes_of(entry: Any, login: Login, folder: Path) -> list[Node]:
     if isinstance(entry, Text):
         return [Node(each.address, each, entry.place) for each in parse_logins(entry, login)]
     fields = Fields(entry, "a node", _NODE_KEYS, entry.place)
-    login = _with_ssh_settings(login, fields, folder)
+    login = replace(_with_ssh_settings(login, fields, folder), is_local=bool(fields.parsed("local", truth)))
     logins = fields.parsed("address" if fields.has("address") else "name", lambda text: parse_logins(text, login))
     if not logins:
         raise BadInput("a node has no address", "Give it an 'address'.")
@@ -74,7 +86,7 @@ def _nodes_of(entry: Any, login: Login, folder: Path) -> list[Node]:
             raise BadInput(problem, "Use ranges of the same length.", fields.place_of(key))
     slots = fields.parsed("slots", whole_number(0, MAX_SLOTS))
     with located(fields.place_of("groups")):
-        groups = tuple(dict.fromkeys(valid_name(str(name)) for name in fields.texts("groups") if name != "all"))
+        groups = tuple(dict.fromkeys(valid_group(str(name)) for name in fields.texts("groups") if name != "all"))
     return [
         Node(
             names[at] if names else each.address,
@@ -89,7 +101,11 @@ def _nodes_of(entry: Any, login: Login, folder: Path) -> list[Node]:
 
 
 def _with_ssh_settings(login: Login, owner: Fields, folder: Path) -> Login:
-    ssh = Fields(owner.table.get("ssh"), "'ssh'", _SSH_KEYS, owner.place_of("ssh"))
+    written = owner.table.get("ssh")
+    if isinstance(written, Table) and "password" in written:
+        fix = "Give it with --ask-pass or $CLUSTERCTL_SSH_PASSWORD."
+        raise BadInput("this format takes no passwords", fix, written.place_of("password"))
+    ssh = Fields(written, "'ssh'", _SSH_KEYS, owner.place_of("ssh"))
     login = replace(
         login,
         user=ssh.parsed("user", valid_user) or login.user,
@@ -97,13 +113,24 @@ def _with_ssh_settings(login: Login, owner: Fields, folder: Path) -> Login:
         key=ssh.parsed("key", lambda written: _local_path(written, folder)) or login.key,
         known_hosts=ssh.parsed("known_hosts", lambda written: _local_path(written, folder)) or login.known_hosts,
         connect_timeout=ssh.parsed("connect_timeout", parse_duration) or login.connect_timeout,
+        ssh_arguments=_ssh_arguments(ssh) if ssh.has("options") else login.ssh_arguments,
     )
-    if hops := ssh.parsed("jump", lambda text: parse_logins(text, replace(login, port=22, jump=None))):
+    for_hops = replace(login, port=UsualPort(22), jump=None, ssh_arguments=())
+    if hops := ssh.parsed("jump", lambda text: parse_logins(text, for_hops)):
         jump = None
         for hop in hops:
             jump = replace(hop, jump=jump)
         login = replace(login, jump=jump)
     return login
+
+
+def _ssh_arguments(ssh: Fields) -> tuple[str, ...]:
+    """In a list, an item is one argument, or a flag and its value: `-o ProxyCommand=nc %h %p`."""
+    if isinstance(ssh.table["options"], str):
+        return ssh.parsed("options", split_arguments) or ()
+    items = [item.split(None, 1) if re.match(r"-[a-zA-Z]\s", item) else [item] for item in ssh.texts("options")]
+    with located(ssh.place_of("options")):
+        return split_arguments(shlex.join(word for words in items for word in words))
 
 
 def _local_path(written: str, folder: Path) -> Path:

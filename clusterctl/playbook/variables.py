@@ -8,9 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from clusterctl.inventory.login import OwnName
+from clusterctl.documents.variable_files import variable_files
+from clusterctl.inventory.login import OwnName, UsualPort
 from clusterctl.inventory.model import Inventory, Node
 from clusterctl.inventory.peers import peer_address
+from clusterctl.inventory.precedence import group_variables
 from clusterctl.playbook.loader import find_vars_file
 from clusterctl.playbook.model import Inherited, Play, Role, merged
 from clusterctl.playbook.routes import CONTROLLER
@@ -59,7 +61,7 @@ class Variables:
             "ansible_check_mode": options.check,
             "ansible_diff_mode": options.diff,
             "ansible_forks": len(inventory.nodes),
-            "ansible_inventory_sources": [str(inventory.path.resolve())],
+            "ansible_inventory_sources": [str(inventory.source)],
             "ansible_playbook_python": sys.executable,
             "ansible_run_tags": sorted(options.tags) or ["all"],
             "ansible_skip_tags": sorted(options.skip_tags),
@@ -69,7 +71,7 @@ class Variables:
             "clusterctl_work_root": inventory.work_root,
             "groups": {"ungrouped": [node.name for node in inventory.nodes if not node.groups]} | inventory.groups(),
             "inventory_dir": str(inventory.path.resolve().parent),
-            "inventory_file": str(inventory.path.resolve()),
+            "inventory_file": str(inventory.source),
         } | ({"ansible_limit": options.limit} if options.limit else {})
 
     def node_called(self, name: str, by_address: bool = True) -> Node | None:
@@ -122,18 +124,20 @@ class Variables:
         if (playbook_folder, node) not in self._from_inventory:
 
             def files(kind: str, names: list[str]) -> Iterator[dict[str, Any]]:
-                for folder in (Path(self._everywhere["inventory_dir"]), playbook_folder):
+                for folder in (*beside_inventory, playbook_folder):
                     for key in ((folder, kind, name) for name in names):
                         if key not in self._from_files:
-                            self._from_files[key] = self._sources.variables_named(folder / kind, key[2])
+                            found = variable_files(folder / kind, key[2])
+                            self._from_files[key] = merged(*map(self._sources.variables, found))
                         yield self._from_files[key]
 
+            beside_inventory = [Path(self._everywhere["inventory_dir"])] if self._inventory.is_file else []
+            from_groups = group_variables(self._inventory, self._of(node).identity["group_names"], files)
+            # An Ansible inventory's login was worked out from its variables, so it only fills in for them.
+            login_ranks_lowest = self._inventory.ansible_groups and node is not CONTROLLER
+            layers = (_stated_login(node), from_groups) if login_ranks_lowest else (from_groups, _stated_login(node))
             self._from_inventory[playbook_folder, node] = merged(
-                self._inventory.playbook_vars,
-                *files("group_vars", ["all"]),
-                *files("group_vars", self._of(node).identity["group_names"]),
-                _stated_login(node),
-                *files("host_vars", [node.name]),
+                *layers, node.variables, *files("host_vars", [node.name])
             )
         return self._from_inventory[playbook_folder, node]
 
@@ -201,9 +205,9 @@ def _login_defaults(node: Node, settings: dict[str, Any]) -> dict[str, Any]:
 def _stated_login(node: Node) -> dict[str, Any]:
     login = node.login
     stated = {
-        "ansible_connection": "local" if node is CONTROLLER else None,
+        "ansible_connection": "local" if node is CONTROLLER or login.is_local else None,
         "ansible_host": login.address,
-        "ansible_port": None if login.port == 22 else login.port,
+        "ansible_port": None if isinstance(login.port, UsualPort) else login.port,
         "ansible_user": None if isinstance(login.user, OwnName) else login.user,
         "ansible_ssh_private_key_file": login.key and str(login.key),
     }

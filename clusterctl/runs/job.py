@@ -14,8 +14,7 @@ from clusterctl.documents.text import as_bytes
 from clusterctl.documents.values import Items, Table, Text
 from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BadInput, Place, suggest
-from clusterctl.inventory.model import Inventory
-from clusterctl.inventory.native import MAX_SLOTS
+from clusterctl.inventory.model import MAX_SLOTS, Inventory
 from clusterctl.runs.launchers import LAUNCHERS
 from clusterctl.templating.substitution import JobScope, job_scope
 from clusterctl.units import parse_duration, parse_size

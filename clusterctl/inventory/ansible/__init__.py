@@ -1,0 +1,1 @@
+"""Ansible's inventories, in INI and in YAML."""

@@ -1,0 +1,74 @@
+"""A node's login and slots, from its Ansible variables."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from clusterctl.documents.fields import located, whole_number
+from clusterctl.documents.values import Table
+from clusterctl.errors import BadInput
+from clusterctl.inventory.model import MAX_SLOTS, Node, valid_address, valid_user
+from clusterctl.inventory.ssh_arguments import split_arguments
+
+
+def _is_local(connection: str) -> bool:
+    kind = connection.removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
+    if kind not in ("local", "ssh", "smart", "paramiko", "paramiko_ssh"):
+        fix = "clusterctl connects with 'ssh' or 'local'. Keep other hosts in an inventory of their own."
+        raise BadInput(f"the connection type '{connection}' is not supported", fix)
+    return kind == "local"
+
+
+_PASSWORD = ("ansible_ssh_password", "ansible_ssh_pass", "ansible_password")
+_BECOME_PASSWORD = ("ansible_sudo_pass", "ansible_become_pass", "ansible_become_password")
+PASSWORDS = (*_PASSWORD, *_BECOME_PASSWORD)
+
+# Of several names for one setting, the first that is set wins, wherever it is set.
+_SETTINGS: dict[str, tuple[tuple[str, ...], Callable[[str], Any]]] = {
+    "address": (("ansible_ssh_host", "ansible_host"), valid_address),
+    "port": (("ansible_ssh_port", "ansible_port"), whole_number(1, 65535)),
+    "user": (("ansible_ssh_user", "ansible_user"), valid_user),
+    "key": (("ansible_ssh_private_key_file", "ansible_private_key_file"), lambda key: Path(os.path.expanduser(key))),
+    "connect_timeout": (("ansible_ssh_timeout",), whole_number(1, 86400)),
+    "password": (_PASSWORD, str),
+    "become_password": (_BECOME_PASSWORD, str),
+    "is_local": (("ansible_connection",), _is_local),
+    "args": (("ansible_ssh_args",), split_arguments),
+    "common_args": (("ansible_ssh_common_args",), split_arguments),
+    "extra_args": (("ansible_ssh_extra_args",), split_arguments),
+    "slots": (("slots",), whole_number(0, MAX_SLOTS)),
+    "cluster_address": (("cluster_address",), valid_address),
+}
+VARIABLES = frozenset(name for names, _ in _SETTINGS.values() for name in names)
+
+
+def with_connection(node: Node, settings: Table) -> Node:
+    """`settings` has those of VARIABLES that are set, with their templates filled in."""
+    found = {}
+    for field, (names, parse) in _SETTINGS.items():
+        if name := next(filter(settings.__contains__, names), None):
+            found[field] = _parsed(settings, name, parse)
+    slots, cluster_address = found.pop("slots", None), found.pop("cluster_address", None)
+    arguments = tuple(word for field in ("args", "common_args", "extra_args") for word in found.pop(field, ()))
+    if "address" not in found:
+        with located(node.place):
+            found["address"] = valid_address(node.name)
+    login = replace(node.login, ssh_arguments=arguments, **found)
+    return replace(node, login=login, slots=slots, cluster_address=cluster_address)
+
+
+def _parsed(settings: Table, name: str, parse: Callable[[str], Any]) -> Any:
+    value = settings[name]
+    with located(settings.place_of(name)):
+        if isinstance(value, dict | list):
+            raise BadInput(f"'{name}' must be a single value", "If it is meant as text, put quotes around it.")
+        try:
+            return parse(str(value))
+        except ValueError as expected:
+            raise BadInput(f"'{name}' must be {expected}, but is '{value}'") from None
+        except BadInput as error:
+            if "#" in str(value):
+                error.fix = "Under [GROUP:vars], a '#' after a value is part of it. Give the comment its own line."
+            raise

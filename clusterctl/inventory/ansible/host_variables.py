@@ -1,0 +1,128 @@
+"""A host's variables as far as they can be known with no playbook and no Vault password."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from clusterctl import nodeset
+from clusterctl.documents.text import read_bytes
+from clusterctl.documents.values import Table, Text
+from clusterctl.documents.variable_files import variable_files
+from clusterctl.documents.vault import NO_PASSWORDS, Sealed, is_encrypted
+from clusterctl.documents.yaml_file import read_yaml
+from clusterctl.errors import BadInput, Place
+from clusterctl.inventory.ansible.connection import VARIABLES
+from clusterctl.inventory.model import Inventory, Node, is_ip_address
+from clusterctl.inventory.precedence import group_variables
+
+
+class FilesBeside:
+    """group_vars/ and host_vars/, less what is encrypted."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        folder = inventory.source.parent
+        self._folders = {kind: folder / kind for kind in ("group_vars", "host_vars") if (folder / kind).is_dir()}
+        self._read: dict[tuple[str, str], Table] = {}
+        self._encrypted: dict[Path, None] = {}
+
+    def __call__(self, kind: str, names: list[str]) -> Iterator[Table]:
+        for name in names if kind in self._folders else ():
+            if (kind, name) not in self._read:
+                self._read[kind, name] = self.read(kind, name)
+            yield self._read[kind, name]
+
+    def read(self, kind: str, name: str, as_written: bool = False) -> Table:
+        variables = Table(Place(kind))
+        for file in variable_files(self._folders[kind], name) if kind in self._folders else ():
+            if is_encrypted(read_bytes(file)):
+                self._encrypted[file] = None
+            elif isinstance(content := read_yaml(file, NO_PASSWORDS, as_written=as_written), Table):
+                variables.update(content)
+                variables.key_places |= content.key_places
+            elif content and not as_written:
+                raise BadInput("must be a mapping", "Write 'name: value' lines.", Place(str(file), 1))
+        return variables
+
+    def warnings(self) -> list[str]:
+        return [f"{file}: is encrypted, so only playbooks see its variables" for file in self._encrypted]
+
+
+class HostVariables(Mapping[str, Any]):
+    """As a mapping, it is `hostvars`."""
+
+    def __init__(self, inventory: Inventory, files: FilesBeside) -> None:
+        self._inventory = inventory
+        self._files = files
+        self._nodes = {node.name: node for node in inventory.nodes}
+        self._of_groups: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._ignored: dict[str, list[str]] = {}
+        self._special = {
+            "groups": inventory.groups(),
+            "hostvars": self,
+            "inventory_dir": str(inventory.source.parent),
+            "inventory_file": str(inventory.source),
+            "lookup": _lookup,
+            "query": None,
+            "q": None,
+        }
+
+    def written_for(self, node: Node) -> dict[str, Any]:
+        if node.groups not in self._of_groups:
+            self._of_groups[node.groups] = group_variables(self._inventory, node.groups or ["ungrouped"], self._files)
+        variables = self._of_groups[node.groups] | node.variables
+        for from_files in self._files("host_vars", [node.name]):
+            variables |= from_files
+        return variables
+
+    def settings_of(self, node: Node) -> Table:
+        """The connection variables that have a value."""
+        settings = Table(node.place)
+        for name, written in self.written_for(node).items():
+            if (meant := str(name).lower()) not in VARIABLES:
+                continue
+            place = getattr(written, "place", None) or getattr(name, "place", node.place)
+            if name != meant:
+                self._ignore(node, f"{place}: {name} is not {meant}, so it has no effect")
+                continue
+            try:
+                is_final = not isinstance(written, Sealed) and not (isinstance(written, Text) and "{" in written)
+                value = written if is_final else self[node.name][name]
+            except BadInput:
+                self._ignore(node, f"{place}: {name} needs a playbook or a Vault password, so elsewhere it is unset")
+                continue
+            # `slots` is a common word, and a list by that name is some role's.
+            is_another_variable = name == "slots" and isinstance(value, list | dict)
+            if isinstance(value, str | int | float | list | dict) and value != "" and not is_another_variable:
+                settings[name], settings.key_places[name] = value, place
+        return settings
+
+    def _ignore(self, node: Node, reason: str) -> None:
+        self._ignored.setdefault(reason, []).append(node.name)
+
+    def warnings(self) -> list[str]:
+        return [f"{reason} for {nodeset.fold(nodes)}" for reason, nodes in self._ignored.items()]
+
+    def __getitem__(self, name: str) -> Any:
+        from clusterctl.templating.ansible import playbook_scope  # Jinja is slow to import, and seldom needed here.
+
+        node = self._nodes[name]
+        identity = {
+            "inventory_hostname": name,
+            "inventory_hostname_short": name if is_ip_address(name) else name.split(".")[0],
+            "group_names": list(node.groups) or ["ungrouped"],
+        }
+        return playbook_scope(self.written_for(node) | identity | self._special)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._nodes)
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+
+def _lookup(kind: str, name: str, default: str = "") -> str:
+    """Reading an inventory runs no program and writes no file, as other lookups may."""
+    if kind.removeprefix("ansible.builtin.") != "env":
+        raise BadInput(f"the lookup '{kind}' needs a playbook")
+    return os.environ.get(name, default)

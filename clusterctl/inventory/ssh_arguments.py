@@ -1,0 +1,84 @@
+"""Arguments of the ssh command in an inventory: checking them, and writing a login as ssh's options."""
+
+import getopt
+import math
+import re
+import shlex
+from collections.abc import Sequence
+
+from clusterctl.documents.text import split_words
+from clusterctl.errors import BadInput
+from clusterctl.inventory.login import Login, OwnName, UsualPort
+
+_FLAGS = "46AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"
+_WITH_VALUE = {"-B": "BindInterface", "-b": "BindAddress", "-c": "Ciphers", "-J": "ProxyJump", "-m": "MACs"}
+_WITH_VALUE |= {"-l": "User", "-p": "Port"}
+_WITH_PATH = {"-F": "Include", "-i": "IdentityFile"}
+_ALONE = {"-4": "AddressFamily inet", "-6": "AddressFamily inet6", "-C": "Compression yes"}
+
+
+def split_arguments(line: str) -> tuple[str, ...]:
+    fix = "Write them as for the ssh command: -o ProxyJump=bastion.example.org"
+    try:
+        arguments = split_words(line)
+        _, others = getopt.getopt(arguments, _FLAGS)
+    except (ValueError, getopt.GetoptError) as error:
+        raise BadInput(f"the ssh options are not valid: {str(error).lower()}", fix) from None
+    if others:
+        raise BadInput("the ssh options have a word that belongs to no flag", f"{fix}\nQuote a value with spaces.")
+    if any(re.search(r"[\x00-\x08\x0a-\x1f]", argument) for argument in arguments):
+        raise BadInput("the ssh options have a line break or a control character inside a value", fix)
+    return tuple(arguments)
+
+
+def config_lines(arguments: Sequence[str]) -> list[str]:
+    """The same as lines of ssh_config. Flags that have no bearing on reaching a node are left out."""
+    lines = []
+    for flag, value in getopt.getopt(list(arguments), _FLAGS)[0]:
+        if flag == "-o":
+            lines.append(re.sub(r"^\s*(\w+)\s*[=\s]\s*", r"\1 ", value))
+        elif flag in _WITH_PATH:
+            lines.append(f"{_WITH_PATH[flag]} {quoted(value)}")
+        elif flag in _WITH_VALUE:
+            lines.append(f"{_WITH_VALUE[flag]} {value}")
+        elif flag in _ALONE:
+            lines.append(_ALONE[flag])
+    return lines
+
+
+def quoted(value: str) -> str:
+    """For ssh_config."""
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", value) + '"' if re.search(r"""[\s"'\\#]""", value) else value
+
+
+def target(login: Login) -> str:
+    """`[user@]host[:port]`, with only what the inventory states."""
+    user = "" if isinstance(login.user, OwnName) else f"{login.user}@"
+    host = f"[{login.address}]" if ":" in login.address else login.address
+    return user + host + ("" if isinstance(login.port, UsualPort) else f":{login.port}")
+
+
+def hops_of(login: Login) -> list[Login]:
+    return [*hops_of(login.jump), login.jump] if login.jump else []
+
+
+def route_arguments(login: Login) -> list[str]:
+    """What ssh needs besides the address, port, user and key."""
+    options = []
+    if login.known_hosts:
+        options.append(f"UserKnownHostsFile={quoted(str(login.known_hosts))}")
+    if login.connect_timeout:
+        options.append(f"ConnectTimeout={math.ceil(login.connect_timeout)}")
+    hops = hops_of(login)
+    if any(hop.key or hop.known_hosts for hop in hops):
+        options.append(f"ProxyCommand={_through(hops[-1])}")  # ProxyJump cannot be given either.
+    elif hops:
+        options.append(f"ProxyJump={','.join(map(target, hops))}")
+    return [*(word for option in options for word in ("-o", option)), *login.ssh_arguments]
+
+
+def _through(hop: Login) -> str:
+    words = ["ssh", *(["-i", str(hop.key)] if hop.key else []), *route_arguments(hop)]
+    words += [] if isinstance(hop.user, OwnName) else ["-l", hop.user]
+    words += [] if isinstance(hop.port, UsualPort) else ["-p", str(hop.port)]
+    return f"{shlex.join(words).replace('%', '%%')} -W '[%h]:%p' {hop.address}"
