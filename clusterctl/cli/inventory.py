@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from dataclasses import replace
 
 import click
 
@@ -51,6 +52,8 @@ def _described(node: Node) -> dict[str, object]:
 
 
 def _print_file(found: Inventory, nodes: Sequence[Node], file_format: str) -> None:
+    # Under the name that was written, the rest of what ~/.ssh/config says of a node still applies.
+    nodes = [replace(node, login=replace(node.login, address=node.login.alias or node.login.address)) for node in nodes]
     print(FORMATS[file_format].write(found, nodes), end="", flush=True)
     if left_out := FORMATS[file_format].left_out(found, nodes):
         terminal.say(f"Not in this file: {', '.join(left_out)}.")

@@ -39,6 +39,7 @@ def _nodes_of(entries: Iterable[tuple[str, Place]]) -> tuple[Node, ...]:
     defaults = Login("")
     for entry, place in entries:
         with located(place):
+            _refuse_address_with_name(entry)
             for login in parse_logins(entry, defaults):
                 if earlier := found.get((login.address, login.port)):
                     first = f", first on line {earlier[1].line}" if place.line else ""
@@ -53,6 +54,14 @@ def _nodes_of(entries: Iterable[tuple[str, Place]]) -> tuple[Node, ...]:
         Node(address if ports[address] == 1 else f"{address}-{port}", login, place)
         for (address, port), (login, place) in found.items()
     )
+
+
+def _refuse_address_with_name(entry: str) -> None:
+    """A line of /etc/hosts would count its node twice."""
+    words = entry.split()
+    if len(words) > 1 and not re.search(r"[,@\[]", entry) and sum(map(is_ip_address, words)) == 1:
+        fix = "For one node, keep one of them, or write 'NAME ansible_host=ADDRESS'. For several, use commas."
+        raise BadInput(f"'{entry}' could be several nodes, or one node's address and name", fix)
 
 
 def parse_logins(entry: str, defaults: Login) -> list[Login]:

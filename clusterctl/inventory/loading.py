@@ -30,7 +30,8 @@ def load_inventory(path: Path) -> Inventory:
             raise BadInput("cannot be read: No such file or directory", fix, Place(str(path)))
     if path.is_dir():
         raise BadInput("is a folder", "Name the inventory file in it.", Place(str(path)))
-    text = read_text(path)
+    # Joined files leave a byte order mark, and pasted text a space with no width, that nobody can see.
+    text = re.sub("(?m)^[\ufeff\u200b]+", "", read_text(path))
     with warnings.catch_warnings(record=True, action="always", category=YamlWarning) as caught:
         inventory = parser_for(text, path)(text, path)
     noticed = dict.fromkeys(str(each.message) for each in caught if each.category is YamlWarning)

@@ -77,3 +77,10 @@ def test_a_large_regular_cluster_is_shown_folded(user):
     assert [line.split()[:2] for line in user("inventory").stdout.splitlines()[1:]] == [
         *(["gpu01", "(head)"], ["gpu[02-32]", "198.51.100.[102-132]"], ["b[3-4]"] * 2, ["b[1-2]"] * 2)
     ]
+
+
+def test_what_the_ssh_configuration_says_is_left_to_it(user):
+    (user.home / ".ssh").mkdir()
+    (user.home / ".ssh/config").write_text("Host a\n  HostName 198.51.100.1\n  Port 23\n  User me\n")
+    assert user.json("inventory", "-i", "a,")["nodes"][0]["address"] == "198.51.100.1"
+    assert user("inventory", "-i", "a,", "--format", "plain").stdout == "a\n"
