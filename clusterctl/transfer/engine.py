@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from clusterctl.errors import NodeError
 from clusterctl.node.transfer import receiving, source
-from clusterctl.node.transfer.model import BLOCK_BYTES, DOUBTFUL, SETTLED, Entry, Piece, Trouble
+from clusterctl.node.transfer.model import BLOCK_BYTES, DOUBTFUL, SETTLED, Entry, Piece, Trouble, pack
 from clusterctl.transfer.batches import Part, batches, suppliers
 from clusterctl.transfer.ends import Source, Target, Watcher
 from clusterctl.transfer.peers import Peers
@@ -80,11 +80,11 @@ class Engine:
 
     async def _send_page(self, entries: list[Entry]) -> None:
         self._verdicts, self._spoiled, self._handled = {}, set(), Counter()
-        turn = asyncio.Semaphore(_PAGES_AT_ONCE)
+        listing, turn = pack(entries), asyncio.Semaphore(_PAGES_AT_ONCE)
 
         async def compare(target: Target) -> None:
             async with turn:
-                verdicts = await target.promptly(target.ask(receiving.compare, entries))
+                verdicts = await target.promptly(target.ask(receiving.compare, listing))
             self._verdicts[target] = verdicts or b""
 
         await asyncio.gather(*map(compare, self._living()))

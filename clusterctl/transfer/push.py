@@ -56,7 +56,7 @@ def find_source(path: str) -> tuple[str, int]:
 
 async def reach(session: Session, path: str, become: bool) -> tuple[Call, str, str]:
     """The way to call the node, and the absolute path and the home folder, which are the login's even for root."""
-    absolute, home = await session.call(places.expand, path, str(Path.home()))
+    absolute, home = await session.call(places.expand, path, str(Path.home()), become)
     return (await session.as_user("root") if become else session.agent).call, absolute, home
 
 

@@ -12,7 +12,7 @@ from clusterctl.errors import BadInput
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.transfer import places, receiving, source
 from clusterctl.node.transfer.destination import Destination
-from clusterctl.node.transfer.model import BLOCK_BYTES, checksum
+from clusterctl.node.transfer.model import BLOCK_BYTES, checksum, pack
 from clusterctl.node.transfer.relay import Relay
 from clusterctl.node.transfer.tree import Tree
 from clusterctl.transfer.batches import batches, suppliers
@@ -136,7 +136,7 @@ def test_a_node_serves_only_this_push_to_its_members_while_it_hears_from_the_con
     member, stranger = (Relay(each, "127.0.0.1", lambda *_: b"") for each in (credentials, new_credentials()))
     receiving.begin("key", str(tmp_path), "top", False, False)
     try:
-        receiving.compare("key", [entry("", "folder"), entry("sent", size=4), entry("old", size=4)])
+        receiving.compare("key", pack([entry("", "folder"), entry("sent", size=4), entry("old", size=4)]))
         receiving.write("key", [piece("sent", b"ours")], [b"ours"])
         for name in ("old", "other"):
             (tmp_path / "top" / name).write_text("hers")
@@ -169,13 +169,13 @@ def test_both_ends_work_under_the_oldest_python(tmp_path, oldest_python):
     (tmp_path / "from/file").write_text("text")
     script = """if True:
         import json, sys
-        from clusterctl.node.transfer import places, receiving as end, source
+        from clusterctl.node.transfer import model, places, receiving as end, source
         entries = source.next_page("walk", "from", [], [])["entries"]
         pieces = [("file", 0, 4, *source.digests([("from/file", entries[1]["stamp"], 0, 4)]))]
         credentials = json.load(sys.stdin)
         for key in "ab":
             end.begin(key, ".", key, False, False)
-            end.compare(key, entries)
+            end.compare(key, model.pack(entries))
         ports = [end.join(key, credentials, "127.0.0.1") for key in "ab"]
         end.write("a", pieces, [b"text"])
         end.fetch("b", pieces, "127.0.0.1", ports[0])

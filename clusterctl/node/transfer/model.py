@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
+import zlib
 from typing import Tuple, TypedDict
 
 BLOCK_BYTES = 2 * 1024 * 1024
@@ -30,6 +32,16 @@ class Entry(TypedDict):
     size: int
     stamp: str
     link: str
+
+
+def pack(entries: list[Entry]) -> bytes:
+    """The listing goes to every node, and is most of a repeated push. Only the source needs the stamps."""
+    return zlib.compress(json.dumps([{**entry, "stamp": ""} for entry in entries]).encode())
+
+
+def unpack(listing: bytes) -> list[Entry]:
+    entries: list[Entry] = json.loads(zlib.decompress(listing))
+    return entries
 
 
 def stamp_of(status: os.stat_result) -> str:

@@ -7,14 +7,14 @@ import os
 from clusterctl.node.refusal import Refusal
 
 
-def expand(path: str, controller_home: str) -> tuple[str, str]:
+def expand(path: str, controller_home: str, as_root: bool) -> tuple[str, str]:
     """The absolute path, and the home folder that it may be relative to."""
     home = os.path.expanduser("~")
     is_in_theirs = controller_home not in ("/", home) and f"{path}/".startswith(f"{controller_home}/")
-    if is_in_theirs and not os.path.isdir(controller_home):
+    if is_in_theirs and not os.access(controller_home, os.F_OK if as_root else os.X_OK):
         quoted = f"'~{path[len(controller_home) :]}'"
         fix = f"If your shell put that in place of ~, quote it to mean the node's home: {quoted}"
-        raise Refusal(f"has no {controller_home}, which is your home folder on the controller", fix)
+        raise Refusal(f"cannot enter {controller_home}, which is your home folder on the controller", fix)
     expanded = os.path.expanduser(path)
     if expanded.startswith("~"):
         raise Refusal(f"has no user '{path[1:].partition('/')[0]}'", f"For a name that starts with ~, write ./{path}")

@@ -11,7 +11,7 @@ import time
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.tls import Credentials
 from clusterctl.node.transfer.destination import Destination, Outcome, explaining_errors
-from clusterctl.node.transfer.model import Entry, Piece, scratch_name
+from clusterctl.node.transfer.model import Piece, scratch_name, unpack
 from clusterctl.node.transfer.relay import Relay
 from clusterctl.node.transfer.tree import Tree, open_regular
 
@@ -96,8 +96,8 @@ def _remove_claim(transfer: _Transfer) -> None:
     transfer.claim = None
 
 
-def compare(key: str, entries: list[Entry]) -> bytes:
-    return _find(key).destination.compare(entries)
+def compare(key: str, listing: bytes) -> bytes:
+    return _find(key).destination.compare(unpack(listing))
 
 
 def reuse(key: str, pieces: list[Piece]) -> list[bool]:

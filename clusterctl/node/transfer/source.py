@@ -14,7 +14,7 @@ from clusterctl.node.refusal import Refusal, describe_os_error
 from clusterctl.node.transfer.model import Entry, Trouble, checksum, is_scratch, stamp_of
 
 PAGE_ENTRIES = 1000
-UNREADABLE_FIX = "Make it readable, or leave it out with --exclude."
+UNREADABLE_FIX = "Make it readable, or leave it out. On nodes, 'pull --become' reads as root."
 
 # A file's place on this machine, its stamp when it was listed, an offset and a length.
 Span = Tuple[str, str, int, int]
@@ -38,10 +38,12 @@ def find(path: str) -> tuple[str, int]:
         mode = os.stat(path).st_mode
     except (FileNotFoundError, NotADirectoryError):
         raise Refusal(f"{path} does not exist", "Check its spelling.") from None
+    except PermissionError:
+        raise Refusal(f"{path} cannot be read", UNREADABLE_FIX) from None
     if not stat.S_ISDIR(mode) and not stat.S_ISREG(mode):
         raise Refusal(f"{path} is neither a file nor a folder", "Save what it gives to a file first.")
     if not os.access(path, os.R_OK):
-        raise Refusal(f"{path} cannot be read", "Check its owner and mode.")
+        raise Refusal(f"{path} cannot be read", UNREADABLE_FIX)
     return os.path.realpath(path), mode
 
 
