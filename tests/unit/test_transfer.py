@@ -129,6 +129,7 @@ def test_a_transfer_resumes_from_one_that_still_holds_its_lock(tmp_path):
     resumed.finish("x")
     cut_off.close()
     assert (tmp_path / "top/x").read_bytes() == block + b"!"
+    assert os.listdir(tmp_path / "top") == ["x"]
 
 
 def test_a_node_serves_only_this_push_to_its_members_while_it_hears_from_the_controller(tmp_path, monkeypatch):

@@ -165,10 +165,17 @@ class Assembly:
         if stat.S_IMODE(status.st_mode) != mode:
             os.fchmod(file, mode)
 
+    def _is_overtaken(self) -> bool:
+        """Whether another transfer has put the file in place meanwhile, as one does after our link was cut."""
+        now = status_in(self._folder, self._name)
+        if not now or not stat.S_ISREG(now.st_mode):
+            return False
+        return not (self._old_status and os.path.samestat(now, self._old_status))
+
     def close(self, resumable: bool) -> None:
         with self._lock:
-            if self._new_name and not (resumable and self._new_name == self._partial):
-                with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):
+                if self._new_name and not (resumable and self._new_name == self._partial and not self._is_overtaken()):
                     os.unlink(self._new_name, dir_fd=self._folder)
             self._new_name, self._is_closed = None, True
             self._opened.close()
