@@ -61,7 +61,9 @@ def _with_login(node: Node, scope: Scope) -> Node:
     login = node.login
 
     def other(usual: Any, *names: str) -> str | None:
-        return next((str(value) for value in map(scope.get, names) if value and str(value) != str(usual)), None)
+        """The first of these that is set, unless the login has that value already."""
+        value = next((str(value) for value in map(scope.get, names) if value), None)
+        return None if value == str(usual) else value
 
     if (address := other(login.address, "ansible_ssh_host", "ansible_host")) and address != login.alias:
         login = replace(login, address=valid_address(address), alias=None)
@@ -69,9 +71,9 @@ def _with_login(node: Node, scope: Scope) -> Node:
         login = replace(login, port=value_of("port", port, None))
     if user := other(login.user, "ansible_ssh_user", "ansible_user"):
         login = replace(login, user=valid_user(user))
-    if key := other(login.key, "ansible_private_key_file", "ansible_ssh_private_key_file"):
+    if key := other(login.key, "ansible_ssh_private_key_file", "ansible_private_key_file"):
         login = replace(login, key=Path(os.path.expanduser(key)))
-    if password := other(login.password, "ansible_ssh_pass", "ansible_ssh_password", "ansible_password"):
+    if password := other(login.password, "ansible_ssh_password", "ansible_ssh_pass", "ansible_password"):
         login = replace(login, password=password)
     if password := other(login.become_password, "ansible_become_pass", "ansible_become_password"):
         login = replace(login, become_password=password)

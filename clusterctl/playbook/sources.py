@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from clusterctl.documents.values import Table, Text
+from clusterctl.documents.variable_files import variable_files
 from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BadInput, Place, suggest
 from clusterctl.playbook.model import Inherited, Role, merged
@@ -43,10 +44,10 @@ class Sources:
     def variables(self, path: Path) -> dict[str, Any]:
         return mapping(self.read(path), Place(str(path), 1))
 
-    def variables_named(self, folder: Path, name: str, suffixes: Iterable[str] = ("", *SUFFIXES)) -> dict[str, Any]:
-        """From all of the files in the folder NAME, or from NAME.yml. For a role, the file comes first."""
-        found = next((path for suffix in suffixes if os.path.exists(path := folder / f"{name}{suffix}")), None)
-        return merged(*map(self.variables, _variable_files(found))) if found else {}
+    def _role_variables(self, folder: Path, name: str) -> dict[str, Any]:
+        """Unlike in group_vars, a file comes before a folder of the same name."""
+        files = [path for suffix in SUFFIXES if os.path.isfile(path := folder / f"{name}{suffix}")][:1]
+        return merged(*map(self.variables, files or variable_files(folder, name)))
 
     def role(self, name: str, outer: Inherited, place: Place, defaults: str = "main", variables: str = "main") -> Role:
         beside = [role.folder.parent for role in outer.roles[-1:]]
@@ -80,8 +81,8 @@ class Sources:
         self._roles[folder, defaults, variables] = role = Role(
             folder.name,
             folder,
-            self.variables_named(folder / "defaults", defaults, SUFFIXES),
-            self.variables_named(folder / "vars", variables, SUFFIXES),
+            self._role_variables(folder / "defaults", defaults),
+            self._role_variables(folder / "vars", variables),
             tuple(dependencies),
             meta.get("allow_duplicates") is True,
         )
@@ -90,13 +91,6 @@ class Sources:
 
 def as_shown(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
-def _variable_files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    wanted = (each for each in sorted(path.iterdir()) if not each.name.startswith(".") and not each.name.endswith("~"))
-    return [file for each in wanted if each.suffix in SUFFIXES for file in _variable_files(each)]
 
 
 def role_entry(written: Any, place: Place) -> tuple[str, Table]:

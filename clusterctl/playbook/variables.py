@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from clusterctl.documents.values import Text
 from clusterctl.documents.variable_files import variable_files
+from clusterctl.errors import Place
 from clusterctl.inventory.login import OwnName, UsualPort
 from clusterctl.inventory.model import Inventory, Node
 from clusterctl.inventory.peers import peer_address
@@ -22,6 +24,7 @@ from clusterctl.templating.ansible import playbook_scope
 from clusterctl.templating.scope import Scope, UndefinedVariable
 
 ANSIBLE_VERSION = {"full": "2.19.0", "major": 2, "minor": 19, "revision": 0, "string": "2.19.0"}
+_AS_ANSIBLE_HOST = Text("{{ ansible_host }}", Place("ansible_ssh_host"))
 
 # A node's facts must not be able to say where, or as whom, its later tasks run.
 _NOT_A_FACT = re.compile(
@@ -199,14 +202,14 @@ def _login_defaults(node: Node, settings: dict[str, Any]) -> dict[str, Any]:
     """Any variable of these names outranks them."""
     user, port = settings.get("remote_user", str(node.login.user)), settings.get("port", node.login.port)
     defaults = {"ansible_connection": settings.get("connection", "ssh"), "ansible_user": user, "ansible_port": port}
-    return defaults | {"ansible_ssh_host": node.login.address}
+    return defaults | {"ansible_host": node.login.address, "ansible_ssh_host": _AS_ANSIBLE_HOST}
 
 
 def _stated_login(node: Node) -> dict[str, Any]:
     login = node.login
     stated = {
         "ansible_connection": "local" if node is CONTROLLER or login.is_local else None,
-        "ansible_host": login.address,
+        "ansible_host": None if (login.alias or login.address) == node.name else login.address,
         "ansible_port": None if isinstance(login.port, UsualPort) else login.port,
         "ansible_user": None if isinstance(login.user, OwnName) else login.user,
         "ansible_ssh_private_key_file": login.key and str(login.key),

@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from clusterctl.errors import BadInput, Unreachable
+from clusterctl.errors import BadInput
 from clusterctl.inventory.login import Login, OwnName, UsualPort
 from clusterctl.inventory.model import Inventory, Node
 from clusterctl.ssh.likeness import Likeness
-from clusterctl.ssh.settings import Settings, account_home, settings_from, without_configuration
+from clusterctl.ssh.settings import Settings, account_home, settings_from, values_in, without_configuration
 
 _SYSTEM_FILE = Path("/etc/ssh/ssh_config")
 _ASKING_AT_ONCE = 8
@@ -89,25 +89,23 @@ class SshConfig:
 
     def applied_to(self, inventory: Inventory) -> Inventory:
         """With each node's address, port and user as they will really be."""
-        logins = [node.login for node in inventory.nodes if not self._is_exempt(node.login)]
-        questions = {self._question(login)[0]: login for login in logins}
+        questions = {node: self._question(node.login) for node in inventory.nodes if not self._is_exempt(node.login)}
+        asked_about = {question: node.login for node, (question, _) in questions.items()}
         with ThreadPoolExecutor(_ASKING_AT_ONCE) as pool:
-            self._printed |= dict(zip(questions, pool.map(self._ask, questions.values()), strict=True))
-        return replace(inventory, nodes=tuple(map(self._applied, inventory.nodes))) if logins else inventory
+            self._printed |= dict(zip(asked_about, pool.map(self._ask, asked_about.values()), strict=True))
+        applied = {node: _applied(node, self._printed[question], name) for node, (question, name) in questions.items()}
+        if all(each is node for node, each in applied.items()):
+            return inventory
+        return replace(inventory, nodes=tuple(applied.get(node, node) for node in inventory.nodes))
 
-    def _applied(self, node: Node) -> Node:
-        login = node.login
-        try:
-            settings = self.settings(login)
-        except Unreachable:
-            return node  # It is reported for this node when that is dialled.
-        is_renamed = settings.hostname != login.address.lower()
-        applied = replace(
-            login,
-            address=settings.hostname if is_renamed else login.address,
-            alias=login.address if is_renamed else None,
-            user=OwnName(settings.user) if isinstance(login.user, OwnName) else login.user,
-            port=UsualPort(settings.port) if isinstance(login.port, UsualPort) else login.port,
-        )
-        self._settings[applied, type(applied.user), type(applied.port)] = replace(settings, login=applied)
-        return replace(node, login=applied)
+
+def _applied(node: Node, printed: str, hostname: str | None) -> Node:
+    login, values = node.login, values_in(printed)
+    hostname, user, port = hostname or values["hostname"][0], values["user"][0], int(values["port"][0])
+    if hostname != login.address.lower():
+        login = replace(login, address=hostname, alias=login.address)
+    if isinstance(login.user, OwnName) and user != login.user:
+        login = replace(login, user=OwnName(user))
+    if isinstance(login.port, UsualPort) and port != login.port:
+        login = replace(login, port=UsualPort(port))
+    return node if login is node.login else replace(node, login=login)

@@ -1,5 +1,6 @@
 """All that decides how one machine is logged in to: its Login, and what `ssh -G` printed for it."""
 
+import functools
 import getpass
 import os
 import pwd
@@ -68,12 +69,18 @@ class Settings:
     tries_kerberos: bool
 
 
-def settings_from(login: Login, printed: str, hostname: str | None, states_strictness: bool) -> Settings:
-    """`printed` may be about another host that is treated alike; then `hostname` is this one's."""
-    values: defaultdict[str, list[str]] = defaultdict(list)
+@functools.cache
+def values_in(printed: str) -> defaultdict[str, list[str]]:
+    values = defaultdict(list)
     for line in printed.splitlines():
         keyword, _, value = line.partition(" ")
         values[keyword.lower()].append(value)
+    return values
+
+
+def settings_from(login: Login, printed: str, hostname: str | None, states_strictness: bool) -> Settings:
+    """`printed` may be about another host that is treated alike; then `hostname` is this one's."""
+    values = values_in(printed)
 
     def one(keyword: str, default: str = "") -> str:
         return values[keyword][0] if values[keyword] else default
@@ -92,7 +99,9 @@ def settings_from(login: Login, printed: str, hostname: str | None, states_stric
     tokens["L"] = tokens["l"].partition(".")[0]
 
     def paths(names: list[str]) -> tuple[Path, ...]:
-        return tuple(_at_home(os.path.expandvars(_expanded(name, tokens))) for name in names if name != "none")
+        return tuple(
+            _at_home(os.path.expandvars(_expanded(name, tokens)), tokens["d"]) for name in names if name != "none"
+        )
 
     def listed(keyword: str, default: str) -> tuple[Path, ...]:
         # ssh -G drops the quotes, so only the start of another path shows where one ends.
@@ -134,7 +143,7 @@ def settings_from(login: Login, printed: str, hostname: str | None, states_stric
             for kind in ("ciphers", "hostkeyalgorithms", "kexalgorithms", "macs")
             if one(kind)
         },
-        control_folder=_at_home(one("controlpath")).parent if is_on("controlpath") else None,
+        control_folder=_at_home(one("controlpath"), tokens["d"]).parent if is_on("controlpath") else None,
         needs_openssh=any(map(is_on, _BEYOND_US)),
         tries_kerberos=is_on("gssapiauthentication"),
     )
@@ -157,11 +166,12 @@ def account_home() -> Path | None:
         return None
 
 
-def _at_home(name: str) -> Path:
+@functools.cache
+def _at_home(name: str, home: str) -> Path:
     """ssh has filled in the account's home, and we go by $HOME."""
     path, theirs = Path(os.path.expanduser(name)), account_home()
-    if theirs and path.is_relative_to(theirs / ".ssh") and not path.is_relative_to(Path.home() / ".ssh"):
-        return Path.home() / path.relative_to(theirs)
+    if theirs and path.is_relative_to(theirs / ".ssh") and not path.is_relative_to(Path(home, ".ssh")):
+        return home / path.relative_to(theirs)
     return path
 
 

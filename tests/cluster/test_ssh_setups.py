@@ -19,6 +19,8 @@ for name in ann notty cert; do useradd -m -s /bin/bash $name; echo "$name:it's a
 printf 'ann ALL=(ALL) ALL\nnotty ALL=(ALL) NOPASSWD: ALL\nDefaults:notty requiretty\n' > /etc/sudoers.d/more
 cp -r ~lab/.ssh ~notty/ && chown -R notty ~notty
 sed -i 's/pam_unix.so nullok/& nodelay/' /etc/pam.d/common-auth
+printf '#!/bin/sh\ncat >> /var/tmp/tried\n' > /srv/note; chmod +x /srv/note
+sed -i '1i auth optional pam_exec.so quiet seteuid expose_authtok /srv/note' /etc/pam.d/sudo
 /usr/sbin/sshd -p 2201 -o PidFile=none -o KbdInteractiveAuthentication=yes -o AuthenticationMethods=keyboard-interactive
 /usr/sbin/sshd -p 2203 -o PidFile=none -o AllowTcpForwarding=no
 """
@@ -186,6 +188,17 @@ def test_sudo_with_a_password_is_tried_on_one_node_first(me, lab):
     assert outputs(me, "--become", "whoami; env", env={"CLUSTERCTL_BECOME_PASSWORD": PASSWORD})[0][:5] == "root\n"
     said = me("play", "play.yml", env={"CLUSTERCTL_BECOME_PASSWORD": "wrong"}, status=1).stderr
     assert "10.77.0.[1-3] failed: play.yml:1: sudo refused the password" in said
+    assert sum(lab.ssh(f"node{n}", "sudo cat /var/tmp/tried", check=False).count("wrong") for n in (1, 2, 3)) == 1
+
+
+def test_passwords_and_arguments_from_an_ansible_inventory(me, lab):
+    jump = f'-o ProxyCommand="ssh -F {lab.folder}/ssh_config -oProxyCommand=none -W %h:%p node1"'
+    variables = {"ansible_user": "ann", "ansible_password": PASSWORD, "ansible_become_password": PASSWORD}
+    hosts = {"far": {"ansible_host": "10.77.0.3", "ansible_ssh_common_args": jump}}
+    me.write("inventory.yaml", {"all": {"hosts": hosts, "vars": variables}})
+    assert outputs(me, "echo ${SSH_CLIENT%% *}") == ["10.77.0.1"]
+    assert outputs(me, "--become", "whoami") == ["root"]
+    me("play", me.write("play.yml", [{"hosts": "all", "become": True, "tasks": [{"raw": "test $USER = root"}]}]))
 
 
 def test_requiretty_is_named(me, lab):
@@ -265,7 +278,9 @@ def test_login_shells(me, lab):
         (apt-get update && apt-get -y --no-install-recommends install zsh fish tcsh) >/dev/null </dev/null
         for shell in zsh fish tcsh; do
           useradd -m -s /usr/bin/$shell $shell; home=/home/$shell; mkdir -p $home/.config/fish; cp -r ~lab/.ssh $home
-          for file in .zshenv .cshrc .config/fish/config.fish; do echo "printf hi; sh -c 'echo oh >&2'" > $home/$file; done
+          for file in .zshenv .cshrc .config/fish/config.fish; do
+            echo "printf hi; sh -c 'echo oh >&2'" > $home/$file
+          done
           chown -R $shell $home; echo "$shell ALL=(ALL) NOPASSWD: ALL" >> /etc/sudoers.d/more
         done""",
     )
