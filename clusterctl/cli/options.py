@@ -47,7 +47,7 @@ def _note_flag(ctx: click.Context, parameter: click.Parameter, value: bool) -> N
 def inventory_option(command: C) -> C:
     """With the flags for logging in to its nodes."""
     noted: dict[str, Any] = {"is_flag": True, "expose_value": False, "callback": _note_flag}
-    where = "The inventory, or the nodes as a,b,c. Default: $CLUSTERCTL_INVENTORY, ./inventory.yaml, or the last one bootstrapped."
+    where = "A file, or nodes as a,b,c. Default: $CLUSTERCTL_INVENTORY, ./inventory.yaml, or the last bootstrapped."
     command = click.option("-K", "--ask-become-pass", help="Ask for the password of sudo.", **noted)(command)
     command = click.option("-k", "--ask-pass", help="Ask for the SSH password.", **noted)(command)
     return click.option("-i", "--inventory", "inventory_file", metavar="FILE", help=where)(command)

@@ -28,6 +28,9 @@ def test_same_as_ansible(tmp_path, case):
     require_same(tmp_path, oracle.Case.read(case))
 
 
-@pytest.mark.parametrize("case", [name for name in oracle.case_names() if oracle.Case.read(name).about == "modules"])
-def test_on_python_3_8(tmp_path, case, oldest_python):
-    require_same(tmp_path, oracle.Case.read(case), oldest_python)
+class TestOnPython38:  # As a class, it can run beside the rest of this file.
+    @pytest.mark.parametrize(
+        "case", [name for name in oracle.case_names() if oracle.Case.read(name).about == "modules"]
+    )
+    def test_same_as_ansible(self, tmp_path, case, oldest_python):
+        require_same(tmp_path, oracle.Case.read(case), oldest_python)
