@@ -44,7 +44,7 @@ class CountingCall:
 
     async def on_node(self, function, /, **arguments):
         settings = {"check": False, "diff": True, "environment": {}}
-        self.needs(function)
+        self._agent.needs(function)
         return await self.call(task.perform, function.__module__, function.__name__, settings, arguments)
 
 
