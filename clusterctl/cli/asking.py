@@ -1,5 +1,6 @@
 """Passwords from the command line's flags and the environment, and questions at the terminal."""
 
+import functools
 import getpass
 import os
 import signal
@@ -12,23 +13,28 @@ from clusterctl.ssh.asking import Asker, Passwords
 
 class TerminalAsker(Asker):
     def __init__(self) -> None:
+        # As for ssh, one end may be a pipe.
+        self.can_ask = (sys.stdin.isatty() or sys.stderr.isatty()) and _has_terminal()
         self._warned: set[str] = set()
 
     def ask(self, prompt: str, echo: bool = False) -> str | None:
-        if not terminal.can_ask():
+        if not self.can_ask:
             return None
         # Within the event loop Ctrl-C only sets a flag, which a blocked prompt would not see.
         previous = signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             with terminal.foot.lifted():
-                if not echo:
-                    return getpass.getpass(terminal.printable(prompt))
-                print(terminal.printable(prompt), end="", file=sys.stderr, flush=True)
-                return sys.stdin.readline().strip()
+                return (_read_line if echo else getpass.getpass)(terminal.printable(prompt))
         except EOFError:
             return None
+        except KeyboardInterrupt:
+            self.can_ask = False
+            terminal.say("")
         finally:
             signal.signal(signal.SIGINT, previous)
+        if callable(previous):
+            previous(signal.SIGINT, None)
+        return None
 
     def warn(self, message: str) -> None:
         if message not in self._warned:
@@ -36,13 +42,32 @@ class TerminalAsker(Asker):
             terminal.warn(message)
 
 
+def _has_terminal() -> bool:
+    try:
+        os.close(os.open("/dev/tty", os.O_RDWR))
+    except OSError:
+        return False
+    return True
+
+
+def _read_line(prompt: str) -> str:
+    with open("/dev/tty", "r+b", buffering=0) as tty:
+        tty.write(prompt.encode())
+        return tty.readline().decode(errors="replace").strip()
+
+
+@functools.cache
+def take_from_environment() -> dict[str, str]:
+    """Before any program is started, so that none inherits them."""
+    return {name: os.environ.pop(name, "") for name in ("CLUSTERCTL_SSH_PASSWORD", "CLUSTERCTL_BECOME_PASSWORD")}
+
+
 def gather_passwords(ask_login: bool, ask_become: bool) -> Passwords:
     asker = TerminalAsker()
 
     def password(variable: str, is_asked_for: bool, prompt: str) -> str | None:
-        # Taken out of the environment, so that no proxy, lookup or local task inherits it.
-        given = os.environ.pop(variable, None)
-        if is_asked_for and not terminal.can_ask():
+        given = take_from_environment()[variable]
+        if is_asked_for and not asker.can_ask:
             raise BadInput("there is no terminal to ask for the password on", f"Put it in ${variable}.")
         return (asker.ask(prompt) if is_asked_for else given) or None
 

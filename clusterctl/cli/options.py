@@ -13,7 +13,7 @@ import click
 
 from clusterctl import nodeset
 from clusterctl.cli import terminal
-from clusterctl.cli.asking import gather_passwords
+from clusterctl.cli.asking import gather_passwords, take_from_environment
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.loading import find_inventory, load_inventory
 from clusterctl.inventory.model import Inventory
@@ -42,6 +42,7 @@ def duration(ctx: click.Context, parameter: click.Parameter, value: str | None) 
 
 def _note_flag(ctx: click.Context, parameter: click.Parameter, value: bool) -> None:
     ctx.meta[str(parameter.name)] = value
+    take_from_environment()
 
 
 def inventory_option(command: C) -> C:

@@ -20,7 +20,7 @@ set -- {words}
 {command}
 }}
 """
-_PROGRAM = 'command -v "$1" >/dev/null || { echo "$1: command not found" >&2; exit 127; }; exec "$@"'
+_PROGRAM = 'command -v "$1" >/dev/null || { echo "$1: command not found" >&2; exit 127; }; "$@"; exit'
 # The login has read the start-up files already, and they may print.
 _LINE = 'command -v bash >/dev/null && exec bash --norc -c "$1"; exec sh -c "$1"'
 

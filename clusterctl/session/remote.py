@@ -16,7 +16,7 @@ def sudo_to(user: str | None, connection: Connection, login: Login, passwords: P
     """None where the login is that user already."""
     if user is None or user == connection.user:
         return None
-    password = login.become_password or passwords.become
+    password = None if connection.is_suspect else login.become_password or passwords.become
     return Sudo(user, password, passwords.become_trials[connection.user, password or ""])
 
 

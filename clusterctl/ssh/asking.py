@@ -7,6 +7,8 @@ from collections import defaultdict
 class Asker:
     """This one has nobody to ask."""
 
+    can_ask = False
+
     def ask(self, prompt: str, echo: bool = False) -> str | None:
         return None
 
@@ -39,6 +41,11 @@ class Ticket:
     def __init__(self, trial: Trial | None) -> None:
         self._trial = trial
 
+    @property
+    def is_first_try(self) -> bool:
+        """Whether the password has yet to work anywhere."""
+        return self._trial is not None
+
     def settle(self, worked: bool | None) -> None:
         """None if the attempt broke off and showed nothing."""
         if self._trial:
@@ -54,7 +61,8 @@ class Passwords:
         self.login = login
         self.become = become
         self.questions_asked = 0
-        self._typed: dict[str, str | None] = {}
+        self.typed: dict[str, str | None] = {}  # By prompt.
+        self.typing_trials: defaultdict[str, Trial] = defaultdict(lambda: Trial(patience=3))
         # One node with another password must not keep us from all the others.
         self.login_trials: defaultdict[tuple[str, str], Trial] = defaultdict(lambda: Trial(patience=2))
         self.become_trials: defaultdict[tuple[str, str], Trial] = defaultdict(lambda: Trial(patience=1))
@@ -65,6 +73,6 @@ class Passwords:
         return answer
 
     def ask_once(self, prompt: str) -> str | None:
-        if prompt not in self._typed:
-            self._typed[prompt] = self.ask(prompt)
-        return self._typed[prompt]
+        if prompt not in self.typed:
+            self.typed[prompt] = self.ask(prompt)
+        return self.typed[prompt]

@@ -1,6 +1,7 @@
 """The user's SSH configuration, as OpenSSH itself reads it."""
 
 import functools
+import os
 import re
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from clusterctl.errors import BadInput
 from clusterctl.inventory.login import Login, OwnName, UsualPort
 from clusterctl.inventory.model import Inventory, Node
 from clusterctl.ssh.likeness import Likeness
-from clusterctl.ssh.settings import Settings, account_home, settings_from, values_in, without_configuration
+from clusterctl.ssh.settings import Settings, account_home, file_option, settings_from, values_in, without_configuration
 
 _SYSTEM_FILE = Path("/etc/ssh/ssh_config")
 _ASKING_AT_ONCE = 8
@@ -83,7 +84,9 @@ class SshConfig:
         question, hostname = self._question(login)
         if question not in self._printed:
             self._printed[question] = self._ask(login)
-        written = [keyword for keyword, _ in self._likeness.lines_for(alias)] + list(login.ssh_arguments)
+        files = [Path(os.path.expanduser(each.removeprefix("-F"))) for each in file_option(login)[-1:]]
+        lines = (Likeness(files) if files else self._likeness).lines_for(alias)
+        written = [keyword for keyword, _ in lines] + list(login.ssh_arguments)
         states_strictness = any("stricthostkeychecking" in each.lower() for each in written)
         return settings_from(login, self._printed[question], hostname, states_strictness)
 

@@ -29,6 +29,7 @@ class Channel(ABC):
 class Connection(ABC):
     user: str
     used_password = False
+    is_suspect = False  # Its host key has changed, and the user's settings tolerate that.
 
     @property
     @abstractmethod

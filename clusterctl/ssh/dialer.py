@@ -14,7 +14,7 @@ from clusterctl.inventory.login import Login
 from clusterctl.ssh.asking import Passwords
 from clusterctl.ssh.config import SshConfig
 from clusterctl.ssh.connection import Connection, SshConnection
-from clusterctl.ssh.failures import Dropped, LoginRefused
+from clusterctl.ssh.failures import Dropped, LoginRefused, Mistyped
 from clusterctl.ssh.handshake import log_in
 from clusterctl.ssh.host_keys import KnownHosts, public_text
 from clusterctl.ssh.identities import Identities
@@ -90,17 +90,23 @@ class Dialer:
                     return True
         return False
 
-    async def _connect(self, route: list[Settings]) -> SshConnection:
+    async def _connect(self, route: list[Settings], is_jump: bool = False) -> SshConnection:
         settings = route[0]
         tunnel = await self._jump(route[1:]) if route[1:] else None
+        if tunnel and tunnel.is_suspect:
+            raise Gone("the host key of its jump host has changed", "Forget the old key, if you know why.")
         # A ProxyCommand may well log in to one bastion for each node.
         server = "proxy" if settings.proxy_command else (settings.jump, settings.hostname, settings.port)
         for attempt in itertools.count(1):
             try:
                 async with self._at_server[server], self._handshakes:
                     questions = self.passwords.questions_asked
-                    connection = await log_in(settings, tunnel, self._known(settings), self._identities, self.passwords)
+                    connection = await log_in(
+                        settings, tunnel, self._known(settings), self._identities, self.passwords, is_jump
+                    )
                 break
+            except Mistyped as error:
+                self.passwords.asker.warn(error.problem)
             except (Gone, LoginRefused):
                 raise
             except Unreachable as error:
@@ -121,7 +127,7 @@ class Dialer:
         login = route[0].login
         attempt = self._jumps.get(login)
         if attempt is None or (attempt.done() and (attempt.exception() or attempt.result().is_closed)):
-            attempt = self._jumps[login] = asyncio.create_task(self._connect(route))
+            attempt = self._jumps[login] = asyncio.create_task(self._connect(route, is_jump=True))
         try:
             return await asyncio.shield(attempt)
         except Unreachable as error:

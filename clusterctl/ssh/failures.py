@@ -15,6 +15,10 @@ class LoginRefused(Unreachable):
     pass
 
 
+class Mistyped(LoginRefused):
+    """The password will be asked for again."""
+
+
 class Dropped(Unreachable):
     """The handshake broke off, as it does at random on an sshd that has too many at once."""
 
@@ -40,9 +44,10 @@ def host_key_failure(error: Exception, client: Client, settings: Settings, known
 def login_failure(client: Client, settings: Settings, locked_keys: list[Path], too_many: bool) -> Unreachable:
     refused = f"the login as '{settings.user}' was refused"
     if client.withheld_password:
-        return LoginRefused("the password was not tried, since other nodes have refused it", "Check the password.")
+        return LoginRefused("the password was not tried, since it has been refused too often", "Check the password.")
     if client.sent_password:
-        return LoginRefused(f"{refused} with the password", "Check the password, and the user in the inventory.")
+        kind = Mistyped if client.may_retype else LoginRefused
+        return kind(f"{refused} with the password", "Check the password, and the user in the inventory.")
     if too_many:
         fix = "Name the right key in the inventory, or set IdentityFile and 'IdentitiesOnly yes' in ~/.ssh/config."
         return LoginRefused(f"{refused} after too many keys were offered", fix)

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from dataclasses import replace
 from typing import Any
 
 import asyncssh
@@ -9,6 +10,7 @@ from asyncssh.encryption import get_encryption_algs
 from asyncssh.kex import get_kex_algs
 from asyncssh.mac import get_mac_algs
 
+from clusterctl.errors import Gone, Unreachable
 from clusterctl.ssh import failures
 from clusterctl.ssh.asking import Passwords
 from clusterctl.ssh.client import Client
@@ -24,14 +26,22 @@ _FAST_CIPHERS = ("aes128-gcm@openssh.com", "aes256-gcm@openssh.com")
 
 
 async def log_in(
-    settings: Settings, tunnel: SshConnection | None, known: KnownHosts, identities: Identities, passwords: Passwords
+    settings: Settings,
+    tunnel: SshConnection | None,
+    known: KnownHosts,
+    identities: Identities,
+    passwords: Passwords,
+    is_jump: bool,
+    trust: Trust | None = None,
 ) -> SshConnection:
-    trust = known.trust_in(settings)
-    client = Client(settings, trust, identities, passwords)
+    if not settings.methods:
+        raise Gone("your SSH settings leave no way to log in", "Look at PreferredAuthentications.")
+    trust, deadline = trust or known.trust_in(settings), asyncio.timeout(settings.connect_timeout)
+    client = Client(settings, trust, identities, passwords, is_jump, deadline)
     proxy = Proxy(settings.proxy_command) if settings.proxy_command else None
     link: socket.socket | None = None
     try:
-        async with asyncio.timeout(settings.connect_timeout):
+        async with deadline:
             if proxy:
                 link = await proxy.socket(settings.proxy_passes_socket)
             elif settings.login.lab_socket and not tunnel:
@@ -43,7 +53,7 @@ async def log_in(
     except BaseException as error:
         too_many = "Too many authentication failures" in str(error)
         was_refused = too_many or isinstance(error, asyncssh.PermissionDenied)
-        client.settle(False if was_refused else None)
+        client.settle(got_in=False)
         proxy_said = proxy.complaints() if proxy else None
         if link:
             link.close()
@@ -52,18 +62,26 @@ async def log_in(
         if was_refused:
             raise failures.login_failure(client, settings, identities.locked(settings), too_many) from None
         if isinstance(error, asyncssh.HostKeyNotVerifiable):
+            if trust.keys and trust.authorities and not client.verdict and "revoked" not in str(error):
+                # As with ssh, a certificate that is of no use leaves the host's own key, which is on record.
+                return await log_in(
+                    settings, tunnel, known, identities, passwords, is_jump, replace(trust, authorities=[])
+                )
             raise failures.host_key_failure(error, client, settings, known.path) from None
         if isinstance(error, OSError | ValueError | asyncssh.Error):
             raise failures.network_failure(error, settings, proxy_said) from None
         raise
-    client.settle(True)
+    client.settle(got_in=True)
     connection = SshConnection(native, settings.user, client.sent_password, proxy.close if proxy else lambda: None)
+    connection.is_suspect = client.verdict == "tolerate"
     if client.verdict == "record" and (key := native.get_server_host_key()):
         try:
             known.record(settings, key)
-        except BaseException:
-            connection.close()
-            raise
+        except Unreachable as error:
+            if settings.strictness == "unstated":  # Every later login would be a first one.
+                connection.close()
+                raise
+            passwords.asker.warn(error.problem)
     return connection
 
 

@@ -46,7 +46,7 @@ class Trust:
 
 def entry_name(settings: Settings) -> str:
     if settings.host_key_alias:
-        return settings.host_key_alias
+        return settings.host_key_alias.lower()
     return settings.hostname.lower() if settings.port == 22 else f"[{settings.hostname.lower()}]:{settings.port}"
 
 
@@ -66,7 +66,7 @@ class KnownHosts:
 
     def _load(self, path: Path) -> None:
         try:
-            lines = path.read_text(errors="replace").splitlines()
+            lines = path.read_text(errors="replace").split("\n")
         except (FileNotFoundError, NotADirectoryError):
             return
         except OSError as error:
@@ -74,7 +74,7 @@ class KnownHosts:
             raise Gone(f"cannot read {path}: {error.strerror}", "Check its permissions.") from None
         for line in lines:
             with contextlib.suppress(ValueError):  # OpenSSH too skips a line that it cannot read.
-                self._entries.load(line)
+                self._entries.load(_essence(line))
 
     def trust_in(self, settings: Settings) -> Trust:
         # Given a port, asyncssh would take the entry for port 22 as this host's own, though it may be another's.
@@ -91,20 +91,30 @@ class KnownHosts:
         name = entry_name(settings)
         if key in self.trust_in(settings).keys:
             return  # Another connection to the same host was quicker.
+        if self.path:
+            self._append(self.path, name, key, settings)
         self._entries.load(f"{name} {public_text(key)}")
-        if not self.path:
-            return
+
+    def _append(self, path: Path, name: str, key: asyncssh.SSHKey, settings: Settings) -> None:
         line = f"{_hashed(name) if settings.hashes_known_hosts else name} {public_text(key)}\n"
         try:
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with self.path.open("ab+") as file:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with path.open("ab+") as file:
                 size = file.seek(0, os.SEEK_END)
                 ends_mid_line = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
                 file.write((("\n" if ends_mid_line else "") + line).encode())
         except OSError as error:
             fix = "Make it writable, or name another file with 'ssh: {known_hosts: FILE}' in the inventory."
-            raise Unreachable(f"cannot record the host key in {self.path}: {error.strerror}", fix) from None
+            raise Unreachable(f"cannot record the host key in {path}: {error.strerror}", fix) from None
         self.recorded.append(settings.login.alias or settings.login.address)
+
+
+def _essence(line: str) -> str:
+    """asyncssh drops a line whose comment is not ASCII, and minds the case of names. Either makes a host look new."""
+    words = line.split()
+    marker = [words.pop(0)] if words and words[0].startswith("@") else []
+    names = [each if each.startswith("|") else each.lower() for each in words[:1]]
+    return " ".join([*marker, *names, *words[1:3]])
 
 
 def _hashed(name: str) -> str:

@@ -30,6 +30,10 @@ class Forward:
 
 
 async def open_forward(connection: SshConnection, forward: Forward) -> None:
+    if connection.is_suspect:
+        raise Unreachable(
+            "no port is forwarded to a host whose key has changed", "Forget the old key, if you know why."
+        )
     try:
         await connection.native.forward_local_port(
             forward.listen_address, forward.listen_port, forward.address, forward.port

@@ -7,13 +7,14 @@ import pwd
 import socket
 import subprocess
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from clusterctl.errors import NodeError, Unreachable
 from clusterctl.node.refusal import describe_os_error
 from clusterctl.ssh.connection import Channel, Connection, shell_status
 
 _SSH_FAILED = 255
+_LOGIN_SECONDS = 120  # Time enough to touch a hardware key.
 
 
 class _ProgramChannel(Channel):
@@ -28,10 +29,9 @@ class _ProgramChannel(Channel):
         channel._streams = [await asyncio.open_connection(sock=each) for each in ours]
         stdin, stdout, stderr = (each.fileno() for each in theirs)
         try:
-            # In a process group of its own, Ctrl-C does not reach it or what it runs.
-            channel._process = subprocess.Popen(
-                argv, cwd=folder, stdin=stdin, stdout=stdout, stderr=stderr, process_group=0
-            )
+            # Ctrl-C must not reach it. A local sudo needs our terminal, at which ssh would ask and be stopped.
+            apart: dict[str, Any] = {"process_group": 0} if folder else {"start_new_session": True}
+            channel._process = subprocess.Popen(argv, cwd=folder, stdin=stdin, stdout=stdout, stderr=stderr, **apart)
         except OSError as error:
             raise NodeError(f"cannot start a program on this machine: {describe_os_error(error)}") from None
         finally:
@@ -100,7 +100,11 @@ async def exit_of(argv: list[str]) -> tuple[int | None, str]:
     """A program's status, and what it complained of."""
     channel = await _ProgramChannel.start(argv, None)
     try:
-        return await channel.status(), (await channel.read_errors(4096)).decode(errors="replace").strip()
+        async with asyncio.timeout(_LOGIN_SECONDS):
+            return await channel.status(), (await channel.read_errors(4096)).decode(errors="replace").strip()
+    except TimeoutError:
+        channel._process.terminate()
+        return _SSH_FAILED, f"no login within {_LOGIN_SECONDS} s"
     finally:
         await channel.close()
 

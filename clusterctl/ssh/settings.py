@@ -134,7 +134,10 @@ def settings_from(login: Login, printed: str, hostname: str | None, states_stric
         or (is_on("connecttimeout") and int(one("connecttimeout")))
         or CONNECT_SECONDS,
         attempts=int(one("connectionattempts", "1")),
-        keepalive=(int(one("serveraliveinterval", "0")) or _KEEPALIVE_SECONDS, int(one("serveralivecountmax", "3"))),
+        keepalive=(
+            int(one("serveraliveinterval", "0")) or _KEEPALIVE_SECONDS,
+            int(one("serveralivecountmax", "3")) or 3,
+        ),
         family={"inet": socket.AF_INET, "inet6": socket.AF_INET6}.get(one("addressfamily"), socket.AF_UNSPEC),
         bind_address=one("bindaddress") or None,
         environment=dict(pair.partition("=")[::2] for pair in values["setenv"]),
@@ -175,15 +178,19 @@ def _at_home(name: str, home: str) -> Path:
     return path
 
 
+def file_option(login: Login) -> tuple[str, ...]:
+    """The words of its arguments that name another configuration."""
+    words = login.ssh_arguments
+    return next((words[at : at + 1 + (word == "-F")] for at, word in enumerate(words) if word[:2] == "-F"), ())
+
+
 def _jump_chain(written: str, target: Login) -> Login | None:
     """Each hop is looked up in its turn. Of the target's arguments it gets only -F, as with ssh."""
-    arguments = target.ssh_arguments
-    file = next((arguments[at : at + 1 + (word == "-F")] for at, word in enumerate(arguments) if word[:2] == "-F"), ())
     jump = None
     for hop in written.split(","):
         match = re.fullmatch(r"(?:ssh://)?(?:(.+)@)?(?:\[(.+)\]|([^:@]+))(?::([0-9]+))?", hop)
         if not match:
             raise Unreachable(f"'{hop}' in ProxyJump is not a host", "Write it as [user@]host[:port].")
-        jump = Login(match[2] or match[3], jump=jump, ssh_arguments=file, lab_socket=target.lab_socket)
+        jump = Login(match[2] or match[3], jump=jump, ssh_arguments=file_option(target), lab_socket=target.lab_socket)
         jump = replace(jump, user=match[1] or jump.user, port=int(match[4]) if match[4] else jump.port)
     return jump

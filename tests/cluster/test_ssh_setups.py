@@ -154,6 +154,9 @@ def test_certificates_of_users_and_hosts(me, lab):
     assert outputs(me, "whoami") == ["cert"]
     (me.home / ".ssh/known_hosts").write_text(f"@cert-authority * {trusted}@revoked * {trusted}")
     assert "revoked" in me("exec", "true", status=1).stderr
+    stranger, own = (me.home / ".ssh/id_rsa.pub").read_text(), (me.home / "host.pub").read_text()
+    (me.home / ".ssh/known_hosts").write_text(f"@cert-authority * {stranger}[10.77.0.1]:2202 {own}")
+    assert outputs(me, "whoami") == ["cert"]
 
 
 @pytest.mark.parametrize("port", [22, 2201], ids=["password", "keyboard-interactive"])
@@ -164,8 +167,43 @@ def test_login_by_password(me, port):
     refusals = me.json("exec", "true", env={"CLUSTERCTL_SSH_PASSWORD": "wrong"}, status=1)["nodes"].values()
     assert sorted("was not tried" in each["error"] for each in refusals) == [False, False, True]
     with me.at_a_terminal("exec", "whoami") as terminal:
-        terminal.answer("SSH password for ann:", PASSWORD)
-        assert terminal.status() == 0 and terminal.shown().count(": ann") == 3
+        terminal.answer("SSH password for ann:", "a typo")
+        terminal.expect("was refused")
+        eventually(lambda: terminal.shown().count("SSH password for ann:") == 2)
+        terminal.answer("", PASSWORD)
+        assert terminal.status() == 0 and terminal.shown().count(": ann\n") == 3
+
+
+def test_a_jump_hosts_password_is_asked_for_by_itself_and_ctrl_c_ends_a_prompt(me):
+    (me.home / ".ssh/config").write_text("Host 10.77.0.2 10.77.0.3\n ProxyJump ann@10.77.0.1\n")
+    me.write("inventory.yaml", "ann@10.77.0.[2-3]")
+    with me.at_a_terminal("exec", "true") as terminal:
+        terminal.answer("SSH password for ann@10.77.0.1:", PASSWORD)
+        terminal.answer("SSH password for ann:", "\x03")
+        assert terminal.status() == 130
+        assert "Traceback" not in terminal.shown() and "Task" not in terminal.shown()
+
+
+def test_no_program_inherits_a_password(me, lab):
+    configure(me, lab, f'Match exec "env > {me.home}/seen"\n  ServerAliveCountMax 0', "10.77.0.1")
+    me("exec", "true", env={"CLUSTERCTL_SSH_PASSWORD": "hunter2"})
+    assert "hunter2" not in (me.home / "seen").read_text()
+
+
+def test_an_entry_counts_whatever_its_comment_or_case(me, lab):
+    own, other = (line.split(" ", 1)[1] for line in (lab.folder / "known_hosts").read_text().splitlines()[:2])
+    configure(me, lab, "HostKeyAlias GPU1", "10.77.0.1")
+    (me.home / ".ssh/known_hosts").write_text(f"GPU1 {other} José's\n")
+    assert "has changed" in me("exec", "true", status=1).stderr
+    (me.home / ".ssh/known_hosts").write_text(f"@revoked * {own} März\n")
+    assert "revoked" in me("exec", "true", status=1).stderr
+
+
+def test_strictness_in_another_file(me, lab):
+    me.write("other.cfg", "StrictHostKeyChecking ask\n")
+    ssh = {"user": "lab", "key": str(lab.folder / "id_ed25519"), "options": "-F other.cfg"}
+    me.write("inventory.yaml", {"ssh": ssh, "nodes": ["10.77.0.1"]})
+    assert "is unknown" in me("exec", "true", status=1).stderr
 
 
 def test_bootstrap_by_password_installs_the_users_key(me, lab):
@@ -228,6 +266,7 @@ def test_strict_host_key_checking(me, lab, setting, new, changed):
     if "warning" in changed:
         configure(me, lab, setting, "ann@10.77.0.1")
         me("exec", "true", env={"CLUSTERCTL_SSH_PASSWORD": PASSWORD}, status=1)
+        assert "no port is forwarded" in me("ssh", "-i", "lab@10.77.0.1,", "all", "-NL", 6006, status=1).stderr
 
 
 def test_asking_about_a_new_key_and_keeping_none(me, lab):
