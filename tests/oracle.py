@@ -109,9 +109,8 @@ def observe(folder, run_playbook, case, python=None):
             lab.ssh(node, "sudo sh -e", stdin=f"install -d -o lab -g lab /case\n{{\n{case.prepare}\n:\n}} </dev/null")
         observed = {}
         if python:
-            run_playbook = functools.partial(
-                run_playbook, extra=[f"ansible_python_interpreter={_lend(python, lab, case)}"]
-            )
+            lent = {"ansible_python_interpreter": _lend(python, lab, case)}
+            run_playbook = functools.partial(run_playbook, variables=lent)
         registering = case.registering_tasks()
         for name in case.passes:
             tasks, counts = run_playbook(lab, case, name.startswith("check"))
@@ -169,7 +168,7 @@ def _masked(case, line):
     return line
 
 
-def under_clusterctl(lab, case, check, extra=()):
+def under_clusterctl(lab, case, check, variables=None):
     tasks = []
 
     class Recorder(Observer):
@@ -181,10 +180,13 @@ def under_clusterctl(lab, case, check, extra=()):
 
     async def run():
         inventory = load_inventory(lab.inventory)
-        nodes = [replace(node, groups=tuple(case.groups_of(node.name))) for node in inventory.nodes]
+        nodes = [
+            replace(node, groups=tuple(case.groups_of(node.name)), variables=variables or {})
+            for node in inventory.nodes
+        ]
         sources = sources_for(
             check=check,
-            extra_vars=[*case.extra, *extra],
+            extra_vars=case.extra,
             tags=case.tags,
             skip_tags=case.skip_tags,
             limit=case.limit,

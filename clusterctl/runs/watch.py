@@ -51,10 +51,15 @@ def _not_in_inventory() -> NodeError:
     return NodeError("took part in the run, and is not in this inventory", "Add it to see all of the run.")
 
 
-async def watch(fleet: Fleet, spec: Mapping[str, Any], hosts: Mapping[str, Node]) -> AsyncGenerator[Run, None]:
-    """The run after each change, and every few seconds anyway. Lost connections are dialled again."""
+async def watch(
+    fleet: Fleet, spec: Mapping[str, Any], hosts: Mapping[str, Node], silent: Mapping[str, NodeError] | None = None
+) -> AsyncGenerator[Run, None]:
+    """The run after each change, and every few seconds anyway. Lost connections are dialled again.
+
+    `silent` has the nodes that did not answer just now. The verdict may come before they have been tried again.
+    """
     sightings: dict[str, Sighting | None] = {}
-    unreachable: dict[str, NodeError] = {}
+    unreachable = {name: error for name, error in (silent or {}).items() if name in hosts}
     news = asyncio.Event()
 
     async def poll(name: str, node: Node) -> None:
@@ -91,7 +96,7 @@ async def watch(fleet: Fleet, spec: Mapping[str, Any], hosts: Mapping[str, Node]
 
 
 async def await_end(fleet: Fleet, run: Run, on_change: Callable[[Run], None]) -> Run:
-    async with aclosing(watch(fleet, run.spec, run.hosts)) as changes:
+    async with aclosing(watch(fleet, run.spec, run.hosts, run.unreachable)) as changes:
         while not run.is_over:
             run = await anext(changes)
             on_change(run)

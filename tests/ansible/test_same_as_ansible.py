@@ -34,3 +34,7 @@ class TestOnPython38:  # As a class, it can run beside the rest of this file.
     )
     def test_same_as_ansible(self, tmp_path, case, oldest_python):
         require_same(tmp_path, oracle.Case.read(case), oldest_python)
+
+    def test_that_python_is_really_used(self, tmp_path, oldest_python):
+        with pytest.raises(pytest.fail.Exception, match="/lent-python/bin/"):
+            require_same(tmp_path, oracle.Case.read("templating"), oldest_python)

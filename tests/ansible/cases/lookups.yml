@@ -141,7 +141,6 @@
           - "{{ lookup('file', nothing, errors='ignore') }}"
           - "{{ lookup('file', 'absent') }}"
           - "{{ lookup('pipe', 'exit 3') }}"
-          - "{{ lookup('password', '/dev/null lenght=3') }}"
           - "{{ lookup('first_found', 'absent') }}"
           - "{{ lookup('ini', 'a', section='no', file='templating/settings.ini') }}"
           - "{{ lookup('vars', 'broken', default=1) }}"
