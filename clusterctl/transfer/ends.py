@@ -17,6 +17,7 @@ T = TypeVar("T")
 _CALLS_AT_ONCE = 4
 # A node whose disk hangs still answers SSH, and would hold the others up for ever.
 _STUCK_SECONDS = 600
+_SLOWEST_BYTES_PER_SECOND = 1024 * 1024
 
 
 class Call(Protocol):
@@ -30,6 +31,20 @@ async def call_here(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs)
         raise NodeError(refusal.problem, refusal.fix) from None
     except OSError as error:
         raise NodeError(describe_os_error(error)) from None
+
+
+def with_deadline(call: Call, size: int = 0) -> Call:
+    """`size` is how many bytes one call may have to copy or flush."""
+    seconds = _STUCK_SECONDS + size // _SLOWEST_BYTES_PER_SECOND
+
+    async def limited(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return await asyncio.wait_for(call(function, *args, **kwargs), seconds)
+        except TimeoutError:
+            fix = "Check the disk or mount that holds the files."
+            raise NodeError(f"took over {seconds} s for one step of the transfer", fix) from None
+
+    return limited
 
 
 @dataclass
@@ -85,18 +100,16 @@ class Target:
 
     async def ask(self, function: Callable[Concatenate[str, P], T], *args: P.args, **kwargs: P.kwargs) -> T | None:
         """None once the node has failed, which is never the caller's concern."""
+        return await self.ask_at_length(0, function, *args, **kwargs)
+
+    async def ask_at_length(
+        self, size: int, function: Callable[Concatenate[str, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T | None:
+        """With time to write `size` bytes."""
         try:
-            return None if self.failure else await self.call(function, self.key, *args, **kwargs)
+            return None if self.failure else await with_deadline(self.call, size)(function, self.key, *args, **kwargs)
         except NodeError as error:
             self.failure = self.failure or error
-            return None
-
-    async def promptly(self, asking: Awaitable[T]) -> T | None:
-        try:
-            return await asyncio.wait_for(asking, _STUCK_SECONDS)
-        except TimeoutError:
-            fix = "Check the disk or mount that holds the destination."
-            self.failure = self.failure or NodeError(f"took over {_STUCK_SECONDS} s for one block", fix)
             return None
 
 

@@ -11,7 +11,7 @@ from clusterctl.errors import NodeError
 from clusterctl.node.transfer import receiving, source
 from clusterctl.node.transfer.model import BLOCK_BYTES, DOUBTFUL, SETTLED, Entry, Piece, Trouble, pack
 from clusterctl.transfer.batches import Part, batches, suppliers
-from clusterctl.transfer.ends import Source, Target, Watcher
+from clusterctl.transfer.ends import Source, Target, Watcher, with_deadline
 from clusterctl.transfer.peers import Peers
 
 T = TypeVar("T", str, bytes)
@@ -55,6 +55,8 @@ class Engine:
         self._targets = targets
         self._watcher = watcher
         self._memory = memory
+        # The engines of a pull share the memory, and one whose node hangs must not hold it all.
+        self._share = asyncio.Semaphore(BLOCKS_IN_MEMORY)
         self._is_dry = is_dry
         self._needed = 0
         self._verdicts: dict[Target, bytes] = {}
@@ -84,7 +86,7 @@ class Engine:
 
         async def compare(target: Target) -> None:
             async with turn:
-                verdicts = await target.promptly(target.ask(receiving.compare, listing))
+                verdicts = await target.ask(receiving.compare, listing)
             self._verdicts[target] = verdicts or b""
 
         await asyncio.gather(*map(compare, self._living()))
@@ -123,7 +125,7 @@ class Engine:
         if self._is_dry and not any(self._doubts(target, part) for target in self._living() for part in batch):
             digests = [(part, "") for part in batch]
         else:
-            async with self._memory:
+            async with self._share, self._memory:
                 digests = await self._from_source(source.digests, batch)
         pieces = [(part, (part.entry["path"], part.offset, part.length, digest)) for part, digest in digests]
         targets = self._living()
@@ -148,7 +150,8 @@ class Engine:
         parts = [part for part in parts if part.number not in self._spoiled]
         spans = [(self._origin.locate(part.entry), part.entry["stamp"], part.offset, part.length) for part in parts]
         found = []
-        for part, answer in zip(parts, await self._origin.call(function, spans) if spans else [], strict=True):
+        answers = await with_deadline(self._origin.call)(function, spans) if spans else []
+        for part, answer in zip(parts, answers, strict=True):
             if isinstance(answer, str | bytes):
                 found.append((part, answer))
             elif part.number not in self._spoiled:
@@ -160,7 +163,7 @@ class Engine:
         here = set()
         if doubtful := [piece for part, piece in pieces if self._doubts(target, part)]:
             async with target.turn:
-                answers = await target.promptly(target.ask(receiving.reuse, doubtful)) or []
+                answers = await target.ask(receiving.reuse, doubtful) or []
             here = {piece for piece, is_here in zip(doubtful, answers, strict=False) if is_here}
         verdicts = self._verdicts[target]
         return [(part, piece) for part, piece in pieces if verdicts[part.number] != SETTLED and piece not in here]
@@ -187,13 +190,13 @@ class Engine:
         await asyncio.gather(*(supply(place, target) for place, target in enumerate(order) if target in served))
 
     async def _send_directly(self, target: Target, lacking: list[tuple[Part, Piece]]) -> None:
-        async with target.turn, self._memory:
+        async with target.turn, self._share, self._memory:
             if target.failure:
                 return
             found = await self._from_source(source.read, [part for part, _ in lacking])
             pieces = {part.number: piece for part, piece in lacking}
             contents = [data for _, data in found]
-            await target.promptly(target.ask(receiving.write, [pieces[part.number] for part, _ in found], contents))
+            await target.ask(receiving.write, [pieces[part.number] for part, _ in found], contents)
             target.receipt.from_source += sum(map(len, contents))
 
     async def _count_block(self, part: Part) -> None:
@@ -203,6 +206,5 @@ class Engine:
             return
         step = receiving.abandon if part.number in self._spoiled else receiving.finish
         targets = [target for target in self._living() if self._verdicts[target][part.number] != SETTLED]
-        await asyncio.gather(
-            *(each.ask(step, part.entry["path"]) for each in targets if not self._is_dry or self._doubts(each, part))
-        )
+        asked = [target for target in targets if not self._is_dry or self._doubts(target, part)]
+        await asyncio.gather(*(each.ask_at_length(part.entry["size"], step, part.entry["path"]) for each in asked))

@@ -4,28 +4,22 @@ import posixpath
 import secrets
 from collections.abc import AsyncIterator, Iterable
 
-from pathspec import GitIgnoreSpec
-
 from clusterctl.errors import BadInput, NodeError
 from clusterctl.node.transfer import source
 from clusterctl.node.transfer.model import Entry
-from clusterctl.transfer.ends import Call, Source
+from clusterctl.transfer.ends import Call, Source, with_deadline
+from clusterctl.transfer.patterns import rule_for
 
 _FIELDS = {"path": str, "kind": str, "mode": int, "mtime": int, "size": int, "stamp": str, "link": str}
 
 
 def exclusion_rules(patterns: Iterable[str]) -> list[source.Rule]:
-    """As regular expressions, since nodes have no pathspec."""
     rules = []
     for pattern in patterns:
-        try:
-            compiled = GitIgnoreSpec.from_lines([pattern.removeprefix(".") if pattern.startswith("./") else pattern])
-            found = [(each.regex.pattern, bool(each.include)) for each in compiled.patterns if each.regex]
-        except ValueError:
-            found = []
-        if not found:
+        rule = rule_for(pattern.removeprefix(".") if pattern.startswith("./") else pattern)
+        if not rule:
             raise BadInput(f"--exclude '{pattern}' is not a pattern", "Write it as in .gitignore: '*.tmp' or 'logs/'.")
-        rules += found
+        rules.append(rule)
     return rules
 
 
@@ -39,7 +33,7 @@ def tree_source(call: Call, root: str, rules: list[source.Rule], avoided: list[s
     async def pages() -> AsyncIterator[source.Page]:
         walk_id = secrets.token_hex(12)
         while True:
-            page = await call(source.next_page, walk_id, root, rules, avoided)
+            page = await with_deadline(call)(source.next_page, walk_id, root, rules, avoided)
             if not all(map(_is_sound, page["entries"])):
                 raise NodeError("sent a listing that makes no sense", "Nothing of it was written.")
             yield page

@@ -10,7 +10,7 @@ from clusterctl.node.run.tls import Credentials
 from clusterctl.node.transfer import receiving
 from clusterctl.node.transfer.model import Piece
 from clusterctl.transfer.certificate import new_credentials
-from clusterctl.transfer.ends import Target
+from clusterctl.transfer.ends import Target, with_deadline
 
 # Each can cost a time-out.
 _MAX_FAILED_PEERS = 3
@@ -42,7 +42,7 @@ class Peers:
         async with target.turn:
             if port is None or not self.may_ask(target, peer):
                 return False
-            answer = await target.promptly(target.ask(receiving.fetch, pieces, peer.address, port))
+            answer = await target.ask(receiving.fetch, pieces, peer.address, port)
         if isinstance(answer, str) and peer not in self._unreached[target]:
             self._unreached[target][peer] = answer
             self._lateness.update({target: -1, peer: 1})
@@ -53,7 +53,9 @@ class Peers:
             if target not in self._ports:
                 self._credentials = self._credentials or new_credentials()
                 try:
-                    port = await target.call(receiving.join, target.key, self._credentials, target.address)
+                    port = await with_deadline(target.call)(
+                        receiving.join, target.key, self._credentials, target.address
+                    )
                 except NodeError as error:
                     port, self._unable[target] = None, error.problem
                 self._ports[target] = port

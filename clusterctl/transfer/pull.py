@@ -10,7 +10,7 @@ from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.transfer import receiving, source
 from clusterctl.session.remote import Session
-from clusterctl.transfer.ends import Receipt, Target, Watcher, call_here
+from clusterctl.transfer.ends import Receipt, Target, Watcher, call_here, with_deadline
 from clusterctl.transfer.engine import BLOCKS_IN_MEMORY, Engine, attending
 from clusterctl.transfer.listing import own_name, tree_source
 from clusterctl.transfer.push import Report, Request, choose_writers, reach
@@ -26,7 +26,7 @@ async def pull(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: W
     async def pull_one(session: Session) -> None:
         name = session.node.name
         call, path, _ = await reach(session, request.source, request.become)
-        root, mode = await call(source.find, path)
+        root, mode = await with_deadline(call)(source.find, path)
         # Named from what the user typed, never from what the node says.
         own = own_name(request.source) if stat.S_ISDIR(mode) else posixpath.basename(request.source)
         top = f"{name}/{own}" if own else name
@@ -36,6 +36,10 @@ async def pull(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: W
             await target.ask(receiving.begin, folder, top, request.by_checksum, False)
             visible = await choose_writers([target], mode, call) if stat.S_ISDIR(mode) else []
             avoided = [*visible, os.path.realpath(folder)] if visible else []
+            if inside := [each for each in avoided if each != root and posixpath.commonpath([each, root]) == root]:
+                report.warnings.append(
+                    f"left out {min(inside, key=len)}, which is inside the source and receives the copy"
+                )
             origin = tree_source(call, root, request.rules, avoided)
             await Engine(origin, [target], watcher, memory).run()
         if origin.special.count:

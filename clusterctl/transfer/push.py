@@ -6,6 +6,7 @@ import secrets
 import stat
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 
 from clusterctl.errors import BadInput, NodeError, Unreachable
@@ -17,7 +18,7 @@ from clusterctl.node.refusal import Refusal, describe_os_error
 from clusterctl.node.transfer import places, receiving, source
 from clusterctl.node.transfer.source import Rule
 from clusterctl.session.remote import Session
-from clusterctl.transfer.ends import Call, Receipt, Source, Target, Watcher, call_here
+from clusterctl.transfer.ends import Call, Receipt, Source, Target, Watcher, call_here, with_deadline
 from clusterctl.transfer.engine import BLOCKS_IN_MEMORY, Engine, attending
 from clusterctl.transfer.listing import own_name, tree_source
 
@@ -56,7 +57,7 @@ def find_source(path: str) -> tuple[str, int]:
 
 async def reach(session: Session, path: str, become: bool) -> tuple[Call, str, str]:
     """The way to call the node, and the absolute path and the home folder, which are the login's even for root."""
-    absolute, home = await session.call(places.expand, path, str(Path.home()), become)
+    absolute, home = await with_deadline(session.call)(places.expand, path, str(Path.home()), become)
     return (await session.as_user("root") if become else session.agent).call, absolute, home
 
 
@@ -66,7 +67,7 @@ async def push(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: W
 
     async def landing(session: Session) -> tuple[Call, str, str]:
         call, path, home = await reach(session, request.dest, request.become)
-        folder, top = await call(places.landing, path, home, name, stat.S_ISDIR(mode))
+        folder, top = await with_deadline(call)(places.landing, path, home, name, stat.S_ISDIR(mode))
         return call, folder, top
 
     def origin(avoided: list[str]) -> Source:
@@ -131,6 +132,7 @@ async def choose_writers(targets: list[Target], mode: int, call_source: Call) ->
     for target, (first, _) in claims.items():
         if first != target.name and first in firsts:
             target.receipt.written_by = first
-    visible = await call_source(source.visible_folders, sorted({path for _, path in claims.values()}))
-    await asyncio.gather(*(target.ask(receiving.release) for target in targets))
+    visible = await with_deadline(call_source)(source.visible_folders, sorted({path for _, path in claims.values()}))
+    unsealed = await asyncio.gather(*(target.ask(receiving.release) for target in targets))
+    await asyncio.gather(*(target.ask(receiving.reseal) for target in compress(targets, unsealed)))
     return visible

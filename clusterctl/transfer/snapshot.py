@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import stat
 import subprocess
 from collections import Counter
@@ -9,12 +10,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pathspec import GitIgnoreSpec
-
 from clusterctl.documents.text import read_text
 from clusterctl.errors import BadInput
 from clusterctl.node.blobs import Entry
 from clusterctl.node.files import digest_of
+from clusterctl.node.transfer.source import marked
+from clusterctl.transfer.patterns import rule_for
 from clusterctl.units import format_size
 
 MAX_FILES = 100_000
@@ -23,8 +24,9 @@ MAX_BYTES = 2 * 1024**3
 _IGNORE_FILES = (".gitignore", ".clusterctlignore")
 _NEVER_SENT = (".git", ".ssh", "__pycache__")
 
+Patterns = list[tuple[re.Pattern[str], bool]]
 # Each is a folder and the patterns that hold below it; later ones overrule earlier ones.
-Rules = list[tuple[Path, GitIgnoreSpec]]
+Rules = list[tuple[Path, Patterns]]
 
 
 @dataclass(frozen=True)
@@ -91,9 +93,10 @@ def _walk(folder: Path, rules: Rules) -> Iterator[tuple[Path, os.stat_result]]:
 
 def _is_ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
     for base, patterns in reversed(rules):
-        verdict = patterns.check_file(str(path.relative_to(base)) + ("/" if is_folder else "")).include
-        if verdict is not None:
-            return verdict
+        subject = marked(str(path.relative_to(base)), is_folder)
+        for pattern, ignores in reversed(patterns):
+            if pattern.search(subject):
+                return ignores
     return False
 
 
@@ -102,14 +105,9 @@ def _rules_in(folder: Path) -> Rules:
     return [(folder, _patterns(file)) for file in files if file.is_file()]
 
 
-def _patterns(file: Path) -> GitIgnoreSpec:
-    patterns = GitIgnoreSpec([])
-    for line in read_text(file).split("\n"):
-        try:
-            patterns += GitIgnoreSpec.from_lines([line])
-        except ValueError:
-            continue  # To git, a malformed pattern matches nothing.
-    return patterns
+def _patterns(file: Path) -> Patterns:
+    rules = filter(None, map(rule_for, read_text(file).split("\n")))
+    return [(re.compile(pattern), ignores) for pattern, ignores in rules]
 
 
 def _personal_rules(root: Path) -> Rules:
@@ -130,5 +128,9 @@ def _inherited_rules(root: Path) -> Rules:
             above = _rules_in(folder) + above
         if (folder / ".git").exists():
             # A folder that is asked for by name is wanted even where the checkout ignores it.
-            return [rule for rule in above if not _is_ignored(root, True, [rule])]
+            return [rule for rule in above if not _hides(root, rule)]
     return []
+
+
+def _hides(root: Path, rule: tuple[Path, Patterns]) -> bool:
+    return any(_is_ignored(folder, True, [rule]) for folder in (root, *root.parents) if rule[0] in folder.parents)

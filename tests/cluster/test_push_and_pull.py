@@ -164,8 +164,26 @@ def test_shared_storage_is_written_once_even_inside_the_source(ctl):
     assert sum(node["written_by"] in NODES for node in report["nodes"].values()) == 2
     assert sorted(picture(ctl.cwd / "shared")) == [".", "copy", "copy/data", "data"]
     assert "shared storage" in ctl("push", "shared/data", ctl.cwd / "single").stdout
-    ctl("pull", ctl.cwd / "shared", "shared/back", "-l", "node1")
+    said = ctl("pull", ctl.cwd / "shared", "shared/back", "-l", "node1").stderr
+    assert f"left out {ctl.cwd}/shared/back," in said
     assert sorted(os.listdir(ctl.cwd / "shared/back/node1/shared")) == ["copy", "data"]
+
+
+def test_another_node_takes_over_when_the_writer_on_shared_storage_dies(ctl, lab):
+    source, shared = random_file(ctl.cwd / "data", 64 * MIB), ctl.cwd / "shared"
+    process = stopped_half_way(ctl, shared, "push", "data", f"{shared}/", "--json")
+    try:
+        agents = [(node, each) for node in NODES for each in living() if each.info["cwd"] == str(lab.home(node))]
+        [writer] = {node for node, each in agents if any(file.path.endswith(".partial") for file in each.open_files())}
+        lab("kill", writer)
+    finally:
+        process.send_signal(signal.SIGCONT)
+        printed = process.communicate()[0]
+        lab("restore")
+    nodes = json.loads(printed)["nodes"]
+    assert (process.returncode, [name for name, node in nodes.items() if node["error"]]) == (1, [writer])
+    assert 0 < sum(node["bytes"] for name, node in nodes.items() if name != writer) < 64 * MIB
+    assert list(picture(shared).values())[1:] == [picture(source)["."]]
 
 
 def test_what_is_in_the_way_stays_and_a_pulled_link_is_never_followed(ctl, lab, tmp_path):
@@ -209,7 +227,9 @@ def test_bad_input(ctl, arguments, status, expected):
 
 def test_large_code_spreads_at_a_launch(ctl, lab):
     weights = random_file(ctl.cwd / "code/weights", 12 * MIB)
-    run = ctl.launch("true")
+    launched = ctl("launch", ctl.job("true"), "--json")
+    assert "The nodes passed" in launched.stderr
+    run = json.loads(launched.stdout)["id"]
     for node in NODES:
         assert (lab.home(node) / "clusterctl" / run / "weights").read_bytes() == weights.read_bytes()
     ctl("wait", run)

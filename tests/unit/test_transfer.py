@@ -1,11 +1,13 @@
+import contextlib
 import json
 import os
+import re
 import socket
 import ssl
 import subprocess
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from clusterctl.errors import BadInput
@@ -18,6 +20,7 @@ from clusterctl.node.transfer.tree import Tree
 from clusterctl.transfer.batches import batches, suppliers
 from clusterctl.transfer.certificate import new_credentials
 from clusterctl.transfer.listing import exclusion_rules, own_name
+from clusterctl.transfer.snapshot import take_snapshot
 from harness import REPOSITORY, eventually
 
 
@@ -56,12 +59,39 @@ def test_a_node_asks_only_earlier_ones_and_none_is_first_choice_of_three(holders
 
 
 @given(st.text("ab*?[]!/\\.# -", max_size=8))
-def test_any_exclude_pattern_is_applied_or_refused(pattern):
-    try:
-        rules = exclusion_rules([pattern])
-    except BadInput:
-        return
-    assert source._is_excluded("a/b", rules) in (True, False)
+def test_any_exclude_pattern_compiles_or_is_refused(pattern):
+    with contextlib.suppress(BadInput):
+        [(expression, excludes)] = exclusion_rules([pattern])
+        assert re.compile(expression) and excludes != pattern.startswith("!")
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    root = tmp_path_factory.mktemp("checkout")
+    subprocess.run(["git", "init", "-q", root], check=True)
+    for name in ("a.pt", "b.key", "sub/b.pt", "sub/b.key", "sub/in/sub", "sub/in/a.pt", "x.pt/b.key", "new\nline/a.pt"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).touch()
+    return root
+
+
+NAMES = st.lists(st.sampled_from(["*", "**", "sub", "in", "*.pt", "b.*", "[ab].p?"]), min_size=1, max_size=3)
+PATTERNS = st.tuples(st.sampled_from(["", "!", "/", "!/"]), NAMES.map("/".join), st.sampled_from(["", "/", " "]))
+
+
+@given(st.lists(PATTERNS.map("".join), min_size=1, max_size=4))
+@example(["*", "!*/", "!*.pt"])
+@example(["sub/**", "!sub/b.pt"])
+@example(["*.key", "!sub"])
+@settings(deadline=None)
+def test_excludes_and_ignore_files_leave_what_git_does(checkout, patterns):
+    (checkout / ".git/info").mkdir(exist_ok=True)
+    (checkout / ".git/info/exclude").write_text("\n".join(patterns))
+    git = ["git", "-c", "core.excludesFile=", "ls-files", "-z", "-o", "--exclude-standard"]
+    expected = set(subprocess.check_output(git, cwd=checkout, text=True).split("\0")[:-1])
+    page = source.next_page("walk", str(checkout), exclusion_rules([*patterns, ".git"]), [])
+    assert {each["path"] for each in page["entries"] if each["kind"] == "file"} == expected
+    assert {each["path"] for each in take_snapshot(checkout).entries if "digest" in each} == expected
 
 
 @pytest.mark.parametrize(
@@ -76,10 +106,14 @@ def test_any_exclude_pattern_is_applied_or_refused(pattern):
         ("a/file", "new", False, "new"),
         ("a/file", "new/", False, "new/file"),
         ("a/file", "there", False, "there/file"),
+        ("a/link", "there/", False, "there/link"),
+        ("a/link", "there/", True, "there/link"),
+        ("a/file", "there/link", False, "there/target"),
     ],
 )
 def test_where_a_push_lands(tmp_path, typed, dest, is_folder, expected):
     (tmp_path / "there").mkdir()
+    (tmp_path / "there/link").symlink_to("target")
     found = places.landing(f"{tmp_path}/{dest}", str(tmp_path), own_name(typed), is_folder)
     assert os.path.join(*found) == str(tmp_path / expected)
 

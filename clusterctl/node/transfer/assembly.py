@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import fcntl
 import os
 import stat
 import threading
 
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.transfer.model import BLOCK_BYTES, Entry, checksum, scratch_name, stamp_of
+from clusterctl.node.transfer import partials
+from clusterctl.node.transfer.model import BLOCK_BYTES, Entry, checksum, is_same_time, scratch_name, stamp_of
 from clusterctl.node.transfer.tree import Tree, open_regular, status_in
 
 # Owners do not travel, so a set-id bit would grant the rights of somebody else.
@@ -19,25 +19,11 @@ FILE_MODE_BITS = 0o777
 _MISSING, _IN_OLD, _IN_NEW = range(3)
 
 
-def partial_name(name: str) -> str:
-    """The same each time, so that the next transfer finds it."""
-    return scratch_name(os.fsencode(name), "partial")
-
-
-def lock_partial(folder: int, name: str, flags: int = 0) -> int | None:
-    """None if another transfer is using it, or the filesystem cannot tell."""
-    file = open_regular(folder, name, os.O_RDWR | flags)
-    if file is None:
-        return None
-    with contextlib.suppress(OSError):
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        status = os.fstat(file)
-        # Whoever held the lock may have renamed it into place since we opened it.
-        is_still_there = os.path.samestat(status, os.lstat(name, dir_fd=folder))
-        if is_still_there and status.st_nlink == 1 and status.st_uid == os.geteuid():
-            return file
-    os.close(file)
-    return None
+def _was_written(before: os.stat_result, now: os.stat_result) -> bool:
+    if now.st_nlink == before.st_nlink:
+        return stamp_of(now) != stamp_of(before)
+    # One that lost a name has a new ctime, but is still what we compared.
+    return (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns)
 
 
 class Assembly:
@@ -52,7 +38,7 @@ class Assembly:
         self._folder, self._name = self._opened.enter_context(tree.parent(entry["path"]))
         self._old = self._keep(open_regular(self._folder, self._name))
         self._old_status = None if self._old is None else os.fstat(self._old)
-        self._partial = partial_name(self._name)
+        self._partial = partials.partial_name(self._name)
         self._earlier = self._keep(open_regular(self._folder, self._partial)) if self._is_large else None
         self._new: int | None = None
         self._new_name: str | None = None
@@ -69,12 +55,12 @@ class Assembly:
     def _new_file(self) -> int:
         self._require_open()
         if self._new is None:
-            name = self._partial
-            file = lock_partial(self._folder, name, os.O_CREAT) if self._is_large else None
-            if file is None:
+            if self._is_large and (taken := partials.take(self._folder, self._name)):
+                file, name = taken
+            else:
                 name = scratch_name(os.urandom(16), "tmp")
                 file = os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self._folder)
-            elif self._earlier is not None:
+            if name == self._partial and self._earlier is not None:
                 self._earlier = file
             self._keep(file)
             self._new, self._new_name = file, name
@@ -114,16 +100,29 @@ class Assembly:
         """Whether the file's content or mode is not what it was."""
         with self._lock:
             self._require_open()
-            old = self._old_status
+            old, is_changed = self._old_status, True
             if old and old.st_size == self._entry["size"] and set(self._blocks) == {_IN_OLD}:
-                assert self._old is not None
-                with contextlib.suppress(PermissionError):  # Somebody else's file can still be replaced.
-                    if not self._is_dry:
-                        self._set_mode_and_time(self._old)
-                    return stat.S_IMODE(old.st_mode) != self._entry["mode"] & FILE_MODE_BITS
-            if not self._is_dry:
+                is_changed = not self._has_mode(old)
+                if not self._is_dry and not self._adjust_in_place(old):
+                    self._complete()
+            elif not self._is_dry:
                 self._complete()
-            return True
+            if self._is_large and not self._is_dry:
+                partials.drop_unused(self._folder, self._name)
+            return is_changed
+
+    def _has_mode(self, status: os.stat_result) -> bool:
+        return status.st_mode & FILE_MODE_BITS == self._entry["mode"] & FILE_MODE_BITS
+
+    def _adjust_in_place(self, old: os.stat_result) -> bool:
+        assert self._old is not None
+        if old.st_nlink > 1:  # Its other names may be outside the destination.
+            return self._has_mode(old) and is_same_time(old, self._entry["mtime"])
+        try:
+            self._set_mode_and_time(self._old)
+        except PermissionError:  # Somebody else's file can still be replaced.
+            return False
+        return True
 
     def _complete(self) -> None:
         if _MISSING in self._blocks:
@@ -134,9 +133,7 @@ class Assembly:
             for offset in range(0, size, BLOCK_BYTES):
                 if self._blocks[offset // BLOCK_BYTES] == _IN_OLD:
                     self.write(offset, os.pread(self._old, min(BLOCK_BYTES, size - offset), offset))
-            now = os.fstat(self._old)
-            # One that was unlinked has a new ctime, but is still what we compared.
-            if now.st_nlink and stamp_of(now) != stamp_of(self._old_status):
+            if _was_written(self._old_status, os.fstat(self._old)):
                 raise Refusal(f"{self._name} was written to while it was being replaced", "Run the command again.")
         if self._is_large:
             os.ftruncate(new, size)
@@ -159,11 +156,11 @@ class Assembly:
         self._new_name = None
 
     def _set_mode_and_time(self, file: int) -> None:
-        status, mode = os.fstat(file), self._entry["mode"] & FILE_MODE_BITS
+        status = os.fstat(file)
         if status.st_mtime_ns != self._entry["mtime"]:
             os.utime(file, ns=(status.st_atime_ns, self._entry["mtime"]))
-        if stat.S_IMODE(status.st_mode) != mode:
-            os.fchmod(file, mode)
+        if not self._has_mode(status):
+            os.fchmod(file, self._entry["mode"] & FILE_MODE_BITS)
 
     def _is_overtaken(self) -> bool:
         """Whether another transfer has put the file in place meanwhile, as one does after our link was cut."""

@@ -2,38 +2,22 @@
 
 from __future__ import annotations
 
-import contextlib
-import errno
 import os
 import stat
 import threading
-from typing import Iterator, TypedDict
+from typing import Callable, TypedDict
 
-from clusterctl.node.refusal import Refusal, describe_os_error
-from clusterctl.node.transfer import placing
+from clusterctl.node.refusal import Refusal
+from clusterctl.node.transfer import partials, placing
 from clusterctl.node.transfer.assembly import Assembly
+from clusterctl.node.transfer.faults import DENIED, DENIED_FIX, NO_ROOM, explaining_errors
 from clusterctl.node.transfer.model import ABSENT, BLOCK_BYTES, DOUBTFUL, SETTLED, Entry, Piece, Trouble, checksum
 from clusterctl.node.transfer.tree import Tree, open_regular, status_in
-
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Outcome(TypedDict):
     changed: list[str]
     troubles: list[Trouble]
-
-
-@contextlib.contextmanager
-def explaining_errors() -> Iterator[None]:
-    try:
-        yield
-    except PermissionError as error:
-        fix = "Choose a place that you may write to. On nodes, 'push --become' writes as root."
-        raise Refusal(describe_os_error(error), fix) from None
-    except OSError as error:
-        if error.errno not in _NO_ROOM:
-            raise
-        raise Refusal(describe_os_error(error), "No file was damaged. Make room, and run the command again.") from None
 
 
 class Destination:
@@ -45,22 +29,28 @@ class Destination:
         self._is_closed = False
         self._files: dict[str, Entry] = {}
         self._whole: set[str] = set()
+        self._denied: set[str] = set()
         self._assemblies: dict[str, Assembly] = {}
         self._ends: list[Entry] = []
         self._outcome: Outcome = {"changed": [], "troubles": []}
         self._blocked: str | None = None
         self._top_mode: int | None = None
 
-    def make_top(self, mode: int) -> None:
-        """Ahead of the listing."""
-        with contextlib.suppress(FileExistsError), self.tree.parent("", create=True) as (folder, name):
-            os.mkdir(name, 0o700, dir_fd=folder)
-            placing.set_folder(folder, name, mode, None)
-            self._outcome["changed"].append("/")
+    def make_top(self, mode: int) -> int | None:
+        """Ahead of the listing, and writable. Gives the mode to put back, if that took another."""
+        with self.tree.parent("", create=True) as (folder, name):
+            try:
+                os.mkdir(name, 0o700, dir_fd=folder)
+            except FileExistsError:
+                mode = os.lstat(name, dir_fd=folder).st_mode
+            else:
+                placing.set_folder(folder, name, mode | stat.S_IRWXU, None)
+                self._outcome["changed"].append("/")
+            return mode if placing.unseal(folder, name, mode) else None
 
     def compare(self, entries: list[Entry]) -> bytes:
         """Starts a page, and makes its folders and links. Gives a verdict for each entry."""
-        self._files, self._whole = {}, set()
+        self._files, self._whole, self._denied = {}, set(), set()
         verdicts = bytearray()
         for entry in entries:
             with explaining_errors(), self.tree.naming_errors(entry["path"]):
@@ -77,8 +67,12 @@ class Destination:
         try:
             with self.tree.parent(path, create=not path and not self._is_dry) as (folder, name):
                 return self._place(folder, name, entry)
-        except FileNotFoundError:
-            if not self._is_dry:
+        except OSError as error:
+            if error.errno in DENIED:
+                self._blocked = path
+                self._deny(path, error)
+                return SETTLED
+            if not (self._is_dry and isinstance(error, FileNotFoundError)):
                 raise
             self._note_change(entry)
             return ABSENT if kind == "file" else SETTLED
@@ -86,9 +80,9 @@ class Destination:
     def _place(self, folder: int, name: str, entry: Entry) -> int:
         path, kind = entry["path"], entry["kind"]
         found = status_in(folder, name)
-        if obstacle := placing.obstacle(entry, found):
+        if obstacle := placing.obstacle(folder, name, entry, found):
             self._blocked = path
-            problem = f"{self.tree.shown(path)} is a {obstacle}, where the source has a {kind}"
+            problem = f"{self.tree.shown(path)} is {obstacle}"
             self._outcome["troubles"].append((problem, "It was left as it is. Move it away, or use --exclude."))
         elif kind == "file":
             return self._judge(folder, name, entry, found)
@@ -114,36 +108,48 @@ class Destination:
         if verdict == SETTLED:
             self._whole.add(entry["path"])
             if entry["size"] > BLOCK_BYTES and not self._is_dry:
-                placing.drop_partial(folder, name)
+                partials.drop_unused(folder, name)
         elif verdict == ABSENT and self._is_dry:
             self._note_change(entry)
+        elif verdict == ABSENT:
+            placing.require_writable(folder)
         return verdict
+
+    def _deny(self, path: str, error: OSError) -> None:
+        with self._lock:
+            if path not in self._denied:
+                self._denied.add(path)
+                self._outcome["troubles"].append((f"{self.tree.shown(path)}: {error.strerror}", DENIED_FIX))
 
     def _note_change(self, entry: Entry) -> None:
         self._outcome["changed"].append(entry["path"] + "/" * (entry["kind"] == "folder"))
 
-    @contextlib.contextmanager
-    def _assembling(self, path: str) -> Iterator[Assembly]:
+    def _assemble(self, path: str, step: Callable[..., bool | None], *arguments: object) -> bool:
+        """Calls a method of the file's assembly, unless the file has proved to be one that we may not write."""
+        if path in self._denied:
+            return False
         with explaining_errors(), self.tree.naming_errors(path):
-            with self._lock:
-                if self._is_closed:
-                    raise Refusal("the transfer has ended")
-                if path not in self._assemblies:
-                    self._assemblies[path] = Assembly(self.tree, self._files[path], self._is_dry)
-                assembly = self._assemblies[path]
             try:
-                yield assembly
+                with self._lock:
+                    if self._is_closed:
+                        raise Refusal("the transfer has ended")
+                    if path not in self._assemblies:
+                        self._assemblies[path] = Assembly(self.tree, self._files[path], self._is_dry)
+                    assembly = self._assemblies[path]
+                return bool(step(assembly, *arguments))
             except OSError as error:
+                if error.errno in DENIED:
+                    self._deny(path, error)
+                    return False
                 # What half arrived must not be what keeps the disk full.
-                self.close(resumable=error.errno not in _NO_ROOM)
+                self.close(resumable=error.errno not in NO_ROOM)
                 raise
 
     def reuse(self, pieces: list[Piece]) -> list[bool]:
         """Which of them need not travel."""
         answers = []
         for path, offset, length, digest in pieces:
-            with self._assembling(path) as assembly:
-                answers.append(assembly.reuse(offset, length, digest))
+            answers.append(self._assemble(path, Assembly.reuse, offset, length, digest) or path in self._denied)
             if self._files[path]["size"] <= BLOCK_BYTES:
                 self.finish(path) if answers[-1] or self._is_dry else self.abandon(path)
         return answers
@@ -153,17 +159,16 @@ class Destination:
         if [(len(data), checksum(data)) for data in contents] != [(length, digest) for *_, length, digest in pieces]:
             return False
         for (path, offset, _, _), data in zip(pieces, contents):
-            with self._assembling(path) as assembly:
-                assembly.write(offset, data)
+            self._assemble(path, Assembly.write, offset, data)
             if self._files[path]["size"] <= BLOCK_BYTES:
                 self.finish(path)
         return True
 
     def finish(self, path: str) -> None:
-        with self._assembling(path) as assembly:
-            if assembly.finish():
-                self._note_change(self._files[path])
-        self._whole.add(path)
+        if self._assemble(path, Assembly.finish):
+            self._note_change(self._files[path])
+        if path not in self._denied:
+            self._whole.add(path)
         self.abandon(path)
 
     def abandon(self, path: str) -> None:

@@ -23,7 +23,10 @@ Trouble = Tuple[str, str]
 
 
 class Entry(TypedDict):
-    """The top has the path "". A folder comes as "folder" before its contents, and as "end" after them."""
+    """The top has the path "". A folder comes as "folder" before its contents, and as "end" after them.
+
+    A file's stamp is its `stamp_of`, and a link's is the `identity_of` what it leads to.
+    """
 
     path: str
     kind: str
@@ -35,8 +38,9 @@ class Entry(TypedDict):
 
 
 def pack(entries: list[Entry]) -> bytes:
-    """The listing goes to every node, and is most of a repeated push. Only the source needs the stamps."""
-    return zlib.compress(json.dumps([{**entry, "stamp": ""} for entry in entries]).encode())
+    """The listing goes to every node, and is most of a repeated push. Only the source needs a file's stamp."""
+    lean = [{**entry, "stamp": ""} if entry["kind"] == "file" else entry for entry in entries]
+    return zlib.compress(json.dumps(lean).encode())
 
 
 def unpack(listing: bytes) -> list[Entry]:
@@ -47,6 +51,11 @@ def unpack(listing: bytes) -> list[Entry]:
 def stamp_of(status: os.stat_result) -> str:
     """It changes with any write, even one that puts the mtime back."""
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def identity_of(status: os.stat_result) -> str:
+    """The same on each machine that mounts the file, which a device number is not."""
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
 
 
 def checksum(data: bytes) -> str:
@@ -61,6 +70,7 @@ def is_scratch(name: str) -> bool:
     return _SCRATCH.fullmatch(name) is not None
 
 
-def is_same_time(kept: int, given: int) -> bool:
-    """Some filesystems keep less than nanoseconds; Lustre keeps seconds."""
-    return any(kept == given - given % step for step in (1, 100, 10**3, 10**6, 10**9))
+def is_same_time(found: os.stat_result, given: int) -> bool:
+    """Some filesystems keep less than nanoseconds; Lustre keeps seconds. The ctime shows what this one keeps."""
+    steps = (step for step in (1, 100, 10**3, 10**6, 10**9) if found.st_ctime_ns % step == 0)
+    return any(found.st_mtime_ns == given - given % step for step in steps)

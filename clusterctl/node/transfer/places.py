@@ -26,7 +26,12 @@ def landing(path: str, home: str, name: str | None, is_folder: bool) -> tuple[st
     real = os.path.realpath(path)
     names_a_parent = os.path.basename(path) in ("", ".", "..") or real == os.path.realpath(home)
     if name and (names_a_parent or (not is_folder and os.path.isdir(real))):
-        real = os.path.realpath(os.path.join(real, name))
+        real = os.path.join(real, name)  # The user did not name it, so a link there is not followed.
     if real == "/":
         raise Refusal("cannot push a folder's contents into /", "Push each folder in it to its own path.")
     return os.path.split(real)
+
+
+def refresh(folder: str) -> None:
+    """NFS remembers that a name was absent until it looks at the folder again."""
+    os.listdir(folder)

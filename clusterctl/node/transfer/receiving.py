@@ -10,7 +10,9 @@ import time
 
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.tls import Credentials
-from clusterctl.node.transfer.destination import Destination, Outcome, explaining_errors
+from clusterctl.node.transfer import placing
+from clusterctl.node.transfer.destination import Destination, Outcome
+from clusterctl.node.transfer.faults import explaining_errors
 from clusterctl.node.transfer.model import Piece, scratch_name, unpack
 from clusterctl.node.transfer.relay import Relay
 from clusterctl.node.transfer.tree import Tree, open_regular
@@ -24,6 +26,7 @@ class _Transfer:
         self.destination = destination
         self.relay: Relay | None = None
         self.claim: str | None = None
+        self.sealed_mode: int | None = None
         self.heard_at = time.monotonic()
         self.ended = threading.Event()
 
@@ -68,7 +71,7 @@ def claim(key: str, token: str, name: str, mode: int) -> tuple[str, str]:
     # Where no claim can be made, the first write will say why.
     with contextlib.suppress(OSError), contextlib.ExitStack() as opened:
         if is_folder:
-            transfer.destination.make_top(mode)
+            transfer.sealed_mode = transfer.destination.make_top(mode)
         file_name = scratch_name(os.fsencode(token + ("" if is_folder else tree.top)), "claim")
         folder, _ = opened.enter_context(tree.parent(file_name if is_folder else ""))
         path = tree.shown(file_name) if is_folder else os.path.join(os.path.dirname(tree.shown("")), file_name)
@@ -85,8 +88,23 @@ def claim(key: str, token: str, name: str, mode: int) -> tuple[str, str]:
     return name, ""
 
 
-def release(key: str) -> None:
-    _remove_claim(_find(key))
+def release(key: str) -> bool:
+    """Whether `reseal` is due, once all have released."""
+    transfer = _find(key)
+    _remove_claim(transfer)
+    return transfer.sealed_mode is not None
+
+
+def reseal(key: str) -> None:
+    """The writer may be another node, which keeps the mode that it finds on the top."""
+    _restore_top(_find(key))
+
+
+def _restore_top(transfer: _Transfer) -> None:
+    if transfer.sealed_mode is not None:
+        with contextlib.suppress(OSError), transfer.destination.tree.parent("") as (folder, name):
+            placing.set_folder(folder, name, transfer.sealed_mode, None)
+    transfer.sealed_mode = None
 
 
 def _remove_claim(transfer: _Transfer) -> None:
@@ -144,6 +162,7 @@ def end(key: str) -> None:
     if transfer := _transfers.pop(key, None):
         transfer.ended.set()
         _remove_claim(transfer)
+        _restore_top(transfer)
         if transfer.relay:
             transfer.relay.close()
         transfer.destination.close()

@@ -11,14 +11,16 @@ import stat
 from typing import Iterator, Tuple, TypedDict
 
 from clusterctl.node.refusal import Refusal, describe_os_error
-from clusterctl.node.transfer.model import Entry, Trouble, checksum, is_scratch, stamp_of
+from clusterctl.node.transfer.model import Entry, Trouble, checksum, identity_of, is_scratch, stamp_of
 
 PAGE_ENTRIES = 1000
 UNREADABLE_FIX = "Make it readable, or leave it out. On nodes, 'pull --become' reads as root."
+CHANGING_FIX = "Try again once nothing is writing to it."
+END_OF_NAME = "\0"
 
 # A file's place on this machine, its stamp when it was listed, an offset and a length.
 Span = Tuple[str, str, int, int]
-# A regular expression for paths, and whether those that match are left out. The last that matches decides.
+# A regular expression for `marked` paths, and whether those that match are left out. The last that matches decides.
 Rule = Tuple[str, bool]
 
 
@@ -57,7 +59,9 @@ def next_page(walk_id: str, root: str, rules: list[Rule], avoided: list[str]) ->
     found = list(itertools.islice(walk, PAGE_ENTRIES))
     page: Page = {"entries": [], "troubles": [], "special": [], "is_last": len(found) < PAGE_ENTRIES}
     for each in found:
-        if isinstance(each, OSError):
+        if isinstance(each, (FileNotFoundError, NotADirectoryError)):
+            page["troubles"].append(vanished(each.filename))
+        elif isinstance(each, OSError):
             page["troubles"].append((describe_os_error(each), UNREADABLE_FIX))
         elif each["kind"] == "special":
             page["special"].append(each["path"])
@@ -85,16 +89,23 @@ def _walk(root: str, rules: list[Rule], avoided: list[str]) -> Iterator[Entry | 
                 continue
             path = posixpath.join(folder["path"], child.name)
             is_folder = child.is_dir(follow_symlinks=False)
-            if is_scratch(child.name) or child.path in avoided or _is_excluded(path + "/" * is_folder, rules):
+            if is_scratch(child.name) or child.path in avoided or _is_excluded(marked(path, is_folder), rules):
                 continue
             entry = describe(path, child.path)
             if entry["kind"] == "folder":
                 opened.append((entry, os.scandir(child.path)))
             yield entry
-        except FileNotFoundError:
-            continue  # It was removed since its folder was read.
         except OSError as error:
             yield error
+
+
+def vanished(location: str) -> Trouble:
+    """It may live on under a name that the walk has passed."""
+    return f"{location} was moved or removed before it was sent, and was left out", CHANGING_FIX
+
+
+def marked(path: str, is_folder: bool) -> str:
+    return path + END_OF_NAME + ("d" if is_folder else "f")
 
 
 def _is_excluded(path: str, rules: list[Rule]) -> bool:
@@ -105,13 +116,17 @@ def describe(path: str, location: str) -> Entry:
     status = os.lstat(location)
     kinds = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
     kind = kinds.get(stat.S_IFMT(status.st_mode), "special")
+    stamp = stamp_of(status) if kind == "file" else ""
+    if kind == "link":
+        with contextlib.suppress(OSError):
+            stamp = identity_of(os.stat(location))
     return {
         "path": path,
         "kind": kind,
         "mode": stat.S_IMODE(status.st_mode),
         "mtime": status.st_mtime_ns,
         "size": status.st_size if kind == "file" else 0,
-        "stamp": stamp_of(status) if kind == "file" else "",
+        "stamp": stamp,
         "link": os.readlink(location) if kind == "link" else "",
     }
 
@@ -136,4 +151,4 @@ def _read(location: str, stamp: str, offset: int, length: int) -> bytes | Troubl
                 os.close(file)
     except OSError as error:
         return f"{location}: {error.strerror}", UNREADABLE_FIX
-    return f"{location} changed while it was being sent, and was left out", "Try again once nothing is writing to it."
+    return f"{location} changed while it was being sent, and was left out", CHANGING_FIX
