@@ -10,7 +10,7 @@ from clusterctl.transfer.push import Request
 
 
 @click.command()
-@click.argument("source", callback=transfer_display.path)
+@click.argument("source", callback=transfer_display.path_on_nodes)
 @click.argument("dest", callback=transfer_display.path)
 @options.inventory_option
 @options.limit_option

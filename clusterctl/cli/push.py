@@ -23,7 +23,7 @@ class _Preview(Watcher):
 
 @click.command()
 @click.argument("source", callback=transfer_display.path)
-@click.argument("dest", callback=transfer_display.path)
+@click.argument("dest", callback=transfer_display.path_on_nodes)
 @options.inventory_option
 @options.limit_option
 @transfer_display.exclude_option

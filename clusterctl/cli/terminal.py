@@ -60,9 +60,10 @@ class Foot:
 foot = Foot()
 
 
-def tell(message: Text) -> None:
+def tell(message: Text, is_prose: bool = False) -> None:
+    """Only prose is broken between words. Anything else may hold a command, to be copied as one line."""
     with foot.lifted():
-        err.print(message)
+        err.print(message, soft_wrap=not (is_prose and err.is_terminal))
 
 
 def say(message: str) -> None:
@@ -70,7 +71,7 @@ def say(message: str) -> None:
 
 
 def warn(message: str) -> None:
-    tell(Text.assemble(("warning: ", "yellow"), printable(message)))
+    tell(Text.assemble(("warning: ", "yellow"), printable(message)), is_prose="\n" not in message)
 
 
 def error(failure: ClusterctlError) -> None:

@@ -1,5 +1,6 @@
 """What push and pull have in common: options, the progress bar and the summary."""
 
+import re
 import sys
 import time
 from collections import defaultdict
@@ -30,6 +31,15 @@ def path(ctx: click.Context, parameter: click.Parameter, value: str) -> str:
     if not value:
         raise click.BadParameter("it is empty.")
     return value
+
+
+def path_on_nodes(ctx: click.Context, parameter: click.Parameter, value: str) -> str:
+    """Either habit would quietly make a folder with an odd name."""
+    if re.match(r"[\w.@-]+:(/|~|$)", value):
+        raise click.BadParameter("give only the path, and pick nodes with --limit. For a name with ':', begin with ./")
+    if value.startswith("$"):
+        raise click.BadParameter("variables are not expanded on the nodes. Write '~' for the home folder.")
+    return path(ctx, parameter, value)
 
 
 class Bar(Watcher):

@@ -225,6 +225,13 @@ def test_bad_input(ctl, arguments, status, expected):
     assert os.listdir(ctl.cwd) == ["inventory.yaml"]
 
 
+def test_habits_from_scp_and_the_shell_and_a_file_of_no_stated_size(ctl):
+    assert "--limit" in ctl("push", "inventory.yaml", "node2:/tmp/a", status=2).stderr
+    assert "not expanded" in ctl("push", "inventory.yaml", "$HOME/a", status=2).stderr
+    assert "not expanded" in ctl("pull", "sets/*", "out", status=1).stderr
+    assert "made up as it is read" in ctl("pull", "/proc/cpuinfo", "out", status=1).stderr
+
+
 def test_large_code_spreads_at_a_launch(ctl, lab):
     weights = random_file(ctl.cwd / "code/weights", 12 * MIB)
     launched = ctl("launch", ctl.job("true"), "--json")

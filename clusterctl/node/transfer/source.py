@@ -39,13 +39,18 @@ def find(path: str) -> tuple[str, int]:
     try:
         mode = os.stat(path).st_mode
     except (FileNotFoundError, NotADirectoryError):
-        raise Refusal(f"{path} does not exist", "Check its spelling.") from None
+        fix = "Patterns are not expanded: name the folder, and use --exclude." if "*" in path else "Check its spelling."
+        raise Refusal(f"{path} does not exist", fix) from None
     except PermissionError:
         raise Refusal(f"{path} cannot be read", UNREADABLE_FIX) from None
     if not stat.S_ISDIR(mode) and not stat.S_ISREG(mode):
         raise Refusal(f"{path} is neither a file nor a folder", "Save what it gives to a file first.")
     if not os.access(path, os.R_OK):
         raise Refusal(f"{path} cannot be read", UNREADABLE_FIX)
+    if stat.S_ISREG(mode) and not os.path.getsize(path):
+        with open(path, "rb") as file:
+            if file.read(1) and not os.path.getsize(path):
+                raise Refusal(f"{path} is made up as it is read", "Save what it gives to a file first.")
     return os.path.realpath(path), mode
 
 

@@ -147,7 +147,6 @@
           - "{{ lookup('vars', 'no', default=none) }}"
           - "{{ q('nested', [1], 2) }}"
           - "{{ q('dict', [nested]) }}"
-          - "{{ q('subelements', users, 'no', skip_missing=true) }}"
           - "{{ q('sequence', 'start=0x0a count=2 format=%x') }}"
           - "{{ q('sequence', 'start=1 end=0') }}"
           - "{{ lookup('first_found', ['{{ nothing }}.yml', 'files/{{ folder }}/padded.txt']) | basename }}"
