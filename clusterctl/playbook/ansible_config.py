@@ -2,6 +2,7 @@
 
 import configparser
 import os
+import re
 import stat
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -88,4 +89,5 @@ def _settings_in(file: Path) -> dict[str, str]:
         raise BadInput("is not valid", "Write 'key = value' lines under a [section].", Place(str(file), line)) from None
     sections = [parser[name] for name in ("defaults", "privilege_escalation") if name in parser]
     tags = {f"{key}_tags": value for key, value in parser["tags"].items()} if "tags" in parser else {}
-    return {key: value for section in sections for key, value in section.items()} | tags
+    written = {key: value for section in sections for key, value in section.items()} | tags
+    return {key: re.sub(r"""^(["'])(.*)\1$""", r"\2", value) for key, value in written.items()}

@@ -214,7 +214,7 @@ def test_extra_variables(written, variables):
 
 
 def test_ansible_cfg(tmp_path):
-    text = "[defaults]\r\n  roles_path = a:/b ; two\r\nforks = 5\r\nhash_behaviour=merge\r\n"
+    text = "[defaults]\r\n  roles_path = 'a:/b' ; two\r\nforks = 5\r\nhash_behaviour=merge\r\n"
     text += "[privilege_escalation]\r\nbecome=True"
     (tmp_path / "ansible.cfg").write_text(text, encoding="utf-8-sig")
     config = read_ansible_config({"ANSIBLE_CONFIG": str(tmp_path)})
