@@ -48,7 +48,8 @@ async def log_in(
                 link = await connect_in_lab(settings.login)
             # After the link, so that a stale lab inventory is reported as that and not as a missing key.
             await identities.for_host(settings)
-            options = _options(settings, trust) | {"sock": link, "tunnel": tunnel and tunnel.native}
+            options = _options(settings, trust)
+            options.update(sock=link, tunnel=tunnel and tunnel.native)
             native = await asyncssh.connect(settings.hostname, settings.port, client_factory=lambda: client, **options)
     except BaseException as error:
         too_many = "Too many authentication failures" in str(error)

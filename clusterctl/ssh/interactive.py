@@ -9,6 +9,7 @@ import termios
 import tty
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import asyncssh
 
@@ -50,7 +51,9 @@ async def stay_connected(connection: SshConnection) -> None:
 
 async def run_attached(connection: SshConnection, command: str | None, with_terminal: bool) -> int:
     """With this process's own stdin, stdout and stderr. Without a command, the login shell."""
-    terminal = {"term_type": os.environ.get("TERM", "dumb"), "term_size": _size()} if with_terminal else {}
+    terminal: dict[str, Any] = (
+        {"term_type": os.environ.get("TERM", "dumb"), "term_size": _size()} if with_terminal else {}
+    )
     try:
         process = await connection.native.create_process(command, encoding=None, **terminal)
     except (OSError, asyncssh.Error) as error:
