@@ -4,6 +4,7 @@ import gc
 import importlib
 import os
 import sys
+import warnings
 from typing import Any
 
 import click
@@ -89,5 +90,6 @@ def main(inventory_file: str | None) -> None:
       clusterctl launch pretrain-gpt
       clusterctl logs --follow
     """
+    warnings.simplefilter("ignore", FutureWarning)  # `re` has them for odd patterns, and no user can act on them.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

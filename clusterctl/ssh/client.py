@@ -59,8 +59,12 @@ class Client(asyncssh.SSHClient):
         with self._clock_stopped():
             return self._passwords.ask(question, echo) if self._can_ask else None
 
+    def validate_host_ca_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
+        return key in self._trust.authorities
+
     def validate_host_public_key(self, host: str, addr: str, port: int, key: asyncssh.SSHKey) -> bool:
-        # asyncssh asks this about a changed key as well as about a new one.
+        if key in self._trust.keys:
+            return True
         name = entry_name(self._settings)
         self.verdict = self._trust.verdict(key, self._settings.strictness)
         if self.verdict == "ask":

@@ -100,7 +100,8 @@ def _options(settings: Settings, trust: Trust) -> dict[str, Any]:
         "client_keys": None,  # The client hands them over.
         "agent_path": None,
         "preferred_auth": list(settings.methods),
-        "known_hosts": (trust.keys, trust.authorities, trust.revoked),
+        # The client judges the others. Given those, asyncssh 2.25 would not let a host show a key of another type.
+        "known_hosts": ([], [], trust.revoked),
         "host_key_alias": settings.host_key_alias,
         "server_host_key_algs": trust.algorithms(settings.algorithms.get("hostkeyalgorithms")),
         "gss_host": None,

@@ -157,6 +157,17 @@ def test_certificates_of_users_and_hosts(me, lab):
     stranger, own = (me.home / ".ssh/id_rsa.pub").read_text(), (me.home / "host.pub").read_text()
     (me.home / ".ssh/known_hosts").write_text(f"@cert-authority * {stranger}[10.77.0.1]:2202 {own}")
     assert outputs(me, "whoami") == ["cert"]
+    (me.home / ".ssh/known_hosts").write_text(f"@cert-authority * {stranger}")
+    assert "is not trusted" in me("exec", "true", status=1).stderr
+
+
+def test_a_bare_key_where_an_authority_should_vouch(me, lab):
+    keygen("-t", "ed25519", "-N", "", "-f", me.home / "ca")
+    (me.home / ".ssh/known_hosts").write_text(f"@cert-authority * {(me.home / 'ca.pub').read_text()}")
+    configure(me, lab, "", "10.77.0.1")
+    assert "is unknown" in me("exec", "true", status=1).stderr
+    configure(me, lab, "StrictHostKeyChecking accept-new", "10.77.0.1")
+    assert "recorded" in me("exec", "true").stderr
 
 
 @pytest.mark.parametrize("port", [22, 2201], ids=["password", "keyboard-interactive"])
