@@ -11,10 +11,14 @@ KINDS = ["loopback", *(pytest.param(kind, marks=[pytest.mark.root, pytest.mark.s
 
 
 def host_state():
-    """Mounts, links, routes and cgroups, as far as this system shows them."""
+    """Mounts, routes and links, as far as this system shows them."""
     files = [Path("/proc/self/mounts"), Path("/proc/net/route")]
-    cgroups = [*Path("/sys/fs/cgroup").glob("clusterctl-*"), *Path("/sys/fs/cgroup").glob("*/clusterctl-*")]
-    return [path.read_text() for path in files if path.exists()], socket.if_nameindex(), sorted(cgroups)
+    return [path.read_text() for path in files if path.exists()], socket.if_nameindex()
+
+
+def cgroups_of(lab):
+    """Other tests' labs come and go meanwhile."""
+    return [path for depth in ("", "*/") for path in Path("/sys/fs/cgroup").glob(f"{depth}clusterctl-*{lab.id}*")]
 
 
 def keeper_of(lab):
@@ -27,7 +31,8 @@ def keeper_of(lab):
 def test_down_leaves_nothing(tmp_path, user, kind, crash):
     before = host_state()
     with Lab(awkward_folder(tmp_path), kind, 2) as lab:
-        assert host_state()[:2] == before[:2]
+        assert host_state() == before
+        assert bool(cgroups_of(lab)) == (kind == "machine")
         run = lab.admit(user).launch("linger.py", "daemon")
         keeper = keeper_of(lab)
         everything = [keeper, *keeper.children(recursive=True), *processes_of(run)]
@@ -36,7 +41,7 @@ def test_down_leaves_nothing(tmp_path, user, kind, crash):
         if crash:
             keeper.kill()
     assert not set(everything) & set(living())
-    assert host_state() == before
+    assert (host_state(), cgroups_of(lab)) == (before, [])
     assert os.listdir(lab.folder) == ["notes.txt"]
 
 
