@@ -20,20 +20,16 @@ class TerminalAsker(Asker):
     def ask(self, prompt: str, echo: bool = False) -> str | None:
         if not self.can_ask:
             return None
-        # Within the event loop Ctrl-C only sets a flag, which a blocked prompt would not see.
-        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
-            with terminal.foot.lifted():
+            with terminal.interruptible(), terminal.foot.lifted():
                 return (_read_line if echo else getpass.getpass)(terminal.printable(prompt))
         except EOFError:
             return None
         except KeyboardInterrupt:
             self.can_ask = False
             terminal.say("")
-        finally:
-            signal.signal(signal.SIGINT, previous)
-        if callable(previous):
-            previous(signal.SIGINT, None)
+        if callable(usual := signal.getsignal(signal.SIGINT)):
+            usual(signal.SIGINT, None)
         return None
 
     def warn(self, message: str) -> None:

@@ -90,5 +90,5 @@ def _confirm(removals: list[Removal]) -> bool:
     if not terminal.can_ask():
         raise BadInput("nothing was removed, since there is no terminal to ask on", "Add --yes to remove these.")
     size = format_size(sum(each.size for each in removals))
-    with options.interruptible():
+    with terminal.interruptible():
         return click.confirm(f"Remove {counted(len(removals), 'run')} ({size}), checkpoints included?", err=True)

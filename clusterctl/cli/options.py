@@ -1,11 +1,9 @@
 """Options that several commands share, and the way from them to a connected fleet."""
 
 import asyncio
-import contextlib
 import functools
 import shlex
-import signal
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -106,13 +104,3 @@ def follow_up(words: str) -> str:
     context = click.get_current_context()
     file = context.params.get("inventory_file") or context.find_root().params["inventory_file"]
     return f"clusterctl {words}" + (f" -i {shlex.quote(file)}" if file else "")
-
-
-@contextlib.contextmanager
-def interruptible() -> Iterator[None]:
-    """For a prompt inside `with_fleet`. There Ctrl-C only cancels the task, which a blocked prompt would not see."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)

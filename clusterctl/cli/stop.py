@@ -60,6 +60,6 @@ def _choose(runs: list[Run], wanted: str | None) -> Run:
         raise BadInput(f"{len(live)} runs are live", f"Name one: {', '.join(run.id for run in live)}")
     rows = [(str(number), run.id, run_report.size_text(run)) for number, run in enumerate(live, start=1)]
     terminal.print_table((), rows, terminal.err)
-    with options.interruptible():
+    with terminal.interruptible():
         number: int = click.prompt(f"Stop which (1-{len(live)})", type=click.IntRange(1, len(live)), err=True)
     return live[number - 1]

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import signal
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -31,6 +32,16 @@ def printable(text: str, keep_colour: bool = False) -> str:
 
 def can_ask() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """For a prompt inside `with_fleet`. There Ctrl-C only cancels the task, which a blocked prompt would not see."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 class Foot:
