@@ -1,4 +1,3 @@
-# The cluster has a key of its own. It is made on a node, and the controller never stores it.
 - name: Look for ~/.ssh
   stat:
     path: "{{ item }}"
@@ -30,44 +29,7 @@
     msg: You have no SSH key to install. Make one with ssh-keygen, and bootstrap again.
   when: clusterctl_login_key == ''
 
-- name: Make the cluster's key
-  command:
-    argv: [ssh-keygen, -q, -t, ed25519, -N, "", -C, "clusterctl-{{ clusterctl_cluster }}", -f, "{{ cluster_key }}"]
-    creates: "{{ cluster_key }}"
-  when: key_holders | length == 0 and inventory_hostname == ansible_play_hosts[0]
-
-- name: Share the cluster's key
-  when: not ansible_check_mode or key_holders | length > 0
-  vars:
-    key_holder: "{{ key_holders[0] | default({'node': ansible_play_hosts[0], 'path': cluster_key}) }}"
-  block:
-    - name: Read the cluster's key
-      slurp:
-        src: "{{ key_holder.path }}{{ item }}"
-      loop: ["", .pub]
-      delegate_to: "{{ key_holder.node }}"
-      run_once: true
-      register: key_pair
-      no_log: true
-
-    - name: Install the cluster's key
-      copy:
-        content: "{{ key_pair.results[item.half].content | b64decode }}"
-        dest: "{{ cluster_key }}{{ item.suffix }}"
-        mode: "{{ item.mode }}"
-      loop:
-        - {half: 1, suffix: .pub, mode: "0644"}
-        - {half: 0, suffix: "", mode: "0600"}
-      when: writes_here
-      no_log: true
-
-    - name: Authorize the cluster's key
-      lineinfile:
-        path: "{{ login_home }}/.ssh/authorized_keys"
-        line: "{{ key_pair.results[1].content | b64decode | trim }}"
-        create: true
-        mode: "0600"
-      when: writes_here
+- import_tasks: cluster_key.yml
 
 # Once for all nodes: on each, this would cost the square of their number.
 - name: Describe the nodes to each other
@@ -116,14 +78,6 @@
   blockinfile:
     path: "{{ login_home }}/.ssh/config"
     marker: "{{ cluster_marker }}"
-    block: "{{ ssh_config_block | replace('@KEY@', cluster_key) }}"
+    block: "{{ ssh_config_block | replace('@KEY@', cluster_key_in_config) }}"
     create: true
   when: writes_here
-
-- name: The nodes outside the limit were not changed
-  debug:
-    msg: "To tell them of the new ones, run this without --limit: clusterctl bootstrap --tags peers"
-  run_once: true
-  when:
-    - groups.all | length > ansible_play_hosts_all | length
-    - ansible_play_hosts | difference(key_holders | map(attribute='node')) | length > 0

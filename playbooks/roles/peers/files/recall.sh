@@ -1,6 +1,11 @@
-# Prints "key TIME PATH" if this node has the key of $CLUSTER, then what bootstrap last wrote here about each node.
+# If this node has a key for $CLUSTER, prints "key PATH", its public half and the list of the nodes that it was made for.
+# Then prints what bootstrap last wrote here about each node.
 key=$HOME/.ssh/clusterctl_$CLUSTER
-[ -s "$key" ] && [ -s "$key.pub" ] && echo "key $(date -r "$key" +%s) $key"
+if [ -s "$key" ] || [ -s "$key.pub" ]; then
+    printf 'key %s\n' "$key"
+    printf 'public %s\n' "$(head -n 1 "$key.pub" 2>/dev/null || ssh-keygen -y -P '' -f "$key" 2>/dev/null)"
+    [ -s "$key" ] && [ -s "$key.pub" ] && awk '{ print "list/" $0 }' "$key.nodes" 2>/dev/null
+fi
 
 our_block() {
     [ -r "$1" ] && awk '

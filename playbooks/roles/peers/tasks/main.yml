@@ -1,5 +1,5 @@
 # What the keys, /etc/hosts and the hostfiles are written from. It changes nothing, and sets:
-#   key_holders  the nodes that have the cluster's key, as {node, path}. The oldest key is first.
+#   key_answers  pairs of a node and what it said of its key
 #   recalled     what earlier bootstraps wrote about the nodes, as {"slots/NAME": [VALUE], ...}
 #   peers        each node's {address, port}
 - name: Look for the cluster's key, and for what was known of the nodes
@@ -14,7 +14,7 @@
   shell: "{{ lookup('file', 'recall.sh') }}"
   environment: *cluster
   delegate_to: "{{ item }}"
-  loop: "{{ [] if answers_here | select('match', 'key ') | list else nodes_left_out }}"
+  loop: "{{ nodes_left_out if nodes_left_out and groups.all | sort not in key_lists_here else [] }}"
   loop_control:
     break_when: outside.stdout | default('') is match('key ')
   run_once: true
@@ -26,16 +26,11 @@
 
 - name: Gather what the nodes told
   set_fact:
-    key_holders: >-
-      {%- set found = [] -%}
-      {%- for node, answer in answers if answer is match('key ') -%}
-      {%- set words = answer.splitlines()[0].split(' ', 2) -%}
-      {%- set _ = found.append({'node': node, 'made': words[1] | int, 'path': words[2]}) -%}
-      {%- endfor -%}
-      {{ found | sort(attribute='made') }}
+    key_answers: >-
+      {{ answers | map('first') | zip(answers | map('last') | map('regex_findall', key_line) | map('join')) | list }}
     recalled: >-
       {%- set found = {} -%}
-      {%- for answer in answers | map('last') | map('regex_replace', '^key .*', '') | unique -%}
+      {%- for answer in answers | map('last') | map('regex_replace', key_line, '') | unique -%}
       {%- for words in answer.splitlines() | map('split', ' ', 1) if words | length == 2 -%}
       {%- set _ = found.update({words[0]: (found.get(words[0], []) + [words[1]]) | unique}) -%}
       {%- endfor -%}

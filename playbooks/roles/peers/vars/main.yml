@@ -9,3 +9,6 @@ nodes_left_out: >-
   {{ ansible_play_hosts_all | reject('in', ansible_play_hosts) | map('extract', hostvars)
      | selectattr('surveyed', 'defined') | map(attribute='inventory_hostname') | list
      + groups.all | reject('in', ansible_play_hosts_all) | list }}
+key_line: '(?m)^(?:key |public |list/).*\n?'
+key_lists_here: "{{ answers_here | unique | map('regex_findall', listed_node) | map('sort') | list }}"
+listed_node: '(?m)^list/node (\S+)'
