@@ -60,12 +60,14 @@ def run_bootstrap(
     inventory: Inventory, sources: Sources, as_json: bool = False, stream: bool = False, force: bool = False
 ) -> Roster:
     (play,) = load_playbook(PLAYBOOK, sources)
-    bootstrap_checks.check_variables(PLAYBOOK.parent, inventory, sources)
+    variables = bootstrap_checks.known_variables(PLAYBOOK.parent, sources)
+    bootstrap_checks.check_variables(variables, inventory, sources)
     bootstrap_checks.check_tags(play, sources.options)
     display = BootstrapDisplay(stream)
 
     async def run(fleet: Fleet) -> tuple[Engine, dict[str, Equipment]]:
         nodes = Nodes(fleet, sources, play)
+        bootstrap_checks.check_values(variables, nodes.scopes.values())
         before, after = (own_playbooks(moment, nodes.scopes, sources) for moment in ("before", "after"))
         plays = [*before, play, *after]
         engine = Engine(fleet, sources, display)

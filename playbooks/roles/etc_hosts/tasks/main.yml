@@ -12,13 +12,14 @@
       {% else %}
       {% set others = [] %}
       {% endif %}
-      {% set names = ([name] + others) | reject('match', is_address) | reject('==', 'localhost') | unique %}
+      {% set names = ([name] + others | select('match', is_host_name) | list) | reject('match', is_address) | reject('==', 'localhost') | unique %}
       {% if names %}
       {{ peer.address }} {{ names | join(' ') }}
       {% endif %}
       {% endfor %}
   vars:
     is_address: '([0-9.]+|.*:.*)$'
+    is_host_name: '[\w.-]+\Z'
     is_loopback: '127\.|::1$'
   run_once: true
 

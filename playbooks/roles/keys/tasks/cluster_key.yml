@@ -33,14 +33,14 @@
   shell: |
     set -e
     if [ -z "$KEY" ]; then
-      folder=$(mktemp -d "$HOME/.ssh/.clusterctl-XXXXXX")
+      folder=$(mktemp -d "$FOLDER/.clusterctl-XXXXXX")
       trap 'rm -r "$folder"' EXIT
       KEY=$folder/key
       ssh-keygen -q -t ed25519 -N '' -C "$COMMENT" -f "$KEY"
     fi
     head -n 1 "$KEY.pub"
     cat "$KEY"
-  environment: {KEY: "{{ key_choice.path }}", COMMENT: "{{ cluster_key_comment }}"}
+  environment: {KEY: "{{ key_choice.path }}", COMMENT: "{{ cluster_key_comment }}", FOLDER: "{{ login_home }}/.ssh"}
   delegate_to: "{{ key_choice.holder or inventory_hostname }}"
   run_once: true
   register: key_pair

@@ -9,4 +9,4 @@
   loop_control: {label: "{{ item.name }}"}
   when:
     - clusterctl_ssh_container_image is truthy
-    - lookup('vars', item.name) | string is not match('(' ~ item.pattern ~ ')$')
+    - lookup('vars', item.name) | string is not match('(' ~ item.pattern ~ ')(?!.|\n)')

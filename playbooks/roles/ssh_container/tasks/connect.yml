@@ -31,9 +31,14 @@
     container_peers: "{{ lookup('template', 'peers.j2') }}"
   run_once: true
 
+# Without the clusters' keys: one that is replaced on the node would go on opening the container.
 - name: Read who may log in to the node
-  shell: cat "$FILE" 2>/dev/null; true
-  environment: {FILE: "{{ login_home }}/.ssh/authorized_keys"}
+  shell: |
+    cd "$FOLDER" && awk '
+      FILENAME != "authorized_keys" { if ($3 ~ /^clusterctl-/) ours[$2]; next }
+      !($2 in ours)' $(ls clusterctl_*.pub 2>/dev/null) authorized_keys 2>/dev/null
+    true
+  environment: {FOLDER: "{{ login_home }}/.ssh"}
   vars: {ansible_become: false}
   register: login_keys
   changed_when: false

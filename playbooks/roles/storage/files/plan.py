@@ -21,7 +21,7 @@ KEYS = ("path", "type", "source", "options", "read_only", "state")
 S3_KEYS = ("endpoint", "region", "credentials")
 S3_SOURCE = (r"s3://[\w.-]+(/[^\s,]*)?", "s3://BUCKET or s3://BUCKET/PREFIX")
 SOURCES = {
-    "nfs": (r"[\w\[][^\s,]*:/.*", "SERVER:/FOLDER"),
+    "nfs": (r"[\w\[][^\s,]*:/[^\x00-\x1f]*", "SERVER:/FOLDER"),
     "lustre": (r"\w\S*@\S+:/\S+", "SERVER@tcp:/NAME"),
     "s3fs": S3_SOURCE,
     "mount-s3": S3_SOURCE,
