@@ -6,7 +6,7 @@ import contextlib
 import copy
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from clusterctl.node.refusal import describe_os_error
@@ -35,6 +35,11 @@ _CLOSE_SECONDS = 20
 class _Shift:
     seating: tuple[int, int, int]
     since: int
+    ranks: tuple[int, int] = (1, 1)
+    began_at: float = field(default_factory=time.monotonic)
+    nan_at: float | None = None  # Seconds after `began_at`.
+    step: int | None = None
+    stepped_at: float | None = None
     trust: Trust = Trust.RUNNING
     is_over: bool = False
     is_settled: bool = False
@@ -76,9 +81,22 @@ class Custodian:
         self._thread = threading.Thread(target=self._run, name=f"custodian of {node}", daemon=True)
         self._thread.start()
 
-    def begin(self, attempt: int, seat: int, seats: int) -> None:
-        self._shift = _Shift((attempt, seat, seats), time.time_ns())
+    def begin(self, attempt: int, seat: int, seats: int, ranks: tuple[int, int] | None = None) -> None:
+        """`ranks` is how many this node has, and how many all have."""
+        self._shift = _Shift((attempt, seat, seats), time.time_ns(), ranks or (1, seats))
         self._wake.set()
+
+    def note_loss(self, is_nan: bool) -> None:
+        """Whether the latest loss that this node's ranks printed is NaN or infinite."""
+        if (shift := self._shift) and is_nan != (shift.nan_at is not None):
+            shift.nan_at = time.monotonic() - shift.began_at if is_nan else None
+            self._wake.set()
+
+    def note_step(self, step: int | None) -> None:
+        """The latest step number that this node's ranks printed. A new one shows that they are past their save."""
+        if (shift := self._shift) and step != shift.step:
+            shift.stepped_at = None if shift.step is None else time.monotonic()
+            shift.step = step
 
     def distrust(self) -> None:
         if (shift := self._shift) and shift.trust is Trust.RUNNING:
