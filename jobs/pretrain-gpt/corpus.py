@@ -1,15 +1,21 @@
 """Training text as one array of bytes, and the batches drawn from it."""
 
+import bz2
 import codecs
+import gzip
 import io
 import json
+import lzma
 import math
 import random
+import re
+import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy
 from numpy.typing import NDArray
@@ -18,6 +24,22 @@ Tokens = NDArray[numpy.uint8]
 
 # Sequences are drawn this many at a time, so that a rank need not draw those of all the others.
 _BLOCK = 16
+# Formats are told by their first bytes, since a download often loses its ending.
+_COMPRESSED: dict[bytes, Callable[..., Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\xfd7zXZ": lzma.open,
+    rb"BZh\d1AY": bz2.open,
+}
+_NOT_TEXT = {
+    rb"\x28\xb5\x2f\xfd": "is compressed with zstd. Unpack it with zstd -d",
+    rb"PK\x03\x04": "is a zip archive. Unpack it",
+    rb"(?s).{257}ustar[\0 ]": "is a tar archive. Unpack it",
+    rb"PAR1[^ -~]": "is a Parquet file. Export its text",
+    rb"%PDF-": "is a PDF file. Export its text",
+    rb"version https://git-lfs": "is only a Git LFS pointer. Fetch the file with git lfs pull",
+}
+_JSONL_ENDINGS = {".jsonl", ".ndjson", ".json"}
+_SAMPLE_BYTES = 1024**2
 
 
 def load_tokens(data: str, text_key: str) -> Tokens:
@@ -27,20 +49,51 @@ def load_tokens(data: str, text_key: str) -> Tokens:
     path = Path(data).expanduser()
     if not path.is_file():
         sys.exit(f"Error: there is no file {path} on this node. Give 'data' a path that every node has.")
-    with path.open("rb") as file:
-        start = file.read(3)
-        file.seek(0)
-        is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        is_jsonl = path.suffix.lower() in (".jsonl", ".ndjson", ".json")
-        if not is_utf16 and not is_jsonl:
-            return _mapped(file)[3 if start == codecs.BOM_UTF8 else 0 :]
-        lines = io.TextIOWrapper(file, encoding="utf-16" if is_utf16 else "utf-8-sig", errors="replace")
-        with tempfile.TemporaryFile(dir=".") as plain:
-            plain.writelines(
-                text.encode(errors="replace") for text in (_documents(lines, path, text_key) if is_jsonl else lines)
-            )
-            plain.flush()
-            return _mapped(plain)
+    try:
+        with path.open("rb") as file:
+            start = file.peek(8)
+            if not (unpack := next((how for magic, how in _COMPRESSED.items() if re.match(magic, start)), None)):
+                return _tokens_of(file, path, text_key, is_packed=False)
+            with unpack(file) as unpacked:
+                return _tokens_of(unpacked, path, text_key, is_packed=True)
+    except UnicodeError as error:
+        sys.exit(f"Error: {path} is not valid Unicode text ({error}). Save it as UTF-8.")
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        sys.exit(f"Error: {path} cannot be read: {error}")
+
+
+def _tokens_of(file: IO[bytes], path: Path, text_key: str, is_packed: bool) -> Tokens:
+    sample = file.read(_SAMPLE_BYTES)
+    file.seek(0)
+    is_utf16 = sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-16" if is_utf16 else "utf-8-sig"
+    beginning = sample.decode(encoding, errors="replace")
+    _require_text(sample, beginning, path)
+    endings = {ending.lower() for ending in path.suffixes[-2 if is_packed else -1 :]}
+    is_jsonl = bool(endings & _JSONL_ENDINGS) or (".txt" not in endings and bool(re.match(r'\s*\{\s*"', beginning)))
+    skipped = 3 if sample.startswith(codecs.BOM_UTF8) else 0
+    if not (is_utf16 or is_jsonl or is_packed):
+        return _mapped(file)[skipped:]
+    with tempfile.TemporaryFile(dir=".") as plain:
+        if is_utf16 or is_jsonl:
+            lines = io.TextIOWrapper(file, encoding=encoding)
+            texts = _documents(lines, path, text_key) if is_jsonl else lines
+            plain.writelines(text.encode(errors="replace") for text in texts)
+        else:
+            file.seek(skipped)
+            shutil.copyfileobj(file, plain)
+        plain.flush()
+        return _mapped(plain)
+
+
+def _require_text(sample: bytes, beginning: str, path: Path) -> None:
+    """Any bytes can be learnt, so a run on the wrong ones would look like a good one."""
+    problem = next((what for magic, what in _NOT_TEXT.items() if re.match(magic, sample)), None)
+    # Text from the web has a stray one now and then. In packed or numeric data, one byte in some hundreds is one.
+    if not problem and beginning.count("\0") * 1000 > len(beginning):
+        problem = "is binary, or text in another encoding than UTF-8. Export its text"
+    if problem:
+        sys.exit(f"Error: {path} {problem}: 'data' takes text or JSONL, plain or compressed with gzip, xz or bzip2.")
 
 
 def _mapped(file: IO[bytes]) -> Tokens:
@@ -48,7 +101,7 @@ def _mapped(file: IO[bytes]) -> Tokens:
     return numpy.zeros(0, numpy.uint8) if is_empty else numpy.memmap(file, dtype=numpy.uint8, mode="r")
 
 
-def _documents(lines: Iterator[str], path: Path, text_key: str) -> Iterator[str]:
+def _documents(lines: Iterable[str], path: Path, text_key: str) -> Iterator[str]:
     for number, line in enumerate(lines, start=1):
         if not line.strip():
             continue
