@@ -6,7 +6,8 @@ from typing import Any
 
 from clusterctl import nodeset
 from clusterctl.doctor.findings import Ruling, Verdict, answers, fail, fail_if, judged, odd_ones, ok, warn
-from clusterctl.node.doctor.devices import Fabric, Holder, Memory
+from clusterctl.node.device_health import Memory, memory_fault, unready_in
+from clusterctl.node.doctor.devices import Fabric, Holder
 from clusterctl.node.doctor.probing import Facts
 from clusterctl.node.run.matching import matches
 from clusterctl.runs.signatures import built_in_signatures
@@ -62,7 +63,7 @@ def _driver(version: str, others: str | None) -> Verdict:
 
 
 def _fabric(fabric: Fabric) -> Verdict:
-    unready = [gpu for gpu, (state, status) in fabric["states"].items() if (state, status) != ("Completed", "Success")]
+    unready = unready_in(fabric["states"])
     fix = "Install Fabric Manager of the driver's exact version, and: sudo systemctl restart nvidia-fabricmanager"
     if unready:
         return fail(f"the NVSwitch fabric is not ready for GPU {','.join(unready)}, so CUDA cannot start", fix)
@@ -77,13 +78,10 @@ def _fabric(fabric: Fabric) -> Verdict:
 
 def _memory(devices: Mapping[str, Memory]) -> Iterator[Verdict]:
     for device, memory in devices.items():
-        if memory["remap_failed"]:
-            yield fail(
-                f"device {device} could not retire its bad memory", "Drain the node, and have the device replaced."
-            )
-        elif memory["uncorrected"] or memory["remap_pending"]:
-            message = f"device {device} has had memory errors that could not be corrected"
-            yield fail(message, "Reset the device or reboot the node, which retires that memory.")
+        if (fault := memory_fault(device, memory)) and memory["remap_failed"]:
+            yield fail(fault, "Drain the node, and have the device replaced.")
+        elif fault:
+            yield fail(fault, "Reset the device or reboot the node, which retires that memory.")
         else:
             yield ok("has no ECC" if memory["uncorrected"] is None else "has had no uncorrected memory error")
 

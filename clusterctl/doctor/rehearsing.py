@@ -17,6 +17,7 @@ from clusterctl.node.doctor.probing import Facts
 from clusterctl.node.images import store
 from clusterctl.node.run.allotment import devices_of
 from clusterctl.node.run.record import NodePlan
+from clusterctl.node.run.visible_devices import wants_cpu
 from clusterctl.runs import readiness
 from clusterctl.runs.casting import Cast, able_nodes, choose_cast
 from clusterctl.runs.images import identify_image
@@ -52,7 +53,8 @@ class Stage:
     def devices_on(self, node: str) -> int:
         assert self.plan
         lease, container = self.plan.recipes[node]["lease"], self.plan.job.container
-        return len(devices_of(lease)) if lease and not (container and container.gpus == "none") else 0
+        is_on_cpus = (container and container.gpus == "none") or wants_cpu(self.plan.rehearsal(node)["env"])
+        return len(devices_of(lease)) if lease and not is_on_cpus else 0
 
 
 async def set_stage(fleet: Fleet, job: Job, limit: str | None, found: Examination) -> Stage:
@@ -176,7 +178,7 @@ async def rehearse(fleet: Fleet, stage: Stage, found: Examination, seconds: floa
 
     async def ask(session: Session) -> Facts:
         name = session.node.name
-        needs, program = readiness.needs_of(plan.job, nodes[name]), readiness.program_of(plan.job, nodes[name])
+        needs, program = readiness.needs_of(plan, nodes[name]), readiness.program_of(plan.job, nodes[name])
         order: rehearsal.Order = {
             "needs": needs,
             "script": program if program.endswith(".py") else None,

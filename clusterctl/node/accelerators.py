@@ -2,40 +2,64 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
-from typing import NamedTuple, TypedDict
+from typing import Any, Mapping, NamedTuple, TypedDict
 
 from clusterctl.node.deadlines import Late, run_within
+from clusterctl.node.reading import link_name, names_in, read
 from clusterctl.node.refusal import Refusal
 
+PCI_DEVICES = "/sys/bus/pci/devices"
 _TIMEOUT = 30
 _FIX = "Mend the driver, or set 'slots' for this node in the inventory."
 
 
-class _Maker(NamedTuple):
-    listing: list[str]
-    off_path: str  # Where the program is when only an interactive shell has it on PATH.
+class Tool(NamedTuple):
+    name: str
+    listing: list[str]  # The arguments that make it list the devices.
     device: str  # Matches a line of the listing, with the device's number as its group.
-    none: str  # What a failed listing says when there is simply no device.
-    visible: str
+    none: str  # Matches what a failed listing says when there is simply no device.
+
+
+class _Maker(NamedTuple):
+    tools: list[Tool]  # The first that is installed is used.
+    off_path: str  # Where they are when only an interactive shell has them on PATH.
+    variables: tuple[str, ...]  # Those that hide devices from a process. The first is the one that we set.
+    vendor: str  # On the PCI bus, with the starts of the classes that its accelerators have there.
+    classes: tuple[str, ...]
 
 
 MAKERS = {
-    "nvidia": _Maker(["nvidia-smi", "-L"], "", r"^GPU (\d+)", "No devices", "CUDA_VISIBLE_DEVICES"),
+    "nvidia": _Maker(
+        [Tool("nvidia-smi", ["-L"], r"^GPU (\d+)", "No devices")],
+        "",
+        ("CUDA_VISIBLE_DEVICES",),
+        "0x10de",
+        ("0x0300", "0x0302"),
+    ),
     "amd": _Maker(
-        ["rocm-smi", "--showid"], "/opt/rocm/bin", r"^GPU\[(\d+)\]", "amdgpu not found", "HIP_VISIBLE_DEVICES"
+        [
+            Tool("amd-smi", ["list"], r"^GPU: (\d+)", "not found in modules|Unable to detect any GPU"),
+            Tool("rocm-smi", ["--showid"], r"^GPU\[(\d+)\]", "amdgpu not found"),
+        ],
+        "/opt/rocm/bin",
+        ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
+        "0x1002",
+        ("0x0380", "0x1200"),
     ),
     # The columns are card, chip and logical id. A card's management chip has no logical id.
     "ascend": _Maker(
-        ["npu-smi", "info", "-m"],
+        [Tool("npu-smi", ["info", "-m"], r"^\s*\d+\s+\d+\s+(\d+)\s", "no device")],
         "/usr/local/sbin",
-        r"^\s*\d+\s+\d+\s+(\d+)\s",
-        "no device",
-        "ASCEND_RT_VISIBLE_DEVICES",
+        ("ASCEND_RT_VISIBLE_DEVICES",),
+        "0x19e5",
+        ("0x1200",),
     ),
 }
+DEVICE_VARIABLES = tuple(dict.fromkeys(name for maker in MAKERS.values() for name in maker.variables))
 
 
 class Accelerators(TypedDict):
@@ -47,14 +71,16 @@ class Accelerators(TypedDict):
 
 def find_accelerators(despite_faults: bool = False, seconds: float = _TIMEOUT) -> Accelerators:
     """A broken driver is an error: taking it for none would quietly train on the CPU."""
-    for kind, maker in MAKERS.items():
-        try:
-            if ids := _listed(maker, seconds):
+    try:
+        for kind in MAKERS:
+            if ids := _listed(kind, seconds):
                 return {"kind": kind, "ids": ids}
-        except Refusal:
-            if despite_faults:
-                return {"kind": kind, "ids": []}
-            raise
+        for kind in MAKERS:
+            _require_none_on_the_bus(kind)
+    except Refusal:
+        if despite_faults:
+            return {"kind": kind, "ids": []}
+        raise
     return {"kind": "cpu", "ids": []}
 
 
@@ -62,21 +88,59 @@ def count_accelerators() -> int:
     return len(find_accelerators()["ids"])
 
 
-def program_of(maker: _Maker) -> str | None:
-    folders = filter(None, (os.environ.get("PATH", os.defpath), maker.off_path))
-    return shutil.which(maker.listing[0], path=os.pathsep.join(folders))
+def tool_of(kind: str) -> tuple[Tool, str] | None:
+    """With its path."""
+    maker = MAKERS[kind]
+    folders = os.pathsep.join(filter(None, (os.environ.get("PATH", os.defpath), maker.off_path)))
+    return next(((tool, path) for tool in maker.tools if (path := shutil.which(tool.name, path=folders))), None)
 
 
-def _listed(maker: _Maker, seconds: float) -> list[str]:
-    name, *arguments = maker.listing
-    if not (program := program_of(maker)):
+def _listed(kind: str, seconds: float) -> list[str]:
+    if not (installed := tool_of(kind)):
         return []
+    tool, program = installed
     try:
-        listing = run_within([program, *arguments], seconds)
+        listing = run_within([program, *tool.listing], seconds)
     except Late as late:
         raise Refusal(late.problem, _FIX) from None
     said = (listing.out + listing.err).strip()
-    if listing.status != 0 and maker.none not in said:
-        complaints = [line for line in said.splitlines() if not re.match(maker.device, line)]
-        raise Refusal(f"{name} failed: {complaints[0] if complaints else listing.status}", _FIX)
-    return sorted(set(re.findall(maker.device, listing.out, re.MULTILINE)), key=int)
+    if listing.status != 0 and not re.search(tool.none, said):
+        complaints = [line for line in said.splitlines() if not re.match(tool.device, line)]
+        raise Refusal(f"{tool.name} failed: {complaints[0] if complaints else listing.status}", _FIX)
+    return sorted(set(re.findall(tool.device, listing.out, re.MULTILINE)), key=int)
+
+
+def drivers_on_the_bus(vendor: str, classes: tuple[str, ...]) -> list[str]:
+    """For each such device, the driver that has it, or ''. Those set aside for virtual machines are left out."""
+    slots = (f"{PCI_DEVICES}/{name}" for name in names_in(PCI_DEVICES))
+    own = (slot for slot in slots if read(f"{slot}/vendor") == vendor and read(f"{slot}/class").startswith(classes))
+    return [driver for slot in own if (driver := link_name(f"{slot}/driver")) != "vfio-pci"]
+
+
+def _require_none_on_the_bus(kind: str) -> None:
+    drivers = drivers_on_the_bus(MAKERS[kind].vendor, MAKERS[kind].classes)
+    if drivers and (installed := tool_of(kind)):
+        raise Refusal(f"{installed[0].name} lists no device, and the PCI bus has {len(drivers)}", _FIX)
+    # Without the program, one that has a driver is a desktop's, or that of a container's host.
+    if bare := drivers.count(""):
+        fix = "Install the driver (for NVIDIA: clusterctl bootstrap), or set 'slots' for this node in the inventory."
+        raise Refusal(f"{kind} devices on the PCI bus have no driver: {bare}", fix)
+
+
+def hides_all(kind: str, env: Mapping[str, object]) -> bool:
+    return any(env.get(name) in ("", "-1") for name in MAKERS[kind].variables)
+
+
+def ids_in(value: str) -> set[str]:
+    """Of a variable that hides devices."""
+    return set(value.replace(" ", "").split(",")) - {"", "-1"}
+
+
+def amd_smi_gpus(text: str) -> list[dict[str, Any]]:
+    """From its JSON, which is a list of them, and from ROCm 7 on an object that has the list under `gpu_data`."""
+    try:
+        told = json.JSONDecoder().raw_decode(re.sub(r"^[^\[{]*", "", text))[0]
+    except ValueError:
+        return []
+    gpus = told.get("gpu_data", [told]) if isinstance(told, dict) else told
+    return [gpu for gpu in gpus if isinstance(gpu, dict) and "gpu" in gpu]

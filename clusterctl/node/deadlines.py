@@ -50,3 +50,7 @@ def run_within(argv: Sequence[str], seconds: float, env: Mapping[str, str] | Non
         problem = f"{os.path.basename(argv[0])} did not answer within {seconds:g} s"
         raise Late(problem, (late.output or b"").decode(errors="replace")) from None
     return Said(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
+
+
+def last_line(text: str) -> str:
+    return text.strip().rpartition("\n")[2].strip()[:300]

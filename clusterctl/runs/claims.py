@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Mapping
 
-from clusterctl.node.accelerators import MAKERS
+from clusterctl.errors import BadInput
+from clusterctl.node.accelerators import MAKERS, ids_in
 from clusterctl.node.run.allotment import Allotment
 from clusterctl.node.run.turns import Claim
 from clusterctl.runs.job import Job
 from clusterctl.runs.situation import Situation
-
-_ALSO_OBEYED = {"amd": ("ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")}
 
 
 def slots_wanted(job: Job, slots: int) -> int:
@@ -18,11 +17,20 @@ def slots_wanted(job: Job, slots: int) -> int:
 
 
 def _choices(job: Job, situation: Situation, env: Mapping[str, str]) -> list[str | None]:
-    """What the job or the login has set that picks devices. The login's values are not known."""
-    if job.container or not situation.devices:
+    """What the job or the login has set that picks devices."""
+    if not situation.devices:
         return []
-    names = [MAKERS[situation.accelerator].visible, *_ALSO_OBEYED.get(situation.accelerator, ())]
-    return [env.get(name) for name in names if name in env or name in situation.survey["preset"]]
+    names, login = MAKERS[situation.accelerator].variables, situation.survey["preset"]
+    if not job.container:
+        # A set-up script may yet change the login's value.
+        return [env.get(name) for name in names if name in env or name in login]
+    # In a container the job's own value counts among the devices that are opened to it, and the login's never arrives.
+    choices = {name: login[name] for name in names if name in login}
+    if len(choices) > 1 or not all(ids_in(value) <= set(situation.devices) for value in choices.values()):
+        shown = " and ".join(f"{name}={value}" for name, value in choices.items())
+        problem = f"the login on {situation.node.name} sets {shown}, which cannot choose a container's devices"
+        raise BadInput(problem, f"Set one variable there, to some of {','.join(situation.devices)}, or none.")
+    return list(choices.values())
 
 
 def _claim(job: Job, situation: Situation, choices: list[str | None]) -> Claim:
@@ -30,7 +38,7 @@ def _claim(job: Job, situation: Situation, choices: list[str | None]) -> Claim:
     slots, devices = list(range(situation.slots)), situation.devices
     if not choices or {"", "-1"} & {*choices}:
         return {"among": slots, "count": slots_wanted(job, situation.slots)}
-    chosen = set((choices[0] or "?").replace(" ", "").split(","))
+    chosen = ids_in(choices[0] or "?")
     if len(choices) == 1 and chosen <= set(devices):
         slots = [slot for slot in slots if devices[slot % len(devices)] in chosen]
     return {"among": slots, "count": len(slots)}
@@ -49,6 +57,6 @@ def allotment_for(
         "slots": claim["among"][: claim["count"]],
         "lock_file": None,
         "devices": situation.devices,
-        "variable": MAKERS[situation.accelerator].visible if is_ours_to_hide else None,
+        "variable": MAKERS[situation.accelerator].variables[0] if is_ours_to_hide else None,
         "engine_options": {device: engine_options(device) for device in situation.devices} if engine_options else {},
     }

@@ -8,10 +8,13 @@ NEED_AN_ADAPTER = ("infiniband", "efa")
 def network_variables(network: str | None, address: str, interface: str) -> dict[str, str]:
     return {
         None: {},
-        "ethernet": {"NCCL_IB_DISABLE": "1"},
+        # Network plugins, such as the one in NVIDIA's images, ignore the first of these.
+        "ethernet": {"NCCL_IB_DISABLE": "1", "NCCL_NET": "Socket"},
         # Left to choose, NCCL falls back to TCP without a word, and the run is merely ten times slower.
         "infiniband": {"NCCL_IB_DISABLE": "0", "NCCL_NET": "IB"},
         # Not FI_EFA_USE_DEVICE_RDMA, which aborts on the instances that lack it.
-        "efa": {"FI_PROVIDER": "efa", "NCCL_PROTO": "simple"},
+        # Every release of AWS's plugin answers to this name, and without the plugin NCCL then fails.
+        # With huge pages, a data loader's fork can fail for lack of memory.
+        "efa": {"NCCL_NET": "AWS Libfabric", "FI_PROVIDER": "efa", "FI_EFA_USE_HUGE_PAGE": "0"},
         "hccl": {"HCCL_IF_IP": address, "HCCL_SOCKET_IFNAME": f"={interface}", "HCCL_CONNECT_TIMEOUT": "1200"},
     }[network]

@@ -11,8 +11,9 @@ from clusterctl.errors import ClusterctlError
 from clusterctl.fleet import Fleet
 from clusterctl.node.reading import names_in
 from clusterctl.node.run import preflight
-from clusterctl.node.run.launchers import LAUNCHERS
+from clusterctl.node.run.launchers import LAUNCHERS, accelerate
 from clusterctl.node.run.record import NodePlan
+from clusterctl.node.run.torch_check import computes_with_torch
 from clusterctl.runs.job import Job, is_relative_file
 from clusterctl.runs.plan import Plan
 from clusterctl.session.remote import Session
@@ -27,13 +28,13 @@ def needs_the_workdir(plan: Plan) -> bool:
 async def check_nodes(fleet: Fleet, plan: Plan, say: Callable[[str], None]) -> None:
     async def check(session: Session) -> list[str]:
         node = plan.rehearsal(session.node.name)
-        return await session.call(preflight.check, plan.id, node, needs_of(plan.job, node))
+        return await session.call(preflight.check, plan.id, node, needs_of(plan, node))
 
     checks = await fleet.each(plan.cast.troupe, check)
     missing = checks.require_all()
     for problem in dict.fromkeys(problem for each in missing.values() for problem in each):
         nodes = nodeset.fold(name for name, each in missing.items() if problem in each)
-        say(f"warning: {nodes}: {problem}. The run will fail unless its steps see to that.")
+        say(f"warning: {nodes}: {problem}")
 
 
 def program_of(job: Job, node: NodePlan) -> str:
@@ -43,12 +44,15 @@ def program_of(job: Job, node: NodePlan) -> str:
     return "" if LAUNCHERS[job.launcher].owns_command else command[1] if is_under_python else command[0]
 
 
-def needs_of(job: Job, node: NodePlan) -> preflight.Needs:
+def needs_of(plan: Plan, node: NodePlan) -> preflight.Needs:
+    job, recipe = plan.job, plan.recipes[node["node"]]
     program = program_of(job, node)
     is_script = program.endswith(".py")
     path = posixpath.join(node["workdir"], program) if is_relative_file(program) else program
     is_brought = program in node["files"] or (is_relative_file(program) and job.workdir is None)
+    has_devices, launcher_args = recipe["accelerator"] != "cpu", recipe["programs"][0]["launcher_args"]
     modules = list(LAUNCHERS[job.launcher].modules)
+    synced = job.sync / program if job.sync and is_script and is_brought else None
     return {
         "python": node["python"] if is_script or modules or job.python else None,
         "modules": modules,
@@ -56,6 +60,8 @@ def needs_of(job: Job, node: NodePlan) -> preflight.Needs:
         "script": path if is_script and not is_brought else None,
         "program": path if program and not is_script and not is_brought else None,
         "open_mpi": job.launcher == "mpirun",
+        "torch": "torch" in modules or bool(has_devices and synced and computes_with_torch(str(synced))),
+        "overruled": accelerate.overruled(launcher_args) if job.launcher == "accelerate" else [],
     }
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from clusterctl.inventory.model import Node
 from clusterctl.node.images.engines import Engine
 from clusterctl.node.run.preflight import Survey, path_with
+from clusterctl.node.run.visible_devices import ACCELERATOR
 from clusterctl.runs.job import Job
 
 
@@ -50,6 +51,8 @@ class Situation:
             "NCCL_SOCKET_IFNAME": f"={self.interface}",  # Without '=', eth1 would also match eth10.
             **({"OMP_NUM_THREADS": "1"} if procs > 1 else {}),
         }
+        if self.accelerator != "cpu" and not (job.container and job.container.gpus == "none"):
+            variables[ACCELERATOR] = self.accelerator
         if job.container:
             return variables
         preset = self.survey["preset"]

@@ -13,7 +13,8 @@ vars:
   global_batch: 0               # Sequences in a step, on any number of ranks. 0: one pass on each rank.
   lr: 3e-3
   precision: auto               # fp32, bf16 or fp16. auto: bf16 on GPUs that have it, else fp32.
-  data: ""                      # A text or JSONL file on every node. Default: sentences that the trainer makes up.
+  use_cpu: false                # Train on CPUs even where the node has GPUs.
+  data: ""                      # A text or JSONL file on every node, plain or compressed. Default: sentences that the trainer makes up.
   text_key: text                # Where each JSONL record has its text.
   checkpoint_dir: checkpoints   # The run resumes from the newest checkpoint that it finds there.
   save_every: 100
@@ -21,6 +22,7 @@ vars:
   seed: 0
   restarts: 0                   # How often the run goes on by itself, from its newest checkpoint, after a fault.
   spares: 0                     # Nodes that wait to take a lost one's place.
+env: {CLUSTERCTL_USE_CPU: "{{ use_cpu }}"}
 checkpoints: "{{ checkpoint_dir }}"
 restarts: "{{ restarts }}"
 spares: "{{ spares }}"
@@ -37,6 +39,10 @@ require:
     else: "A rank's share of global_batch is {{ global_batch // world_size }}, which batch ({{ batch }}) does not divide."
   - that: "{{ precision in ['auto', 'fp32', 'bf16', 'fp16'] }}"
     else: "precision is '{{ precision }}'. Choose auto, fp32, bf16 or fp16."
+  - that: "{{ use_cpu | string | lower in ['true', 'false'] }}"
+    else: "use_cpu is '{{ use_cpu }}'. Choose true or false."
+  - that: "{{ use_cpu | string | lower == 'true' or accelerator != 'ascend' }}"
+    else: "This trainer cannot use the NPUs of {{ node }}. To train on its CPUs, set -e use_cpu=true."
   - that: "{{ precision != 'fp16' or accelerator in ['nvidia', 'amd'] }}"
     else: "fp16 needs GPUs, and {{ node }} has none. Set -e precision=bf16, or leave it at auto."
 command:

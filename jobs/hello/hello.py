@@ -1,6 +1,7 @@
 """An all-reduce across every rank."""
 
 import argparse
+import importlib
 import os
 import socket
 
@@ -14,10 +15,13 @@ def main() -> None:
     greeting = parser.parse_args().greeting
 
     device = torch.device("cpu")
-    if torch.cuda.is_available():
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-        torch.cuda.set_device(device)
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    given = os.environ.get("CLUSTERCTL_ACCELERATOR")  # Where it is set, the CPU would prove nothing.
+    if given == "ascend":
+        importlib.import_module("torch_npu")
+    if given or torch.cuda.is_available():
+        device = torch.device("npu" if given == "ascend" else "cuda", int(os.environ["LOCAL_RANK"]))
+        getattr(torch, device.type).set_device(device)
+    dist.init_process_group({"cpu": "gloo", "cuda": "nccl", "npu": "hccl"}[device.type])
     rank, world_size = dist.get_rank(), dist.get_world_size()
 
     total = torch.tensor([rank + 1], device=device)

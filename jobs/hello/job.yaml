@@ -6,7 +6,9 @@ sync: .                         # Sent to every node, where it becomes the worki
 command: [hello.py, --greeting, "{{ greeting }}"]
 vars:
   greeting: Hello               # Change it with -e greeting=Hi
+  use_cpu: false                # Use CPUs even where the node has GPUs.
+env:
+  CLUSTERCTL_USE_CPU: "{{ use_cpu }}"
 # nodes: 2                      # Default: all.
 # procs_per_node: 8             # Default: one for each GPU.
-# env: {NCCL_DEBUG: WARN}
 # secrets: [HF_TOKEN]           # Taken from your environment, and stored nowhere.

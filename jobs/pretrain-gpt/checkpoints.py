@@ -44,13 +44,15 @@ def write_whole(file: Path, write: Callable[[Path], object]) -> None:
     unfinished.replace(file)
 
 
-def save(folder: Path, step: int, made_by: Mapping[str, object], write: Callable[[Path], None]) -> None:
+def save(
+    folder: Path, step: int, made_by: Mapping[str, object], global_batch: int, write: Callable[[Path], None]
+) -> None:
     checkpoint = folder / f"step{step}"
     checkpoint.mkdir(parents=True, exist_ok=True)
     write(checkpoint)
     dist.barrier()
     if is_first_on_its_node():
-        note = json.dumps({"made_by": made_by, "ranks": dist.get_world_size()})
+        note = json.dumps({"made_by": made_by, "ranks": dist.get_world_size(), "global_batch": global_batch})
         write_whole(checkpoint / _WHOLE, lambda file: file.write_text(note))
     dist.barrier()
     if is_first_on_its_node():
@@ -79,6 +81,15 @@ def resume(folder: Path, made_by: Mapping[str, object], read: Callable[[Path], N
             )
     read(checkpoint)
     return max(common)
+
+
+def require_global_batch(folder: Path, step: int, global_batch: int) -> None:
+    checkpoint = folder / f"step{step}"
+    if (saved := _note_of(checkpoint).get("global_batch", global_batch)) != global_batch:
+        sys.exit(
+            f"Error: {checkpoint} was trained with a global batch of {saved}, and this run would have {global_batch}. "
+            f"Set -e global_batch={saved}, or to another number if you mean to change it."
+        )
 
 
 def require_shards(checkpoint: Path, pattern: str) -> set[str]:

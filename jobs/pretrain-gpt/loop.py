@@ -47,6 +47,11 @@ def choose_device() -> tuple[torch.device, str]:
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
         return device, "nccl"
+    if kind := os.environ.get("CLUSTERCTL_ACCELERATOR"):
+        sys.exit(
+            f"Error: this run was given {kind} devices, and torch {torch.__version__} cannot use them. "
+            "'clusterctl doctor JOB' says why. To train on CPUs, set -e use_cpu=true."
+        )
     # At this size more threads gain little, and they fight when several nodes are one machine.
     torch.set_num_threads(int(os.environ.get("OMP_NUM_THREADS", 1)))
     return torch.device("cpu"), "gloo"
@@ -78,6 +83,9 @@ def train(trainer: Trainer, tokens: Tokens, settings: Namespace, device: torch.d
     shape = {name: getattr(settings, name) for name in ("layers", "width", "heads", "context")}
     made_by = {"trainer": trainer.name, **shape}
     done = checkpoints.resume(folder, made_by, trainer.load)
+    # Left out, it follows the number of ranks, and would change without anyone having asked for that.
+    if done and not settings.is_global_batch_given:
+        checkpoints.require_global_batch(folder, done, settings.global_batch)
     if done:
         report(f"resumed from step {done}")
 
@@ -95,7 +103,7 @@ def train(trainer: Trainer, tokens: Tokens, settings: Namespace, device: torch.d
             report(f"step {step}/{settings.steps}  loss {mean_loss:.4f}  tokens/s {rate:.0f}")
             logged_step, logged_at = step, time.monotonic()
         if step % settings.save_every == 0 or is_last:
-            checkpoints.save(folder, step, made_by, trainer.save)
+            checkpoints.save(folder, step, made_by, settings.global_batch, trainer.save)
             report(f"saved step {step} in {folder.resolve()}")
 
 

@@ -20,6 +20,7 @@ def parse_settings(parser: argparse.ArgumentParser) -> argparse.Namespace:
         parser.error(f"width ({settings.width}) must be a multiple of heads ({settings.heads})")
 
     ranks = int(os.environ["WORLD_SIZE"])
+    settings.is_global_batch_given = bool(settings.global_batch)
     settings.global_batch = settings.global_batch or settings.batch * ranks
     settings.batch = min(settings.batch, settings.global_batch // ranks)
     if settings.batch < 1 or settings.global_batch % (settings.batch * ranks):

@@ -34,7 +34,7 @@ def plan(tmp_path):
                 "accelerators": {"kind": kind, "ids": [] if kind == "cpu" else list(map(str, range(count)))},
                 "python": "python3",
                 "path": "/bin",
-                "preset": [],
+                "preset": {},
                 "has_infiniband": True,
                 "home": HOME,
                 "work_root": "/runs",
@@ -214,7 +214,7 @@ def test_llamafactory(plan):
     assert second["before"][0]["command"] == ["s5cmd", "sync", "s3://b/train/*", "/runs/r/data/"]
     uploads = [[step["command"] for step in node["after"]] for node in (first, second)]
     assert uploads == [[["s5cmd", "sync", "adapter/", "s3://b/out/"]], [[]]]
-    assert {"NCCL_DEBUG": "INFO", "NCCL_PROTO": "simple", "FI_PROVIDER": "efa"}.items() <= second["env"].items()
+    assert {"NCCL_DEBUG": "INFO", "NCCL_NET": "AWS Libfabric", "FI_PROVIDER": "efa"}.items() <= second["env"].items()
 
 
 def test_llamafactory_with_no_settings_trains_on_its_examples_and_keeps_the_adapter_to_be_gathered(plan):

@@ -15,7 +15,7 @@ from frameworks import frameworks_venv
 
 HERE = Path(__file__).parent
 NODES = ("node1", "node2")
-QUICKLY = f"export PYTHONPATH={HERE / 'quick_deepspeed'} HF_HUB_OFFLINE=1"
+QUICKLY = f"export PYTHONPATH={HERE / 'quick_deepspeed'} HF_HUB_OFFLINE=1 CLUSTERCTL_USE_CPU=true"
 
 pytestmark = pytest.mark.slow
 

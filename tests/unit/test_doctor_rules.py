@@ -2,6 +2,7 @@
 
 import itertools
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -77,16 +78,32 @@ NPU_SMI = """\
 """
 
 
-def test_ascend_and_amd_programs_are_read():
+def test_ascends_program_is_read():
     ascend = {name: probe(lambda *_: NPU_SMI) for name, probe in devices._PROBES["ascend"].items()}
     assert (ascend["driver"], ascend["health"]) == ("23.0.3", [("0", "OK"), ("1", "Alarm")])
     assert [(each["pid"], each["device"]) for each in ascend["holders"]] == [(1, "1")]
-    amd = devices._PROBES["amd"]
-    assert amd["driver"](lambda *_: "Driver version: 6.7.0\n") == "6.7.0"
-    assert [each["device"] for each in amd["holders"](lambda *_: "PID 1 is using 2 DRM device(s):\n0 3 \n")] == [
-        "0",
-        "3",
-    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "processes"),
+    [
+        ("rocm-smi", "Driver version: 6.7.0\n", "PID 1 is using 2 DRM device(s):\n0 3 \n"),
+        (
+            "amd-smi",
+            "GPU: 0\n    DRIVER:\n        NAME: amdgpu\n        VERSION: 6.7.0\n",
+            """[{"gpu": 0, "process_list": [{"process_info": {"pid": 1}}]},
+                {"gpu": 1, "process_list": [{"process_info": "No running processes detected"}]},
+                {"gpu": 3, "process_info": {"pid": 1}}]""",
+        ),
+    ],
+)
+def test_amds_programs_are_read(name, version, processes):
+    def ask(*arguments):
+        return version if "driver" in arguments[-1] else processes
+
+    ask.name, amd = name, devices._PROBES["amd"]
+    assert amd["driver"](ask) == "6.7.0"
+    assert [each["device"] for each in amd["holders"](ask)] == ["0", "3"]
 
 
 def test_dcgms_table_is_read():

@@ -20,7 +20,7 @@ def plan(tmp_path):
         job = load_job(tmp_path / "job.yaml", inventory, settings or {}, ())
         devices = (0, 0) if kind == "cpu" else devices
         known = {"python": "/usr/bin/python3", "home": "/home/me", "work_root": "/work", "workdir": None}
-        known |= {"path": "/usr/bin", "preset": [], "has_infiniband": True} | (survey or {})
+        known |= {"path": "/usr/bin", "preset": {}, "has_infiniband": True} | (survey or {})
         situations = {
             node.name: Situation(
                 node, known | {"accelerators": {"kind": kind, "ids": list(map(str, range(count)))}}, node.name, "eth1"
@@ -39,7 +39,7 @@ def plan(tmp_path):
 def test_each_makers_devices_are_counted_and_assigned(plan, kind, variable):
     nodes = plan(kind, devices=(2, 3))
     assert [(node["ranks"], node["env"][variable]) for node in nodes] == [([0, 1], "0,1"), ([2, 3, 4], "0,1,2")]
-    assert variable not in plan(kind, survey={"preset": [variable]})[0]["env"]
+    assert variable not in plan(kind, survey={"preset": {variable: "1"}})[0]["env"]
     assert plan(kind, env={variable: "7"})[0]["env"][variable] == "7"
 
 
@@ -74,9 +74,9 @@ def test_a_run_sees_the_devices_that_its_ranks_take(plan, keys, procs, visible):
 @pytest.mark.parametrize(
     ("network", "expected"),
     [
-        ("ethernet", {"NCCL_IB_DISABLE": "1"}),
+        ("ethernet", {"NCCL_IB_DISABLE": "1", "NCCL_NET": "Socket"}),
         ("infiniband", {"NCCL_NET": "IB"}),
-        ("efa", {"FI_PROVIDER": "efa"}),
+        ("efa", {"FI_PROVIDER": "efa", "NCCL_NET": "AWS Libfabric", "FI_EFA_USE_HUGE_PAGE": "0"}),
         ("hccl", {"HCCL_IF_IP": "198.51.100.2", "HCCL_SOCKET_IFNAME": "=eth1"}),
     ],
 )
@@ -136,3 +136,9 @@ def test_what_cannot_work_is_refused_with_the_reason(plan, tmp_path, keys, expec
         plan(**keys)
     assert expected in str(refusal.value)
     assert str(refusal.value).startswith(str(tmp_path))
+
+
+def test_accelerate_may_not_choose_gpus_past_the_lease(plan):
+    assert plan(launcher="accelerate", launcher_args=["--gpu_ids", "all"])
+    with pytest.raises(BadInput, match="--gpu_ids"):
+        plan(launcher="accelerate", launcher_args=["--gpu_ids", "2,3"])

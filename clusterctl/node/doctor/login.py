@@ -8,8 +8,7 @@ import re
 import resource
 from typing import TypedDict
 
-from clusterctl.node.deadlines import run_within
-from clusterctl.node.doctor.probing import last_line
+from clusterctl.node.deadlines import last_line, run_within
 from clusterctl.node.reading import read
 from clusterctl.node.refusal import Refusal
 

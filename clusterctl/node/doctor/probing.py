@@ -55,7 +55,3 @@ def gather(probes: Mapping[str, Probe], seconds: float, margin: float = 0) -> Fa
         thread.join(max(deadline - time.monotonic(), 0))
     late = unanswered(f"no answer within {seconds:g} s")
     return {name: facts.get(name, late) for name in probes}
-
-
-def last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2].strip()[:300]

@@ -9,10 +9,10 @@ import tempfile
 from typing import Any, Mapping, NamedTuple, TypedDict
 
 from clusterctl.node import network
-from clusterctl.node.deadlines import Late, Said, run_within
+from clusterctl.node.deadlines import Late, Said, last_line, run_within
 from clusterctl.node.doctor import leaving, login, storage
-from clusterctl.node.doctor.imports import Imports, imports_of
-from clusterctl.node.doctor.probing import MARGIN_SECONDS, Facts, Probe, gather, last_line
+from clusterctl.node.doctor.probing import MARGIN_SECONDS, Facts, Probe, gather
+from clusterctl.node.imports import Imports, imports_of
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run import preflight
 from clusterctl.node.run.environment import job_environment, workdir_of
@@ -123,7 +123,7 @@ def require_torch() -> None:
     plan, env = _entered[0]
     needs: preflight.Needs = {
         "python": plan["python"], "modules": ["torch"], "workdir": None, "script": None, "program": None,
-        "open_mpi": False,
+        "open_mpi": False, "torch": False, "overruled": [],
     }  # fmt: skip
     for refusal in preflight.lacking(plan, needs, env):
         raise refusal

@@ -8,9 +8,8 @@ import time
 from typing import TypedDict
 
 from clusterctl.node import network
-from clusterctl.node.deadlines import run_within
+from clusterctl.node.deadlines import last_line, run_within
 from clusterctl.node.doctor.adapters import Port
-from clusterctl.node.doctor.probing import last_line
 from clusterctl.node.refusal import Refusal
 
 _PERFTEST = "ib_write_bw"

@@ -11,7 +11,7 @@ import signal
 import subprocess
 from typing import Callable, TypedDict
 
-from clusterctl.node.accelerators import MAKERS, program_of
+from clusterctl.node.accelerators import MAKERS, amd_smi_gpus, tool_of
 
 ANSWER_SECONDS = 8.0
 _MIB = 1024 * 1024
@@ -71,6 +71,25 @@ def from_rocm_smi(text: str) -> list[Device]:
     ]
 
 
+def from_amd_smi(text: str) -> list[Device]:
+    def at(told: object, *keys: str) -> object:
+        """A figure, and a whole section too, is the text N/A where there is none."""
+        for key in (*keys, "value"):
+            told = told.get(key) if isinstance(told, dict) else told
+        return told
+
+    return [
+        _device(
+            at(gpu, "usage", "gfx_activity"),
+            at(gpu, "mem_usage", "used_vram"),
+            at(gpu, "mem_usage", "total_vram"),
+            _figure(at(gpu, "temperature", "hotspot")) or at(gpu, "temperature", "edge"),
+            _MIB,
+        )
+        for gpu in amd_smi_gpus(text)
+    ]
+
+
 # A chip has two lines. The first has its power and temperature; the second its use, and last its own memory.
 _ASCEND_CHIP = re.compile(
     r"^\|[^|\n]*\|[^|\n]*\| *\S+ +(\S+)[^|\n]*\| *\n"
@@ -85,9 +104,10 @@ def from_npu_smi(text: str) -> list[Device]:
 
 _NVIDIA_FIELDS = "index,utilization.gpu,memory.used,memory.total,temperature.gpu"
 _QUERIES: dict[str, tuple[list[str], Callable[[str], list[Device]]]] = {
-    "nvidia": ([f"--query-gpu={_NVIDIA_FIELDS}", "--format=csv,noheader,nounits"], from_nvidia_smi),
-    "amd": (["--showuse", "--showmeminfo", "vram", "--showtemp", "--json"], from_rocm_smi),
-    "ascend": (["info"], from_npu_smi),
+    "nvidia-smi": ([f"--query-gpu={_NVIDIA_FIELDS}", "--format=csv,noheader,nounits"], from_nvidia_smi),
+    "amd-smi": (["metric", "--usage", "--mem-usage", "--temperature", "--json"], from_amd_smi),
+    "rocm-smi": (["--showuse", "--showmeminfo", "vram", "--showtemp", "--json"], from_rocm_smi),
+    "npu-smi": (["info"], from_npu_smi),
 }
 
 
@@ -99,17 +119,14 @@ class DeviceGauge:
 
     def read(self) -> Devices:
         problem = None
-        for kind, (arguments, parse) in _QUERIES.items():
-            maker = MAKERS[kind]
-            name = maker.listing[0]
-            if not (program := program_of(maker)):
-                continue
+        for tool, program in filter(None, map(tool_of, MAKERS)):
+            name, (arguments, parse) = tool.name, _QUERIES[tool.name]
             said = self._ask([program, *arguments])
             if said is None:
                 return {"devices": [], "problem": f"{name} does not answer"}
             if devices := parse(said):
                 return {"devices": devices, "problem": None}
-            if maker.none not in said:
+            if not re.search(tool.none, said):
                 problem = f"{name}: " + (said.strip().partition("\n")[0][:200] or "no output")
         return {"devices": [], "problem": problem}
 

@@ -6,6 +6,8 @@ import os
 import sys
 from typing import Mapping
 
+from clusterctl.node.accelerators import DEVICE_VARIABLES
+from clusterctl.node.run import visible_devices
 from clusterctl.node.run.activation import activated
 from clusterctl.node.run.record import NodePlan, RunFolder
 
@@ -14,8 +16,8 @@ _LOGIN_VARIABLES = ("SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_ORIGIN
 
 
 def insisted_on(plan: NodePlan) -> dict[str, str]:
-    """The variables that neither a set-up script nor a launcher may change."""
-    open_to_change = {*plan["defaults"], *plan["prepend"]}
+    """The variables that no launcher may change. Those that choose devices are saved and restored instead."""
+    open_to_change = {*plan["defaults"], *plan["prepend"], *DEVICE_VARIABLES}
     return {name: word for name, word in plan["env"].items() if isinstance(word, str) and name not in open_to_change}
 
 
@@ -39,7 +41,8 @@ def job_environment(plan: NodePlan) -> dict[str, str]:
     for name, paths in plan["prepend"].items():
         first = [os.path.normpath(os.path.join(workdir_of(plan), os.path.expanduser(path))) for path in paths]
         env[name] = ":".join([*first, *filter(None, [env.get(name)])])
-    return env
+    leased = {name: planned[name] for name in DEVICE_VARIABLES if name in plan["defaults"] and name in planned}
+    return visible_devices.settled(env, inherited, leased)
 
 
 def with_tools(env: Mapping[str, str], folder: RunFolder) -> dict[str, str]:

@@ -12,19 +12,18 @@ from pathlib import Path
 from typing import TypedDict
 
 from clusterctl.node import network
-from clusterctl.node.accelerators import MAKERS, Accelerators, find_accelerators
+from clusterctl.node.accelerators import DEVICE_VARIABLES, Accelerators, find_accelerators
 from clusterctl.node.deadlines import run_within
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run import activation, containers, daemon, drains, sweeping
+from clusterctl.node.run import activation, containers, daemon, drains, sweeping, torch_check
 from clusterctl.node.run.environment import job_environment
+from clusterctl.node.run.launchers import accelerate
 from clusterctl.node.run.record import NodePlan, RunFolder
 from clusterctl.node.run.turns import Entry
+from clusterctl.node.run.visible_devices import ACCELERATOR
 from clusterctl.node.statedir import has_state
 
-_DEFAULTED = (
-    "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "OMP_NUM_THREADS", "ROCR_VISIBLE_DEVICES",
-    *(maker.visible for maker in MAKERS.values()),
-)  # fmt: skip
+_DEFAULTED = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "OMP_NUM_THREADS", *DEVICE_VARIABLES)
 _FIND_MODULES = "import importlib.util as u,sys;print(*[m for m in sys.argv[1:] if not u.find_spec(m)])"
 _CONTAINER_SECONDS = 300
 _ANSWER_SECONDS = 120
@@ -52,7 +51,7 @@ class Survey(TypedDict):
     work_root: str
     workdir: str | None
     path: str
-    preset: list[str]
+    preset: dict[str, str]
     drains: dict[str, drains.Note]
     leases: list[Entry]
 
@@ -92,13 +91,13 @@ def path_with(python: str, path: str) -> str:
     return path if not folder or folder in path.split(":") else f"{folder}:{path}"
 
 
-def _preset_variables() -> list[str]:
+def _preset_variables() -> dict[str, str]:
     """Those that we would set, but that the user has already chosen on this node."""
-    preset = [name for name in _DEFAULTED if name in os.environ]
+    preset = {name: os.environ[name] for name in _DEFAULTED if name in os.environ}
     for file in (os.environ.get("NCCL_CONF_FILE", "~/.nccl.conf"), "/etc/nccl.conf"):
         try:
-            if re.search(rb"(?m)^NCCL_SOCKET_IFNAME=", Path(os.path.expanduser(file)).read_bytes()):
-                preset.append("NCCL_SOCKET_IFNAME")
+            if found := re.search(rb"(?m)^NCCL_SOCKET_IFNAME=(.*)", Path(os.path.expanduser(file)).read_bytes()):
+                preset.setdefault("NCCL_SOCKET_IFNAME", os.fsdecode(found[1]))
         except OSError:
             continue
     return preset
@@ -113,10 +112,12 @@ class Needs(TypedDict):
     script: str | None
     program: str | None
     open_mpi: bool
+    torch: bool  # Whether the ranks are known to compute with it.
+    overruled: list[str]  # The keys of accelerate's default file.
 
 
 def check(run_id: str, plan: NodePlan, needs: Needs) -> list[str]:
-    """Gives what is missing that the job's steps may yet make. A job with a container must be installed first."""
+    """Gives warnings. A job with a container must be installed first."""
     require_workdir(needs["workdir"])
     if plan["container"]:
         return _check_in_container(RunFolder.of(run_id), plan["container"], plan, needs)
@@ -154,24 +155,44 @@ def _check_in_container(
         raise Refusal(f"the container does not start: {said[-1][:600] if said else done.returncode}", fix)
     verdict = json.loads(done.stdout.rpartition(_VERDICT)[2].partition("\n")[0])
     if "problem" in verdict:
-        raise Refusal(f"in the container, {verdict['problem']}", "Check the job's image, and its 'mounts'.")
-    return list(verdict["missing"])
+        raise Refusal(f"in the container, {verdict['problem']}", verdict["fix"])
+    return list(verdict["warnings"])
 
 
 def main(path: Path) -> None:
     """Inside the container."""
+    plan, needs = json.load(sys.stdin)
+    fix: str | None = "Check the job's image, and its 'mounts'."
     try:
-        verdict = json.dumps({"missing": _check_here(*json.load(sys.stdin))})
+        env = job_environment(plan)
+        warnings = _check_programs(plan, needs, env)
+        fix = None
+        verdict = json.dumps({"warnings": warnings + _check_torch(plan, needs, env)})
     except Refusal as refusal:
-        verdict = json.dumps({"problem": refusal.problem})
+        verdict = json.dumps({"problem": refusal.problem, "fix": fix or refusal.fix})
     print(_VERDICT + verdict)
 
 
 def _check_here(plan: NodePlan, needs: Needs) -> list[str]:
-    missing = lacking(plan, needs, job_environment(plan))
+    env = job_environment(plan)
+    return _check_programs(plan, needs, env) + _check_torch(plan, needs, env)
+
+
+def _check_programs(plan: NodePlan, needs: Needs, env: dict[str, str]) -> list[str]:
+    missing = lacking(plan, needs, env)
     if missing and not plan["before"]:
         raise missing[0]
-    return [each.problem for each in missing]
+    return [f"{each.problem}. The run will fail unless its steps see to that." for each in missing]
+
+
+def _check_torch(plan: NodePlan, needs: Needs, env: dict[str, str]) -> list[str]:
+    """It takes as long as importing torch, which a run on CPUs is spared."""
+    python = env.get(ACCELERATOR) and shutil.which(plan["python"], path=env.get("PATH"))
+    if not python or not (refusal := torch_check.refusal_of(python, env)):
+        return []
+    if needs["torch"] or (needs["script"] and torch_check.computes_with_torch(needs["script"])):
+        raise refusal
+    return [f"{refusal.problem}. A program that computes with it will run on CPUs, or fail."]
 
 
 def lacking(plan: NodePlan, needs: Needs, env: dict[str, str]) -> list[Refusal]:
@@ -179,6 +200,8 @@ def lacking(plan: NodePlan, needs: Needs, env: dict[str, str]) -> list[Refusal]:
     missing = _check_python(needs["python"], needs["modules"], env, plan) if needs["python"] else []
     if needs["open_mpi"]:
         _check_open_mpi(env)
+    if needs["overruled"]:
+        accelerate.check_default_config(needs["overruled"], env)
     if needs["script"] and not os.path.isfile(needs["script"]):
         fix = "Put it there, or use 'sync' to send your code."
         missing.append(Refusal(f"the script {needs['script']} does not exist", fix))

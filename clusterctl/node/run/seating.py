@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Mapping, Sequence, TypedDict
 
+from clusterctl.node.accelerators import DEVICE_VARIABLES
 from clusterctl.node.run.allotment import container_of, variables_of
 from clusterctl.node.run.launchers import LAUNCHERS
 from clusterctl.node.run.launchers.seat import Seat, Worker
@@ -75,6 +76,8 @@ def seated_plan(recipe: Recipe, lineup: Sequence[str], troupe: Mapping[str, Memb
     env: dict[str, Word] = {
         name: value for name, value in {**recipe["default_env"], **chosen}.items() if name not in recipe["secrets"]
     }
+    # A set-up script may choose among the devices of the lease.
+    leased = [name for name in DEVICE_VARIABLES if name in env and name not in program["env"]]
     is_activated = recipe["venv"] or recipe["conda"] or program["source"]
     return {
         "node": node,
@@ -84,7 +87,7 @@ def seated_plan(recipe: Recipe, lineup: Sequence[str], troupe: Mapping[str, Memb
         "python": python,
         "command": seat.command,
         "env": {**env, "CLUSTERCTL_RUN": recipe["run_id"], "CLUSTERCTL_NODE": node, "CLUSTERCTL_ATTEMPT": ATTEMPT},
-        "defaults": [name for name in recipe["default_env"] if name not in chosen],
+        "defaults": [*(name for name in recipe["default_env"] if name not in chosen), *leased],
         "prepend": program["prepend"],
         "activation": {"venv": recipe["venv"], "conda": recipe["conda"], "source": program["source"]}
         if is_activated

@@ -12,6 +12,7 @@ import signal
 import sys
 from pathlib import Path
 
+from clusterctl.node.run import visible_devices
 from clusterctl.node.run.environment import insisted_on, workdir_of
 from clusterctl.node.run.record import RunFolder
 from clusterctl.node.run.starting import CANNOT_START, start_process
@@ -25,14 +26,22 @@ _FROM_MPI = {
 }
 
 
+def _mended(env: dict[str, str], launcher: str) -> dict[str, str]:
+    # torchrun only ever narrows the devices that it was given, and only when it is asked to.
+    if launcher not in ("torchrun", "colossalai"):
+        env = visible_devices.restored(env)
+    if launcher == "mpirun":
+        env.update({ours: env[theirs] for ours, theirs in _FROM_MPI.items() if theirs in env})
+    if launcher == "accelerate" and not env.keys() & {visible_devices.ACCELERATOR, "ACCELERATE_USE_DEEPSPEED"}:
+        env.setdefault("ACCELERATE_USE_CPU", "true")  # Without it, each rank trains alone.
+    return env
+
+
 def main(path: Path) -> int:
     folder = RunFolder(path)
     spec = folder.spec()
     plan = spec["plan"]
-    # DeepSpeed overwrites CUDA_VISIBLE_DEVICES, but what the job sets must arrive as written.
-    env = {**os.environ, **insisted_on(plan)}
-    if spec["launcher"] == "mpirun":
-        env.update({ours: env[theirs] for ours, theirs in _FROM_MPI.items() if theirs in env})
+    env = _mended({**os.environ, **insisted_on(plan)}, spec["launcher"])
     command = plan["command"]
     if arguments := sys.argv[3:]:  # torchrun has taken us for its Python.
         command = [plan["python"], *arguments]

@@ -7,7 +7,7 @@ import subprocess
 from typing import Mapping
 
 from clusterctl.node.refusal import describe_os_error
-from clusterctl.node.run import daemon, leases
+from clusterctl.node.run import daemon, leases, visible_devices
 from clusterctl.node.run.environment import with_tools
 from clusterctl.node.run.record import NodePlan, RunFolder, Start, Word, role_named_by
 
@@ -28,6 +28,8 @@ def spelled_out(
         argv += daemon.role_argv(folder, role) if role else [spell(word)]
     late = {name: word for name, word in plan["env"].items() if not isinstance(word, str)}
     env = {**environment, **{name: spell(word) for name, word in {**late, **start["env"]}.items()}}
+    if start["rank"] is None and start in plan["starts"] and not plan["opaque"]:
+        env = visible_devices.saved(env)
     return argv, with_tools(env, folder) if plan["tools"] else env
 
 

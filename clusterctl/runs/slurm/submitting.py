@@ -150,7 +150,7 @@ async def submit(
     seats: Seats = {
         "mark": submission.mark,
         "wishes": wishes_of(fleet.inventory, job, login, True),
-        "needs": readiness.needs_of(job, plan.nodes[first]),
+        "needs": readiness.needs_of(plan, plan.nodes[first]),
         "recipes": list(plan.recipes.values()),
     }
     origin: installing.Origin = {"job": as_stored(job), "limit": None, "code": code.entries}

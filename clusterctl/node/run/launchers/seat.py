@@ -49,9 +49,13 @@ class Seat(NamedTuple):
         return {"PET_LOCAL_ADDR": self.master_address} if self.node_rank == 0 else {}
 
     def has_option(self, *names: str) -> bool:
-        """Among the job's `launcher_args`, with - and _ alike."""
-        given = {word.partition("=")[0].lstrip("-").replace("-", "_") for word in self.launcher_args if word[:1] == "-"}
-        return not given.isdisjoint(names)
+        """Among the job's `launcher_args`."""
+        return not options_in(self.launcher_args).isdisjoint(names)
+
+
+def options_in(words: list[str]) -> set[str]:
+    """Their names, with - and _ alike."""
+    return {word.partition("=")[0].lstrip("-").replace("-", "_") for word in words if word[:1] == "-"}
 
 
 class Launcher(NamedTuple):
