@@ -16,6 +16,7 @@ from clusterctl.transfer.push import Request
 @options.limit_option
 @transfer_display.exclude_option
 @transfer_display.checksum_option
+@transfer_display.keep_links_option
 @click.option("-b", "--become", is_flag=True, help="Read as root, through sudo.")
 @options.json_option
 def pull(
@@ -25,6 +26,7 @@ def pull(
     limit: str | None,
     excluded: tuple[str, ...],
     by_checksum: bool,
+    keeps_links: bool,
     become: bool,
     as_json: bool,
 ) -> None:
@@ -35,7 +37,7 @@ def pull(
     \b
       clusterctl pull '~/clusterctl/RUN/ckpt' results --limit gpu01
     """
-    request = Request(source, dest, exclusion_rules(excluded), become, by_checksum)
+    request = Request(source, dest, exclusion_rules(excluded), become, by_checksum, keeps_links=keeps_links)
     if os.path.lexists(dest) and not os.path.isdir(dest):
         raise BadInput(f"{dest} is not a folder", "DEST is the folder that gets a folder for each node.")
     inventory = options.open_inventory(inventory_file)

@@ -28,6 +28,8 @@ class _Preview(Watcher):
 @options.limit_option
 @transfer_display.exclude_option
 @transfer_display.checksum_option
+@transfer_display.keep_links_option
+@click.option("--include-secrets", is_flag=True, help="Also send the keys, .env files and credentials in a folder.")
 @click.option("-b", "--become", is_flag=True, help="Write as root, through sudo.")
 @click.option("-n", "--dry-run", is_flag=True, help="Only list what would change.")
 @options.json_option
@@ -38,6 +40,8 @@ def push(
     limit: str | None,
     excluded: tuple[str, ...],
     by_checksum: bool,
+    keeps_links: bool,
+    include_secrets: bool,
     become: bool,
     dry_run: bool,
     as_json: bool,
@@ -47,10 +51,12 @@ def push(
     DEST is its path there. End DEST with / to put it inside that folder. Quote ~ to mean the node's home.
 
     \b
-      clusterctl push corpus /data/corpus
+      clusterctl push corpus data/corpus
       clusterctl push model.pt '~/models/'
     """
-    request = pushing.Request(source, dest, exclusion_rules(excluded), become, by_checksum, dry_run)
+    request = pushing.Request(
+        source, dest, exclusion_rules(excluded), become, by_checksum, dry_run, keeps_links, include_secrets
+    )
     pushing.find_source(source)
     inventory = options.open_inventory(inventory_file)
     nodes = inventory.select(limit)

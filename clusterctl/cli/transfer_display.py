@@ -25,6 +25,9 @@ exclude_option = click.option(
 checksum_option = click.option(
     "--checksum", "by_checksum", is_flag=True, help="Compare contents even where size and time are the same."
 )
+keep_links_option = click.option(
+    "--keep-links", "keeps_links", is_flag=True, help="Copy a link that leaves SOURCE as a link, not as its content."
+)
 
 
 def path(ctx: click.Context, parameter: click.Parameter, value: str) -> str:

@@ -15,6 +15,7 @@ from clusterctl.node.refusal import Refusal
 from clusterctl.node.statedir import state_dir
 
 UNUSED_SECONDS = 7 * 86400
+_SOURCE_SUFFIXES = (".py", ".pyi", ".pyx", ".sh", ".c", ".cc", ".cpp", ".cu", ".cuh", ".go", ".h", ".hpp", ".rs")
 
 
 class _EntryBase(TypedDict):
@@ -27,6 +28,13 @@ class Entry(_EntryBase, total=False):
 
     digest: str
     link: str
+    is_asked_for: bool  # By its name, in .clusterctlignore.
+    needs_target: bool  # A link that works on the controller, to something that does not travel.
+
+
+def is_source(path: str) -> bool:
+    """Whether it is a program's text, which is what the user wrote whatever is in it."""
+    return path.endswith(_SOURCE_SUFFIXES)
 
 
 def _folder(name: str) -> Path:

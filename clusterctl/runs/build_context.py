@@ -6,16 +6,19 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from clusterctl.documents.text import read_text
 from clusterctl.errors import BadInput
+from clusterctl.inventory.model import Inventory
 from clusterctl.node.transfer.source import Rule, marked
+from clusterctl.node.trees import Found
 from clusterctl.runs.image_source import Build
-from clusterctl.transfer.patterns import rule_for
-from clusterctl.transfer.snapshot import NEVER_SENT, Snapshot, refuse_home, snapshot_of
+from clusterctl.transfer.patterns import has_wildcard, rule_for
+from clusterctl.transfer.secret_files import SecretFiles
+from clusterctl.transfer.snapshot import NEVER_SENT, Chosen, Snapshot, read_files, refuse_home, warn_of_secrets
 
 _READS_CONTEXT = re.compile(rb"(?im)^\s*(COPY|ADD)\b|--mount=")
 
@@ -27,7 +30,7 @@ class Context:
     digest: str  # Of all that the build is given.
 
 
-def read_context(build: Build, withheld: Collection[Path] = ()) -> Context:
+def read_context(build: Build, inventory: Inventory | None = None) -> Context:
     try:
         dockerfile = build.dockerfile.read_bytes()
     except OSError as error:
@@ -35,22 +38,47 @@ def read_context(build: Build, withheld: Collection[Path] = ()) -> Context:
     snapshot = Snapshot([], {})
     if _READS_CONTEXT.search(dockerfile):
         refuse_home(build.context)
-        walk = _walk(build.context, build.context, _rules(build))
-        snapshot = snapshot_of(build.context, (each for each in walk if each[0] not in withheld), ".dockerignore")
+        snapshot = _snapshot(build, SecretFiles(inventory, build.context))
     given = json.dumps([dockerfile.hex(), snapshot.entries, build.args], sort_keys=True)
     return Context(dockerfile, snapshot, hashlib.sha256(given.encode()).hexdigest())
 
 
-def _rules(build: Build) -> list[Rule]:
+def _snapshot(build: Build, secrets: SecretFiles) -> Snapshot:
+    """Links stay links, as in any build."""
+    root, patterns = build.context, _patterns(build)
+    withheld: dict[str, str] = {}
+    asked_for = _rules([each for each in patterns if each.startswith("!") and not has_wildcard(each)])
+
+    def chosen() -> Iterator[Chosen]:
+        for location, status in _walk(root, root, _rules(patterns)):
+            path = str(location.relative_to(root))
+            if any(path.startswith(f"{each}/") for each in withheld):
+                continue
+            secret = secrets.held_in(str(location))
+            if secret and not any(re.search(pattern, marked(path, False)) for pattern, _ in asked_for):
+                withheld[path] = secret
+            else:
+                link = os.readlink(location) if stat.S_ISLNK(status.st_mode) else ""
+                yield Chosen(Found(path, str(location), status, link))
+
+    entries, sources = read_files(root, chosen(), ".dockerignore")
+    return Snapshot(entries, sources, warn_of_secrets(withheld, "the build's context", ".dockerignore"))
+
+
+def _rules(patterns: list[str]) -> list[Rule]:
+    return list(filter(None, map(rule_for, patterns)))
+
+
+def _patterns(build: Build) -> list[str]:
     """Unlike git's, every pattern starts at the top."""
     own = build.dockerfile.with_name(f"{build.dockerfile.name}.dockerignore")
     files = (own, build.context / ".containerignore", build.context / ".dockerignore")
-    rules = []
+    patterns = []
     for line in next((read_text(file) for file in files if os.path.isfile(file)), "").splitlines():
         if (pattern := line.strip().removeprefix("!").strip()) and not line.startswith("#"):
             sign = "!" if line.strip().startswith("!") else ""
-            rules.append(rule_for(sign + posixpath.normpath("/" + pattern.lstrip("/"))))
-    return [rule for rule in rules if rule]
+            patterns.append(sign + posixpath.normpath("/" + pattern.lstrip("/")))
+    return patterns
 
 
 def _is_ignored(path: Path, rules: list[Rule]) -> bool:

@@ -36,6 +36,8 @@ async def provide_image(
     if unusable := {name: NodeError(each["problem"], each["fix"]) for name, each in used.items() if each["problem"]}:
         raise NodesFailed(unusable)
     context, name, names = await identify_image(fleet, container)
+    for warning in context.snapshot.warnings if context else ():
+        say(f"warning: {warning}")
     is_ours = bool(container.build or container.tarball)
     async with Delivery(fleet, engines, container.scratch, say) as delivery:
         held = await _holding(delivery, nodes, names)
@@ -51,8 +53,7 @@ async def provide_image(
 
 async def identify_image(fleet: Fleet, container: Container) -> tuple[Context | None, str | None, list[str]]:
     """What it is built from, the name to give it, and the names that a node may hold it by."""
-    keys = {node.login.key.resolve() for node in fleet.inventory.nodes if node.login.key}
-    context = await asyncio.to_thread(read_context, container.build, keys) if container.build else None
+    context = await asyncio.to_thread(read_context, container.build, fleet.inventory) if container.build else None
     name = _name_to_give(container, context)
     written = None if container.build or container.tarball else container.image
     return context, name, list(dict.fromkeys(filter(None, [written, name])))

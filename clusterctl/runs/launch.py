@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import posixpath
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import aclosing
@@ -25,6 +26,7 @@ from clusterctl.session import shipping
 from clusterctl.session.remote import Session
 from clusterctl.transfer.certificate import new_credentials
 from clusterctl.transfer.code_sync import sync_code
+from clusterctl.transfer.secret_files import SecretFiles
 from clusterctl.transfer.snapshot import Snapshot, take_snapshot
 from clusterctl.units import counted, format_size
 
@@ -54,8 +56,10 @@ def secrets_from_environment(job: Job) -> Secrets:
 
 
 async def snapshot_of(fleet: Fleet, job: Job) -> Snapshot:
-    login_keys = {node.login.key.resolve() for node in fleet.inventory.nodes if node.login.key}
-    return await asyncio.to_thread(take_snapshot, job.sync, login_keys) if job.sync else Snapshot([], {})
+    if not job.sync:
+        return Snapshot([], {})
+    saves_at = posixpath.normpath(job.checkpoints.path) if job.checkpoints else None
+    return await asyncio.to_thread(take_snapshot, job.sync, SecretFiles(fleet.inventory, job.sync), saves_at)
 
 
 async def launch(
@@ -105,6 +109,8 @@ async def launch(
 
 
 async def send_code(fleet: Fleet, nodes: Sequence[Node], job: Job, code: Snapshot, say: Say) -> None:
+    for warning in code.warnings:
+        say(f"warning: {warning}")
     if job.sync and code.sources:
         sent = await sync_code(fleet, nodes, code, say)
         files = counted(sum("digest" in entry for entry in code.entries), "file")

@@ -95,6 +95,6 @@ def _by_digest(snapshot: Snapshot, digests: list[str]) -> Source:
     async def pages() -> AsyncIterator[source.Page]:
         for start in range(0, len(digests), source.PAGE_ENTRIES):
             entries = [describe(digest) for digest in digests[start : start + source.PAGE_ENTRIES]]
-            yield {"entries": entries, "troubles": [], "special": [], "is_last": False}
+            yield {"entries": entries, "troubles": [], "special": [], "dangling": [], "is_last": False}
 
     return Source(call_here, pages, lambda entry: str(snapshot.sources[entry["path"]][0]))

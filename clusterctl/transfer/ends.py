@@ -70,6 +70,10 @@ class Source:
     locate: Callable[[Entry], str]
     troubles: Tally = field(default_factory=Tally)
     special: Tally = field(default_factory=Tally)
+    dangling: Tally = field(default_factory=Tally)
+
+    def warnings(self) -> list[str]:
+        return [str(each.error()) for each in (self.special, self.dangling) if each.count]
 
 
 @dataclass

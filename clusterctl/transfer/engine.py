@@ -78,6 +78,8 @@ class Engine:
                 self._origin.troubles.add(trouble)
             for path in page["special"]:
                 self._origin.special.add((f"left out {path}, which is a socket, pipe or device", ""))
+            for path in page["dangling"]:
+                self._origin.dangling.add((f"the link {path} leads to nothing, at the source too", ""))
             await self._send_page(page["entries"])
 
     async def _send_page(self, entries: list[Entry]) -> None:

@@ -29,11 +29,20 @@ def own_name(path: str) -> str | None:
     return None if name in ("", ".", "..") or (name == path and name.startswith("~")) else name
 
 
-def tree_source(call: Call, root: str, rules: list[source.Rule], avoided: list[str]) -> Source:
+def tree_source(
+    call: Call,
+    root: str,
+    rules: list[source.Rule],
+    avoided: list[str],
+    follows: bool = False,
+    screen: source.Screen | None = None,
+) -> Source:
+    """A `screen` is only for a source on this machine."""
+
     async def pages() -> AsyncIterator[source.Page]:
         walk_id = secrets.token_hex(12)
         while True:
-            page = await with_deadline(call)(source.next_page, walk_id, root, rules, avoided)
+            page = await with_deadline(call)(source.next_page, walk_id, root, rules, avoided, follows, screen)
             if not all(map(_is_sound, page["entries"])):
                 raise NodeError("sent a listing that makes no sense", "Nothing of it was written.")
             yield page

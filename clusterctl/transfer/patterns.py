@@ -27,3 +27,12 @@ def rule_for(line: str) -> Rule | None:
     except (ValueError, re.error):
         return None
     return next(((f"(?s){each.regex.pattern}", not sign) for each in patterns if each.regex), None)
+
+
+def has_wildcard(line: str) -> bool:
+    return bool(re.search(r"[*?[]", re.sub(r"\\.", "", line)))
+
+
+def pattern_for(path: str) -> str:
+    """One that names just this path, as a user would write it."""
+    return re.sub(r"[*?[\\]| \Z", r"\\\g<0>", path)

@@ -40,10 +40,9 @@ async def pull(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: W
                 report.warnings.append(
                     f"left out {min(inside, key=len)}, which is inside the source and receives the copy"
                 )
-            origin = tree_source(call, root, request.rules, avoided)
+            origin = tree_source(call, root, request.rules, avoided, not request.keeps_links)
             await Engine(origin, [target], watcher, memory).run()
-        if origin.special.count:
-            report.warnings.append(f"{name}: {origin.special.error()}")
+        report.warnings += [f"{name}: {warning}" for warning in origin.warnings()]
         if error := target.failure or target.troubles.error() or origin.troubles.error():
             raise error
 

@@ -21,6 +21,7 @@ from clusterctl.session.remote import Session
 from clusterctl.transfer.ends import Call, Receipt, Source, Target, Watcher, call_here, with_deadline
 from clusterctl.transfer.engine import BLOCKS_IN_MEMORY, Engine, attending
 from clusterctl.transfer.listing import own_name, tree_source
+from clusterctl.transfer.secret_files import SecretFiles
 
 # Gives the way to call a node, and the folder and the name that the source gets there.
 Landing = Callable[[Session], Awaitable[tuple[Call, str, str]]]
@@ -34,6 +35,8 @@ class Request:
     become: bool = False
     by_checksum: bool = False
     is_dry: bool = False
+    keeps_links: bool = False
+    sends_secrets: bool = False
 
 
 @dataclass
@@ -70,10 +73,21 @@ async def push(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: W
         folder, top = await with_deadline(call)(places.landing, path, home, name, stat.S_ISDIR(mode))
         return call, folder, top
 
+    screen = None if request.sends_secrets else _screen(SecretFiles(fleet.inventory, Path(root)), root)
+
     def origin(avoided: list[str]) -> Source:
-        return tree_source(call_here, root, request.rules, avoided)
+        return tree_source(call_here, root, request.rules, avoided, not request.keeps_links, screen)
 
     return await spread(fleet, nodes, landing, origin, mode, watcher, request.by_checksum, request.is_dry)
+
+
+def _screen(secret_files: SecretFiles, root: str) -> source.Screen:
+    def screen(path: str, location: str, is_behind_link: bool) -> None:
+        if kind := secret_files.held_in(location, path if is_behind_link else ""):
+            fix = "To send such files, add --include-secrets. To push without them and succeed, name them in --exclude."
+            raise Refusal(f"left out {os.path.join(root, path)}, which holds {kind}", fix)
+
+    return screen
 
 
 async def spread(
@@ -110,7 +124,7 @@ async def spread(
             engine = Engine(origin, writers, watcher, asyncio.Semaphore(BLOCKS_IN_MEMORY), is_dry)
             await engine.run()
         report.trouble = origin.troubles.error()
-        report.warnings += engine.peers.warnings() + ([str(origin.special.error())] if origin.special.count else [])
+        report.warnings += engine.peers.warnings() + origin.warnings()
         orphans = set()
         for name, target in targets.items():
             writer = targets[target.receipt.written_by or name]

@@ -1,49 +1,73 @@
-"""Which files of a folder travel, by git's rules, and what is in them."""
+"""Which files of a folder travel, and what is in them."""
 
-import contextlib
 import os
-import re
 import stat
-import subprocess
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from clusterctl.documents.text import read_text
 from clusterctl.errors import BadInput
+from clusterctl.node import trees
 from clusterctl.node.blobs import Entry
 from clusterctl.node.files import digest_of
-from clusterctl.node.transfer.source import marked
-from clusterctl.transfer.patterns import rule_for
+from clusterctl.transfer.ignoring import OWN_FILE, IgnoreRules
+from clusterctl.transfer.patterns import pattern_for
+from clusterctl.transfer.secret_files import SecretFiles
 from clusterctl.units import format_size
 
 MAX_FILES = 100_000
 MAX_BYTES = 2 * 1024**3
 
-_IGNORE_FILES = (".gitignore", ".clusterctlignore")
-NEVER_SENT = (".git", ".ssh", "__pycache__")
-
-Patterns = list[tuple[re.Pattern[str], bool]]
-# Each is a folder and the patterns that hold below it; later ones overrule earlier ones.
-Rules = list[tuple[Path, Patterns]]
+NEVER_SENT = (".git", "__pycache__")
+_SHOWN = 8
 
 
 @dataclass(frozen=True)
 class Snapshot:
     entries: list[Entry]
     sources: dict[str, tuple[Path, int]]  # A file's path and size, by the digest of its content.
+    warnings: list[str] = field(default_factory=list)
 
 
-def take_snapshot(root: Path, withheld: Collection[Path] = ()) -> Snapshot:
-    """`root` and `withheld` are resolved paths."""
+class Chosen(NamedTuple):
+    found: trees.Found
+    is_asked_for: bool = False
+
+
+def take_snapshot(root: Path, secrets: SecretFiles | None = None, checkpoints: str | None = None) -> Snapshot:
+    """`root` is resolved. `checkpoints` is the path below it at which the job saves."""
     refuse_home(root)
+    walk = _Walk(secrets or SecretFiles(folder=root), checkpoints)
 
-    def wanted() -> Iterator[tuple[Path, os.stat_result]]:
-        walk = _walk(root, _personal_rules(root) + _inherited_rules(root))
-        yield from (each for each in walk if each[0] not in withheld)
+    def chosen() -> Iterator[Chosen]:
+        yield from walk.below(root, str(root), "", IgnoreRules.above(root), [trees.Root(str(root), "")])
 
-    return snapshot_of(root, wanted(), ".gitignore or .clusterctlignore")
+    entries, sources = read_files(root, chosen(), f".gitignore or {OWN_FILE}")
+    sent = {".", *(entry["path"] for entry in entries)}
+    for entry in entries:
+        if entry["path"] in walk.targets and walk.targets[entry["path"]] not in sent:
+            entry["needs_target"] = True
+    warnings = warn_of_secrets(walk.withheld, "the sync", OWN_FILE)
+    if walk.has_own_checkpoints and checkpoints:
+        warnings.append(
+            f"left what is in {checkpoints} here out of the sync, since the job would resume from it. "
+            f"To start from it on purpose, add '!{pattern_for(checkpoints)}' to {OWN_FILE}."
+        )
+    return Snapshot(entries, sources, warnings)
+
+
+def warn_of_secrets(withheld: dict[str, str], what: str, ignore_file: str) -> list[str]:
+    if not withheld:
+        return []
+    shown = [f"{path} ({kind})" for path, kind in withheld.items()]
+    more = f" and {len(shown) - _SHOWN:,} more" if len(shown) > _SHOWN else ""
+    return [
+        f"left out of {what}: {', '.join(shown[:_SHOWN])}{more}. Pass values with 'secrets' in the job. To send "
+        f"such a file on purpose, add '!{pattern_for(next(iter(withheld)))}' to {ignore_file}; list it there without "
+        "the '!' to hear no more of it."
+    ]
 
 
 def refuse_home(root: Path) -> None:
@@ -52,36 +76,37 @@ def refuse_home(root: Path) -> None:
         raise BadInput(f"syncing {root} would send your whole home folder", fix)
 
 
-def snapshot_of(root: Path, walk: Iterator[tuple[Path, os.stat_result]], ignore_file: str) -> Snapshot:
+def read_files(
+    root: Path, chosen: Iterator[Chosen], ignore_file: str
+) -> tuple[list[Entry], dict[str, tuple[Path, int]]]:
     try:
-        found = _within_limits(root, walk, ignore_file)
         entries, sources = [], {}
-        for path, status in found:
-            entry: Entry = {"path": str(path.relative_to(root)), "mode": stat.S_IMODE(status.st_mode)}
-            if stat.S_ISLNK(status.st_mode):
-                entry["link"] = os.readlink(path)
+        for (path, location, status, link), is_asked_for in _within_limits(root, chosen, ignore_file):
+            entry: Entry = {"path": path, "mode": stat.S_IMODE(status.st_mode)}
+            if link:
+                entry["link"] = link
             elif stat.S_ISREG(status.st_mode):
-                entry["digest"] = digest_of(path)
-                sources[entry["digest"]] = path, status.st_size
+                entry["digest"] = digest_of(Path(location))
+                sources[entry["digest"]] = Path(location), status.st_size
+            if is_asked_for:
+                entry["is_asked_for"] = True
             entries.append(entry)
     except OSError as error:
         fix = f"Make it readable, or list it in {ignore_file}."
         raise BadInput(f"cannot sync {error.filename}: {error.strerror}", fix) from None
-    return Snapshot(entries, sources)
+    return entries, sources
 
 
-def _within_limits(
-    root: Path, found: Iterator[tuple[Path, os.stat_result]], ignore_file: str
-) -> list[tuple[Path, os.stat_result]]:
+def _within_limits(root: Path, chosen: Iterator[Chosen], ignore_file: str) -> list[Chosen]:
     kept = []
     total = 0
-    for path, status in found:
-        kept.append((path, status))
-        total += status.st_size
+    for each in chosen:
+        kept.append(each)
+        total += each.found.status.st_size
         if len(kept) > MAX_FILES or total > MAX_BYTES:
             weights: Counter[str] = Counter()
-            for each, each_status in kept:
-                weights[each.relative_to(root).parts[0]] += each_status.st_size if total > MAX_BYTES else 1
+            for found, _ in kept:
+                weights[found.path.partition("/")[0]] += found.status.st_size if total > MAX_BYTES else 1
             raise BadInput(
                 f"{root} holds more than can be synced: {MAX_FILES:,} files or {format_size(MAX_BYTES)}",
                 f"Most of it is in '{weights.most_common(1)[0][0]}'. List data in {ignore_file}.",
@@ -89,62 +114,59 @@ def _within_limits(
     return kept
 
 
-def _walk(folder: Path, rules: Rules) -> Iterator[tuple[Path, os.stat_result]]:
-    rules = rules + _rules_in(folder)
-    for path in sorted(folder.iterdir()):
-        status = path.lstat()
-        is_folder = stat.S_ISDIR(status.st_mode)
-        if path.name in NEVER_SENT or _is_ignored(path, is_folder, rules):
-            continue
-        if is_folder:
-            # A virtual environment works only where it was made.
-            if not (path / "pyvenv.cfg").exists():
-                yield path, status
-                yield from _walk(path, rules)
-        elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-            yield path, status
+def _stays_a_link(link: trees.Link) -> bool:
+    """An absolute path to a folder is how a job names data, or room, that the nodes have too."""
+    return link.leads in (trees.INSIDE, trees.NOWHERE) or (os.path.isabs(link.text) and os.path.isdir(link.real))
 
 
-def _is_ignored(path: Path, is_folder: bool, rules: Rules) -> bool:
-    for base, patterns in reversed(rules):
-        subject = marked(str(path.relative_to(base)), is_folder)
-        for pattern, ignores in reversed(patterns):
-            if pattern.search(subject):
-                return ignores
-    return False
+class _Walk:
+    def __init__(self, secrets: SecretFiles, checkpoints: str | None) -> None:
+        self._secrets = secrets
+        self._checkpoints = checkpoints
+        self.withheld: dict[str, str] = {}
+        self.targets: dict[str, str] = {}  # Of the links that lead to something here. Empty if it is outside.
+        self.has_own_checkpoints = False
 
+    def below(self, folder: Path, real: str, top: str, rules: IgnoreRules, roots: list[trees.Root]) -> Iterator[Chosen]:
+        """`folder` is spelled through any links that were followed, as the rules see it."""
+        rules = rules.inside(folder)
+        for name in sorted(os.listdir(real)):
+            if name not in NEVER_SENT:
+                yield from self._visit(folder / name, os.path.join(real, name), os.path.join(top, name), rules, roots)
 
-def _rules_in(folder: Path) -> Rules:
-    files = [folder / ".git" / "info" / "exclude", *(folder / name for name in _IGNORE_FILES)]
-    return [(folder, _patterns(file)) for file in files if file.is_file()]
+    def _visit(
+        self, spelled: Path, location: str, path: str, rules: IgnoreRules, roots: list[trees.Root]
+    ) -> Iterator[Chosen]:
+        status = os.lstat(location)
+        link = trees.resolve_link(location, path, roots) if stat.S_ISLNK(status.st_mode) else None
+        stays_a_link = link and _stays_a_link(link)
+        is_folder = not stays_a_link and os.path.isdir(location)
+        if not (inner := rules.verdict(spelled, is_folder)):
+            return
+        is_asked_for = rules.asks_for(spelled, is_folder)
+        if link:
+            if stays_a_link:
+                self._note_link(location, path, link)
+                yield Chosen(trees.Found(path, location, status, link.text), is_asked_for)
+                return
+            if link.leads == trees.ABOVE:
+                raise BadInput(trees.endless(str(spelled), link), f"Remove it, or list it in {OWN_FILE}.")
+            refuse_home(Path(link.real))
+            location, status, roots = link.real, os.stat(link.real), [*roots, trees.Root(link.real, path)]
+            # To git a link is one file, so all that is behind a tracked one is wanted.
+            inner = replace(rules, only_tracked=False)
+        secret = self._secrets.held_in(location, path if link else "")
+        if secret and not is_asked_for:
+            self.withheld[path] = secret
+        elif is_folder or stat.S_ISREG(status.st_mode):
+            yield Chosen(trees.Found(path, location, status, ""), is_asked_for)
+            if is_folder and path == self._checkpoints and not is_asked_for:
+                self.has_own_checkpoints = any(not name.startswith(".") for name in os.listdir(location))
+            elif is_folder:
+                yield from self.below(spelled, location, path, inner, roots)
 
-
-def _patterns(file: Path) -> Patterns:
-    rules = filter(None, map(rule_for, read_text(file).split("\n")))
-    return [(re.compile(pattern), ignores) for pattern, ignores in rules]
-
-
-def _personal_rules(root: Path) -> Rules:
-    """The user's global ignore file, which is where many keep `.env`."""
-    file = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
-    with contextlib.suppress(FileNotFoundError):
-        asking = ["git", "config", "--type=path", "--get", "core.excludesFile"]
-        if chosen := subprocess.run(asking, cwd=root, capture_output=True).stdout.strip():
-            file = root / os.fsdecode(chosen)
-    return [(root, _patterns(file))] if file.is_file() else []
-
-
-def _inherited_rules(root: Path) -> Rules:
-    """The rules of the folders above, up to the top of the checkout."""
-    above: Rules = []
-    for folder in (root, *root.parents):
-        if folder != root:
-            above = _rules_in(folder) + above
-        if (folder / ".git").exists():
-            # A folder that is asked for by name is wanted even where the checkout ignores it.
-            return [rule for rule in above if not _hides(root, rule)]
-    return []
-
-
-def _hides(root: Path, rule: tuple[Path, Patterns]) -> bool:
-    return any(_is_ignored(folder, True, [rule]) for folder in (root, *root.parents) if rule[0] in folder.parents)
+    def _note_link(self, location: str, path: str, link: trees.Link) -> None:
+        is_the_jobs_to_make = self._checkpoints and trees.is_within(link.path, self._checkpoints)
+        is_venv = os.path.exists(os.path.join(location, "pyvenv.cfg"))
+        if os.path.exists(location) and not is_the_jobs_to_make and not is_venv:
+            self.targets[path] = link.path

@@ -193,7 +193,7 @@ def test_what_is_in_the_way_stays_and_a_pulled_link_is_never_followed(ctl, lab, 
     theirs.mkdir()
     (theirs / "coat").symlink_to(outside)
     (theirs / "file").symlink_to(outside / "file")
-    ctl("pull", "turn", "back", "-l", "node1")
+    ctl("pull", "turn", "back", "-l", "node1", "--keep-links")
     for link in theirs.iterdir():
         link.unlink()
     random_file(theirs / "coat/payload", 1)

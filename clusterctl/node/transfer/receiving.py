@@ -8,6 +8,7 @@ import stat
 import threading
 import time
 
+from clusterctl.node.mount_table import current_mounts
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.tls import Credentials
 from clusterctl.node.transfer import placing
@@ -72,6 +73,9 @@ def claim(key: str, token: str, name: str, mode: int) -> tuple[str, str]:
     with contextlib.suppress(OSError), contextlib.ExitStack() as opened:
         if is_folder:
             transfer.sealed_mode = transfer.destination.make_top(mode)
+        # A disk that is mounted below a shared folder may be this node's own, which no other can write for it.
+        if any(mount.path.startswith(f"{tree.shown('')}/") for mount in current_mounts()):
+            token += name
         file_name = scratch_name(os.fsencode(token + ("" if is_folder else tree.top)), "claim")
         folder, _ = opened.enter_context(tree.parent(file_name if is_folder else ""))
         path = tree.shown(file_name) if is_folder else os.path.join(os.path.dirname(tree.shown("")), file_name)

@@ -8,30 +8,35 @@ import os
 import posixpath
 import re
 import stat
-from typing import Iterator, Tuple, TypedDict
+from typing import Callable, Iterator, Tuple, TypedDict
 
+from clusterctl.node import trees
 from clusterctl.node.refusal import Refusal, describe_os_error
 from clusterctl.node.transfer.model import KINDS, Entry, Trouble, checksum, identity_of, is_scratch, stamp_of
 
 PAGE_ENTRIES = 1000
 UNREADABLE_FIX = "Make it readable, or leave it out. On nodes, 'pull --become' reads as root."
 CHANGING_FIX = "Try again once nothing is writing to it."
+_LINK_FIX = "It was left out. Exclude it, or add --keep-links to send links as they are."
 END_OF_NAME = "\0"
 
 # A file's place on this machine, its stamp when it was listed, an offset and a length.
 Span = Tuple[str, str, int, int]
 # A regular expression for `marked` paths, and whether those that match are left out. The last that matches decides.
 Rule = Tuple[str, bool]
+# Is given a path, its place on this machine and whether a link led there. It refuses what must not be sent.
+Screen = Callable[[str, str, bool], None]
 
 
 class Page(TypedDict):
     entries: list[Entry]
     troubles: list[Trouble]
     special: list[str]
+    dangling: list[str]  # Links among the entries that lead to nothing at the source either.
     is_last: bool
 
 
-_walks: dict[str, Iterator[Entry | OSError]] = {}
+_walks: dict[str, Iterator[Entry | OSError | Refusal]] = {}
 
 
 def find(path: str) -> tuple[str, int]:
@@ -59,49 +64,86 @@ def visible_folders(claims: list[str]) -> list[str]:
     return [os.path.realpath(os.path.dirname(claim)) for claim in claims if os.path.exists(claim)]
 
 
-def next_page(walk_id: str, root: str, rules: list[Rule], avoided: list[str]) -> Page:
-    walk = _walks.setdefault(walk_id, _walk(root, rules, avoided))
+def next_page(
+    walk_id: str, root: str, rules: list[Rule], avoided: list[str], follows: bool = False, screen: Screen | None = None
+) -> Page:
+    """With `follows`, a link that leaves the tree is listed as what it leads to."""
+    walk = _walks.setdefault(walk_id, iter(_Walk(root, rules, avoided, follows, screen)))
     found = list(itertools.islice(walk, PAGE_ENTRIES))
-    page: Page = {"entries": [], "troubles": [], "special": [], "is_last": len(found) < PAGE_ENTRIES}
+    page: Page = {"entries": [], "troubles": [], "special": [], "dangling": [], "is_last": len(found) < PAGE_ENTRIES}
     for each in found:
         if isinstance(each, (FileNotFoundError, NotADirectoryError)):
             page["troubles"].append(vanished(each.filename))
         elif isinstance(each, OSError):
             page["troubles"].append((describe_os_error(each), UNREADABLE_FIX))
+        elif isinstance(each, Refusal):
+            page["troubles"].append((each.problem, each.fix))
         elif each["kind"] == "special":
             page["special"].append(each["path"])
         else:
             page["entries"].append(each)
+            if follows and each["kind"] == "link" and not each["stamp"]:
+                page["dangling"].append(each["path"])
     if page["is_last"]:
         del _walks[walk_id]
     return page
 
 
-def _walk(root: str, rules: list[Rule], avoided: list[str]) -> Iterator[Entry | OSError]:
+class _Walk:
     """Unsorted, since one folder can hold millions of names."""
-    top = describe("", root)
-    yield top
-    opened = [(top, os.scandir(root))] if top["kind"] == "folder" else []
-    while opened:
-        folder, children = opened[-1]
-        try:
-            child = next(children, None)
-            if child is None:
-                opened.pop()
-                folder = folder.copy()
-                folder["kind"] = "end"
-                yield folder
-                continue
-            path = posixpath.join(folder["path"], child.name)
-            is_folder = child.is_dir(follow_symlinks=False)
-            if is_scratch(child.name) or child.path in avoided or _is_excluded(marked(path, is_folder), rules):
-                continue
-            entry = describe(path, child.path)
-            if entry["kind"] == "folder":
-                opened.append((entry, os.scandir(child.path)))
-            yield entry
-        except OSError as error:
-            yield error
+
+    def __init__(self, root: str, rules: list[Rule], avoided: list[str], follows: bool, screen: Screen | None) -> None:
+        self._root, self._rules, self._avoided, self._follows, self._screen = root, rules, avoided, follows, screen
+
+    def __iter__(self) -> Iterator[Entry | OSError | Refusal]:
+        top = describe("", self._root)
+        yield top
+        opened = [(top, os.scandir(self._root), [trees.Root(self._root, "")])] if top["kind"] == "folder" else []
+        while opened:
+            folder, children, roots = opened[-1]
+            try:
+                child = next(children, None)
+                if child is None:
+                    opened.pop()
+                    folder = folder.copy()
+                    folder["kind"] = "end"
+                    yield folder
+                    continue
+                path, location = posixpath.join(folder["path"], child.name), child.path
+                link = trees.resolve_link(location, path, roots) if self._follows and child.is_symlink() else None
+                is_followed = link is not None and link.leads in (trees.OUTSIDE, trees.ABOVE)
+                is_folder = os.path.isdir(location) if is_followed else child.is_dir(follow_symlinks=False)
+                if is_scratch(child.name) or location in self._avoided or self._is_excluded(path, is_folder):
+                    continue
+                if link:
+                    self._check(location, link)
+                if link and is_followed:
+                    location, roots = link.real, [*roots, trees.Root(link.real, path)]
+                if self._screen:
+                    self._screen(path, location, is_followed)
+                entry = describe(path, location)
+                if link and not is_followed:
+                    entry["link"] = link.text
+                if entry["kind"] == "folder":
+                    opened.append((entry, os.scandir(location), roots))
+                yield entry
+            except (OSError, Refusal) as error:
+                yield error
+
+    def _is_excluded(self, path: str, is_folder: bool) -> bool:
+        subject = marked(path, is_folder)
+        return next((excludes for pattern, excludes in reversed(self._rules) if re.search(pattern, subject)), False)
+
+    def _check(self, location: str, link: trees.Link) -> None:
+        if link.leads == trees.ABOVE:
+            raise Refusal(trees.endless(location, link), _LINK_FIX)
+        if link.leads == trees.OUTSIDE and link.real in self._avoided:
+            raise Refusal(f"the link {location} leads to the folder that receives the copy", _LINK_FIX)
+        if link.leads == trees.INSIDE and self._rules and os.path.exists(location):
+            *above, target = itertools.accumulate(link.path.split("/"), posixpath.join)
+            is_left_out = target != "." and self._is_excluded(target, os.path.isdir(location))
+            if is_left_out or any(self._is_excluded(folder, True) for folder in above):
+                raise Refusal(f"the link {location} leads to {link.path}, which is excluded", _LINK_FIX)
 
 
 def vanished(location: str) -> Trouble:
@@ -111,10 +153,6 @@ def vanished(location: str) -> Trouble:
 
 def marked(path: str, is_folder: bool) -> str:
     return path + END_OF_NAME + ("d" if is_folder else "f")
-
-
-def _is_excluded(path: str, rules: list[Rule]) -> bool:
-    return next((excludes for pattern, excludes in reversed(rules) if re.search(pattern, path)), False)
 
 
 def describe(path: str, location: str) -> Entry:
@@ -146,7 +184,8 @@ def digests(spans: list[Span]) -> list[str | Trouble]:
 def _read(location: str, stamp: str, offset: int, length: int) -> bytes | Trouble:
     try:
         with contextlib.suppress(FileNotFoundError):
-            file = os.open(location, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            # It may be a link that the walk followed. One that has taken a file's place fails the stamp.
+            file = os.open(location, os.O_RDONLY | os.O_NONBLOCK)
             try:
                 data = os.pread(file, length, offset)
                 if len(data) == length and stamp_of(os.fstat(file)) == stamp:
