@@ -42,11 +42,12 @@ def live_runs() -> list[str]:
         from clusterctl.node.run import live  # A node that has had no run is spared its imports.
 
         runs.update(live.live_runs())
-    if runs:
-        from clusterctl.node.run import leases
+    from clusterctl.node.run import leases
 
-        runs -= {entry["run"] for entry in leases.entries() if entry["ticket"] and not entry["slots"]}
-    return sorted(runs)
+    # /proc may hide other users' processes, and their ranks may have outlived their supervisor.
+    entries = leases.entries()
+    runs.update(entry["run"] for entry in entries if not entry["is_mine"])
+    return sorted(runs - {entry["run"] for entry in entries if entry["ticket"] and not entry["slots"]})
 
 
 def _is_a_neighbours(pid: int) -> bool:
