@@ -82,7 +82,8 @@ async def _show_live(overview: Overview, every: float) -> None:
 
 def _node_json(now: NodeNow) -> dict[str, Any]:
     holders = [{key: entry[key] for key in ("run", "job", "user", "slots")} for entry in now.leases if entry["slots"]]
-    return {"problem": now.problem or now.device_problem, **now.use, "devices": now.devices, "holders": holders}
+    problem = now.problem or now.device_problem
+    return {"problem": problem, "drained": now.drained, **now.use, "devices": now.devices, "holders": holders}
 
 
 def _progress_json(progress: Progress) -> dict[str, Any]:

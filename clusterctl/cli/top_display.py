@@ -53,7 +53,7 @@ def _is_held(now: NodeNow) -> bool:
 
 
 def _is_troubled(now: NodeNow) -> bool:
-    return bool(now.problem or now.device_problem or _gauges(now).get("temperature", 0) >= _HOT_DEGREES)
+    return bool(now.problem or now.drained or now.device_problem or _gauges(now).get("temperature", 0) >= _HOT_DEGREES)
 
 
 def _oddness(now: NodeNow) -> tuple[bool, bool, float]:
@@ -70,6 +70,8 @@ def _summary(nodes: Sequence[NodeNow]) -> Text:
     text = Text(f"{time.strftime('%H:%M:%S')}  {', '.join(parts)}", "bold")
     if down := [each.node.name for each in nodes if each.problem]:
         text.append(f", no answer from {nodeset.fold(down)}", "red")
+    if drained := [each.node.name for each in nodes if each.drained]:
+        text.append(f", {nodeset.fold(drained)} drained", "red")
     return text
 
 
@@ -93,7 +95,7 @@ def _node_lines(nodes: Sequence[NodeNow]) -> list[Text]:
     rows = [_node_cells(now, has_devices) for now in nodes]
     lines = terminal.table_lines(headings, rows)
     for line, now in zip(lines[1:], nodes, strict=True):
-        if problem := now.problem or now.device_problem:
+        for problem in filter(None, (now.drained and f"drained: {now.drained}", now.problem or now.device_problem)):
             line.append(f"  {' '.join(terminal.printable(problem).split())}", "red")
     return lines
 

@@ -9,7 +9,7 @@ from functools import partial
 from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
-from clusterctl.node.run import vitals
+from clusterctl.node.run import drains, vitals
 from clusterctl.node.run.device_gauges import Device
 from clusterctl.node.run.turns import Entry
 from clusterctl.runs.course import Progress, read_progress
@@ -28,6 +28,7 @@ class NodeNow:
     leases: list[Entry] = field(default_factory=list)
     devices: list[Device] = field(default_factory=list)
     device_problem: str | None = None
+    drained: str | None = None  # Why.
 
 
 class Overview:
@@ -38,6 +39,7 @@ class Overview:
         self.problem: str | None = None
         self._fleet = fleet
         self._silent: dict[str, NodeError] = {}
+        self._drains: dict[str, drains.Note] = {}
 
     async def look(self) -> None:
         await asyncio.gather(*map(self._look_at_node, self.nodes.values()))
@@ -69,6 +71,9 @@ class Overview:
         else:
             now.problem, now.use, now.leases = None, told["use"], told["leases"]
             self._silent.pop(now.node.name, None)
+            self._drains = drains.newest([self._drains, told["drains"]])
+            for name in self._drains.keys() & self.nodes.keys():
+                self.nodes[name].drained = self._drains[name]["reason"]
 
     async def _look_at_devices(self, now: NodeNow) -> None:
         if now.node.name not in self._silent:

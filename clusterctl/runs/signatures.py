@@ -18,7 +18,11 @@ from clusterctl.runs.job_file import folder_of
 FORMAT = 1
 BUILT_IN = Path(__file__).with_name("signatures.yaml")
 KEYS = ("name", "pattern", "source", "role", "restartable", "faults_node", "fix")
-ROLES = {"output": ("hardware", "root", "wrapper", "echo"), "kernel": ("hardware", "root", "note")}
+ROLES = {
+    "output": ("hardware", "root", "wrapper", "echo"),
+    "clean_exit": ("root",),
+    "kernel": ("hardware", "root", "note"),
+}
 _MAX_FIX_CHARACTERS = 1000
 
 

@@ -3,7 +3,7 @@
 format: 1
 signatures:
 
-# Faults of the node: another node can take over.
+# Faults of the node: another node can take over, if the node's own evidence agrees.
 
 - name: gpu_ecc
   pattern: uncorrectable ECC error
@@ -165,7 +165,10 @@ signatures:
   role: echo
   fix: Rank 0 was slow or dead when the others asked for it. Read its last lines.
 - name: peer_gone
-  pattern: 'Connection (?:closed|reset) by (?:remote )?peer'
+  # A reset is also what a rank gets from a storage or logging service, and then no peer is at fault.
+  pattern:
+  - 'Connection closed by (?:remote )?peer'
+  - '(?:gloo|nccl|c10d|\.(?:cc|cpp|h):\d+|Dist\w+Error|RuntimeError:(?= Connection)).*Connection reset by peer'
   role: echo
 - name: gloo_timeout
   pattern: 'Timed out waiting \d+ms for (?:recv|send) operation'
@@ -202,6 +205,19 @@ signatures:
   pattern: ['\bChildFailedError\b', ssh exited with exit code]
   role: wrapper
   fix: The reason is further up in this node's output.
+
+# Frameworks that give up with status 0
+
+- name: checkpoint_load
+  source: clean_exit
+  pattern:
+  - '^Unable to load (?:rng state|optimizer) from checkpoint.*exiting'
+  - '^A metadata file exists but unable to load iteration'
+  - '(?-i:^could not load the checkpoint)\n(?!.*\d%\|)'
+  - '^ERROR: Invalid metadata file .* Exiting'
+  - '^>> .--exit-on-missing-checkpoint. set'
+  restartable: false
+  fix: Megatron could not load its checkpoint, and trained nothing. Give it another, or do as its message says.
 
 # The NVIDIA driver's Xid codes, in the kernel's log
 

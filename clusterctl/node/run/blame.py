@@ -9,12 +9,14 @@ from typing import Iterable, Mapping, Sequence
 
 from clusterctl.node.run import launcher_output, matching, rank_sets
 from clusterctl.node.run.causes import ROLES, Cause, Echoes, cause, completed
-from clusterctl.node.run.last_words import KEPT_CHARACTERS, last_words
-from clusterctl.node.run.matching import Signature
+from clusterctl.node.run.last_words import KEPT_CHARACTERS, closing_words, last_words
+from clusterctl.node.run.matching import Match, Signature
 
 MAX_EVIDENCE = 8
 _MAX_ECHO_NODES = 32
 _SOURCE_LINE = re.compile(r"\[[^\]]*\.(?:cc|cpp|h):\d+\] ")
+# Exceptions that are about a program's data, and often repeat it. No driver or network raises them.
+_ABOUT_DATA = re.compile(r"[\w.]*(?:Value|Key|Index|Type|Attribute|Assertion|Lookup|Decode|Encode|Validation)Error: ")
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 _CRASH_FIX = "Native code crashed. Check that the job's compiled packages were built for this torch, CUDA and CPU."
 _SIGNAL_FIX = "clusterctl did not send that signal. Find out what did: a person, a scheduler or a memory daemon."
@@ -38,6 +40,21 @@ def step_cause(node: str, name: str, code: int, tail: list[str], signatures: Seq
     return _ended("step", node, None, f"the step '{name}'", code, tail, signatures)
 
 
+def clean_exit_cause(node: str, rank: int | None, tail: list[str], signatures: Sequence[Signature]) -> Cause | None:
+    """For the frameworks that give up with status 0."""
+    fitting = matching.matches(signatures, "clean_exit", closing_words(tail))
+    if not (match := next(filter(_is_sure, fitting), None)):
+        return None
+    who = "the command" if rank is None else f"rank {rank}"
+    found = cause("exit", node, f"{who} gave up, though with status 0: {match.line[:KEPT_CHARACTERS]}", rank)
+    return {**matching.classified(found, match.signature), "code": 0, "fingerprint": match.signature["name"]}
+
+
+def drain_reason(fault: Cause) -> str:
+    """The node's own evidence, which stands first."""
+    return fault["evidence"][0].partition(": ")[2] if fault["evidence"] else fault["message"]
+
+
 def _of_mixed_output(
     kind: str | None, node: str, who: str, code: int, tail: list[str], signatures: Sequence[Signature]
 ) -> Cause:
@@ -56,7 +73,7 @@ def _ended(
 ) -> Cause:
     how = f"was killed by {_signal_name(-code)}" if code < 0 else f"exited with status {code}"
     words = last_words(tail, code)
-    fitting = matching.matches(signatures, "output", [*words.telling, how])
+    fitting = filter(_is_meant, matching.matches(signatures, "output", [*words.telling, how]))
     # A crash is its own explanation, unless it comes of a dead peer or a dead GPU.
     is_crash = -code in _CRASHES
     match = next((each for each in fitting if not is_crash or each.signature["role"] != "root"), None)
@@ -70,6 +87,10 @@ def _ended(
         found["message"] += f": {said[:KEPT_CHARACTERS]}"
     if match:
         found = matching.classified(found, match.signature)
+        # A guess may cost a restart, since the same fault twice ends the run. It may not cost the run.
+        found["restartable"] |= not any(
+            map(_is_sure, matching.matches([match.signature], "output", [words.final, how]))
+        )
     elif code == -signal.SIGABRT:
         found["role"] = "error"  # That is how an exception in C++ ends, a bystander's too.
     elif code < 0:
@@ -77,9 +98,25 @@ def _ended(
     if (code < 0 and not is_crash and code != -signal.SIGABRT) or code in (128 + signal.SIGKILL, 128 + signal.SIGTERM):
         found["fingerprint"] = None
     else:
-        where = node if found["faults_node"] else words.place.rpartition("/")[2]
+        where = node if match and match.signature["faults_node"] else words.place.rpartition("/")[2]
         found["fingerprint"] = fingerprint(found["kind"], str(code), where, _without_particulars(said or ""))
     return found
+
+
+def _is_inside_data_error(match: Match) -> bool:
+    named = _ABOUT_DATA.match(match.before)
+    return bool(named and match.before[named.end() :])
+
+
+def _is_meant(match: Match) -> bool:
+    """Not if the words are only repeated, from the program's data or its source."""
+    if _is_inside_data_error(match):
+        return not match.is_quoted and match.signature["role"] == "root"
+    return not (match.is_quoted and match.before[:1].isspace())
+
+
+def _is_sure(match: Match) -> bool:
+    return not match.is_quoted and not _is_inside_data_error(match)
 
 
 def _signal_name(number: int) -> str:

@@ -9,13 +9,15 @@ import threading
 import time
 from typing import Any, Callable, Sequence
 
-from clusterctl.node.run import kernel_log
+from clusterctl.node.run import kernel_log, matching
 from clusterctl.node.run.causes import Cause
 from clusterctl.node.run.findings import SHARED_MEMORY, Findings, weighed
 from clusterctl.node.run.kernel_log import Entry
 from clusterctl.node.run.matching import Signature
 
 ANSWER_SECONDS = 0.8
+# The maker's program is slower. It is asked only about a fault that a rank has named.
+_DEVICE_SECONDS = 1.8
 _FULL_BYTES = 1024 * 1024
 _ALWAYS_KEPT = re.compile(r"NVRM: S?Xid|Killed process")
 _KEPT_ENTRIES = 200
@@ -34,9 +36,11 @@ class Witness:
         self._entries: list[Entry] | None = None
         self._full: dict[int, str] = {}  # A folder on each filesystem that is full.
         self._threads: list[threading.Thread] = []
+        self._device_threads: list[threading.Thread] = []
+        self._device_faults: list[str] = []
         self._asked_at: float | None = None
         self._subject: tuple[int | None, str] | None = None
-        self._answered: tuple[tuple[str, Cause | None], Cause | None] | None = None
+        self._answered: tuple[tuple[str, Cause | None, int], Cause | None] | None = None
         self._marking = _in_thread(self._mark_end_of_log)
 
     def _mark_end_of_log(self) -> None:
@@ -51,6 +55,13 @@ class Witness:
         if self._asked_at is None or subject != self._subject:
             self._asked_at, self._subject, self._answered = time.monotonic(), subject, None
             self._threads = [_in_thread(self._ask_kernel), *(_in_thread(self._look_at, at) for at in self._folders)]
+            if matching.accuses_node(about, self._signatures):
+                from clusterctl.node.device_health import fault_probes  # Other runs are spared its imports.
+
+                self._device_threads = [_in_thread(self._ask_devices, each) for each in fault_probes(_DEVICE_SECONDS)]
+
+    def _ask_devices(self, probe: Callable[[], list[str]]) -> None:
+        self._device_faults.extend(probe())
 
     def _ask_kernel(self) -> None:
         self._kills = kernel_log.oom_kills()
@@ -70,17 +81,22 @@ class Witness:
                 device = os.stat(folder).st_dev
                 self._full[device] = min(folder, self._full.get(device, folder), key=self._folders.index)
 
-    @property
-    def is_done(self) -> bool:
+    def _has_waited(self, threads: list[threading.Thread], seconds: float) -> bool:
         if self._asked_at is None:
             return False
-        return time.monotonic() - self._asked_at > ANSWER_SECONDS or not any(each.is_alive() for each in self._threads)
+        return time.monotonic() - self._asked_at > seconds or not any(each.is_alive() for each in threads)
+
+    @property
+    def is_done(self) -> bool:
+        has_devices_word = self._has_waited(self._device_threads, _DEVICE_SECONDS)
+        return has_devices_word and self._has_waited(self._threads, ANSWER_SECONDS)
 
     def answer(self, node: str, own: Cause | None) -> Cause | None:
-        """`own` as it is, until the evidence is in."""
-        if self._asked_at is None or not self.is_done:
+        """`own` as it is, until the evidence is in, less that of the maker's program, which a dead GPU can hang."""
+        if self._asked_at is None or not self._has_waited(self._threads, ANSWER_SECONDS):
             return own
-        if not self._answered or self._answered[0] != (node, own):
+        question = (node, own, len(device_faults := sorted(set(self._device_faults))))
+        if not self._answered or self._answered[0] != question:
             on_node, in_cgroup = (
                 None if before is None or now is None else now - before
                 for before, now in zip(self._kills_before, self._kills)
@@ -91,8 +107,9 @@ class Witness:
                 self._has_our_pids,
                 kernel_log.OomKills(on_node, in_cgroup),
                 sorted(self._full.copy().values()),
+                device_faults,
             )
-            self._answered = (node, own), weighed(findings, node, own, self._signatures)
+            self._answered = question, weighed(findings, node, own, self._signatures)
         return self._answered[1]
 
 

@@ -24,12 +24,22 @@ class Findings(NamedTuple):
     has_our_pids: bool
     oom_kills: OomKills  # Since the attempt began.
     full_folders: list[str]
+    device_faults: Sequence[str] = ()  # As the maker's program tells them.
 
 
 def weighed(findings: Findings, node: str, own: Cause | None, signatures: Sequence[Signature]) -> Cause | None:
     found = own and _with_oom_kill(findings, node, completed(own))
     found = _with_full_disks(findings, node, found, signatures)
-    return _with_kernel_faults(findings, node, found, signatures)
+    found = _with_kernel_faults(findings, node, found, signatures)
+    return _with_device_faults(findings, node, found) if found and matching.accuses_node(found, signatures) else found
+
+
+def _with_device_faults(findings: Findings, node: str, own: Cause) -> Cause:
+    if findings.device_faults:
+        return {**_noting(own, node, list(findings.device_faults[:4])), "faults_node": True}
+    log = "its kernel's log cannot be read" if findings.entries is None else "nor does its kernel's log"
+    fix = f"If `clusterctl doctor` finds the fault, or it comes again: {own['fix']}" if own["fix"] else ""
+    return {**_noting(own, node, [f"not drained: its devices report no fault, and {log}"]), "fix": fix}
 
 
 def _noting(found: Cause | None, node: str, facts: list[str]) -> Cause:
@@ -98,7 +108,7 @@ def _with_kernel_faults(
     if not fitting:
         return own
     facts = list(dict.fromkeys(match.line for match in fitting))[:4]
-    signature, line = fitting[0]
+    signature, line = fitting[0].signature, fitting[0].line
     if signature["role"] == "note":
         return _noting(own, node, facts)
     fresh = [entry.text for entry in entries if findings.asked_at - entry.stamp < _FRESH_SECONDS]

@@ -30,6 +30,7 @@ _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 # Lines that may follow a fatal traceback: the rest of its message, and what libraries print as Python exits.
 _AFTERMATH_LINES = 25
 _WITHOUT_TRACEBACK_LINES = 6
+_CLOSING_LINES = 2  # That it gives up, and why.
 
 
 class LastWords(NamedTuple):
@@ -37,6 +38,7 @@ class LastWords(NamedTuple):
     exception: str | None
     place: str  # The innermost frame.
     shown: list[str]
+    final: str = ""  # The one line that nothing was survived after: the exception's, or else the very last.
 
 
 def cleaned(lines: Sequence[str]) -> list[str]:
@@ -54,13 +56,25 @@ def last_words(tail: Sequence[str], code: int) -> LastWords:
     if starts and is_last:
         words = _of_traceback(lines, starts, said[0])
     else:
-        telling = said[bool(starts) :][-_WITHOUT_TRACEBACK_LINES:]
+        telling = _since_progress(said[bool(starts) :])[-_WITHOUT_TRACEBACK_LINES:]
         exception = next(filter(_EXCEPTION.match, reversed(telling)), None)
         dump = _crashed_thread(lines)
-        words = LastWords(telling, exception, "".join(dump[1:2]), _shortened(telling[-4:] + dump if dump else lines))
+        shown = _shortened(telling[-4:] + dump if dump else lines)
+        words = LastWords(telling, exception, "".join(dump[1:2]), shown, "".join(telling[-1:]))
     if any("NCCL" in line for line in words.telling):  # Its exceptions say little, and its warnings the rest.
-        words.telling.extend(line for line in lines if "NCCL WARN" in line)
+        words.telling.extend(line for line in _since_progress(lines) if "NCCL WARN" in line)
     return words
+
+
+def closing_words(tail: Sequence[str]) -> list[str]:
+    """Of a process that exited with status 0, less what libraries log as it exits."""
+    lines = _since_progress([_PREFIX.sub("", line) for line in cleaned(tail)])
+    return _statements([line for line in lines if "INFO" not in line])[-_CLOSING_LINES:]
+
+
+def _since_progress(lines: list[str]) -> list[str]:
+    """What came before the last step was survived."""
+    return lines[max((at for at, line in enumerate(lines) if _PROGRESS.search(line)), default=0) :]
 
 
 def _of_traceback(lines: list[str], starts: list[int], exception: str) -> LastWords:
@@ -74,7 +88,7 @@ def _of_traceback(lines: list[str], starts: list[int], exception: str) -> LastWo
     place, source = [*lines[frames[-1] : end], ""][:2] if frames else ("", "")
     # Indented, so that a pattern for the start of a message does not take it for one.
     telling = [*_statements(lines[first + 1 :]), source]
-    return LastWords(telling, exception, place, _shortened(lines[first : end + 4]))
+    return LastWords(telling, exception, place, _shortened(lines[first : end + 4]), exception)
 
 
 def _statements(lines: list[str]) -> list[str]:

@@ -13,6 +13,7 @@ from clusterctl.node.run.causes import Cause
 FLAGS = re.IGNORECASE | re.MULTILINE
 MAX_LINE_CHARACTERS = 1000
 _CPU_SECONDS = 0.25
+_QUOTATION = re.compile(r"""(?<!\w)b?(["'`]).*?(?:(?<!\\)\1(?!\w)|$)""")
 
 # Patterns that were given up on, so that a node with many ranks pays for each only once.
 _unusable: dict[str, str] = {}
@@ -20,7 +21,7 @@ _unusable: dict[str, str] = {}
 
 class Signature(TypedDict):
     name: str
-    source: str  # output or kernel
+    source: str  # output, clean_exit or kernel
     pattern: str
     role: str
     restartable: bool
@@ -31,6 +32,8 @@ class Signature(TypedDict):
 class Match(NamedTuple):
     signature: Signature
     line: str
+    before: str  # What the line has ahead of the match.
+    is_quoted: bool
 
 
 def matches(signatures: Sequence[Signature], source: str, lines: Sequence[str]) -> Iterator[Match]:
@@ -39,7 +42,10 @@ def matches(signatures: Sequence[Signature], source: str, lines: Sequence[str]) 
     for signature in signatures:
         if signature["source"] == source and (found := _search(signature["pattern"], text)):
             start = text.rfind("\n", 0, found.start()) + 1
-            yield Match(signature, text[start:].partition("\n")[0].strip())
+            line = text[start:].partition("\n")[0]
+            first, last = found.start() - start, found.end() - start
+            is_quoted = any(each.start() < first and last <= each.end() for each in _QUOTATION.finditer(line))
+            yield Match(signature, line.strip(), line[:first], is_quoted)
 
 
 def skipped(signatures: Sequence[Signature]) -> list[str]:
@@ -54,8 +60,15 @@ def classified(cause: Cause, signature: Signature) -> Cause:
         "role": signature["role"],
         "fix": signature["fix"],
         "restartable": signature["restartable"],
-        "faults_node": signature["faults_node"],
+        # A process can print anything. What it says of the node counts only once the node has borne it out.
+        "faults_node": signature["faults_node"] and signature["source"] == "kernel",
     }
+
+
+def accuses_node(cause: Cause | None, signatures: Sequence[Signature]) -> bool:
+    """Whether a process's output speaks of a fault of its node, of which the node has shown nothing so far."""
+    kind = cause["kind"] if cause and not cause["faults_node"] else None
+    return any(each["name"] == kind and each["faults_node"] and each["source"] != "kernel" for each in signatures)
 
 
 def _search(pattern: str, text: str) -> re.Match[str] | None:

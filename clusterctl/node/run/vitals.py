@@ -6,10 +6,11 @@ import functools
 import time
 from typing import TypedDict
 
-from clusterctl.node.run import leases
+from clusterctl.node.run import drains, leases
 from clusterctl.node.run.device_gauges import DeviceGauge, Devices
 from clusterctl.node.run.gauges import HostGauge
 from clusterctl.node.run.turns import Entry
+from clusterctl.node.statedir import has_state
 
 _FIRST_SPAN_SECONDS = 0.5
 _DEVICES = DeviceGauge()
@@ -18,6 +19,7 @@ _DEVICES = DeviceGauge()
 class Vitals(TypedDict):
     use: dict[str, float]
     leases: list[Entry]
+    drains: dict[str, drains.Note]
 
 
 @functools.lru_cache(maxsize=None)
@@ -29,7 +31,7 @@ def _host() -> HostGauge:
 
 
 def vitals() -> Vitals:
-    return {"use": _host().read(), "leases": leases.entries()}
+    return {"use": _host().read(), "leases": leases.entries(), "drains": drains.read() if has_state() else {}}
 
 
 def devices() -> Devices:

@@ -1,0 +1,131 @@
+"""Words in a log are a guess: they may give advice, and may neither drain a node nor end a run by themselves."""
+
+import os
+import time
+
+import pytest
+
+from clusterctl.node.run import blame, evidence
+from clusterctl.node.run.findings import Findings, weighed
+from clusterctl.node.run.kernel_log import Entry, OomKills
+from clusterctl.runs.signatures import built_in_signatures
+from harness import eventually
+
+OWN = {"source": "output", "role": "hardware", "restartable": True, "faults_node": True, "fix": "Reseat it."}
+KNOWN = [OWN | {"name": "own", "pattern": "fallen off the bus"}, *built_in_signatures()]
+HEALTHY = Findings(9000.0, [], True, OomKills(0, None), [])
+ECC, OOM = "RuntimeError: CUDA error: uncorrectable ECC error encountered", "RuntimeError: CUDA out of memory"
+
+
+def raised(exception, source="train()"):
+    return ["Traceback (most recent call last):", '  File "/job/train.py", line 9, in main', f"    {source}", exception]
+
+
+def failure(tail, code=1):
+    return blame.exit_cause("a", 0, code, tail, KNOWN)
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        raised("ValueError: bad sample: 'Xid 79, GPU has fallen off the bus; uncorrectable ECC error'"),
+        raised("ValueError: bad sample: GPU has fallen off the bus"),
+        raised("KeyError: 'CUDA out of memory'"),
+        raised("ValueError: can't parse \"No space left on device"),
+        raised("AssertionError", 'assert "uncorrectable ECC error" not in sample'),
+        raised("ValueError: unknown label: Connection closed by peer"),
+        raised("ConnectionResetError: [Errno 104] Connection reset by peer"),
+        [f"{OOM}, so trying a smaller batch", "step 500 loss 1.0", "the evaluation service said no"],
+        ["n:1:1 [0] NCCL WARN ibv_reg_mr: Cannot allocate memory", "step 9 loss 1", *raised("OSError: no NCCL id")],
+    ],
+)
+def test_what_is_only_quoted_or_was_survived_explains_nothing(tail):
+    cause = weighed(HEALTHY, "a", failure(tail), KNOWN)
+    assert (cause["kind"], cause["role"], cause["restartable"], cause["faults_node"]) == ("exit", "error", True, False)
+
+
+@pytest.mark.parametrize(
+    ("tail", "is_sure"),
+    [
+        (raised(OOM), True),
+        ([OOM], True),
+        (raised("RuntimeError: it can't go on: CUDA out of memory. It's full"), True),
+        ([*raised(OOM), "", "During handling of the above exception", "", *raised(OOM)], True),
+        ([*raised(OOM), "", "During handling of the above exception", "", *raised("TimeoutError")], False),
+        (raised("RuntimeError: the server said 'CUDA out of memory'"), False),
+        (raised("ValueError: bad sample: CUDA out of memory"), False),
+        ([OOM, "trying again", "the evaluation service said no"], False),
+    ],
+)
+def test_restarts_are_given_up_only_on_what_ended_the_process(tail, is_sure):
+    cause = failure(tail)
+    assert (cause["kind"], cause["restartable"]) == ("cuda_oom", not is_sure) and cause["fingerprint"]
+
+
+@pytest.mark.parametrize("said", [ECC, "RuntimeError: the GPU has fallen off the bus"])
+def test_a_node_is_drained_only_on_its_own_evidence(said):
+    own, xid = failure(raised(said)), "NVRM: Xid (PCI:0000:02:00): 79, GPU has fallen off the bus."
+    spared = weighed(HEALTHY, "a", own, KNOWN)
+    assert not own["faults_node"] and not spared["faults_node"] and "not drained" in spared["evidence"][0]
+    for found, reason in (({"entries": [Entry(8999, xid)]}, xid), ({"device_faults": ["smi: lost"]}, "smi: lost")):
+        cause = blame.merged(own, weighed(HEALTHY._replace(**found), "a", own, KNOWN))
+        assert cause["faults_node"] and blame.drain_reason(cause) == reason
+
+
+@pytest.fixture
+def witness(tmp_path, monkeypatch):
+    def with_nvidia_smi(script):
+        for name, text in {"nvidia-smi": script, "dmesg": f"cat {tmp_path}/log", "journalctl": ""}.items():
+            (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
+            (tmp_path / name).chmod(0o755)
+        return evidence.Witness([], KNOWN)
+
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.defpath}")
+    monkeypatch.setattr(evidence, "_DEVICE_SECONDS", 60, raising=False)
+    return with_nvidia_smi
+
+
+@pytest.mark.parametrize(
+    ("script", "reason"),
+    [
+        ("echo 'Unable to determine the device handle for gpu 0000:17:00.0: GPU is lost.'; exit 15", "GPU is lost"),
+        ("case $1 in *uncorrected*) echo '0, GPU-a, 2';; esac", "device 0 has had memory errors"),
+        ("case $1 in *fabric*) echo '0, state  In Progress, status N/A';; esac", "not ready for GPU 0"),
+        ("case $1 in *uncorrected*) echo '0, GPU-a, 0';; esac", None),
+        ("kill $$", None),
+    ],
+)
+def test_nvidia_smi_is_asked_about_a_fault_that_a_rank_names(witness, script, reason):
+    asked, own = witness(script), failure(raised(ECC))
+    asked.ask(own)
+    eventually(lambda: asked.is_done)
+    cause = asked.answer("a", own)
+    assert cause["faults_node"] == bool(reason) and (reason or "not drained") in cause["evidence"][0]
+
+
+def test_a_hung_nvidia_smi_does_not_hold_up_the_kernels_evidence(witness, tmp_path):
+    asked, own = witness(f"until [ -e {tmp_path}/go ]; do sleep 0.1; done"), failure(raised(ECC))
+    asked._marking.join()
+    (tmp_path / "log").write_text(f"[{time.monotonic():.6f}] NVRM: Xid (PCI:0000:02:00): 48, pid=1\n")
+    asked.ask(own)
+    eventually(lambda: asked.answer("a", own)["faults_node"])
+    assert not asked.is_done
+    (tmp_path / "go").touch()
+
+
+GAVE_UP = "Unable to load rng state from checkpoint /c/iter_0000100. Specify --no-load-rng or --finetune, exiting ..."
+
+
+@pytest.mark.parametrize(
+    ("tail", "has_failed"),
+    [
+        ([" loading checkpoint from /c at iteration 100", GAVE_UP, *["n:1:1 [0] NCCL INFO comm 0x1"] * 40], True),
+        (["could not load the checkpoint", "PytorchStreamReader failed reading zip archive"], True),
+        (["could not load the checkpoint", " iteration 750/ 750 | lm loss: 1.0"], False),
+        (["could not load the checkpoint", "100%|####| 50/50 [00:09<00:00]"], False),
+        (["could not load the checkpoint", "starting afresh", "done"], False),
+        ([f"sample: {GAVE_UP}"], False),
+    ],
+)
+def test_megatrons_giving_up_with_status_0_is_a_failure(tail, has_failed):
+    assert bool(blame.clean_exit_cause("a", 0, tail, KNOWN)) == has_failed
