@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from clusterctl.errors import BadInput
 
 MAX_NODES = 100_000
+MAX_NAME_LENGTH = 1024
 
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _NUMBERS = re.compile(r"([0-9]{1,18})(?:[-:]([0-9]{1,18})(?:[:/]([1-9][0-9]{0,17}))?)?")
@@ -38,14 +39,24 @@ def _expand_term(term: str, room: int) -> list[str]:
     literals = pieces[::2]
     if any("[" in literal or "]" in literal for literal in literals):
         raise BadInput(f"'{term}' has an unmatched bracket", _RANGE_HELP)
+    if term.count(",") >= room:
+        raise _too_many(term)
+    if len(pieces) > 1 and sum(map(len, literals)) + len(literals) > MAX_NAME_LENGTH:
+        problem = f"'{term[:60]}...' spells names past the limit of {MAX_NAME_LENGTH:,} characters"
+        raise BadInput(problem, "Put commas or spaces between names.")
     axes = [[_parse_span(span.strip(), term) for span in spans.split(",")] for spans in pieces[1::2]]
     if math.prod(sum(len(numbers) for numbers, _ in axis) for axis in axes) > room:
-        raise BadInput(f"'{term}' goes past the limit of {MAX_NODES:,} nodes", "Check the range's ends.")
+        raise _too_many(term)
     spelled = [[spell(number) for numbers, spell in axis for number in numbers] for axis in axes]
     return [
         "".join(literal + number for literal, number in zip(literals, (*numbers, ""), strict=True))
         for numbers in itertools.product(*spelled)
     ]
+
+
+def _too_many(term: str) -> BadInput:
+    shown = term if len(term) <= 60 else f"{term[:60]}..."
+    return BadInput(f"'{shown}' goes past the limit of {MAX_NODES:,} nodes", "Check the range's ends.")
 
 
 def _parse_span(span: str, term: str) -> tuple[range, Callable[[int], str]]:

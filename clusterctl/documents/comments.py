@@ -10,6 +10,7 @@ class Comments:
         self._content_ends: dict[int, int] = {}
         for token in yaml.scan("\n".join(self._lines), yaml.SafeLoader):
             start, end = token.start_mark, token.end_mark
+            assert start and end
             for line in range(start.line, min(end.line, len(self._lines))):
                 self._content_ends[line] = len(self._lines[line])
             if end.index > start.index and end.column:

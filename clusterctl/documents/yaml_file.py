@@ -1,6 +1,7 @@
 """YAML in, with places and limits; YAML out."""
 
 import contextlib
+import itertools
 import json
 import re
 import warnings
@@ -16,6 +17,7 @@ from clusterctl.errors import BadInput, Place
 
 # Counted with aliases expanded, so that a small file cannot unfold into a huge value.
 MAX_VALUES = 500_000
+MAX_CHARACTERS = 64 * 1024 * 1024
 MAX_DEPTH = 100
 
 _TAG = "tag:yaml.org,2002:"
@@ -61,7 +63,11 @@ def parse_yaml(source: str, file: str, *, as_written: bool = False, as_ansible: 
 def _parse(source: str, builder: "_Builder") -> Any:
     file, source = builder.file, _BYTE_ORDER_MARK.sub("", source)
     try:
+        if len(source) > MAX_VALUES:
+            _count_values(source, file)
         root = _compose(source)
+        if root is not None and ("*" in source or len(source) > MAX_VALUES // 2):
+            _unfolded_size(root, 0, {}, file)
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, source, file) from None
     except yaml.reader.ReaderError as error:
@@ -71,6 +77,39 @@ def _parse(source: str, builder: "_Builder") -> Any:
         raise BadInput(f"is nested more than {MAX_DEPTH} deep", "Flatten it.", Place(file)) from None
     builder.is_json = isinstance(root, yaml.CollectionNode) and bool(root.flow_style) and _is_json(source)
     return None if root is None else builder.build(root, depth=0)
+
+
+def _past_the_limits(file: str, line: int) -> BadInput:
+    limits = f"{MAX_VALUES:,} values, {MAX_CHARACTERS >> 20} MiB of text or {MAX_DEPTH} levels"
+    return BadInput(f"unfolds to more than {limits}", "Split it, or check its aliases.", Place(file, line + 1))
+
+
+def _count_values(source: str, file: str) -> None:
+    """Counting is several times as fast as reading. What is wrong with the syntax is left for the reading to say."""
+    values = depth = 0
+    with contextlib.suppress(yaml.YAMLError, UnicodeError):
+        for event in yaml.parse(source, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+            values += isinstance(event, yaml.NodeEvent)
+            if type(event) is not yaml.ScalarEvent:
+                depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if values > MAX_VALUES or depth > MAX_DEPTH + 1:
+                raise _past_the_limits(file, event.start_mark.line if event.start_mark else 0)
+
+
+def _unfolded_size(node: yaml.Node, depth: int, known: dict[yaml.Node, tuple[int, int]], file: str) -> tuple[int, int]:
+    """Its values and characters with every alias expanded, in a time that depends only on the file's own size."""
+    if isinstance(node, yaml.ScalarNode):
+        return 1, len(node.value)
+    if node not in known:
+        values, characters = 1, 0
+        for part in itertools.chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value:
+            if depth < MAX_DEPTH:
+                more_values, more_characters = _unfolded_size(part, depth + 1, known, file)
+                values, characters = values + more_values, characters + more_characters
+            if depth >= MAX_DEPTH or values > MAX_VALUES or characters > MAX_CHARACTERS:
+                raise _past_the_limits(file, node.start_mark.line)
+        known[node] = values, characters
+    return known[node]
 
 
 def _is_json(source: str) -> bool:
@@ -150,14 +189,11 @@ class _Builder:
         self._as_ansible = as_ansible
         self._secret = secret
         self._as_written = as_written
-        self._built = 0
 
     def build(self, node: yaml.Node, depth: int) -> Any:
         place = Place(self.file, node.start_mark.line + 1)
-        self._built += 1
-        if self._built > MAX_VALUES or depth > MAX_DEPTH:
-            limits = f"{MAX_VALUES:,} values or {MAX_DEPTH} levels"
-            raise BadInput(f"unfolds to more than {limits}", "Check its anchors and aliases.", place)
+        if depth > MAX_DEPTH:
+            raise _past_the_limits(self.file, node.start_mark.line)
         if self._as_ansible and node.tag == "!vault" and isinstance(node, yaml.ScalarNode):
             return Sealed(as_bytes(node.value), place)
         if self._as_ansible and node.tag == "!unsafe":
@@ -184,8 +220,8 @@ class _Builder:
             return Text(_with_joined_surrogates(node.value, place), place, quoted=bool(node.style))
         try:
             return yaml.constructor.SafeConstructor().construct_object(node)
-        except (ValueError, LookupError):
-            raise BadInput(f"'{node.value}' is not a valid value", "Put quotes around it.", place) from None
+        except (ValueError, LookupError, yaml.YAMLError):
+            raise BadInput(f"'{node.value[:60]}' is not a valid value", "Put quotes around it.", place) from None
 
     def _table(self, node: yaml.MappingNode, place: Place, depth: int) -> Table:
         table = Table(place)
@@ -220,7 +256,7 @@ class _Builder:
 
 
 def _implied_tag(unquoted: str) -> str:
-    return str(yaml.resolver.Resolver().resolve(yaml.ScalarNode, unquoted, (True, False)))  # type: ignore[no-untyped-call]
+    return str(yaml.resolver.Resolver().resolve(yaml.ScalarNode, unquoted, (True, False)))
 
 
 def _as_data(value: Any) -> Any:
