@@ -25,6 +25,12 @@ class Sealed:
     place: Place
 
 
+class Decrypted(str):
+    """The text of a `!vault` value. YAML that is written from it has the ciphertext again, as in Ansible."""
+
+    ciphertext: str
+
+
 class Vault:
     def __init__(self, passwords: Sequence[bytes] = ()) -> None:
         self._passwords = tuple(passwords)
@@ -39,6 +45,11 @@ class Vault:
                 f"is encrypted with Ansible Vault, and {reason}", "" if self._passwords else _HOW_TO_OPEN, place
             )
         return content
+
+    def unseal(self, sealed: Sealed) -> Decrypted:
+        text = Decrypted(self.decrypt(sealed.data, sealed.place).decode(errors="surrogateescape"))
+        text.ciphertext = sealed.data.decode()
+        return text
 
     def _open(self, salt: bytes, signature: bytes, ciphertext: bytes) -> bytes | None:
         from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes

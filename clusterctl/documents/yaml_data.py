@@ -4,8 +4,15 @@ from typing import Any
 
 import yaml
 
+from clusterctl.documents.vault import Decrypted
+
+
 # As in Ansible, which shows: the two dumpers end a lone scalar differently.
-_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    pass
+
+
+_Dumper.add_representer(Decrypted, lambda dumper, text: dumper.represent_scalar("!vault", text.ciphertext, style="|"))
 
 
 def load_documents(text: str) -> list[Any]:
@@ -17,4 +24,4 @@ def load_documents(text: str) -> list[Any]:
 
 
 def dump(value: Any, **options: Any) -> str:
-    return str(yaml.dump(value, Dumper=_DUMPER, **{"allow_unicode": True, **options}))
+    return str(yaml.dump(value, Dumper=_Dumper, **{"allow_unicode": True, **options}))

@@ -49,4 +49,4 @@ def holds(condition: Text | bool, scope: Scope) -> bool:
 
 
 def evaluate(expression: str, scope: Scope, place: Place) -> Any:
-    return scope.finish(lambda: run(compile_text(expression, place, expression=True), scope), place)
+    return scope.finish(lambda: run(compile_text(expression, place, expression=True), scope), expression, place)

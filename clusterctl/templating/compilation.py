@@ -14,6 +14,7 @@ from clusterctl.templating.environment import JINJA
 from clusterctl.templating.errors import UnknownName, compiling, within
 from clusterctl.templating.header import split_header
 from clusterctl.templating.lookups import LOOKUP_NAMES, find_lookup
+from clusterctl.templating.watchdog import unmetered
 
 # Filters that are given the name of a filter or a test, and which of their arguments it is.
 _NAMING = {"map": ("filter", 0), "select": ("test", 0), "reject": ("test", 0)}
@@ -57,7 +58,8 @@ def refuse_unknown_names(tree: nodes.Template, place: Place) -> None:
 # Compiling costs fifty times as much as running, and every node runs the same text.
 @functools.lru_cache(maxsize=8192)
 def _compile(source: str, expression: bool) -> jinja2.Template:
-    return JINJA.from_string(_parse(source, expression))
+    with unmetered():
+        return JINJA.from_string(_parse(source, expression))
 
 
 @functools.lru_cache(maxsize=256)

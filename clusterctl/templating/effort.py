@@ -16,6 +16,9 @@ _MAX_COST = 50_000_000
 
 class _Effort(threading.local):
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self.depth = 0
         self.cost = 0
         self.rendering: dict[Hashable, str] = {}
@@ -49,9 +52,14 @@ EFFORT = _Effort()
 
 def bounded(value: Any) -> Any:
     """The value, unless it is huge, as `[b, b]` soon is when b is made in the same way."""
-    if len(value) > MAX_CHARACTERS if isinstance(value, str) else _size(value, {}) > MAX_VALUES:
+    if len(value) > MAX_CHARACTERS if isinstance(value, str) else size_of(value) > MAX_VALUES:
         raise too_large()
     return value
+
+
+def size_of(value: Any) -> int:
+    """How many values it holds, counting a part as often as it occurs."""
+    return _size(value, {})
 
 
 def _size(value: Any, known: dict[int, int]) -> int:
@@ -64,4 +72,5 @@ def _size(value: Any, known: dict[int, int]) -> int:
 
 
 def too_large(place: Place | None = None) -> Runaway:
-    return Runaway("the value unfolds to too large a size", "Look for variables that repeat one another.", place)
+    problem = f"the value would be too large: the limit is {MAX_CHARACTERS >> 20} MiB of text or {MAX_VALUES:,} items"
+    return Runaway(problem, "Check its counts and widths, and look for variables that repeat one another.", place)

@@ -8,17 +8,18 @@ from typing import Any
 import jinja2
 from jinja2.nativetypes import NativeCodeGenerator
 from jinja2.runtime import Context, Macro
-from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import missing
 
-from clusterctl.templating.effort import MAX_CHARACTERS, bounded, too_large
+from clusterctl.templating.effort import bounded
 from clusterctl.templating.errors import UndefinedVariable, explained
 from clusterctl.templating.filters import FILTERS
+from clusterctl.templating.growth import joined, listed
 from clusterctl.templating.lookups import call_lookup
 from clusterctl.templating.markers import OMIT, Broken, Undefined, postponed
 from clusterctl.templating.names import qualified
 from clusterctl.templating.plain import plain
 from clusterctl.templating.predicates import TESTS
+from clusterctl.templating.sandbox import BoundedCodeGenerator, BoundedEnvironment
 from clusterctl.templating.scope import Scope
 
 _VARIABLES = "<variables>"  # Jinja copies a context for each include, which would resolve every variable in it.
@@ -48,14 +49,15 @@ def concatenate(output: Iterable[Any]) -> Any:
     pieces = [piece for piece in output if piece is not None]
     if len(pieces) <= 1:
         return bounded(pieces[0]) if pieces else None
-    texts = [piece if type(piece) is str else as_text(piece) for piece in pieces]
-    if sum(map(len, texts)) > MAX_CHARACTERS:
-        raise too_large()
-    return "".join(texts)
+    return joined([piece if type(piece) is str else as_text(piece) for piece in pieces])
 
 
-class Environment(SandboxedEnvironment):
-    code_generator_class = NativeCodeGenerator
+class _CodeGenerator(BoundedCodeGenerator, NativeCodeGenerator):
+    pass
+
+
+class Environment(BoundedEnvironment):
+    code_generator_class = _CodeGenerator
     context_class = _Context
     concat = staticmethod(concatenate)
 
@@ -89,7 +91,7 @@ def _passing_undefined_on(name: str, function: Any) -> Callable[..., Any]:
                 return argument
         try:
             result = function(*arguments, **options)
-            return list(result) if isinstance(result, (Iterator, *_VIEWS)) else result
+            return listed(iter(result)) if isinstance(result, (Iterator, *_VIEWS)) else result
         except (jinja2.UndefinedError, UndefinedVariable) as error:
             return postponed(explained(error, None))  # type: ignore[arg-type]
 
@@ -117,8 +119,7 @@ def _undef(hint: str | None = None) -> Undefined:
 
 FUNCTIONS = {"lookup": _lookup, "now": _now, "q": _query, "query": _query, "undef": _undef}
 
-# Unoptimized, or `'%H' | strftime` would be worked out once, while compiling.
-JINJA = Environment(undefined=Undefined, trim_blocks=True, finalize=_printed, optimized=False)
+JINJA = Environment(undefined=Undefined, trim_blocks=True, finalize=_printed)
 JINJA.globals.update(FUNCTIONS, omit=OMIT)
 for _table, _added in ((JINJA.filters, FILTERS), (JINJA.tests, TESTS)):
     _table.update(qualified({name: _passing_undefined_on(name, each) for name, each in (_table | _added).items()}))

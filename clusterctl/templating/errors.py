@@ -39,6 +39,8 @@ def compiling(place: Place) -> Iterator[None]:
         raise TemplateSyntax(f"the template's options are not valid: {error}", place=place) from None
     except (RecursionError, SyntaxError):  # Python's compiler has its own limits on nesting.
         raise TemplateSyntax("the template is nested too deeply", place=place) from None
+    except ValueError:
+        raise TemplateSyntax("the template has a number with too many digits", place=place) from None
 
 
 def within(place: Place, line: int) -> Place:
@@ -55,5 +57,7 @@ def explained(error: Exception, place: Place | None) -> ClusterctlError:
         return UndefinedVariable(str(error), place=place)
     if isinstance(error, RecursionError):
         return Runaway("variables or templates are nested too deeply", "Look for one that uses itself.", place)
+    if isinstance(error, MemoryError):
+        return Runaway("the value would be too large for this machine's memory", "Check its counts and widths.", place)
     detail = f"there is no key {error}" if type(error) is KeyError else str(error) or type(error).__name__
     return BadInput(f"the template failed: {detail}", place=place)

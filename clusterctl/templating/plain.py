@@ -6,6 +6,7 @@ from typing import Any
 
 import jinja2
 
+from clusterctl.documents.vault import Decrypted
 from clusterctl.templating.effort import EFFORT, MAX_CHARACTERS, MAX_VALUES, too_large
 from clusterctl.templating.markers import OMIT
 
@@ -26,7 +27,7 @@ class _Copier:
 
     def copy(self, value: Any) -> Any:
         self._size += 1
-        if type(value) is str:
+        if type(value) is str or type(value) is Decrypted:
             self._size += len(value) // _CHARACTERS_A_VALUE
             return value
         if type(value) in SCALARS or value is OMIT:
@@ -63,4 +64,4 @@ class _Copier:
 
     @staticmethod
     def _key(key: Any) -> Any:
-        return str.__str__(key) if isinstance(key, str) else key
+        return str.__str__(key) if isinstance(key, str) and type(key) is not Decrypted else key

@@ -13,6 +13,7 @@ from clusterctl.templating.header import has_header
 from clusterctl.templating.lazy import LazyDict, LazyList, LazyView
 from clusterctl.templating.markers import OMIT, postponed
 from clusterctl.templating.plain import SCALARS, plain
+from clusterctl.templating.watchdog import allow_for_node, limited, unmetered
 
 __all__ = ["OMIT", "Scope", "UndefinedVariable", "is_template"]
 
@@ -73,12 +74,12 @@ class Scope(Mapping[str, Any]):
     def _resolve(self, value: Any, name: Any) -> Any:
         if isinstance(value, Text) and not is_template(value):
             return str(value)
-        return self.finish(lambda: self.unfold(value, name), getattr(value, "place", None))
+        return self.finish(lambda: self.unfold(value, name), value, getattr(value, "place", None))
 
-    def finish(self, work: Callable[[], Any], place: Place | None) -> Any:
-        """What the work gives as ordinary data, or else an error for people."""
+    def finish(self, work: Callable[[], Any], written: object, place: Place | None) -> Any:
+        """What the work on something written gives as ordinary data, or else an error for people."""
         try:
-            return plain(work())
+            return limited(lambda: plain(work()), written, place)
         except Exception as raised:  # A user's expression can raise anything.
             error = explained(raised, place)
         if isinstance(error, UndefinedVariable) and error.name and not error.fix and not EFFORT.depth:
@@ -101,7 +102,8 @@ class Scope(Mapping[str, Any]):
             if isinstance(value, Text):
                 return self._rendered(value, name) if is_template(value) else str(value)
             if isinstance(value, Sealed):
-                return self.vault.decrypt(value.data, value.place).decode(errors="surrogateescape")
+                with unmetered():
+                    return self.vault.unseal(value)
         except BadInput as error:
             return postponed(error)
         if isinstance(value, dict):
@@ -109,6 +111,7 @@ class Scope(Mapping[str, Any]):
         if isinstance(value, list | tuple | set):
             return LazyList(value, self.unfold)
         if isinstance(value, Scope):
+            allow_for_node(name)
             return value.view()
         return LazyView(value, self.unfold) if isinstance(value, Mapping) else value
 

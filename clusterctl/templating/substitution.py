@@ -7,6 +7,7 @@ from clusterctl.documents.fields import located
 from clusterctl.documents.values import Text, describe
 from clusterctl.errors import BadInput
 from clusterctl.templating.errors import TemplateSyntax
+from clusterctl.templating.growth import joined
 from clusterctl.templating.job_expressions import Compiled, compile_expression
 
 _LITERAL_HELP = "For two braces that are meant as text, write {{ '{{' }}."
@@ -108,7 +109,7 @@ def _substitute(text: Text, scope: JobScope) -> Any:
             return value
         pieces += [text[position:start], value]
         position = end
-    return "".join(map(str, [*pieces, text[position:]]))
+    return joined(map(str, [*pieces, text[position:]]))
 
 
 def _expression_at(text: Text, start: int) -> tuple[Compiled, int]:

@@ -24,6 +24,7 @@ from clusterctl.templating.header import split_header
 from clusterctl.templating.plain import plain
 from clusterctl.templating.scope import Scope
 from clusterctl.templating.search import search_path
+from clusterctl.templating.watchdog import unmetered
 
 
 def render_file(path: Path, scope: Scope, **jinja_options: Any) -> str:
@@ -54,7 +55,13 @@ def evaluate_file(path: Path, scope: Scope, options: Mapping[str, Any], extra: M
         finally:
             EFFORT.depth -= 1
 
-    return with_newlines_of(source, scope.finish(work, place), environment.newline_sequence) if source else ""
+    return (
+        with_newlines_of(
+            source, scope.finish(work, template.root_render_func.__code__, place), environment.newline_sequence
+        )
+        if source
+        else ""
+    )
 
 
 def _collect(output: Generator[Any, None, None]) -> Any:
@@ -102,7 +109,7 @@ def _template(environment: jinja2.Environment, source: str, file: str, lines_ski
 def _compile(environment: jinja2.Environment, source: str, file: str, lines_skipped: int) -> CodeType:
     place = Place(file, 1 + lines_skipped)
     try:
-        with compiling(place):
+        with compiling(place), unmetered():
             tree = expand_lookup_terms(environment.parse(source))
             try:
                 return environment.compile(tree, file, file, raw=False)

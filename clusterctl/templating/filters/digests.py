@@ -9,9 +9,11 @@ from typing import Any
 
 from clusterctl.documents.text import as_bytes
 from clusterctl.errors import BadInput, suggest
+from clusterctl.templating.watchdog import unmetered
 
 # The library's name for each scheme, the length of a new salt, and the default rounds.
 _SCHEMES = {"md5_crypt": (8, None), "sha256_crypt": (16, 535_000), "sha512_crypt": (16, 656_000), "bcrypt": (22, 12)}
+_MAX_ROUNDS = {"sha256_crypt": 5_000_000, "sha512_crypt": 5_000_000, "bcrypt": 16}  # Each is some seconds' work.
 _SHORT_NAMES = {"md5": "md5_crypt", "sha256": "sha256_crypt", "sha512": "sha512_crypt", "blowfish": "bcrypt"}
 
 
@@ -50,7 +52,10 @@ def password_hash(
         raise TypeError("password_hash needs text; put quotes around the password, or add '| string'")
     scheme = _scheme(hashtype)
     salt = str(salt) if salt else new_salt(scheme, salt_size)
-    return _crypt(password, scheme, salt, int(rounds) if rounds else _SCHEMES[scheme][1], ident)
+    if rounds and int(rounds) > (most := _MAX_ROUNDS.get(scheme, int(rounds))):
+        raise BadInput(f"{scheme} with {rounds} rounds is past the limit of {most:,}", "Leave 'rounds' out.")
+    with unmetered():
+        return _crypt(password, scheme, salt, int(rounds) if rounds else _SCHEMES[scheme][1], ident)
 
 
 @functools.lru_cache(maxsize=256)  # It is slow on purpose, and with a fixed salt it is the same for every node.

@@ -9,13 +9,16 @@ from typing import Any
 import jinja2.filters
 
 from clusterctl.documents import yaml_data
+from clusterctl.templating.growth import require_indent
 from clusterctl.templating.plain import plain
 
 
 def to_json(value: Any, vault_to_text: bool = True, preprocess_unsafe: bool = True, **options: Any) -> str:
     if not (vault_to_text and preprocess_unsafe):
         raise ValueError("vault_to_text and preprocess_unsafe can only be true")
-    return json.dumps(plain(value), default=_json_for, **options)
+    value = plain(value)
+    require_indent(value, options.get("indent"))
+    return json.dumps(value, default=_json_for, **options)
 
 
 def _json_for(value: Any) -> str:
@@ -66,7 +69,9 @@ def _b64decode(text: Any, encoding: str = "utf-8", urlsafe: bool = False) -> str
 
 @jinja2.pass_eval_context
 def _tojson(context: Any, value: Any, indent: int | None = None) -> str:
-    return jinja2.filters.do_tojson(context, plain(value), indent)
+    value = plain(value)
+    require_indent(value, indent)
+    return jinja2.filters.do_tojson(context, value, indent)
 
 
 FILTERS: dict[str, Callable[..., Any]] = {

@@ -7,6 +7,7 @@ import jinja2
 
 from clusterctl.documents.truth import truth_of
 from clusterctl.documents.values import Text
+from clusterctl.documents.vault import Decrypted
 from clusterctl.errors import BadInput
 
 
@@ -36,7 +37,7 @@ def _mandatory(value: Any, msg: str | None = None) -> Any:
 def _type_debug(value: Any) -> str:
     if isinstance(value, jinja2.Undefined):
         return "UndefinedMarker"
-    return "str" if isinstance(value, Text) else type(value).__name__
+    return "str" if isinstance(value, Text | Decrypted) else type(value).__name__
 
 
 FILTERS: dict[str, Callable[..., Any]] = {

@@ -4,6 +4,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from clusterctl.templating.effort import MAX_CHARACTERS
+from clusterctl.templating.growth import require_characters
+
 
 def compiled(pattern: str, ignorecase: bool, multiline: bool) -> re.Pattern[str]:
     return re.compile(pattern, (re.IGNORECASE if ignorecase else 0) | (re.MULTILINE if multiline else 0))
@@ -18,7 +21,11 @@ def _replace(
     count: int = 0,
     mandatory_count: int = 0,
 ) -> str:
-    text, replaced = compiled(pattern, ignorecase, multiline).subn(replacement, str(value), count=count)
+    regex, text = compiled(pattern, ignorecase, multiline), str(value)
+    if len(text) * len(replacement) > MAX_CHARACTERS:  # Only then is it worth counting the matches first.
+        rest, matches = regex.subn("", text, count=count)
+        require_characters(matches * len(replacement) + replacement.count("\\") * (len(text) - len(rest)))
+    text, replaced = regex.subn(replacement, text, count=count)
     if mandatory_count and replaced != mandatory_count:
         raise ValueError(f"'{pattern}' matched {replaced} times, not {mandatory_count}")
     return text

@@ -1,6 +1,7 @@
 """Filters on lists and mappings."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ import jinja2.filters
 
 from clusterctl.errors import BadInput, suggest
 from clusterctl.templating.effort import EFFORT
+from clusterctl.templating.growth import require_values
 
 _LIST_MERGES: dict[str, Callable[[list[Any], list[Any]], list[Any]]] = {
     "replace": lambda old, new: new,
@@ -150,8 +152,26 @@ def _as_sets(operation: str, in_order: Callable[[Any, Any], list[Any]]) -> Calla
     return apply
 
 
+def _arranged(arrange: Callable[..., Any], count: Callable[[int, int], int]) -> Callable[..., Any]:
+    def apply(items: Any, r: int | None = None) -> Any:
+        items = list(items)
+        r = len(items) if r is None else r
+        require_values(r)
+        require_values(count(len(items), r) * (r + 1))
+        return arrange(items, r)
+
+    return apply
+
+
+def _product(*lists: Any, repeat: int = 1) -> Any:
+    factors = list(map(list, lists))
+    require_values(width := len(factors) * repeat)
+    require_values(math.prod(map(len, factors)) ** min(repeat, 64) * (width + 1))
+    return itertools.product(*factors, repeat=repeat)
+
+
 FILTERS: dict[str, Callable[..., Any]] = {
-    "combinations": lambda items, r: itertools.combinations(items, r),
+    "combinations": _arranged(itertools.combinations, math.comb),
     "combine": _combine,
     "dict2items": _dict2items,
     "difference": _as_sets("difference", lambda a, b: _sifted(a, b, keep=False)),
@@ -159,8 +179,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "flatten": flatten,
     "intersect": _as_sets("intersection", lambda a, b: _sifted(a, b, keep=True)),
     "items2dict": _items2dict,
-    "permutations": lambda items, r=None: itertools.permutations(items, r),
-    "product": lambda *lists, repeat=1: itertools.product(*lists, repeat=repeat),
+    "permutations": _arranged(itertools.permutations, math.perm),
+    "product": _product,
     "rekey_on_member": _rekey_on_member,
     "subelements": _subelements,
     "symmetric_difference": _as_sets("symmetric_difference", lambda a, b: _sifted(a, b, False) + _sifted(b, a, False)),

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from clusterctl.errors import BadInput, suggest
+from clusterctl.templating.growth import require_characters, require_values
 
 _COMMENT_STYLES = {
     "plain": {"decoration": "# "},
@@ -28,6 +29,9 @@ def _comment(text: str, style: str = "plain", **options: Any) -> str:
     newline, decoration = given["newline"], given["decoration"]
     prefix, postfix = (given.get(name, decoration.rstrip()) for name in ("prefix", "postfix"))
     *lines, last = text.split(newline)
+    repeats = [(len(lines), decoration), (int(given["prefix_count"]), prefix), (int(given["postfix_count"]), postfix)]
+    require_values(sum(count for count, _ in repeats))
+    require_characters(sum(count * len(f"{each}{newline}") for count, each in repeats))
     return str(
         newline.join(
             [given["beginning"]] * bool(given["beginning"])
@@ -49,7 +53,7 @@ def _urlsplit(url: str, query: str = "") -> Any:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "comment": _comment,
-    "quote": lambda text: shlex.quote("" if text is None else str(text)),
+    "quote": lambda text: shlex.quote(text if isinstance(text, str) else "" if text is None else str(text)),
     "split": str.split,
     "urldecode": urllib.parse.unquote_plus,
     "urlsplit": _urlsplit,

@@ -62,7 +62,7 @@ def run_lookup(name: str, terms: Any, scope: Scope) -> list[Any]:
         unfolded = scope.unfold(terms)
         return _run(name, unfolded if isinstance(unfolded, list) else [unfolded], scope, {})
 
-    items: list[Any] = scope.finish(work, getattr(terms, "place", None))
+    items: list[Any] = scope.finish(work, terms, getattr(terms, "place", None))
     return items
 
 

@@ -9,21 +9,27 @@ from typing import Any
 
 from clusterctl.documents.vault import is_encrypted
 from clusterctl.errors import BadInput, Place
+from clusterctl.templating.effort import MAX_CHARACTERS
 from clusterctl.templating.filters.logic import is_on
 from clusterctl.templating.lookups.terms import with_inline_options
 from clusterctl.templating.scope import Scope
 from clusterctl.templating.search import candidates, require
 from clusterctl.templating.template_file import evaluate_file
+from clusterctl.templating.watchdog import unmetered
 
 
 def _content(name: Any, scope: Scope, encoding: str = "utf-8") -> str:
     path = require(str(name), "files", scope)
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(min(path.stat().st_size or MAX_CHARACTERS, MAX_CHARACTERS) + 1)
     except OSError as error:
         raise BadInput(f"cannot read {path} on this machine: {error.strerror}") from None
+    if len(data) > MAX_CHARACTERS:
+        raise BadInput(f"{path} is larger than the limit of {MAX_CHARACTERS >> 20} MiB", "Send it with 'copy'.")
     if is_encrypted(data):
-        data = scope.vault.decrypt(data, Place(str(path)))
+        with unmetered():
+            data = scope.vault.decrypt(data, Place(str(path)))
     return data.decode(encoding, "surrogateescape")
 
 

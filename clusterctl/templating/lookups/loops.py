@@ -1,6 +1,7 @@
 """Lookups that only rearrange their terms."""
 
 import itertools
+import math
 import random
 from collections.abc import Mapping
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from clusterctl.errors import BadInput
 from clusterctl.templating.filters.logic import is_on
 from clusterctl.templating.filters.structures import children, flatten
+from clusterctl.templating.growth import require_values
 from clusterctl.templating.scope import Scope
 
 
@@ -47,6 +49,7 @@ def dict_lookup(terms: list[Any], scope: Scope) -> list[Any]:
 
 def nested_lookup(terms: list[Any], scope: Scope) -> list[Any]:
     rows, *others = _lists("nested", terms)
+    require_values(math.prod(map(len, terms)) * (len(terms) + 1))
     for other in others:
         rows = [_spread(pair) for pair in itertools.product(rows, other)]
     return [_spread(row) for row in rows]

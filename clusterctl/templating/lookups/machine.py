@@ -2,10 +2,13 @@
 
 import os
 import subprocess
+import tempfile
 from typing import Any
 
 from clusterctl.errors import BadInput
+from clusterctl.templating.effort import MAX_CHARACTERS, too_large
 from clusterctl.templating.scope import Scope
+from clusterctl.templating.watchdog import unmetered
 
 
 def env_lookup(terms: list[Any], scope: Scope, *, default: Any = "") -> list[Any]:
@@ -22,8 +25,19 @@ def lines_lookup(terms: list[Any], scope: Scope) -> list[Any]:
 
 def _output_of(command: Any, scope: Scope) -> str:
     folder = scope.get("playbook_dir")
-    done = subprocess.run(str(command), shell=True, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()[-500:]
-        raise BadInput(f"a lookup's command ended with status {done.returncode} on this machine", said)
-    return done.stdout.decode(errors="surrogateescape")
+    with (
+        unmetered(),
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(
+            str(command), shell=True, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
+        ) as process,
+    ):
+        assert process.stdout
+        if len(output := process.stdout.read(MAX_CHARACTERS + 1)) > MAX_CHARACTERS:
+            process.kill()
+            raise too_large()
+        if status := process.wait():
+            errors.seek(max(errors.seek(0, os.SEEK_END) - 500, 0))
+            said = errors.read().decode(errors="replace").strip()
+            raise BadInput(f"a lookup's command ended with status {status} on this machine", said)
+    return output.decode(errors="surrogateescape")

@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from clusterctl.errors import BadInput
-from clusterctl.templating.effort import MAX_VALUES, too_large
+from clusterctl.templating.effort import MAX_VALUES
+from clusterctl.templating.growth import percent_size, require_characters, require_values
 from clusterctl.templating.lookups.terms import with_inline_options
 from clusterctl.templating.scope import Scope
 
@@ -31,8 +32,8 @@ def sequence_lookup(
             raise BadInput(f"'{rest}' is not a sequence", "Write it as 'start=1 end=4'.")
         pattern = options.pop("format")
         numbers = _numbers(**{name: _whole(name, value) for name, value in options.items()})
-        if len(numbers) > MAX_VALUES:
-            raise too_large()
+        require_values(count := len(numbers[: MAX_VALUES + 1]))
+        require_characters(count * (len(pattern) + percent_size(pattern, 0)))
         texts += [pattern % number for number in numbers]
     return texts
 

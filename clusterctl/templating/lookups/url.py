@@ -11,6 +11,7 @@ from clusterctl.node.modules.transfers.urls import without_password
 from clusterctl.templating.effort import MAX_CHARACTERS
 from clusterctl.templating.filters.logic import is_on
 from clusterctl.templating.scope import Scope
+from clusterctl.templating.watchdog import unmetered
 
 
 def url_lookup(
@@ -44,7 +45,8 @@ def url_lookup(
             ca_path=ca_path,
             use_proxy=is_on(use_proxy),
         )
-        text = _fetch(request)
+        with unmetered():
+            text = _fetch(request)
         lines = text.splitlines() if is_on(split_lines) else [text]
         found += [line.decode(errors="surrogateescape") for line in lines]
     return found
