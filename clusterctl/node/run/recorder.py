@@ -7,7 +7,7 @@ import os
 import selectors
 import threading
 import time
-from typing import Callable
+from typing import Callable, Iterable
 
 from clusterctl.node.run.lines import LineCutter
 from clusterctl.node.run.logfile import LINE, PARTIAL, PROGRESS, LogWriter, Speaker
@@ -34,10 +34,10 @@ class _Source:  # Not a dataclass, whose import alone is a tenth of a supervisor
 
 
 class Recorder:
-    def __init__(self, writer: LogWriter, secrets: list[bytes]) -> None:
+    def __init__(self, writer: LogWriter, secrets: Iterable[bytes]) -> None:
         self.on_output: Callable[[Speaker, bytes], None] = lambda speaker, data: None
         self._writer = writer
-        self._secrets = secrets
+        self._secrets = tuple(secrets)
         self._sources: dict[Speaker, _Source] = {}
         self._selector = selectors.DefaultSelector()
         self._waker = Waker()
