@@ -8,6 +8,8 @@ import time
 from pathlib import Path
 from typing import Union
 
+from clusterctl.node.run.log_retention import KeptLines
+
 SEGMENTS = 16
 LAUNCHER = b"-"
 LINE = b"|"
@@ -28,15 +30,17 @@ def segment_numbers(folder: Path) -> list[int]:
 
 
 class LogWriter:
-    """Keeps the first file, which shows how the run began, and the newest ones."""
+    """Keeps the first file, which shows how the run began, the newest ones, and the quiet speakers' lines."""
 
     def __init__(self, folder: Path, total_bytes: int) -> None:
         folder.mkdir(exist_ok=True)
         self.dropped_lines = 0
         self._folder = folder
+        self._total_bytes = total_bytes
         self._segment_bytes = total_bytes // SEGMENTS
         self._number = max(segment_numbers(folder), default=0)
         self._latest = 0.0
+        self._kept = KeptLines(folder, total_bytes)
         self._descriptor = self._open_next()
 
     def _open_next(self) -> int:
@@ -44,9 +48,15 @@ class LogWriter:
         descriptor = os.open(segment_path(self._folder, self._number + 1), flags, 0o600)
         self._number += 1
         self._size = 0
-        for number in segment_numbers(self._folder)[1 : 1 - SEGMENTS]:
-            segment_path(self._folder, number).unlink(missing_ok=True)
+        self._rotate()
         return descriptor
+
+    def _rotate(self) -> None:
+        numbers = segment_numbers(self._folder)
+        while len(numbers) > 2 and len(numbers) * self._segment_bytes + self._kept.size > self._total_bytes:
+            oldest = numbers.pop(1)
+            self._kept.take_from(oldest, segment_path(self._folder, oldest))
+            segment_path(self._folder, oldest).unlink(missing_ok=True)
 
     def write(self, attempt: int, speaker: Speaker, kind: bytes, lines: bytes) -> None:
         """`lines` ends with a newline."""
@@ -57,6 +67,7 @@ class LogWriter:
         while records:
             end = records.find(b"\n", max(self._segment_bytes - self._size - 1, 0)) + 1 or len(records)
             stored = self._append(records[:end])
+            self._kept.count(self._number, who, stored)
             records = records[stored:]
             if stored < end:
                 # The disk is full, and training goes on.

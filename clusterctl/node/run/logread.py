@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import heapq
 import os
 import re
 import time
 from pathlib import Path
 from typing import Callable, Iterator, TypedDict
 
+from clusterctl.node.run.log_retention import Placed, kept_files, kept_from, once_each, parse_kept
 from clusterctl.node.run.logfile import LINE, segment_numbers, segment_path
 from clusterctl.node.run.record import RunFolder
 
@@ -69,13 +71,29 @@ def read_block(logs: Path, cursor: list[int]) -> Block:
         data, is_more, missing = b"", False, True
     records = data[: data.rfind(b"\n") + 1]
     moving_on = bool(later) and not is_more
+    cursor = [number, offset + len(records)]
+    if moving_on:
+        kept, cursor = _read_kept(logs, cursor, later[0])
+        records, moving_on = records + kept, cursor == [later[0], 0]
     return {
         "records": records,
-        "cursor": [later[0], 0] if moving_on else [number, offset + len(records)],
+        "cursor": cursor,
         "at_end": not later and not (is_more and records),
         "finished": False,
         "rotated_away": moving_on and (missing or later[0] != number + 1),
     }
+
+
+def _read_kept(logs: Path, cursor: list[int], next_file: int) -> tuple[bytes, list[int]]:
+    """A block of what was kept of the files that are gone, and the cursor after it."""
+    records = bytearray()
+    for number, offset, record in kept_from(logs, cursor):
+        if number >= next_file:
+            break
+        if len(records) >= BLOCK_BYTES:
+            return bytes(records), [number, offset]
+        records += record
+    return bytes(records), [next_file, 0]
 
 
 def _selector(selection: Selection) -> Callable[[bytes], bool]:
@@ -118,19 +136,29 @@ def find_tail(logs: Path, selection: Selection, count: int) -> tuple[list[int], 
     selects = _selector(selection)
     times: list[float] = []
     cursor = None
-    for number in reversed(segment_numbers(logs)):
-        for end, record in _records_backwards(segment_path(logs, number)):
-            cursor = cursor or [number, end]
-            if len(times) == count:
-                return cursor, times[::-1]
-            if record.split(b" ", 4)[3:4] == [LINE] and selects(record):
-                times.append(float(record.partition(b" ")[0]))
-                cursor = [number, end - len(record) - 1]
+    for number, offset, record in _log_backwards(logs):
+        cursor = cursor or [number, offset + len(record)]
+        if len(times) == count:
+            break
+        if record.split(b" ", 4)[3:4] == [LINE] and selects(record[:-1]):
+            times.append(float(record.partition(b" ")[0]))
+            cursor = [number, offset]
     return cursor or [1, 0], times[::-1]
 
 
-def _records_backwards(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Each whole record, with the offset at which it ends."""
+def _log_backwards(logs: Path) -> Iterator[Placed]:
+    def whole() -> Iterator[Placed]:
+        for number in reversed(segment_numbers(logs)):
+            yield from ((number, offset, line) for offset, line in _lines_backwards(segment_path(logs, number)))
+
+    def kept(paths: list[Path]) -> Iterator[Placed]:
+        return filter(None, (parse_kept(line) for path in reversed(paths) for _, line in _lines_backwards(path)))
+
+    return once_each(heapq.merge(whole(), *map(kept, kept_files(logs).values()), reverse=True))
+
+
+def _lines_backwards(path: Path) -> Iterator[tuple[int, bytes]]:
+    """Each whole line, with the offset at which it starts."""
     try:
         file = path.open("rb")
     except FileNotFoundError:
@@ -148,6 +176,6 @@ def _records_backwards(path: Path) -> Iterator[tuple[int, bytes]]:
                 start = buffer.rfind(b"\n", 0, end - 1) + 1
                 if not start and position:
                     break  # It may begin in the block before.
-                yield position + end, buffer[start : end - 1]
+                yield position + start, buffer[start:end]
                 end = start
             buffer = buffer[:end]
