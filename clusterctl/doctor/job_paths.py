@@ -19,16 +19,21 @@ _WRITTEN = re.compile(r"(?i)out|save|log|cache|ckpt|checkpoint|load|resume|tenso
 _READ = re.compile(r"(?i)data|corpus|vocab|merge|tokeni[sz]er|model|config|input|train|valid|eval|weights")
 
 
-def named_paths(plan: NodePlan) -> dict[str, str]:
-    """By the option or variable that names each. A relative path is in the run's own folder, which is yet to come."""
+def named_paths(plan: NodePlan, home: str | None = None) -> dict[str, str]:
+    """By the option or variable that names each. A relative path is in the run's own folder, which is yet to come.
+
+    One in `home` is given with a tilde, so that findings fold across nodes whose homes differ.
+    """
     named = [(name, str(word)) for name, word in plan["env"].items() if name not in plan["defaults"]]
-    for before, word in itertools.pairwise(plan["command"][1:]):
+    for before, word in itertools.pairwise(plan["command"][plan["command"][:1] == [plan["python"]] :]):
         label, _, value = word.partition("=")
         named.append((label, value) if value else (before if before.startswith("-") else "an argument", word))
     paths: dict[str, str] = {}
     for label, word in named:
         if _PATH.fullmatch(word) and not word.startswith(plan["workdir"]):
-            paths[f"{label} {sum(each.startswith(f'{label} ') for each in paths)}"] = word
+            is_at_home = home and not plan["container"] and word.startswith(f"{home}/")
+            path = f"~{word.removeprefix(home or '')}" if is_at_home else word
+            paths[f"{label} {sum(each.startswith(f'{label} ') for each in paths)}"] = path
     return paths
 
 
