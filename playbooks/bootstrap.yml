@@ -41,3 +41,7 @@
         msg: "{{ lookup('template', 'left_undone.j2') | trim }}"
       when: missing_packages | length > 0 or left_undone | length > 0
       tags: [always]
+
+    # Last, so that a node whose driver waits for a reboot gets all the rest.
+    - import_role: {name: environment, tasks_from: verify.yml}
+      tags: [environment]

@@ -24,6 +24,15 @@ clusterctl_pip_args: []
 # A mirror in place of pip's own index.
 clusterctl_pip_index: ""
 
+# The build of torch==2.13.0, such as cu126 or cpu. auto: one that fits the nodes' drivers and GPUs.
+clusterctl_torch_build: auto
+
+# PyTorch's own index, or a mirror. It has a folder for each build.
+clusterctl_torch_index: https://download.pytorch.org/whl
+
+# false: do not try whether each environment's torch can use the GPUs.
+clusterctl_torch_check: true
+
 # A mirror that has conda's channels below it, by name.
 clusterctl_conda_mirror: ""
 

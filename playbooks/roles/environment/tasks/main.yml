@@ -5,6 +5,8 @@
 - name: Bring the environments up to date
   when: environments_read.setups | selectattr('definitions') | list | length > 0
   block:
+    - import_tasks: gpus.yml
+
     - import_tasks: compare.yml
 
     - include_tasks: ../../../install.yml

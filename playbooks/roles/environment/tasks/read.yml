@@ -9,6 +9,8 @@
       clusterctl_source_only: "{{ clusterctl_source_only }}"
       clusterctl_pip_args: "{{ clusterctl_pip_args }}"
       clusterctl_pip_index: "{{ clusterctl_pip_index }}"
+      clusterctl_torch_build: "{{ clusterctl_torch_build }}"
+      clusterctl_torch_index: "{{ clusterctl_torch_index }}"
       clusterctl_conda_mirror: "{{ clusterctl_conda_mirror }}"
       clusterctl_git_mirrors: "{{ clusterctl_git_mirrors }}"
       clusterctl_conda: "{{ clusterctl_conda }}"
@@ -23,6 +25,7 @@
     request:
       settings: >-
         {{ dict(ansible_play_hosts | zip(ansible_play_hosts | map('extract', hostvars, 'environments_settings'))) }}
+      gpus: "{{ environments_gpus_of | default({}) }}"
       inventory_dir: "{{ inventory_dir | default('.', true) | realpath }}"
       job_folders: ["{{ 'jobs' | realpath }}", "{{ (role_path ~ '/../../../jobs') | realpath }}"]
   delegate_to: localhost

@@ -8,3 +8,8 @@ environments_on_node: ["{{ ansible_facts.python.executable }}", -IB, -c, "{{ loo
 environments_setup: "{{ environments_read.setups[environments_read.setup_of[inventory_hostname]] }}"
 environments_lack: "{{ (environments_look.stdout | from_json).system_packages }}"
 environments_outsiders: "{{ groups.all | reject('in', ansible_play_hosts_all) | list }}"
+# By the PCI bus too, since torch cannot use a GPU that has no driver either. Ascend's torch is a plugin.
+environments_node_has_gpus: >-
+  {{ clusterctl_slots | default(1) > 0
+     and (has_nvidia | default(false)
+          or ansible_facts.clusterctl_accelerators | default(0) > 0 and not has_ascend | default(false)) }}

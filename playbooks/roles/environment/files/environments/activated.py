@@ -59,6 +59,9 @@ class Activated:
         argv = [str(self._environment.python), "-m", "pip", *arguments]
         self._run(argv, env, folder or Path.home(), what or f"pip {arguments[0]}")
 
+    def python(self, program: str) -> None:
+        self._run([str(self._environment.python), "-IB", "-c", program], self._definition["env"], Path.home(), "Python")
+
     def _run(self, argv: list[str], env: dict[str, str], folder: Path, what: str) -> None:
         scripts = sorted(map(str, self._environment.folder.glob("etc/conda/activate.d/*.sh")))
         for script in map(Path, self._definition["source"]):

@@ -78,7 +78,15 @@ def solve(
         str(scratch / "trial"),
         "--override-channels",
     ]
-    argv += [word for channel in _channels(definition, shop.access) for word in ("--channel", channel)]
+    # Any user can read the arguments, so a channel with a token goes by a name that a private file explains.
+    hidden = {}
+    for number, channel in enumerate(_channels(definition, shop.access)):
+        if logins.public(f"{channel}/") != f"{channel}/":
+            hidden[f"clusterctl-{number}"], channel = [channel], f"clusterctl-{number}"
+        argv += ["--channel", channel]
+    if hidden:
+        (shop.private / "condarc").write_text(json.dumps({"custom_multichannels": hidden}))
+        env["CONDARC"] = str(shop.private / "condarc")
     for pins in dict.fromkeys([(*unchanged, *unnamed), tuple(unchanged), ()]):
         done = subprocess.run([*argv, *specs, *pins], env=env, capture_output=True, text=True, errors="replace")
         answer = _json_in(done.stdout)

@@ -10,6 +10,7 @@ from environments import requirement_files
 from environments.fields import Fields, folder_name, suggestion
 from environments.logins import without_logins
 from environments.model import Checkout, Definition, Problem, Step, digest, package_name
+from environments.torch_builds import ON_PYPI, REQUIREMENT
 
 KEYS = (
     *("kind", "python", "system_packages", "conda_packages", "conda_channels", "packages", "requirements"),
@@ -20,8 +21,8 @@ _KINDS = ("venv", "conda")
 _FAMILIES = ("Debian", "RedHat")
 
 
-def define(name: str, fields: Fields, beside: Path, settings: Fields, logins: list[str]) -> Definition:
-    """`beside` is what `requirements` are relative to. Passwords in URLs are moved to `logins`."""
+def define(name: str, fields: Fields, beside: Path, settings: Fields, logins: list[str], build: str) -> Definition:
+    """`beside` is what `requirements` are relative to. Passwords in URLs are moved to `logins`. `build` is torch's."""
 
     def public(words: list[str]) -> list[str]:
         return [without_logins(word, logins) for word in words]
@@ -36,6 +37,10 @@ def define(name: str, fields: Fields, beside: Path, settings: Fields, logins: li
         raise fields.problem("requirements", str(problem)) from None
     files = dict(zip(files, public(list(files.values()))))
     packages = public(fields.names("packages"))
+    pip_args = settings.words("clusterctl_pip_args") + fields.words("pip_args")
+    if build != ON_PYPI and REQUIREMENT in packages:
+        packages = [f"{each}+{build}" if each == REQUIREMENT else each for each in packages]
+        pip_args += ["--extra-index-url", f"{settings.text('clusterctl_torch_index').rstrip('/')}/{build}"]
     env, source, specs = fields.variables("env"), _paths(fields, "source"), _conda_specs(fields, kind)
     channels = public(fields.names("conda_channels")) or ["conda-forge"]
 
@@ -71,7 +76,7 @@ def define(name: str, fields: Fields, beside: Path, settings: Fields, logins: li
         steps=steps,
         env=env,
         source=source,
-        pip_args=public(settings.words("clusterctl_pip_args") + fields.words("pip_args")),
+        pip_args=public(pip_args),
         source_only=sorted(set(map(package_name, everywhere + fields.names("source_only")))),
     )
 

@@ -31,6 +31,8 @@ from environments.wheelhouse import Wheelhouse, as_node
 # Up to the last release that runs on Python 3.8. It starts environments on nodes that lack ensurepip.
 _FIRST_PIP = "pip>=22.2,<=25.0.1"
 _SHOWN_LINES = 5
+# Part of a cached folder's name. Those of version 1 may hold older releases than pip would choose.
+_CACHE_VERSION = 2
 
 
 def main(cache: str, name: str, setups: list[Setup], orders: list[Order]) -> list[Bundle | None]:
@@ -43,12 +45,14 @@ def _bundle(cache: Path, name: str, setup: Setup, order: Order) -> Bundle | None
         return None
     definition, access = setup["definitions"][name], setup["access"]
     origins = definition["pip_args"], definition["conda_channels"], access["pip_index"], access["conda_mirror"]
-    home = cache / digest(definition["fingerprint"], definition["source_only"], order["platform"], origins)
+    home = cache / digest(
+        _CACHE_VERSION, definition["fingerprint"], definition["source_only"], order["platform"], origins
+    )
     bundle = Bundle(folder=str(home / "sent"), conda=[], problem="")
     try:
         with alone_in(home), open_shop(access) as shop:
             if definition["kind"] == "conda":
-                bundle["conda"] = _fetch_conda(home, definition, order, shop)
+                bundle["conda"] = _fetch_conda(home, definition, order, shop, setup["cuda"])
             _fetch_the_rest(home, definition, order, conda.python_of(bundle["conda"]), shop)
     except Failed as failure:
         # Without the advice, which is for a node.
@@ -61,7 +65,7 @@ def _bundle(cache: Path, name: str, setup: Setup, order: Order) -> Bundle | None
     return bundle
 
 
-def _fetch_conda(home: Path, definition: Definition, order: Order, shop: Shop) -> list[CondaPackage]:
+def _fetch_conda(home: Path, definition: Definition, order: Order, shop: Shop, cuda: str) -> list[CondaPackage]:
     here, access = os.uname(), shop.access
     own_platform, node_platform = conda.subdir(here.machine, here.sysname), conda.subdir(order["platform"]["machine"])
     own = find_conda("")
@@ -73,12 +77,14 @@ def _fetch_conda(home: Path, definition: Definition, order: Order, shop: Shop) -
         return conda.fetch_micromamba(platform_name, kept / "micromamba", access)
 
     packages = conda.locked(definition, order["guide"], order["platform"], order["is_strict"])
-    solution = home / f"conda-{digest(order['guide'] and order['guide']['conda'])}.json"
+    solution = home / f"conda-{digest(order['guide'] and order['guide']['conda'], cuda)}.json"
     if not packages and not solution.exists():
         with tempfile.TemporaryDirectory(dir=home) as scratch:
             program = own or micromamba(own_platform)
+            # conda chooses builds by the GPU driver, which would be the controller's.
+            as_there = shop._replace(env={"CONDA_OVERRIDE_CUDA": cuda, **shop.env}) if cuda else shop
             write_json(
-                solution, conda.solve(program, definition, order["guide"], order["platform"], shop, Path(scratch))
+                solution, conda.solve(program, definition, order["guide"], order["platform"], as_there, Path(scratch))
             )
     packages = packages or json.loads(solution.read_text())
     for package in packages:

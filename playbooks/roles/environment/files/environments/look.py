@@ -12,6 +12,7 @@ from typing import Any
 
 from environments.installed import Environment, name_and_version
 from environments.model import Definition, Lock, Platform, Problem, Report, Setup, package_name
+from environments.torch_builds import RELEASE, REQUIREMENT
 
 _CONDAS = ("micromamba", "mamba", "conda")
 # A login without a terminal seldom has conda on its PATH.
@@ -100,10 +101,11 @@ def _python_version(python: str) -> str:
 
 
 def _check_torch(definition: Definition, python: str, version: str) -> None:
-    if "torch==2.13.0" in definition["packages"] and int(version.split(".")[1]) < 10:
+    is_wanted = any(each.partition("+")[0] == REQUIREMENT for each in definition["packages"])
+    if is_wanted and int(version.split(".")[1]) < 10:
         raise Problem(
-            f"{python} is Python {version.rpartition('.')[0]}, and torch 2.13.0 needs 3.10 or later. Install a newer "
-            "one and name it with clusterctl_python, or choose an older torch with clusterctl_packages."
+            f"{python} is Python {version.rpartition('.')[0]}, and torch {RELEASE} needs 3.10 or later. Install a "
+            "newer one and name it with clusterctl_python, or choose an older torch with clusterctl_packages."
         )
 
 

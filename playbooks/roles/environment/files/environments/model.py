@@ -63,6 +63,15 @@ class Setup(TypedDict):
     definitions: dict[str, Definition]
     access: Access
     through_controller: bool
+    cuda: str  # What the nodes' driver supports, where the controller chooses for them.
+
+
+class Gpus(TypedDict):
+    machine: str
+    driver: str  # NVIDIA's. Empty if none works.
+    capabilities: list[str]
+    cuda: str
+    torch: Versions  # By environment.
 
 
 class Platform(TypedDict):

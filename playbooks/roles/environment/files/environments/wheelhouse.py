@@ -20,6 +20,7 @@ from environments.programs import Failed, Shop, run
 _PIP = [sys.executable, "-m", "pip"]
 _OLDEST_GLIBC_MINOR = 5
 _OLD_TAGS = ("manylinux2014", "manylinux2010", "manylinux1", "linux")
+_SOURCE_IN_OUTPUT = re.compile(r"(?m)^\s*(?:Downloading|Using cached|Processing) (?:\S*/)?(\S+\.(?:tar\.\w+|zip))\b")
 
 
 def as_node(platform: Platform) -> list[str]:
@@ -38,7 +39,15 @@ def as_node(platform: Platform) -> list[str]:
         tags = [f"--platform={tag}_{machine}" for tag in (*(f"manylinux_2_{each}" for each in minors), *_OLD_TAGS)]
     script = Path(__file__).with_name("pip_as_node.py").read_text()
     pip = [sys.executable, "-c", script, json.dumps(markers)]
-    return [*pip, "download", "--only-binary=:all:", f"--python-version={python}", *tags]
+    return [*pip, "download", f"--python-version={python}", *tags]
+
+
+def _no_wheel(source: str, reason: str) -> Problem:
+    return Problem(
+        f"pip chooses {source}, which has no wheel for the node, and {reason}.\n"
+        "Name a version that has one, add --prefer-binary to pip_args, or have the nodes build it: "
+        "packages_without_isolation."
+    )
 
 
 class Wheelhouse:
@@ -47,7 +56,7 @@ class Wheelhouse:
         self._platform = platform
         self._pip_args = pip_args
         self._shop = shop
-        self._built: set[str] = set()
+        self._built_by_nodes: set[str] = set()
         folder.mkdir(parents=True, exist_ok=True)
 
     def versions(self) -> dict[str, set[str]]:
@@ -57,42 +66,44 @@ class Wheelhouse:
         return found
 
     def drop_partial_files(self) -> None:
-        for path in self._folder.glob("*.whl"):
-            if not zipfile.is_zipfile(path):
+        for path in self._folder.iterdir():
+            if path.suffix != ".whl" or not zipfile.is_zipfile(path):
                 path.unlink()
 
     def download(self, arguments: list[str], firm: Versions, loose: Versions, cwd: Path | None = None) -> None:
         """It prefers what it has, as the node prefers what it has installed."""
-        here = ["--dest", str(self._folder), "--find-links", str(self._folder)]
+        here = ["--dest", str(self._folder), "--find-links", str(self._folder), "--use-pep517"]
         argv = [*as_node(self._platform), *here, *self._pip_args]
 
         def attempt(constraint: list[str]) -> None:
-            while True:
-                try:
-                    return run([*argv, *constraint, *arguments], self._shop.env, cwd, "pip download")
-                except Failed as failure:
-                    blamed = {package_name(each): each for each in pinning.blamed(failure)}
-                    # A version that is only preferred is given up instead.
-                    is_firm = "(constraint)" not in failure.output
-                    needed = [each for name, each in blamed.items() if is_firm or name in firm]
-                    if not any(map(self._build_if_source_only, needed)):
-                        raise
+            try:
+                run([*argv, *constraint, *arguments], self._shop.env, cwd, "pip download")
+            except Failed as failure:
+                sources = _SOURCE_IN_OUTPUT.findall(failure.output)
+                if sources and "subprocess-exited-with-error" in failure.output:
+                    raise _no_wheel(sources[-1], "its build fails here") from None
+                raise
 
         had = {name: min(versions) for name, versions in self.versions().items() if len(versions) == 1}
-        pinning.holding(attempt, firm, {**had, **loose}, self._shop.private)
-
-    def _build_if_source_only(self, requirement: str) -> bool:
-        if package_name(requirement) in self._built:
-            return False
-        try:
-            self.build(requirement, [], "*-none-any.whl")
-        except Problem:
-            return False
-        return True
+        built: set[str] = set()
+        while True:
+            pinning.holding(attempt, firm, {**had, **loose}, self._shop.private)
+            files = (path for path in self._folder.iterdir() if path.name not in self._built_by_nodes)
+            if not (sources := [path for path in files if path.suffix != ".whl"]):
+                return
+            # The next round shows whether pip takes the wheels that are made of them.
+            for source in sources:
+                if source.name in built:
+                    raise _no_wheel(source.name, "what is built here would not run there")
+                built.add(source.name)
+                try:
+                    self.build(str(source), [], "*-none-any.whl")
+                except Failed:
+                    raise _no_wheel(source.name, "its build fails here") from None
+                source.unlink()
 
     def build(self, requirement: str, constraint: list[str], kept: str = "*.whl") -> None:
         """What is compiled here may not run on a node, so it is kept only where the user asked for the build."""
-        self._built.add(package_name(requirement))
         with tempfile.TemporaryDirectory(dir=self._folder.parent) as scratch:
             # Without --use-pep517, an older pip builds with whatever tools it finds, and a new venv has none.
             argv = [*_PIP, "wheel", "--no-deps", "--use-pep517", "--wheel-dir", scratch, *self._pip_args, *constraint]
@@ -133,6 +144,7 @@ class Wheelhouse:
                 with tarfile.open(saved := Path(scratch, f"{stem}.tar.gz"), "w:gz", compresslevel=1) as tar:
                     tar.add(unpacked()[0].parent, stem)
             saved.replace(self._folder / saved.name)
+            self._built_by_nodes.add(saved.name)
             # An older setuptools lists them only here, with the extras' under headings.
             listed = [
                 f"\n{path.read_text()}".partition("\n[")[0]
