@@ -1,35 +1,53 @@
-"""A run's coordinator, supervisors and a restarting controller, with their real rules, on a network that misbehaves."""
+"""A run's coordinator and supervisors, and people who stop, restart and clean it, on a network that misbehaves.
+
+Every decision is made by the real rules. Only the processes, the disks and the network are modelled.
+"""
 
 import heapq
 import itertools
+import math
 import random
 from dataclasses import dataclass, field
 
-from clusterctl.node.run import causes, decisions, obedience
-from clusterctl.node.run.state import Attempt, Rules, State, common_orders
-from clusterctl.runs import fencing
+from clusterctl.errors import ClusterctlError, NodeError
+from clusterctl.node.run import causes, decisions, obedience, state
+from clusterctl.node.run.coordinator import first_state
+from clusterctl.node.run.timing import isolation_limit
+from clusterctl.runs import takeover
+from clusterctl.runs.fencing import nodes_concerned, precedence
+from clusterctl.runs.view import summarise
 
-TICK = 0.25
-TIMEOUT, GRACE = 10, 4
+TICK = 0.5
+TIMEOUT = 10
 IDLE = {
     "attempt": 1, "phase": "waiting", "master_port": 29600, "acts_done": 0, "daemons": {}, "all_started": False,
     "all_succeeded": False, "failures": [], "stop_grace": None, "survivors": [], "is_retiring": False,
     "has_inquired": True, "is_frozen": False, "stacks": None, "pulse": None, "holding": None,
 }  # fmt: skip
+FAULTS = ("rank", "finish", "cut", "one_way", "freeze", "power", "coordinator")
+COMMANDS = ("restart", "two_restarts", "forced_restart", "stop", "clean")
 
 
 @dataclass
 class Supervisor:
     name: str
+    spec: dict
     attempt: int
     confirmed_at: float
+    last_contact: float
+    expires_at: float = math.inf
+    echo: float | None = None
     phase: str = "waiting"
     orders: dict | None = None
     ranks_until: float | None = None  # They live until then, and ignore TERM.
     failed_at: float | None = None
     failures: list = field(default_factory=list)
+    stop_grace: float | None = None
+    gave_up: float | None = None
+    verdict_at: float | None = None
     frozen_until: float = 0
     has_begun: bool = False
+    has_succeeded: bool = False
     is_gone: bool = False
 
     def end_ranks(self, when):
@@ -38,151 +56,345 @@ class Supervisor:
         else:
             self.ranks_until = min(self.ranks_until, when)
 
-    def tick(self, now, restarts):
-        if now > self.confirmed_at + TIMEOUT + 1 and self.ranks_until:  # The guardian.
+    def tick(self, now):
+        if now >= self.expires_at + 1 and self.ranks_until:  # The guardian.
             self.ranks_until = now
         if self.ranks_until is not None and now >= self.ranks_until:
             self.ranks_until, self.phase = None, "ended"
         if now < self.frozen_until:
             return
-        failed_for = self.failed_at and now - self.failed_at
         own = obedience.Standing(
-            self.attempt, self.has_begun, self.phase == "ended", now - self.confirmed_at, failed_for
+            self.attempt,
+            self.has_begun,
+            self.phase == "ended",
+            now - self.confirmed_at,
+            self.failed_at and now - self.failed_at,
+            self.stop_grace is not None,
+            is_overdue=now > self.expires_at,
         )
-        move = obedience.next_move(own, self.orders, TIMEOUT, restarts)
+        move = obedience.next_move(own, self.orders, TIMEOUT, self.spec["restarts"])
+        is_cut_off = move == "fence" or (move == "leave" and own.silence > TIMEOUT and not self.verdict_at)
+        self.gave_up = (self.gave_up or now) if is_cut_off else self.gave_up if move == "stop" else None
         if move == "fence" and self.phase != "ended":
             self.failures = self.failures or [causes.cause("node_lost", self.name, "it lost touch")]
-        if move in ("fence", "kill", "halt"):
-            self.end_ranks(now + GRACE if move == "halt" else now)
+        if move in ("fence", "kill"):
+            self.end_ranks(now)
+        elif move in ("halt", "stop"):
+            self.end_ranks(now + (self.stop_grace if move == "stop" else self.orders["grace"]))
         elif move == "turn":
-            self.has_begun = False
+            self.has_begun = self.has_succeeded = False
             self.attempt, self.phase, self.failures, self.failed_at = self.orders["run"]["attempt"], "waiting", [], None
         elif move == "work" and self.phase == "waiting":
             self.has_begun = True
             is_seated = self.name in self.orders["run"]["workers"]
-            self.phase, self.ranks_until = ("working", float("inf")) if is_seated else ("ended", None)
+            self.phase, self.ranks_until = ("working", math.inf) if is_seated else ("ended", None)
         self.is_gone = move == "leave"
 
     def report(self):
-        is_working = self.phase == "working"
         return IDLE | {
             "attempt": self.attempt,
             "phase": self.phase,
-            "all_started": is_working,
+            "all_started": self.has_begun,
+            "all_succeeded": self.has_succeeded,
             "failures": self.failures,
+            "stop_grace": self.stop_grace,
+            "is_on_call": bool(self.spec["restarts"]) and not self.verdict_at and not self.gave_up,
+        }
+
+    def status(self):
+        run = self.orders and self.orders["run"]
+        return {"report": self.report(), "run": run, "gave_up": self.gave_up, "link_problem": None, "dropped_lines": 0}
+
+
+class Launch:
+    """One coordinator and its supervisors. A restart begins another."""
+
+    def __init__(self, spec, now):
+        self.spec, self.state, self.serial = spec, first_state(spec, now), 0
+        self.supervisors = {name: Supervisor(name, spec, spec["first_attempt"], now, now) for name in spec["members"]}
+        self.has_coordinator = True
+
+    def handle(self, event, now):
+        self.state, _ = decisions.step(self.state, event, now)
+
+    def orders(self):
+        self.serial += 1
+        orders = state.common_orders(self.state)
+        orders["run"]["serial"] = self.serial
+        return orders
+
+
+@dataclass
+class Record:
+    """The run's folder on a node."""
+
+    spec: dict
+    launch: Launch | None = None
+    successors: tuple = ()
+    stop_requested: bool = False
+    stopped_at: float | None = None
+    has_rebooted: bool = False
+
+    @property
+    def latest(self):
+        return max(each["first_attempt"] for each in (self.spec, *self.successors))
+
+    def sight(self, name, now):
+        own = self.launch and self.launch.supervisors[name]
+        since = own and (own.verdict_at or (own.gave_up and own.last_contact))
+        return {
+            "first_attempt": self.spec["first_attempt"],
+            "status": own and own.status(),
+            "supervisor_alive": bool(own and not own.is_gone),
+            "coordinator_alive": bool(own and self.launch.has_coordinator and name == self.spec["coordinator"]),
+            "stop_requested": self.stop_requested,
+            "launched": self.spec["launched"],
+            "successors": self.successors,
+            "has_rebooted": self.has_rebooted,
+            "quiet_for": now - since if since else 0,
+            "stopped_for": now - self.stopped_at if self.stopped_at else 0,
         }
 
 
-class Reign:
-    """One coordinator and its supervisors. A restart from the controller begins another."""
-
-    def __init__(self, members, workers, sizes, first_attempt, now):
-        self.spec = {"coordinator": members[0], "workers": workers, "troupe": members, "sizes": sizes, "restarts": 50}
-        self.spec |= {"failure_timeout": TIMEOUT, "stop_grace": GRACE}
-        rules = Rules(tuple(members), dict.fromkeys(members, 1), tuple(sizes), TIMEOUT, GRACE, first_attempt, 50)
-        self.state = State(rules, Attempt(first_attempt, tuple(workers)), now, GRACE)
-        self.supervisors = {name: Supervisor(name, first_attempt, now) for name in members}
-        self.has_coordinator = True
-
-
 class World:
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.nodes = list("abcde"[: self.random.randint(2, 5)])
-        count = self.random.randint(1, len(self.nodes))
-        self.sizes = list(range(self.random.randint(1, count), count + 1))
-        self.reigns = [Reign(self.nodes, self.nodes[-count:], self.sizes, 1, 0)]
-        self.loss, self.delay = self.random.choice([0, 0.1, 0.5]), self.random.choice([0.01, 0.5, 3])
+    """Each seed has only some kinds of trouble, so that rare sequences of them come up."""
+
+    def __init__(self, seed, troubles=None):
+        self.random = dice = random.Random(seed)
+        self.nodes = list("abcde"[: dice.randint(2, 5)])
+        self.restarts, self.grace = dice.choice([0, 50]), dice.choice([0, 4, 15])
+        self.least = dice.randint(1, len(self.nodes))
+        self.loss, self.delay = dice.choice([0, 0, 0.1, 0.5]), dice.choice([0.01, 0.5, 3])
+        self.troubles = troubles or [
+            *dice.sample(FAULTS, dice.randint(1, 4)),
+            *dice.sample(COMMANDS, dice.randint(1, 3)),
+        ]
         self.cut_until = {}  # By (from, to), so that a cut can be one way.
+        self.off_until = dict.fromkeys(self.nodes, 0)
         self.mail, self.stamps = [], itertools.count()
-        self.restart_at = None
+        self.side = self.nodes[1:]
         self.now = 0
+        self.launches = [Launch(self.spec_for(self.nodes, 1), 0)]
+        self.records = {name: Record(self.launches[0].spec, self.launches[0]) for name in self.nodes}
+        self.declared_dead = {}  # Launches, with who said so.
         self.attempts_run = set()
 
+    def spec_for(self, members, first_attempt):
+        count = self.random.randint(min(self.least, len(members)), len(members))
+        return {
+            "format": 1, "id": "run", "created": 0, "launched": self.now, "first_attempt": first_attempt,
+            "former_members": self.nodes, "members": members, "coordinator": members[0],
+            "workers": self.random.sample(members, count),
+            "troupe": {name: {"procs": 1} for name in members}, "sizes": list(range(min(self.least, count), count + 1)),
+            "restarts": self.restarts, "failure_timeout": TIMEOUT, "stop_grace": self.grace, "stall_timeout": None,
+            "isolation_limit": isolation_limit(TIMEOUT, self.grace), "history": [], "after_done": None,
+        }  # fmt: skip
+
     def run(self, seconds):
-        """Whether two attempts ever had ranks at once."""
+        """Gives the promise that was broken, if any."""
         while self.now < seconds:
             self.now += TICK
-            if self.random.random() < 0.02:
-                self.misbehave()
+            if self.random.random() < 0.08:
+                self.begin(getattr(self, self.random.choice(self.troubles))())
             while self.mail and self.mail[0][0] <= self.now:
                 heapq.heappop(self.mail)[2]()
-            for reign in self.reigns:
-                self.tick(reign)
-            if self.restart_at and self.now >= self.restart_at[0]:
-                self.reigns.append(Reign(*self.restart_at[1:], self.now))
-                self.restart_at = None
-            living = {(id(r), s.attempt) for r in self.reigns for s in r.supervisors.values() if s.ranks_until}
+            for launch in self.launches:
+                self.tick(launch)
+            living = {(each, s.attempt) for each in self.launches for s in each.supervisors.values() if s.ranks_until}
             self.attempts_run |= living
             if len(living) > 1:
-                return True
-        return False
+                return "two gangs"
+            for launch, _ in living:
+                if launch in self.declared_dead:
+                    return self.declared_dead[launch]
+        return None
 
-    def tick(self, reign):
-        if reign.has_coordinator:
-            reign.state, _ = decisions.step(reign.state, decisions.Tick(), self.now)
-        for each in reign.supervisors.values():
+    def later(self, seconds, action):
+        heapq.heappush(self.mail, (self.now + seconds, next(self.stamps), action))
+
+    def begin(self, command):
+        """A command yields how long its next step is away."""
+        if command and (seconds := next(command, None)) is not None:
+            self.later(seconds, lambda: self.begin(command))
+
+    def tick(self, launch):
+        if launch.has_coordinator:
+            launch.handle(decisions.Tick(), self.now)
+            launch.has_coordinator = launch.state.stage != "over" or self.now - launch.state.since <= TIMEOUT
+        for each in launch.supervisors.values():
             if not each.is_gone:
-                each.tick(self.now, 50)
-                if self.now % 1 == 0 and self.now >= each.frozen_until:
-                    self.send(each.name, reign.spec["coordinator"], self.hear, reign, each, each.report(), self.now)
+                each.tick(self.now)
+                if (self.now % 1 == 0 or each.is_gone) and self.now >= each.frozen_until:
+                    heartbeat = each.report(), each.echo, self.now
+                    self.send(each.name, launch.spec["coordinator"], self.hear, launch, each, *heartbeat)
 
     def send(self, sender, receiver, handle, *message):
         is_lost = self.cut_until.get((sender, receiver), 0) > self.now or self.random.random() < self.loss
         if not is_lost or sender == receiver:
-            due = self.now + self.random.uniform(0, self.delay)
-            heapq.heappush(self.mail, (due, next(self.stamps), lambda: handle(*message)))
+            self.later(self.random.uniform(0, self.delay), lambda: handle(*message))
 
-    def hear(self, reign, supervisor, report, sent_at):
-        if reign.has_coordinator:
-            reign.state, _ = decisions.step(reign.state, decisions.Heard(supervisor.name, report), self.now)
-            orders = common_orders(reign.state)
-            self.send(reign.spec["coordinator"], supervisor.name, self.acknowledge, supervisor, orders, sent_at)
+    def hear(self, launch, supervisor, report, echo, sent_at):
+        if launch.has_coordinator:
+            if echo is not None:
+                launch.handle(decisions.Heard(supervisor.name, report, echo), self.now)
+            orders = None if echo is None else launch.orders()
+            ttl = TIMEOUT if echo is None else state.time_to_live(supervisor.name, launch.state, self.now)
+            reply = supervisor, orders, sent_at, ttl, self.now
+            self.send(launch.spec["coordinator"], supervisor.name, self.acknowledge, *reply)
 
-    def acknowledge(self, supervisor, orders, sent_at):
-        if sent_at > supervisor.confirmed_at and self.now >= supervisor.frozen_until:
-            supervisor.orders, supervisor.confirmed_at = orders, sent_at
+    def acknowledge(self, supervisor, orders, sent_at, ttl, clock):
+        is_in_order = sent_at > supervisor.confirmed_at and clock >= (supervisor.echo or 0)
+        if is_in_order and self.now >= supervisor.frozen_until and not supervisor.is_gone:
+            supervisor.orders, supervisor.confirmed_at = orders or supervisor.orders, sent_at
+            supervisor.expires_at, supervisor.echo, supervisor.last_contact = sent_at + ttl, clock, self.now
+            if orders and orders["action"] == "leave":
+                supervisor.verdict_at = supervisor.verdict_at or self.now
 
-    def misbehave(self):
-        reign, choose = self.reigns[-1], self.random.choice
-        victim = choose(list(reign.supervisors.values()))
-        until = self.now + choose([2, TIMEOUT, 2 * TIMEOUT, 30])
-        fault = choose(
-            ["rank"] * 4 + ["cut"] * 4 + ["one way", "freeze", "freeze", "power", "coordinator", "restart", "restart"]
-        )
-        if fault == "rank" and victim.ranks_until:
+    # Faults
+
+    def victim(self):
+        return self.random.choice(list(self.launches[-1].supervisors.values()))
+
+    def a_while(self):
+        return self.now + self.random.choice([2, TIMEOUT - 1, TIMEOUT, 2 * TIMEOUT, 60])
+
+    def some_nodes(self):
+        """Often the same again, so that a command comes from one side of a cut."""
+        if self.random.random() < 0.5:
+            self.side = self.random.sample(self.nodes, self.random.randint(1, len(self.nodes)))
+        return self.side
+
+    def rank(self):
+        if (victim := self.victim()).ranks_until:
             victim.failures, victim.failed_at = [causes.cause("signal", victim.name, "killed")], self.now
-        elif fault in ("cut", "one way"):
-            side = {victim.name, choose(self.nodes)}
-            for pair in itertools.permutations(self.nodes, 2):
-                if (pair[0] in side) != (pair[1] in side) and (fault == "cut" or pair[0] in side):
-                    self.cut_until[pair] = until
-        elif fault == "freeze":
-            victim.frozen_until = until
-        elif fault == "power":
-            self.switch_off(reign, victim)
-        elif fault == "coordinator":
-            reign.has_coordinator = False
-        elif fault == "restart" and not self.restart_at:
-            self.restart(
-                reign, self.random.sample(list(reign.supervisors), self.random.randint(1, len(reign.supervisors)))
-            )
 
-    @staticmethod
-    def switch_off(reign, supervisor):
-        supervisor.is_gone, supervisor.ranks_until = True, None
-        reign.has_coordinator &= supervisor.name != reign.spec["coordinator"]
+    def finish(self):
+        """All ranks but one, which may still be saving."""
+        working = [each for each in self.launches[-1].supervisors.values() if each.ranks_until == math.inf]
+        for each in working[1:] or self.random.choice([[], [], working]):
+            if not each.failures:
+                each.ranks_until, each.phase, each.has_succeeded = None, "ended", True
 
-    def restart(self, reign, reachable):
-        """As `restart` does, from a controller that reaches only some nodes. At worst, the others hear of no stop."""
-        silent = set(reign.supervisors) - set(reachable)
-        copies = [each.orders["run"] for name in reachable if (each := reign.supervisors[name]).orders]
-        told = max(copies, key=lambda run: (run["attempt"], run["ended"] is not None), default=None)
-        if fencing.could_go_on_alone(reign.spec, told, silent):
+    def cut(self, is_one_way=False):
+        side, until = self.some_nodes(), self.a_while()
+        for pair in itertools.permutations(self.nodes, 2):
+            if (pair[0] in side) != (pair[1] in side) and (not is_one_way or pair[0] in side):
+                self.cut_until[pair] = until
+
+    def one_way(self):
+        self.cut(is_one_way=True)
+
+    def freeze(self):
+        self.victim().frozen_until = self.a_while()
+
+    def power(self):
+        self.switch_off(self.victim().name, self.a_while())
+
+    def coordinator(self):
+        self.launches[-1].has_coordinator = False
+
+    def switch_off(self, name, until):
+        self.off_until[name] = max(self.off_until[name], until)
+        self.records[name].has_rebooted = True
+        self.kill_daemons(name)
+
+    def kill_daemons(self, name):
+        if launch := self.records[name].launch:
+            launch.supervisors[name].is_gone, launch.supervisors[name].ranks_until = True, None
+            launch.has_coordinator &= name != launch.spec["coordinator"]
+
+    # Commands, each from a machine that reaches only some nodes. The others hear nothing of it.
+
+    def answering(self, names):
+        return [name for name in names if self.off_until[name] <= self.now]
+
+    def look(self, reached, spec=None):
+        if not (sightings := {name: self.records[name].sight(name, self.now) for name in self.answering(reached)}):
+            return None
+        spec = spec or self.records[max(sightings, key=lambda name: precedence(sightings[name]))].spec
+        silent = {name: NodeError("silent") for name in nodes_concerned(spec, sightings) if name not in sightings}
+        return summarise(spec, sightings, {}, silent, self.now)
+
+    def stop_on(self, names, first_attempt, grace):
+        names = [name for name in self.answering(names) if self.records[name].spec["first_attempt"] <= first_attempt]
+        records = {name: self.records[name] for name in names}
+        for name, record in records.items():
+            record.stop_requested = True
+            if record.launch:
+                record.launch.supervisors[name].stop_grace = grace
+        for _ in range(grace + 45):
+            if not any(each.sight(name, self.now)["supervisor_alive"] for name, each in records.items()):
+                break
+            yield 1
+        for name in self.answering(names):
+            if self.records[name] is records[name]:
+                self.kill_daemons(name)
+                records[name].stopped_at = records[name].stopped_at or self.now
+
+    def stop(self):
+        if run := self.look(reached := self.some_nodes()):
+            yield from self.stop_on(reached, run.spec["first_attempt"], self.random.choice([0, 60]))
+        for _ in range(30):
+            if (run := self.look(reached)) and run.state == "stopped" and not run.fence.may_be_superseded:
+                self.declared_dead |= dict.fromkeys(self.launches, "ranks of a stopped run")
+                return
+            yield 1
+
+    def clean(self):
+        if (run := self.look(self.some_nodes())) and not run.may_be_alive:
+            self.declared_dead |= dict.fromkeys(self.launches, "ranks of a cleaned run")
+
+    def two_restarts(self):
+        self.begin(self.restart())
+        return self.restart()
+
+    def forced_restart(self):
+        """The user's word is true: the others are off, until the restart is through."""
+        reached = self.answering(self.some_nodes())
+        for name in set(self.nodes) - set(reached):
+            self.switch_off(name, self.now + 10)
+        self.least = min(self.least, len(reached) or 1)
+        return self.restart(reached, force_until=self.now + 10)
+
+    def restart(self, reached=None, force_until=None):
+        run = self.look(reached := reached or self.some_nodes())
+        if not run or run.state in ("running", "starting"):
             return
-        for name in reachable:
-            self.switch_off(reign, reign.supervisors[name])
-        wait = fencing.seconds_to_wait(reign.spec, told, silent, since=0)
-        workers = reachable[: self.sizes[-1]]
-        sizes = [size for size in self.sizes if size < len(workers)] + [len(workers)]
-        self.restart_at = self.now + wait, reachable, workers, sizes, (told["attempt"] if told else 1) + 1
+        try:
+            force_until or takeover.require_proof(run)
+            spec = self.spec_for(
+                self.random.sample(list(run.sightings), self.random.randint(1, len(run.sightings))),
+                takeover.next_attempt(run),
+            )
+            yield self.random.uniform(0, 2)
+            yield from self.stop_on(list(run.sightings), run.spec["first_attempt"], 0)
+            stopped = self.look(list(run.sightings), run.spec)
+            if not stopped or takeover.is_overtaken(run, stopped):
+                return
+            force_until or takeover.require_proof(stopped)
+        except ClusterctlError:
+            return
+        yield 0 if force_until else stopped.fence.seconds_left
+        for name in stopped.sightings:
+            yield self.random.uniform(0, 0.5)
+            record, expected = self.records[name], takeover.expected_launches(run, name)
+            if not self.answering([name]) or [record.spec["first_attempt"], record.latest] not in expected:
+                return
+            record.successors, record.stopped_at = (*record.successors, spec), None
+        if not force_until or self.now < force_until:
+            yield from self.install(spec)
+
+    def install(self, spec):
+        records = {}
+        for name in spec["members"]:
+            yield self.random.choice([0, 0, 0, 0.5, 5])
+            old = self.records[name]
+            is_overtaken = old.spec["first_attempt"] >= spec["first_attempt"] or old.latest > spec["first_attempt"]
+            if is_overtaken or not self.answering([name]) or old.sight(name, self.now)["supervisor_alive"]:
+                return
+            records[name] = self.records[name] = Record(spec)
+        if all(self.answering([name]) and self.records[name] is each for name, each in records.items()):
+            self.launches.append(launch := Launch(spec, self.now))
+            for name, record in records.items():
+                record.launch, record.has_rebooted, record.stopped_at = launch, False, None
+                launch.supervisors[name].stop_grace = 0 if record.stop_requested else None

@@ -5,7 +5,7 @@ from clusterctl.cli import completing, options, run_report, terminal
 from clusterctl.errors import NodeError
 from clusterctl.inventory.model import Inventory
 from clusterctl.node.run.drains import Note
-from clusterctl.runs.draining import read_notes, set_reason
+from clusterctl.runs.draining import drain_or_undrain, read_notes
 
 
 @click.command()
@@ -28,7 +28,7 @@ def drain(patterns: tuple[str, ...], inventory_file: str | None, reason: str, as
 
 def change(inventory: Inventory, patterns: tuple[str, ...], reason: str | None, as_json: bool) -> None:
     names = [node.name for node in inventory.select(",".join(patterns))]
-    _show(inventory, *options.with_fleet(inventory, lambda fleet: set_reason(fleet, names, reason)), as_json)
+    _show(inventory, *options.with_fleet(inventory, lambda fleet: drain_or_undrain(fleet, names, reason)), as_json)
 
 
 def _show(inventory: Inventory, notes: dict[str, Note], silent: dict[str, NodeError], as_json: bool) -> None:

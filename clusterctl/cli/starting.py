@@ -18,8 +18,9 @@ from clusterctl.runs.launch import launch, secrets_from_environment, snapshot_of
 from clusterctl.runs.leasing import Busy, reserve
 from clusterctl.runs.log_reader import LogQuery
 from clusterctl.runs.plan import Plan
-from clusterctl.runs.restart import Wishes, drain_the_dead, end_old_attempt, plan_restart
+from clusterctl.runs.restart import Wishes, drain_the_dead, plan_restart
 from clusterctl.runs.surveying import place
+from clusterctl.runs.takeover import await_fence, take_over
 from clusterctl.runs.view import Run
 from clusterctl.runs.watch import list_runs
 from clusterctl.transfer.snapshot import Snapshot
@@ -47,6 +48,7 @@ class Starter:
         plan = await place(self.fleet, job, limit, terminal.say, resumed, self.queue)
         if resumed:
             _require_resumable(resumed, plan)
+            await await_fence(self.fleet, resumed, terminal.say)
         await self._check(plan)
         code = await snapshot_of(self.fleet, job)
         starting = launch(self.fleet, plan, code, secrets, terminal.say, self._awaits_steps, resumed)
@@ -95,7 +97,7 @@ class Starter:
         except Busy as busy:
             fix = f"To wait for them: {options.follow_up(f'launch JOB --queue --resume-from {run.id}')}"
             raise ClusterctlError(busy.problem, fix) from None
-        await end_old_attempt(self.fleet, run, wishes, terminal.say)
+        await take_over(self.fleet, run, plan, wishes.force, terminal.say)
         await drain_the_dead(self.fleet, run, plan)
         starting = launch(self.fleet, plan, code, secrets, terminal.say, self._awaits_steps, _inherits_from(run, plan))
         return await self._start(plan, starting, restarts_left)
@@ -160,7 +162,7 @@ def _inherits_from(run: Run, plan: Plan) -> Run | None:
 
 
 def _require_resumable(resumed: Run, plan: Plan) -> None:
-    if not resumed.is_over or resumed.may_revive:
+    if not (resumed.is_over or resumed.state == "stopping") or resumed.may_revive:
         problem = f"{resumed.id} is {resumed.state}" + (", and may yet go on" if resumed.may_revive else "")
         raise ClusterctlError(problem, f"Stop it first: {options.follow_up(f'stop {resumed.id}')}")
     if plan.job.checkpoints:

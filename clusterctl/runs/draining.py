@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from clusterctl.errors import BadInput, NodeError
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.node.run import drains
+from clusterctl.runs.watch import list_runs
 
 
 async def read_notes(
@@ -33,3 +34,12 @@ async def set_reason(
     if not written.values:
         raise NodesFailed(written.errors)
     return notes, silent | written.errors
+
+
+async def drain_or_undrain(
+    fleet: Fleet, names: Iterable[str], reason: str | None
+) -> tuple[dict[str, drains.Note], dict[str, NodeError]]:
+    notes, silent = await set_reason(fleet, names, reason)
+    if not reason:
+        await list_runs(fleet, silent)  # It tells a returned node of the restarts that it has missed.
+    return notes, silent

@@ -40,6 +40,8 @@ def refuse_if_hidden(inventory: Inventory, visible: list[Run], silent: Collectio
     last = read_json(_file(inventory)) if silent else None
     if not last or not set(last["members"]) <= set(silent):
         return
+    if any(run.id == last["id"] and run.fence.successor for run in visible):
+        return
     if wanted is None or wanted == last["job"]:
         rivals = [run for run in visible if wanted in (None, run.spec["job"])]
         is_meant = all(run.spec["created"] < last["created"] for run in rivals)

@@ -11,6 +11,7 @@ from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.launchers import LAUNCHERS
 from clusterctl.node.run.record import FORMAT, Member, NodePlan, PastAttempt, Recipe, Spec
 from clusterctl.node.run.seating import idle_plan, layout_of, seated_plan
+from clusterctl.node.run.timing import isolation_limit
 from clusterctl.runs.casting import Cast
 from clusterctl.runs.job import Job
 from clusterctl.runs.networks import NEED_AN_ADAPTER
@@ -25,6 +26,7 @@ class Past:
     created: float
     next_attempt: int
     history: list[PastAttempt] = field(default_factory=list)
+    members: Sequence[str] = ()  # Of all earlier launches.
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,7 @@ class Plan:
             "world_size": self.world_size,
             "workers": self.workers,
             "members": list(self.nodes),
+            "former_members": [name for name in (self.past.members if self.past else ()) if name not in self.nodes],
             "coordinator": coordinator,
             "coordinator_address": addresses[coordinator],
             "master_address": addresses[self.workers[0]],
@@ -108,6 +111,7 @@ class Plan:
             "owns_workdir": job.workdir is None,
             "failure_timeout": recovery.failure_timeout,
             "stop_grace": recovery.stop_grace,
+            "isolation_limit": isolation_limit(recovery.failure_timeout, recovery.stop_grace),
             "log_size": job.log_size,
             "first_attempt": self.past.next_attempt if self.past else 1,
             "history": self.past.history if self.past else [],

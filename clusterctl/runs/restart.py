@@ -1,6 +1,5 @@
 """Continuing a run that has ended: the same id, working directories and logs, under a new coordinator."""
 
-import asyncio
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,21 +8,19 @@ from clusterctl import nodeset
 from clusterctl.errors import ClusterctlError
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
-from clusterctl.node.run import inspection, installing, leases, turns
+from clusterctl.node.run import installing, leases, turns
 from clusterctl.node.run.lineup import next_lineup
 from clusterctl.node.run.record import PastAttempt, Spec
-from clusterctl.runs import fencing, surveying
+from clusterctl.runs import surveying, takeover
 from clusterctl.runs.casting import Cast, able_nodes, cast_of
 from clusterctl.runs.draining import read_notes, set_reason
 from clusterctl.runs.job import Job, load_job
 from clusterctl.runs.launch import Say, snapshot_of
 from clusterctl.runs.plan import Past, Plan, make_plan
-from clusterctl.runs.stop import stop_on
 from clusterctl.runs.stored_job import from_stored
 from clusterctl.runs.view import Run
-from clusterctl.runs.watch import look_again
 from clusterctl.transfer.snapshot import Snapshot
-from clusterctl.units import counted, format_duration
+from clusterctl.units import counted
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,7 @@ class Wishes:
     sync: bool = False
     force: bool = False
     settings: Mapping[str, str] = field(default_factory=dict)
+    min_nodes: int | None = None
     is_unattended: bool = False  # Then it takes only the run's own nodes, and no fewer than the job allows.
 
 
@@ -77,9 +75,8 @@ def refuse_unless_ended(run: Run, wishes: Wishes) -> None:
     if renamed := [name for name, node in run.hosts.items() if node.name != name]:
         fix = "Give them their old names in the inventory, or use 'launch --resume-from'."
         raise ClusterctlError(f"{nodeset.fold(renamed)} had other names when {run.id} was launched", fix)
-    if not wishes.force and fencing.could_go_on_alone(run.spec, run.told, run.unreachable):
-        problem = f"{run.id} may still be running on {nodeset.fold(run.unreachable)}, which cannot be reached"
-        raise ClusterctlError(problem, "If you know that they are off, add --force.")
+    if not wishes.force:
+        takeover.require_proof(run)
 
 
 async def _read_origin(fleet: Fleet, run: Run) -> tuple[installing.Origin, Spec]:
@@ -132,13 +129,18 @@ def _recast(
     fit = [name for name in standby if name not in unfit | busy and nodes[name].slots != 0]
     wanted = job.nodes if isinstance(job.nodes, int) else max(map(len, lineups))
     full = len(run.spec["workers"]) if wishes.is_unattended else wanted
-    is_elastic = not isinstance(job.nodes, int) and not wishes.is_unattended
-    least = min(job.recovery.min_nodes or (1 if is_elastic else full), full)
+    # Another size changes the global batch, so it takes the user's word. The present size has had that.
+    sizes = {*range(min(wishes.min_nodes or job.recovery.min_nodes or full, full), full + 1)}
+    if not (wishes.sync and isinstance(job.nodes, int)):
+        sizes.add(min(len(run.workers), full))
     seats = [*run.workers, *[""] * (full - len(run.workers))]
-    if not (workers := next_lineup(seats, standby, fit, range(least, full + 1))):
+    if not (workers := next_lineup(seats, standby, fit, sizes)):
         out = nodeset.fold(name for name in run.spec["troupe"] if name not in fit)
-        fix = "Bring nodes back, or set 'min_nodes' in the job and add --sync, which also lets other nodes step in."
-        raise ClusterctlError(f"{run.id} needs {least} nodes, and has {len(fit)} without {out}", fix)
+        problem = f"{run.id} needs {counted(min(sizes), 'node')}, and has {len(fit)}" + (
+            f" without {out}" if out else ""
+        )
+        smaller = f" To go on smaller, which changes the global batch, add --min-nodes {len(fit)}." if fit else ""
+        raise ClusterctlError(problem, f"Bring nodes back, or add --sync so that other nodes can step in.{smaller}")
     spares = [nodes[name] for name in fit if name not in workers][: job.recovery.spares]
     cast = cast_of(inventory, [nodes[name] for name in workers], spares, unfit)
     holders = (nodes[name] for name in run.sightings if name not in silent and job.checkpoints)
@@ -154,36 +156,8 @@ def past_of(run: Run) -> Past:
         "node": cause["node"] if cause else None,
         "message": cause["message"] if cause else f"the run had {run.state}" if run.state != "unknown" else run.state,
     }
-    return Past(run.spec["created"], run.attempt + 1, [*run.history, last])
-
-
-async def end_old_attempt(fleet: Fleet, run: Run, wishes: Wishes, say: Say) -> None:
-    """Returns when no rank of the run can be alive anywhere."""
-    first = run.spec["first_attempt"]
-    errors = await stop_on(
-        fleet, run.reachable.values(), run.id, grace=0, only_if=lambda seen: seen["first_attempt"] <= first
-    )
-    run = await look_again(fleet, run)
-    if any(each["first_attempt"] > first for each in run.sightings.values()):
-        raise ClusterctlError(f"someone else has restarted {run.id}", "See how that goes with 'clusterctl status'.")
-    if (stuck := [name for name in errors if name in run.sightings]) and not wishes.force:
-        raise ClusterctlError(f"{nodeset.fold(stuck)}: {errors[stuck[0]].problem}", "Reboot, or add --force.")
-    silent = {*run.unreachable, *errors}
-    if wishes.force or not silent:
-        return
-    if fencing.could_go_on_alone(run.spec, run.told, silent):
-        raise ClusterctlError(f"{nodeset.fold(silent)} stopped answering", "Try again.")
-    ages = await fleet.each(
-        (node for name, node in run.hosts.items() if name not in silent),
-        lambda session: session.call(inspection.out_of_touch_for, run.id),
-    )
-    wait = fencing.seconds_to_wait(run.spec, run.told, silent, min(ages.values.values(), default=0))
-    if wait > 0:
-        say(
-            f"Waiting {format_duration(wait)}, until {nodeset.fold(silent)} must have ended any ranks of its own. "
-            "If you know that it is off, --force skips this."
-        )
-        await asyncio.sleep(wait)
+    members = dict.fromkeys((*run.spec.get("former_members", ()), *run.spec["members"], *run.sightings))
+    return Past(run.spec["created"], takeover.next_attempt(run), [*run.history, last], list(members))
 
 
 async def drain_the_dead(fleet: Fleet, run: Run, plan: Plan) -> None:

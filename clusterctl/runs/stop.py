@@ -5,17 +5,26 @@ from collections.abc import Callable, Iterable
 from clusterctl.errors import NodeError
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
-from clusterctl.node.run import control
+from clusterctl.node.run import control, succession
 from clusterctl.runs.slurm import watching as slurm
 from clusterctl.runs.view import Run
 from clusterctl.session.remote import Session
 
 
-async def stop_run(fleet: Fleet, run: Run, grace: float | None) -> dict[str, NodeError]:
-    """Returns the nodes where something of it may be left."""
+async def stop_run(fleet: Fleet, run: Run, grace: float | None, force: bool = False) -> dict[str, NodeError]:
+    """Returns the nodes where something of it may be left. `force` is the user's word that the silent ones are off.
+
+    A later launch of the run, which someone else may be starting, is spared.
+    """
     if run.slurm:
         return await slurm.stop(fleet, run.slurm.record, grace)
-    return {**run.unreachable, **await stop_on(fleet, run.reachable.values(), run.id, grace)}
+    first = run.spec.get("first_attempt", 1)
+    errors = await stop_on(fleet, run.reachable.values(), run.id, grace, lambda seen: seen["first_attempt"] <= first)
+    if run.unreachable or errors:
+        off = list(run.unreachable) if force else []
+        stopped = (run.hosts[name] for name in run.sightings if run.hosts[name].name not in errors)
+        errors |= (await fleet.each(stopped, lambda session: session.call(succession.note_stop, run.id, off))).errors
+    return errors if force else {**run.unreachable, **errors}
 
 
 async def stop_on(

@@ -1,7 +1,8 @@
 """A run's state, worked out from what its nodes say. Nothing here does I/O."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from clusterctl import nodeset
@@ -12,6 +13,8 @@ from clusterctl.node.run.admission import settled_by
 from clusterctl.node.run.causes import completed
 from clusterctl.node.run.inspection import Sighting
 from clusterctl.node.run.record import FORMAT, Cause, NodeStatus, PastAttempt, RunStatus
+from clusterctl.runs import fencing
+from clusterctl.runs.fencing import Fence
 from clusterctl.units import counted, format_duration
 
 FINAL_STATES = ("succeeded", "failed", "stopped", "lost")
@@ -47,6 +50,7 @@ class Run:
     unreachable: Mapping[str, NodeError]
     told: RunStatus | None = None  # The coordinator's newest word.
     may_revive: bool = False  # It is lost, but its supervisors would still rejoin a coordinator that was only cut off.
+    fence: Fence = field(default_factory=Fence)
     saved: float | None = None  # When, if this is from an archive.
     slurm: SlurmJob | None = None
 
@@ -107,6 +111,11 @@ class Run:
         return self.state in FINAL_STATES
 
     @property
+    def may_be_alive(self) -> bool:
+        """Nothing proves that it has no processes and cannot go on."""
+        return not self.is_over or self.may_revive or bool(self.fence.seconds_left) or self.fence.may_be_superseded
+
+    @property
     def reachable(self) -> dict[str, Node]:
         return {name: node for name, node in self.hosts.items() if name not in self.unreachable}
 
@@ -144,6 +153,7 @@ class Run:
             "ended": self.ended,
             "workdirs": self.workdirs(),
             "unreachable": list(self.unreachable),
+            "may_be_alive": self.may_be_alive,
             "warnings": self.warnings,
             "slurm": self.slurm and {"job": self.slurm.id, "state": self.slurm.state, "reason": self.slurm.reason},
         }
@@ -169,11 +179,16 @@ def summarise(
     admitted = next(filter(None, (status.get("admission") for status in statuses_seen)), None)
     if spec.get("queue") and admitted:
         spec = {**spec, **settled_by(admitted, spec)} if not spec.get("admission") else spec
-        unreachable = {name: error for name, error in unreachable.items() if name in spec["members"]}
-        hosts = {name: node for name, node in hosts.items() if name in spec["members"] or name in sightings}
+        members = fencing.nodes_concerned(spec, sightings)
+        unreachable = {name: error for name, error in unreachable.items() if name in members}
+        hosts = {name: node for name, node in hosts.items() if name in members or name in sightings}
     # A node that was left out of a restart still tells of the time before it.
-    first = max(each.get("first_attempt", 1) for each in (spec, *sightings.values()))
-    current = {name: each for name, each in sightings.items() if each.get("first_attempt", 1) == first}
+    _, first, launched = max(map(fencing.precedence, (spec, *sightings.values())))
+    current = {
+        name: each
+        for name, each in sightings.items()
+        if (each.get("first_attempt", 1), each.get("launched", launched)) == (first, launched)
+    }
     if spec.get("admission"):  # The nodes on which it only waited have nothing to say.
         current = {name: each for name, each in current.items() if name in spec["members"]}
     statuses = {
@@ -182,16 +197,36 @@ def summarise(
         if (status := each["status"]) and first <= status["report"]["attempt"]
     }
     told = _latest_from_coordinator(statuses, spec["coordinator"])
+    fence = fencing.assess(spec, sightings, statuses, told, unreachable)
+    if later := fence.successor:
+        attempt, where = later["first_attempt"], nodeset.fold(later["members"])
+        news = [f"it was restarted as attempt {attempt} on {where}, which cannot be reached"]
+        return Run(
+            spec["id"],
+            spec,
+            "unknown",
+            False,
+            attempt,
+            None,
+            None,
+            None,
+            news,
+            sightings,
+            hosts,
+            unreachable,
+            fence=fence,
+        )
     if told and told["state"] in FINAL_STATES:
         state, cause = told["state"], told["cause"]
     elif spec.get("queue") and not spec.get("admission") and statuses:
         state, cause = _in_queue(spec, current, statuses)
     else:
-        state, cause = _without_verdict(spec, current, statuses, told, now)
+        state, cause = _without_verdict(spec, current, statuses, told, fence, now)
+    if state == "stopped" and fence.seconds_left:
+        state, cause = ("stopping", None) if fence.seconds_left < math.inf else ("lost", _loss(spec, statuses))
     gave_up = max((status["gave_up"] or 0 for status in statuses.values()), default=0) or None
     is_awaited = any(status["gave_up"] and current[name]["supervisor_alive"] for name, status in statuses.items())
     may_revive = bool(state == "lost" and spec.get("restarts") and is_awaited and spec["coordinator"] not in sightings)
-    revival = f"if {spec['coordinator']} is only cut off, the run may yet go on; 'stop' or 'restart' rules that out"
     return Run(
         id=spec["id"],
         spec=spec,
@@ -201,12 +236,13 @@ def summarise(
         started=told["started"] if told else None,
         ended=(told and told["ended"]) or gave_up if state in FINAL_STATES else None,
         cause=cause and completed(cause),
-        warnings=_warnings(spec, state, current, statuses, told) + [revival] * may_revive,
+        warnings=_warnings(spec, state, current, statuses, told) + _doubts(spec, state, fence, may_revive),
         sightings=sightings,
         hosts=hosts,
         unreachable=unreachable,
         told=told,
         may_revive=may_revive,
+        fence=fence,
     )
 
 
@@ -242,6 +278,7 @@ def _without_verdict(
     sightings: Mapping[str, Sighting],
     statuses: Mapping[str, NodeStatus],
     told: RunStatus | None,
+    fence: Fence,
     now: float,
 ) -> tuple[str, Cause | None]:
     coordinator = sightings.get(spec["coordinator"])
@@ -265,13 +302,15 @@ def _without_verdict(
         return "lost", causes.cause("interrupted", None, "the launch was interrupted before any rank started")
     failures = [failure for report in reports.values() for failure in report["failures"]]
     finished = [name for name in workers if name in reports and reports[name]["all_succeeded"]]
-    fenced = [
-        name for name, status in statuses.items() if status["gave_up"] and name in workers and name not in finished
-    ]
+    has_given_up = any(status["gave_up"] for name, status in statuses.items() if name in workers)
+    is_bounded = fence.silent and fence.seconds_left < math.inf
+    is_abandoned = not alive and not (coordinator and coordinator["coordinator_alive"])
+    # Then nothing on this side will ever learn more, and `wait` would never end.
+    is_final = is_abandoned and (is_bounded or any(each["stop_requested"] for each in sightings.values()))
     # With no coordinator nothing can be restarted, so one unfinished worker settles it, whoever else is away.
     is_cut_short = any(name in sightings and name not in finished for name in workers)
     is_headless = coordinator and not coordinator["coordinator_alive"]
-    if fenced or (is_headless and is_cut_short) or set(spec["members"]) <= set(sightings):
+    if has_given_up or is_final or (is_headless and is_cut_short) or set(spec["members"]) <= set(sightings):
         loss = _loss(spec, statuses)
         cause = blame.likeliest([loss, *failures])
         # With restarts, it is the loss of the coordinator that has made a failure final.
@@ -284,6 +323,19 @@ def _loss(spec: Mapping[str, Any], statuses: Mapping[str, NodeStatus]) -> Cause:
     if any(status["gave_up"] or status["link_problem"] for status in statuses.values()):
         return causes.cause("node_lost", spec["coordinator"], "the coordinator stopped answering")
     return causes.cause("node_lost", None, "the supervisors are gone with no verdict: killed, or rebooted")
+
+
+def _doubts(spec: Mapping[str, Any], state: str, fence: Fence, may_revive: bool) -> list[str]:
+    where, way_out = nodeset.fold(fence.silent), "if you know that it is off, 'stop --force' settles that"
+    if state not in (*FINAL_STATES, "stopping"):
+        return []
+    if fence.seconds_left == math.inf:
+        return [f"it may still be running on {where}, which cannot be reached; {way_out}"]
+    if may_revive:
+        return [f"if {spec['coordinator']} is only cut off, the run may yet go on; 'stop' or 'restart' rules that out"]
+    if fence.may_be_superseded:
+        return [f"it may have been restarted on {where}, which cannot be reached; {way_out}"]
+    return []
 
 
 def _warnings(
@@ -299,7 +351,7 @@ def _warnings(
     ended = {name for name, status in statuses.items() if status["report"]["phase"] == "ended"}
     # Where there is no supervisor, `stop` itself ends what is left.
     ended |= {name for name, each in sightings.items() if each["stop_requested"] and not each["supervisor_alive"]}
-    if state in FINAL_STATES:
+    if state in (*FINAL_STATES, "stopping"):
         silent = [name for name in silent if name not in ended]
         consequence = "had not confirmed that its ranks ended when the run did"
     else:
@@ -311,13 +363,13 @@ def _warnings(
         warnings += [f"{told['alarm']}, and may be hung"] if told and told.get("alarm") else []
     if silent:
         warnings.append(f"{nodeset.fold(silent)}: {consequence}")
-    if state not in FINAL_STATES and any(each["stop_requested"] for each in sightings.values()):
+    if state not in (*FINAL_STATES, "stopping") and any(each["stop_requested"] for each in sightings.values()):
         warnings.append("it is being stopped; 'stop --grace 0' would kill it now")
     by_text: dict[str, list[str]] = {}
     for name, status in statuses.items():
         report = status["report"]
         notes = []
-        if status["link_problem"] and (state not in FINAL_STATES or not (told and told["started"])):
+        if status["link_problem"] and (state not in (*FINAL_STATES, "stopping") or not (told and told["started"])):
             notes.append(status["link_problem"])
         if not sightings[name]["supervisor_alive"] and name not in ended:
             notes.append("its supervisor was killed, or the node rebooted; 'stop' ends whatever it left")

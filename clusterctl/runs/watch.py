@@ -9,11 +9,13 @@ from typing import Any
 from clusterctl.errors import ClusterctlError, Gone, NodeError
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.inventory.model import Node
-from clusterctl.node.run import inspection, leases
+from clusterctl.node.run import inspection, leases, succession
 from clusterctl.node.run.inspection import Sighting
+from clusterctl.runs.fencing import launch_of, nodes_concerned, precedence
 from clusterctl.runs.occupancy import Waiting, queue_of
 from clusterctl.runs.slurm import watching as slurm
 from clusterctl.runs.view import Run, summarise
+from clusterctl.session.remote import Session
 
 RETRY_SECONDS = 1.0
 _LONG_POLL_SECONDS = 3.0
@@ -37,7 +39,7 @@ async def list_runs(
             found.setdefault(sighting["id"], {})[sighting["node"]] = nodes[name], sighting
     first_seen_on: dict[str, list[str]] = {}
     for run_id, members in found.items():
-        newest, _ = max(members.values(), key=lambda member: member[1]["first_attempt"])
+        newest, _ = max(members.values(), key=lambda member: precedence(member[1]))
         first_seen_on.setdefault(newest.name, []).append(run_id)
     specs = await fleet.each(
         (nodes[name] for name in first_seen_on),
@@ -46,14 +48,32 @@ async def list_runs(
     runs = []
     for run_id, spec in (item for each in specs.require_all().values() for item in each.items()):
         members = found[run_id]
-        unseen = [name for name in spec["members"] if name not in members and name not in answers.values]
+        seen = {name: sighting for name, (_, sighting) in members.items()}
+        unseen = [name for name in nodes_concerned(spec, seen) if name not in members and name not in answers.values]
         hosts = {name: node for name, (node, _) in members.items()} | {
             name: nodes[name] for name in unseen if name in nodes
         }
         unreachable = {name: answers.errors.get(name, _not_in_inventory()) for name in unseen}
-        seen = {name: sighting for name, (_, sighting) in members.items()}
         runs.append(summarise(spec, seen, hosts, unreachable, time.time()))
+        await _update_stale_records(fleet, runs[-1])
     return sorted(runs, key=lambda run: run.spec.get("launched", run.spec["created"])), answers.errors
+
+
+async def _update_stale_records(fleet: Fleet, run: Run) -> None:
+    """A node that was away during a restart would otherwise speak for the run, if the others ever fell silent."""
+    first = run.spec.get("first_attempt", 1)
+    stale = {
+        run.hosts[name]: [each["first_attempt"], launch_of(each)]
+        for name, each in run.sightings.items()
+        if launch_of(each) < first
+    }
+    successor: succession.Successor = {"first_attempt": first, "members": run.spec["members"]}
+
+    async def update(session: Session) -> None:
+        await session.call(succession.claim, run.id, [stale[session.node]], successor)
+
+    if stale:
+        await fleet.each(stale, update)
 
 
 def _not_in_inventory() -> NodeError:
@@ -76,12 +96,28 @@ async def watch(
     unreachable = {name: error for name, error in (silent or {}).items() if name in hosts}
     news = asyncio.Event()
 
+    async def adopt(session: Session) -> None:
+        """Someone has restarted the run, perhaps with another coordinator and other nodes."""
+        nonlocal spec, hosts
+        later = (await session.call(inspection.common_specs, [spec["id"]])).get(spec["id"], spec)
+        if later.get("first_attempt", 1) > spec.get("first_attempt", 1):
+            new = {
+                node.name: node
+                for node in fleet.inventory.nodes
+                if node.name in later["members"] and node.name not in hosts
+            }
+            spec, hosts = later, {**hosts, **new}
+            polls.extend(asyncio.create_task(poll(name, node)) for name, node in new.items())
+
     async def poll(name: str, node: Node) -> None:
         while True:
             try:
                 session = await fleet.session(node)
                 wait = _LONG_POLL_SECONDS if name in sightings else 0
-                sightings[name] = await session.call(inspection.await_change, spec["id"], sightings.get(name), wait)
+                seen = await session.call(inspection.await_change, spec["id"], sightings.get(name), wait)
+                if seen and seen["first_attempt"] > spec.get("first_attempt", 1):
+                    await adopt(session)
+                sightings[name] = seen
                 unreachable.pop(name, None)
                 news.set()
             except NodeError as error:
@@ -103,7 +139,11 @@ async def watch(
             run = summarise(spec, seen, hosts, dict(unreachable), time.time())
             # Until every node has been tried once, only the coordinator's verdict can be believed. Success waits for
             # them all even so, since each tells of its own outputs.
-            if (run.has_verdict and run.state != "succeeded") or len(sightings) + len(unreachable) == len(hosts):
+            # A stop waits for those that the coordinator missed.
+            is_plain = run.has_verdict and (
+                run.state == "failed" or (run.state == "stopped" and not (run.told and run.told["silent"]))
+            )
+            if is_plain or len(sightings) + len(unreachable) == len(hosts):
                 yield run
     finally:
         for task in polls:
@@ -136,4 +176,5 @@ async def look_again(fleet: Fleet, run: Run) -> Run:
     hosts = run.reachable
     answers = await fleet.each(hosts.values(), lambda session: session.call(inspection.sight, run.id))
     seen = {name: sighting for name, node in hosts.items() if (sighting := answers.values.get(node.name))}
-    return summarise(run.spec, seen, run.hosts, run.unreachable, time.time())
+    gone = {name: answers.errors[node.name] for name, node in hosts.items() if node.name in answers.errors}
+    return summarise(run.spec, seen, run.hosts, {**run.unreachable, **gone}, time.time())

@@ -195,11 +195,12 @@ def test_an_attached_launch_restarts_a_run_whose_coordinators_node_is_lost(ctl, 
     assert "node1" in ctl.json("drain")["drained"]
 
 
-def test_restart_goes_on_without_a_dead_node_if_the_job_names_no_number(ctl, lab):
+def test_restart_goes_on_smaller_only_on_the_users_word(ctl, lab):
     run = ctl.json("launch", resumer(ctl))["id"]
     lab("kill", "node3")
     ctl("wait", run, status=1)
-    assert "Going on without node3, on 2 nodes" in ctl("restart").stderr
+    assert "changes the global batch, add --min-nodes 2" in ctl("restart", status=1).stderr
+    assert "Going on without node3, on 2 nodes" in ctl("restart", "--min-nodes", 2).stderr
     assert seats(starts(lab, run, 2, 2)) == [("node1", 0, 2), ("node2", 1, 2)]
     lab("restore")
     ctl("stop")

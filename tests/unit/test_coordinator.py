@@ -20,7 +20,7 @@ SPEC = {
 def test_a_run_whose_nodes_have_all_ended_is_over_with_the_last_report(tmp_path):
     folder, told = RunFolder(tmp_path), []
     folder.spec_file.write_text(json.dumps(SPEC))
-    coordinator, link = Coordinator(folder, {}), SimpleNamespace(send=told.append)
+    coordinator, link = Coordinator(folder, {}), SimpleNamespace(send=lambda orders, ttl: told.append(orders), echo=0)
     for report in (IDLE, IDLE | {"phase": "ended", "all_started": True, "all_succeeded": True}):
         coordinator._hear("a", report, link, is_leaving=False)
     assert (told[-1]["action"], told[-1]["run"]["state"]) == ("leave", "succeeded")
@@ -38,7 +38,9 @@ def test_orders_do_not_wait_for_the_last_ones_to_be_acknowledged(tmp_path):
 
         async with await listen(listener, server_side, hear):
             _, writer = await asyncio.open_connection(*listener.getsockname(), ssl=client_side)
-            writer.write(json.dumps({"node": "a", "number": 1, "report": IDLE, "leaving": False}).encode() + b"\n")
+            writer.write(
+                json.dumps({"node": "a", "number": 1, "echo": None, "report": IDLE, "leaving": False}).encode() + b"\n"
+            )
             await answer
             writer.close()
             await writer.wait_closed()

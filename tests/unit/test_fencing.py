@@ -1,8 +1,50 @@
-from clusterctl.runs.fencing import could_go_on_alone
+"""What a record that version 1 wrote lets us prove about a node that does not answer."""
+
+import json
+import math
+
+import pytest
+
+from clusterctl.errors import NodeError
+from clusterctl.runs.fencing import can_start_an_attempt
+from clusterctl.runs.view import summarise
+from harness import FIXTURES
+
+STORED = json.loads((FIXTURES / "format-1/run/node2/status.json").read_text())
+SPEC = json.loads((FIXTURES / "format-1/run/node2/spec.json").read_text()) | {"failure_timeout": 15, "stop_grace": 10}
+
+
+def seen_from_node2(spec=SPEC, report=(), **sighting):
+    """Its supervisor gave up on the coordinator, on node1, and has left."""
+    run = STORED["run"] | {"state": "running", "ended": None, "cause": None}
+    report = STORED["report"] | {"phase": "ended", "all_succeeded": False, "failures": []} | dict(report)
+    own = {"status": STORED | {"run": run, "gave_up": 1, "report": report}, "stop_requested": False}
+    own |= {"supervisor_alive": False, "coordinator_alive": False} | sighting
+    return summarise(spec, {"node2": own}, {}, {"node1": NodeError("silent")}, 0)
 
 
 def test_nodes_that_a_run_had_gone_on_without_do_not_help_it_beyond_a_cut():
-    spec = {"coordinator": "a", "troupe": "abcd", "restarts": 3, "sizes": [2]}
-    told = {"ended": None, "workers": ["a", "c"], "drained": {}}
-    assert could_go_on_alone(spec, told, {"a", "b"})
-    assert not could_go_on_alone(spec, told | {"drained": {"b": "it stopped answering"}}, {"a", "b"})
+    spec = {"restarts": 3, "sizes": [2]}
+    assert can_start_an_attempt(spec, {"drained": {}}, {"a", "b"})
+    assert not can_start_an_attempt(spec, {"drained": {"b": "it stopped answering"}}, {"a", "b"})
+
+
+def test_a_halt_that_arrives_at_the_last_moment_still_gets_its_grace():
+    assert seen_from_node2().fence.seconds_left == 15 + 2 + 15 + 10 + 2
+    assert seen_from_node2(SPEC | {"isolation_limit": 27}, quiet_for=20).fence.seconds_left == 27 + 2 - 20
+
+
+def test_a_worker_that_has_finished_proves_nothing():
+    run = seen_from_node2(report={"all_succeeded": True}, quiet_for=10**6)
+    assert (run.state, run.fence.seconds_left, run.may_be_alive) == ("lost", math.inf, True)
+    assert not seen_from_node2(report={"all_succeeded": True}, off=["node1"]).may_be_alive
+
+
+@pytest.mark.parametrize(("seconds", "state"), [(1, "stopping"), (50, "stopped")])
+def test_a_run_is_stopped_only_once_its_silent_nodes_must_have_ended_their_ranks(seconds, state):
+    assert seen_from_node2(report={"stop_grace": 0}, stopped_for=seconds).state == state
+
+
+def test_a_node_that_has_rebooted_cannot_rule_out_a_restart_elsewhere():
+    runs = [seen_from_node2(quiet_for=100, has_rebooted=has_rebooted) for has_rebooted in (False, True)]
+    assert [run.may_be_alive for run in runs] == [False, True]

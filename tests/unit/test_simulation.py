@@ -1,27 +1,50 @@
 import pytest
 
-from clusterctl.node.run import decisions
-from clusterctl.runs import fencing
+from clusterctl.node.run import decisions, state
+from clusterctl.runs import fencing, takeover, view
 from simulation import TIMEOUT, World
 
-SEEDS = range(200)
-SECONDS = 160
+SEEDS = range(400)
+SECONDS = 200
 
 
-def test_two_attempts_never_run_at_once():
+def test_never_two_gangs_and_no_rank_of_a_run_that_counts_as_ended():
     worlds = [World(seed) for seed in SEEDS]
-    assert [seed for seed, world in enumerate(worlds) if world.run(SECONDS)] == []
-    assert sum(len(world.attempts_run) > 1 for world in worlds) > len(SEEDS) / 3
+    assert {seed: broken for seed, world in enumerate(worlds) if (broken := world.run(SECONDS))} == {}
+    # Rules that refused everything would pass too.
+    assert sum(len(world.attempts_run) > 1 for world in worlds) > len(SEEDS) / 2
+    assert sum(bool(world.declared_dead) for world in worlds) > len(SEEDS) / 3
+    unforced = [world for world in worlds if "forced_restart" not in world.troubles]
+    assert sum(len(world.launches) > 1 for world in unforced) > len(unforced) / 4
 
 
-@pytest.mark.parametrize(
-    ("module", "name", "careless"),
-    [
-        (decisions, "FENCE_SECONDS", -TIMEOUT),
-        (fencing, "seconds_to_wait", lambda *_, **__: 0),
-        (fencing, "could_go_on_alone", lambda *_: False),
-    ],
-)
-def test_without_each_rule_they_would(monkeypatch, module, name, careless):
-    monkeypatch.setattr(module, name, careless)
-    assert any(World(seed).run(SECONDS) for seed in range(600))
+def any_worker(spec, sightings, *_):
+    return [name for name in spec["workers"] if name in sightings]
+
+
+def any_launches(*_):
+    return [[installed, latest] for installed in range(30) for latest in range(30)]
+
+
+# Each with what takes its place, and the troubles that it is there for.
+GUARDS = {
+    "the wait between attempts": (decisions, "FENCE_SECONDS", -TIMEOUT, "rank cut"),
+    "the time to live": (state, "time_to_live", lambda *_: TIMEOUT, "cut stop restart"),
+    "the wait before a restart": (fencing, "seconds_left", lambda *_: 0, "cut restart"),
+    "attempts beyond a cut": (fencing, "can_start_an_attempt", lambda *_: False, "cut clean"),
+    "workers that finish early": (fencing, "missed_workers", any_worker, "finish finish cut clean"),
+    "the quorum": (fencing, "is_quorum", lambda share: share > 0, "coordinator restart"),
+    "stale records": (fencing, "has_stayed_up", lambda _: True, "coordinator forced_restart restart"),
+    "notes of later launches": (fencing, "_successors", lambda *_: [], "coordinator restart clean"),
+    "the claim of a restart": (takeover, "expected_launches", any_launches, "coordinator two_restarts"),
+    "what clean asks": (view.Run, "may_be_alive", property(lambda run: not run.is_over), "cut clean"),
+}
+
+
+@pytest.mark.parametrize("guard", GUARDS)
+def test_without_each_guard_a_promise_is_broken(monkeypatch, guard):
+    *removal, troubles = GUARDS[guard]
+    with monkeypatch.context() as careless:
+        careless.setattr(*removal)
+        seed = next(seed for seed in range(2000) if World(seed, troubles.split()).run(SECONDS))
+    assert not World(seed, troubles.split()).run(SECONDS)

@@ -31,7 +31,7 @@ def run_of(spec=SPEC, age=0, **sightings):
         ({"node2": node()}, "running", None),
         ({"node2": node("ended", failures=[BUG])}, "unknown", "exit"),
         ({"node2": node("ended", alive=False, gave_up=1)}, "lost", "node_lost"),
-        ({"node2": node("ended", alive=False, gave_up=1, all_succeeded=True)}, "unknown", None),
+        ({"node2": node("ended", alive=False, gave_up=1, all_succeeded=True)}, "lost", "node_lost"),
         ({"node1": node("ended", coordinating=True), "node2": node("ended")}, "running", None),
         ({"node1": node("ended"), "node2": node("ended", failures=[BUG])}, "failed", "exit"),
         ({"node1": node(alive=False), "node2": node(alive=False)}, "lost", "node_lost"),

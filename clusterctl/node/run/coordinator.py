@@ -15,7 +15,7 @@ from typing import Any, Callable
 from clusterctl.node import host, network
 from clusterctl.node.run import daemon, decisions, notice, tls
 from clusterctl.node.run.record import Orders, Report, RunFolder, RunStatus, Spec
-from clusterctl.node.run.state import Attempt, Rules, State, common_orders, daemons, orders_for
+from clusterctl.node.run.state import Attempt, Rules, State, common_orders, daemons, orders_for, time_to_live
 
 TICK_SECONDS = 0.25
 
@@ -61,11 +61,13 @@ def news_of(spec: Spec, run: RunStatus) -> dict[str, Any]:
 class Link:
     writer: asyncio.StreamWriter
     number: int = 0  # Of the node's latest report.
+    echo: float | None = None  # The clock in the newest reply that the node has had.
     sent: object = None
 
-    def send(self, orders: object) -> None:
+    def send(self, orders: object, ttl: float = 0) -> None:
         """A connection is told only of a change. A new one is told all, so a reconnect needs no replay."""
         reply = {"acknowledged": self.number, "orders": None if orders == self.sent else orders}
+        reply.update(ttl=ttl, clock=time.monotonic())
         self.sent = orders
         if not self.writer.is_closing():
             self.writer.write(json.dumps(reply).encode() + b"\n")
@@ -83,7 +85,7 @@ async def listen(
             writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while line := await reader.readline():
                 message = json.loads(line)
-                link.number = message["number"]
+                link.number, link.echo = message["number"], message["echo"]
                 hear(message["node"], message["report"], link, message["leaving"])
         except (OSError, ValueError, KeyError, TypeError):
             pass  # The supervisor dials again.
@@ -135,8 +137,11 @@ class Coordinator:
         )
 
     def _hear(self, node: str, report: Report, link: Link, is_leaving: bool) -> None:
+        if link.echo is None:  # A node has joined only once it has shown that it hears us too.
+            link.send(None, self._state.rules.failure_timeout)
+            return
         self._links[node] = link
-        if not self._handle(decisions.Heard(node, report)):
+        if not self._handle(decisions.Heard(node, report, link.echo)):
             self._send(node)
         if is_leaving:
             self._departed.add(node)
@@ -181,4 +186,6 @@ class Coordinator:
             self._notices.append(notice.send(spec["notify"], self._notify_secrets, event, news, self._folder.note))
 
     def _send(self, node: str) -> None:
-        self._links[node].send(orders_for(node, self._state, self._orders))
+        self._links[node].send(
+            orders_for(node, self._state, self._orders), time_to_live(node, self._state, time.monotonic())
+        )

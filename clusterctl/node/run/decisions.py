@@ -10,6 +10,7 @@ joining -> working -> ending -> over
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple, Union
 
@@ -24,6 +25,7 @@ from clusterctl.node.run.timing import (
     PROBE_SECONDS,
     REJOIN_TIMEOUTS,
     SILENT_SECONDS,
+    isolation_limit,
 )
 
 # Where no checkpoints are watched, an attempt that worked this long is taken to have got somewhere.
@@ -34,6 +36,7 @@ _HISTORY = 20
 class Heard(NamedTuple):
     node: str
     report: Report
+    echo: float = math.inf  # When we sent the newest reply that the node has had.
 
 
 class Tick(NamedTuple):
@@ -63,6 +66,7 @@ def step(state: State, event: Event, now: float) -> tuple[State, list[Action]]:
         if new.attempt.started_at is None and new.all_workers("all_started"):
             new = _changed(replace(new, started_at=new.started_at or now), started_at=now)
         new = _RULES[new.stage](new, now)
+        new = replace(new, deadline=_deadline(new))
     if new.stage == state.stage:
         return new, []
     has_failed = state.stage == "ending" and new.attempt.cause is not None
@@ -70,16 +74,29 @@ def step(state: State, event: Event, now: float) -> tuple[State, list[Action]]:
     return new, [Record(new.stage), *(Announce(event) for event, is_so in news.items() if is_so)]
 
 
+def _deadline(state: State) -> float:
+    """Whoever has stopped one unfinished worker can work out from this when the rest of the attempt must be gone."""
+    rules = state.rules
+    unfinished = (node for node in state.attempt.workers if not state.said(node, "all_succeeded"))
+    oldest = min((state.echoes[node] for node in unfinished if node in state.echoes), default=math.inf)
+    deadline = oldest + isolation_limit(rules.failure_timeout, rules.stop_grace)
+    if state.stage != "over":
+        return deadline
+    # A node that returns after the verdict gets no longer than it would have had in its absence.
+    return min(deadline, max((state.heard_at[node] + rules.failure_timeout for node in state.silent), default=0))
+
+
 def _changed(state: State, **changes: Any) -> State:
     return replace(state, attempt=replace(state.attempt, **changes))
 
 
 def _absorb(state: State, heard: Heard, now: float) -> State:
-    node, report = heard
+    node, report, echo = heard
     if node not in state.rules.members:
         return state
     before = state.report_of(node)
     state = replace(state, reports={**state.reports, node: report}, heard_at={**state.heard_at, node: now})
+    state = replace(state, echoes={**state.echoes, node: min(echo, now)})
     if report["attempt"] != state.attempt.number or state.stage == "over":
         return state
     if state.stage == "joining" and not before:

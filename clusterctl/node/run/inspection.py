@@ -7,9 +7,11 @@ import time
 from typing import Any, TypedDict
 
 from clusterctl.node.files import read_json
+from clusterctl.node.run import succession
 from clusterctl.node.run.record import NodeStatus, RunFolder, runs_folder
 
 _POLL_SECONDS = 0.1
+_AGES = {"quiet_for": 0, "stopped_for": 0}
 _NOT_COMMON = ("plan", "recipe", "signatures")
 
 
@@ -23,11 +25,18 @@ class Sighting(TypedDict):
     workdir: str
     outputs: list[str]
     first_attempt: int
+    launched: float
     status: NodeStatus | None
     supervisor_alive: bool
     coordinator_alive: bool
     stop_requested: bool
     last_written: float  # Zero while ranks run, so that a sighting does not change with each line.
+    successors: list[succession.Successor]
+    off: list[str]  # The nodes that `stop --force` has declared to be off.
+    has_rebooted: bool  # Since this launch.
+    # These two are lower bounds, by this node's own clock.
+    quiet_for: float  # Since its supervisor had the verdict, or else its last word from the coordinator.
+    stopped_for: float  # Since `stop` found nothing of the run left here.
 
 
 def list_runs() -> list[Sighting]:
@@ -51,20 +60,29 @@ def sight(run_id: str) -> Sighting | None:
     # Asked before the status is read: a process that was gone by then has written its last.
     supervisor_alive, coordinator_alive = folder.is_alive("supervisor"), folder.is_alive("coordinator")
     plan = (read_json(folder.attempt_file) or spec)["plan"]
-    return {
+    status, stop = read_json(folder.status_file), succession.stop_note(folder)
+    first = spec.get("first_attempt", 1)
+    sighting: Sighting = {
         "id": spec["id"],
         "record": run_id,
         "node": plan["node"],
         "ranks": plan["ranks"],
         "workdir": plan["workdir"],
         "outputs": plan.get("outputs", []),
-        "first_attempt": spec.get("first_attempt", 1),
-        "status": read_json(folder.status_file),
+        "first_attempt": first,
+        "launched": spec.get("launched") or spec["created"],
+        "status": status,
         "supervisor_alive": supervisor_alive,
         "coordinator_alive": coordinator_alive,
         "stop_requested": folder.stop_file.exists(),
         "last_written": 0 if folder.is_working() else _last_written(folder),
+        "successors": succession.successors_of(folder, first),
+        "off": stop["off"] if stop else [],
+        "has_rebooted": _has_rebooted(folder),
+        "quiet_for": _quiet_for(folder, status) if status and status["report"]["attempt"] >= first else 0,
+        "stopped_for": max(time.time() - stop["time"], 0) if stop else 0,
     }
+    return sighting
 
 
 def _last_written(folder: RunFolder) -> float:
@@ -74,21 +92,27 @@ def _last_written(folder: RunFolder) -> float:
         return 0
 
 
-def out_of_touch_for(run_id: str) -> float:
-    """At least this long ago, by this node's own clock, its supervisor last heard from the coordinator."""
-    folder = RunFolder.of(run_id)
-    if not (status := read_json(folder.status_file)):
-        return 0
-    if status["gave_up"] and status["report"]["stop_grace"] is None:
-        return float(time.time() - status["gave_up"] + folder.spec()["failure_timeout"])
-    return max(time.time() - folder.status_file.stat().st_mtime, 0) if status["run"] and status["run"]["ended"] else 0
+def _has_rebooted(folder: RunFolder) -> bool:
+    try:
+        return folder.spec_file.stat().st_mtime < time.time() - time.monotonic()
+    except FileNotFoundError:
+        return False
+
+
+def _quiet_for(folder: RunFolder, status: NodeStatus) -> float:
+    since = status.get("last_contact") or status["gave_up"]
+    if status["run"] and status["run"]["ended"]:
+        with contextlib.suppress(FileNotFoundError):
+            since = folder.status_file.stat().st_mtime
+    return max(time.time() - since, 0) if since else 0
 
 
 def await_change(run_id: str, known: Sighting | None, timeout: float) -> Sighting | None:
     folder, deadline = RunFolder.of(run_id), time.monotonic() + timeout
     while True:
         stamps = _stamps(folder)
-        if (sighting := sight(run_id)) != known or time.monotonic() >= deadline:
+        sighting = sight(run_id)
+        if (sighting and {**sighting, **_AGES}) != (known and {**known, **_AGES}) or time.monotonic() >= deadline:
             return sighting
         while _stamps(folder) == stamps and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
@@ -97,7 +121,7 @@ def await_change(run_id: str, known: Sighting | None, timeout: float) -> Sightin
 def _stamps(folder: RunFolder) -> list[object]:
     """They change with a sighting, and unlike it, cost no more for a run of many nodes."""
     stamps: list[object] = [folder.is_alive("supervisor"), folder.is_alive("coordinator")]
-    for path in (folder.spec_file, folder.attempt_file, folder.status_file, folder.stop_file):
+    for path in (folder.spec_file, folder.attempt_file, folder.status_file, folder.stop_file, folder.stopped_file):
         with contextlib.suppress(OSError):
             status = path.stat()
             stamps.append((path, status.st_ino, status.st_mtime_ns, status.st_size))

@@ -16,6 +16,7 @@ class Standing(NamedTuple):
     failed_for: float | None = None
     is_stopping: bool = False
     is_retiring: bool = False
+    is_overdue: bool = False  # The time to live that came with the newest reply is up.
 
 
 def next_move(own: Standing, orders: Orders | None, failure_timeout: float, restarts: int) -> str:
@@ -26,6 +27,8 @@ def next_move(own: Standing, orders: Orders | None, failure_timeout: float, rest
     if action != "leave" and own.silence > _patience(own, action, failure_timeout):
         # The coordinator may take us for dead from now on, so nothing here may go on writing.
         return "fence"
+    if own.is_overdue and not own.is_ended and (own.has_begun or action != "wait"):
+        return "kill"
     if own.is_stopping:
         return "stop"
     if orders and orders["run"]["attempt"] > own.attempt:

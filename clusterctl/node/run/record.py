@@ -154,6 +154,7 @@ class Spec(TypedDict):
     world_size: int
     workers: list[str]
     members: list[str]
+    former_members: list[str]  # Of earlier launches. They may still have its record.
     coordinator: str
     coordinator_address: str
     master_address: str
@@ -162,6 +163,7 @@ class Spec(TypedDict):
     owns_workdir: bool
     failure_timeout: float
     stop_grace: float
+    isolation_limit: float  # The longest that any rank outlives the coordinator's contact with an unfinished worker.
     log_size: int
     first_attempt: int  # More than 1 after a `restart`.
     history: list[PastAttempt]
@@ -196,6 +198,7 @@ class RunStatus(TypedDict):
     attempt: int
     started: float | None
     ended: float | None
+    ranks_end_in: float  # How long after `ended` a silent node may still have ranks.
     cause: Cause | None
     silent: list[str]
     workers: list[str]
@@ -266,6 +269,8 @@ class NodeStatus(TypedDict):
     run: RunStatus | None
     link_problem: str | None
     gave_up: float | None
+    last_contact: float | None  # With the coordinator, once it has given up.
+    revived_in: int | None  # The attempt in which it replaced a supervisor that was killed.
     dropped_lines: int
     slots: list[int]
     admission: Admission | None
@@ -284,6 +289,8 @@ class RunFolder:
         self.origin_file = path / "origin.json"
         self.status_file = path / "status.json"
         self.stop_file = path / "stop"
+        self.stopped_file = path / "stopped.json"
+        self.successors_file = path / "successors.json"
         self.swept_file = path / "swept"
         self.reserve_file = path / "reserve"
         self.code_file = path / "node.pyz"

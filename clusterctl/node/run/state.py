@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Mapping
 
@@ -60,6 +61,8 @@ class State:
     stage: str = "joining"
     reports: Mapping[str, Report] = field(default_factory=dict)  # Each member's latest, of whichever attempt.
     heard_at: Mapping[str, float] = field(default_factory=dict)
+    echoes: Mapping[str, float] = field(default_factory=dict)  # When we sent the newest reply that each has had.
+    deadline: float = math.inf  # For the attempt's processes.
     silent: tuple[str, ...] = ()
     started_at: float | None = None
     ended_at: float | None = None
@@ -104,6 +107,7 @@ def run_status(state: State) -> RunStatus:
         "world_size": sum(state.rules.procs[node] for node in attempt.workers),
         "started": state.started_at,
         "ended": state.ended_at,
+        "ranks_end_in": 0 if state.ended_at is None else max(state.deadline - state.ended_at, 0),
         "cause": attempt.cause or state.earlier_cause,
         "silent": list(state.silent),
         "alarm": attempt.alarm if state.stage == "working" else None,
@@ -132,6 +136,12 @@ def common_orders(state: State) -> Orders:
         "peer": None,
         "run": run_status(state),
     }
+
+
+def time_to_live(node: str, state: State, now: float) -> float:
+    """For the node's processes, counted from when it sent the heartbeat that this answers."""
+    report, timeout = state.reports.get(node), state.rules.failure_timeout
+    return timeout if report and report["phase"] == "ended" else min(timeout, state.deadline - now)
 
 
 def daemons(state: State) -> Mapping[str, str]:

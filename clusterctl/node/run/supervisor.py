@@ -90,6 +90,7 @@ class Supervisor:
         self._saved: NodeStatus | None = None
         self._orders: Orders | None = None
         self._shift = self._first_shift(leash.is_revived)
+        self._revived_in = self._shift.attempt if leash.is_revived else None
         waker = self._wake_on_signals()
         self._uplink = Uplink(
             self._node,
@@ -97,7 +98,7 @@ class Supervisor:
             tls.context_for(handover["credentials"], folder.path, server=False),
             self._report(),
             waker.wake,
-            lambda confirmed_at: leash.extend(confirmed_at + spec["failure_timeout"]),
+            leash.extend,
         )
         self._save()
 
@@ -159,6 +160,7 @@ class Supervisor:
     def _obey(self) -> str:
         # In this order, the orders are at least as new as the time says.
         silence = time.monotonic() - self._uplink.confirmed_at
+        is_overdue = time.monotonic() > self._uplink.expires_at
         self._orders = orders = self._uplink.orders
         shift, spec = self._shift, self._spec
         self._stop_grace = self._folder.requested_grace(spec["stop_grace"])
@@ -172,6 +174,7 @@ class Supervisor:
             None if shift.failed_at is None else time.monotonic() - shift.failed_at,
             self._stop_grace is not None,
             self._is_retiring,
+            is_overdue,
         )
         move = obedience.next_move(standing, orders, spec["failure_timeout"], spec["restarts"])
         if move == "fence" or (move == "leave" and silence > spec["failure_timeout"] and not self._has_verdict):
@@ -258,6 +261,8 @@ class Supervisor:
             "run": self._orders["run"] if self._orders else None,
             "link_problem": self._uplink.problem,
             "gave_up": self._gave_up,
+            "last_contact": self._uplink.last_contact if self._gave_up else None,
+            "revived_in": self._revived_in,
             "dropped_lines": self._log.dropped_lines,
             "slots": self._lease.slots if self._lease else [],
             "admission": self._spec.get("admission"),

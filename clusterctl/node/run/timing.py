@@ -10,3 +10,10 @@ FENCE_SECONDS = 2.0
 PROBE_SECONDS = 20.0
 # With too few nodes for another attempt, those that are silent get this many failure timeouts to come back.
 REJOIN_TIMEOUTS = 4
+# A heartbeat confirms the reply to the one before it, so the confirmation is always this old at least.
+_ECHO_SECONDS = 2.0
+
+
+def isolation_limit(failure_timeout: float, stop_grace: float) -> float:
+    """Long enough to miss a worker, and to give the others their grace."""
+    return failure_timeout + stop_grace + _ECHO_SECONDS

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import select
 import socket
 import ssl
@@ -36,6 +37,9 @@ class Uplink:
         self.problem: str | None = None
         # When the newest acknowledged report was sent. The coordinator heard it later, so our time-out ends first.
         self.confirmed_at = time.monotonic()
+        self.expires_at = math.inf  # For the ranks. `on_confirmed` is given it.
+        self.last_contact = time.time()
+        self._echo: float | None = None
         self._node = node
         self._coordinator = coordinator
         self._context = context
@@ -88,6 +92,7 @@ class Uplink:
                 message = {
                     "node": self._node,
                     "number": self._number,
+                    "echo": self._echo,
                     "report": self.report,
                     "leaving": leaving,
                 }
@@ -113,7 +118,11 @@ class Uplink:
                 # First, so that old orders never seem fresh.
                 self.orders = reply["orders"] or self.orders
                 self.confirmed_at = sent_at.get(reply["acknowledged"], self.confirmed_at)
-                self._on_confirmed(self.confirmed_at)
+                self.expires_at = self.confirmed_at + reply["ttl"]
+                self._on_confirmed(self.expires_at)
+                if self._echo is None:
+                    due = 0.0  # The coordinator waits for the first echo.
+                self._echo, self.last_contact = reply["clock"], time.time()
                 sent_at = {number: at for number, at in sent_at.items() if number > reply["acknowledged"]}
                 self.problem = None
                 if reply["orders"]:

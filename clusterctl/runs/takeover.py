@@ -1,0 +1,95 @@
+"""Making sure that nothing of a run is alive, or can come alive, before its work is taken up again."""
+
+import asyncio
+import math
+
+from clusterctl import nodeset
+from clusterctl.errors import ClusterctlError
+from clusterctl.fleet import Fleet
+from clusterctl.node.run import succession
+from clusterctl.runs.fencing import launch_of
+from clusterctl.runs.launch import Say
+from clusterctl.runs.plan import Plan
+from clusterctl.runs.stop import stop_run
+from clusterctl.runs.view import Run
+from clusterctl.runs.watch import look_again
+from clusterctl.session.remote import Session
+from clusterctl.units import format_duration
+
+
+def require_proof(run: Run) -> None:
+    where = f"{nodeset.fold(run.fence.silent)}, which cannot be reached"
+    fix = "Try again when it answers. If you know that it is off, add --force."
+    if run.fence.seconds_left == math.inf:
+        raise ClusterctlError(f"{run.id} may still be running on {where}", fix)
+    if not run.fence.has_quorum:
+        why = "That is ruled out only when more than half of its nodes have stayed up and answer."
+        raise ClusterctlError(f"{run.id} may have been restarted on {where}", f"{why} {fix}")
+
+
+def next_attempt(run: Run) -> int:
+    return max([run.attempt, *map(launch_of, run.sightings.values())]) + 1
+
+
+def expected_launches(run: Run, name: str) -> list[list[int]]:
+    """As we saw them on that node, or as they are if some command has brought it up to date since."""
+    installed, latest = run.sightings[name]["first_attempt"], launch_of(run.sightings[name])
+    return [[installed, latest], [installed, max(latest, run.spec["first_attempt"])]]
+
+
+def is_overtaken(seen: Run, now: Run) -> bool:
+    return any(
+        name not in seen.sightings or [each["first_attempt"], launch_of(each)] not in expected_launches(seen, name)
+        for name, each in now.sightings.items()
+    )
+
+
+async def take_over(fleet: Fleet, run: Run, plan: Plan, force: bool, say: Say) -> None:
+    """Returns when no rank of the run can be alive anywhere, and no other restart can start one."""
+    assert plan.past
+    errors = await stop_run(fleet, run, grace=0, force=force)
+    stopped = await look_again(fleet, run)
+    if is_overtaken(run, stopped):
+        raise _overtaken(run)
+    if not force:
+        if stuck := [name for name in errors if name in stopped.sightings]:
+            raise ClusterctlError(f"{nodeset.fold(stuck)}: {errors[stuck[0]].problem}", "Reboot, or add --force.")
+        require_proof(stopped)
+        await _wait_out(stopped, "--force", say)
+    successor: succession.Successor = {"first_attempt": plan.past.next_attempt, "members": list(plan.nodes)}
+
+    async def claim(session: Session) -> bool:
+        return await session.call(succession.claim, run.id, expected_launches(run, session.node.name), successor)
+
+    claims = await fleet.each((run.hosts[name] for name in stopped.sightings), claim)
+    if not all(claims.values.values()):
+        raise _overtaken(run)
+    if claims.errors and not force:
+        claims.require_all()
+
+
+async def await_fence(fleet: Fleet, run: Run, say: Say) -> None:
+    """For a new run that takes up this one's checkpoints."""
+    if not run.may_be_alive:
+        return
+    settling = f"clusterctl stop {run.id} --force"
+    if run.fence.seconds_left < math.inf and not run.fence.may_be_superseded:
+        await stop_run(fleet, run, grace=0)
+        run = await look_again(fleet, run)
+    if run.fence.seconds_left == math.inf or run.fence.may_be_superseded:
+        problem = f"{run.id} may still be running on {nodeset.fold(run.fence.silent)}, which cannot be reached"
+        raise ClusterctlError(problem, f"Try again when it answers. If you know that it is off: {settling}")
+    await _wait_out(run, f"'{settling}'", say)
+
+
+async def _wait_out(run: Run, shortcut: str, say: Say) -> None:
+    if seconds := run.fence.seconds_left:
+        say(
+            f"Waiting {format_duration(seconds)}, until {nodeset.fold(run.fence.silent)} must have ended any ranks of "
+            f"its own. If you know that it is off, {shortcut} skips this."
+        )
+        await asyncio.sleep(seconds)
+
+
+def _overtaken(run: Run) -> ClusterctlError:
+    return ClusterctlError(f"someone else has restarted {run.id}", "See how that goes with 'clusterctl status'.")
