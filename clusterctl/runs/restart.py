@@ -58,7 +58,8 @@ async def _busy(fleet: Fleet, run: Run, silent: Collection[str]) -> set[str]:
     """The nodes that another run is using or waiting for."""
     nodes = (node for node in fleet.inventory.nodes if node.name not in silent)
     asked = await fleet.each(nodes, lambda session: session.call(leases.entries))
-    return {name for name, entries in asked.values.items() if turns.rivals_of(run.id, entries)}
+    rivals = {name: turns.rivals_of(run.id, entries) for name, entries in asked.values.items()}
+    return {name for name, entries in rivals.items() if any(each["slots"] or each["ticket"] for each in entries)}
 
 
 def refuse_unless_ended(run: Run, wishes: Wishes) -> None:

@@ -13,11 +13,12 @@ from typing import Any
 
 from clusterctl.node import host, processes
 from clusterctl.node.files import read_json, write_json
+from clusterctl.node.refusal import Refusal
 from clusterctl.node.run import causes, daemon, drains, guardian, obedience, tls
 from clusterctl.node.run.allotment import allotment_of
 from clusterctl.node.run.chronicler import Chronicler
 from clusterctl.node.run.gang import Setting
-from clusterctl.node.run.leases import Lease
+from clusterctl.node.run.leases import Lease, new_name
 from clusterctl.node.run.logfile import LogWriter
 from clusterctl.node.run.record import FORMAT, NodeStatus, Orders, Report, RunFolder, Spec
 from clusterctl.node.run.recorder import Recorder
@@ -58,6 +59,9 @@ def main(path: Path) -> None:
 def _join_lease(spec: Spec) -> Lease | None:
     allotment = allotment_of(spec["recipe"])
     if not allotment or not allotment["lock_file"]:
+        # With no slots it holds nobody back. It lets another user's bootstrap see that the node is in use.
+        with contextlib.suppress(Refusal):
+            return Lease(new_name(spec["id"]), spec["id"], spec["job"], [])
         return None
     return Lease.joined(allotment["lock_file"], spec["id"], spec["job"], allotment["slots"])
 
