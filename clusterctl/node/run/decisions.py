@@ -254,7 +254,11 @@ def _ending(state: State, now: float) -> State:
         node: "processes there survive SIGKILL" for node, each in state.workers_reports.items() if each["survivors"]
     }
     drained.update(
-        {each["node"] or "": each["message"] for each in (*attempt.failures.values(), cause) if each["faults_node"]}
+        {
+            each["node"] or "": blame.drain_reason(each)
+            for each in (*attempt.failures.values(), cause)
+            if each["faults_node"]
+        }
     )
     state = _changed(replace(state, drained={**drained, **state.drained}), cause=cause)
     if not state.rules.restarts or (cause["kind"] == "not_joined" and attempt.number == state.rules.first_attempt):

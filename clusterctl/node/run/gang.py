@@ -169,7 +169,7 @@ class Gang:
         if self.is_halting or self._expects_losses:
             return
         if rank in self._expected and code == 0:
-            self._succeeded.add(rank)
+            self._take_clean_exit(rank)
         elif rank is not None or not (self.failures or self.all_succeeded):
             # Once the ranks have spoken, the launcher's own status adds nothing, and it is often wrong.
             node, tail = self._plan["node"], self._setting.recorder.tail(self._speaker(rank))
@@ -182,6 +182,13 @@ class Gang:
                 failure = blame.exit_cause(node, rank, code, tail, signatures)
                 failure["pid"] = None if rank is None else pid
             self.failures = [blame.merged(self.failures[0] if self.failures else None, failure)]
+
+    def _take_clean_exit(self, rank: int | None) -> None:
+        tail, signatures = self._setting.recorder.tail(self._speaker(rank)), self._setting.spec["signatures"]
+        if self.act.part == RANKS and (failure := blame.clean_exit_cause(self._plan["node"], rank, tail, signatures)):
+            self.failures = [blame.merged(self.failures[0] if self.failures else None, failure)]
+        else:
+            self._succeeded.add(rank)
 
     def reap(self) -> None:
         """Also collects orphans, which the kernel hands to us."""
