@@ -24,7 +24,7 @@ vars:
   precision: "{{ 'fp32' if accelerator == 'cpu' else 'fp16' }}"     # Or bf16.
   lora_target: q_proj,v_proj
   cutoff_len: 2048
-  max_samples: 1000                     # Of each data set.
+  max_samples: 0                        # Of each data set. 0: all of them.
   val_size: 0.1
   epochs: 3
   micro_batch: 1
@@ -37,7 +37,7 @@ vars:
   workers: 16                           # Processes that tokenize.
 
   # Worked out from the above.
-  sizes: "{{ [cutoff_len, max_samples, micro_batch, accumulation, log_every, save_every, eval_every, workers] }}"
+  sizes: "{{ [cutoff_len, micro_batch, accumulation, log_every, save_every, eval_every, workers] }}"
   data_in_s3: "{{ data | string is match('s3://') }}"
   data_folder: "{{ workdir ~ '/data' if data_in_s3 else data or 'example' }}"
   s3_sync: "{{ ['s5cmd'] + (['--endpoint-url=' ~ s3_endpoint] if s3_endpoint else []) + ['sync'] }}"
@@ -48,7 +48,9 @@ require:
   - that: "{{ precision == 'fp32' or accelerator != 'cpu' }}"
     else: "{{ precision }} cannot train on CPUs, and {{ node }} has no accelerator. Set -e precision=fp32."
   - that: "{{ sizes | reject('integer') | list == [] and sizes | min > 0 }}"
-    else: cutoff_len, max_samples, micro_batch, accumulation, log_every, save_every, eval_every and workers must be whole numbers above 0.
+    else: cutoff_len, micro_batch, accumulation, log_every, save_every, eval_every and workers must be whole numbers above 0.
+  - that: "{{ max_samples is integer and max_samples >= 0 }}"
+    else: max_samples must be a whole number, or 0 for all.
   - that: "{{ [lr, epochs, val_size, warmup_steps] | reject('number') | list == [] }}"
     else: lr, epochs, val_size and warmup_steps must be numbers.
   - that: "{{ data | string is match('$|/|s3://.') and upload | string is match('$|/|s3://.') }}"

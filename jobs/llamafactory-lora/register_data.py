@@ -2,12 +2,15 @@
 
 import argparse
 import json
+import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 INDEX = "dataset_info.json"
 ENDINGS = (".json", ".jsonl", ".csv", ".parquet", ".arrow")
+NOT_BLANK = re.compile(r"\S")
 OPENAI_TAGS = {
     "role_tag": "role",
     "content_tag": "content",
@@ -61,17 +64,23 @@ def entry_for(name: str, folder: Path, listed: dict[str, dict[str, Any]]) -> dic
         if not (file := folder / str(entry["file_name"])).exists():
             sys.exit(f"Error: {file} is missing, which {INDEX} gives for the data set '{name}'.")
         return entry | {"file_name": str(file)}
-    files = {file.stem: file for file in sorted(folder.iterdir()) if file.suffix in ENDINGS and file.name != INDEX}
-    if name not in files:
-        known = ", ".join(sorted({*files, *listed})) or "none"
-        sys.exit(f"Error: {folder} has no data set '{name}'. It has: {known}. Choose with -e dataset=NAME,NAME.")
-    return layout_of(files[name]) | {"file_name": str(files[name])}
+    files = [file for file in sorted(folder.iterdir()) if file.suffix in ENDINGS and file.name != INDEX]
+    named = [file for file in files if file.stem == name]
+    if len(named) > 1:
+        sys.exit(f"Error: '{name}' could be {' or '.join(map(str, named))}. Rename one, or say which in {INDEX}.")
+    if named:
+        return layout_of(named[0]) | {"file_name": str(named[0])}
+    if other := next((file for file in sorted(folder.iterdir()) if file.name.startswith(f"{name}.")), None):
+        sys.exit(f"Error: LLaMA-Factory cannot read {other}. Unpack or convert it to one of: {', '.join(ENDINGS)}.")
+    known = ", ".join(sorted({*(file.stem for file in files), *listed})) or "none"
+    sys.exit(f"Error: {folder} has no data set '{name}'. It has: {known}. Choose with -e dataset=NAME,NAME.")
 
 
 def layout_of(file: Path) -> dict[str, Any]:
     if file.suffix not in (".json", ".jsonl"):
         return {}
-    keys = first_record(file).keys()
+    # Of all records: a column that only later ones have, as often with 'input', would be left out of training.
+    keys = {key for record in records_of(file) if isinstance(record, dict) for key in record}
     columns = {column: key for key, column in COLUMNS.items() if key in keys}
     if "messages" in columns:
         return {"formatting": "sharegpt", "columns": columns} | ({"tags": OPENAI_TAGS} if "messages" in keys else {})
@@ -81,14 +90,17 @@ def layout_of(file: Path) -> dict[str, Any]:
     sys.exit(f"Error: the records of {file} have neither {wanted}. Describe them in {INDEX}.")
 
 
-def first_record(file: Path) -> dict[str, Any]:
-    with file.open(encoding="utf-8-sig", errors="replace") as stream:
-        start = stream.read(16 * 1024**2).lstrip("[ \t\r\n")
+def records_of(file: Path) -> Iterator[Any]:
+    """From a list, or from one record after another."""
     try:
-        record, _ = json.JSONDecoder().raw_decode(start)
+        text, decoder, at = file.read_text(encoding="utf-8-sig"), json.JSONDecoder(), 0
+        while start := NOT_BLANK.search(text, at):
+            value, at = decoder.raw_decode(text, start.start())
+            yield from value if isinstance(value, list) else [value]
+    except UnicodeError:
+        sys.exit(f"Error: {file} is compressed, binary or not in UTF-8. Unpack it, or save it as UTF-8.")
     except ValueError as error:
-        sys.exit(f"Error: the first record of {file} is not JSON: {error}")
-    return record if isinstance(record, dict) else {}
+        sys.exit(f"Error: {file} is not JSON: {error}")
 
 
 if __name__ == "__main__":

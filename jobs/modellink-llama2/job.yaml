@@ -26,12 +26,13 @@ vars:
   lr: 1.25e-6
   min_lr: 1.25e-7
   checkpoint_dir: "{{ workdir }}/checkpoints"
-  load: ""                              # A checkpoint on every node, whose weights to go on from.
+  load: ""                              # A checkpoint on every node, to go on from.
+  weights_only: false                   # Leave out its optimizer and random state, which a converted one lacks.
 
   # The first node fetches whichever of these three it lacks, and sends it to the others.
   checkout: "{{ home }}/clusterctl/data/modellink-llama2/ModelLink-1.0.RC2"
   tokenizer: "{{ checkout }}/model_from_hf/llama-2-7b-hf"
-  tokenized: "{{ checkout }}/dataset/llama-2-7b-hf/alpaca_text_document"    # A .bin and an .idx, without the ending.
+  tokenized: "{{ checkout }}/dataset/llama-2-7b-hf/{{ data_id }}_text_document"    # A .bin and an .idx, without the ending.
 
   # What they are made from.
   modellink_repo: https://gitee.com/ascend/MindSpeed-LLM.git    # ModelLink's present name.
@@ -42,8 +43,10 @@ vars:
   mindspeed_revision: 2b0edd2
   hub: https://huggingface.co
   tokenizer_repo: daryl149/llama-2-7b-hf
-  corpus: tatsu-lab/alpaca:data/train-00000-of-00001-a09b74b3ef9c3b56.parquet   # DATASET:FILE, or a path on the first node.
+  corpus: "{{ alpaca }}"                # DATASET:FILE, or a path on the first node.
 
+  alpaca: tatsu-lab/alpaca:data/train-00000-of-00001-a09b74b3ef9c3b56.parquet
+  data_id: "{{ 'alpaca' if corpus == alpaca else (corpus | string | hash)[:8] }}"
   mounted: "{{ (mounts | string).split(',') | select | list }}"
   sizes: "{{ [tp, pp, mbs, gbs, steps, save_every] }}"
   replicas: "{{ world_size // (tp * pp) }}"
@@ -63,6 +66,8 @@ require:
     else: "pp={{ pp }} does not divide the model's 32 layers."
   - that: "{{ gbs % (mbs * replicas) == 0 }}"
     else: "gbs={{ gbs }} is not a multiple of mbs={{ mbs }} times {{ replicas }} data-parallel replicas."
+  - that: "{{ weights_only | string | lower in ['true', 'false'] }}"
+    else: "weights_only is '{{ weights_only }}'. Choose true or false."
   - that: "{{ min_lr <= lr }}"
     else: "min_lr={{ min_lr }} is more than lr={{ lr }}."
   - that: "{{ [checkout, tokenizer, tokenized, checkpoint_dir, load or '/'] | map('string') | reject('match', '/') | list == [] }}"
@@ -164,8 +169,7 @@ command:
   - --save={{ checkpoint_dir }}
   - --save-interval={{ save_every }}
   - "{{ ['--load=' ~ load] if load else [] }}"
-  - --no-load-optim
-  - --no-load-rng
+  - "{{ ['--no-load-optim', '--no-load-rng'] if weights_only | string | lower == 'true' else [] }}"
   - --log-interval=1
   - --log-throughput
   - --eval-interval=10000

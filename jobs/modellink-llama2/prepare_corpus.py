@@ -38,6 +38,8 @@ def main() -> None:
         tokenize(options)
     elif len(present) < len(ENDINGS):
         sys.exit(f"Error: {present[0]} is only half of a data set. Add the other file, or remove this one.")
+    elif os.path.isfile(options.corpus) and os.path.getmtime(options.corpus) > os.path.getmtime(present[0]):
+        sys.exit(f"Error: {options.corpus} has changed since it was tokenized. Remove {' and '.join(present)}.")
     print(f"The data is ready in {options.tokenized}")
 
 

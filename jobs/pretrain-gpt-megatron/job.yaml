@@ -1,6 +1,6 @@
 # The default model is tiny, and only proves the cluster. For the size of GPT-2:
 #   -e layers=12 -e width=768 -e heads=12 -e context=1024 -e tp=1 -e micro_batch=8 -e lr=6e-4 -e min_lr=6e-5
-#   -e train_samples=5000000 -e warmup_samples=50000 -e decay_samples=5000000 -e save_every=1000 -e exit_every=0
+#   -e train_samples=5000000 -e warmup_samples=50000 -e save_every=1000
 # Arguments after -- go to pretrain_gpt.py.
 description: Pretrain a GPT with Megatron-DeepSpeed, with tensor and pipeline parallelism. Needs GPUs.
 launcher: deepspeed
@@ -38,11 +38,11 @@ vars:
   lr: 1e-4
   min_lr: 1e-6
   warmup_samples: 5
-  decay_samples: 12
+  decay_samples: "{{ train_samples }}"
   weight_decay: 1e-1
   clip_grad: 1.0
   seed: 42
-  exit_every: 100                       # Save and succeed at each multiple of this iteration. 0: train to the end.
+  exit_every: 0                         # Save and succeed at each multiple of this iteration. 0: train to the end.
   save_every: 50
   log_every: 10
   eval_every: 100
@@ -57,9 +57,9 @@ vars:
   workers: 8                            # Processes that tokenize.
   data_dir: "{{ home }}/clusterctl/data/pretrain-gpt-megatron"
 
-  # A launch resumes from what it finds here. The default outlasts the run, and differs for each shape and data set.
+  # A launch resumes from what it finds here. The default outlasts the run, and differs for each shape, data set and seed.
   checkpoint_dir: "{{ home }}/clusterctl/checkpoints/pretrain-gpt-megatron/{{ experiment }}"
-  experiment: "{{ shape }}-tp{{ tp }}-pp{{ pp }}-dp{{ replicas }}-zero{{ zero }}-{{ precision }}-{{ data_id }}"
+  experiment: "{{ shape }}-tp{{ tp }}-pp{{ pp }}-dp{{ replicas }}-zero{{ zero }}-{{ precision }}-{{ data_id }}{{ '' if seed == 42 else '-seed' ~ seed }}"
   restarts: 0                           # How often the run goes on by itself, from its newest checkpoint, after a fault.
   spares: 0                             # Nodes that wait to take a lost one's place.
 

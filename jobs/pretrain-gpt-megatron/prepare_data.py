@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import bz2
+import codecs
 import fcntl
 import gzip
 import http.client
+import io
+import json
 import lzma
 import os
 import shutil
@@ -13,12 +17,16 @@ import subprocess
 import sys
 import urllib.request
 import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 ENDINGS = (".bin", ".idx")
 ATTEMPTS = 3
 CHUNK = 1024**2
+COMPRESSED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ": lzma.open, b"BZh": bz2.open}
+FORMATS = "The corpus must be JSON lines in UTF-8, plain or compressed with gzip, xz or bzip2."
 
 
 def main() -> None:
@@ -31,8 +39,7 @@ def main() -> None:
         fcntl.lockf(lock, fcntl.LOCK_EX)  # Two runs may want the same data.
         if not into.exists():
             prepare(options, Path(f"{into}.unfinished")).rename(into)
-    if options.corpus:
-        check(into, options.corpus)
+    check(into, options)
     print(f"The data is ready in {into}")
 
 
@@ -57,7 +64,7 @@ def prepare(options: argparse.Namespace, folder: Path) -> Path:
     shutil.copyfile(fetch(options.merges, scratch / "merges"), folder / "merges.txt")
     if options.corpus:
         corpus = fetch(options.corpus, scratch / "corpus")
-        tokenize(options, unpacked(corpus, options.corpus, scratch), folder)
+        tokenize(options, as_plain_lines(corpus, options, scratch), folder)
         (folder / "corpus.size").write_text(str(corpus.stat().st_size))
     shutil.rmtree(scratch)
     return folder
@@ -95,20 +102,44 @@ def download(url: str, target: Path) -> None:
     partial.rename(target)
 
 
-def unpacked(corpus: Path, source: str, scratch: Path) -> Path:
+def as_plain_lines(corpus: Path, options: argparse.Namespace, scratch: Path) -> Path:
+    """Megatron's tool dies of a byte order mark or an empty line. A corpus with nothing to mend is not copied."""
     with corpus.open("rb") as file:
-        start = file.read(6)
-    if not start.startswith((b"\xfd7zXZ\0", b"\x1f\x8b")):
+        if not (start := file.read(6)):
+            sys.exit("Error: the corpus is empty.")
+    unpack = next((how for magic, how in COMPRESSED.items() if start.startswith(magic)), None)
+    if not unpack and sum(map(len, records(corpus, open, options.text_key))) == corpus.stat().st_size:
         return corpus
     text = scratch / "corpus.jsonl"
-    try:
-        with lzma.open(corpus) if start[0] == 0xFD else gzip.open(corpus) as packed, text.open("wb") as file:
-            shutil.copyfileobj(packed, file, CHUNK)
-    except (EOFError, lzma.LZMAError, gzip.BadGzipFile, zlib.error) as error:
-        if is_url(source):
-            corpus.unlink()
-        sys.exit(f"Error: the corpus is damaged: {error}")
+    with text.open("wb") as file:
+        file.writelines(records(corpus, unpack or open, options.text_key, is_ours=is_url(options.corpus)))
     return text
+
+
+def records(corpus: Path, opener: Callable[..., Any], text_key: str, is_ours: bool = False) -> Iterator[bytes]:
+    try:
+        with opener(corpus, "rb") as file:
+            is_utf16 = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            lines = io.TextIOWrapper(file, encoding="utf-16" if is_utf16 else "utf-8-sig", newline="")
+            for number, line in enumerate(lines, start=1):
+                if line.strip():
+                    require_text(line, number, text_key)
+                    yield line.encode()
+    except UnicodeError:
+        sys.exit(f"Error: the corpus is binary, as Parquet, zip and zstd are, or in another encoding. {FORMATS}")
+    except (EOFError, lzma.LZMAError, OSError, zlib.error) as error:
+        if is_ours:
+            corpus.unlink()  # So that it is downloaded again.
+        sys.exit(f"Error: the corpus is damaged: {error}")
+
+
+def require_text(line: str, number: int, text_key: str) -> None:
+    try:
+        record = json.loads(line)
+    except ValueError as error:
+        sys.exit(f"Error: line {number} of the corpus is not JSON ({error}). {FORMATS}")
+    if not isinstance(record, dict) or not isinstance(record.get(text_key), str):
+        sys.exit(f"Error: line {number} of the corpus has no text under '{text_key}'. Name the key with 'text_key'.")
 
 
 def tokenize(options: argparse.Namespace, text: Path, folder: Path) -> None:
@@ -133,7 +164,7 @@ def tokenize(options: argparse.Namespace, text: Path, folder: Path) -> None:
     )
     # It exits with 0 even when the process that did the work has died.
     if done.returncode or missing(written):
-        sys.exit(f"Error: tokenizing failed. Each line of the corpus must be JSON, with text at '{options.text_key}'.")
+        sys.exit("Error: tokenizing failed. The reason is above.")
     for ending in ENDINGS:
         os.replace(written + ending, folder / f"corpus{ending}")
 
@@ -143,13 +174,23 @@ def missing(prefix: str) -> Path | None:
     return next((file for file in files if not file.is_file() or not file.stat().st_size), None)
 
 
-def check(folder: Path, source: str) -> None:
+def check(folder: Path, options: argparse.Namespace) -> None:
     fix = f"Remove {folder} on every node, and it is made again."
+    for source, copy in ((options.vocab, "vocab.json"), (options.merges, "merges.txt")):
+        if (file := on_this_node(source)) and file.read_bytes() != (folder / copy).read_bytes():
+            sys.exit(f"Error: {source} has changed since the data was prepared. {fix}")
+    if not options.corpus:
+        return
     if absent := missing(str(folder / "corpus")):
         sys.exit(f"Error: {absent} is gone. {fix}")
-    corpus = Path(source).expanduser()
-    if not is_url(source) and corpus.is_file() and str(corpus.stat().st_size) != (folder / "corpus.size").read_text():
-        sys.exit(f"Error: {source} has changed since it was tokenized. {fix}")
+    if corpus := on_this_node(options.corpus):
+        status, note = corpus.stat(), folder / "corpus.size"
+        if str(status.st_size) != note.read_text() or status.st_mtime > note.stat().st_mtime:
+            sys.exit(f"Error: {options.corpus} has changed since it was tokenized. {fix}")
+
+
+def on_this_node(source: str) -> Path | None:
+    return file if not is_url(source) and (file := Path(source).expanduser()).is_file() else None
 
 
 if __name__ == "__main__":

@@ -90,7 +90,7 @@ def _require_text(sample: bytes, beginning: str, path: Path) -> None:
     """Any bytes can be learnt, so a run on the wrong ones would look like a good one."""
     problem = next((what for magic, what in _NOT_TEXT.items() if re.match(magic, sample)), None)
     # Text from the web has a stray one now and then. In packed or numeric data, one byte in some hundreds is one.
-    if not problem and beginning.count("\0") * 1000 > len(beginning):
+    if not problem and beginning.count("\0") > 1 + len(beginning) // 1000:
         problem = "is binary, or text in another encoding than UTF-8. Export its text"
     if problem:
         sys.exit(f"Error: {path} {problem}: 'data' takes text or JSONL, plain or compressed with gzip, xz or bzip2.")

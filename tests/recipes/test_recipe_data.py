@@ -1,12 +1,15 @@
 """The recipes' scripts that prepare data, run as the nodes run them."""
 
+import bz2
 import gzip
 import http.server
 import json
 import lzma
+import os
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -80,13 +83,50 @@ def test_a_corpus_on_the_node(prepare, tmp_path):
     corpus = tmp_path / "corpus.jsonl"
     assert "neither an http(s) URL nor a file" in prepare(f"--corpus={corpus}", status=1)
     corpus.write_bytes(CORPUS + b"not json\n")
-    assert "tokenizing failed" in prepare(f"--corpus={corpus}", status=1)
+    assert "line 3 of the corpus is not JSON" in prepare(f"--corpus={corpus}", status=1)
     corpus.write_bytes(CORPUS)
     prepare(f"--corpus={corpus}")
     corpus.write_bytes(CORPUS * 2)
     assert "has changed since it was tokenized" in prepare(f"--corpus={corpus}", status=1)
     (tmp_path / "data/corpus.idx").unlink()
     assert "corpus.idx is gone" in prepare(f"--corpus={corpus}", status=1)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [bz2.compress(CORPUS), CORPUS.decode().encode("utf-16"), b"\xef\xbb\xbf" + CORPUS.replace(b"\n", b"\r\n\r\n")],
+)
+def test_a_corpus_as_people_save_it(prepare, tmp_path, saved):
+    (tmp_path / "corpus").write_bytes(saved)
+    prepare(f"--corpus={tmp_path}/corpus")
+    assert (tmp_path / "data/corpus.bin").read_text() == "one\ntwo\n"
+
+
+def test_a_corpus_in_another_format_is_refused_with_the_cause(prepare, tmp_path):
+    (tmp_path / "corpus").write_bytes(b"\x28\xb5\x2f\xfd" + CORPUS)
+    assert "the corpus is binary" in prepare(f"--corpus={tmp_path}/corpus", status=1)
+
+
+def test_what_was_edited_since_it_was_tokenized_is_noticed(prepare, tmp_path):
+    corpus, merges = tmp_path / "corpus", tmp_path / "merges"
+    corpus.write_bytes(CORPUS)
+    merges.write_text("a b")
+    prepare(f"--corpus={corpus}", f"--merges={merges}")
+    corpus.write_bytes(CORPUS.replace(b"two", b"six"))
+    os.utime(corpus, (later := time.time() + 5, later))
+    assert "corpus has changed" in prepare(f"--corpus={corpus}", status=1)
+    merges.write_text("b c")
+    assert "merges has changed" in prepare(f"--corpus={corpus}", f"--merges={merges}", status=1)
+
+
+def test_modellink_notices_an_edited_corpus(tmp_path):
+    (tmp_path / "tokenizer.model").touch()
+    (corpus := tmp_path / "corpus.json").write_text('{"text": "one"}')
+    arguments = [f"--checkout={STANDINS}/modellink", f"--tokenizer={tmp_path}", f"--tokenized={tmp_path}/made"]
+    script = ("modellink-llama2/prepare_corpus.py", *arguments, "--hub=", "--tokenizer-repo=", f"--corpus={corpus}")
+    assert "tokenizing" in run(*script) and "tokenizing" not in run(*script)
+    os.utime(corpus, (later := time.time() + 5, later))
+    assert "has changed since it was tokenized" in run(*script, status=1)
 
 
 def test_data_that_is_tokenized_already_needs_both_files(prepare, tmp_path):
@@ -126,6 +166,19 @@ def test_llamafactorys_index_is_made_from_the_files_and_the_users_own_entries(tm
     }
     assert index["mine"] == {"file_name": f"{tmp_path}/odd.json", "columns": {"prompt": "question"}}
     assert (index["chats"]["formatting"], index["chats"]["tags"]["role_tag"]) == ("sharegpt", "role")
+
+
+def test_llamafactory_gets_every_column_and_no_file_that_it_would_misread(tmp_path):
+    records = b'{"instruction": "Greet", "output": "Hi"}\n{"instruction": "Add", "input": "1 1", "output": "2"}\n'
+    packed = gzip.compress(records)
+    files = {"a.jsonl": records, "b.jsonl.gz": packed, "c.json": packed, "d.json": records, "d.csv": b""}
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    register = ("llamafactory-lora/register_data.py", f"--folder={tmp_path}", f"--index={tmp_path}/made")
+    run(*register, "--names=a")
+    assert json.loads((tmp_path / "made").read_text())["a"]["columns"]["query"] == "input"
+    for name, cause in {"b": "Unpack or convert it", "c": "is compressed", "d": "could be"}.items():
+        assert cause in run(*register, f"--names={name}", status=1)
 
 
 def test_the_adapter_is_copied_into_a_folder(tmp_path):

@@ -65,8 +65,8 @@ def test_megatron_on_two_nodes_of_one_gpu(plan):
         --hidden-size 8 --num-attention-heads 2 --seq-length 512 --max-position-embeddings 512 --micro-batch-size 1
         --rampup-batch-size 2 2 1_000 --global-batch-size 16 --train-samples 10_000 --optimizer adam --adam-beta1 0.9
         --adam-beta2 0.95 --adam-eps 1e-8 --lr 1e-4 --lr-warmup-samples 5 --min-lr 1e-6 --lr-decay-style cosine
-        --lr-decay-samples 12 --clip-grad 1.0 --weight-decay 1e-1 --fp16 --partition-activations --seed 42
-        --exit-interval 100 --log-interval 10 --save-interval 50 --eval-interval 100 --eval-iters 10
+        --lr-decay-samples 10_000 --clip-grad 1.0 --weight-decay 1e-1 --fp16 --partition-activations --seed 42
+        --exit-interval 0 --log-interval 10 --save-interval 50 --eval-interval 100 --eval-iters 10
         --checkpoint-activations --tensorboard-queue-size 5 --log-timers-to-tensorboard --log-batch-size-to-tensorboard
         --log-validation-ppl-to-tensorboard --deepspeed --zero-stage 1 --deepspeed-activation-checkpointing
         --deepspeed_config ds_config.json --tensorboard-dir tensorboard --save {saved} --load {saved}
@@ -129,7 +129,18 @@ def test_megatrons_flags_and_deepspeeds_config_agree(plan):
 
 
 def test_megatron_never_resumes_from_another_shape_or_corpus(plan):
-    changes = ("", "layers=4", "width=16", "tp=1", "pp=2", "zero=0", "precision=bf16", "corpus=/a", "tokenized=/b")
+    changes = (
+        "",
+        "layers=4",
+        "width=16",
+        "tp=1",
+        "pp=2",
+        "zero=0",
+        "precision=bf16",
+        "corpus=/a",
+        "tokenized=/b",
+        "seed=1",
+    )
     folders = [flags(plan(MEGATRON, [4], change)[0]["command"])["load"] for change in (*changes, "save_every=7")]
     assert len(set(folders)) == len(changes) and folders[0] == folders[-1]
 
@@ -180,7 +191,7 @@ def test_modellink(plan, devices, batch, more):
         --hidden-dropout 0.0 --position-embedding-type rope --normalization RMSNorm --use-fused-rmsnorm --swiglu
         --use-flash-attn --no-masked-softmax-fusion --attention-softmax-in-fp32 --min-lr 1.25e-7 --weight-decay 1e-1
         --lr-warmup-fraction 0.01 --clip-grad 1.0 --adam-beta1 0.9 --initial-loss-scale 65536 --adam-beta2 0.95
-        --no-gradient-accumulation-fusion --no-load-optim --no-load-rng --use-distributed-optimizer --use-fused-swiglu
+        --no-gradient-accumulation-fusion --use-distributed-optimizer --use-fused-swiglu
         --use-fused-rotary-pos-emb --overlap-grad-reduce --bf16 --log-throughput --split 100,0,0 --log-interval 1
         --save-interval 300 --eval-interval 10000 --eval-iters 0 --distributed-backend nccl
         --tokenizer-model {checkout}/model_from_hf/llama-2-7b-hf/tokenizer.model
@@ -197,13 +208,30 @@ def test_modellink(plan, devices, batch, more):
     assert node["activation"]["source"] == ["/usr/local/Ascend/ascend-toolkit/set_env.sh"]
 
 
+def test_modellink_trains_on_the_corpus_that_is_named_and_resumes_with_its_optimizer(plan):
+    def planned(settings):
+        return flags(plan(MODELLINK, [8], settings)[0]["command"])
+
+    assert len({planned(settings)["data-path"] for settings in ("", "corpus=/a.json", "corpus=/b.json")}) == 3
+    assert "no-load-optim" not in planned("load=/c") and "no-load-optim" in planned("load=/c weights_only=true")
+
+
+def test_megatrons_schedule_follows_train_samples_to_the_end(plan):
+    planned = flags(plan(MEGATRON, [2], "train_samples=5000000")[0]["command"])
+    assert (planned["exit-interval"], planned["lr-decay-samples"]) == ("0", "5000000")
+
+
+def test_llamafactory_takes_fewer_samples_only_when_it_is_told_to(plan):
+    assert yaml.safe_load(plan(LLAMAFACTORY, [1], "max_samples=7")[0]["files"]["lora.yaml"])["max_samples"] == 7
+
+
 def test_llamafactory(plan):
     settings = "data=s3://b/train/* dataset=identity,ruozhiba upload=s3://b/out network=efa secrets=HF_TOKEN"
     first, second = plan(LLAMAFACTORY, [4, 4], settings)
     assert yaml.safe_load(second["files"]["lora.yaml"]) == yaml.safe_load("""{
         stage: sft, do_train: true, finetuning_type: lora, lora_target: "q_proj,v_proj", fp16: true,
         model_name_or_path: unsloth/llama-3-8b-Instruct, template: llama3, ddp_timeout: 180000000,
-        dataset: "identity,ruozhiba", cutoff_len: 2048, max_samples: 1000, preprocessing_num_workers: 16,
+        dataset: "identity,ruozhiba", cutoff_len: 2048, preprocessing_num_workers: 16,
         per_device_train_batch_size: 1, gradient_accumulation_steps: 2, num_train_epochs: 3, learning_rate: 0.0001,
         lr_scheduler_type: cosine, warmup_ratio: 0.1, warmup_steps: 10, val_size: 0.1, eval_strategy: steps,
         eval_steps: 500, per_device_eval_batch_size: 1, logging_steps: 10, save_steps: 500, plot_loss: true,
@@ -239,7 +267,7 @@ def test_llamafactory_with_no_settings_trains_on_its_examples_and_keeps_the_adap
         (MEGATRON, [2], "pp=two", None, "whole numbers above 0"),
         (MEGATRON, [2], "lr=fast", None, "must be numbers"),
         (MEGATRON, [2], "train_samples=500", None, "leaves no whole batch of 16"),
-        (MEGATRON, [2], "warmup_samples=100", None, "must be more than warmup_samples=100"),
+        (MEGATRON, [2], "warmup_samples=100 decay_samples=12", None, "must be more than warmup_samples=100"),
         (MEGATRON, [2], "lr=1e-7", None, "min_lr=1e-6 is more than lr=1e-7"),
         (MEGATRON, [4], "pp=2 zero=2", None, "zero=2 cannot be used with pp=2"),
         (MEGATRON, [2], "precision=fp8", None, "not fp16, bf16 or fp32"),

@@ -67,7 +67,7 @@ def test_a_compressed_file_reads_like_the_plain_one_and_a_cut_one_is_refused(loa
 
 def test_records_are_known_under_any_name_but_that_of_a_text_file(load):
     assert load("a.jsonl.1", RECORDS) == b"a\n\nb\n\n"
-    assert load("a.txt", RECORDS) == RECORDS
+    assert load("a.txt", RECORDS + b"\0") == RECORDS + b"\0"
 
 
 def archived(kind):

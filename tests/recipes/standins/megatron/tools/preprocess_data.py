@@ -17,7 +17,7 @@ args = parser.parse_args()
 def work():
     assert Path(args.vocab_file).read_text() and Path(args.merge_file).read_text()
     prefix = f"{args.output_prefix}_{args.json_keys}_document"
-    with open(args.input) as lines, open(f"{prefix}.bin", "w") as tokens:
+    with open(args.input, encoding="utf-8") as lines, open(f"{prefix}.bin", "w", encoding="utf-8") as tokens:
         sizes = [tokens.write(json.loads(line)[args.json_keys] + "\n") for line in lines]
     Path(f"{prefix}.idx").write_text(json.dumps(sizes))
 
