@@ -65,3 +65,10 @@ def test_accelerates_default_file_is_not_ignored_in_silence(ctl, tmp_path):
     (tmp_path / "accelerate/default_config.yaml").write_text("distributed_type: FSDP\n")
     job = ctl.job("report.py", launcher="accelerate", venv=str(frameworks_venv()), env={"HF_HOME": str(tmp_path)})
     assert "has distributed_type: FSDP, which this launch would ignore" in ctl("launch", job, status=1).stderr
+
+
+def test_a_script_that_declares_deepspeeds_local_rank_is_given_it(ctl):
+    job = ctl.job("own.py", launcher="deepspeed", python=sys.executable, procs_per_node=2)
+    script = "p = __import__('argparse').ArgumentParser()\np.add_argument('--local_rank', default=-1)\n"
+    ctl.write("code/own.py", script + "print(p.parse_args())")
+    assert "rank 1] Namespace(local_rank='1')" in ctl("launch", job, "--follow", *ON_NODE1).stdout

@@ -8,10 +8,12 @@ how the rank ended, and keeps a failure from the launcher, since ending the gang
 from __future__ import annotations
 
 import os
+import re
 import signal
 import sys
 from pathlib import Path
 
+from clusterctl.node.reading import read
 from clusterctl.node.run import visible_devices
 from clusterctl.node.run.environment import insisted_on, workdir_of
 from clusterctl.node.run.record import RunFolder
@@ -37,6 +39,12 @@ def _mended(env: dict[str, str], launcher: str) -> dict[str, str]:
     return env
 
 
+def _expects_local_rank(command: list[str], workdir: str) -> bool:
+    """DeepSpeed passes it to every script. One that declares it and goes without takes itself for the only rank."""
+    script = command[1] if command[1:] and command[1].endswith(".py") else None
+    return bool(script and re.search(r"""add_argument\(\s*["']--local_rank["']""", read(os.path.join(workdir, script))))
+
+
 def main(path: Path) -> int:
     folder = RunFolder(path)
     spec = folder.spec()
@@ -46,6 +54,8 @@ def main(path: Path) -> int:
     if arguments := sys.argv[3:]:  # torchrun has taken us for its Python.
         command = [plan["python"], *arguments]
         env.pop("PYTHON_EXEC", None)
+    elif spec["launcher"] == "deepspeed" and _expects_local_rank(command, workdir_of(plan)):
+        command = [*command[:2], f"--local_rank={env['LOCAL_RANK']}", *command[2:]]
     # A handler, not SIG_IGN, which the rank would inherit.
     signal.signal(signal.SIGTERM, lambda *_: None)
     supervisor = Line.to_supervisor(folder)
