@@ -11,7 +11,7 @@ from typing import Any, TypedDict
 from clusterctl.node import blobs
 from clusterctl.node.files import digest_of, read_json, remove_tree, temporary_beside, write_json
 from clusterctl.node.refusal import Refusal, describe_os_error
-from clusterctl.node.run import pinning, sweeping
+from clusterctl.node.run import pinning, succession, sweeping
 from clusterctl.node.run.checkpoints.settings import Settings
 from clusterctl.node.run.furnishing import furnish
 from clusterctl.node.run.record import RunFolder, Spec
@@ -37,9 +37,13 @@ def install(spec: Spec, origin: Origin, version: str, old_workdir: str | None = 
 def lay_down(folder: RunFolder, spec: Spec, origin: Origin, version: str, old_workdir: str | None) -> None:
     """All that does not depend on which of the run's nodes this is."""
     earlier_code = _make_way(folder, spec)
-    # First, so that whatever an interrupted launch leaves behind can be found and cleaned.
-    earlier = read_json(folder.spec_file) or {}
-    write_json(folder.spec_file, {**spec, "former_checkpoints": earlier.get("checkpoints")})
+    with succession.locked(folder):
+        earlier = read_json(folder.spec_file) or {}
+        is_taken = earlier.get("first_attempt", 0) >= spec["first_attempt"]
+        if is_taken or succession.latest_launch(folder) > spec["first_attempt"] or folder.is_alive("supervisor"):
+            raise Refusal("someone else is restarting this run", "See how that goes with 'clusterctl status'.")
+        # First, so that whatever an interrupted launch leaves behind can be found and cleaned.
+        write_json(folder.spec_file, {**spec, "former_checkpoints": earlier.get("checkpoints")})
     for leftover in (folder.attempt_file, folder.stop_file, folder.swept_file):
         leftover.unlink(missing_ok=True)
     pinning.pin(version, folder.code_file)
@@ -63,8 +67,6 @@ def _make_way(folder: RunFolder, spec: Spec) -> list[blobs.Entry] | None:
     if spec["first_attempt"] == 1 or earlier.get("plan", spec["plan"])["node"] != spec["plan"]["node"]:
         problem = "is the same machine and account as another node of this run"
         raise Refusal(problem, "List each machine once in the inventory.")
-    if folder.is_alive("supervisor") or earlier.get("first_attempt", 1) >= spec["first_attempt"]:
-        raise Refusal("someone else is restarting this run", "See how that goes with 'clusterctl status'.")
     return list((read_json(folder.origin_file) or {}).get("code", []))
 
 
