@@ -92,6 +92,24 @@ def whereabouts() -> Whereabouts:
     return {"arrival": arrival, "port": port, "outward": source_address_toward("203.0.113.1")}
 
 
+class Machine(TypedDict):
+    """`identity` is None where it cannot be known."""
+
+    identity: str | None
+    home: str
+
+
+def machine() -> Machine:
+    """Containers share a kernel's boot, and clones share a host key and /etc/machine-id. None share all of this."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        places = [os.stat(path) for path in ("/", "/proc/self/ns/net", "/proc/self/ns/pid")]
+        identity = str([boot, [(each.st_dev, each.st_ino) for each in places], sorted(interfaces_by_address())])
+    except OSError:
+        identity = None
+    return {"identity": identity, "home": str(Path.home())}
+
+
 def interface_toward(own_address: str, peer: str | None) -> str:
     """The interface that holds the address which peers dial, else the one by which a peer is reached."""
     interfaces = interfaces_by_address()

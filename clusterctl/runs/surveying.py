@@ -11,7 +11,7 @@ from clusterctl import nodeset
 from clusterctl.errors import NodeError
 from clusterctl.fleet import Fleet, NodesFailed, Results
 from clusterctl.inventory.model import Inventory, Node
-from clusterctl.inventory.peers import peer_address
+from clusterctl.inventory.peers import peer_address, refuse_loopback_among_others, refuse_one_machine_twice
 from clusterctl.node import network
 from clusterctl.node.images.engines import survey_engine
 from clusterctl.node.run import drains, preflight, turns
@@ -190,15 +190,22 @@ def wishes_of(inventory: Inventory, job: Job, node: Node, is_worker: bool) -> pr
 
 
 async def situate(fleet: Fleet, job: Job, cast: Cast, surveys: dict[str, preflight.Survey]) -> dict[str, Situation]:
-    addresses = {node.name: peer_address(node, surveys[node.name]["whereabouts"]) for node in cast.members}
+    nodes = fleet.inventory.nodes
+    addresses = {node.name: peer_address(node, surveys[node.name]["whereabouts"], nodes) for node in cast.members}
+    refuse_loopback_among_others(addresses)
     troupe = set(cast.troupe)
+    machines: dict[str, network.Machine] = {}
 
     async def ask(session: Session) -> Situation:
         node = session.node
         peer = next((addresses[other.name] for other in cast.troupe if other.name != node.name), None)
-        interface = await session.call(network.interface_toward, addresses[node.name], peer)
+        interface, machines[node.name] = await asyncio.gather(
+            session.call(network.interface_toward, addresses[node.name], peer), session.call(network.machine)
+        )
         container = job.container if node in troupe else None
         engine = await session.call(survey_engine, container.engine) if container else None
         return Situation(node, surveys[node.name], addresses[node.name], interface, engine)
 
-    return (await fleet.each(cast.members, ask)).require_all()
+    situations = await fleet.each(cast.members, ask)
+    refuse_one_machine_twice(cast.members, machines)
+    return situations.require_all()

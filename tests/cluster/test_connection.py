@@ -107,7 +107,7 @@ def test_a_jump_host(user, plain):
 def test_the_same_machine_listed_twice_is_refused(user, plain, lab):
     nodes = [{"name": name, "address": plain()[0]} for name in ("one", "two")]
     user.write("inventory.yaml", {"ssh": {"key": str(lab.folder / "id_ed25519")}, "nodes": nodes})
-    assert "is the same machine and account" in user("launch", user.job("report.py"), status=1).stderr
+    assert "one and the same machine" in user("launch", user.job("report.py"), status=2).stderr
 
 
 def test_the_node_code_runs_on_python_3_8(lab, tmp_path, oldest_python):
