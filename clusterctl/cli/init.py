@@ -9,6 +9,7 @@ from clusterctl.cli.schema import schema_file
 from clusterctl.errors import BadInput
 from clusterctl.inventory.loading import DEFAULT_FILE
 from clusterctl.inventory.native import parse_native
+from clusterctl.inventory.pasted import refuse_pasted_arguments
 from clusterctl.runs.catalog import summarize
 from clusterctl.runs.job_copy import built_in_job, copy_job, in_the_way
 from clusterctl.runs.job_file import OWN_JOBS
@@ -69,6 +70,7 @@ def init(addresses: tuple[str, ...], job: str | None) -> None:
 
 
 def _write_inventory(addresses: tuple[str, ...]) -> None:
+    refuse_pasted_arguments(addresses)
     entries = "".join(f"  - {json.dumps(address, ensure_ascii=False)}\n" for address in addresses or [_EXAMPLE_NODES])
     text = f"{_SCHEMA_COMMENT}./{schema_file('inventory').name}\n"
     text += f"{_SSH_HELP}nodes:                          # In rank order.\n{entries}"

@@ -7,19 +7,22 @@ from dataclasses import replace
 from pathlib import Path
 
 from clusterctl import nodeset
-from clusterctl.documents.fields import located
+from clusterctl.documents.fields import located, whole_number
 from clusterctl.documents.text import require_decoded
 from clusterctl.errors import BadInput, Place
+from clusterctl.inventory import pasted
 from clusterctl.inventory.login import Login
 from clusterctl.inventory.model import (
     Inventory,
     Node,
     is_ip_address,
+    local_path,
     refuse_password,
     too_many_nodes,
     valid_address,
     valid_user,
 )
+from clusterctl.inventory.ssh_arguments import parse_command
 
 
 def entries_of(text: str, path: Path) -> Iterator[tuple[str, Place]]:
@@ -32,7 +35,9 @@ def entries_of(text: str, path: Path) -> Iterator[tuple[str, Place]]:
 
 
 def parse_address_list(text: str, path: Path) -> Inventory:
-    return Inventory(path, _nodes_of(entries_of(text, path)))
+    entries = list(entries_of(text, path))
+    pasted.refuse_pasted(entries)
+    return Inventory(path, _nodes_of(entries))
 
 
 def parse_inline_list(path: Path) -> Inventory:
@@ -47,8 +52,7 @@ def _nodes_of(entries: Iterable[tuple[str, Place]]) -> tuple[Node, ...]:
     defaults = Login("")
     for entry, place in entries:
         with located(place):
-            _refuse_address_with_name(entry)
-            for login in parse_logins(entry, defaults):
+            for login in parse_entry(entry, defaults):
                 if earlier := found.get((login.address, login.port)):
                     first = f", first on line {earlier[1].line}" if place.line else ""
                     fix = f"Remove one. To give it several ranks, write '{login.address} slots=N' in a file."
@@ -64,17 +68,30 @@ def _nodes_of(entries: Iterable[tuple[str, Place]]) -> tuple[Node, ...]:
     )
 
 
-def _refuse_address_with_name(entry: str) -> None:
-    """A line of /etc/hosts would count its node twice."""
-    words = entry.split()
-    if len(words) > 1 and not re.search(r"[,@\[]", entry) and sum(map(is_ip_address, words)) == 1:
-        fix = "For one node, keep one of them, or write 'NAME ansible_host=ADDRESS'. For several, use commas."
-        raise BadInput(f"'{entry}' could be several nodes, or one node's address and name", fix)
+def parse_entry(entry: str, defaults: Login) -> list[Login]:
+    """Nodes, or the ssh command that a provider's page gives for one."""
+    if not pasted.is_ssh_command(entry):
+        return parse_logins(entry, defaults)
+    target, stated, arguments = parse_command(entry.removeprefix("$ "))
+    try:
+        port = whole_number(1, 65535)(stated["-p"]) if "-p" in stated else defaults.port
+    except ValueError as expected:
+        raise BadInput(f"the port must be {expected}, but is '{stated['-p']}'") from None
+    login = replace(
+        defaults,
+        port=port,
+        user=valid_user(stated["-l"]) if "-l" in stated else defaults.user,
+        key=local_path(stated["-i"]) if "-i" in stated else defaults.key,
+        ssh_arguments=(*arguments, *defaults.ssh_arguments),
+    )
+    return parse_logins(target, login)
 
 
-def parse_logins(entry: str, defaults: Login) -> list[Login]:
+def parse_logins(entry: str, defaults: Login, are_nodes: bool = True) -> list[Login]:
     logins = []
     for term in nodeset.split_terms(entry):
+        if are_nodes:
+            pasted.refuse_slots_as_port(term)
         user, hosts, port = split_target(term)
         login = replace(defaults, user=user or defaults.user, port=port or defaults.port)
         logins += [replace(login, address=valid_address(address)) for address in hosts]

@@ -12,11 +12,13 @@ from clusterctl.inventory.ansible.yaml_format import HOW_TO_SAVE, is_ansible_yam
 from clusterctl.inventory.hostfile import parse_hostfile
 from clusterctl.inventory.model import Inventory
 from clusterctl.inventory.native import parse_native
+from clusterctl.inventory.pasted import is_heading_row, is_ssh_command
 from clusterctl.inventory.ssh_config import parse_ssh_config
 
 _YAML_LINE = re.compile(r"""["']?[\w.-]+["']?[ \t]*:(\s|$)|-\s|---|\{|\[[ \t]*(["'{]|$)""")
 # With their likely misspellings, which must not pass for variables of an Ansible host.
 _HOSTFILE_SETTING = re.compile(r"(?i)\s((max[-_]?)?s[lot]{2,4}s?|cpu|count|port)\s*=")
+_SSH_SETTING = re.compile(r"(?i)(hostname|user|port|identityfile|proxycommand|proxyjump)[\s=]")
 
 
 def parser_for(text: str, path: Path) -> Callable[[str, Path], Inventory]:
@@ -31,8 +33,9 @@ def parser_for(text: str, path: Path) -> Callable[[str, Path], Inventory]:
     if any(map(_YAML_LINE.match, lines)):
         return parse_ansible_yaml if is_ansible_yaml(text, path) else parse_native
     if any(re.match(r"(?i)host\s+[^\s=]+(\s|$)", line) for line in lines):
-        return parse_ssh_config
-    with_settings = [line for line in lines if "=" in line and not line.startswith("-")]
+        is_a_table = is_heading_row(lines[0]) and not any(map(_SSH_SETTING.match, lines))
+        return parse_address_list if is_a_table else parse_ssh_config
+    with_settings = [line for line in lines if "=" in line and not (line.startswith("-") or is_ssh_command(line))]
     if any(map(_HOSTFILE_SETTING.search, with_settings)) and not any("ansible_" in line for line in with_settings):
         return parse_hostfile
     return parse_ini if with_settings else parse_address_list

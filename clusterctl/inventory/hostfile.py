@@ -8,6 +8,7 @@ from clusterctl import nodeset
 from clusterctl.documents.fields import Fields, located, whole_number
 from clusterctl.documents.values import Table
 from clusterctl.errors import BadInput, Place
+from clusterctl.inventory import pasted
 from clusterctl.inventory.address_list import entries_of, parse_logins
 from clusterctl.inventory.login import Login
 from clusterctl.inventory.model import MAX_SLOTS, Inventory, Node, too_many_nodes
@@ -19,9 +20,12 @@ _SYNONYMS = {"cpu": "slots", "count": "slots", "max-slots": "max_slots"}
 def parse_hostfile(text: str, path: Path) -> Inventory:
     nodes: dict[str, Node] = {}
     defaults = Login("")
-    for entry, place in entries_of(text, path):
+    entries = list(entries_of(text, path))
+    pasted.refuse_headings(entries)
+    for entry, place in entries:
         hosts, *words = "=".join(part.strip() for part in entry.split("=")).split()
         with located(place):
+            pasted.refuse_row(hosts)
             settings = _settings(words, place)
             slots, port = _slots(settings), settings.parsed("port", whole_number(1, 65535))
             for login in parse_logins(hosts, replace(defaults, port=port or defaults.port)):

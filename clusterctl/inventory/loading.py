@@ -19,6 +19,10 @@ from clusterctl.inventory.model import Inventory, Node
 from clusterctl.node.files import write_atomically
 
 DEFAULT_FILE = Path("inventory.yaml")
+# What Ansible passes over in a folder.
+_NO_INVENTORY = re.compile(
+    r"\..*|(group|host)_vars|vars_plugins|.*(~|\.(bak|cfg|md|orig|py[co]|retry|rpm|rst|swp|txt))"
+)
 
 
 class NoInventory(BadInput):
@@ -33,14 +37,25 @@ def load_inventory(path: Path) -> Inventory:
         if path.suffix not in (".ini", ".json", ".txt", ".yaml", ".yml"):
             fix = f"Check the path. If it is a node, add a comma: -i {path},"
             raise BadInput("cannot be read: No such file or directory", fix, Place(str(path)))
-    if path.is_dir():
-        raise BadInput("is a folder", "Name the inventory file in it.", Place(str(path)))
+    path = file_of(path)
     # Joined files leave a byte order mark, and pasted text a space with no width, that nobody can see.
     text = re.sub("(?m)^[\ufeff\u200b]+", "", read_text(path))
     with warnings.catch_warnings(record=True, action="always", category=YamlWarning) as caught:
         inventory = parser_for(text, path)(text, path)
     noticed = dict.fromkeys(str(each.message) for each in caught if each.category is YamlWarning)
     return replace(inventory, warnings=(*noticed, *inventory.warnings)) if noticed else inventory
+
+
+def file_of(path: Path) -> Path:
+    """A folder stands for the one inventory in it."""
+    if not path.is_dir():
+        return path
+    names = sorted(name for name in os.listdir(path) if not _NO_INVENTORY.fullmatch(name))
+    if len(names) != 1 or (path / names[0]).is_dir():
+        holds = ", ".join(names[:5]) + ", ..." * (len(names) > 5) or "no inventory"
+        fix = "Name the inventory file with -i. Several files are not merged."
+        raise BadInput(f"is a folder with {holds} in it", fix, Place(str(path)))
+    return path / names[0]
 
 
 def allocation_inventory() -> Inventory | None:

@@ -27,4 +27,6 @@ class Login:
     become_password: str | None = field(default=None, repr=False)
     ssh_arguments: tuple[str, ...] = ()  # As for the ssh command.
     is_local: bool = False  # The node is the controller itself, and no SSH is used.
+    forwards_agent: bool = field(default=False, compare=False)  # Only for a playbook.
+    unresolved: str | None = field(default=None, compare=False)  # Why only a playbook can know how to reach it.
     alias: str | None = None  # The address as written, where the SSH configuration has turned it into another.

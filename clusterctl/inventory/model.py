@@ -1,6 +1,7 @@
 """The inventory as understood, whatever format it came in."""
 
 import ipaddress
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +20,9 @@ MAX_SLOTS = 1024
 # These end up in hostfiles and SSH configuration, so they hold nothing that either would interpret.
 _NAME = re.compile(r"[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}")
 _HOST_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
-_GROUP = re.compile(r"[^\s,\[\]!&~\x00-\x1f-][^\s,\[\]\x00-\x1f]{0,252}")
+_GROUP = re.compile(r"[^\s,\[\]!&~-][^\s,\[\]]{0,252}")
+# Control characters, and the other characters at which some reader of a generated file would begin a new line.
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@\\$-]{0,255}")
 
 
@@ -62,6 +65,7 @@ class Inventory:
     ansible_groups: dict[str, Group] = field(default_factory=dict)  # Without `all`. Empty in the other formats.
     is_file: bool = True  # Otherwise `path` is itself the list of nodes, as in `-i a,b,c`.
     warnings: tuple[str, ...] = ()
+    unread: tuple[str, ...] = ()  # Warnings of variables that were passed over. A Vault password may open some.
     slurm: SlurmSettings | None = None  # Then the one node is its login node.
 
     def __post_init__(self) -> None:
@@ -104,8 +108,22 @@ def too_many_nodes(place: Place | None = None) -> BadInput:
     return BadInput(f"lists more than {nodeset.MAX_NODES:,} nodes", "Check the ranges' ends.", place)
 
 
+def one_line(text: str, what: str) -> str:
+    """For a value that is written into other files. The error does not quote it, since it may be a key's content."""
+    if found := CONTROL.search(text):
+        kind = "a line break" if found[0] in "\r\n" else f"the control character {found[0]!a}"
+        raise BadInput(
+            f"{what} has {kind} in it", "Take that out. In YAML, write the value on one line in single quotes."
+        )
+    return text
+
+
+def local_path(written: str, folder: Path = Path()) -> Path:
+    return Path(one_line(str(folder / os.path.expanduser(written)), "the path"))
+
+
 def valid_group(name: str) -> str:
-    if not _GROUP.fullmatch(name):
+    if not _GROUP.fullmatch(one_line(name, "a group's name")):
         raise BadInput(f"'{name}' cannot be a group's name", "Use letters, digits and '_'.")
     return name
 

@@ -1,6 +1,5 @@
 """clusterctl's own YAML format."""
 
-import os
 import re
 import shlex
 from dataclasses import replace
@@ -13,7 +12,8 @@ from clusterctl.documents.spelling import with_spelled_scalars
 from clusterctl.documents.values import Items, Table, Text, is_null
 from clusterctl.documents.yaml_file import parse_yaml
 from clusterctl.errors import BadInput, Place, suggest
-from clusterctl.inventory.address_list import parse_logins
+from clusterctl.inventory import pasted
+from clusterctl.inventory.address_list import parse_entry, parse_logins
 from clusterctl.inventory.ansible.connection import PASSWORDS
 from clusterctl.inventory.login import Login, UsualPort
 from clusterctl.inventory.model import (
@@ -22,6 +22,8 @@ from clusterctl.inventory.model import (
     MAX_SLOTS,
     Inventory,
     Node,
+    local_path,
+    one_line,
     valid_address,
     valid_group,
     valid_name,
@@ -47,7 +49,7 @@ def parse_native(text: str, path: Path) -> Inventory:
     top = Fields(document, "the inventory", _TOP_KEYS, Place(str(path), 1))
     top.require_format(FORMAT)
     folder = path.resolve().parent
-    lab = top.parsed("lab", lambda written: _local_path(written, folder))
+    lab = top.parsed("lab", lambda written: local_path(written, folder))
     login = _with_ssh_settings(Login("", lab_socket=lab), top, folder)
     nodes: list[Node] = []
     for entry in top.items("nodes"):
@@ -96,7 +98,8 @@ def _nodes_of(entry: Any, login: Login, folder: Path) -> list[Node]:
     if is_null(entry):
         return []
     if isinstance(entry, Text):
-        return [Node(each.address, each, entry.place) for each in parse_logins(entry, login)]
+        pasted.refuse_row(entry)
+        return [Node(each.address, each, entry.place) for each in parse_entry(entry, login)]
     fields = Fields(entry, "a node", _NODE_KEYS, entry.place)
     login = replace(_with_ssh_settings(login, fields, folder), is_local=bool(fields.parsed("local", truth)))
     logins = fields.parsed("address" if fields.has("address") else "name", lambda text: parse_logins(text, login))
@@ -134,13 +137,13 @@ def _with_ssh_settings(login: Login, owner: Fields, folder: Path) -> Login:
         login,
         user=ssh.parsed("user", valid_user) or login.user,
         port=ssh.parsed("port", whole_number(1, 65535)) or login.port,
-        key=ssh.parsed("key", lambda written: _local_path(written, folder)) or login.key,
-        known_hosts=ssh.parsed("known_hosts", lambda written: _local_path(written, folder)) or login.known_hosts,
+        key=ssh.parsed("key", lambda written: local_path(written, folder)) or login.key,
+        known_hosts=ssh.parsed("known_hosts", lambda written: local_path(written, folder)) or login.known_hosts,
         connect_timeout=ssh.parsed("connect_timeout", parse_duration) or login.connect_timeout,
         ssh_arguments=_ssh_arguments(ssh) if ssh.has("options") else login.ssh_arguments,
     )
     for_hops = replace(login, port=UsualPort(22), jump=None, ssh_arguments=())
-    if hops := ssh.parsed("jump", lambda text: parse_logins(text, for_hops)):
+    if hops := ssh.parsed("jump", lambda text: parse_logins(text, for_hops, are_nodes=False)):
         jump = None
         for hop in hops:
             jump = replace(hop, jump=jump)
@@ -157,13 +160,7 @@ def _ssh_arguments(ssh: Fields) -> tuple[str, ...]:
         return split_arguments(shlex.join(word for words in items for word in words))
 
 
-def _local_path(written: str, folder: Path) -> Path:
-    if "\0" in written:
-        raise ValueError("a path")
-    return folder / os.path.expanduser(written)
-
-
 def _remote_folder(written: str) -> str:
-    if not written.startswith(("/", "~")) or "\0" in written:
+    if not written.startswith(("/", "~")):
         raise ValueError("a path that starts with / or ~")
-    return written
+    return one_line(written, "'work_root'")

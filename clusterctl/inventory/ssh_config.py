@@ -1,6 +1,5 @@
 """An ssh_config with a block for each node, such as `inventory --format ssh` and `vagrant ssh-config` write."""
 
-import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from clusterctl.documents.fields import located, whole_number
 from clusterctl.documents.text import require_decoded, split_words
 from clusterctl.errors import BadInput, Place
 from clusterctl.inventory.login import Login
-from clusterctl.inventory.model import Inventory, Node, valid_address, valid_name, valid_user
+from clusterctl.inventory.model import Inventory, Node, local_path, one_line, valid_address, valid_name, valid_user
 
 _NOT_A_LIST = "List the nodes' names in a file of their own. Their settings are still taken from ~/.ssh/config."
 
@@ -24,7 +23,7 @@ def parse_ssh_config(text: str, path: Path) -> Inventory:
         with located(place):
             if not (match := re.fullmatch(r"(\w+)(?:\s*=\s*|\s+)(.+)", line)):
                 raise BadInput("is not a line of an SSH configuration", "Write a keyword and its value.")
-            keyword, value = match[1].lower(), match[2]
+            keyword, value = match[1].lower(), one_line(match[2].replace("\t", " "), "the line")
             if keyword == "host" and not re.search(r"[*?!]", name := _single(value)):
                 nodes.append(Node(valid_name(name), Login(name), place))
                 seen.clear()
@@ -46,7 +45,7 @@ def _with_field(login: Login, keyword: str, value: str) -> Login | None:
     if keyword == "user":
         return replace(login, user=valid_user(_single(value)))
     if keyword == "identityfile" and "%" not in value:
-        return replace(login, key=Path(os.path.expanduser(_single(value))))
+        return replace(login, key=local_path(_single(value)))
     if keyword == "port":
         try:
             return replace(login, port=whole_number(1, 65535)(_single(value)))

@@ -10,9 +10,10 @@ from clusterctl.errors import BadInput
 from clusterctl.inventory.ansible.connection import VARIABLES
 from clusterctl.inventory.ansible.ini_format import as_word
 from clusterctl.inventory.login import Login, OwnName, UsualPort
-from clusterctl.inventory.model import DEFAULT_NAME, DEFAULT_WORK_ROOT, Inventory, Node
+from clusterctl.inventory.model import DEFAULT_NAME, DEFAULT_WORK_ROOT, Inventory, Node, one_line
+from clusterctl.inventory.pasted import may_be_slots
 from clusterctl.inventory.precedence import group_variables
-from clusterctl.inventory.ssh_arguments import config_lines, hops_of, quoted, route_arguments, target
+from clusterctl.inventory.ssh_arguments import config_lines, hops_of, quoted, quoted_path, route_arguments, target
 
 
 def _given(**values: Any) -> dict[str, Any]:
@@ -23,7 +24,7 @@ def _stated(login: Login) -> dict[str, Any]:
     return _given(
         user=None if isinstance(login.user, OwnName) else str(login.user),
         port=None if isinstance(login.port, UsualPort) else int(login.port),
-        key=login.key and str(login.key.absolute()),
+        key=login.key and one_line(str(login.key.absolute()), "the path of a key"),
     )
 
 
@@ -43,6 +44,8 @@ def _plain(inventory: Inventory, nodes: Sequence[Node]) -> str:
     if len({(node.login.address, node.login.port) for node in nodes}) < len(nodes):
         raise BadInput("a plain list cannot tell apart nodes with one address and port", "Choose another format.")
     targets = [target(node.login) for node in nodes]
+    for each in filter(may_be_slots, targets):
+        raise BadInput(f"in a plain list, the port of '{each}' could be taken for its slots", "Choose another format.")
     return _lines([each.replace("[", "").removesuffix("]") if each.endswith("]") else each for each in targets])
 
 
@@ -51,7 +54,10 @@ def _ssh(inventory: Inventory, nodes: Sequence[Node]) -> str:
     blocks = []
     for node in nodes:
         lines = [] if node.login.address == node.name else [f"HostName {node.login.address}"]
-        lines += [f"{keywords[key]} {quoted(str(value))}" for key, value in _stated(node.login).items()]
+        lines += [
+            f"{keywords[key]} {quoted_path(value) if key == 'key' else quoted(str(value))}"
+            for key, value in _stated(node.login).items()
+        ]
         lines += config_lines(route_arguments(node.login))
         blocks.append(_lines([f"Host {node.name}", *(f"    {line}" for line in lines)]))
     return "\n".join(blocks)

@@ -92,7 +92,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, example, save
         ("[g]\na ansible_host=me:hunter2@a\n", ":2: an address has a password in it"),
         ("[g]\na ansible_user=me:hunter2\n", ":2: a user name has a password in it"),
         ("nodes:\n- {name: 'me:hunter2@a', address: a}\n", ":2: a name has a password in it"),
-        ("198.51.100.1 gpu1\n", ":1: '198.51.100.1 gpu1' could be several nodes"),
+        ("198.51.100.1 gpu1\n", ":1: the row with 198.51.100.1 could be several nodes"),
         ("# nothing\n", ":1: lists no nodes"),
         ("a\nb\na\n", ":3: the node 'a' is listed twice, first on line 1"),
         ("ssh: {password: hunter2}\nnodes: [a]\n", ":1: this format takes no passwords"),
@@ -221,7 +221,7 @@ def test_what_needs_a_playbook_or_a_vault_password_stops_nothing(tmp_path):
         variables += f"ansible_{field}: x{{{{ {function}('pipe', 'touch {tmp_path}/ran') }}}}\n"
     inventory = load(tmp_path, "all:\n  hosts: a\n  vars:\n" + textwrap.indent(variables, "    "))
     assert inventory.nodes[0].login == Login("a")
-    assert len(inventory.warnings) == 6
+    assert len(inventory.unread) == 6
     assert not (tmp_path / "ran").exists()
     assert (inventory.job_vars["open"], "sealed" in inventory.job_vars) == (1, False)
     assert playbook_scope(inventory.playbook_vars, Vault([b"hunter2"]))["ansible_password"]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from clusterctl.documents.spelling import with_spelled_scalars
-from clusterctl.documents.vault import Sealed
+from clusterctl.documents.vault import NO_PASSWORDS, Sealed, Vault
 from clusterctl.inventory.ansible.connection import PASSWORDS, with_connection
 from clusterctl.inventory.ansible.declarations import Declarations
 from clusterctl.inventory.ansible.host_variables import FilesBeside, HostVariables
@@ -25,15 +25,17 @@ def assemble(declared: Declarations, path: Path, job_vars: dict[str, Any]) -> In
         for name, host in declared.hosts.items()
     )
     inventory = Inventory(path, nodes, playbook_vars=declared.groups["all"].variables, ansible_groups=groups)
-    files = FilesBeside(inventory)
+    job_vars = job_vars | with_spelled_scalars(FilesBeside(inventory).read("group_vars", "all", as_written=True))
+    job_vars = {name: value for name, value in job_vars.items() if name not in PASSWORDS and not _is_sealed(value)}
+    return with_logins(replace(inventory, job_vars=job_vars), NO_PASSWORDS)
+
+
+def with_logins(inventory: Inventory, vault: Vault) -> Inventory:
+    """Each node's login, worked out anew from its variables."""
+    files = FilesBeside(inventory, vault)
     variables = HostVariables(inventory, files)
-    job_vars = job_vars | with_spelled_scalars(files.read("group_vars", "all", as_written=True))
-    return replace(
-        inventory,
-        nodes=tuple(with_connection(node, variables.settings_of(node)) for node in nodes),
-        job_vars={name: value for name, value in job_vars.items() if name not in PASSWORDS and not _is_sealed(value)},
-        warnings=(*files.warnings(), *variables.warnings()),
-    )
+    nodes = tuple(with_connection(node, *variables.settings_of(node)) for node in inventory.nodes)
+    return replace(inventory, nodes=nodes, unread=(*files.warnings(), *variables.warnings()))
 
 
 def _is_sealed(value: Any) -> bool:

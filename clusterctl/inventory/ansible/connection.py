@@ -1,19 +1,18 @@
 """A node's login and slots, from its Ansible variables."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from clusterctl.documents.fields import located, whole_number
 from clusterctl.documents.values import Table
 from clusterctl.errors import BadInput
-from clusterctl.inventory.model import MAX_SLOTS, Node, valid_address, valid_user
+from clusterctl.inventory.login import Login
+from clusterctl.inventory.model import MAX_SLOTS, Node, local_path, valid_address, valid_user
 from clusterctl.inventory.ssh_arguments import split_arguments
 
 
-def _is_local(connection: str) -> bool:
+def is_local_connection(connection: str) -> bool:
     kind = connection.removeprefix("ansible.builtin.").removeprefix("ansible.legacy.")
     if kind not in ("local", "ssh", "smart", "paramiko", "paramiko_ssh"):
         fix = "clusterctl connects with 'ssh' or 'local'. Keep other hosts in an inventory of their own."
@@ -32,7 +31,7 @@ LOGIN_SETTINGS: _Settings = {
     "address": (("ansible_ssh_host", "ansible_host"), valid_address),
     "port": (("ansible_ssh_port", "ansible_port"), whole_number(1, 65535)),
     "user": (("ansible_ssh_user", "ansible_user"), valid_user),
-    "key": (("ansible_ssh_private_key_file", "ansible_private_key_file"), lambda key: Path(os.path.expanduser(key))),
+    "key": (("ansible_ssh_private_key_file", "ansible_private_key_file"), local_path),
     "connect_timeout": (("ansible_ssh_timeout",), whole_number(1, 86400)),
     "password": (_PASSWORD, str),
     "become_password": (_BECOME_PASSWORD, str),
@@ -41,14 +40,16 @@ SSH_ARGUMENTS = ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_ext
 _SETTINGS: _Settings = {
     **LOGIN_SETTINGS,
     **{name: ((name,), split_arguments) for name in SSH_ARGUMENTS},
-    "is_local": (("ansible_connection",), _is_local),
+    "is_local": (("ansible_connection",), is_local_connection),
     "slots": (("slots",), whole_number(0, MAX_SLOTS)),
     "cluster_address": (("cluster_address",), valid_address),
 }
 VARIABLES = frozenset(name for names, _ in _SETTINGS.values() for name in names)
+# Without one of these a login only fails. Without any other, the wrong machine or account might be used.
+DISPENSABLE = frozenset((*PASSWORDS, *LOGIN_SETTINGS["key"][0], *LOGIN_SETTINGS["connect_timeout"][0]))
 
 
-def with_connection(node: Node, settings: Table) -> Node:
+def with_connection(node: Node, settings: Table, unresolved: str | None) -> Node:
     """`settings` has those of VARIABLES that are set, with their templates filled in."""
     found = {}
     for field, (names, parse) in _SETTINGS.items():
@@ -60,7 +61,7 @@ def with_connection(node: Node, settings: Table) -> Node:
     if "address" not in found:
         with located(node.place):
             found["address"] = valid_address(node.name)
-    login = replace(node.login, ssh_arguments=arguments, **found)
+    login = Login(ssh_arguments=arguments, unresolved=unresolved, **found)
     return replace(node, login=login, slots=slots, cluster_address=cluster_address)
 
 

@@ -10,6 +10,7 @@ from clusterctl.documents.fields import located
 from clusterctl.errors import BadInput, Place
 from clusterctl.inventory.address_list import split_target
 from clusterctl.inventory.model import Group, too_many_nodes, valid_group, valid_name
+from clusterctl.inventory.pasted import refuse_slots_as_port
 
 MAX_DEPTH = 100
 MAX_MEMBERSHIPS = 2_000_000
@@ -42,6 +43,7 @@ class Declarations:
 
     def add_hosts(self, group: str, pattern: str, variables: dict[str, Any], place: Place) -> None:
         with located(place):
+            refuse_slots_as_port(pattern)
             user, names, port = split_target(pattern.replace("[:", "[0:") if "::" not in pattern else pattern)
             implied = {name: value for name, value in (("ansible_user", user), ("ansible_port", port)) if value}
             self._mentions += len(names)

@@ -1,4 +1,4 @@
-"""A host's variables as far as they can be known with no playbook and no Vault password."""
+"""A host's variables as far as they can be known with no playbook."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -8,23 +8,24 @@ from clusterctl import nodeset
 from clusterctl.documents.text import read_bytes
 from clusterctl.documents.values import Table, Text
 from clusterctl.documents.variable_files import variable_files
-from clusterctl.documents.vault import NO_PASSWORDS, Sealed, is_encrypted
+from clusterctl.documents.vault import NO_PASSWORDS, Sealed, Vault, is_encrypted
 from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BadInput, Place
-from clusterctl.inventory.ansible.connection import VARIABLES
+from clusterctl.inventory.ansible.connection import DISPENSABLE, LOGIN_SETTINGS, VARIABLES
 from clusterctl.inventory.model import Inventory, Node, is_ip_address
 from clusterctl.inventory.precedence import group_variables
 from clusterctl.templating import env_only
 
 
 class FilesBeside:
-    """group_vars/ and host_vars/, less what is encrypted."""
+    """group_vars/ and host_vars/, less what the Vault's passwords do not open."""
 
-    def __init__(self, inventory: Inventory) -> None:
+    def __init__(self, inventory: Inventory, vault: Vault = NO_PASSWORDS) -> None:
+        self.vault = vault
         folder = inventory.source.parent
         self._folders = {kind: folder / kind for kind in ("group_vars", "host_vars") if (folder / kind).is_dir()}
         self._read: dict[tuple[str, str], Table] = {}
-        self._encrypted: dict[Path, None] = {}
+        self.unopened: dict[tuple[str, str], list[Path]] = {}
 
     def __call__(self, kind: str, names: list[str]) -> Iterator[Table]:
         for name in names if kind in self._folders else ():
@@ -35,17 +36,24 @@ class FilesBeside:
     def read(self, kind: str, name: str, as_written: bool = False) -> Table:
         variables = Table(Place(kind))
         for file in variable_files(self._folders[kind], name) if kind in self._folders else ():
-            if is_encrypted(read_bytes(file)):
-                self._encrypted[file] = None
-            elif isinstance(content := read_yaml(file, NO_PASSWORDS, as_written=as_written), Table):
+            if not self._opens(read_bytes(file)):
+                self.unopened.setdefault((kind, name), []).append(file)
+            elif isinstance(content := read_yaml(file, self.vault, as_written=as_written), Table):
                 variables.update(content)
                 variables.key_places |= content.key_places
             elif content and not as_written:
                 raise BadInput("must be a mapping", "Write 'name: value' lines.", Place(str(file), 1))
         return variables
 
+    def _opens(self, data: bytes) -> bool:
+        try:
+            return not is_encrypted(data) or self.vault.decrypt(data, None) is not None
+        except BadInput:
+            return False
+
     def warnings(self) -> list[str]:
-        return [f"{file}: is encrypted, so only playbooks see its variables" for file in self._encrypted]
+        files = dict.fromkeys(file for each in self.unopened.values() for file in each)
+        return [f"{file}: is encrypted, so only playbooks see its variables" for file in files]
 
 
 class HostVariables(Mapping[str, Any]):
@@ -75,9 +83,9 @@ class HostVariables(Mapping[str, Any]):
             variables |= from_files
         return variables
 
-    def settings_of(self, node: Node) -> Table:
-        """The connection variables that have a value."""
-        settings = Table(node.place)
+    def settings_of(self, node: Node) -> tuple[Table, str | None]:
+        """The connection variables that have a value, and why the node must not be dialled by them, if that is so."""
+        settings, unresolved = Table(node.place), None
         for name, written in self.written_for(node).items():
             if (meant := str(name).lower()) not in VARIABLES:
                 continue
@@ -89,13 +97,21 @@ class HostVariables(Mapping[str, Any]):
                 is_final = not isinstance(written, Sealed) and not (isinstance(written, Text) and "{" in written)
                 value = written if is_final else self[node.name][name]
             except BadInput:
-                self._ignore(node, f"{place}: {name} needs a playbook or a Vault password, so elsewhere it is unset")
+                reason = f"{place}: {name} needs a playbook or a Vault password"
+                self._ignore(node, f"{reason}, so elsewhere it is unknown")
+                unresolved = unresolved if name in DISPENSABLE else reason
                 continue
             # `slots` is a common word, and a list by that name is some role's.
             is_another_variable = name == "slots" and isinstance(value, list | dict)
             if isinstance(value, str | int | float | list | dict) and value != "" and not is_another_variable:
                 settings[name], settings.key_places[name] = value, place
-        return settings
+        has_address = is_ip_address(node.name) or settings.keys() & {
+            *LOGIN_SETTINGS["address"][0],
+            "ansible_connection",
+        }
+        if not has_address and ("host_vars", node.name) in self._files.unopened:
+            unresolved = "its host_vars are encrypted, and ansible_host may be among them"
+        return settings, unresolved
 
     def _ignore(self, node: Node, reason: str) -> None:
         self._ignored.setdefault(reason, []).append(node.name)
@@ -112,7 +128,7 @@ class HostVariables(Mapping[str, Any]):
             "inventory_hostname_short": name if is_ip_address(name) else name.split(".")[0],
             "group_names": list(node.groups) or ["ungrouped"],
         }
-        return playbook_scope(self.written_for(node) | identity | self._special)
+        return playbook_scope(self.written_for(node) | identity | self._special, self._files.vault)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._nodes)

@@ -112,4 +112,6 @@ def _with_places(value: Any, place: Place) -> Any:
 
 def as_word(value: str | int) -> str:
     """How to write a value on a host's line, so that it is read back the same."""
+    if isinstance(value, str):
+        value = re.sub(r"\{(?=[{%#])", '{{ "{" }}', value)
     return shlex.quote(str(value) if _typed(str(value), Place("")) == value else repr(value))
