@@ -55,19 +55,18 @@ def _read_line(prompt: str) -> str:
 @functools.cache
 def take_from_environment() -> dict[str, str]:
     """Before any program is started, so that none inherits them."""
-    return {name: os.environ.pop(name, "") for name in ("CLUSTERCTL_SSH_PASSWORD", "CLUSTERCTL_BECOME_PASSWORD")}
+    return {kind: os.environ.pop(f"CLUSTERCTL_{kind}_PASSWORD", "") for kind in ("SSH", "BECOME", "JUMP")}
+
+
+def ask_become_password(asker: Asker, login: str | None) -> str | None:
+    return asker.ask("sudo password (Enter: the same): " if login else "sudo password: ") or login
 
 
 def gather_passwords(ask_login: bool, ask_become: bool) -> Passwords:
-    asker = TerminalAsker()
-
-    def password(variable: str, is_asked_for: bool, prompt: str) -> str | None:
-        given = take_from_environment()[variable]
-        if is_asked_for and not asker.can_ask:
-            raise BadInput("there is no terminal to ask for the password on", f"Put it in ${variable}.")
-        return (asker.ask(prompt) if is_asked_for else given) or None
-
-    login = password("CLUSTERCTL_SSH_PASSWORD", ask_login, "SSH password: ")
-    prompt = "sudo password (Enter: the same): " if login else "sudo password: "
-    become = password("CLUSTERCTL_BECOME_PASSWORD", ask_become, prompt)
-    return Passwords(asker, login, become or (login if ask_become else None))
+    asker, given = TerminalAsker(), take_from_environment()
+    if (ask_login or ask_become) and not asker.can_ask:
+        fix = f"Put it in $CLUSTERCTL_{'SSH' if ask_login else 'BECOME'}_PASSWORD."
+        raise BadInput("there is no terminal to ask for the password on", fix)
+    login = (asker.ask("SSH password: ") if ask_login else given["SSH"]) or None
+    become = ask_become_password(asker, login) if ask_become else given["BECOME"] or None
+    return Passwords(asker, login, become, given["JUMP"] or None)

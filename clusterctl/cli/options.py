@@ -11,8 +11,12 @@ import click
 
 from clusterctl import nodeset
 from clusterctl.cli import completing, terminal
-from clusterctl.cli.asking import gather_passwords, take_from_environment
+from clusterctl.cli.asking import ask_become_password, gather_passwords, take_from_environment
+from clusterctl.cli.vault_passwords import configured_vault
+from clusterctl.documents.vault import Vault
+from clusterctl.errors import BadInput
 from clusterctl.fleet import Fleet
+from clusterctl.inventory.ansible.assembly import with_logins
 from clusterctl.inventory.loading import allocation_inventory, find_inventory, load_inventory
 from clusterctl.inventory.model import Inventory
 from clusterctl.ssh.asking import Passwords
@@ -74,14 +78,26 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 run_argument = click.argument("wanted", metavar="[RUN]", required=False, shell_complete=completing.runs)
 
 
-def open_inventory(file: str | None) -> Inventory:
-    file = file or click.get_current_context().find_root().params["inventory_file"]
+def named_inventory(file: str | None) -> str | None:
+    """-i may also stand before the command."""
+    named: str | None = click.get_current_context().find_root().params["inventory_file"] if file is None else file
+    if named == "":  # As from a shell variable that is not set.
+        raise BadInput("is empty", "Name an inventory, or leave -i out.", "-i")
+    return named
+
+
+def open_inventory(file: str | None, vault: Vault | None = None) -> Inventory:
+    """Without `vault`, that of Ansible's settings is used if there is need."""
+    file = named_inventory(file)
     if not file and (allocated := allocation_inventory()):
         return allocated
     path, is_remembered = find_inventory(Path(file) if file else None)
     if is_remembered:
         terminal.say(f"Using {path}, the inventory that was last bootstrapped.")
-    return _ssh_config().applied_to(load_inventory(path))
+    inventory = load_inventory(path)
+    if inventory.unread:
+        inventory = with_logins(inventory, vault or configured_vault())
+    return _ssh_config().applied_to(inventory)
 
 
 @functools.cache
@@ -95,11 +111,20 @@ def _passwords() -> Passwords:
     return gather_passwords(flags.get("ask_pass", False), flags.get("ask_become_pass", False))
 
 
+def default_passwords(login: str | None, become: str | None, ask_login: bool, ask_become: bool) -> None:
+    """For where the flags and clusterctl's variables give none."""
+    given = _passwords()
+    given.login = given.login or login or (given.asker.ask("SSH password: ") if ask_login else None) or None
+    given.become = given.become or become
+    if ask_become and not given.become:
+        given.become = ask_become_password(given.asker, given.login)
+
+
 def with_fleet(inventory: Inventory, work: Callable[[Fleet], Awaitable[T]]) -> T:
     given = _passwords()
 
     async def connected() -> T:
-        passwords = Passwords(given.asker, given.login, given.become)  # Its locks belong to one event loop.
+        passwords = Passwords(given.asker, given.login, given.become, given.jump)  # Its locks belong to one event loop.
         async with Fleet(inventory, Dialer(_ssh_config(), passwords)) as fleet:
             try:
                 return await work(fleet)
@@ -113,5 +138,5 @@ def with_fleet(inventory: Inventory, work: Callable[[Fleet], Awaitable[T]]) -> T
 def follow_up(words: str) -> str:
     """A command to suggest, with the -i that this one was given."""
     context = click.get_current_context()
-    file = context.params.get("inventory_file") or context.find_root().params["inventory_file"]
+    file = named_inventory(context.params.get("inventory_file"))
     return f"clusterctl {words}" + (f" -i {shlex.quote(file)}" if file else "")

@@ -11,10 +11,11 @@ import click
 
 from clusterctl.cli import options, play_summary, terminal
 from clusterctl.cli.play_display import PlayDisplay
-from clusterctl.cli.vault_passwords import open_vault
+from clusterctl.cli.play_inventory import inventory_for_play
+from clusterctl.cli.vault_passwords import open_vault, password_from
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Inventory
-from clusterctl.playbook.ansible_config import read_ansible_config
+from clusterctl.playbook.ansible_config import AnsibleConfig, read_ansible_config
 from clusterctl.playbook.engine import Engine
 from clusterctl.playbook.extra_variables import read_extra_variables
 from clusterctl.playbook.loader import load_playbook
@@ -124,6 +125,9 @@ def play(
 ) -> None:
     """Run an Ansible playbook. docs/reference.md lists the modules and keywords.
 
+    Without -i it runs on the inventory that ansible.cfg names, $CLUSTERCTL_INVENTORY or ./inventory.yaml, and
+    never on the one that was last bootstrapped.
+
     Ctrl-C starts no further task and waits for the running one. A second Ctrl-C leaves that to finish on the nodes.
 
     \b
@@ -132,19 +136,39 @@ def play(
     config = read_ansible_config(os.environ)
     for warning in config.warnings:
         terminal.warn(warning)
-    settings = {keyword: chosen.pop(keyword) for keyword in ("become", "become_user", "remote_user", "throttle")}
-    chosen["settings"] = config.settings | {keyword: value for keyword, value in settings.items() if value}
-    chosen["tags"] = (*chosen["tags"], config.tags)
-    chosen["skip_tags"] = (*chosen["skip_tags"], config.skip_tags)
-    chosen |= {"gather_facts": config.gather_facts, "default_variables": config.variables}
-    chosen["force_handlers"] |= config.force_handlers
-    chosen["roles_path"] = (*(path.absolute() for path in chosen["roles_path"]), *config.roles_path)
-    if config.vault_password_file and not (chosen["vault_password_file"] or chosen["ask_vault_pass"]):
-        chosen["vault_password_file"] = [config.vault_password_file]
-    sources = sources_for(**chosen)
+    sources = sources_for(**_with_config(chosen, config))
     plays = load_playbook(playbook, sources)
     if syntax_check:
         play_summary.report_findings(plays, sources)
         return
-    roster = run_playbook(plays, sources, options.open_inventory(inventory_file), as_json, stream)
+    inventory = options.open_inventory(inventory_for_play(inventory_file, config.inventory), sources.options.vault)
+    login, become = (
+        os.fsdecode(password_from(file, kind)) if file else None
+        for file, kind in ((config.password_file, "SSH"), (config.become_password_file, "sudo"))
+    )
+    options.default_passwords(login, become or config.become_password, config.ask_pass, config.ask_become_pass)
+    roster = run_playbook(plays, sources, inventory, as_json, stream)
     sys.exit(1 if roster.to_retry() else 0)
+
+
+def _with_config(flags: dict[str, Any], config: AnsibleConfig) -> dict[str, Any]:
+    """The flags outrank Ansible's settings, or add to them."""
+    keywords = ("become", "become_user", "remote_user", "throttle")
+    has_password = flags["vault_password_file"] or flags["ask_vault_pass"]
+    vault_files = [file for file in config.vault_files if not has_password or file.exists()]
+    return {name: value for name, value in flags.items() if name not in keywords} | {
+        "settings": config.settings | {keyword: flags[keyword] for keyword in keywords if flags[keyword]},
+        "default_variables": config.variables,
+        "tags": (*flags["tags"], config.tags),
+        "skip_tags": (*flags["skip_tags"], config.skip_tags),
+        "gather_facts": config.gather_facts,
+        "inject_facts": config.inject_facts,
+        "hosts_must_match": config.hosts_must_match,
+        "diff": flags["diff"] or config.diff,
+        "force_handlers": flags["force_handlers"] or config.force_handlers,
+        "verbosity": flags["verbosity"] or config.verbosity,
+        "roles_path": (*(path.absolute() for path in flags["roles_path"]), *config.roles_path),
+        "vault_password_file": (*flags["vault_password_file"], *vault_files),
+        "ask_vault_pass": flags["ask_vault_pass"]
+        or (config.ask_vault_pass and not has_password and terminal.can_ask()),
+    }

@@ -1,5 +1,6 @@
-"""Where the passwords of Vault files come from."""
+"""Where the passwords of Vault files come from, and those that Ansible's settings keep in files."""
 
+import contextlib
 import os
 import subprocess
 from pathlib import Path
@@ -10,10 +11,11 @@ from clusterctl.cli import terminal
 from clusterctl.documents.text import as_bytes, read_text
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput
+from clusterctl.inventory.ansible.config_file import find_config_file
 
 
 def open_vault(files: list[Path], ask: bool) -> Vault:
-    passwords = [_from_file(file) for file in files]
+    passwords = [password_from(file, "Vault") for file in files]
     if ask and not terminal.can_ask():
         raise BadInput("there is no terminal to ask for the Vault password on", "Use --vault-password-file.")
     if ask:
@@ -21,15 +23,24 @@ def open_vault(files: list[Path], ask: bool) -> Vault:
     return Vault(passwords)
 
 
-def _from_file(file: Path) -> bytes:
+def configured_vault() -> Vault:
+    """With the passwords that can be had without asking. What they do not open is refused where it is needed."""
+    passwords = []
+    for file in filter(None, find_config_file(os.environ).vault_sources()):
+        with contextlib.suppress(BadInput):
+            passwords.append(password_from(file, "Vault"))
+    return Vault(passwords)
+
+
+def password_from(file: Path, kind: str) -> bytes:
     """As in Ansible, a file that is a program is run, and prints the password."""
     if os.path.isfile(file) and os.access(file, os.X_OK) and file.read_bytes().startswith((b"#!", b"\x7fELF")):
         done = subprocess.run([file.absolute()], stdout=subprocess.PIPE)
         if done.returncode:
-            raise BadInput(f"exited with status {done.returncode}", "It should print the Vault password.", str(file))
+            raise BadInput(f"exited with status {done.returncode}", f"It should print the {kind} password.", str(file))
         password = done.stdout.strip(b"\r\n")
     else:
         password = as_bytes(read_text(file).strip())
     if not password:
-        raise BadInput("gives an empty Vault password", place=str(file))
+        raise BadInput(f"gives an empty {kind} password", place=str(file))
     return password

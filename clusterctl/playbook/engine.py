@@ -134,7 +134,10 @@ class Engine:
         allowed = self._allowed()
         with located(play.place):
             chosen = {key: value_of(key, written, scope) for key, written in play.schedule.items()}
-            names = match_hosts(self._pattern(play), self._inventory.groups(), ("localhost", "127.0.0.1"))
+            pattern, groups, here = self._pattern(play), self._inventory.groups(), ("localhost", "127.0.0.1")
+            if self._sources.options.hosts_must_match:
+                match_hosts(pattern, groups, here, strict=True)
+            names = match_hosts(pattern, groups, here)
             found = dict.fromkeys(filter(None, map(self._variables.node_called, names)))
             nodes = [node for node in found if allowed is None or node.name in allowed]
             return _Cast(

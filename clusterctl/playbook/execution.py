@@ -19,7 +19,7 @@ from clusterctl.playbook.module_table import FAMILIES
 from clusterctl.playbook.observer import Activity, Observer
 from clusterctl.playbook.options import Options
 from clusterctl.playbook.outcome import Attempt, Outcome, completed, of_loop, without_secrets
-from clusterctl.playbook.routes import UNHEEDED, Route, Routes, route_to
+from clusterctl.playbook.routes import Route, Routes, route_to
 from clusterctl.playbook.shapes import listed, mapping
 from clusterctl.playbook.stopping import Brake
 from clusterctl.templating.ansible import holds
@@ -250,6 +250,8 @@ class Execution:
             ask=around.observer.ask,
             convoy=self._convoy,
         )
+        if module.name == "shell" and not arguments.get("executable"):
+            arguments["executable"] = call.route.shell
         seconds = setting(task.keywords, "timeout", scope) or None
         try:
             async with asyncio.timeout(seconds):
@@ -282,10 +284,7 @@ class Execution:
             if not (delegate := self._around.node_called(attempt.delegate)):
                 raise Unsupported(f"cannot delegate to '{attempt.delegate}'", "Add it to the inventory.")
             node = delegate
-        route = route_to(node, self._task.keywords, scope, self._scope_of(node) if attempt.delegate else scope)
-        for name in filter(scope.__contains__, UNHEEDED):
-            self._around.observer.warn(f"the variable {name} has no effect in clusterctl")
-        return route
+        return route_to(node, self._task.keywords, scope, self._scope_of(node) if attempt.delegate else scope)
 
     def _tell(self, kind: str, text: str) -> None:
         self._around.observer.node_told(self._activity, self._node.name, kind, text)

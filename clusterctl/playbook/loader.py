@@ -10,6 +10,7 @@ from clusterctl.errors import BadInput, Place
 from clusterctl.playbook import keywords
 from clusterctl.playbook.catalogue import module_named
 from clusterctl.playbook.model import Block, Inherited, Play, Step, Task, merged, tasks_in
+from clusterctl.playbook.plugins import refuse_overrides_in
 from clusterctl.playbook.shapes import listed, only_keys, tables
 from clusterctl.playbook.sources import MissingFile, Sources, circle
 from clusterctl.playbook.step_reading import StepReader
@@ -30,6 +31,7 @@ def load_playbook(path: Path, sources: Sources, tags: frozenset[str] = frozenset
 def _read_into(plays: list[Play], chain: tuple[Path, ...], outer: Inherited, sources: Sources) -> None:
     path = chain[-1]
     outer = replace(outer, playbook_folder=Path(os.path.abspath(path)).parent)
+    refuse_overrides_in(outer.playbook_folder)
     entries = tables(sources.read(path), "a play", Place(str(path), 1))
     if not entries:
         raise BadInput("has no plays", place=Place(str(path)))
@@ -91,7 +93,7 @@ def _play(table: Table, outer: Inherited, sources: Sources) -> Play:
             *(Block(steps, always=(flush,)) if forced else Block((*steps, flush)) for steps in sections),
         ),
         handlers=(*role_handlers, *reader.handlers[len(role_handlers) :], *own_handlers),
-        schedule={key: table.get(key) for key in keywords.SCHEDULE},
+        schedule={key: table.get(key, sources.options.settings.get(key)) for key in keywords.SCHEDULE},
     )
 
 

@@ -13,6 +13,8 @@ class Options:
     check: bool = False
     diff: bool = False
     gather_facts: bool = True
+    inject_facts: bool = True  # Whether `ansible_facts.hostname` is also `ansible_hostname`.
+    hosts_must_match: bool = False  # Whether a word of a play's `hosts` that matches nothing is an error.
     force_handlers: bool = False
     verbosity: int = 0
     tags: frozenset[str] = frozenset()

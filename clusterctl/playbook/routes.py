@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from clusterctl.errors import Place
+from clusterctl.errors import Place, Unsupported
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.ansible.connection import LOGIN_SETTINGS, SSH_ARGUMENTS, parsed
 from clusterctl.inventory.login import Login
 from clusterctl.inventory.model import Node, valid_user
-from clusterctl.inventory.ssh_arguments import split_arguments
+from clusterctl.inventory.ssh_arguments import asks_for_agent, side_effects, split_arguments
 from clusterctl.node.agent import call_off
 from clusterctl.playbook.keywords import setting, value_of
 from clusterctl.playbook.model import Inherited
@@ -25,7 +25,24 @@ from clusterctl.templating.scope import Scope
 # What `localhost` means unless a node has that name.
 CONTROLLER = Node("localhost", Login("127.0.0.1"), Place("localhost"))
 
-UNHEEDED = ("ansible_become_exe", "ansible_become_flags", "ansible_shell_executable")
+# A native inventory's `ssh.options`. Ansible's variables add to them.
+OWN_SSH_ARGUMENTS = "clusterctl_ssh_options"
+
+SSH_PROGRAMS = ("ssh", "/usr/bin/ssh")
+SUDO_PROGRAMS = ("sudo", "/usr/bin/sudo")
+SUDO_FLAGS = ("-H -S -n", "-H -S")
+# These would change how a task runs. Each is refused, unless it has one of these values.
+_FIXED: dict[str, tuple[str, ...]] = {"ansible_async_dir": ("~/.ansible_async",)}
+_FIXED_FOR_SUDO: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("ansible_become_exe", "ansible_sudo_exe"), SUDO_PROGRAMS),
+    **dict.fromkeys(("ansible_become_flags", "ansible_sudo_flags"), SUDO_FLAGS),
+    "ansible_sudo_chdir": (),
+}
+_FIXED_FOR_SSH: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("ansible_private_key", "ansible_ssh_private_key", "ansible_ssh_pkcs11_provider"), ()),
+    **dict.fromkeys((f"ansible_paramiko_{name}" for name in ("host", "port", "user", "proxy_command")), ()),
+    "ansible_ssh_executable": SSH_PROGRAMS,
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +51,7 @@ class Route:
     local_folder: Path | None  # Set if the task runs on the controller, where it starts in the playbook's folder.
     become_user: str | None
     python: str | None
+    shell: str
 
 
 def route_to(node: Node, keywords: Inherited, scope: Scope, own: Scope) -> Route:
@@ -46,15 +64,31 @@ def route_to(node: Node, keywords: Inherited, scope: Scope, own: Scope) -> Route
     become_user = None
     if chosen("become", False):
         chosen("become_method", None)  # Any but sudo is refused.
-        become_user = valid_user(chosen("become_user", "root"))
+        _refuse_others(_FIXED_FOR_SUDO, own)
+        become_user = valid_user(str(own.get("ansible_sudo_user") or chosen("become_user", "root")))
     python = str(own.get("ansible_python_interpreter") or "auto").removeprefix("/usr/bin/env ")
     is_local = node.login.is_local or chosen("connection", "ssh").endswith("local")
+    _refuse_others(_FIXED if is_local else _FIXED | _FIXED_FOR_SSH, own)
     return Route(
         _with_login(node, own),
         keywords.playbook_folder if is_local else None,
         become_user,
         None if python.startswith("auto") else python,
+        str(own.get("ansible_shell_executable") or "/bin/sh"),
     )
+
+
+def _refuse_others(fixed: dict[str, tuple[str, ...]], scope: Scope) -> None:
+    for name in filter(scope.__contains__, fixed):
+        if scope[name] and scope[name] not in fixed[name]:
+            problem = f"clusterctl cannot honour the variable {name}"
+            raise Unsupported(problem, f"If the task does not depend on it, add -e {name}=", scope.place_of(name))
+
+
+def _refuse_side_effects(arguments: tuple[str, ...]) -> None:
+    for name in side_effects(arguments):
+        fix = "Take it out. A port can be forwarded by an ssh of its own, and a variable set with 'environment'."
+        raise Unsupported(f"clusterctl cannot honour {name} in the arguments for ssh", fix)
 
 
 def _with_login(node: Node, scope: Scope) -> Node:
@@ -68,8 +102,12 @@ def _with_login(node: Node, scope: Scope) -> Node:
                 break
     if "address" in changes:
         changes["alias"] = None
-    if words := " ".join(str(scope.get(name) or "") for name in SSH_ARGUMENTS).strip():
+    if words := " ".join(str(scope.get(name) or "") for name in (OWN_SSH_ARGUMENTS, *SSH_ARGUMENTS)).strip():
         changes["ssh_arguments"] = parsed("ansible_ssh_args", words, split_arguments)
+        _refuse_side_effects(changes["ssh_arguments"])
+        changes["forwards_agent"] = asks_for_agent(changes["ssh_arguments"])
+    if login.unresolved:
+        changes["unresolved"] = None
     return replace(node, login=replace(login, **changes)) if changes else node
 
 

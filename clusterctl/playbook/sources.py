@@ -11,6 +11,7 @@ from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BadInput, Place, suggest
 from clusterctl.playbook.model import Inherited, Role, merged
 from clusterctl.playbook.options import Options
+from clusterctl.playbook.plugins import refuse_overrides_in
 from clusterctl.playbook.shapes import listed, mapping, only_keys
 
 SUFFIXES = (".yml", ".yaml", ".json", "")
@@ -65,6 +66,7 @@ class Sources:
     def _role(self, folder: Path, outer: Inherited, defaults: str, variables: str, needed_by: tuple[Path, ...]) -> Role:
         if (folder, defaults, variables) in self._roles:
             return self._roles[folder, defaults, variables]
+        refuse_overrides_in(folder)
         meta = self.variables(file) if (file := role_file(folder / "meta", "main")) else {}
         dependencies = []
         if isinstance(meta, Table):

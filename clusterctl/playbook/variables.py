@@ -1,6 +1,7 @@
 """What a template can see on each node, in Ansible's order of precedence."""
 
 import re
+import shlex
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -17,7 +18,7 @@ from clusterctl.inventory.peers import peer_address
 from clusterctl.inventory.precedence import group_variables
 from clusterctl.playbook.loader import find_vars_file
 from clusterctl.playbook.model import Inherited, Play, Role, merged
-from clusterctl.playbook.routes import CONTROLLER
+from clusterctl.playbook.routes import CONTROLLER, OWN_SSH_ARGUMENTS
 from clusterctl.playbook.sources import Sources
 from clusterctl.ssh.dialer import Dialer
 from clusterctl.templating.ansible import playbook_scope
@@ -29,7 +30,7 @@ _AS_ANSIBLE_HOST = Text("{{ ansible_host }}", Place("ansible_ssh_host"))
 # A node's facts must not be able to say where, or as whom, its later tasks run.
 _NOT_A_FACT = re.compile(
     r"ansible_(connection|host|port|user|private_key_file|become.*|.*_interpreter|password|ssh_(?!host_key_).*)"
-    r"|ansible_facts|inventory_hostname.*|group_names"
+    r"|ansible_(sudo|shell)_.*|clusterctl_ssh_options|ansible_facts|inventory_hostname.*|group_names"
 )
 
 
@@ -95,14 +96,17 @@ class Variables:
             name if name == "ansible_local" else name.removeprefix("ansible_"): value
             for name, value in returned.items()
         }
-        learned.facts |= {name: value for name, value in returned.items() if not _NOT_A_FACT.fullmatch(name)}
+        injected = returned.keys() if self._sources.options.inject_facts else returned.keys() & {"ansible_local"}
+        learned.facts |= {name: returned[name] for name in injected if not _NOT_A_FACT.fullmatch(name)}
         learned.facts["ansible_facts"] = facts
         whereabouts = facts.get("clusterctl_whereabouts")
         learned.identity = {
             "inventory_hostname": node.name,
             "inventory_hostname_short": node.name if re.fullmatch(r"[\d.]+", node.name) else node.name.split(".")[0],
             "group_names": [] if node is CONTROLLER else sorted(node.groups) or ["ungrouped"],
-            "clusterctl_peer_address": peer_address(node, whereabouts),
+            "clusterctl_peer_address": peer_address(
+                node, whereabouts, () if node is CONTROLLER else self._inventory.nodes
+            ),
             "clusterctl_peer_port": (whereabouts and whereabouts["port"]) or node.login.port,
             "clusterctl_host_keys": [] if node is CONTROLLER else self._dialer.host_keys(node.login),
             "clusterctl_login_key": self._dialer.key_to_install(node.login),
@@ -138,7 +142,11 @@ class Variables:
             from_groups = group_variables(self._inventory, self._of(node).identity["group_names"], files)
             # An Ansible inventory's login was worked out from its variables, so it only fills in for them.
             login_ranks_lowest = self._inventory.ansible_groups and node is not CONTROLLER
-            layers = (_stated_login(node), from_groups) if login_ranks_lowest else (from_groups, _stated_login(node))
+            layers = (
+                (_stated_login(node), from_groups)
+                if login_ranks_lowest
+                else (from_groups, _stated_login(node), _stated_options(node))
+            )
             self._from_inventory[playbook_folder, node] = merged(
                 *layers, node.variables, *files("host_vars", [node.name])
             )
@@ -213,8 +221,14 @@ def _stated_login(node: Node) -> dict[str, Any]:
         "ansible_port": None if isinstance(login.port, UsualPort) else login.port,
         "ansible_user": None if isinstance(login.user, OwnName) else login.user,
         "ansible_ssh_private_key_file": login.key and str(login.key),
+        "ansible_ssh_timeout": login.connect_timeout,
+        "ansible_python_interpreter": sys.executable if node is CONTROLLER else None,
     }
     return {name: value for name, value in stated.items() if value is not None}
+
+
+def _stated_options(node: Node) -> dict[str, Any]:
+    return {OWN_SSH_ARGUMENTS: shlex.join(node.login.ssh_arguments)} if node.login.ssh_arguments else {}
 
 
 def _whereabouts_in_playbook(keywords: Inherited) -> dict[str, Any]:

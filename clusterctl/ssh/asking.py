@@ -56,10 +56,13 @@ class Ticket:
 class Passwords:
     """Those given for the whole command. A node's own, from the inventory, outranks them."""
 
-    def __init__(self, asker: Asker | None = None, login: str | None = None, become: str | None = None) -> None:
+    def __init__(
+        self, asker: Asker | None = None, login: str | None = None, become: str | None = None, jump: str | None = None
+    ) -> None:
         self.asker = asker or Asker()
         self.login = login
         self.become = become
+        self.jump = jump
         self.questions_asked = 0
         self.typed: dict[str, str | None] = {}  # By prompt.
         self.typing_trials: defaultdict[str, Trial] = defaultdict(lambda: Trial(patience=3))

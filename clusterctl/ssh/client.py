@@ -39,7 +39,7 @@ class Client(asyncssh.SSHClient):
         self._ticket: Ticket | None = None
         self._conversations = 0
         self._deadline = deadline
-        self._is_jump = is_jump
+        self.is_jump = is_jump
         # A jump host's password is another matter than the nodes'.
         self._account = f"{settings.user}@{settings.hostname}" if is_jump else settings.user
         self._prompt = f"SSH password for {self._account}: "
@@ -88,9 +88,7 @@ class Client(asyncssh.SSHClient):
                     return None
 
     def _given_password(self) -> str | None:
-        if self._is_jump and self._can_ask:
-            return None
-        return self._settings.login.password or self._passwords.login
+        return self._passwords.jump if self.is_jump else self._settings.login.password or self._passwords.login
 
     async def password_auth_requested(self) -> str | None:
         """A password is sent once a connection, by whichever method asks first."""

@@ -26,7 +26,7 @@ MAX_HANDSHAKES = 32
 MAX_HANDSHAKES_A_SERVER = 8
 _TRIES_WHEN_DROPPED = 6
 _MAX_JUMPS = 10
-_FOR_COMMANDS = ("-T", "-a", "-x", "-oBatchMode=yes", "-oRemoteCommand=none", "-oClearAllForwardings=yes")
+_FOR_COMMANDS = ("-T", "-x", "-oBatchMode=yes", "-oRemoteCommand=none", "-oClearAllForwardings=yes")
 
 
 class Dialer:
@@ -46,17 +46,21 @@ class Dialer:
         self._open: list[SshConnection] = []
 
     async def connect(self, login: Login) -> Connection:
+        if login.unresolved:
+            fix = "Write it out in the inventory, or name the Vault password's file in ansible.cfg."
+            raise Gone(f"it is not known how to reach it: {login.unresolved}", fix)
         if login.is_local:
             return local_connection(Path.home())
         route = self._route(login)
         if not any(each.needs_openssh for each in route) and not await self._has_open_master(route):
             try:
-                return await self._connect(route)
+                return await self._connect(route, forwards_agent=login.forwards_agent)
             except LoginRefused:
                 if not any(map(_openssh_has_more_ways, route)):
                     raise
+        argv = self.openssh_argv(login, *_FOR_COMMANDS, "-A" if login.forwards_agent else "-a")
         async with self._at_server["openssh"]:
-            return await openssh_connection(self.openssh_argv(login, *_FOR_COMMANDS), route[0].user)
+            return await openssh_connection(argv, route[0].user)
 
     def _route(self, login: Login) -> list[Settings]:
         """The node, then its jump hosts from the last to the first."""
@@ -90,7 +94,9 @@ class Dialer:
                     return True
         return False
 
-    async def _connect(self, route: list[Settings], is_jump: bool = False) -> SshConnection:
+    async def _connect(
+        self, route: list[Settings], is_jump: bool = False, forwards_agent: bool = False
+    ) -> SshConnection:
         settings = route[0]
         tunnel = await self._jump(route[1:]) if route[1:] else None
         if tunnel and tunnel.is_suspect:
@@ -102,7 +108,13 @@ class Dialer:
                 async with self._at_server[server], self._handshakes:
                     questions = self.passwords.questions_asked
                     connection = await log_in(
-                        settings, tunnel, self._known(settings), self._identities, self.passwords, is_jump
+                        settings,
+                        tunnel,
+                        self._known(settings),
+                        self._identities,
+                        self.passwords,
+                        is_jump,
+                        forwards_agent,
                     )
                 break
             except Mistyped as error:

@@ -54,7 +54,8 @@ def login_failure(client: Client, settings: Settings, locked_keys: list[Path], t
     if locked_keys:
         fix = f"Hand it to your agent with 'ssh-add {locked_keys[0]}', or run this at a terminal."
         return LoginRefused(f"{refused}, and the key {locked_keys[0]} needs its passphrase", fix)
-    by_password = " It also takes a password: use --ask-pass." if client.was_asked_for_password else ""
+    how = "run this at a terminal, or set $CLUSTERCTL_JUMP_PASSWORD" if client.is_jump else "use --ask-pass"
+    by_password = f" It also takes a password: {how}." if client.was_asked_for_password else ""
     if not client.offered:
         fix = "Add one to your agent with ssh-add, or name one with 'ssh: {key: FILE}' in the inventory."
         return LoginRefused("there is no SSH key to log in with", fix + by_password)
@@ -69,7 +70,8 @@ def network_failure(error: Exception, settings: Settings, proxy_said: str | None
     if proxy_said is not None and (was_dropped or isinstance(error, TimeoutError)):
         what = "ended" if was_dropped else f"gave no connection within {settings.connect_timeout:g} s"
         kind = Dropped if was_dropped and (not proxy_said or "kex_exchange" in proxy_said) else Unreachable
-        return kind(f"the ProxyCommand {what}: {proxy_said or '(no output)'}", "Check that it works with ssh.")
+        fix = "Check that it works with ssh and asks nothing. For a host that asks, use ProxyJump or ControlMaster."
+        return kind(f"the ProxyCommand {what}: {proxy_said or '(no output)'}", fix)
     if was_dropped:
         fix = "Check that it is sshd that listens there, and look at its MaxStartups and its log."
         return Dropped(f"the connection to port {settings.port} was closed before the login", fix)

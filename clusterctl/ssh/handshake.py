@@ -32,6 +32,7 @@ async def log_in(
     identities: Identities,
     passwords: Passwords,
     is_jump: bool,
+    forwards_agent: bool,
     trust: Trust | None = None,
 ) -> SshConnection:
     if not settings.methods:
@@ -49,7 +50,9 @@ async def log_in(
             # After the link, so that a stale lab inventory is reported as that and not as a missing key.
             await identities.for_host(settings)
             options = _options(settings, trust)
-            options.update(sock=link, tunnel=tunnel and tunnel.native)
+            options.update(
+                sock=link, tunnel=tunnel and tunnel.native, agent_forwarding=forwards_agent and settings.agent
+            )
             native = await asyncssh.connect(settings.hostname, settings.port, client_factory=lambda: client, **options)
     except BaseException as error:
         too_many = "Too many authentication failures" in str(error)
@@ -66,7 +69,14 @@ async def log_in(
             if trust.keys and trust.authorities and not client.verdict and "revoked" not in str(error):
                 # As with ssh, a certificate that is of no use leaves the host's own key, which is on record.
                 return await log_in(
-                    settings, tunnel, known, identities, passwords, is_jump, replace(trust, authorities=[])
+                    settings,
+                    tunnel,
+                    known,
+                    identities,
+                    passwords,
+                    is_jump,
+                    forwards_agent,
+                    replace(trust, authorities=[]),
                 )
             raise failures.host_key_failure(error, client, settings, known.path) from None
         if isinstance(error, OSError | ValueError | asyncssh.Error):
@@ -75,6 +85,9 @@ async def log_in(
     client.settle(got_in=True)
     connection = SshConnection(native, settings.user, client.sent_password, proxy.close if proxy else lambda: None)
     connection.is_suspect = client.verdict == "tolerate"
+    if connection.is_suspect and forwards_agent:
+        connection.close()
+        raise Gone("the host key has changed, so your agent is not forwarded", "Forget the old key, if you know why.")
     if client.verdict == "record" and (key := native.get_server_host_key()):
         try:
             known.record(settings, key)

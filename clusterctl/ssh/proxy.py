@@ -8,17 +8,18 @@ import socket
 import subprocess
 import tempfile
 
-# It stays in our process group, so that it can ask at the terminal. But Ctrl-C must not cut the link under a task.
-_WRAPPER = 'trap "" INT; exec "$0" -c "exec $1"'
-
 
 class Proxy:
     def __init__(self, command: str) -> None:
         self._ours, theirs = socket.socketpair()
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
-        argv = ["/bin/sh", "-c", _WRAPPER, os.environ.get("SHELL") or "/bin/sh", command]
+        argv = [os.environ.get("SHELL") or "/bin/sh", "-c", f"exec {command}"]
         with theirs:
-            self._process = subprocess.Popen(argv, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=self._stderr)
+            # It gets no terminal. Of several that asked there at once, one would turn the echo back on while a password
+            # was typed for another. And Ctrl-C must not cut the link under a task.
+            self._process = subprocess.Popen(
+                argv, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=self._stderr, start_new_session=True
+            )
 
     async def socket(self, is_passed: bool) -> socket.socket:
         """With ProxyUseFdpass the command hands over a connected socket, and ends."""

@@ -232,12 +232,11 @@ def test_extra_variables(written, variables):
 
 
 def test_ansible_cfg(tmp_path):
-    text = "[defaults]\r\n  roles_path = 'a:/b' ; two\r\nforks = 5\r\nhash_behaviour=merge\r\n"
+    text = "[defaults]\r\n  roles_path = 'a:/b' ; two\r\nforks = 5\r\nhash_behaviour=replace\r\n"
     text += "[privilege_escalation]\r\nbecome=True"
     (tmp_path / "ansible.cfg").write_text(text, encoding="utf-8-sig")
     config = read_ansible_config({"ANSIBLE_CONFIG": str(tmp_path)})
-    assert (config.roles_path, config.settings) == ((tmp_path / "a", Path("/b")), {"become": "True"})
-    assert config.warnings[0].endswith("does not heed hash_behaviour")
+    assert (config.roles_path, config.settings) == ((tmp_path / "a", Path("/b")), {"become": True, "throttle": 5})
     (tmp_path / "ansible.cfg").write_text("[defaults]\nroles_path\n")
     with pytest.raises(BadInput, match=r"ansible\.cfg:2"):
         read_ansible_config({"ANSIBLE_CONFIG": str(tmp_path)})

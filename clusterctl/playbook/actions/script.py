@@ -34,5 +34,11 @@ async def script(
         raise BadInput(f"cannot read the script: {error}") from None
     if decrypt and is_encrypted(content):
         content = call.scope.vault.decrypt(content, str(source))
-    where = {"chdir": chdir, "creates": creates, "removes": removes, "executable": executable}
+    where = {
+        "chdir": chdir,
+        "creates": creates,
+        "removes": removes,
+        "executable": executable,
+        "shell": call.route.shell,
+    }
     return await call.on_node(run_script, name=source.name, content=content, arguments=rest.read(), **where)

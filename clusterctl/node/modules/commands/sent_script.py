@@ -21,6 +21,7 @@ def run_script(
     creates: str | None,
     removes: str | None,
     executable: str | None,
+    shell: str,
 ) -> Result:
     how = Circumstances(chdir, creates, removes, strip_empty_ends=False)
     if reason := how.reason_not_to_run(task):
@@ -32,7 +33,7 @@ def run_script(
         path.write_bytes(content)
         path.chmod(0o700)
         line = f"{executable or ''} {shlex.quote(str(path))} {arguments}"
-        result = run_command(task, ["/bin/sh", "-c", line], line, how)
+        result = run_command(task, [shell, "-c", line], line, how)
     return {key: result[key] for key in ("changed", "failed", "msg", "rc", "stdout", "stderr")}
 
 
