@@ -160,7 +160,8 @@ def _code_files(code: Snapshot) -> dict[str, bytes]:
 
 
 def _paths_of(plan: Plan, node: NodePlan) -> dict[str, str]:
-    survey, paths = plan.situations[node["node"]].survey, job_paths.named_paths(node)
+    survey = plan.situations[node["node"]].survey
+    paths = job_paths.named_paths(node, survey["home"])
     if not plan.job.container:
         paths[job_paths.WORK_ROOT] = (
             survey["workdir"] if plan.job.workdir and survey["workdir"] else survey["work_root"]
