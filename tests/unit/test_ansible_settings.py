@@ -24,7 +24,8 @@ HARMLESS = {
     r"|defaults\.(admin_users|allow_world_readable_tmpfiles|common_remote_group|(local|remote)_tmp|system_tmpdirs"
     r"|keep_remote_files|module_compression|internal_poll_interval|use_persistent_connections|module_strict_utf8.*)"
     r"|ANSIBLE_WORKER_.*|_ANSIBLE_.*|connection\.ssh_agent_.*|ANSIBLE_PRIVATE_KEY_PASSPHRASE|selinux\..*",
-    "only other tools, systems or older versions": r"galaxy.*|ANSIBLE_GALAXY.*|.*(su|runas)_become_plugin\..*|defaults\.(su|module_args"
+    "only other tools, systems or older versions": r"galaxy.*|ANSIBLE_GALAXY.*|.*(su|runas)_become_plugin\..*"
+    r"|defaults\.(su|module_args"
     r"|module_name|playbook_dir|vault_encrypt_.*|vault_identity|win_.*|network_group_modules|jinja2_native"
     r"|error_on_undefined_vars|allow_unsafe_lookups|null_representation)|jinja2\..*"
     r"|inventory\.export|.*psrp.*|.*winrm.*|powershell\..*",

@@ -96,7 +96,11 @@ class HostVariables(Mapping[str, Any]):
             try:
                 is_final = not isinstance(written, Sealed) and not (isinstance(written, Text) and "{" in written)
                 value = written if is_final else self[node.name][name]
-            except BadInput:
+            except BadInput as error:
+                from clusterctl.templating.errors import Runaway  # By now Jinja has been imported.
+
+                if isinstance(error, Runaway):
+                    raise
                 reason = f"{place}: {name} needs a playbook or a Vault password"
                 self._ignore(node, f"{reason}, so elsewhere it is unknown")
                 unresolved = unresolved if name in DISPENSABLE else reason
