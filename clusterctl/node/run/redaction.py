@@ -25,9 +25,16 @@ Span = Tuple[int, int]
 # Any 16 bytes in a row contain one of the text's aligned 8-byte words, which a set can be asked for very quickly.
 _WORD = 8
 _COLOUR = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]")
-_STARTS_A_WORD = rb"(?:(?<![A-Za-z0-9])(?<![0-9]\.)|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
-_ENDS_A_WORD = rb"(?![A-Za-z0-9]|\.[0-9])"
-_LABEL = rb"(?i:token|secret|pass(?:word|wd|phrase|code)?|pw|key|pin|auth|bearer|basic)(?:\\?[\"'])?(?: is | ?[:=] ?| )"
+# The word comes first and its surroundings are looked back on, since only then is the search quick.
+_WHOLE_WORD = (
+    rb"%(word)s(?![A-Za-z0-9]|\.[0-9])"
+    rb"(?:(?<![A-Za-z0-9]%(word)s)(?<![0-9]\.%(word)s)|(?<=\\[nrt]%(word)s)|(?<=%%[0-9A-F]{2}%(word)s))"
+)
+# With a NUL in the word's place: after a label, in quotes, alone on its line, or as a URL's password.
+_AS_A_CREDENTIAL = re.compile(
+    rb"(?i:token|secret|pass(?:word|wd|phrase|code)?|pw|key|pin|auth|bearer)(?:\\?[\"'])?(?: is | ?[:=] ?| )\0"
+    rb"|[\"']\0\\?[\"']|^\0$|:\0@"
+)
 
 
 class Redactor:
@@ -43,7 +50,9 @@ class Redactor:
         self._fragments = {each for form in long for each in _windows(form, FRAGMENT_BYTES)}
         self._words = {memoryview(each).cast("Q")[0] for form in long for each in _windows(form, _WORD)}
         self._literals = _by_common_part(form for form in forms if DISTINCT_BYTES <= len(form) < FRAGMENT_BYTES)
-        self._short = {form: _short_pattern(form) for form in written if len(form) < DISTINCT_BYTES}
+        self._short = [
+            re.compile(_WHOLE_WORD % {b"word": re.escape(form)}) for form in written if len(form) < DISTINCT_BYTES
+        ]
         self._encoded_short = [form for form in encodings if len(form) < DISTINCT_BYTES]
         # Every text is the start of some Base64, so a few characters of that say nothing.
         self._beginnings = {
@@ -90,9 +99,8 @@ class Redactor:
         for part, forms in self._literals.items():
             for form in forms if part in text else ():
                 yield from ((start, start + len(form)) for start in _positions(form, text))
-        for form, pattern in self._short.items():
-            found = (match.span(match.lastindex or 0) for match in pattern.finditer(text)) if form in text else ()
-            yield from (span for span in found if not _is_progress(text, *span))
+        for pattern in self._short:
+            yield from (match.span() for match in pattern.finditer(text) if _is_to_hide(text, *match.span()))
         if self._encoded_short and b"Basic " in text:
             for header in re.finditer(rb"Basic ([A-Za-z0-9+/]+=*)", text):
                 if any(form in header[1] for form in self._encoded_short):
@@ -132,20 +140,17 @@ def _positions(form: bytes, text: bytes) -> Iterator[int]:
         start = text.find(form, start + 1)
 
 
-def _short_pattern(form: bytes) -> re.Pattern[bytes]:
-    word = b"(%s)" % re.escape(form)
-    if len(form) > 3 or (len(form) == 3 and not form.isdigit()):
-        return re.compile(_STARTS_A_WORD + word + _ENDS_A_WORD)
-    places = (_LABEL + word + _ENDS_A_WORD, rb"[\"']%s\\?[\"']" % word, rb"(?m:^%s$)" % word, rb":%s@" % word)
-    return re.compile(b"|".join(places))
-
-
-def _is_progress(text: bytes, start: int, end: int) -> bool:
-    """Whether hiding it would change the step, the loss or the rate that its line reports."""
+def _is_to_hide(text: bytes, start: int, end: int) -> bool:
+    """For a short secret that stands there as a whole word."""
+    word = text[start:end]
     before = text[max(start - MAX_LINE_BYTES, 0) : start].rpartition(b"\n")[2]
     after = text[end : end + MAX_LINE_BYTES].partition(b"\n")[0]
-    mark = read_mark(before + text[start:end] + after)
-    return mark is not None and repr(mark) != repr(read_mark(before + MASK + after))  # By its text, as NaN is unequal.
+    is_everywhere = len(word) < 3 or (len(word) == 3 and word.isdigit())
+    if is_everywhere and not _AS_A_CREDENTIAL.search(before[-20:] + b"\0" + after[:2]):
+        return False
+    # Not if that would change the step, the loss or the rate that the line reports. By `repr`, as NaN is unequal.
+    mark = read_mark(before + word + after)
+    return mark is None or repr(mark) == repr(read_mark(before + MASK + after))
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:
