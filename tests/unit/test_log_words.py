@@ -8,6 +8,7 @@ import pytest
 from clusterctl.node.run import blame, evidence
 from clusterctl.node.run.findings import Findings, weighed
 from clusterctl.node.run.kernel_log import Entry, OomKills
+from clusterctl.node.run.shortfall import shortfall
 from clusterctl.runs.signatures import built_in_signatures
 from harness import eventually
 
@@ -129,3 +130,12 @@ GAVE_UP = "Unable to load rng state from checkpoint /c/iter_0000100. Specify --n
 )
 def test_megatrons_giving_up_with_status_0_is_a_failure(tail, has_failed):
     assert bool(blame.clean_exit_cause("a", 0, tail, KNOWN)) == has_failed
+
+
+@pytest.mark.parametrize(
+    ("steps", "expected"),
+    [([90, 100], "the ranks ended at step 100 of 755"), ([740, 750], None), ([754, 755], None), ([], None)],
+)
+def test_a_rank_that_ends_short_of_its_total_is_reported(steps, expected):
+    lines = [f" iteration {step:8d}/     755 | elapsed time per iteration (ms): 85.3 |" for step in steps]
+    assert shortfall([*lines, "[exiting program at iteration 100]"], None) == expected
