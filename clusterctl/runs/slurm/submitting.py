@@ -170,6 +170,8 @@ async def submit(
         if not await watching.stop(fleet, record, grace=0) and not plan.past:
             await fleet.each([login], lambda each: each.call(control.remove, record))
         raise
+    if submission.request.allocation and not run.is_over:
+        say("The run ends with this allocation, so a batch script has to wait for it: use --follow or 'wait'.")
     return run
 
 
