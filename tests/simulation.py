@@ -23,6 +23,7 @@ IDLE = {
     "attempt": 1, "phase": "waiting", "master_port": 29600, "acts_done": 0, "daemons": {}, "all_started": False,
     "all_succeeded": False, "failures": [], "stop_grace": None, "survivors": [], "is_retiring": False,
     "has_inquired": True, "is_frozen": False, "stacks": None, "pulse": None, "holding": None,
+    "step": None, "after_done": None,
 }  # fmt: skip
 FAULTS = ("rank", "finish", "cut", "one_way", "freeze", "power", "coordinator")
 COMMANDS = ("restart", "two_restarts", "forced_restart", "stop", "clean")

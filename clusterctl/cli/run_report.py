@@ -80,7 +80,12 @@ def nodes_text(run: Run) -> str:
 
 
 def _past_text(past: PastAttempt) -> str:
-    return terminal.printable(f"{past['attempt']}: " + (f"{past['node']}: " if past["node"] else "") + past["message"])
+    changes = ", ".join(
+        f"{name}={'(unset)' if old is None else old} (then {new})"
+        for name, (old, new) in past.get("changed", {}).items()
+    )
+    text = f"{past['attempt']}: " + (f"{past['node']}: " if past["node"] else "") + past["message"]
+    return terminal.printable(f"{text}, with {changes}" if changes else text)
 
 
 def _checkpoint_text(run: Run) -> str | None:
@@ -122,6 +127,10 @@ def _failure_lines(run: Run, with_tail: bool) -> list[str]:
     if not run.cause or (is_past and run.state not in ("failed", "lost")) or run.state in ("stopped", "succeeded"):
         return []
     reason = [f"It was not restarted: {run.not_restarted}."] if run.not_restarted else []
+    if run.after_done is not None and run.is_over:
+        reason.append(
+            f"Its ranks had finished. To run only the steps that are left: {options.follow_up(f'restart {run.id}')}"
+        )
     return [*report_lines(run.cause, with_tail), *reason]
 
 

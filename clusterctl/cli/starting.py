@@ -76,7 +76,7 @@ class Starter:
     async def _submit_again(self, run: Run, wishes: Wishes) -> bool:
         from clusterctl.runs.slurm.submitting import plan_resubmission
 
-        submission, code = await plan_resubmission(self.fleet, run, wishes)
+        submission, code = await plan_resubmission(self.fleet, run, wishes, terminal.say)
         return await self._hand_to_slurm(submission, code, _inherits_from(run, submission.plan))
 
     async def _hand_to_slurm(self, submission: "Submission", code: Snapshot, resumed: Run | None) -> bool:

@@ -27,6 +27,8 @@ class Past:
     next_attempt: int
     history: list[PastAttempt] = field(default_factory=list)
     members: Sequence[str] = ()  # Of all earlier launches.
+    after_done: int | None = None  # Set if only the steps after the ranks are to run, from this one on.
+    has_result: bool = False  # Its ranks finished, and are to run again.
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,7 @@ class Plan:
             "isolation_limit": isolation_limit(recovery.failure_timeout, recovery.stop_grace),
             "log_size": job.log_size,
             "first_attempt": self.past.next_attempt if self.past else 1,
+            "after_done": self.past.after_done if self.past else None,
             "history": self.past.history if self.past else [],
             "restarts": recovery.restarts,
             "sizes": self.sizes,

@@ -27,7 +27,7 @@ class Recovery:
     min_nodes: int | None = None
     stall_timeout: float | None = None
     progress: str | None = None
-    on_nan: str = "warn"
+    on_nan: str = "fail"
     save_signal: str | None = None
     save_time: float = 300
     stop_grace: float = 10
@@ -42,7 +42,7 @@ def read_recovery(fields: Fields) -> Recovery:
         "stall_timeout": _timeout,
         "failure_timeout": _timeout,
         "progress": _pattern,
-        "on_nan": one_of("warn", "stop", "ignore"),
+        "on_nan": one_of("fail", "warn", "stop", "ignore"),
         "save_signal": _signal,
         "save_time": parse_duration,
         "stop_grace": parse_duration,

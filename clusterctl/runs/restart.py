@@ -10,12 +10,13 @@ from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.run import installing, leases, turns
 from clusterctl.node.run.lineup import next_lineup
-from clusterctl.node.run.record import PastAttempt, Spec
+from clusterctl.node.run.record import Spec
 from clusterctl.runs import surveying, takeover
 from clusterctl.runs.casting import Cast, able_nodes, cast_of
 from clusterctl.runs.draining import read_notes, set_reason
 from clusterctl.runs.job import Job, load_job
 from clusterctl.runs.launch import Say, snapshot_of
+from clusterctl.runs.past import past_of
 from clusterctl.runs.plan import Past, Plan, make_plan
 from clusterctl.runs.stored_job import from_stored
 from clusterctl.runs.view import Run
@@ -37,12 +38,17 @@ async def plan_restart(fleet: Fleet, run: Run, wishes: Wishes, say: Say) -> tupl
     refuse_unless_ended(run, wishes)
     origin, spec = await _read_origin(fleet, run)
     job, code = await job_and_code(fleet, run, origin, spec, wishes)
+    past = recall(fleet, run, origin, spec, job, say)
     notes, silent = await read_notes(fleet, run.unreachable)
     unfit = {*silent, *(name for name, note in notes.items() if note["reason"])}
     able = {node.name for node in able_nodes(job, fleet.inventory, origin["limit"])}
     busy = await _busy(fleet, run, silent) - {*run.workers}
     recruits = able if code.sources or not job.sync else set()
-    cast = replace(_recast(fleet, run, job, unfit, set(silent), busy, recruits, wishes), limit=origin["limit"])
+    if past.after_done is None:
+        cast = _recast(fleet, run, job, unfit, set(silent), busy, recruits, wishes)
+    else:
+        cast = _same_workers(fleet, run, unfit)
+    cast = replace(cast, limit=origin["limit"])
     if (now := [node.name for node in cast.workers]) != run.workers:
         without = f" without {nodeset.fold(gone)}," if (gone := [n for n in run.workers if n not in now]) else ""
         say(f"Going on{without or ','} on {counted(len(now), 'node')}: {nodeset.fold(now)}.")
@@ -51,7 +57,22 @@ async def plan_restart(fleet: Fleet, run: Run, wishes: Wishes, say: Say) -> tupl
         if name in surveys and not job.workdir:
             surveys[name]["workdir"] = workdir  # The inventory's work_root may have changed.
     situations = await surveying.situate(fleet, job, cast, surveys)
-    return make_plan(run.id, job, cast, situations, past_of(run)), code
+    return make_plan(run.id, job, cast, situations, past), code
+
+
+def recall(fleet: Fleet, run: Run, origin: installing.Origin, spec: Spec, job: Job, say: Say) -> Past:
+    past = past_of(run, spec, from_stored(origin["job"], spec, fleet.inventory, {}), job)
+    if past.after_done is not None:
+        say("Its ranks have finished, so only the steps that are left will run.")
+    return past
+
+
+def _same_workers(fleet: Fleet, run: Run, unfit: set[str]) -> Cast:
+    if out := [name for name in run.workers if name in unfit or name not in run.sightings]:
+        problem = f"the steps that are left of {run.id} need what it trained on {nodeset.fold(out)}"
+        fix = f"Bring back or undrain that node. To train again elsewhere: clusterctl launch JOB --resume-from {run.id}"
+        raise ClusterctlError(problem, fix)
+    return cast_of(fleet.inventory, [run.hosts[name] for name in run.workers], [], unfit)
 
 
 async def _busy(fleet: Fleet, run: Run, silent: Collection[str]) -> set[str]:
@@ -146,19 +167,6 @@ def _recast(
     cast = cast_of(inventory, [nodes[name] for name in workers], spares, unfit)
     holders = (nodes[name] for name in run.sightings if name not in silent and job.checkpoints)
     return replace(cast, holders=tuple(node for node in holders if node not in cast.members))
-
-
-def past_of(run: Run) -> Past:
-    cause = run.cause if run.state in ("failed", "lost") else None
-    last: PastAttempt = {
-        "attempt": run.attempt,
-        "workers": run.workers,
-        "kind": cause["kind"] if cause else run.state,
-        "node": cause["node"] if cause else None,
-        "message": cause["message"] if cause else f"the run had {run.state}" if run.state != "unknown" else run.state,
-    }
-    members = dict.fromkeys((*run.spec.get("former_members", ()), *run.spec["members"], *run.sightings))
-    return Past(run.spec["created"], takeover.next_attempt(run), [*run.history, last], list(members))
 
 
 async def drain_the_dead(fleet: Fleet, run: Run, plan: Plan) -> None:

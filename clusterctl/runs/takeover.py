@@ -70,7 +70,7 @@ async def take_over(fleet: Fleet, run: Run, plan: Plan, force: bool, say: Say) -
 
 async def await_fence(fleet: Fleet, run: Run, say: Say) -> None:
     """For a new run that takes up this one's checkpoints."""
-    if not run.may_be_alive:
+    if not run.may_be_alive or run.slurm:
         return
     settling = f"clusterctl stop {run.id} --force"
     if run.fence.seconds_left < math.inf and not run.fence.may_be_superseded:

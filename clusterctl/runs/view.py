@@ -59,7 +59,8 @@ class Run:
 
     def _latest(self, key: str, default: Any = None) -> Any:
         """Records from before there were restarts lack some keys."""
-        return {**self.spec, **(self.told or {})}.get(key, default)
+        told: Mapping[str, Any] = self.told or {}
+        return told.get(key, self.spec.get(key, default))
 
     @property
     def workers(self) -> list[str]:
@@ -96,6 +97,12 @@ class Run:
         return list(self._latest("history", []))
 
     @property
+    def after_done(self) -> int | None:
+        """If its ranks have finished and the run has not: how many of the steps after them have."""
+        done: int | None = self._latest("after_done")
+        return None if self.state == "succeeded" else done
+
+    @property
     def spares(self) -> list[str]:
         if self.is_unplaced:
             return []
@@ -113,7 +120,8 @@ class Run:
     @property
     def may_be_alive(self) -> bool:
         """Nothing proves that it has no processes and cannot go on."""
-        return not self.is_over or self.may_revive or bool(self.fence.seconds_left) or self.fence.may_be_superseded
+        is_in_doubt = self.may_revive or self.fence.seconds_left or self.fence.may_be_superseded
+        return bool(not self.is_over or is_in_doubt or _has_ranks(self.sightings))
 
     @property
     def reachable(self) -> dict[str, Node]:
@@ -222,7 +230,7 @@ def summarise(
         state, cause = _in_queue(spec, current, statuses)
     else:
         state, cause = _without_verdict(spec, current, statuses, told, fence, now)
-    if state == "stopped" and fence.seconds_left:
+    if state == "stopped" and (fence.seconds_left or _has_ranks(current)):
         state, cause = ("stopping", None) if fence.seconds_left < math.inf else ("lost", _loss(spec, statuses))
     gave_up = max((status["gave_up"] or 0 for status in statuses.values()), default=0) or None
     is_awaited = any(status["gave_up"] and current[name]["supervisor_alive"] for name, status in statuses.items())
@@ -244,6 +252,12 @@ def summarise(
         may_revive=may_revive,
         fence=fence,
     )
+
+
+def _has_ranks(sightings: Mapping[str, Sighting]) -> bool:
+    """A node that the coordinator missed may still be ending them after the verdict."""
+    statuses = (each["status"] for each in sightings.values() if each["supervisor_alive"])
+    return any(status and status["report"]["phase"] == "working" for status in statuses)
 
 
 def _latest_from_coordinator(statuses: Mapping[str, NodeStatus], coordinator: str) -> RunStatus | None:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -50,10 +51,39 @@ def test_a_nan_loss_warns_or_stops(ctl):
     program = (
         "import os, time\nprint('step 3  loss', 'nan' if os.environ['RANK'] == '1' else '0 banana'); time.sleep(3)"
     )
-    warned, stopped = python(ctl, "warned", program), python(ctl, "stopped", program, on_nan="stop")
+    warned, stopped = python(ctl, "warned", program, on_nan="warn"), python(ctl, "stopped", program, on_nan="stop")
     cause = ctl.json("wait", stopped, status=1)["cause"]
     assert (cause["kind"], cause["rank"]) == ("nan", 1)
     assert ctl.json("wait", warned)["warnings"] == ["node2: the loss is NaN: step 3  loss nan"]
+
+
+def test_a_loss_that_stays_nan_fails_the_run_and_one_overflow_does_not(ctl):
+    program = "import time\nfor step, loss in enumerate({}): print('step', step, 'loss', loss); time.sleep(0.05)"
+    losses = {"overflow": "[3, 'nan', 2, 1]", "short": "[3, 'nan', 'nan', 'nan']", "long": "[3] + ['nan'] * 10**5"}
+    runs = {
+        name: python(ctl, name, program.format(each), after=[["touch", "uploaded"]], restarts=1)
+        for name, each in losses.items()
+    }
+    assert ctl.json("wait", runs.pop("overflow"))["warnings"] == []
+    for run in runs.values():
+        status = ctl.json("wait", run, status=1)
+        assert (status["cause"]["kind"], status["attempt"]) == ("nan", 1)
+        assert not any(Path(workdir, "uploaded").exists() for workdir in status["workdirs"].values())
+
+
+def test_a_frozen_step_is_noticed_and_told_of(ctl, tmp_path):
+    notify = {"command": ["sh", "-c", f'echo "$CLUSTERCTL_NOTICE_TEXT" >> {tmp_path}/told'], "events": ["stall"]}
+    job = ctl.job("true", nodes=1, before=[{"name": "Fetch", "run": ["sh", "-c", "kill -STOP $$"]}], notify=notify)
+    with ctl.start("launch", job, "--follow") as follower:
+        eventually(
+            lambda: (
+                (tmp_path / "told").exists()
+                and "may be hung: the step 'Fetch' had a stopped" in (tmp_path / "told").read_text()
+            )
+        )
+        assert "the step 'Fetch'" in ctl("status").stderr
+        ctl("stop", "--grace", 0)
+        follower.communicate()
 
 
 def test_a_job_gets_its_signal_and_time_to_save_before_a_stop(ctl):

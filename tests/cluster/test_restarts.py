@@ -209,6 +209,42 @@ def test_restart_goes_on_smaller_only_on_the_users_word(ctl, lab):
     assert finish(ctl, run, 3)["warnings"] == []
 
 
+def counting(ctl, **keys):
+    """Each part adds its name to a file. The upload fails until there is an order."""
+    upload = 'echo upload >> ran; echo "$1" > target; test -e "$ORDERS/$CLUSTERCTL_ATTEMPT"'
+    after = [
+        ["sh", "-c", "echo evaluate >> ran"],
+        {"run": ["sh", "-c", upload, "sh", "{{ bucket }}"], "where": "first"},
+    ]
+    keys |= {"before": [["sh", "-c", "echo prepare >> ran"]], "after": after, "env": {"ORDERS": str(ctl.orders)}}
+    return ctl.launch(
+        "sh", "-c", "echo train$1 >> ran", "sh", "{{ lr }}", nodes=2, vars={"lr": 1, "bucket": "a"}, **keys
+    )
+
+
+def ran(lab, run):
+    return (lab.home("node1") / "clusterctl" / run / "ran").read_text().split()
+
+
+def test_a_failed_upload_is_tried_again_alone(ctl, lab):
+    (ctl.orders / "2").touch()
+    run = counting(ctl, restarts=1)
+    assert ctl.json("wait", run)["attempt"] == 2
+    assert ran(lab, run) == ["prepare", "train1", "evaluate", "upload", "upload"]
+
+
+def test_restart_trains_again_only_if_the_training_has_changed_and_keeps_the_old_values(ctl, lab):
+    run = counting(ctl)
+    assert "To run only the steps that are left" in ctl("wait", run, status=1).stderr
+    ctl("restart", run, "-e", "bucket=b", "--follow", status=1)
+    assert ran(lab, run) == ["prepare", "train1", "evaluate", "upload", "upload"]
+    (ctl.orders / "3").touch()
+    ctl("restart", run, "-e", "lr=2", "--follow")
+    assert ran(lab, run)[5:] == ["prepare", "train2", "evaluate", "upload"]
+    assert [past["changed"] for past in ctl.json("status")["history"]] == [{"bucket": ["a", "b"]}, {"lr": ["1", "2"]}]
+    assert "with lr=1 (then 2)" in ctl("status").stdout
+
+
 def test_a_run_resumes_from_anothers_files(ctl):
     first = ctl.launch("sh", "-c", "mkdir saved; echo $RANK > saved/state; echo old > report.py", nodes=2)
     ctl("wait", first)

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,6 +17,7 @@ STAGES = ["joining", "working", "mourning", "ending", "over"]
 WAITING = IDLE
 WORKING = WAITING | {"phase": "working", "all_started": True}
 ENDED = WORKING | {"phase": "ended"}
+PULSE = {"beats": 0, "stirs": 0, "moves": 0, "finite_losses": 0, "is_nan": False, "is_stopped": False, "step": None}
 SIGNATURES = load_signatures(Fields(None, "the job", (), Place("job")))
 ECHO = blame.exit_cause("a", 0, 1, ["RuntimeError: Connection closed by peer"], SIGNATURES)
 BUG = blame.exit_cause("b", 1, 1, ["[rank1]: KeyError: 'x'"], SIGNATURES)
@@ -130,12 +132,53 @@ def test_a_step_number_that_stands_still_does_not_make_a_long_attempt_fruitless(
             waiting, working, ended = (each | {"attempt": attempt} for each in (WAITING, WORKING, ENDED))
             story.at(now, **dict.fromkeys(NODES, waiting))
             for now in range(now, now + seconds, 10):  # noqa: B020
-                pulse = {"beats": now, "stirs": now, "is_stopped": False, "step": 0}
+                pulse = PULSE | {"beats": now, "stirs": now, "step": 0}
                 story.at(now, **dict.fromkeys(NODES, working | {"pulse": pulse}))
             story.at(now, b=working | {"failures": [BUG]})
             for now in (now + 3, now + 4):  # noqa: B020
                 story.at(now, **dict.fromkeys(NODES, ended))
         assert story.state.attempt.number == attempts
+
+
+@pytest.mark.parametrize("restarts", [0, 3])
+@pytest.mark.parametrize("step_name", [None, "Download"])
+def test_a_quiet_run_is_told_of_once_and_ended_only_after_an_hour(restarts, step_name):
+    story = Story(restarts=restarts)
+
+    def at(now, beats):
+        return story.at(now, **dict.fromkeys(NODES, WORKING | {"step": step_name, "pulse": PULSE | {"beats": beats}}))
+
+    for now in range(10):
+        at(now, beats=now)
+    assert {at(now, beats=9)["action"] for now in range(10, 3600, 4)} == {"work"}
+    assert story.announced == ["stall"]
+    assert ("the step 'Download'" if step_name else "the run") in at(3604, beats=9)["run"]["alarm"]
+    at(3608, beats=9)
+    assert at(3612, beats=9)["action"] != "work"
+
+
+def test_a_failed_step_after_the_ranks_is_tried_again_alone_and_on_the_same_nodes():
+    story = Story(workers=("a", "b"), restarts=3)
+    evaluating = WORKING | {"acts_done": 2, "after_done": 1}
+    story.at(1, a=evaluating, b=evaluating)
+    story.at(2, a=evaluating | {"failures": [BUG]})
+    story.at(3)
+    run = story.at(4, **dict.fromkeys(NODES, ENDED))["run"]
+    assert (run["attempt"], run["after_done"], run["workers"]) == (2, 1, ["a", "b"])
+    for now in range(5, 130):
+        run = story.at(now, **dict.fromkeys("ac", (WAITING if now < 25 else ENDED) | {"attempt": 2}))["run"]
+    assert (run["attempt"], run["not_restarted"]) == (2, "the steps that are left need the nodes that trained")
+
+
+def test_a_finite_loss_on_one_node_ends_the_streak_of_another():
+    story = Story()
+    for now, finite in enumerate((1, 1, 2), start=1):
+        given = story.at(
+            now,
+            a=WORKING | {"pulse": PULSE | {"finite_losses": finite}},
+            b=WORKING | {"pulse": PULSE | {"is_nan": True}},
+        )
+        assert given["recoveries"] == finite - 1
 
 
 def test_a_node_that_comes_back_in_time_keeps_its_place():

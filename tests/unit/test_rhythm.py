@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clusterctl.node.run.pulse import Listener
-from clusterctl.node.run.rhythm import Rhythm, beaten, stall
+from clusterctl.node.run.rhythm import Rhythm, beaten, learned_stall, timed_stall
 
 
 def after(pauses):
-    rhythm, now = Rhythm(0, 0), 0
+    rhythm, now = Rhythm(0, 0, 0), 0
     for pause in pauses:
         rhythm = beaten(rhythm, now := now + pause)
     return rhythm, now
@@ -17,26 +17,40 @@ def after(pauses):
 
 def verdict(pauses, quiet, busy=False, timeout=None):
     rhythm, now = after(pauses)
-    found = stall(replace(rhythm, busy_at=now + quiet) if busy else rhythm, now + quiet, timeout)
-    return found and ("hung" if found.is_sure else "suspect")
+    rhythm = replace(rhythm, busy_at=now + quiet) if busy else rhythm
+    rhythm = replace(rhythm, moved_at=now + quiet) if busy == "with data" else rhythm
+    found = timed_stall(rhythm, now + quiet, timeout) if timeout else learned_stall(rhythm, now + quiet, True)
+    return found and ("hung" if found.is_final else "suspect")
 
 
 @pytest.mark.parametrize(
     ("pauses", "quiet", "busy", "expected"),
     [
         ([1] * 10, 59, False, None),
-        ([1] * 10, 61, False, "hung"),
+        ([1] * 10, 100, False, "suspect"),  # It waits for a remote evaluation.
+        ([1] * 10, 3599, False, "suspect"),
+        ([1] * 10, 3601, False, "hung"),
         ([1] * 10, 299, True, None),  # Its first evaluation.
         ([1] * 10, 301, True, "suspect"),
-        ([1] * 10, 1801, True, "hung"),
+        ([1] * 10, 21599, True, "suspect"),
+        ([1] * 10, 21601, True, "hung"),
+        ([1] * 10, 10**6, "with data", "suspect"),  # It logs elsewhere.
         ([1] * 5 + [100] + [1] * 5, 299, False, None),  # It has paused like this before.
-        ([], 1799, False, None),
-        ([], 1801, False, "hung"),
-        ([], 10**6, True, None),  # It works, and never prints.
+        ([], 299, False, None),
+        ([], 301, False, "suspect"),
+        ([], 3601, False, "hung"),
+        ([], 1799, True, None),
+        ([], 10**6, True, "suspect"),  # It works, and never prints.
     ],
 )
 def test_a_learned_limit(pauses, quiet, busy, expected):
     assert verdict(pauses, quiet, busy) == expected
+
+
+def test_a_stopped_process_ends_an_attempt_early_only_if_another_can_follow():
+    rhythm = Rhythm(0, 0, 0, stopped_since=0)
+    assert [learned_stall(rhythm, 11, can_restart).is_final for can_restart in (True, False)] == [True, False]
+    assert learned_stall(rhythm, 3601, can_restart=False).is_final
 
 
 def test_a_stall_timeout_allows_only_for_a_busy_start():
@@ -47,25 +61,6 @@ def test_a_stall_timeout_allows_only_for_a_busy_start():
 @given(st.lists(st.floats(1, 5000), min_size=1, max_size=30), st.floats(0, 2.99))
 def test_a_pause_of_less_than_three_times_an_earlier_one_is_never_a_hang(pauses, times):
     assert verdict(pauses, times * max(pauses)) is None
-
-
-@pytest.mark.parametrize(
-    ("line", "is_nan"),
-    [
-        (b"step 3/200  loss nan  tokens/s 5", True),
-        (b"{'loss': nan, 'epoch': 0.1}", True),
-        (b"train_loss=NaN", True),
-        (b"| number of skipped iterations:   0 | number of nan iterations:   2 |", True),
-        (b"| lm loss: 1.0E+01 | number of nan iterations:   0 |", False),
-        (b"{'loss': 1.5, 'grad_norm': nan}", False),
-        (b"check_for_nan_in_loss_and_grad .... True", False),
-        (b"loss nanogpt", False),
-    ],
-)
-def test_a_nan_loss_is_told_from_other_lines(line, is_nan):
-    listener = Listener({}, None)
-    listener.hear(0, line + b"\n")
-    assert bool(listener.nan) == is_nan
 
 
 def test_progress_is_found_ahead_of_much_other_output():

@@ -14,11 +14,15 @@ class Act(NamedTuple):
     name: str | None  # A step's.
     starts: list[Start]
     is_ours: bool = False  # It runs on the host, even where the job has a container.
+    number: int | None = None  # Of its step, among those of its part.
 
 
 def acts_of(spec: Spec, attempt: int) -> list[Act]:
     """Equally many on every worker of an attempt."""
     plan, checkpoints = spec["plan"], spec["checkpoints"]
+    if (done := spec["after_done"]) is not None:
+        left = [act for act in _step_acts("after", plan["after"]) if (act.number or 0) >= done]
+        return left or [Act("after", None, [], number=done)]
     is_resuming = plan["ranks"] and checkpoints and (attempt > 1 or checkpoints["inherit"])
     return [
         *(_restoring_acts(is_first=plan["node"] == spec["workers"][0]) if is_resuming else []),
@@ -43,15 +47,15 @@ def _step_acts(part: str, steps: list[Step]) -> list[Act]:
     for number, step in enumerate(steps):
         place = [part, str(number)]
         running: Start = {"rank": None, "argv": [role("step"), *place, "run"], "env": {"MASTER_PORT": MASTER_PORT}}
-        acts.append(Act(part, step["name"], [running] if step["command"] else []))
+        acts.append(Act(part, step["name"], [running] if step["command"] else [], number=number))
         if step["where"] == "filesystem":
             releasing: Start = {"rank": None, "argv": [role("step"), *place, "release"], "env": {}}
-            acts.append(Act(part, step["name"], [releasing] if step["command"] else []))
+            acts.append(Act(part, step["name"], [releasing] if step["command"] else [], number=number))
         if step["share"] is not None:
             sharing: Start = {
                 "rank": None,
                 "argv": [role("share"), *place, MASTER_PORT],
                 "env": {"CLUSTERCTL_SHARING_KEY": SHARING_KEY},
             }
-            acts.append(Act(part, step["name"], [sharing] if step["share"] else []))
+            acts.append(Act(part, step["name"], [sharing] if step["share"] else [], number=number))
     return acts

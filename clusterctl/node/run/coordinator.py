@@ -42,7 +42,7 @@ def first_state(spec: Spec, now: float) -> State:
         restarts=spec["restarts"],
         stall_timeout=spec["stall_timeout"],
     )
-    attempt = Attempt(spec["first_attempt"], tuple(spec["workers"]))
+    attempt = Attempt(spec["first_attempt"], tuple(spec["workers"]), after_done=spec["after_done"])
     return State(rules, attempt, now, spec["stop_grace"], history=tuple(spec["history"]))
 
 
@@ -54,6 +54,7 @@ def news_of(spec: Spec, run: RunStatus) -> dict[str, Any]:
         "attempt": run["attempt"],
         "nodes": run["workers"],
         "cause": run["cause"],
+        "alarm": run["alarm"],
     }
 
 

@@ -14,7 +14,7 @@ import math
 from dataclasses import replace
 from typing import Any, NamedTuple, Union
 
-from clusterctl.node.run import blame, causes, lineup, odd_rank, rhythm
+from clusterctl.node.run import activity, blame, causes, lineup, odd_rank
 from clusterctl.node.run.checkpoints.ledger import advance
 from clusterctl.node.run.record import Cause, PastAttempt, Report
 from clusterctl.node.run.state import Attempt, State
@@ -50,7 +50,7 @@ class Record(NamedTuple):
 
 
 class Announce(NamedTuple):
-    """Tell the user of a failure, a restart or the finish."""
+    """Tell the user of a stall, a failure, a restart or the finish."""
 
     event: str
 
@@ -68,10 +68,14 @@ def step(state: State, event: Event, now: float) -> tuple[State, list[Action]]:
         new = _RULES[new.stage](new, now)
         new = replace(new, deadline=_deadline(new))
     if new.stage == state.stage:
-        return new, []
+        return new, [Announce("stall")] if _has_warned(new) and not _has_warned(state) else []
     has_failed = state.stage == "ending" and new.attempt.cause is not None
     news = {"failure": has_failed, "restart": new.stage == "joining", "finish": new.stage == "over"}
     return new, [Record(new.stage), *(Announce(event) for event, is_so in news.items() if is_so)]
+
+
+def _has_warned(state: State) -> bool:
+    return bool(state.attempt.rhythm and state.attempt.rhythm.has_warned)
 
 
 def _deadline(state: State) -> float:
@@ -110,19 +114,9 @@ def _absorb(state: State, heard: Heard, now: float) -> State:
         holdings = [each["holding"] for each in state.workers_reports.values() if each["holding"]]
         if len(holdings) == len(state.attempt.workers) and holdings[0]["attempt"] == state.attempt.number:
             state = _changed(state, ledger=advance(state.attempt.ledger, holdings))
-    return _feel(state, before, report, now) if report["pulse"] else state
-
-
-def _feel(state: State, before: Report | None, report: Report, now: float) -> State:
-    pulse, earlier = report["pulse"], before["pulse"] if before else None
-    assert pulse
-    felt = state.attempt.rhythm or rhythm.Rhythm(now, now, longest_pause=state.longest_pause)
-    if pulse["beats"] != (earlier["beats"] if earlier else 0):
-        felt = rhythm.beaten(felt, now)
-    elif earlier and pulse["stirs"] != earlier["stirs"]:
-        felt = replace(felt, busy_at=now)
-    steps = [each for each in (state.attempt.furthest_step, pulse["step"]) if each is not None]
-    return _changed(state, rhythm=felt, furthest_step=max(steps, default=None))
+    if pulse := report["pulse"]:
+        state = replace(state, attempt=activity.with_pulse(state, before["pulse"] if before else None, pulse, now))
+    return state
 
 
 def _quiet_for(state: State, seconds: float, now: float) -> tuple[str, ...]:
@@ -177,27 +171,21 @@ def _working(state: State, now: float) -> State:
         return _enter(state, "mourning", now)
     if lost := _lost(state, _quiet_for(state, state.rules.failure_timeout, now)):
         return _fail(state, now, *lost)
-    acts_done = min((report["acts_done"] for report in state.workers_reports.values()), default=0)
-    return _watch_for_a_hang(_changed(state, act=max(acts_done, state.attempt.act)), now)
-
-
-def _watch_for_a_hang(state: State, now: float) -> State:
-    felt, rules = state.attempt.rhythm, state.rules
-    pulses = [report["pulse"] for report in state.workers_reports.values() if report["pulse"]]
-    if not felt or not pulses or state.attempt.started_at is None:
-        return _changed(state, is_listening=False, alarm=None)
-    is_stopped = any(pulse["is_stopped"] for pulse in pulses)
-    felt = replace(felt, stopped_since=(felt.stopped_since or now) if is_stopped else None)
-    # A silent node may be the one that prints. If it stays so, it is lost, and that is the cause.
-    stall = None if set(state.silent) & set(state.attempt.workers) else rhythm.stall(felt, now, rules.stall_timeout)
-    alarm = stall and f"the run {stall.what} for {stall.limit:.0f} s"
-    is_listening = now - felt.beat_at > rhythm.LISTEN_SECONDS or not felt.beats
-    state = _changed(state, rhythm=felt, is_listening=is_listening, alarm=alarm)
-    if not stall or not stall.is_sure or not (rules.stall_timeout or state.restarts_left > 0):
+    reports = state.workers_reports.values()
+    if (acts_done := min((report["acts_done"] for report in reports), default=0)) > state.attempt.act:
+        state = _begin_act(state, acts_done)
+    attempt, stall = activity.watched(state, now)
+    state = replace(state, attempt=attempt)
+    if not stall or not stall.is_final:
         return state
-    # If we were wrong, the next attempt gets more patience.
-    pause = felt.longest_pause if is_stopped else now - felt.beat_at
-    return _enter(_changed(state, rhythm=replace(felt, longest_pause=pause)), "freezing", now)
+    if not state.step and attempt.started_at is not None:
+        return _enter(state, "freezing", now)
+    return _fail(state, now, causes.cause("hang", next(iter(activity.pulses_of(state))), attempt.alarm or ""))
+
+
+def _begin_act(state: State, act: int) -> State:
+    slowest = min(state.workers_reports.values(), key=lambda report: report["acts_done"])
+    return _changed(state, act=act, rhythm=None, after_done=slowest["after_done"])
 
 
 def _lost(state: State, quiet: tuple[str, ...]) -> list[Cause]:
@@ -272,6 +260,8 @@ def _ending(state: State, now: float) -> State:
 
 def _has_progressed(state: State, now: float) -> bool:
     attempt = state.attempt
+    if attempt.after_done is not None:
+        return attempt.after_done != state.earlier_after_done
     if attempt.ledger["newest"]:
         return True
     if attempt.furthest_step is not None:
@@ -298,13 +288,18 @@ def _resting(state: State, now: float) -> State:
         return state
     absent = {*state.silent, *(node for node, report in state.reports.items() if report["is_retiring"])}
     fit = set(state.reports) - absent - set(state.drained)
-    if workers := lineup.next_lineup(attempt.workers, rules.procs, fit, rules.sizes):
+    # The steps after the ranks work on what those left, so no other node can take a part in them.
+    has_trained = attempt.after_done is not None
+    standby, sizes = ((), (len(attempt.workers),)) if has_trained else (tuple(rules.procs), rules.sizes)
+    if workers := lineup.next_lineup(attempt.workers, standby, fit, sizes):
         return _begin_attempt(state, workers, absent, now)
     may_return = set(state.silent) - set(state.drained)
-    can_wait = lineup.next_lineup(attempt.workers, rules.procs, fit | may_return, rules.sizes)
+    can_wait = lineup.next_lineup(attempt.workers, standby, fit | may_return, sizes)
     if can_wait and now - state.since < REJOIN_TIMEOUTS * rules.failure_timeout:
         return state
     reason = f"it needs {min(rules.sizes)} nodes, and has {len(fit & set(rules.procs))} left"
+    if has_trained:
+        reason = "the steps that are left need the nodes that trained"
     return _close(replace(state, not_restarted=reason), now)
 
 
@@ -322,14 +317,19 @@ def _begin_attempt(state: State, workers: tuple[str, ...], absent: set[str], now
     steps = [each for each in (state.furthest_step, old.furthest_step) if each is not None]
     return replace(
         _enter(state, "joining", now),
-        attempt=Attempt(old.number + 1, workers),
+        attempt=Attempt(old.number + 1, workers, after_done=old.after_done),
+        earlier_after_done=old.after_done,
         verdict=None,
-        history=(*state.history, past)[-_HISTORY:],
+        history=_trimmed((*state.history, past)),
         earlier_cause=old.cause,
         drained={**gone, **state.drained},
         furthest_step=max(steps, default=None),
-        longest_pause=old.rhythm.longest_pause if old.rhythm else state.longest_pause,
+        longest_pause=old.rhythm.longest_pause if old.rhythm and old.started_at is not None else state.longest_pause,
     )
+
+
+def _trimmed(history: tuple[PastAttempt, ...]) -> tuple[PastAttempt, ...]:
+    return (*(past for past in history[:-_HISTORY] if "changed" in past), *history[-_HISTORY:])
 
 
 _RULES = {

@@ -23,7 +23,7 @@ class Performance:
         self._attempt = attempt
         self._custodian = custodian
         self._acts = acts_of(setting.spec, attempt)
-        self._ranks_act = [act.part for act in self._acts].index(RANKS)
+        self._ranks_act = next((at for at, act in enumerate(self._acts) if act.part == RANKS), -1)
         self._is_called_off = False
         self._is_watched = False  # By the custodian.
         self._settle_by = 0.0
@@ -47,6 +47,11 @@ class Performance:
         return self._number + (self._is_act_over and self.gang.all_succeeded and not self._is_in_last_act)
 
     @property
+    def after_done(self) -> int | None:
+        following = self._acts[self.acts_done]
+        return following.number if following.part == "after" else None
+
+    @property
     def _is_in_last_act(self) -> bool:
         return self._number == len(self._acts) - 1
 
@@ -64,13 +69,22 @@ class Performance:
         return self.gang.act.name if is_at_work else None
 
     @property
+    def is_running(self) -> bool:
+        gang = self.gang
+        return bool(gang.act.starts) and gang.has_begun and not gang.all_succeeded and not gang.is_halting
+
+    @property
     def has_running_ranks(self) -> bool:
         gang = self.gang
         return self._number == self._ranks_act and gang.all_started and not gang.all_succeeded and not gang.is_halting
 
     @property
     def all_started(self) -> bool:
-        return self._number > self._ranks_act or (self._number == self._ranks_act and self.gang.all_started)
+        return (
+            self.gang.all_started
+            if self._number == self._ranks_act
+            else self._number > self._ranks_act and self.has_begun
+        )
 
     @property
     def all_succeeded(self) -> bool:
@@ -113,7 +127,11 @@ class Performance:
             spec = self._setting.spec
             if self._custodian and self._number == self._ranks_act and spec["plan"]["ranks"]:
                 self._is_watched = True
-                self._custodian.begin(self._attempt, spec["workers"].index(spec["plan"]["node"]), len(spec["workers"]))
+                seat, ranks = (
+                    spec["workers"].index(spec["plan"]["node"]),
+                    (len(spec["plan"]["ranks"]), spec["world_size"]),
+                )
+                self._custodian.begin(self._attempt, seat, len(spec["workers"]), ranks)
             self.gang.start(self._attempt, runtime)
         if self.gang.is_done:
             self.gang.halt(self._setting.spec["stop_grace"])

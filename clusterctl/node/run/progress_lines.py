@@ -17,21 +17,19 @@ ASIDE, DEEPSPEED, BAR, STEP_LINE, MEGATRON, OWN = range(6)
 CLUES = (b"oss", b"%|", b"skipped=", b"SamplesPerSec", b"per iteration")
 MAX_LINE_BYTES = 2000
 
-_NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|-?(?i:nan|inf)\b)"
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-_STEP = re.compile(
-    r"\b(?:global_step|[Ss]teps?|[Ii]ter|[Ii]teration)\b[\s:=#'\"\[]{0,12}(\d{1,12})(?: */ *(\d{1,12}))?"
-)
-_LOSS = re.compile(rf"(?<![\w/])(?:train[_/])?[Ll]oss['\"]?[\s:=]{{1,12}}['\"]?(?:tensor\()?{_NUMBER}")
-_EVALUATION = re.compile(r"(?i)(?<![\w/])(?:eval(?:uat\w+)?|val|valid(?:at\w+)?|test(?:ing)?)(?![\w/.])")
+NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|-?(?i:nan|inf)\b)"
+COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+STEP = re.compile(r"\b(?:global_step|[Ss]teps?|[Ii]ter|[Ii]teration)\b[\s:=#'\"\[]{0,12}(\d{1,12})(?: */ *(\d{1,12}))?")
+_LOSS = re.compile(rf"(?<![\w/])(?:train[_/])?[Ll]oss['\"]?[\s:=]{{1,12}}['\"]?(?:tensor\()?{NUMBER}")
+EVALUATION = re.compile(r"(?i)(?<![\w/])(?:eval(?:uat\w+)?|val|valid(?:at\w+)?|test(?:ing)?)(?![\w/.])")
 _UNIT, _FIGURE = r"(?P<unit>tokens|samples)/s(?:ec)?\b", r"(?P<figure>\d[\d,]*\.?\d*)"
 # In this order: in `loss 2.3 tokens/s 5120`, the number before the unit is the loss.
 _RATES = (re.compile(rf"\b{_UNIT}[\s:=]{{1,12}}{_FIGURE}"), re.compile(f"{_FIGURE} {_UNIT}"))
 _BAR = re.compile(r"(.*?) {0,2}\d{1,3}%\|[^|]*\| *(\d{1,12})/(\d{1,12}) \[[^\],]*, *[\d.?]+(?:it/s|s/it)(.*)")
 _TRAINING = re.compile(r"(?i)train|epoch|step|iter")
 _DEEPSPEED_STEP = re.compile(r"\bstep=(\d{1,12}), skipped=")
-_DEEPSPEED_RATE = re.compile(rf"\bCurrSamplesPerSec={_NUMBER}")
-_MEGATRON_FIELD = re.compile(rf"\| ([a-z ]+(?:\(m?s\))?): +{_NUMBER}")
+_DEEPSPEED_RATE = re.compile(rf"\bCurrSamplesPerSec={NUMBER}")
+_MEGATRON_FIELD = re.compile(rf"\| ([a-z ]+(?:\(m?s\))?): +{NUMBER}")
 
 
 class Mark(NamedTuple):
@@ -49,7 +47,7 @@ def own_pattern(text: str | None) -> Pattern[str] | None:
 
 def read_mark(line: bytes, pattern: Pattern[str] | None = None) -> Mark | None:
     text = line[:MAX_LINE_BYTES].decode(errors="replace")
-    text = _COLOUR.sub("", text) if "\x1b" in text else text
+    text = COLOUR.sub("", text) if "\x1b" in text else text
     if pattern:
         return _by_pattern(text, pattern)
     if "%|" in text:
@@ -83,14 +81,14 @@ def _by_pattern(text: str, pattern: Pattern[str]) -> Mark | None:
 def _bar(text: str) -> Mark | None:
     """tqdm's. Hugging Face's Trainer gives its bar no title, and bars for loading have one."""
     match = _BAR.match(text)
-    if not match or (match[1].strip() and (not _TRAINING.search(match[1]) or _EVALUATION.search(match[1]))):
+    if not match or (match[1].strip() and (not _TRAINING.search(match[1]) or EVALUATION.search(match[1]))):
         return None
     loss = _LOSS.search(match[4])
     return Mark(BAR, int(match[2]), int(match[3]), {LOSS: float(loss[1])} if loss else {})
 
 
 def _megatron(text: str) -> Mark | None:
-    if not (step := _STEP.search(text)):
+    if not (step := STEP.search(text)):
         return None
     fields = {name: float(figure) for name, figure in _MEGATRON_FIELD.findall(text)}
     values = {}
@@ -109,12 +107,12 @@ def _megatron(text: str) -> Mark | None:
 
 def _line_with_loss(text: str) -> Mark | None:
     loss = _LOSS.search(text)
-    if not loss or _EVALUATION.search(text, 0, loss.start()):
+    if not loss or EVALUATION.search(text, 0, loss.start()):
         return None
     values = {LOSS: float(loss[1])}
     if rate := "/s" in text and (_RATES[0].search(text) or _RATES[1].search(text, loss.end())):
         values[f"{rate['unit']}/s"] = float(rate["figure"].replace(",", ""))
-    if step := _STEP.search(text):
+    if step := STEP.search(text):
         return _stepped(STEP_LINE, step, values)
     return Mark(ASIDE, None, None, values) if "{" in text[: loss.start()] else None
 

@@ -1,4 +1,4 @@
-"""The signs of life of one node's ranks: what they print, and whether their processes do anything."""
+"""The signs of life of one node's ranks or step: what they print, and whether their processes do anything."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ import time
 
 from clusterctl.node import processes
 from clusterctl.node.run.logfile import Speaker
+from clusterctl.node.run.nan_watch import NanWatch
 from clusterctl.node.run.progress_lines import own_pattern, read_mark
 from clusterctl.node.run.record import Pulse
 
 # Only the end of each read is searched for steps and NaNs, so that a flood of output costs no more.
 _SEARCHED_BYTES = 4096
 _STEP = re.compile(rb"(?i)\b(?:step|iter|iteration|epoch)\b[\s:=#'\"]{0,12}(\d{1,12})")
-_NAN = re.compile(rb"(?im)^.*(?:loss[\w/]{0,12}[\s:=\"'(\[]{1,8}(?:tensor\()?-?nan\b|nan iterations:\s*[1-9]).*")
 _SAMPLE_SECONDS = 2.0
 _BUSY_SHARE_OF_A_CORE = 0.1
 _BUSY_BYTES_A_SECOND = 100_000
@@ -26,11 +26,14 @@ class Listener:
     """`hear` is called from the recorder's thread."""
 
     def __init__(self, marks: dict[str, str], pattern: str | None) -> None:
-        self.nan: tuple[Speaker, str] | None = None
+        self.latest_step: int | None = None
         self._marks = marks
         self._pattern = re.compile(pattern, re.MULTILINE) if pattern else None
         self._figures = own_pattern(pattern)
-        self._pulse: Pulse = {"beats": 0, "stirs": 0, "is_stopped": False, "step": None}
+        self.nan = NanWatch(self._figures)
+        self._pulse: Pulse = {
+            "beats": 0, "stirs": 0, "moves": 0, "finite_losses": 0, "is_nan": False, "is_stopped": False, "step": None,
+        }  # fmt: skip
         self._sampled_at = 0.0
         self._efforts: dict[int, tuple[float, int]] = {}
 
@@ -39,11 +42,12 @@ class Listener:
         pulse = self._pulse
         pulse["stirs"] += 1
         pulse["beats"] += not self._pattern or bool(self._pattern.search(data.decode(errors="replace")))
+        if isinstance(speaker, str):  # A step's.
+            return
         if (step := self._step_in(end[-400:])) is not None:
-            pulse["step"] = max(step, pulse["step"] or 0)
-        if not self.nan and b"nan" in end.lower():
-            line = next((each for each in re.split(rb"[\r\n]", end) if _NAN.match(each[:1000])), None)
-            self.nan = (speaker, line.decode(errors="replace").strip()[:200]) if line else None
+            self.latest_step, pulse["step"] = step, max(step, pulse["step"] or 0)
+        # A line's end alone could lack the word that makes it an evaluation's.
+        self.nan.hear(speaker, end if len(end) == len(data) else end.partition(b"\n")[2], time.monotonic())
 
     def _step_in(self, text: bytes) -> int | None:
         if self._figures and "step" in self._figures.groupindex:
@@ -59,7 +63,7 @@ class Listener:
         elif now - self._sampled_at >= _SAMPLE_SECONDS:
             self._look(now - self._sampled_at)
             self._sampled_at = now
-        return self._pulse.copy()
+        return {**self._pulse, "finite_losses": self.nan.finite_losses, "is_nan": bool(self.nan.streaks)}
 
     def _look(self, seconds: float) -> None:
         before, self._efforts = self._efforts, {}
@@ -72,12 +76,13 @@ class Listener:
         # Processes that cannot be seen, as on macOS or under another user, may well be busy.
         # So may one that waits for a disk, as when a checkpoint is flushed to slow storage.
         may_be_busy = not self._efforts or b"D" in states
-        self._pulse["stirs"] += may_be_busy or any(
-            cpu - before[pid][0] > _BUSY_SHARE_OF_A_CORE * seconds
-            or moved - before[pid][1] > _BUSY_BYTES_A_SECOND * seconds
+        gains = [
+            (cpu - before[pid][0], moved - before[pid][1])
             for pid, (cpu, moved) in self._efforts.items()
             if pid in before
-        )
+        ]
+        self._pulse["stirs"] += may_be_busy or any(cpu > _BUSY_SHARE_OF_A_CORE * seconds for cpu, _ in gains)
+        self._pulse["moves"] += not self._efforts or any(moved > _BUSY_BYTES_A_SECOND * seconds for _, moved in gains)
 
 
 def _effort(pid: int) -> tuple[bytes, tuple[float, int]]:

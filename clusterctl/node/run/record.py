@@ -134,7 +134,11 @@ class Member(TypedDict):
     procs: int
 
 
-class PastAttempt(TypedDict):
+class Changes(TypedDict, total=False):
+    changed: dict[str, list[Any]]  # Each variable that the restart after it changed, with its value in both.
+
+
+class PastAttempt(Changes):
     """`workers` is null if the next attempt had the same."""
 
     attempt: int
@@ -166,6 +170,7 @@ class Spec(TypedDict):
     isolation_limit: float  # The longest that any rank outlives the coordinator's contact with an unfinished worker.
     log_size: int
     first_attempt: int  # More than 1 after a `restart`.
+    after_done: int | None  # Set if the ranks have finished before: how many steps after them have too.
     history: list[PastAttempt]
     restarts: int
     sizes: list[int]  # The numbers of workers that the job can run on.
@@ -204,6 +209,7 @@ class RunStatus(TypedDict):
     workers: list[str]
     world_size: int
     alarm: str | None
+    after_done: int | None  # Once all ranks have finished: how many steps after them have too.
     history: list[PastAttempt]
     not_restarted: str | None  # The reason.
     drained: dict[str, str]
@@ -217,6 +223,9 @@ class Pulse(TypedDict):
 
     beats: int
     stirs: int
+    moves: int
+    finite_losses: int
+    is_nan: bool
     is_stopped: bool
     step: int | None
 
@@ -228,6 +237,7 @@ class Report(TypedDict):
     phase: str
     master_port: int | None
     acts_done: int
+    after_done: int | None
     step: str | None  # The name of the one that is under way.
     daemons: dict[str, str]  # Until the ranks have started: what mpirun wants run, by node.
     all_started: bool
@@ -240,7 +250,7 @@ class Report(TypedDict):
     has_inquired: bool
     is_frozen: bool
     stacks: list[StackGroup] | None
-    pulse: Pulse | None  # While its ranks run.
+    pulse: Pulse | None  # While its ranks or a step run.
     holding: Holding | None
     custodian_port: int
     warning: str | None
@@ -256,6 +266,7 @@ class Orders(TypedDict):
     grace: float
     is_stop: bool
     listen: bool  # Look whether the processes are busy.
+    recoveries: int  # It grows when one node's loss is finite while another's latest is NaN.
     inquire: bool  # Look for evidence.
     ledger: Ledger
     peer: tuple[str, int] | None  # The node that takes this one's checkpoints, and its port.

@@ -1,7 +1,8 @@
 """Telling a hung run from a slow one, by its own history. Nothing here does I/O.
 
 A beat is output, or a line that fits the job's pattern. Between beats, the processes are either busy or idle.
-Compiling, evaluating and saving are busy, but so is a GPU that waits for a dead peer. So only idleness is judged soon.
+Neither proves anything: a healthy rank idles while it waits for a remote evaluation, and a GPU is busy while it waits
+for a dead peer. So quiet only warns, until it has lasted for hours.
 """
 
 from __future__ import annotations
@@ -15,48 +16,61 @@ STOPPED_SECONDS = 10.0
 BEATS_TO_LEARN = 5
 START_UP_SECONDS = 1800.0
 # Each is the least, and the multiple of the longest pause so far.
-_IDLE = (60.0, 3)
-_BUSY_SUSPECT = (300.0, 5)
-_BUSY = (1800.0, 10)
+_IDLE_WARNING, _IDLE_WARNING_AT_FIRST = (60.0, 3), (300.0, 3)
+_BUSY_WARNING, _BUSY_WARNING_AT_FIRST = (300.0, 5), (START_UP_SECONDS, 5)
+_IDLE_LIMIT = (3600.0, 10)
+_BUSY_LIMIT = (6 * 3600.0, 10)
 
 
 @dataclass(frozen=True)
 class Rhythm:
     beat_at: float
     busy_at: float
-    beats: int = 0  # In this attempt, at most one a second.
-    longest_pause: float = 0.0  # Of the whole run.
+    moved_at: float  # When data was last read or written, which a wait that only spins never does.
+    beats: int = 0  # In this act, at most one a second.
+    longest_pause: float = 0.0  # For ranks, of the whole run.
     stopped_since: float | None = None
+    has_warned: bool = False  # Of the present pause.
 
 
 class Stall(NamedTuple):
-    is_sure: bool
+    is_final: bool
     limit: float
     what: str
 
 
 def beaten(rhythm: Rhythm, now: float) -> Rhythm:
     if rhythm.beats and int(now) == int(rhythm.beat_at):
-        return replace(rhythm, beat_at=now, busy_at=now)
+        return replace(rhythm, beat_at=now, busy_at=now, moved_at=now)
     pause = now - rhythm.beat_at if rhythm.stopped_since is None else 0
-    return Rhythm(now, now, rhythm.beats + 1, max(rhythm.longest_pause, pause))
+    return Rhythm(now, now, now, rhythm.beats + 1, max(rhythm.longest_pause, pause))
 
 
-def stall(rhythm: Rhythm, now: float, stall_timeout: float | None) -> Stall | None:
+def timed_stall(rhythm: Rhythm, now: float, stall_timeout: float) -> Stall | None:
+    """By the job's own limit."""
     quiet, idle = now - rhythm.beat_at, now - rhythm.busy_at
-    if stall_timeout:
-        is_starting_up = not rhythm.beats and idle <= stall_timeout and quiet <= START_UP_SECONDS
-        return None if quiet <= stall_timeout or is_starting_up else Stall(True, stall_timeout, "made no progress")
-    if rhythm.stopped_since is not None and now - rhythm.stopped_since > STOPPED_SECONDS:
-        return Stall(True, STOPPED_SECONDS, "had a stopped process, and made no progress,")
+    is_starting_up = not rhythm.beats and idle <= stall_timeout and quiet <= START_UP_SECONDS
+    return None if quiet <= stall_timeout or is_starting_up else Stall(True, stall_timeout, "made no progress")
+
+
+def learned_stall(rhythm: Rhythm, now: float, can_restart: bool, patience: float = 0) -> Stall | None:
+    """No limit is less than `patience`."""
+    quiet, idle = now - rhythm.beat_at, now - rhythm.busy_at
 
     def limit(least: float, times: int) -> float:
         return max(least, times * rhythm.longest_pause)
 
     has_learned = rhythm.beats >= BEATS_TO_LEARN
-    if idle > (idle_limit := limit(*_IDLE) if has_learned else limit(START_UP_SECONDS, 3)):
-        return Stall(True, idle_limit, "was silent and idle")
-    if has_learned and quiet > limit(*_BUSY_SUSPECT):
-        is_sure = quiet > limit(*_BUSY)
-        return Stall(is_sure, limit(*(_BUSY if is_sure else _BUSY_SUSPECT)), "made no progress")
+    if idle > (seconds := max(limit(*_IDLE_LIMIT), patience)):
+        return Stall(True, seconds, "was silent and idle")
+    # A program that hardly ever prints may compute for days.
+    if has_learned and now - rhythm.moved_at > (seconds := max(limit(*_BUSY_LIMIT), patience)):
+        return Stall(True, seconds, "made no progress and moved no data")
+    if rhythm.stopped_since is not None and now - rhythm.stopped_since > STOPPED_SECONDS:
+        # Whoever stopped it may mean to continue it, and without a restart that is the run's only way on.
+        return Stall(can_restart, STOPPED_SECONDS, "had a stopped process, and made no progress,")
+    if idle > (seconds := limit(*(_IDLE_WARNING if has_learned else _IDLE_WARNING_AT_FIRST))):
+        return Stall(False, seconds, "was silent and idle")
+    if quiet > (seconds := limit(*(_BUSY_WARNING if has_learned else _BUSY_WARNING_AT_FIRST))):
+        return Stall(False, seconds, "made no progress")
     return None

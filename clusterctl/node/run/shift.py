@@ -12,6 +12,7 @@ from clusterctl.node import network
 from clusterctl.node.files import write_json
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run import causes, seating
+from clusterctl.node.run.acts import RANKS
 from clusterctl.node.run.environment import job_environment
 from clusterctl.node.run.furnishing import furnish
 from clusterctl.node.run.gang import Setting
@@ -26,12 +27,17 @@ if TYPE_CHECKING:
 
 
 class Shift:
-    def __init__(self, setting: Setting, attempt: int, workers: list[str], custodian: Custodian | None) -> None:
+    def __init__(
+        self, setting: Setting, attempt: int, workers: list[str], after_done: int | None, custodian: Custodian | None
+    ) -> None:
         """`setting` has the spec as it was launched."""
         self.attempt = attempt
         self.master_port: int | None = None
         self.failed_at: float | None = None
-        self._spec = spec = setting.spec
+        spec: Spec = {**setting.spec, "after_done": after_done}
+        self._spec, setting = spec, setting._replace(spec=spec)
+        self._custodian = custodian
+        self._recoveries = 0
         self._node = spec["plan"]["node"]
         self._own_failures: list[Cause] = []
         self._port_claim: socket.socket | None = None
@@ -44,6 +50,7 @@ class Shift:
         self._setting = setting
         self.work = Performance(setting, attempt, custodian)
         self._listener = Listener(marks_of(spec), spec["progress"])
+        self._step_listener = Listener(marks_of(spec), None)
         setting.recorder.on_output = self._hear
         folders = [setting.spec["plan"]["workdir"], *([spec["checkpoints"]["folder"]] if spec["checkpoints"] else [])]
         self.inquest = Inquest(self._node, marks_of(spec), folders, spec["signatures"])
@@ -65,6 +72,14 @@ class Shift:
         # A launcher's chatter is no progress, and a step's is not the ranks'.
         if isinstance(speaker, int) or (speaker is None and self._setting.spec["plan"]["opaque"]):
             self._listener.hear(speaker, data)
+            self._tell_custodian()
+        elif speaker is not None:
+            self._step_listener.hear(speaker, data)
+
+    def _tell_custodian(self) -> None:
+        if self._custodian:
+            self._custodian.note_loss(bool(self._listener.nan.streaks) and self._spec["on_nan"] != "ignore")
+            self._custodian.note_step(self._listener.latest_step)
 
     def fail(self, message: str, kind: str = "supervisor") -> None:
         if not self._own_failures:
@@ -75,25 +90,46 @@ class Shift:
         return self.inquest.finding([*self._own_failures, *self.work.gang.failures])
 
     @property
+    def all_succeeded(self) -> bool:
+        return self.work.all_succeeded and not any(each["kind"] == "nan" for each in self._own_failures)
+
+    @property
     def warning(self) -> str | None:
-        nan = self._listener.nan
-        return f"the loss is NaN: {nan[1]}" if nan and self._spec["on_nan"] == "warn" else None
+        nan, policy = self._listener.nan, self._spec["on_nan"]
+        if policy == "warn":
+            line = nan.first and nan.first[1]
+        else:
+            line = next((each.line[:200] for each in nan.streaks.values() if each.kind != "gradient"), nan.evaluation)
+        return f"the loss is NaN: {line}" if line and policy != "ignore" and not self._own_failures else None
+
+    def _judge_loss(self, orders: Orders | None) -> None:
+        nan, gang, policy = self._listener.nan, self.work.gang, self._spec["on_nan"]
+        if orders and orders["run"]["attempt"] == self.attempt and orders["recoveries"] != self._recoveries:
+            self._recoveries = orders["recoveries"]
+            nan.forgive()
+            self._tell_custodian()
+        # A rank's output has been read to its end by the time that it counts as having succeeded.
+        found = nan.first if policy == "stop" else nan.lasting(gang.act.part == RANKS and gang.all_succeeded)
+        if found and policy in ("fail", "stop") and not self._own_failures:
+            rank = found[0] if isinstance(found[0], int) else None
+            words = "is" if policy == "stop" else "stays"
+            cause = causes.cause("nan", self._node, f"the loss {words} NaN: {found[1]}", rank)
+            # Unless we can put a good checkpoint back, the job would resume from a bad one, and might even exit with 0.
+            self._own_failures.append({**cause, "restartable": bool(self._custodian)})
 
     def tend(self, orders: Orders | None) -> None:
         self.work.tend()
-        if self._spec["on_nan"] == "stop" and (nan := self._listener.nan) and not self._own_failures:
-            rank = nan[0] if isinstance(nan[0], int) else None
-            self._own_failures.append(causes.cause("nan", self._node, f"the loss is NaN: {nan[1]}", rank))
+        self._judge_loss(orders)
         if self.failed_at is None and (self._own_failures or self.work.gang.failures):
             self.failed_at = time.monotonic()
         if self.is_seated and (self.failed_at is not None or (orders and orders["inquire"])):
             self.inquest.inquire([*self._own_failures, *self.work.gang.failures])
 
     def pulse(self, should_look: bool, saves: int) -> Pulse | None:
-        if not self.work.has_running_ranks:
+        if not self.work.is_running:
             return None
-        pulse = self._listener.pulse(should_look)
-        pulse["stirs"] += saves
+        pulse = (self._listener if self.work.gang.act.part == RANKS else self._step_listener).pulse(should_look)
+        pulse["moves"] += saves
         return pulse
 
     def go_on(self, orders: Orders, sharing_key: str) -> None:

@@ -50,6 +50,8 @@ class Attempt:
     is_listening: bool = False
     alarm: str | None = None
     furthest_step: int | None = None
+    recoveries: int = 0
+    after_done: int | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class State:
     verdict: str | None = None
     history: tuple[PastAttempt, ...] = ()
     earlier_cause: Cause | None = None
+    earlier_after_done: int | None = None
     not_restarted: str | None = None
     drained: Mapping[str, str] = field(default_factory=dict)  # With the reason for each.
     fruitless_attempts: int = 0
@@ -92,6 +95,11 @@ class State:
         return all(self.said(node, flag) for node in self.attempt.workers)
 
     @property
+    def step(self) -> str | None:
+        """The name of the job's step that is under way."""
+        return next(filter(None, (report["step"] for report in self.workers_reports.values())), None)
+
+    @property
     def restarts_left(self) -> int:
         return self.rules.restarts - (self.attempt.number - self.rules.first_attempt)
 
@@ -111,6 +119,7 @@ def run_status(state: State) -> RunStatus:
         "cause": attempt.cause or state.earlier_cause,
         "silent": list(state.silent),
         "alarm": attempt.alarm if state.stage == "working" else None,
+        "after_done": attempt.after_done,
         "history": list(state.history),
         "not_restarted": state.not_restarted,
         "drained": dict(state.drained),
@@ -129,6 +138,7 @@ def common_orders(state: State) -> Orders:
         "grace": state.grace,
         "is_stop": state.verdict == "stopped",
         "listen": attempt.is_listening,
+        "recoveries": attempt.recoveries,
         "inquire": state.stage in ("mourning", "freezing", "probing"),
         "ledger": attempt.ledger,
         "daemon": None,

@@ -108,17 +108,17 @@ class Supervisor:
 
     def _first_shift(self, is_revived: bool) -> Shift:
         if not is_revived:
-            return self._new_shift(self._spec["first_attempt"], self._spec["workers"])
+            return self._new_shift(self._spec["first_attempt"], self._spec["workers"], self._spec["after_done"])
         attempt = (read_json(self._folder.status_file) or {}).get("report", {}).get("attempt", 1)
-        shift = self._new_shift(max(attempt, self._spec["first_attempt"]), self._folder.spec()["workers"])
+        shift = self._new_shift(max(attempt, self._spec["first_attempt"]), self._folder.spec()["workers"], None)
         shift.fail("its supervisor was killed")
         shift.work.halt(0)
         return shift
 
-    def _new_shift(self, attempt: int, workers: list[str]) -> Shift:
+    def _new_shift(self, attempt: int, workers: list[str], after_done: int | None) -> Shift:
         with contextlib.suppress(OSError):
             self._folder.reserve_file.write_bytes(os.urandom(RESERVE_BYTES))
-        return Shift(self._setting, attempt, workers, self._custodian)
+        return Shift(self._setting, attempt, workers, after_done, self._custodian)
 
     def _wake_on_signals(self) -> Waker:
         waker = Waker()
@@ -210,7 +210,7 @@ class Supervisor:
         shift, run = self._shift, orders["run"]
         if move == "turn":
             shift.close()
-            self._shift = self._new_shift(run["attempt"], run["workers"])
+            self._shift = self._new_shift(run["attempt"], run["workers"], run["after_done"])
             if orders["action"] in ("work", "freeze", "probe") and self._shift.is_seated:
                 self._shift.fail("its supervisor was killed")  # Its predecessor had joined, and could not note it.
         elif move == "kill":
@@ -240,10 +240,11 @@ class Supervisor:
             "phase": "ended" if work.is_ended else "waiting" if work.is_untouched else "working",
             "master_port": shift.master_port,
             "acts_done": work.acts_done,
+            "after_done": work.after_done,
             "step": work.step,
             "daemons": {} if work.all_started else dict(work.gang.daemons),
             "all_started": work.all_started,
-            "all_succeeded": work.all_succeeded,
+            "all_succeeded": shift.all_succeeded,
             "failures": shift.failures,
             "stop_grace": None if self._failed_first else self._stop_grace,
             "survivors": work.gang.survivors,

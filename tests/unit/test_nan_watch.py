@@ -1,0 +1,109 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clusterctl.node.run.nan_watch import NanWatch, read_loss
+
+MEGATRON = (
+    " iteration {step}/ 500 | elapsed time per iteration (ms): 91.2 |{loss} loss scale: 4096.0 |"
+    " grad norm: {norm} | number of skipped iterations: {skipped} | number of nan iterations: {nans} |"
+)
+
+
+def megatron(loss=" lm loss: 1.0E+01 |", norm="1.2", skipped=0, nans=0):
+    return MEGATRON.replace("{step}", "#").format(loss=loss, norm=norm, skipped=skipped, nans=nans)
+
+
+def heard(lines, seconds_apart=5.0, pattern=None):
+    watch = NanWatch(pattern)
+    for step, line in enumerate(lines):
+        watch.hear(0, line.replace("#", str(step)).encode() + b"\n", step * seconds_apart)
+    return watch
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "step #/200  loss nan  tokens/s 5",
+        "step # loss inf",
+        "{'loss': nan, 'epoch': 0.1}",
+        "{'loss': 0.0, 'grad_norm': nan, 'learning_rate': 1e-05}",
+        "{'loss': '0', 'grad_norm': 'nan'}",
+        "train_loss=NaN",
+        "epoch 1 batch # \x1b[31mloss: tensor(nan, device='cuda:0')",
+        "step # loss: nan | aux_loss: 0.01 | loss_scale: 1",
+        "cross_entropy_loss: nan",
+        megatron(loss="", skipped=2, nans=2),
+        megatron(loss=""),
+        megatron(loss=" lm loss: NAN |"),
+    ],
+)
+def test_a_loss_that_stays_nan(line):
+    assert heard([line] * 10).lasting(has_ended=False)
+    assert heard([line] * 2).lasting(has_ended=True)
+    assert not heard([line] * 9).lasting(has_ended=False)
+    assert not heard([line]).lasting(has_ended=True)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [megatron()],
+        [megatron(skipped=1, nans=1)],
+        [megatron(loss="", skipped=1)],
+        ["check_for_nan_in_loss_and_grad .... True"],
+        ["loss nanogpt"],
+        ["best loss: inf", "best_loss=inf"],
+        ["{'eval_loss': nan, 'epoch': 1}"],
+        ["validation loss at iteration # | lm loss value: NAN |"],
+        ["Skipping batch #, loss=nan"],
+        ["step # loss 2.5", "aux_loss nan"],
+        ["step # loss 2.5 avg_loss nan"],
+        ["step 7 loss nan"],  # Many ranks, of one step.
+    ],
+)
+def test_other_lines_fail_no_run(lines):
+    assert not heard(lines * 200).lasting(has_ended=True)
+
+
+def test_a_nan_in_an_evaluation_is_a_warning():
+    assert heard(["validation loss at iteration 9 | lm loss value: NAN |"]).evaluation
+    assert not heard(["val_loss=nan", "val_loss=2.0"]).evaluation
+
+
+@pytest.mark.parametrize("line", ["{'loss': 1.5, 'grad_norm': nan}", megatron(norm="nan")])
+def test_a_gradient_may_overflow_while_the_loss_scale_settles(line):
+    settling = heard([line] * 25)
+    assert not settling.first and not settling.lasting(has_ended=True)
+    assert heard([line] * 50).lasting(has_ended=False)
+
+
+def test_a_burst_of_reports_is_no_streak_until_it_has_lasted():
+    assert not heard(["loss nan"] * 64, seconds_apart=0.01).lasting(has_ended=False)
+
+
+def test_a_bar_shows_one_overflow_for_many_redraws():
+    bar = "Epoch 0:  10%|=  | #/900 [00:03<00:27, 9.1it/s, loss=nan]"
+    assert [bool(heard([bar] * count).lasting(has_ended=False)) for count in (50, 120)] == [False, True]
+
+
+def test_the_jobs_own_pattern_decides_what_the_loss_is():
+    pattern = re.compile(r"nll (?P<loss>\S+)")
+    assert heard(["nll nan", "loss 1.0"] * 10, pattern=pattern).lasting(has_ended=False)
+
+
+@given(st.lists(st.booleans(), max_size=40), st.integers(1, 8))
+def test_the_streak_is_the_nans_since_the_last_finite_loss_however_the_lines_are_read(are_nan, at_once):
+    lines = [f"step {step} loss {'nan' if is_nan else 1.5}\n" for step, is_nan in enumerate(are_nan)]
+    watch = NanWatch(None)
+    for start in range(0, len(lines), at_once):
+        watch.hear(0, "".join(lines[start : start + at_once]).encode(), start)
+    assert sum(each.reports for each in watch.streaks.values()) == [*reversed(are_nan), False].index(False)
+
+
+@given(st.lists(st.sampled_from(["loss", "nan", "inf", "grad_norm", "1e999", "val", " ", ":", "-", ".", "0", "é"])))
+def test_any_line_can_be_read(words):
+    reading = read_loss("".join(words))
+    assert reading is None or "loss" in words
