@@ -14,6 +14,7 @@ from clusterctl.node.run.census import Census
 from clusterctl.node.run.logfile import Speaker
 from clusterctl.node.run.record import Cause, RunFolder, Spec
 from clusterctl.node.run.recorder import Recorder
+from clusterctl.node.run.shortfall import shortfall
 from clusterctl.node.run.starting import CANNOT_START, spelled_out, start_process
 from clusterctl.node.run.switchboard import Line, Switchboard
 from clusterctl.node.run.teardown import Teardown
@@ -36,6 +37,7 @@ class Gang:
         self.failures: list[Cause] = []  # At most one: the likeliest cause on this node.
         self.daemons: dict[str, str] = {}  # The commands that mpirun wants run, by node.
         self.is_ended = False
+        self.shortfall: str | None = None
         self._setting = setting
         self._plan = plan = setting.spec["plan"]
         self._teardown = Teardown()
@@ -189,6 +191,8 @@ class Gang:
             self.failures = [blame.merged(self.failures[0] if self.failures else None, failure)]
         else:
             self._succeeded.add(rank)
+            if self.act.part == RANKS:
+                self.shortfall = self.shortfall or shortfall(tail, self._setting.spec["progress"])
 
     def reap(self) -> None:
         """Also collects orphans, which the kernel hands to us."""

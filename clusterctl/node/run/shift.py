@@ -40,6 +40,7 @@ class Shift:
         self._recoveries = 0
         self._node = spec["plan"]["node"]
         self._own_failures: list[Cause] = []
+        self._shortfall: str | None = None  # Kept, since the steps after the ranks have gangs of their own.
         self._port_claim: socket.socket | None = None
         self._saving: tuple[float, str | None] | None = None  # Until when, and the newest checkpoint before.
         self.is_seated = self._node in workers
@@ -100,7 +101,7 @@ class Shift:
             line = nan.first and nan.first[1]
         else:
             line = next((each.line[:200] for each in nan.streaks.values() if each.kind != "gradient"), nan.evaluation)
-        return f"the loss is NaN: {line}" if line and policy != "ignore" and not self._own_failures else None
+        return f"the loss is NaN: {line}" if line and policy != "ignore" and not self._own_failures else self._shortfall
 
     def _judge_loss(self, orders: Orders | None) -> None:
         nan, gang, policy = self._listener.nan, self.work.gang, self._spec["on_nan"]
@@ -119,6 +120,7 @@ class Shift:
 
     def tend(self, orders: Orders | None) -> None:
         self.work.tend()
+        self._shortfall = self._shortfall or self.work.gang.shortfall
         self._judge_loss(orders)
         if self.failed_at is None and (self._own_failures or self.work.gang.failures):
             self.failed_at = time.monotonic()
