@@ -29,7 +29,8 @@ def clean(
 ) -> None:
     """Remove finished runs: their records, logs and working directories, with any checkpoints in them.
 
-    Without RUN, all finished runs. It shows what would go and asks first. A job's own 'workdir' always stays.
+    Without RUN, all finished runs, but for those with outputs that were never fetched. It shows what would go and
+    asks first. A job's own 'workdir' always stays.
 
     \b
       clusterctl clean --older-than 30d
@@ -37,11 +38,16 @@ def clean(
 
     async def clean_up(fleet: Fleet) -> None:
         candidates = await measure(fleet, _choose(await run_report.find_runs(fleet), wanted, older_than))
+        if not wanted:
+            candidates = [each for each in candidates if not _is_spared(each)]
         removals = unneeded(candidates)
         for kept in (each for each in candidates if each not in removals):
             terminal.warn(f"{kept.run.id} stays, because {', '.join(sorted(kept.used_by))} uses its folder")
         if removals:
             _show(removals, terminal.err if as_json else terminal.out)
+            for each in removals:
+                if only_here := _only_there(each):
+                    terminal.warn(f"{each.run.id} {only_here}")
         else:
             terminal.say("There is nothing to clean.")
         is_removing = bool(removals) and not dry_run and (yes or _confirm(removals))
@@ -61,12 +67,44 @@ def clean(
 def _choose(runs: list[Run], wanted: tuple[str, ...], older_than: float | None) -> list[Run]:
     named = {run.id: run for run in (pick(runs, each) for each in wanted)}
     for run in named.values():
-        if not run.is_over:
-            raise ClusterctlError(f"{run.id} is {run.state}", f"Stop it first: {options.follow_up(f'stop {run.id}')}")
+        if run.may_be_alive:
+            raise ClusterctlError(f"{run.id} {_alive_text(run)}", _stop_text(run))
     finished = [run for run in (named.values() if wanted else runs) if run.is_over]
-    if older_than is None:
-        return finished
-    return [run for run in finished if time.time() - run.last_active >= older_than]
+    if older_than is not None:
+        finished = [run for run in finished if time.time() - run.last_active >= older_than]
+    for run in finished:
+        if run.may_be_alive:
+            terminal.warn(f"{run.id} stays, because it {_alive_text(run)}. {_stop_text(run)}")
+    return [run for run in finished if not run.may_be_alive]
+
+
+def _alive_text(run: Run) -> str:
+    if not run.is_over:
+        return f"is {run.state}"
+    return f"may still be running on {nodeset.fold(run.fence.silent or run.unreachable)}, or may yet go on"
+
+
+def _stop_text(run: Run) -> str:
+    stop = f"Stop it first: {options.follow_up(f'stop {run.id}')}"
+    return stop + (" (with --force, if you know that the silent nodes are off)" if run.unreachable else "")
+
+
+def _only_there(removal: Removal) -> str | None:
+    if removal.unfetched:
+        return f"has outputs that were never fetched: {', '.join(removal.unfetched)}"
+    if removal.earlier_results:
+        return f"has a result from before it trained on: {', '.join(removal.earlier_results)}"
+    return None
+
+
+def _is_spared(removal: Removal) -> bool:
+    """Says so, too."""
+    if reason := _only_there(removal):
+        run = removal.run.id
+        fetch = options.follow_up(f"outputs {run}" if removal.unfetched else "pull PATH FOLDER")
+        remove = options.follow_up(f"clean {run}")
+        terminal.warn(f"{run} stays, because it {reason}\n  To fetch: {fetch}\n  To remove it all the same: {remove}")
+    return bool(reason)
 
 
 def _show(removals: list[Removal], console: Console) -> None:

@@ -5,7 +5,7 @@ import click
 from clusterctl.cli import options, run_report, terminal, transfer_display
 from clusterctl.errors import ClusterctlError
 from clusterctl.fleet import Fleet, NodesFailed
-from clusterctl.runs.outputs import gather
+from clusterctl.runs.outputs import default_folder, gather, set_earlier_aside
 from clusterctl.runs.view import Run
 
 
@@ -39,10 +39,12 @@ def outputs(wanted: str | None, folder: Path | None, inventory_file: str | None,
 
 async def gather_outputs(fleet: Fleet, run: Run, folder: Path | None = None) -> list[str]:
     """Gives their paths here."""
+    if not folder and (aside := set_earlier_aside(run, default_folder(run))):
+        terminal.say(f"The result that was fetched before the run trained on is now in {aside}.")
     with transfer_display.Bar() as bar:
-        reports = await gather(fleet, run, folder or Path("outputs", run.id), bar)
-    for warning in (warning for report in reports for warning in report.warnings):
+        gathered = await gather(fleet, run, folder or default_folder(run), bar)
+    for warning in gathered.warnings:
         terminal.warn(warning)
-    if errors := {name: error for report in reports for name, error in report.errors.items()}:
-        raise NodesFailed(errors)
-    return [receipt.path for report in reports for receipt in report.receipts.values()]
+    if gathered.errors:
+        raise NodesFailed(gathered.errors)
+    return gathered.paths

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
+import functools
 import hashlib
 import os
 import shutil
 import time
 from pathlib import Path
-from typing import TypedDict
+from typing import Collection, Iterator, TypedDict
 
 from clusterctl.node.files import digest_of, temporary_beside
 from clusterctl.node.refusal import Refusal
@@ -54,8 +56,10 @@ def receive(name: str, offset: int, data: bytes) -> None:
 
 
 def missing(digests: list[str]) -> list[str]:
-    """Those not held whole. The others are marked as just used."""
+    """Those not held whole. The others are marked as just used. All are safe from `sweep` until `release`."""
     folder = _folder("blobs")
+    with _cache_locked(), contextlib.suppress(OSError):
+        os.write(_claim(), "".join(f"{digest}\n" for digest in digests).encode())
     absent = []
     for digest in digests:
         try:
@@ -101,7 +105,52 @@ def materialize(entries: list[Entry], root: Path) -> None:
             path.mkdir(mode=entry["mode"] & 0o777 | 0o700)
 
 
+@contextlib.contextmanager
+def _cache_locked() -> Iterator[None]:
+    with open(state_dir() / "blobs.lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@functools.lru_cache(maxsize=None)
+def _claim() -> int:
+    """A file of the digests that this process is about to use. It counts for as long as its lock is held."""
+    file = os.open(_folder("claims") / os.urandom(8).hex(), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    fcntl.flock(file, fcntl.LOCK_EX)
+    return file
+
+
+def release() -> None:
+    if _claim.cache_info().currsize:
+        os.ftruncate(_claim(), 0)
+
+
+def _claimed() -> set[str]:
+    digests: set[str] = set()
+    for path in _folder("claims").iterdir():
+        with open(path) as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                digests.update(file.read().split())
+            else:
+                path.unlink()
+    return digests
+
+
+def sweep(used: Collection[str]) -> None:
+    """Drops all but these, and those that a launch is about to use."""
+    with _cache_locked():
+        claimed = _claimed()
+        for path in _folder("blobs").iterdir():
+            is_arriving = claimed and path.name.startswith(".")
+            if path.name not in used and path.name not in claimed and not is_arriving:
+                path.unlink(missing_ok=True)
+
+
 def prune() -> None:
+    with _cache_locked():
+        _claimed()
     for path in (*_folder("blobs").iterdir(), *_folder("incoming").iterdir()):
         with contextlib.suppress(FileNotFoundError):
             if time.time() - path.stat().st_mtime > UNUSED_SECONDS:

@@ -86,3 +86,16 @@ def remove_tree(root: Path) -> None:
     if root.exists():
         with contextlib.suppress(FileNotFoundError):
             shutil.rmtree(root)
+
+
+def is_same_time(found: os.stat_result, given: int) -> bool:
+    """Some filesystems keep less than nanoseconds; Lustre keeps seconds. The ctime shows what this one keeps."""
+    steps = (step for step in (1, 100, 10**3, 10**6, 10**9) if found.st_ctime_ns % step == 0)
+    return any(found.st_mtime_ns == given - given % step for step in steps)
+
+
+def make_private(folder: Path) -> None:
+    """A filesystem that has no modes is left as it is."""
+    if (mode := folder.stat().st_mode) & 0o077:
+        with contextlib.suppress(OSError):
+            folder.chmod(stat.S_IMODE(mode) & ~0o077)

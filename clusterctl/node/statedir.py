@@ -8,6 +8,7 @@ import os
 import stat
 from pathlib import Path
 
+from clusterctl.node.files import make_private
 from clusterctl.node.mount_table import is_on_network
 from clusterctl.node.refusal import Refusal
 
@@ -18,6 +19,7 @@ def state_dir() -> Path:
     if not is_on_network(str(in_home)):
         with contextlib.suppress(PermissionError):  # A service's account often has no home of its own.
             in_home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_private(in_home)  # Bootstrap, or a controller on this machine, may have made it.
             return in_home
     local.mkdir(mode=0o700, exist_ok=True)
     status = local.lstat()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import shutil
 import stat
-from typing import Callable, Iterator, NamedTuple, Sequence
+from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 
 from clusterctl.node.refusal import Refusal
 
@@ -87,3 +88,24 @@ def walk(
     os.stat(top)  # So that an error names it as it was given.
     real = os.path.realpath(top)
     yield from visit("", real, [Root(real, "")])
+
+
+def copy(tree: Iterable[Found], target: str, may_link: bool = False) -> None:
+    """`target` is the new top. Files keep their modes and times, and folders stay writable."""
+    for path, location, status, link in tree:
+        new = os.path.join(target, path) if path else target
+        os.makedirs(os.path.dirname(new), 0o700, exist_ok=True)
+        if link:
+            os.symlink(link, new)
+        elif stat.S_ISDIR(status.st_mode):
+            os.mkdir(new, status.st_mode & 0o777 | 0o700)
+        elif not (may_link and _link(location, new)):
+            shutil.copy2(location, new)
+
+
+def _link(location: str, new: str) -> bool:
+    try:
+        os.link(location, new)
+    except OSError:
+        return False
+    return True

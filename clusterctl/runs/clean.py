@@ -1,16 +1,15 @@
 """Removing finished runs from their nodes."""
 
-from collections.abc import Callable
+import posixpath
 from dataclasses import dataclass
-from typing import TypeVar
 
 from clusterctl.errors import NodeError
-from clusterctl.fleet import Fleet, Results
+from clusterctl.fleet import Fleet
+from clusterctl.inventory.model import Node
 from clusterctl.node.run import control
+from clusterctl.runs import fencing, outputs
 from clusterctl.runs.stop import stop_run
 from clusterctl.runs.view import Run
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -19,17 +18,27 @@ class Removal:
     size: int
     workdirs: dict[str, str]
     used_by: set[str]
+    unfetched: list[str]  # The names of outputs.
+    earlier_results: list[str]  # The copies that `restart` made beside its working directory.
 
 
 async def measure(fleet: Fleet, runs: list[Run]) -> list[Removal]:
-    removals = []
-    for run in runs:
-        # Nothing may be removed that was not shown.
-        found = (await _on_its_nodes(fleet, run, control.footprint)).require_all()
-        size = sum(each["record_bytes"] + each["workdir_bytes"] for each in found.values())
-        workdirs = {name: each["workdir"] for name, each in found.items() if each["workdir"]}
-        removals.append(Removal(run, size, workdirs, {other for each in found.values() for other in each["used_by"]}))
-    return removals
+    return [await _measure(fleet, run) for run in runs]
+
+
+async def _measure(fleet: Fleet, run: Run) -> Removal:
+    """Nothing may be removed that was not shown."""
+    nodes, record = _records(fleet, run)
+    found = (await fleet.each(nodes, lambda session: session.call(control.footprint, record))).require_all()
+    has_outputs = any(each["outputs"] for each in run.sightings.values())
+    return Removal(
+        run,
+        size=sum(each["record_bytes"] + each["workdir_bytes"] for each in found.values()),
+        workdirs={name: each["workdir"] for name, each in found.items() if each["workdir"]},
+        used_by={other for each in found.values() for other in each["used_by"]},
+        unfetched=outputs.unfetched(run, (await outputs.survey(fleet, run)).require_all()) if has_outputs else [],
+        earlier_results=sorted({path for each in found.values() for path in each["earlier_results"]}),
+    )
 
 
 def unneeded(removals: list[Removal]) -> list[Removal]:
@@ -42,19 +51,28 @@ def unneeded(removals: list[Removal]) -> list[Removal]:
 async def remove(fleet: Fleet, removals: list[Removal]) -> dict[str, NodeError]:
     """Returns the nodes where something remains."""
     errors: dict[str, NodeError] = {}
-    for removal in removals:
-        # Slurm may still be ending its job.
-        if removal.run.slurm and (unended := await stop_run(fleet, removal.run, grace=0)):
-            errors |= unended
-            continue
-        errors |= {
-            **removal.run.unreachable,
-            **(await _on_its_nodes(fleet, removal.run, control.remove)).errors,
-        }
-    return errors
+    touched: dict[Node, None] = {}
+    for run in (each.run for each in removals):
+        errors |= {**run.unreachable, **await _remove(fleet, run)}
+        nodes, record = _records(fleet, run)
+        touched |= dict.fromkeys(nodes)
+    swept = await fleet.each(touched, lambda session: session.call(control.drop_unused_code, posixpath.dirname(record)))
+    return swept.errors | errors
 
 
-async def _on_its_nodes(fleet: Fleet, run: Run, function: Callable[[str], T]) -> Results[T]:
-    if submitted := run.slurm:
-        return await fleet.each(fleet.inventory.nodes, lambda session: session.call(function, submitted.record))
-    return await fleet.each((run.hosts[name] for name in run.sightings), lambda session: session.call(function, run.id))
+async def _remove(fleet: Fleet, run: Run) -> dict[str, NodeError]:
+    nodes, record = _records(fleet, run)
+    launch = max([run.spec.get("first_attempt", 1), *map(fencing.launch_of, run.sightings.values())])
+    # All are asked first, so that a run which has been restarted since it was shown loses nothing anywhere.
+    if errors := (await fleet.each(nodes, lambda session: session.call(control.require_ended, record, launch))).errors:
+        return errors
+    if run.slurm and (errors := await stop_run(fleet, run, grace=0)):  # Slurm may still be ending its job.
+        return errors
+    return (await fleet.each(nodes, lambda session: session.call(control.remove, record, launch))).errors
+
+
+def _records(fleet: Fleet, run: Run) -> tuple[list[Node], str]:
+    """The nodes that answer and have its record, and what they know that by."""
+    if run.slurm:
+        return list(fleet.inventory.nodes), run.slurm.record
+    return [run.hosts[name] for name in run.sightings], run.id

@@ -5,16 +5,18 @@ import itertools
 import os
 import posixpath
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 
+from clusterctl import nodeset
 from clusterctl.errors import BadInput, Place
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.inventory.model import Node
 from clusterctl.node.run import control, installing, leases, pinning, turns
 from clusterctl.node.run.furnishing import check_rendered
 from clusterctl.runs import checkpoints, readiness
+from clusterctl.runs.carrying_on import Files, carry_on
 from clusterctl.runs.job import Job
 from clusterctl.runs.notify import secret_names
 from clusterctl.runs.plan import Plan
@@ -70,16 +72,16 @@ async def launch(
     A plan for the queue returns once the run has its place there. Any other has its slots reserved already.
     `code` has no sources where the nodes' working directories hold it already.
     """
-    job, cast = plan.job, plan.cast
+    cast = plan.cast
     readiness.require_program_in(code, plan)
     if not readiness.needs_the_workdir(plan):
         await readiness.check_nodes(fleet, plan, say)
     plan = await _provide_image(fleet, plan, say)
-    await send_code(fleet, cast.troupe, job, code, say)
+    files = await prepare_files(fleet, plan, dict.fromkeys(cast.troupe, plan.id), code, resumed, say)
     created = time.time()
     may_have_run = plan.past is not None
     try:
-        await _install(fleet, plan, code, created, resumed, say)
+        await _install(fleet, plan, files, created, resumed, say)
         if readiness.needs_the_workdir(plan):
             await readiness.check_nodes(fleet, plan, say)
         if plan.is_queued:
@@ -106,6 +108,15 @@ async def launch(
         if not may_have_run:
             await fleet.each(cast.members, lambda session: session.call(control.remove, plan.id))
         raise
+
+
+async def prepare_files(
+    fleet: Fleet, plan: Plan, records: Mapping[Node, str], code: Snapshot, resumed: Run | None, say: Say
+) -> Files:
+    """Sees to what the run goes on from, and sends the code. `records` are the run's, by the node that gets each."""
+    files = await carry_on(fleet, plan, records, code, resumed, say) if plan.past or resumed else Files(code)
+    await send_code(fleet, list(records), plan.job, files.code, say)
+    return files
 
 
 async def send_code(fleet: Fleet, nodes: Sequence[Node], job: Job, code: Snapshot, say: Say) -> None:
@@ -150,16 +161,18 @@ async def _provide_image(fleet: Fleet, plan: Plan, say: Say) -> Plan:
     return plan.with_recipes(plan.recipes)
 
 
-async def _install(fleet: Fleet, plan: Plan, code: Snapshot, created: float, resumed: Run | None, say: Say) -> None:
+async def _install(fleet: Fleet, plan: Plan, files: Files, created: float, resumed: Run | None, say: Say) -> None:
     job, cast = plan.job, plan.cast
-    origin: installing.Origin = {"job": as_stored(job), "limit": cast.limit, "code": code.entries}
-    old_workdirs = resumed.workdirs_by_host() if resumed and not job.checkpoints else {}
+    origin: installing.Origin = {"job": as_stored(job), "limit": cast.limit, "code": files.code.entries}
 
-    async def install(session: Session) -> None:
+    async def install(session: Session) -> list[str]:
         name, version = session.node.name, await keep_run_code(session)
-        await session.call(installing.install, plan.spec_for(name, created), origin, version, old_workdirs.get(name))
+        spec, old_workdir = plan.spec_for(name, created), files.old_workdirs.get(name)
+        return await session.call(installing.install, spec, origin, version, old_workdir, files.removed)
 
-    (await fleet.each(cast.members, install)).require_all()
+    warnings = (await fleet.each(cast.members, install)).require_all()
+    for line in nodeset.fold_by_text({name: "; ".join(each) for name, each in warnings.items() if each}):
+        say(f"warning: {line}")
     if any(node["files"] for node in plan.nodes.values()):
         (await fleet.each(cast.workers, lambda session: session.call(check_rendered, plan.id))).require_all()
     try:

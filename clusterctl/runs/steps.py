@@ -86,17 +86,18 @@ def _step(table: Table, scope: JobScope) -> Step:
         "chdir": _path_of(fields, "chdir"),
         "creates": _path_of(fields, "creates"),
         "share": paths_of(fields, "share") if written.has("share") else None,
+        "collect": None,
     }
 
 
 def read_outputs(job: Fields, scope: JobScope) -> Outputs:
     if not job.has("outputs"):
-        return Outputs([], "first", [])
+        return Outputs([], "any", [])
     table = _as_mapping(job.table["outputs"], "paths", "outputs")
     written = Fields(table, "'outputs'", OUTPUT_KEYS, table.place)
     if not written.has("paths"):
         raise BadInput("'outputs' has no 'paths'", "List the files or folders that the job makes.", table.place)
-    where = written.parsed("where", one_of("first", "every")) or "first"
+    where = written.parsed("where", one_of("any", "first", "every")) or "any"
     paths = paths_of(filled(written, scope, ["paths"]), "paths", may_be_patterns=written.has("upload"))
     _refuse_namesakes(paths, table.place)
     uploads: list[Step] = []
@@ -108,10 +109,11 @@ def read_outputs(job: Fields, scope: JobScope) -> Outputs:
                 {
                     "name": f"Upload {path}",
                     "command": command,
-                    "where": where,
+                    "where": "every" if where == "every" else "first",
                     "chdir": None,
                     "creates": None,
                     "share": None,
+                    "collect": None if uploads else paths,
                 }
             )
     return Outputs(paths, where, uploads)

@@ -58,13 +58,16 @@ def take_snapshot(root: Path, secrets: SecretFiles | None = None, checkpoints: s
     return Snapshot(entries, sources, warnings)
 
 
+def listed(names: list[str]) -> str:
+    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else "")
+
+
 def warn_of_secrets(withheld: dict[str, str], what: str, ignore_file: str) -> list[str]:
     if not withheld:
         return []
-    shown = [f"{path} ({kind})" for path, kind in withheld.items()]
-    more = f" and {len(shown) - _SHOWN:,} more" if len(shown) > _SHOWN else ""
+    shown = listed([f"{path} ({kind})" for path, kind in withheld.items()])
     return [
-        f"left out of {what}: {', '.join(shown[:_SHOWN])}{more}. Pass values with 'secrets' in the job. To send "
+        f"left out of {what}: {shown}. Pass values with 'secrets' in the job. To send "
         f"such a file on purpose, add '!{pattern_for(next(iter(withheld)))}' to {ignore_file}; list it there without "
         "the '!' to hear no more of it."
     ]

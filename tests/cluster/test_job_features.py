@@ -237,7 +237,7 @@ def test_nodes_that_share_a_workdir_cannot_have_different_files(user, lab, tmp_p
 
 def test_outputs_are_gathered_or_uploaded(ctl, tmp_path):
     making = sh("mkdir adapter; echo $RANK > adapter/weights; echo $RANK > loss.txt")
-    ctl("launch", ctl.job(*making, outputs=["adapter/", "loss.txt"]), "--follow")
+    ctl("launch", ctl.job(*making, outputs={"paths": ["adapter/", "loss.txt"], "where": "first"}), "--follow")
     (folder,) = (ctl.cwd / "outputs").iterdir()
     assert sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()) == [
         *("node1/adapter/weights", "node1/loss.txt")

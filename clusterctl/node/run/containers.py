@@ -46,7 +46,7 @@ def prepare(plan: ContainerPlan) -> None:
     if plan["lacks"]:
         raise Refusal(*plan["lacks"])
     for folder in plan["folders"]:
-        os.makedirs(folder, exist_ok=True)
+        os.makedirs(folder, 0o700, exist_ok=True)
     for mount in plan["mounts"]:
         # What we may not look at, the engine may still mount.
         with contextlib.suppress(PermissionError):

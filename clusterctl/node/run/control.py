@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
-from clusterctl.node import processes
+from clusterctl.node import blobs, processes
 from clusterctl.node.deadlines import wait_until
-from clusterctl.node.files import read_json, remove_tree, size_of_tree, write_json
+from clusterctl.node.files import read_json, remove_tree, size_of_tree, temporary_beside, write_json
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run import containers, daemon, reserving
+from clusterctl.node.run import containers, daemon, reserving, succession
 from clusterctl.node.run.allotment import allotment_of
-from clusterctl.node.run.record import RunFolder, Spec, marks_of
+from clusterctl.node.run.record import RunFolder, Spec, marks_of, runs_folder
 
 if TYPE_CHECKING:
     from clusterctl.node.run.tls import Credentials
@@ -112,17 +113,19 @@ class Footprint(TypedDict):
     workdir_bytes: int
     record_bytes: int
     used_by: list[str]
+    earlier_results: list[str]
 
 
 def footprint(run_id: str) -> Footprint:
     """What `remove` would take away."""
     folder = RunFolder.of(run_id)
-    workdir = _own_workdir(folder.spec())
+    workdir, beside = _own_workdir(folder.spec()), _beside_workdir(folder.spec())
     return {
         "workdir": str(workdir) if workdir else None,
-        "workdir_bytes": size_of_tree(workdir) if workdir else 0,
+        "workdir_bytes": sum(map(size_of_tree, filter(None, (workdir, *beside)))),
         "record_bytes": sum(map(size_of_tree, (folder.path, *_vaults(folder.spec())))),
         "used_by": _runs_that_name(folder),
+        "earlier_results": [str(path) for path in beside if not path.name.startswith(".")],
     }
 
 
@@ -147,13 +150,44 @@ def _own_workdir(spec: Spec) -> Path | None:
     return workdir if is_ours and workdir.is_dir() and not workdir.is_symlink() else None
 
 
-def remove(run_id: str) -> None:
+def _beside_workdir(spec: Spec) -> list[Path]:
+    """The results that `restart` kept there, and what an interrupted copy or launch left."""
+    patterns = (f"{spec['id']}.attempt-[0-9]*", f".{spec['id']}.*.tmp") if spec["owns_workdir"] else ()
+    found = (path for pattern in patterns for path in Path(spec["plan"]["workdir"]).parent.glob(pattern))
+    ours = re.compile(rf"{re.escape(spec['id'])}\.attempt-\d+|\..*\.[0-9a-f]{{12}}\.tmp")
+    return sorted(path for path in found if ours.fullmatch(path.name) and path.is_dir() and not path.is_symlink())
+
+
+def require_ended(run_id: str, launch: int | None) -> None:
+    """`launch` is the latest that the caller knows of. A daemon that only lingers after the end does not count."""
     folder = RunFolder.of(run_id)
-    if folder.is_working():
+    if launch is not None and succession.latest_launch(folder) > launch:
+        raise Refusal(f"{folder.path.name} has been restarted meanwhile", "See how that goes with 'clusterctl status'.")
+    has_verdict = ((read_json(folder.status_file) or {}).get("run") or {}).get("ended")
+    if folder.is_working() or (folder.is_alive("coordinator") and not has_verdict):
         raise Refusal(f"{run_id} is still running", f"Stop it first: clusterctl stop {run_id}")
-    request_stop(run_id, grace=0)
-    await_stop(run_id)
-    if folder.spec_file.exists():
-        for tree in filter(None, (*_vaults(folder.spec()), _own_workdir(folder.spec()))):
-            remove_tree(tree)
-    remove_tree(folder.path)
+
+
+def remove(run_id: str, launch: int | None = None) -> None:
+    folder = RunFolder.of(run_id)
+    if not folder.path.exists():
+        return
+    with succession.locked(folder):
+        require_ended(run_id, launch)
+        request_stop(run_id, grace=0)
+        await_stop(run_id)
+        if folder.spec_file.exists():
+            spec = folder.spec()
+            for tree in filter(None, (*_vaults(spec), *_beside_workdir(spec), _own_workdir(spec))):
+                remove_tree(tree)
+            folder.spec_file.unlink()
+        # NFS cannot remove a folder with an open file in it, and a restart that waits for the lock must not find it.
+        folder.path.rename(leaving := temporary_beside(folder.path))
+    remove_tree(leaving)
+
+
+def drop_unused_code(more_records: str) -> None:
+    """From the cache. `more_records` is the folder of Slurm's runs, or empty."""
+    folders = [runs_folder(), *([Path(more_records)] if more_records else [])]
+    origins = (read_json(RunFolder(path).origin_file) or {} for folder in folders for path in folder.glob("*"))
+    blobs.sweep({entry.get("digest", "") for origin in origins for entry in origin.get("code", ())})

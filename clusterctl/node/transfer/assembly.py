@@ -8,9 +8,10 @@ import os
 import stat
 import threading
 
+from clusterctl.node.files import is_same_time
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.transfer import partials
-from clusterctl.node.transfer.model import BLOCK_BYTES, Entry, checksum, is_same_time, scratch_name, stamp_of
+from clusterctl.node.transfer.model import BLOCK_BYTES, Entry, checksum, scratch_name, stamp_of
 from clusterctl.node.transfer.tree import Tree, open_regular, status_in
 
 # Owners do not travel, so a set-id bit would grant the rights of somebody else.

@@ -70,9 +70,3 @@ def scratch_name(key: bytes, suffix: str) -> str:
 
 def is_scratch(name: str) -> bool:
     return _SCRATCH.fullmatch(name) is not None
-
-
-def is_same_time(found: os.stat_result, given: int) -> bool:
-    """Some filesystems keep less than nanoseconds; Lustre keeps seconds. The ctime shows what this one keeps."""
-    steps = (step for step in (1, 100, 10**3, 10**6, 10**9) if found.st_ctime_ns % step == 0)
-    return any(found.st_mtime_ns == given - given % step for step in steps)

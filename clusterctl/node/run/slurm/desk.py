@@ -8,7 +8,7 @@ import subprocess
 import threading
 import time
 from pathlib import Path
-from typing import Any, Callable, TypedDict
+from typing import Any, Callable, Collection, TypedDict
 
 from clusterctl.node.files import read_json, remove_tree, write_atomically, write_json
 from clusterctl.node.refusal import Refusal
@@ -46,15 +46,19 @@ class Look(TypedDict):
     last_written: float
 
 
+def record_of(work_root: str, run_id: str) -> str:
+    return str(submissions_folder(work_root) / run_id)
+
+
 def submit(
     work_root: str, spec: Spec, origin: installing.Origin, version: str, seats: Seats, script: str,
-    secrets: dict[str, Any], allocation: str | None, old_workdir: str | None,
+    secrets: dict[str, Any], allocation: str | None, old_workdir: str | None, without: Collection[str] = (),
 ) -> str:  # fmt: skip
     """Gives the path of the run's record."""
     submissions_folder(work_root).parent.mkdir(parents=True, exist_ok=True)
     submissions_folder(work_root).mkdir(mode=0o700, exist_ok=True)
-    folder = Submission(submissions_folder(work_root) / spec["id"])
-    installing.lay_down(folder, spec, origin, version, old_workdir)
+    folder = Submission(Path(record_of(work_root, spec["id"])))
+    installing.lay_down(folder, spec, origin, version, old_workdir, without)
     try:
         remove_tree(folder.meeting)
         folder.meeting.mkdir()

@@ -15,7 +15,7 @@ from clusterctl.node import network, processes
 from clusterctl.node.deadlines import wait_until
 from clusterctl.node.files import read_json, remove_tree, write_atomically, write_json
 from clusterctl.node.refusal import Refusal, describe_os_error
-from clusterctl.node.run import daemon, preflight, seating
+from clusterctl.node.run import daemon, preflight, seating, workdir
 from clusterctl.node.run.furnishing import furnish
 from clusterctl.node.run.record import CopiedFolder, RunFolder, Spec
 from clusterctl.node.run.slurm import programs
@@ -76,6 +76,8 @@ class _Tenant:
         for event, moment in (("synced", spec["launched"]), ("queued", spec["launched"]), ("admitted", arrived)):
             folder.note(event, time=moment, attempt=spec["first_attempt"])
         furnish(folder, spec)
+        for warning in workdir.check_links(spec["plan"], read_json(shared.origin_file)["code"]):
+            print(f"{self.name}: {warning}", file=sys.stderr)
         assert spec["recipe"]
         lineup = spec["workers"] if self.name in spec["workers"] else [*spec["workers"][:-1], self.name]
         rehearsal = seating.seated_plan(spec["recipe"], lineup, spec["troupe"])
