@@ -35,7 +35,10 @@ async def carry_on(
 ) -> Files:
     """`records` are the run's own, by the node that they would be on."""
     if plan.past:
-        succeeded = [past["attempt"] for past in plan.past.history if past["kind"] == "succeeded"]
+        # A node that sat out the restart after an earlier success still has that result as it was.
+        *earlier, last = plan.past.history
+        succeeded = [past["attempt"] for past in earlier if past["kind"] == "succeeded"]
+        succeeded += [last["attempt"]] * plan.past.has_result
         await _keep_results(fleet, records, succeeded, say)
         if not code.sources:
             return Files(code)
