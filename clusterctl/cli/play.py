@@ -15,12 +15,12 @@ from clusterctl.cli.play_inventory import inventory_for_play
 from clusterctl.cli.vault_passwords import open_vault, password_from
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Inventory
-from clusterctl.playbook.ansible_config import AnsibleConfig, read_ansible_config
+from clusterctl.playbook.ansible_config import read_ansible_config
 from clusterctl.playbook.engine import Engine
 from clusterctl.playbook.extra_variables import read_extra_variables
 from clusterctl.playbook.loader import load_playbook
 from clusterctl.playbook.model import Play, merged
-from clusterctl.playbook.options import Options
+from clusterctl.playbook.options import Options, split_tags
 from clusterctl.playbook.roster import Roster
 from clusterctl.playbook.sources import Sources
 
@@ -60,11 +60,9 @@ def sources_for(
     warnings.showwarning = lambda message, *place, **more: terminal.warn(str(message))
     vault = open_vault(list(vault_password_file), ask_vault_pass)
     variables = merged(*(read_extra_variables(each, vault) for each in extra_vars))
-    return Sources(Options(variables=variables, vault=vault, tags=_split(tags), skip_tags=_split(skip_tags), **chosen))
-
-
-def _split(tags: Iterable[str]) -> frozenset[str]:
-    return frozenset(tag.strip() for each in tags for tag in each.split(",") if tag.strip())
+    return Sources(
+        Options(variables=variables, vault=vault, tags=split_tags(tags), skip_tags=split_tags(skip_tags), **chosen)
+    )
 
 
 def run_playbook(
@@ -136,7 +134,13 @@ def play(
     config = read_ansible_config(os.environ)
     for warning in config.warnings:
         terminal.warn(warning)
-    sources = sources_for(**_with_config(chosen, config))
+    settings = {keyword: chosen.pop(keyword) for keyword in ("become", "become_user", "remote_user", "throttle")}
+    chosen["settings"] = {keyword: value for keyword, value in settings.items() if value}
+    chosen["roles_path"] = tuple(path.absolute() for path in chosen["roles_path"])
+    has_password = chosen["vault_password_file"] or chosen["ask_vault_pass"]
+    chosen["vault_password_file"] += tuple(file for file in config.vault_files if not has_password or file.exists())
+    chosen["ask_vault_pass"] |= config.ask_vault_pass and not has_password and terminal.can_ask()
+    sources = Sources(config.applied_to(sources_for(**chosen).options))
     plays = load_playbook(playbook, sources)
     if syntax_check:
         play_summary.report_findings(plays, sources)
@@ -149,26 +153,3 @@ def play(
     options.default_passwords(login, become or config.become_password, config.ask_pass, config.ask_become_pass)
     roster = run_playbook(plays, sources, inventory, as_json, stream)
     sys.exit(1 if roster.to_retry() else 0)
-
-
-def _with_config(flags: dict[str, Any], config: AnsibleConfig) -> dict[str, Any]:
-    """The flags outrank Ansible's settings, or add to them."""
-    keywords = ("become", "become_user", "remote_user", "throttle")
-    has_password = flags["vault_password_file"] or flags["ask_vault_pass"]
-    vault_files = [file for file in config.vault_files if not has_password or file.exists()]
-    return {name: value for name, value in flags.items() if name not in keywords} | {
-        "settings": config.settings | {keyword: flags[keyword] for keyword in keywords if flags[keyword]},
-        "default_variables": config.variables,
-        "tags": (*flags["tags"], config.tags),
-        "skip_tags": (*flags["skip_tags"], config.skip_tags),
-        "gather_facts": config.gather_facts,
-        "inject_facts": config.inject_facts,
-        "hosts_must_match": config.hosts_must_match,
-        "diff": flags["diff"] or config.diff,
-        "force_handlers": flags["force_handlers"] or config.force_handlers,
-        "verbosity": flags["verbosity"] or config.verbosity,
-        "roles_path": (*(path.absolute() for path in flags["roles_path"]), *config.roles_path),
-        "vault_password_file": (*flags["vault_password_file"], *vault_files),
-        "ask_vault_pass": flags["ask_vault_pass"]
-        or (config.ask_vault_pass and not has_password and terminal.can_ask()),
-    }

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from clusterctl.inventory.ansible.config_file import ConfigFile, Setting, find_c
 from clusterctl.inventory.ansible.connection import is_local_connection, parsed
 from clusterctl.inventory.model import valid_user
 from clusterctl.inventory.ssh_arguments import split_arguments
+from clusterctl.playbook.options import Options, split_tags
 from clusterctl.playbook.plugins import PLUGIN_FOLDERS, refuse_overrides
 from clusterctl.playbook.routes import SSH_PROGRAMS, SUDO_FLAGS, SUDO_PROGRAMS
 
@@ -186,6 +187,23 @@ class AnsibleConfig:
     skip_tags: str
     verbosity: int
     warnings: tuple[str, ...]
+
+    def applied_to(self, flags: Options) -> Options:
+        """The flags outrank these settings, or add to them."""
+        return replace(
+            flags,
+            settings=self.settings | flags.settings,
+            configured_variables=self.variables,
+            tags=flags.tags | split_tags([self.tags]),
+            skip_tags=flags.skip_tags | split_tags([self.skip_tags]),
+            roles_path=(*flags.roles_path, *self.roles_path),
+            diff=flags.diff or self.diff,
+            force_handlers=flags.force_handlers or self.force_handlers,
+            verbosity=flags.verbosity or self.verbosity,
+            gather_facts=self.gather_facts,
+            inject_facts=self.inject_facts,
+            hosts_must_match=self.hosts_must_match,
+        )
 
 
 def read_ansible_config(environment: Mapping[str, str]) -> AnsibleConfig:

@@ -87,6 +87,7 @@ def _play(table: Table, outer: Inherited, sources: Sources) -> Play:
         keywords=inherited,
         vars=variables,
         vars_files=vars_files,
+        configured_variables=sources.options.configured_variables,
         roles=tuple(reader.public_roles),
         steps=(
             *([_gathering(table, inherited)] if early("gather_facts", sources.options.gather_facts) else []),

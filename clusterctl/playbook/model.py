@@ -127,6 +127,7 @@ class Play:
     steps: tuple[Step, ...]
     handlers: tuple[Task, ...]
     schedule: dict[str, Any]  # serial, order, strategy and max_fail_percentage, as written.
+    configured_variables: dict[str, Any]  # From Ansible's settings. Any other of the same name outranks them.
 
 
 def tasks_in(steps: tuple[Step, ...]) -> list[Task]:

@@ -1,5 +1,6 @@
 """What the user chose for one run of a playbook."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,11 @@ class Options:
     skip_tags: frozenset[str] = frozenset()
     variables: dict[str, Any] = field(default_factory=dict)
     default_variables: dict[str, Any] = field(default_factory=dict)  # Any other of the same name outranks them.
+    configured_variables: dict[str, Any] = field(default_factory=dict)  # See Play.
     settings: dict[str, Any] = field(default_factory=dict)  # Keywords, for where the playbook does not say.
     roles_path: tuple[Path, ...] = ()
     vault: Vault = field(default_factory=Vault)
+
+
+def split_tags(tags: Iterable[str]) -> frozenset[str]:
+    return frozenset(tag.strip() for each in tags for tag in each.split(",") if tag.strip())

@@ -171,6 +171,7 @@ class Variables:
         learned = self._of(node) if node else _Learned()
         lower = merged(
             _login_defaults(node, keywords.settings) if node else {},
+            play.configured_variables,
             self._sources.options.default_variables,
             *(role.all_defaults for role in stage.roles),
             keywords.role_defaults,

@@ -31,7 +31,7 @@ async def unarchive(
 
     Nothing is written outside `dest`, not even through a link that was there before, and tar's `-C`, `-P` and
     `--one-top-level` are refused. It reports no change where only the umask or `keep_newer` makes a file differ. A zip
-    file needs no unzip on the node, and the only one of unzip's options that does anything is `-j`. There is no diff,
+    file needs no unzip on the node, and of unzip's options it takes only `-j`, `-o` and `-q`. There is no diff,
     and an archive that is encrypted with Vault cannot be read.
     """
     if remote_src is not None and copy is not None:

@@ -1,12 +1,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from clusterctl.errors import Unsupported
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
 from clusterctl.playbook.call import Call
 from clusterctl.playbook.conversion import convert
 
 _TYPES = {"bool": bool, "dict": dict[str, Any], "float": float, "int": int, "list": list[Any]}
+_RELATIONS = ("mutually_exclusive", "required_by", "required_if", "required_one_of", "required_together")
 
 
 @module(only_looks=True)
@@ -15,7 +17,8 @@ async def validate_argument_spec(
 ) -> Result:
     """Check variables against a specification. A role that has `argument_specs` begins with this.
 
-    It checks `required`, `type`, `elements`, `choices` and `options`, but no rule that relates two variables.
+    It checks `required`, `type`, `elements`, `choices` and `options`. A rule that relates two variables, such as
+    `required_if`, is refused.
     """
     values = {name: call.scope[name] for name in argument_spec if name in call.scope} | (provided_arguments or {})
     errors = list(_errors(argument_spec, values))
@@ -30,6 +33,8 @@ def _errors(specification: Any, values: Mapping[str, Any]) -> Iterator[str]:
             if rules.get("required"):
                 yield f"'{name}' is required"
             continue
+        for rule in filter(rules.get, _RELATIONS):
+            raise Unsupported(f"the rule '{rule}' of '{name}' is not supported", "Check it with an 'assert' task.")
         try:
             value = convert(values[name], _TYPES.get(str(rules.get("type")), Any))
             items = value if isinstance(value, list) else [value]
