@@ -28,7 +28,7 @@ def inventory(inventory_file: str | None, limit: str | None, file_format: str | 
         raise click.UsageError("Choose one of --format and --json.")
     found = options.open_inventory(inventory_file)
     nodes = found.select(limit)
-    for warning in (*found.warnings, *found.unread):
+    for warning in found.unread:
         terminal.warn(warning)
     if file_format:
         _print_file(found, nodes, file_format)

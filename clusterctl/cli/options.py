@@ -97,6 +97,8 @@ def open_inventory(file: str | None, vault: Vault | None = None) -> Inventory:
     inventory = load_inventory(path)
     if inventory.unread:
         inventory = with_logins(inventory, vault or configured_vault())
+    for warning in inventory.warnings:
+        terminal.warn(warning)
     return _ssh_config().applied_to(inventory)
 
 

@@ -35,7 +35,7 @@ def entries_of(text: str, path: Path) -> Iterator[tuple[str, Place]]:
 
 
 def parse_address_list(text: str, path: Path) -> Inventory:
-    entries = list(entries_of(text, path))
+    entries = [(pasted.unquoted(entry), place) for entry, place in entries_of(text, path)]
     pasted.refuse_pasted(entries)
     return Inventory(path, _nodes_of(entries))
 

@@ -16,6 +16,7 @@ from clusterctl.inventory.address_list import parse_inline_list
 from clusterctl.inventory.detection import parser_for
 from clusterctl.inventory.login import Login
 from clusterctl.inventory.model import Inventory, Node
+from clusterctl.inventory.pasted import debris_in
 from clusterctl.node.files import write_atomically
 
 DEFAULT_FILE = Path("inventory.yaml")
@@ -41,7 +42,11 @@ def load_inventory(path: Path) -> Inventory:
     # Joined files leave a byte order mark, and pasted text a space with no width, that nobody can see.
     text = re.sub("(?m)^[\ufeff\u200b]+", "", read_text(path))
     with warnings.catch_warnings(record=True, action="always", category=YamlWarning) as caught:
-        inventory = parser_for(text, path)(text, path)
+        try:
+            inventory = parser_for(text, path)(text, path)
+        except BadInput as error:
+            error.fix = debris_in(text) or error.fix
+            raise
     noticed = dict.fromkeys(str(each.message) for each in caught if each.category is YamlWarning)
     return replace(inventory, warnings=(*noticed, *inventory.warnings)) if noticed else inventory
 

@@ -27,6 +27,23 @@ _ONE_A_LINE = "Write one node a line. To give it a name and an address: 'NAME an
 _IN_YAML = "If it is a node, write it as USER@NAME, or list it under 'nodes:' in YAML."
 
 
+_DEBRIS = {
+    r"\x1b\[": "The file has a terminal's colour codes in it. Take them out.",
+    r"(?m)^```": "Remove the ``` lines, which came along from a Markdown page.",
+    r"^sep=.\n": "Remove the line 'sep=', which a spreadsheet wrote.",
+}
+
+
+def debris_in(text: str) -> str | None:
+    """What to do about the likely cause, for a file that has been refused."""
+    return next((fix for sign, fix in _DEBRIS.items() if re.search(sign, text)), None)
+
+
+def unquoted(entry: str) -> str:
+    """Spreadsheets, jq and Terraform put quotes around each value."""
+    return entry if is_ssh_command(entry) else re.sub(r"""(["'])([^"']*)\1""", r"\2", entry)
+
+
 def is_ssh_command(entry: str) -> bool:
     return re.match(r"(\$ )?ssh\s", entry) is not None
 

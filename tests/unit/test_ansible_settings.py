@@ -190,6 +190,13 @@ def test_a_variable_that_cannot_be_honoured_stops_its_task(user):
     assert not (user.cwd / "ran").exists()
 
 
+def test_a_rule_of_a_role_that_is_not_checked_is_refused(user):
+    user.write("inventory.yaml", HERE.format(name="here"))
+    rules = {"type": "dict", "options": {"a": {}, "b": {}}, "mutually_exclusive": [["a", "b"]]}
+    task = {"validate_argument_spec": {"argument_spec": {"disk": rules}}, "vars": {"disk": {"a": 1, "b": 2}}}
+    assert "the rule 'mutually_exclusive' of 'disk' is not supported" in play(user, [task], status=1)
+
+
 @pytest.mark.parametrize(
     ("file", "content", "expected"),
     [

@@ -221,7 +221,7 @@ def test_what_needs_a_playbook_or_a_vault_password_stops_nothing(tmp_path):
         variables += f"ansible_{field}: x{{{{ {function}('pipe', 'touch {tmp_path}/ran') }}}}\n"
     inventory = load(tmp_path, "all:\n  hosts: a\n  vars:\n" + textwrap.indent(variables, "    "))
     assert inventory.nodes[0].login == Login("a")
-    assert len(inventory.unread) == 6
+    assert (len(inventory.warnings), len(inventory.unread)) == (1, 5)
     assert not (tmp_path / "ran").exists()
     assert (inventory.job_vars["open"], "sealed" in inventory.job_vars) == (1, False)
     assert playbook_scope(inventory.playbook_vars, Vault([b"hunter2"]))["ansible_password"]

@@ -60,6 +60,7 @@ def test_what_is_not_a_list_of_nodes_is_refused_with_its_cause(text, expected):
         ("master\n198.51.100.11\n", "master 198.51.100.11"),
         ("alpha\nbeta\ngamma\n", "alpha beta gamma"),
         ("Alpha\nBeta\n", "Alpha Beta"),
+        ('"198.51.100.11",\n"gpu2"\n', "198.51.100.11 gpu2"),
         ("gpu1 gpu2,gpu3\n", "gpu1 gpu2 gpu3"),
         ("gpu[1-2],login\n198.51.100.[1-2],head\n", "gpu1 gpu2 login 198.51.100.1 198.51.100.2 head"),
         ("me@server\nserver2:2222\nserver3:443\n", "server server2 server3"),
@@ -71,6 +72,21 @@ def test_what_is_not_a_list_of_nodes_is_refused_with_its_cause(text, expected):
 )
 def test_lists_that_resemble_those_are_read(text, names):
     assert [node.name for node in read(text).nodes] == names.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("\x1b[32mgpu1\x1b[0m\n", "colour codes"), ("```\ngpu1\n```", "Markdown"), ("sep=,\ngpu1", "sep=")],
+)
+def test_what_came_along_with_the_text_is_named(tmp_path, text, cause):
+    (tmp_path / "hosts").write_text(text)
+    with pytest.raises(BadInput, match=cause):
+        load_inventory(tmp_path / "hosts")
+
+
+def test_every_command_warns_of_a_variable_in_the_wrong_case(user):
+    user.write("inventory.yaml", "here ansible_connection=local Ansible_User=ann\n")
+    assert "Ansible_User is not ansible_user" in user("exec", "true").stderr
 
 
 def test_pasted_ssh_commands_are_read():

@@ -35,7 +35,8 @@ def with_logins(inventory: Inventory, vault: Vault) -> Inventory:
     files = FilesBeside(inventory, vault)
     variables = HostVariables(inventory, files)
     nodes = tuple(with_connection(node, *variables.settings_of(node)) for node in inventory.nodes)
-    return replace(inventory, nodes=nodes, unread=(*files.warnings(), *variables.warnings()))
+    warnings = tuple(dict.fromkeys((*inventory.warnings, *variables.misspelt)))
+    return replace(inventory, nodes=nodes, warnings=warnings, unread=(*files.warnings(), *variables.warnings()))
 
 
 def _is_sealed(value: Any) -> bool:

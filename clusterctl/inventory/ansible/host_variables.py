@@ -65,6 +65,7 @@ class HostVariables(Mapping[str, Any]):
         self._nodes = {node.name: node for node in inventory.nodes}
         self._of_groups: dict[tuple[str, ...], dict[str, Any]] = {}
         self._ignored: dict[str, list[str]] = {}
+        self.misspelt: dict[str, None] = {}
         self._special = {
             "groups": inventory.groups(),
             "hostvars": self,
@@ -91,7 +92,7 @@ class HostVariables(Mapping[str, Any]):
                 continue
             place = getattr(written, "place", None) or getattr(name, "place", node.place)
             if name != meant:
-                self._ignore(node, f"{place}: {name} is not {meant}, so it has no effect")
+                self.misspelt[f"{place}: {name} is not {meant}, so it has no effect"] = None
                 continue
             try:
                 is_final = not isinstance(written, Sealed) and not (isinstance(written, Text) and "{" in written)
@@ -102,7 +103,7 @@ class HostVariables(Mapping[str, Any]):
                 if isinstance(error, Runaway):
                     raise
                 reason = f"{place}: {name} needs a playbook or a Vault password"
-                self._ignore(node, f"{reason}, so elsewhere it is unknown")
+                self._ignored.setdefault(f"{reason}, so elsewhere it is unknown", []).append(node.name)
                 unresolved = unresolved if name in DISPENSABLE else reason
                 continue
             # `slots` is a common word, and a list by that name is some role's.
@@ -116,9 +117,6 @@ class HostVariables(Mapping[str, Any]):
         if not has_address and ("host_vars", node.name) in self._files.unopened:
             unresolved = "its host_vars are encrypted, and ansible_host may be among them"
         return settings, unresolved
-
-    def _ignore(self, node: Node, reason: str) -> None:
-        self._ignored.setdefault(reason, []).append(node.name)
 
     def warnings(self) -> list[str]:
         return [f"{reason} for {nodeset.fold(nodes)}" for reason, nodes in self._ignored.items()]
