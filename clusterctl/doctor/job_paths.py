@@ -13,7 +13,7 @@ from clusterctl.node.run.record import NodePlan
 from clusterctl.units import format_size
 
 WORK_ROOT, CHECKPOINTS = "the work root", "the checkpoint folder"
-_PATH = re.compile(r"~?/[^\s:,*?{}$]+")
+_PATH = re.compile(r"/[^\s:,*?{}$]+")
 # A job does not say what it does with a path, so the option's name has to.
 _WRITTEN = re.compile(r"(?i)out|save|log|cache|ckpt|checkpoint|load|resume|tensorboard|wandb|te?mp|home|extensions")
 _READ = re.compile(r"(?i)data|corpus|vocab|merge|tokeni[sz]er|model|config|input|train|valid|eval|weights")

@@ -12,6 +12,7 @@ from clusterctl.node.run.seating import Layout, layout_of
 from clusterctl.runs.casting import Cast
 from clusterctl.runs.claims import allotment_for
 from clusterctl.runs.container_plan import plan_container
+from clusterctl.runs.home_paths import Homes, with_home_paths
 from clusterctl.runs.job import Facts, Job
 from clusterctl.runs.networks import network_variables
 from clusterctl.runs.program import Unmet
@@ -23,6 +24,7 @@ MAX_LAYOUTS = 2000
 def make_recipe(run_id: str, job: Job, situation: Situation, procs: int, programs: list[Program]) -> Recipe:
     name, workdir = situation.node.name, situation.workdir_of(run_id)
     container, engine_options = _container_of(run_id, job, situation)
+    homes = Homes.of(situation.survey["home"], container)
     return {
         "run_id": run_id,
         "node": name,
@@ -37,7 +39,7 @@ def make_recipe(run_id: str, job: Job, situation: Situation, procs: int, program
         "default_env": situation.default_variables(job, procs),
         "network_env": network_variables(job.network, situation.address, situation.interface),
         "secrets": list(job.secrets),
-        "programs": programs,
+        "programs": [with_home_paths(program, homes) for program in programs],
         "lease": allotment_for(job, situation, programs[0]["env"], engine_options),
     }
 

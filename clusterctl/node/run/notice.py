@@ -20,6 +20,7 @@ from typing import Any, Callable, Mapping, TypedDict
 
 from clusterctl.node.refusal import describe_os_error
 from clusterctl.node.run.lines import LineCutter
+from clusterctl.node.run.tilde import expand_argument
 
 EVENTS = ("failure", "restart", "finish")
 # The most that a notice takes, so the longest that it is worth waiting for one.
@@ -132,7 +133,7 @@ def _run(command: list[str], secrets: Mapping[str, str], body: Mapping[str, Any]
     with tempfile.TemporaryFile() if _has_room() else open(os.devnull, "r+b") as output:
         try:
             process = subprocess.Popen(
-                [os.path.expanduser(command[0]), *command[1:]],
+                [expand_argument(word, os.path.expanduser) for word in command],
                 env={**os.environ, **secrets, **env},
                 cwd=os.path.expanduser("~"),
                 stdin=subprocess.PIPE,
