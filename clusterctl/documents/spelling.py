@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from clusterctl.documents.values import Text
+from clusterctl.documents.values import Text, is_null
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}(_[0-9]{1,100}){0,30}")
 _DECIMAL = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -29,6 +29,13 @@ class SpelledBool(_Spelled, int):
     """Python's bool cannot be subclassed."""
 
 
+class SpelledNull(str):
+    """`null` or `~`, which is false in a condition."""
+
+    def __bool__(self) -> bool:
+        return False
+
+
 def spelled(text: str) -> Any:
     """The number or truth value that the text spells, or else the text itself."""
     value: _Spelled
@@ -49,4 +56,11 @@ def with_spelled_scalars(value: Any) -> Any:
         return {str(key): with_spelled_scalars(item) for key, item in value.items()}
     if isinstance(value, list):
         return [with_spelled_scalars(item) for item in value]
-    return spelled(value) if isinstance(value, Text) and not value.quoted else value
+    if not isinstance(value, Text) or value.quoted:
+        return value
+    return SpelledNull(value) if value and is_null(value) else spelled(value)
+
+
+def unspelled(value: Any) -> Any:
+    """A truth value or a null as Python's own, where its kind matters and its spelling does not."""
+    return bool(value) if isinstance(value, SpelledBool) else None if isinstance(value, SpelledNull) else value

@@ -66,6 +66,12 @@ def as_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
+def refuse_pasted_space(text: str, place: Place) -> None:
+    """YAML takes one for part of a word, so it would become part of an argument or of a name."""
+    if not text.isascii() and not set(text).isdisjoint(PASTED_SPACES):
+        raise BadInput("has a non-breaking or wide space, as pasted from a page", "Type a plain one.", place)
+
+
 def require_decoded(value: str, place: Place) -> None:
     if UNDECODABLE in value:
         raise BadInput("has bytes that are not UTF-8", "Save the file as UTF-8.", place)

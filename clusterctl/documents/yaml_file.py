@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from clusterctl.documents.text import as_bytes, decode_text, read_bytes, require_decoded
+from clusterctl.documents.text import as_bytes, decode_text, read_bytes, refuse_pasted_space, require_decoded
 from clusterctl.documents.values import Items, Table, Text
 from clusterctl.documents.vault import NO_PASSWORDS, Sealed, Vault, is_encrypted
 from clusterctl.errors import BadInput, Place
@@ -231,6 +231,8 @@ class _Builder:
             if not isinstance(key_node, yaml.ScalarNode):
                 fix = 'Put quotes around a value that starts with a brace: "{{ name }}".'
                 raise BadInput("a key is itself a mapping or a list", fix, key_place)
+            if not key_node.style:
+                refuse_pasted_space(key_node.value[:1], key_place)
             value = self.build(value_node, depth + 1)
             if key_node.tag == _TAG + "merge":
                 merged += value if isinstance(value, list) else [value]

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 from clusterctl.documents.fields import Fields, truth
-from clusterctl.documents.text import as_bytes
+from clusterctl.documents.text import as_bytes, refuse_pasted_space
 from clusterctl.documents.values import Items, Table, Text
 from clusterctl.errors import BadInput
 from clusterctl.templating.substitution import JobScope
@@ -53,6 +53,8 @@ def _word(result: Any, written: Text) -> Text:
         raise BadInput(problem, "Turn it into text, with a filter such as to_json or join.", written.place)
     if "\0" in str(result) or len(as_bytes(str(result))) > MAX_WORD_BYTES:
         raise BadInput("a value is longer than 128 KiB or has a NUL character", "Put it in a file.", written.place)
+    if not written.quoted:
+        refuse_pasted_space(written[:1] + written[-1:], written.place)
     return Text(str(result), written.place, written.quoted)
 
 

@@ -1,5 +1,7 @@
 """The part of a job that can differ from node to node, since it may depend on the plan."""
 
+import json
+import os
 import re
 from collections.abc import Sequence
 
@@ -14,6 +16,7 @@ from clusterctl.templating.substitution import JobScope
 
 REQUIREMENT_KEYS = ("that", "else")
 
+_DISTINCT_LENGTH = 12
 _SET_BY_THE_LAUNCH = (
     "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "CLUSTERCTL_RUN",
     "CLUSTERCTL_NODE", "CLUSTERCTL_ATTEMPT",
@@ -46,6 +49,17 @@ def read_program(job: Fields, scope: JobScope, arguments: Sequence[str], templat
         "outputs_where": outputs.where,
         "uploads_outputs": bool(outputs.uploads),
     }
+
+
+def refuse_written_secrets(programs: Sequence[Program], secrets: Sequence[str]) -> None:
+    """A program is stored with its run, and its command is open to every login on the node."""
+    stored = json.dumps(programs) if secrets else ""
+    for name in secrets:
+        value = os.environ.get(name, "")
+        # A short value or a path may well be there for another reason.
+        if len(value) >= _DISTINCT_LENGTH and value[0] != "/" and json.dumps(value)[1:-1] in stored:
+            problem = f"the value of the secret {name} is in the job's command, env, files or steps, which are stored"
+            raise BadInput(problem, f"Take it out, and have the program read {name} from its environment.")
 
 
 def _check_requirements(job: Fields, scope: JobScope) -> None:

@@ -13,7 +13,7 @@ from jinja2.environment import TemplateExpression
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from clusterctl.documents.spelling import SpelledBool
+from clusterctl.documents.spelling import unspelled
 from clusterctl.errors import Place, suggest
 from clusterctl.templating import env_only, quoted_numbers
 from clusterctl.templating.errors import UndefinedVariable, compiling, explained
@@ -45,7 +45,7 @@ def _with_real_bools(value: Any) -> Any:
         return {key: _with_real_bools(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_with_real_bools(item) for item in value]
-    return bool(value) if isinstance(value, SpelledBool) else value
+    return unspelled(value)
 
 
 def _characters_in(value: Any) -> int:
@@ -54,6 +54,10 @@ def _characters_in(value: Any) -> int:
     if isinstance(value, Mapping | list | tuple):
         return sum(map(_characters_in, value.items() if isinstance(value, Mapping) else value))
     return 1
+
+
+def _on_kind(test: Any) -> Callable[..., Any]:
+    return lambda value: test(unspelled(value))
 
 
 def _on_spelling(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -93,6 +97,7 @@ _JINJA.filters["to_json"] = _to_json
 _JINJA.filters["tojson"] = _tojson
 _JINJA.tests["version"] = _on_spelling(TESTS["version"])
 _JINJA.tests.update({name: TESTS[name] for name in ("changed", "failed", "match", "search", "skipped", "succeeded")})
+_JINJA.tests.update({name: _on_kind(_JINJA.tests[name]) for name in ("boolean", "false", "none", "true")})
 _JINJA.globals["lookup"] = env_only.lookup
 
 

@@ -12,7 +12,7 @@ import jinja2
 from jinja2 import nodes
 from jinja2.visitor import NodeTransformer
 
-from clusterctl.documents.spelling import SpelledBool, spelled
+from clusterctl.documents.spelling import SpelledBool, spelled, unspelled
 from clusterctl.errors import BadInput
 from clusterctl.templating.growth import OPERATORS
 
@@ -62,6 +62,8 @@ def _compare(left: Any, relation: str, right: Any) -> Any:
 
 
 def _equal(left: Any, right: Any) -> bool:
+    if left is None or right is None:
+        return unspelled(left) is unspelled(right)
     if isinstance(left, str) == isinstance(right, str):
         return bool(left == right)
     text, other = (left, right) if isinstance(left, str) else (right, left)
