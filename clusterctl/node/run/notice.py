@@ -1,4 +1,4 @@
-"""Telling someone of a run's failure, restart or finish, by a webhook or a command."""
+"""Telling someone of a run's stall, failure, restart or finish, by a webhook or a command."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from clusterctl.node.refusal import describe_os_error
 from clusterctl.node.run.lines import LineCutter
 from clusterctl.node.run.tilde import expand_argument
 
-EVENTS = ("failure", "restart", "finish")
+EVENTS = ("stall", "failure", "restart", "finish")
 # The most that a notice takes, so the longest that it is worth waiting for one.
 SECONDS = 20.0
 _REQUEST_SECONDS = 5.0
@@ -72,7 +72,9 @@ def send(
 
 def _text_of(event: str, run: Mapping[str, Any], with_cause: bool) -> str:
     state, cause = run["state"], run["cause"]
-    if event == "restart":
+    if event == "stall":
+        lines, with_cause = [f"{run['id']} may be hung: {run['alarm']}."], False
+    elif event == "restart":
         lines = [f"{run['id']} is restarting, as attempt {run['attempt']}."]
     elif event == "failure" and state != "lost":
         lines = [f"{run['id']} failed in attempt {run['attempt']}."]
