@@ -75,7 +75,7 @@ def test_an_xid_is_read_from_the_kernels_log(ctl, lab):
 
 
 def test_leftovers_and_a_stale_lock(ctl, lab):
-    run = ctl.launch("tenant.py", 600)
+    run = ctl.launch("setsid", "--fork", "--wait", "python3", "tenant.py", 600)
     supervisor = daemon_of(lab, "node2", run, "supervisor")
     guardian = supervisor.parent()
     guardian.suspend()

@@ -122,7 +122,8 @@ def test_a_killed_supervisor_fails_the_run_and_leaves_no_rank(ctl, lab):
 
 
 def test_stop_ends_what_a_supervisor_and_its_guardian_left(ctl, lab):
-    run = ctl.launch("sleep", 600)
+    run = ctl.launch("setsid", "--fork", "--wait", "sleep", 600)
+    eventually(lambda: sum(each.name() == "sleep" for each in processes_of(run)) == 2)
     supervisor = daemon_of(lab, "node2", run, "supervisor")
     for process in (supervisor.parent(), supervisor):
         process.kill()

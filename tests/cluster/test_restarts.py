@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 from typing import NamedTuple
 
 import psutil
@@ -138,8 +139,20 @@ def test_no_rank_outlives_a_killed_or_frozen_supervisor(ctl, lab, number):
     eventually(lambda: not processes_of(run), seconds=30)
 
 
+@pytest.mark.parametrize("launcher", ["direct", pytest.param("torchrun", marks=pytest.mark.slow)])
+def test_no_rank_outlives_a_supervisor_that_is_killed_with_its_guardian(ctl, lab, launcher):
+    run = ctl.json("launch", resumer(ctl, nodes=1, launcher=launcher, python=sys.executable))["id"]
+    rank = psutil.Process(starts(lab, run, 1, 1)[0].pid)
+    supervisor = daemon_of(lab, "node1", run, "supervisor")
+    for process in (supervisor.parent(), supervisor):
+        process.kill()
+    eventually(lambda: not rank.is_running() or rank.status() == psutil.STATUS_ZOMBIE, seconds=10)
+    ctl("stop", run)
+
+
 def test_the_next_launch_ends_what_a_supervisor_and_its_guardian_left(ctl, lab):
-    run = ctl.launch("sleep", 600, nodes=1)
+    run = ctl.launch("setsid", "--fork", "--wait", "sleep", 600, nodes=1)
+    eventually(lambda: [each for each in processes_of(run) if each.name() == "sleep"])
     supervisor = daemon_of(lab, "node1", run, "supervisor")
     for process in (supervisor.parent(), supervisor):
         process.kill()

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import selectors
 import subprocess
 from typing import Any, Mapping, NamedTuple
 
 from clusterctl.node import processes
-from clusterctl.node.run import blame, causes
+from clusterctl.node.run import blame, causes, hangup
 from clusterctl.node.run.acts import RANKS, Act
 from clusterctl.node.run.census import Census
 from clusterctl.node.run.logfile import Speaker
@@ -41,6 +42,7 @@ class Gang:
         self._setting = setting
         self._plan = plan = setting.spec["plan"]
         self._teardown = Teardown()
+        self._hangups = contextlib.ExitStack()
         self._attempt = 0
         self._children: dict[int, tuple[subprocess.Popen[bytes], int | None]] = {}
         self._switchboard: Switchboard | None = None
@@ -133,6 +135,7 @@ class Gang:
             return None
         self._children[child.pid] = child, rank
         self._teardown.groups.add(child.pid)
+        hangup.kill_with_us(child.pid, self._hangups)
         return child.pid
 
     def _speaker(self, rank: int | None) -> Speaker:
@@ -210,6 +213,7 @@ class Gang:
 
     def continue_halt(self) -> None:
         if self.is_halting and not self.is_ended and self._tear_down():
+            self._hangups.close()
             self._setting.recorder.finish()
             if self._switchboard:
                 self._switchboard.close()
