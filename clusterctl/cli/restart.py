@@ -13,7 +13,7 @@ from clusterctl.runs.restart import Wishes
 @options.inventory_option
 @options.settings_option
 @click.option("--sync", is_flag=True, help="Read the job again, and send the code as it is now.")
-@click.option("--force", is_flag=True, help="The nodes that do not answer are off: do not wait for them.")
+@click.option("--force", is_flag=True, help="The nodes that do not answer are off: go on without proof.")
 @click.option("--min-nodes", type=click.IntRange(min=1), metavar="N", help="Go on with as few as N nodes, if it must.")
 @click.option("-f", "--follow", is_flag=True, help="Then follow the logs, and exit as 'wait' does.")
 @options.skip_checks_option
