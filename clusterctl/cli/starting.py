@@ -50,7 +50,7 @@ class Starter:
             _require_resumable(resumed, plan)
             await await_fence(self.fleet, resumed, terminal.say)
         await self._check(plan)
-        code = await snapshot_of(self.fleet, job)
+        code = await snapshot_of(self.fleet, plan.job)
         starting = launch(self.fleet, plan, code, secrets, terminal.say, self._awaits_steps, resumed)
         return await self._start(plan, starting, job.recovery.restarts)
 
@@ -71,7 +71,7 @@ class Starter:
         submission = await plan_submission(self.fleet, job, limit)
         if resumed:
             _require_resumable(resumed, submission.plan)
-        return await self._hand_to_slurm(submission, await snapshot_of(self.fleet, job), resumed)
+        return await self._hand_to_slurm(submission, await snapshot_of(self.fleet, submission.plan.job), resumed)
 
     async def _submit_again(self, run: Run, wishes: Wishes) -> bool:
         from clusterctl.runs.slurm.submitting import plan_resubmission

@@ -1,11 +1,12 @@
 """Continuing a run that has ended: the same id, working directories and logs, under a new coordinator."""
 
+import contextlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from clusterctl import nodeset
-from clusterctl.errors import ClusterctlError
+from clusterctl.errors import BadInput, ClusterctlError
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.run import installing, leases, turns
@@ -123,8 +124,9 @@ async def job_and_code(
         return replace(job, name=spec["job"]), await snapshot_of(fleet, job)
     job = from_stored(stored, spec, fleet.inventory, wishes.settings)
     # A node that is new to the run can be given its code only if this machine has the very same.
-    if job.sync and job.sync.is_dir() and (code := await snapshot_of(fleet, job)).entries == origin["code"]:
-        return job, code
+    with contextlib.suppress(BadInput):  # What can no longer be synced is not the same.
+        if job.sync and job.sync.is_dir() and (code := await snapshot_of(fleet, job)).entries == origin["code"]:
+            return job, code
     return job, Snapshot(origin["code"], {})
 
 

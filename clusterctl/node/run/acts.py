@@ -42,20 +42,21 @@ def _restoring_acts(is_first: bool) -> list[Act]:
     return [act("choose", is_first), act("fetch", True)]
 
 
+def _copying(name: str, place: list[str]) -> Start:
+    return {"rank": None, "argv": [role(name), *place, MASTER_PORT], "env": {"CLUSTERCTL_SHARING_KEY": SHARING_KEY}}
+
+
 def _step_acts(part: str, steps: list[Step]) -> list[Act]:
     acts = []
     for number, step in enumerate(steps):
         place = [part, str(number)]
+        if step.get("collect"):
+            acts.append(Act(part, step["name"], [_copying("collect", place)], number=number))
         running: Start = {"rank": None, "argv": [role("step"), *place, "run"], "env": {"MASTER_PORT": MASTER_PORT}}
         acts.append(Act(part, step["name"], [running] if step["command"] else [], number=number))
         if step["where"] == "filesystem":
             releasing: Start = {"rank": None, "argv": [role("step"), *place, "release"], "env": {}}
             acts.append(Act(part, step["name"], [releasing] if step["command"] else [], number=number))
         if step["share"] is not None:
-            sharing: Start = {
-                "rank": None,
-                "argv": [role("share"), *place, MASTER_PORT],
-                "env": {"CLUSTERCTL_SHARING_KEY": SHARING_KEY},
-            }
-            acts.append(Act(part, step["name"], [sharing] if step["share"] else [], number=number))
+            acts.append(Act(part, step["name"], [_copying("share", place)] if step["share"] else [], number=number))
     return acts

@@ -68,6 +68,7 @@ class Step(TypedDict):
     chdir: str | None
     creates: str | None
     share: list[str] | None
+    collect: list[str] | None  # Of the first upload: the outputs, which are made whole before it.
 
 
 class NodePlan(TypedDict):

@@ -30,7 +30,8 @@ class StopNote(TypedDict):
 def locked(folder: RunFolder) -> Iterator[None]:
     """Held while the node's latest launch is compared and changed."""
     with open(folder.path / "launch.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        with contextlib.suppress(OSError):  # A Slurm run's record may be on a Lustre mount that has no locks.
+            fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
