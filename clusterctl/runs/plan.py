@@ -15,6 +15,7 @@ from clusterctl.node.run.timing import isolation_limit
 from clusterctl.runs.casting import Cast
 from clusterctl.runs.job import Job
 from clusterctl.runs.networks import NEED_AN_ADAPTER
+from clusterctl.runs.program import refuse_written_secrets
 from clusterctl.runs.recipes import Layouts, make_recipe
 from clusterctl.runs.situation import Situation
 
@@ -147,6 +148,8 @@ def make_plan(run_id: str, job: Job, cast: Cast, situations: Mapping[str, Situat
             name: make_recipe(run_id, job, situations[name], member["procs"], layouts.programs_for(name))
             for name, member in troupe.items()
         }
+        if not past:
+            refuse_written_secrets(recipes[workers[0]]["programs"], job.secrets)
         job = job.planned(layouts.facts(workers[0], layout_of(workers[0], workers, troupe)))
         if len({len(program["after"]) for recipe in recipes.values() for program in recipe["programs"]}) > 1:
             raise BadInput("the nodes would have different numbers of outputs to upload", "Give each the same number.")
