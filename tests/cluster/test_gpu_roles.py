@@ -143,6 +143,17 @@ def test_a_gpu_brings_docker_and_the_toolkit(debian):
     assert debian.bootstrap("nvidia_driver,docker,nvidia_toolkit")[1] == 0
 
 
+def test_a_login_whose_sudo_takes_a_password_joins_the_group_docker_only_on_request(debian):
+    debian.sh("""
+        useradd -m ann; echo ann:sesame | chpasswd; cp -r ~lab/.ssh ~ann; chown -R ann: ~ann
+        echo 'ann ALL=(ALL) ALL' >/etc/sudoers.d/ann""")
+    debian.user.env["CLUSTERCTL_BECOME_PASSWORD"] = "sesame"
+    said, _ = debian.bootstrap("docker", "-e", "ansible_user=ann")
+    assert debian.sh("id -nG ann") == "ann" and "clusterctl_docker_group=true" in said
+    debian.bootstrap("docker", "-e", "ansible_user=ann", docker_group=True)
+    assert debian.sh("id -nG ann") == "ann docker"
+
+
 def test_a_version_is_installed_on_request_without_a_restart(debian):
     daemon = debian.sh("cat /run/docker.pid")
     debian.bootstrap("nvidia_toolkit", nvidia_toolkit_version="1.17.8")

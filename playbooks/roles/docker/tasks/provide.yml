@@ -9,6 +9,8 @@
     dpkg-query -Wf '${db:Status-Status}\n' docker.io 2>/dev/null | grep -qE 'half|unpacked' && echo unfinished
     getent group docker >/dev/null && ! id -nG "$(id -un)" | tr ' ' '\n' | grep -qx docker && echo outside_group
     [ "$MAY_ACT" = True ] && timeout 60 docker version >/dev/null 2>&1 && echo usable
+    # -k, or a password that was given a moment ago would count.
+    [ "$MAY_ACT" = True ] && sudo -kn sh -c true >/dev/null 2>&1 && echo free_root
     true
   environment: {MAY_ACT: "{{ has_root }}"}
   register: docker_signs
@@ -56,9 +58,14 @@
         name: "{{ ansible_facts.user_id }}"
         groups: [docker]
         append: true
-      when:
-        - clusterctl_docker_group | bool and needs_sudo
-        - "'outside_group' in docker_signs.stdout_lines or docker_answer.rc != 0 and not ansible_check_mode"
+      when: login_lacks_docker and login_may_join_docker
+
+    - name: The login cannot use Docker
+      debug:
+        msg: >-
+          Its sudo takes a password, and the group docker would give it root without one. Jobs with a container need
+          that group, or podman. To join it: -e clusterctl_docker_group=true
+      when: login_lacks_docker and not login_may_join_docker and docker_group_is_auto
   rescue:
     - name: Docker could not be provided
       fail:

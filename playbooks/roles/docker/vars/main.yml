@@ -19,3 +19,9 @@ docker_rpm_folder: >-
 
 why_no_services: >-
   {{ '' if not has_root else ' (there is no systemd here)' if can_install else ' (this system is not supported)' }}
+
+docker_group_is_auto: "{{ clusterctl_docker_group | string | lower == 'auto' }}"
+login_may_join_docker: >-
+  {{ 'free_root' in docker_signs.stdout_lines if docker_group_is_auto else clusterctl_docker_group | bool }}
+login_lacks_docker: >-
+  {{ needs_sudo and ('outside_group' in docker_signs.stdout_lines or docker_answer.rc != 0 and not ansible_check_mode) }}
