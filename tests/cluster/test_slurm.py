@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from harness import Lab, User, eventually, processes_of
 
@@ -111,3 +112,18 @@ def test_inside_an_allocation_that_allocation_is_used_and_kept(ctl, lab):
     eventually(lambda: not processes_of(run["id"]))
     assert lab.ssh("node1", "squeue -h -o %i").split() == [allocation]
     lab.ssh("node1", f"scancel {allocation}")
+
+
+def test_a_node_that_leaves_takes_no_munge_key_with_it(user, lab):
+    def key_of(node):
+        return (lab.folder / "nodes" / node / "disk/etc/munge/munge.key").read_bytes()
+
+    lab("reboot", "node2")  # Which starts its sshd again.
+    lab.admit(user, NODES, work_root="/shared/work", vars={"clusterctl_slurm": True})
+    inventory = yaml.safe_load((user.cwd / "inventory.yaml").read_text())
+    user.write("inventory.yaml", inventory | {"nodes": inventory["nodes"][:2]})
+    assert "may hold it" in user("bootstrap", "--tags", "slurm", "--limit", "node1").stderr
+    assert key_of("node1") == key_of("node3")
+    user("bootstrap", "--tags", "slurm")
+    assert key_of("node1") == key_of("node2") != key_of("node3")
+    assert lab.ssh("node1", "srun hostname") == "node2\n"

@@ -57,6 +57,26 @@
         mode: "0644"
       when: is_slurm_worker
 
+    - name: Replace munge's key if a node has left with it
+      shell: "{{ lookup('file', 'munge_holders.sh') }}"
+      environment:
+        MEMBERS: |-
+          {% for name in groups.all | sort %}
+          {{ name }} {{ hostvars[name].ansible_host | default(name) }}{{ '' if loop.last else newline }}
+          {%- endfor %}
+        IS_LIMITED: "{{ groups.all | length > ansible_play_hosts_all | length }}"
+        ONLY_CHECK: "{{ ansible_check_mode }}"
+      vars: {newline: "\n"}
+      when: is_slurm_controller
+      register: munge_holders
+      changed_when: munge_holders.stdout == 'changed'
+      check_mode: false
+
+    - name: munge's key was kept
+      debug:
+        msg: A node that has left may hold it. To replace it, bootstrap again without --limit.
+      when: munge_holders.stdout | default('') == 'postponed'
+
     - name: Read munge's key
       command: base64 -w0 /etc/munge/munge.key
       when: is_slurm_controller
