@@ -167,6 +167,16 @@ def test_what_the_other_clients_are_told(mount, sh):
     assert mount(*mounts)[1] == 0
 
 
+@pytest.mark.parametrize("login", ["lab", "root"])
+def test_the_login_cannot_write_where_a_mount_is_missing(mount, sh, login):
+    sh(f"apt-get -qq install e2fsprogs; install -d -o {login} /{login}-data; cp -r ~lab/.ssh /root")
+    share, flags = {"path": f"/{login}-data", "type": "nfs", "source": "a:/b"}, ("-e", f"ansible_user={login}")
+    mount(share, flags=flags)
+    assert sh(f"umount /{login}-data; runuser -u {login} touch /{login}-data/model || true; ls /{login}-data") == ""
+    mount(share | {"state": "absent"}, flags=flags)
+    sh(f"rmdir /{login}-data")
+
+
 def test_a_silent_server_hangs_neither_bootstrap_nor_a_boot(lab, mount, sh):
     said, _ = mount({"path": "/quiet", "type": "nfs", "source": "silent:/x"}, mount_timeout=1, status=1)
     assert "no answer within 1 s" in said and "silent" not in sh("cat /etc/fstab")

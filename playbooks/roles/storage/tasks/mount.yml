@@ -49,12 +49,28 @@
       no_log: true
       diff: false
 
-    # It stays root's, so that a job fails instead of filling the local disk when the mount is missing.
     - name: Make {{ share.path }}
       file:
         path: "{{ share.path }}"
         state: directory
       when: share.mounts and not (ansible_check_mode and share.unmounts)
+
+    # So that a job fails instead of filling the local disk when the mount is missing. Within another mount, the
+    # server may not allow it.
+    - name: Keep the login from writing below the mount
+      file:
+        path: "{{ share.path }}"
+        owner: root
+        mode: go-w
+      failed_when: false
+      when: share.mounts and not ansible_check_mode
+
+    # Only this flag stops a root login. Not every file system has it.
+    - name: Keep root from writing below the mount
+      command:
+        argv: [chattr, +i, "{{ share.path }}/"]
+      failed_when: false
+      when: share.mounts and not needs_sudo
 
     - name: Mount {{ share.path }} at boot
       mount:
@@ -104,6 +120,9 @@
       shell: "{{ mount_script }}"
       environment: "{{ mount_variables }}"
       when: share.unmounts
+
+    - import_tasks: unlock.yml
+      when: not share.old
 
     - name: The mount failed
       fail:

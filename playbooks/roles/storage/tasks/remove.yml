@@ -4,6 +4,8 @@
     state: unmounted
   when: share.unmounts
 
+- import_tasks: unlock.yml
+
 - name: Remove the keys of {{ share.path }}
   file:
     path: "{{ share.key_files.s3fs }}"
