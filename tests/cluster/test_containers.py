@@ -290,6 +290,7 @@ def test_a_registry_is_pulled_from_once_or_by_every_node(ctl, lab):
 
 def test_a_long_lived_container_with_sshd(ctl, lab):
     run_to_end(ctl, "true", container=BASE)
+    ctl("bootstrap", "--tags=keys")
     before = lab.ssh("node1", "ls -lR .ssh")
     newer = ("-e", json.dumps({"clusterctl_ssh_container_args": ["--env=MARK=a b"]}))
 
@@ -311,6 +312,7 @@ def test_a_long_lived_container_with_sshd(ctl, lab):
     launched = ctl("launch", "-i", "lab-containers.yaml", ctl.job("cat", "/mine"), "--follow")
     assert launched.stdout.count("mine") == 2
     assert changes(bootstrap()) == [0, 0]
+    assert not any("clusterctl-lab" in words for words in inside("cat /etc/clusterctl/authorized_keys"))
     assert lab.ssh("node1", "ls -lR .ssh") == before
 
     lab("reboot", "node2")
