@@ -2,8 +2,11 @@
 
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
+from clusterctl.errors import BadInput
 from clusterctl.node.images.engines import UNLIMITED, Engine
 from clusterctl.node.run.containers import ContainerPlan, Mount
 from clusterctl.runs.container import Container
@@ -64,6 +67,19 @@ def plan_container(
         if engine["problem"]
         else hardware.lacks or _too_high(container, engine),
     }
+
+
+def require_mounted(plan: ContainerPlan, paths: Iterable[str], home: str) -> None:
+    """`paths` are where the job says that its results will be on the node. Elsewhere they go with the container."""
+    if any(re.match(r"-v|--volume|--mount", option) for option in plan["options"]):
+        return  # The user's own `args` mount more.
+    workdir = plan["workdir"]["source"]
+    folders = [workdir, *(mount["source"] for mount in plan["mounts"] if not mount["read_only"])]
+    for written in paths:
+        path = PurePosixPath(posixpath.normpath(posixpath.join(workdir, re.sub(r"^~(?=/|$)", lambda _: home, written))))
+        if not any(map(path.is_relative_to, folders)):
+            problem = f"what the job saves in {written} would go with its container, since it is in no writable mount"
+            raise BadInput(problem, "Add that folder to the container's 'mounts', or save in the working directory.")
 
 
 def _on_node(path: str, engine: Engine) -> str:
