@@ -15,8 +15,10 @@ from clusterctl.errors import Unreachable
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.inventory.loading import remember
 from clusterctl.inventory.model import Inventory
+from clusterctl.inventory.peers import refuse_one_machine_twice
 from clusterctl.node.doctor.occupants import live_runs
 from clusterctl.node.facts.equipment import Equipment, equipment
+from clusterctl.node.network import machine
 from clusterctl.playbook.engine import Engine
 from clusterctl.playbook.loader import load_playbook
 from clusterctl.playbook.roster import Roster
@@ -75,6 +77,7 @@ def run_bootstrap(
         if not (force or sources.options.check):
             runs = await nodes.ask(live_runs)
             bootstrap_checks.refuse_live_runs(runs.values)
+            refuse_one_machine_twice(nodes.scopes, (await nodes.ask(machine, but=runs.errors)).values)
             silent = {name: error for name, error in runs.errors.items() if isinstance(error, Unreachable)}
             # They are not waited for twice. But a playbook that comes first may be what starts them.
             if silent and not before:

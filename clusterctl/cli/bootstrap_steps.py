@@ -11,6 +11,7 @@ from clusterctl.documents.fields import truth
 from clusterctl.documents.values import describe
 from clusterctl.errors import BadInput, Place, suggest
 from clusterctl.inventory.model import Node
+from clusterctl.playbook.ansible_config import read_ansible_config
 from clusterctl.playbook.loader import load_playbook
 from clusterctl.playbook.model import Play, is_selected
 from clusterctl.playbook.shapes import listed, tables
@@ -35,7 +36,14 @@ def own_playbooks(moment: str, scopes: Mapping[Node, Scope], sources: Sources) -
                 files[_file_of(step, variable, scope["inventory_dir"], place)] = None
     playbooks = [file for file in files if _is_playbook(Path(file), sources)]
     options.default_variables.setdefault("lifecycle_playbooks", []).extend(playbooks)
-    return [play for file in playbooks for play in load_playbook(as_shown(Path(file)), sources, tags)]
+    if not playbooks:
+        return []
+    config = read_ansible_config(os.environ)
+    if config.tags or config.skip_tags:
+        fix = f"Run it with 'clusterctl play', or take it out of {variable}."
+        raise BadInput("Ansible's settings choose tags, and a step of bootstrap runs whole", fix, playbooks[0])
+    configured = Sources(config.applied_to(options))  # Bootstrap's own play is not subject to them.
+    return [play for file in playbooks for play in load_playbook(as_shown(Path(file)), configured, tags)]
 
 
 def _file_of(step: Any, variable: str, folder: str, place: Place | None) -> str:
