@@ -88,6 +88,11 @@ def remove_tree(root: Path) -> None:
             shutil.rmtree(root)
 
 
+def identity_of(status: os.stat_result) -> str:
+    """The same on each machine that mounts the file, which a device number is not."""
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
+
+
 def is_same_time(found: os.stat_result, given: int) -> bool:
     """Some filesystems keep less than nanoseconds; Lustre keeps seconds. The ctime shows what this one keeps."""
     steps = (step for step in (1, 100, 10**3, 10**6, 10**9) if found.st_ctime_ns % step == 0)

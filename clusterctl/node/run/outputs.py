@@ -9,11 +9,10 @@ import stat
 from typing import TypedDict
 
 from clusterctl.node import trees
-from clusterctl.node.files import read_json, write_json
+from clusterctl.node.files import identity_of, read_json, write_json
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.produced import Produced, dangling, locate, outputs_where
 from clusterctl.node.run.record import FORMAT, RunFolder
-from clusterctl.node.transfer.model import identity_of
 
 _NOTE = "fetched.json"
 _NAMES_TOLD = 10_000

@@ -55,11 +55,6 @@ def stamp_of(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def identity_of(status: os.stat_result) -> str:
-    """The same on each machine that mounts the file, which a device number is not."""
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
-
-
 def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 

@@ -6,7 +6,7 @@ import contextlib
 import os
 import stat
 
-from clusterctl.node.files import is_same_time
+from clusterctl.node.files import identity_of, is_same_time
 from clusterctl.node.transfer.assembly import FILE_MODE_BITS
 from clusterctl.node.transfer.model import (
     ABSENT,
@@ -15,7 +15,6 @@ from clusterctl.node.transfer.model import (
     KINDS,
     SETTLED,
     Entry,
-    identity_of,
     scratch_name,
 )
 from clusterctl.node.transfer.partials import partial_name

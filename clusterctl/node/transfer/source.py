@@ -11,8 +11,9 @@ import stat
 from typing import Callable, Iterator, Tuple, TypedDict
 
 from clusterctl.node import trees
+from clusterctl.node.files import identity_of
 from clusterctl.node.refusal import Refusal, describe_os_error
-from clusterctl.node.transfer.model import KINDS, Entry, Trouble, checksum, identity_of, is_scratch, stamp_of
+from clusterctl.node.transfer.model import KINDS, Entry, Trouble, checksum, is_scratch, stamp_of
 
 PAGE_ENTRIES = 1000
 UNREADABLE_FIX = "Make it readable, or leave it out. On nodes, 'pull --become' reads as root."
