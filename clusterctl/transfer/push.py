@@ -105,7 +105,8 @@ async def spread(
     async def enlist(session: Session) -> tuple[Target, str, str]:
         (call, folder, top), seen = await asyncio.gather(landing(session), session.call(network.whereabouts))
         receipt = Receipt(os.path.join(folder, top))
-        return Target(session.node.name, call, peer_address(session.node, seen), receipt), folder, top
+        address = peer_address(session.node, seen, fleet.inventory.nodes)
+        return Target(session.node.name, call, address, receipt), folder, top
 
     report = Report({node.name: Receipt() for node in nodes})
     while nodes:
