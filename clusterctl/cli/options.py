@@ -80,7 +80,10 @@ run_argument = click.argument("wanted", metavar="[RUN]", required=False, shell_c
 
 def named_inventory(file: str | None) -> str | None:
     """-i may also stand before the command."""
-    named: str | None = click.get_current_context().find_root().params["inventory_file"] if file is None else file
+    before: str | None = click.get_current_context().find_root().params["inventory_file"]
+    if None not in (file, before) and file != before:
+        raise click.UsageError("Two inventories are named, and a command takes one.")
+    named = before if file is None else file
     if named == "":  # As from a shell variable that is not set.
         raise BadInput("is empty", "Name an inventory, or leave -i out.", "-i")
     return named
