@@ -252,6 +252,8 @@ class Execution:
         )
         if module.name == "shell" and not arguments.get("executable"):
             arguments["executable"] = call.route.shell
+        if module.name == "package" and arguments.get("use", "auto") == "auto":
+            arguments["use"] = str(scope.get("ansible_package_use") or "auto")
         seconds = setting(task.keywords, "timeout", scope) or None
         try:
             async with asyncio.timeout(seconds):

@@ -64,7 +64,7 @@ class Variables:
         self._everywhere: dict[str, Any] = {
             "ansible_check_mode": options.check,
             "ansible_diff_mode": options.diff,
-            "ansible_forks": len(inventory.nodes),
+            "ansible_forks": options.settings.get("throttle") or len(inventory.nodes),
             "ansible_inventory_sources": [str(inventory.source)],
             "ansible_playbook_python": sys.executable,
             "ansible_run_tags": sorted(options.tags) or ["all"],

@@ -190,6 +190,11 @@ def test_a_variable_that_cannot_be_honoured_stops_its_task(user):
     assert not (user.cwd / "ran").exists()
 
 
+def test_a_variable_chooses_the_package_manager(user):
+    user.write("inventory.yaml", "here ansible_connection=local ansible_package_use=pacman\n")
+    assert "'use' must be one of" in play(user, [{"package": {"name": "bash"}}], "--check", status=1)
+
+
 def test_a_rule_of_a_role_that_is_not_checked_is_refused(user):
     user.write("inventory.yaml", HERE.format(name="here"))
     rules = {"type": "dict", "options": {"a": {}, "b": {}}, "mutually_exclusive": [["a", "b"]]}

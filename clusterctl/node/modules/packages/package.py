@@ -51,7 +51,7 @@ def package(
 ) -> Result:
     """Install, upgrade and remove packages with `apt` or `dnf`, whichever the node has.
 
-    The node itself is looked at, so neither the fact `pkg_mgr` nor the variable `ansible_package_use` has a say. Of
+    The node itself is looked at, and not the fact `pkg_mgr`, unless `use` or `ansible_package_use` says. Of
     those modules' parameters, it passes on the ones listed here.
     """
     given = {key: value for key, value in locals().items() if key not in ("task", "use") and value is not None}
