@@ -39,3 +39,9 @@ def test_top_shows_a_drained_node_with_its_evidence(ctl, lab, tmp_path):
 def test_a_rank_that_gives_up_with_status_0_fails_the_run(ctl):
     cause = saying(ctl, "print('Unable to load rng state from checkpoint /c. Specify --no-load-rng, exiting ...')")
     assert (cause["kind"], cause["rank"], cause["restartable"]) == ("checkpoint_load", 1, False)
+
+
+def test_a_success_short_of_the_last_step_says_so(ctl):
+    job = ctl.job("say.py", after=[{"name": "Evaluate", "run": ["true"]}])
+    ctl.write("code/say.py", "print('step 90/750 loss 2.0\\nstep 100/750 loss 1.9')")
+    assert "the ranks ended at step 100 of 750" in ctl("launch", job, "--follow").stderr

@@ -94,6 +94,8 @@ def test_fsdp_on_shared_storage_resumes_with_other_ranks_but_not_as_another_trai
     without_a_launcher(copy_out(ctl, "ddp"))
     refused = train(ctl, "ddp", "--limit", "node2", checkpoint_dir=folder, status=1)
     assert "step4 was saved with trainer FSDP, and this run has DDP" in refused
+    refused = train(ctl, "fsdp", "--limit", "node2", checkpoint_dir=folder, global_batch=0, status=1)
+    assert "trained with a global batch of 24, and this run would have 12" in refused
     resumed = train(ctl, "fsdp", "--limit", "node2", checkpoint_dir=folder)
     assert losses(resumed) == pytest.approx(after(4, on_one_node), abs=TOLERANCE)
 

@@ -37,9 +37,9 @@ def weighed(findings: Findings, node: str, own: Cause | None, signatures: Sequen
 def _with_device_faults(findings: Findings, node: str, own: Cause) -> Cause:
     if findings.device_faults:
         return {**_noting(own, node, list(findings.device_faults[:4])), "faults_node": True}
-    log = "its kernel's log cannot be read" if findings.entries is None else "nor does its kernel's log"
+    log = "cannot be read" if findings.entries is None else "has none"
     fix = f"If `clusterctl doctor` finds the fault, or it comes again: {own['fix']}" if own["fix"] else ""
-    return {**_noting(own, node, [f"not drained: its devices report no fault, and {log}"]), "fix": fix}
+    return {**_noting(own, node, [f"not drained: its devices report no fault, and its kernel's log {log}"]), "fix": fix}
 
 
 def _noting(found: Cause | None, node: str, facts: list[str]) -> Cause:
