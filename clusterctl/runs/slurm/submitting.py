@@ -93,7 +93,7 @@ async def plan_submission(
     return Submission(make_plan(run_id, job, cast, situations, past), request, mark)
 
 
-async def plan_resubmission(fleet: Fleet, run: Run, wishes: restart.Wishes) -> tuple[Submission, Snapshot]:
+async def plan_resubmission(fleet: Fleet, run: Run, wishes: restart.Wishes, say: Say) -> tuple[Submission, Snapshot]:
     assert run.slurm
     restart.refuse_unless_ended(run, wishes)
     session = await _on_login(fleet, fleet.session(fleet.inventory.nodes[0]))
@@ -102,7 +102,9 @@ async def plan_resubmission(fleet: Fleet, run: Run, wishes: restart.Wishes) -> t
         raise ClusterctlError(f"the job of {run.id} was never stored", "Launch it again.")
     job, code = await restart.job_and_code(fleet, run, origin, spec, wishes)
     job = replace(job, nodes=job.nodes or len(run.spec["workers"]))
-    submission = await plan_submission(fleet, job, None, run_id=run.id, past=restart.past_of(run))
+    submission = await plan_submission(
+        fleet, job, None, run_id=run.id, past=restart.recall(fleet, run, origin, spec, job, say)
+    )
     if not submission.request.allocation:  # A refusal must come before the run's record is changed.
         await _on_login(fleet, session.call(desk.would_take, submission.request.options))
     if errors := await watching.stop(fleet, run.slurm.record, grace=0):
