@@ -17,7 +17,7 @@ from clusterctl.node.run.slurm.submission import Seats, blank
 from clusterctl.runs import readiness, restart
 from clusterctl.runs.casting import Cast
 from clusterctl.runs.job import Job
-from clusterctl.runs.launch import Say, Secrets, keep_run_code, send_code
+from clusterctl.runs.launch import Say, Secrets, keep_run_code, prepare_files
 from clusterctl.runs.plan import Past, Plan, make_plan
 from clusterctl.runs.situation import Situation
 from clusterctl.runs.slurm import watching
@@ -146,7 +146,9 @@ async def submit(
     plan, login = submission.plan, fleet.inventory.nodes[0]
     job, first = plan.job, plan.workers[0]
     readiness.require_program_in(code, plan)
-    await send_code(fleet, [login], job, code, say)
+    session = await _on_login(fleet, fleet.session(login))
+    record = await _on_login(fleet, session.call(desk.record_of, fleet.inventory.work_root, plan.id))
+    files = await prepare_files(fleet, plan, {login: record}, code, resumed, say)
     spec = plan.spec_for(first, time.time())
     spec["checkpoints"] = _checkpoints(plan, resumed)
     seats: Seats = {
@@ -155,13 +157,12 @@ async def submit(
         "needs": readiness.needs_of(plan, plan.nodes[first]),
         "recipes": list(plan.recipes.values()),
     }
-    origin: installing.Origin = {"job": as_stored(job), "limit": None, "code": code.entries}
+    origin: installing.Origin = {"job": as_stored(job), "limit": None, "code": files.code.entries}
     handover = {"credentials": new_credentials(), "secrets": secrets.for_ranks, "notify_secrets": secrets.for_notices}
-    old_workdir = resumed.slurm.workdir if resumed and resumed.slurm and not job.checkpoints else None
-    session = await _on_login(fleet, fleet.session(login))
+    old_workdir = files.old_workdirs.get(login.name)
     version = await _on_login(fleet, keep_run_code(session))
     arguments = spec, origin, version, seats, submission.script, handover, submission.request.allocation, old_workdir
-    record = await _on_login(fleet, session.call(desk.submit, fleet.inventory.work_root, *arguments))
+    await _on_login(fleet, session.call(desk.submit, fleet.inventory.work_root, *arguments, files.removed))
     try:
         run = await _until_considered(fleet, await _on_login(fleet, watching.look_at(fleet, record)), say, await_steps)
         if can_never_start(run):
