@@ -10,10 +10,11 @@ from clusterctl.doctor.findings import Ruling, fail, ok
 from clusterctl.errors import NodeError
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
-from clusterctl.inventory.peers import peer_address
+from clusterctl.inventory.peers import peer_address, same_machines
 from clusterctl.node.doctor import examination, peers
 from clusterctl.node.doctor.glance import Order
 from clusterctl.node.doctor.probing import Facts
+from clusterctl.node.network import machine
 from clusterctl.session.remote import Session
 
 
@@ -36,12 +37,13 @@ def failures(check: str, errors: dict[str, NodeError]) -> Iterable[Ruling]:
 async def examine(fleet: Fleet, nodes: Sequence[Node], seconds: float) -> Examination:
     order: Order = {"seconds": seconds, "folders": {"work_root": fleet.inventory.work_root}, "extensions": []}
     found, token = Examination(), secrets.token_hex(8)
-    offsets, endpoints = {}, {}
+    offsets, endpoints, machines = {}, {}, {}
 
     async def look(session: Session) -> None:
         node = session.node
         facts = await session.call(examination.examine, order, node.slots != 0)
-        address = peer_address(node, facts["whereabouts"]["value"])
+        address = peer_address(node, facts["whereabouts"]["value"], fleet.inventory.nodes)
+        machines[node.name] = await session.call(machine)
         asked = time.time()
         port, clock = await session.call(peers.greet_callers, address, token, node.name)
         offsets[node.name], endpoints[node.name] = (clock - time.time(), clock - asked), (address, port)
@@ -56,6 +58,9 @@ async def examine(fleet: Fleet, nodes: Sequence[Node], seconds: float) -> Examin
     found.nodes = [node for node in nodes if node.name in looked.values]
     found.facts = facts = {node.name: found.facts[node.name] for node in found.nodes}
     found.rulings += [*failures("ssh", looked.errors), *(("ssh", name, ok("answers")) for name in facts)]
+    for names in same_machines(found.nodes, machines):
+        verdict = fail("these nodes are one and the same machine", "Keep one of them in the inventory.")
+        found.rulings += [("machines", name, verdict) for name in names]
     if not facts:
         return found
     dialled = await fleet.each(found.nodes, dial)
