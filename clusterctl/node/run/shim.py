@@ -16,6 +16,7 @@ from pathlib import Path
 from clusterctl.node.reading import read
 from clusterctl.node.run import visible_devices
 from clusterctl.node.run.environment import insisted_on, workdir_of
+from clusterctl.node.run.hangup import killing_on_hangup
 from clusterctl.node.run.record import RunFolder
 from clusterctl.node.run.starting import CANNOT_START, start_process
 from clusterctl.node.run.switchboard import Line
@@ -68,7 +69,8 @@ def main(path: Path) -> int:
     if world_size == spec["world_size"] and rank in plan["ranks"]:
         if process := start_process(command, env, workdir_of(plan), write_end):
             supervisor.say({"started": rank})
-            code = process.wait()
+            with killing_on_hangup(supervisor.connection.fileno(), process.pid):
+                code = process.wait()
         supervisor.say({"exited": rank, "code": code, "pid": process and process.pid})
     # The supervisor hangs up to let us go, which it does only after a success.
     supervisor.hear()
