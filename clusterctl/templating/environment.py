@@ -1,7 +1,7 @@
 """Jinja, set up as Ansible has it: values keep their types, and what is undefined passes through filters."""
 
 import functools
-from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from contextvars import ContextVar
 from typing import Any
 
@@ -21,11 +21,20 @@ from clusterctl.templating.plain import plain
 from clusterctl.templating.predicates import TESTS
 from clusterctl.templating.sandbox import BoundedCodeGenerator, BoundedEnvironment
 from clusterctl.templating.scope import Scope
+from clusterctl.templating.watchdog import allow_for_nodes
 
 _VARIABLES = "<variables>"  # Jinja copies a context for each include, which would resolve every variable in it.
 _SCOPE: ContextVar[Scope] = ContextVar("scope")
 _VIEWS = (ItemsView, KeysView, ValuesView)
+_LISTS_OF_NODES = {"groups", "ansible_play_hosts", "ansible_play_hosts_all", "ansible_play_batch", "play_hosts"}
 _TAKE_UNDEFINED = {"d", "default", "defined", "mandatory", "ternary", "type_debug", "undefined"}
+
+
+def _allow_for(nodes: Any) -> None:
+    """A template may well have a line for every pair of nodes."""
+    nodes = nodes.get("all") if isinstance(nodes, Mapping) else nodes
+    if isinstance(nodes, list):
+        allow_for_nodes(len(nodes))
 
 
 class _Context(Context):
@@ -36,6 +45,8 @@ class _Context(Context):
             return self.parent[key]
         variables = self.parent.get(_VARIABLES)
         if variables is not None and key in variables:
+            if key in _LISTS_OF_NODES:
+                _allow_for(variables[key])
             return variables[key]
         return _SCOPE.get().view() if key == "vars" else self.environment.globals.get(key, missing)
 

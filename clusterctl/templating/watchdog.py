@@ -19,7 +19,7 @@ from clusterctl.templating.errors import Runaway, explained
 T = TypeVar("T")
 
 MAX_SECONDS = 1.0
-SECONDS_A_NODE = 0.005  # More, for each node whose variables it reads.
+SECONDS_A_NODE = 0.005  # More, for each node that it looks at.
 MAX_BYTES = 512 * 1024**2
 _TICK_SECONDS = 0.01
 
@@ -31,6 +31,7 @@ class _Meter:
     seconds = 0.0
     read_at: float | None = None
     bytes_before = 0
+    nodes_listed = 0
 
     def __init__(self, earlier: Runaway | None) -> None:
         self.earlier = earlier
@@ -45,7 +46,7 @@ class _Meter:
             self.seconds += now - before
             if self.earlier:
                 raise _without_frames(self.earlier)
-            if self.seconds > MAX_SECONDS + SECONDS_A_NODE * len(self.nodes):
+            if self.seconds > MAX_SECONDS + SECONDS_A_NODE * max(len(self.nodes), self.nodes_listed):
                 fix = "Look for nested loops, variables that repeat one another, or a pattern such as (a+)+."
                 raise Runaway(f"the value takes more than the limit of {MAX_SECONDS:g} s to work out", fix)
             if _resident_bytes() - self.bytes_before > MAX_BYTES:
@@ -113,6 +114,11 @@ def _resident_bytes() -> int:
 def allow_for_node(name: Hashable) -> None:
     if meter := _RUNNING.meter:
         meter.nodes.add(name)
+
+
+def allow_for_nodes(count: int) -> None:
+    if meter := _RUNNING.meter:
+        meter.nodes_listed = max(meter.nodes_listed, count)
 
 
 @contextmanager

@@ -156,6 +156,11 @@ def test_the_allowance_grows_with_the_nodes_that_are_read(tmp_path, short_allowa
     assert (len(lines), lines[-1]) == (10_000, "10.0.39.15 gpu9999")
 
 
+def test_a_line_for_every_pair_of_nodes(short_allowance):
+    source = "{% for a in groups.all %}{% for b in groups.all if a != b %}x{% endfor %}{% endfor %}"
+    assert len(in_playbook(source, groups={"all": [f"gpu{n}" for n in range(1000)]})) == 999_000
+
+
 def test_hashing_a_password_is_slow_on_purpose_and_does_not_count(short_allowance):
     assert in_playbook("{{ 'x' | password_hash }}").startswith("$6$rounds=656000$")
 
