@@ -38,7 +38,7 @@ def test_each_rank_has_its_own_nodes_environment_and_its_words_as_written(ctl):
     ctl("wait", run)
     seen = {record["rank"]: json.loads(record["text"]) for record in ctl.records(run, "--rank", "0,1")}
     names = ("RANK", "OMPI_COMM_WORLD_RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MINE", "TOKEN")
-    assert [seen[1]["env"][name] for name in names] == ["1", "1", "0", "2", "10.77.0.1", "node2", "brief"]
+    assert [seen[1]["env"][name] for name in names] == ["1", "1", "0", "2", "10.77.0.1", "node2", "***"]
     assert (seen[1]["argv"], seen[1]["cwd"]) == (words, f"/home/lab/clusterctl/{run}")
 
 

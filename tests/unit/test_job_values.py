@@ -160,3 +160,11 @@ def test_in_a_container_a_tilde_is_the_logins_home_where_that_is_mounted(tmp_pat
     planned = make_plan("run", job, choose_cast(job, inventory, None), {node.name: situation}).nodes[node.name]
     assert planned["command"][1:] == ["/home/me/data/a", "/home/me/clusterctl/b", f"{inside}/database"]
     assert planned["before"][0]["creates"] == planned["before"][0]["command"][1]
+
+
+def test_a_secrets_value_may_not_be_written_into_the_job(plan, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hf_0123456789abcdef")
+    with pytest.raises(BadInput, match="the value of the secret TOKEN is in the job's command") as refusal:
+        plan(secrets=["TOKEN"], command=["x", "--token={{ lookup('env', 'TOKEN') }}"])
+    assert "hf_0" not in str(refusal.value)
+    assert plan(secrets=["TOKEN"], command=["x", "$TOKEN"])[0]["command"] == ["x", "$TOKEN"]
