@@ -16,6 +16,7 @@ import psutil
 from clusterctl.errors import BadInput, ClusterctlError, NodeError, Unreachable
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.inventory.loading import load_inventory
+from clusterctl.inventory.model import CONTROL
 from clusterctl.lab import access, image, loopback, machines, sweep
 from clusterctl.lab.record import LAB_MARK, Lab, default_folder
 from clusterctl.node.files import remove_tree
@@ -63,6 +64,9 @@ def _discard(folder: Path) -> None:
 
 
 def _claim(folder: Path, progress: Callable[[str], None]) -> None:
+    if CONTROL.search(str(folder)) or '"' in str(folder):
+        problem = f"the lab's folder, {str(folder)!r}, has a line break, a control character or a '\"' in its path"
+        raise BadInput(problem, "The settings of ssh and sshd cannot hold that. Give --dir another.")
     if old := Lab.load(folder):
         if is_running(old):
             fix = "End it with 'clusterctl lab down', or give the new one its own --dir."

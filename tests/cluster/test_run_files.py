@@ -231,3 +231,13 @@ def test_push_sends_a_folders_secrets_only_when_asked(ctl, lab):
     ctl("push", "project/.env", "named")
     ctl("push", "project", "project", "--include-secrets")
     assert {(lab.home("node1") / name).read_text() for name in ("named", "project/.env")} == {"HF_TOKEN=abc"}
+
+
+def test_a_line_break_in_a_name_starts_no_line_of_a_generated_file(ctl, lab):
+    odd = "odd\nProxyCommand planted"
+    job = ctl.write(f"{odd}/{odd}.yaml", {"launcher": "direct", "sync": ".", "command": ["cat", odd], "outputs": [odd]})
+    ctl.write(f"{odd}/{odd}", "arrived")
+    assert ctl("launch", job, "--follow").stdout.count("arrived") == 2
+    assert "has a line break" in ctl("lab", "up", "--kind", "loopback", "--dir", odd + "-lab", status=2).stderr
+    files = (path for root in (ctl.cwd, ctl.home, lab.home("node1")) for path in root.rglob("*") if path.is_file())
+    assert [path for path in files if b"\nProxyCommand planted" in path.read_bytes()] == []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import threading
+import unicodedata
 from typing import Callable, TypedDict
 
 from clusterctl.node.refusal import Refusal
@@ -35,6 +36,8 @@ class Destination:
         self._outcome: Outcome = {"changed": [], "troubles": []}
         self._blocked: str | None = None
         self._top_mode: int | None = None
+        self.ignores_case = False
+        self._spellings: dict[str, str] = {}  # On such a disk, the first path of each that it cannot tell apart.
 
     def make_top(self, mode: int) -> int | None:
         """Ahead of the listing, and writable. Gives the mode to put back, if that took another."""
@@ -80,7 +83,7 @@ class Destination:
     def _place(self, folder: int, name: str, entry: Entry) -> int:
         path, kind = entry["path"], entry["kind"]
         found = status_in(folder, name)
-        if obstacle := placing.obstacle(folder, name, entry, found):
+        if obstacle := self._namesake(path) or placing.obstacle(folder, name, entry, found):
             self._blocked = path
             problem = f"{self.tree.shown(path)} is {obstacle}"
             self._outcome["troubles"].append((problem, "It was left as it is. Move it away, or use --exclude."))
@@ -99,6 +102,12 @@ class Destination:
             if not self._is_dry:
                 placing.make_link(folder, name, entry)
         return SETTLED
+
+    def _namesake(self, path: str) -> str | None:
+        if not self.ignores_case:
+            return None
+        first = self._spellings.setdefault(unicodedata.normalize("NFC", path).casefold(), path)
+        return None if first == path else f"the same name as {first}, on a disk that ignores case"
 
     def _judge(self, folder: int, name: str, entry: Entry, found: os.stat_result | None) -> int:
         self._files[entry["path"]] = entry

@@ -16,7 +16,7 @@ from clusterctl.node.transfer.destination import Destination, Outcome
 from clusterctl.node.transfer.faults import explaining_errors
 from clusterctl.node.transfer.model import Piece, scratch_name, unpack
 from clusterctl.node.transfer.relay import Relay
-from clusterctl.node.transfer.tree import Tree, open_regular
+from clusterctl.node.transfer.tree import Tree, open_regular, status_in
 
 # After a cut link sshd can keep an agent for hours. It must not go on listening, and holding locks, that long.
 LEASE_SECONDS = 90
@@ -81,6 +81,7 @@ def claim(key: str, token: str, name: str, mode: int) -> tuple[str, str]:
         path = tree.shown(file_name) if is_folder else os.path.join(os.path.dirname(tree.shown("")), file_name)
         if (file := open_regular(folder, file_name, os.O_WRONLY | os.O_CREAT | os.O_EXCL)) is not None:
             transfer.claim = path
+            transfer.destination.ignores_case = status_in(folder, file_name.upper()) is not None
             with open(file, "w") as writing:
                 writing.write(name)
             return name, path

@@ -1,0 +1,149 @@
+"""The decisions about a run's files, and copies that cannot be whole."""
+
+import asyncio
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clusterctl.node import blobs, trees
+from clusterctl.node.refusal import Refusal
+from clusterctl.node.run import outputs, results
+from clusterctl.node.run.resuming import superseded
+from clusterctl.node.transfer import receiving, source
+from clusterctl.node.transfer.destination import Destination
+from clusterctl.node.transfer.tree import Tree
+from clusterctl.transfer.ends import Target, call_here
+from clusterctl.transfer.engine import attending
+from clusterctl.transfer.push import choose_writers
+from harness import FIXTURES
+
+PATHS = st.sampled_from(["state.json", "train.py", "ckpt/1", "ckpt/2", "src/a.py", "src/cache", "data/x"])
+TREES = st.dictionaries(PATHS, st.sampled_from("ab"))
+
+
+def entries(files):
+    return [{"path": path, "mode": 0o644, "digest": digest} for path, digest in files.items()]
+
+
+@given(TREES, TREES, TREES)
+def test_what_a_run_wrote_is_never_replaced_or_joined_by_anything_but_code(first, left, now):
+    made = {path for path in left if left[path] != first.get(path)}
+    lost = {each["path"] for each in superseded(entries(now), {e["path"]: e for e in entries(first)}, left, made)}
+    start = left | {path: digest for path, digest in now.items() if path not in lost}
+    assert all(start[path] == left[path] for path in made if not path.endswith(".py"))
+    assert "train.py" not in lost and not lost & (left.keys() - made)
+    if any(path.startswith("ckpt/") for path in made):
+        assert {path for path in start.keys() - left.keys() if path.startswith("ckpt/")} == set()
+
+
+PLACES = ["top/a", "top/sub/b", "top/sub/c", "out/d", "out/e"]
+
+
+@given(st.dictionaries(st.sampled_from(PLACES), st.tuples(st.sampled_from([*PLACES, "out", "top/sub"]), st.booleans())))
+def test_every_link_that_works_still_does_in_a_copy_without_the_original(tmp_path_factory, links):
+    root = tmp_path_factory.mktemp("links")
+    for name in PLACES:
+        (path := root / "old" / name).parent.mkdir(parents=True, exist_ok=True)
+        target, is_absolute = links.get(name, (None, None))
+        if target:
+            path.symlink_to(
+                root / "old" / target if is_absolute else os.path.relpath(root / "old" / target, path.parent)
+            )
+        else:
+            path.write_text(name)
+
+    def seen(top):
+        return {str(path.relative_to(top)): path.read_text() for n in (1, 2, 3) for path in under(top, n)}
+
+    def under(folder, depth):
+        inside = list(folder.iterdir()) if os.path.isdir(folder) else []
+        return filter(os.path.isfile, inside) if depth == 1 else (p for each in inside for p in under(each, depth - 1))
+
+    expected = seen(root / "old/top")
+    trees.copy(trees.walk(str(root / "old/top")), str(root / "copy"))
+    shutil.rmtree(root / "old")
+    assert seen(root / "copy") == expected
+
+
+@contextlib.contextmanager
+def small_disk(folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", folder], check=True)
+    try:
+        yield folder
+    finally:
+        subprocess.run(["umount", folder], check=True)
+
+
+def record_for(tmp_path, workdir):
+    record = shutil.copytree(FIXTURES / "format-1/slurm/stored-e4zdv3/nodes/node2", tmp_path / "record")
+    spec = json.loads((record / "spec.json").read_text())
+    spec["plan"] |= {"workdir": str(workdir), "outputs": ["model"]}
+    (record / "spec.json").write_text(json.dumps(spec))
+    (workdir / "model").mkdir(parents=True)
+    return str(record)
+
+
+@pytest.mark.root
+def test_a_result_that_has_no_room_is_refused_and_leaves_no_part(tmp_path):
+    with small_disk(tmp_path / "disk") as disk:
+        record = record_for(tmp_path, disk / "run")
+        (disk / "run/model/weights").write_bytes(b"x" * 700_000)
+        with pytest.raises(Refusal, match=r"cannot keep the result of attempt 1 in .* MiB are free"):
+            results.keep(record, [1], "token")
+        assert os.listdir(disk) == ["run"]
+
+
+def test_an_output_that_gains_a_file_during_the_fetch_does_not_count_as_fetched(tmp_path):
+    record = record_for(tmp_path, tmp_path / "run")
+    [output] = outputs.survey(record)["outputs"]
+    (tmp_path / "run/model/last_shard").touch()
+    with pytest.raises(Refusal, match="changed while it was being fetched"):
+        outputs.note_fetched(record, {output["location"]: output["signature"]})
+    assert not outputs.survey(record)["outputs"][0]["is_fetched"]
+
+
+def test_the_cache_keeps_what_a_launch_has_been_told_that_it_holds(tmp_path, monkeypatch):
+    monkeypatch.setattr(blobs, "state_dir", lambda: tmp_path)
+    blobs._claim.cache_clear()
+    for digest in ("used", "claimed", "unused"):
+        Path(blobs.location(), digest).touch()
+    blobs.missing(["claimed"])
+    blobs.sweep({"used"})
+    assert sorted(os.listdir(blobs.location())) == ["claimed", "used"]
+    blobs.release()
+    blobs.sweep({"used"})
+    assert os.listdir(blobs.location()) == ["used"]
+
+
+@pytest.mark.root
+def test_nobody_writes_for_a_node_that_has_a_disk_mounted_below_the_destination(tmp_path):
+    async def writers():
+        targets = [Target(name, call_here) for name in ("a", "b")]
+        async with attending(targets):
+            for target in targets:
+                await target.ask(receiving.begin, str(tmp_path), "to", False, False)
+            await choose_writers(targets, tmp_path.stat().st_mode, call_here)
+        return sum(not target.receipt.written_by for target in targets)
+
+    assert asyncio.run(writers()) == 1
+    with small_disk(tmp_path / "to/scratch"):
+        assert asyncio.run(writers()) == 2
+
+
+def test_names_that_a_disk_cannot_tell_apart_do_not_overwrite_each_other(tmp_path):
+    (tmp_path / "from").mkdir()
+    for name in ("Model.pt", "model.pt"):
+        (tmp_path / "from" / name).touch()
+    receiver = Destination(Tree(str(tmp_path), "to"), by_checksum=False, is_dry=False)
+    receiver.ignores_case = True
+    verdicts = receiver.compare(source.next_page("case", str(tmp_path / "from"), [], [])["entries"])
+    [(problem, _)] = receiver.settle()["troubles"]
+    assert sum(map(bool, verdicts)) == 1 and "on a disk that ignores case" in problem
