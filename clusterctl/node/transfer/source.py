@@ -132,8 +132,7 @@ class _Walk:
                 yield error
 
     def _is_excluded(self, path: str, is_folder: bool) -> bool:
-        subject = marked(path, is_folder)
-        return next((excludes for pattern, excludes in reversed(self._rules) if re.search(pattern, subject)), False)
+        return is_excluded(path, is_folder, self._rules)
 
     def _check(self, location: str, link: trees.Link) -> None:
         if link.leads == trees.ABOVE:
@@ -150,6 +149,11 @@ class _Walk:
 def vanished(location: str) -> Trouble:
     """It may live on under a name that the walk has passed."""
     return f"{location} was moved or removed before it was sent, and was left out", CHANGING_FIX
+
+
+def is_excluded(path: str, is_folder: bool, rules: list[Rule]) -> bool:
+    subject = marked(path, is_folder)
+    return next((excludes for pattern, excludes in reversed(rules) if re.search(pattern, subject)), False)
 
 
 def marked(path: str, is_folder: bool) -> str:
