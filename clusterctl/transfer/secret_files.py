@@ -30,14 +30,20 @@ _FOLDERS = re.compile(r"(?:^|/)(?:\.ssh|\.aws|\.gnupg|\.config/gcloud)\Z")
 
 # A value that is a template, a variable of the shell's, encrypted or empty gives nothing away.
 _IS_SET = r"""["']?[ \t]*[=:][ \t]*["']?(?!\{\{|!vault|null\b|none\b|true\b|false\b)[^\s"'$<#~]"""
-_BY_CONTENT = {
-    KEY: r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)+(?:[\w+/]{40}|[\w-]+: )"
-    r"|PuTTY-User-Key-File-\d: |AGE-SECRET-KEY-1[0-9A-Z]{50}|client-key-data: *[\w+/]{40}",
-    INVENTORY: rf"ansible_(?:ssh_|become_|sudo_|su_)?pass(?:word)?{_IS_SET}",
-    CREDENTIALS: r"""(?i:aws_secret_access_key)["']? *[=:] *["']?[\w+/]{40}|:_authToken=\w|"refresh_token": *"1//"""
-    r"|\A\s*(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-)[\w-]{20,}\s*\Z",
-}
-_CONTENTS = {kind: re.compile(pattern.encode()) for kind, pattern in _BY_CONTENT.items()}
+# A kind, a text that every match has, and the pattern. To look for the text first is much faster.
+_BY_CONTENT = (
+    (KEY, "PRIVATE KEY", r"-----BEGIN [A-Z ]*PRIVATE KEY(?: BLOCK)?-----(?:\s|\\n)+(?:[\w+/]{40}|[\w-]+: )"),
+    (KEY, "PuTTY-User-Key", r"PuTTY-User-Key-File-\d: "),
+    (KEY, "AGE-SECRET-KEY", r"AGE-SECRET-KEY-1[0-9A-Z]{50}"),
+    (KEY, "client-key-data", r"client-key-data: *[\w+/]{40}"),
+    (INVENTORY, "ansible_", rf"ansible_(?:ssh_|become_|sudo_|su_)?pass(?:word)?{_IS_SET}"),
+    (CREDENTIALS, "aws_secret_access_key", r"""aws_secret_access_key["']? *[=:] *["']?[\w+/]{40}"""),
+    (CREDENTIALS, "AWS_SECRET_ACCESS_KEY", r"""AWS_SECRET_ACCESS_KEY["']? *[=:] *["']?[\w+/]{40}"""),
+    (CREDENTIALS, ":_authToken=", r":_authToken=\w"),
+    (CREDENTIALS, '"refresh_token"', r'"refresh_token": *"1//'),
+    (CREDENTIALS, "", r"\A\s*(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-)[\w-]{20,}\s*\Z"),
+)
+_CONTENTS = [(kind, text.encode(), re.compile(pattern.encode())) for kind, text, pattern in _BY_CONTENT]
 # Elsewhere a word such as `eos_token` is an ordinary setting.
 _ANY_SECRET = re.compile(
     rf"(?i)(?:pass(?:word|wd)|_pass|secret|token|(?:api|secret|access)_?key){_IS_SET}|://[^/\s:@]+:[^/\s@$]+@".encode()
@@ -74,7 +80,8 @@ class SecretFiles:
             return self._named[location]
         if is_source(location) or location.lower().endswith(_DATA):
             return None
-        if kind := next((kind for kind, pattern in _PATHS.items() if any(map(pattern.search, (location, link)))), None):
+        ends = ["/".join(path.rsplit("/", 2)[-2:]) for path in (location, link) if path]
+        if kind := next((kind for kind, pattern in _PATHS.items() if any(map(pattern.search, ends))), None):
             return kind
         is_inventory = location == self._inventory or _IS_INVENTORY.search(location)
         if status.st_size > (_SETTINGS_BYTES if is_inventory or location.endswith(_SETTINGS) else _KEY_BYTES):
@@ -83,7 +90,7 @@ class SecretFiles:
             content = file.read().replace(b"\0", b"")  # As Windows saves text in UTF-16.
         if (is_inventory or _SETS_VARIABLES.search(location)) and _ANY_SECRET.search(content):
             return INVENTORY if is_inventory else CREDENTIALS
-        return next((kind for kind, pattern in _CONTENTS.items() if pattern.search(content)), None)
+        return next((kind for kind, text, pattern in _CONTENTS if text in content and pattern.search(content)), None)
 
 
 def _named_by_ansible(folder: Path | None) -> Iterator[Path]:
