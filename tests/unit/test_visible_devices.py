@@ -45,7 +45,8 @@ def test_devices_that_are_not_the_runs_are_refused(env, inherited, leased):
 
 @pytest.mark.parametrize("before", [{}, {CUDA: "4,5"}, {HIP: "1"}])
 def test_what_a_launcher_does_to_them_is_undone(before):
-    assert restored(saved(before) | {CUDA: "0,1", "RANK": "0"}) == before | {"RANK": "0"}
+    from_the_first_node = saved({CUDA: "0,1", "RANK": "8"}, 0)
+    assert restored(saved(before, 8) | from_the_first_node, 8) == before | {"RANK": "8"}
 
 
 def test_a_container_is_given_the_devices_that_the_login_chose():

@@ -29,10 +29,10 @@ _FROM_MPI = {
 }
 
 
-def _mended(env: dict[str, str], launcher: str) -> dict[str, str]:
+def _mended(env: dict[str, str], launcher: str, first_rank: int) -> dict[str, str]:
     # torchrun only ever narrows the devices that it was given, and only when it is asked to.
     if launcher not in ("torchrun", "colossalai"):
-        env = visible_devices.restored(env)
+        env = visible_devices.restored(env, first_rank)
     if launcher == "mpirun":
         env.update({ours: env[theirs] for ours, theirs in _FROM_MPI.items() if theirs in env})
     if launcher == "accelerate" and not env.keys() & {visible_devices.ACCELERATOR, "ACCELERATE_USE_DEEPSPEED"}:
@@ -50,7 +50,7 @@ def main(path: Path) -> int:
     folder = RunFolder(path)
     spec = folder.spec()
     plan = spec["plan"]
-    env = _mended({**os.environ, **insisted_on(plan)}, spec["launcher"])
+    env = _mended({**os.environ, **insisted_on(plan)}, spec["launcher"], plan["ranks"][0])
     command = plan["command"]
     if arguments := sys.argv[3:]:  # torchrun has taken us for its Python.
         command = [plan["python"], *arguments]

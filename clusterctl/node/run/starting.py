@@ -29,7 +29,7 @@ def spelled_out(
     late = {name: word for name, word in plan["env"].items() if not isinstance(word, str)}
     env = {**environment, **{name: spell(word) for name, word in {**late, **start["env"]}.items()}}
     if start["rank"] is None and start in plan["starts"] and not plan["opaque"]:
-        env = visible_devices.saved(env)
+        env = visible_devices.saved(env, plan["ranks"][0])
     return argv, with_tools(env, folder) if plan["tools"] else env
 
 

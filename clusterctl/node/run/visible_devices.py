@@ -10,7 +10,8 @@ from clusterctl.node.refusal import Refusal
 
 ACCELERATOR = "CLUSTERCTL_ACCELERATOR"  # The maker of the devices that the run was given. Unset on CPUs.
 USE_CPU = "CLUSTERCTL_USE_CPU"
-_SAVED = "CLUSTERCTL_SAVED_DEVICES"
+# Followed by the node's first rank, since mpirun can pass the first node's variables on to the others.
+_SAVED = "CLUSTERCTL_SAVED_DEVICES_"
 
 
 def wants_cpu(env: Mapping[str, object]) -> bool:
@@ -47,14 +48,14 @@ def _require_within(granted: Mapping[str, str], env: Mapping[str, str], how: str
             raise Refusal(f"the job or a set-up script sets {name}={env[name]}, and {how} only {value}", fix)
 
 
-def saved(env: Mapping[str, str]) -> dict[str, str]:
+def saved(env: Mapping[str, str], first_rank: int) -> dict[str, str]:
     """For a launcher. DeepSpeed numbers the devices from 0 whatever it was given, and accelerate goes by its file."""
-    return {**env, _SAVED: json.dumps({name: env[name] for name in DEVICE_VARIABLES if name in env})}
+    return {**env, f"{_SAVED}{first_rank}": json.dumps({name: env[name] for name in DEVICE_VARIABLES if name in env})}
 
 
-def restored(env: Mapping[str, str]) -> dict[str, str]:
+def restored(env: Mapping[str, str], first_rank: int) -> dict[str, str]:
     """For a rank: as they were before the launcher, and unset if they were unset."""
-    if _SAVED not in env:
+    if not (before := env.get(f"{_SAVED}{first_rank}")):
         return dict(env)
-    kept = {name: value for name, value in env.items() if name not in (*DEVICE_VARIABLES, _SAVED)}
-    return {**kept, **json.loads(env[_SAVED])}
+    kept = {name: value for name, value in env.items() if name not in DEVICE_VARIABLES and not name.startswith(_SAVED)}
+    return {**kept, **json.loads(before)}
