@@ -1,5 +1,6 @@
 """The plain format: `[user@]host[:port]`, one or more a line, with ranges and `#` comments."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -35,9 +36,10 @@ def entries_of(text: str, path: Path) -> Iterator[tuple[str, Place]]:
 
 
 def parse_address_list(text: str, path: Path) -> Inventory:
-    entries = [(pasted.unquoted(entry), place) for entry, place in entries_of(text, path)]
-    pasted.refuse_pasted(entries)
-    return Inventory(path, _nodes_of(entries))
+    entries = ((pasted.unquoted(entry), place) for entry, place in entries_of(text, path))
+    first = list(itertools.islice(entries, nodeset.MAX_NODES))  # A longer list is refused without being read whole.
+    pasted.refuse_pasted(first)
+    return Inventory(path, _nodes_of(itertools.chain(first, entries)))
 
 
 def parse_inline_list(path: Path) -> Inventory:

@@ -20,6 +20,7 @@ _HEADING_WORD = (
 )
 _HEADING = re.compile(rf"(?i)(?:[\s,;|_\"'-]*+(?:{_HEADING_WORD})s?)+[\s,;|\"']*")
 _LONGEST_HEADING = 200
+_SEPARATOR = re.compile(r"[\s,;|]")
 # Alone and in lower case, these are also what people call a machine.
 _USUAL_NAMES = ("gpu", "vm", "worker")
 _ROLES = ("controller", "head", "localhost", "login", "main", "master", *_USUAL_NAMES)
@@ -54,7 +55,7 @@ def is_heading_row(line: str) -> bool:
 
 def may_be_slots(term: str) -> bool:
     """Whether the number in `host:N` is likelier a count of GPUs or cores than a port of sshd."""
-    if re.fullmatch(r"127\.[0-9.]+:[19]", term):  # The customary way to write a node that never answers.
+    if ":" not in term or re.fullmatch(r"127\.[0-9.]+:[19]", term):  # The customary node that never answers.
         return False
     match = re.fullmatch(r"(?:\[[^\[\]]*\]|[^:\[\]])*:([0-9]{1,3})", term)
     number = int(match[1]) if match else 0
@@ -92,10 +93,10 @@ def refuse_headings(entries: Entries) -> None:
     capitalised = [entry for entry, _ in entries if entry != entry.lower() and "@" not in entry]
     for number, (entry, place) in enumerate(entries):
         words = entry.split()
-        is_text = "=" not in entry and not is_ssh_command(entry) and not any(map(_is_address, _columns(entry)))
+        is_text = len(words) > 1 and "=" not in entry and not is_ssh_command(entry)
         is_a_word = re.fullmatch(r"[^\W\d]+(?:-[^\W\d]+)*", entry) is not None and entry.lower() not in _ROLES
         is_title = len(entries) > 1 and (
-            (is_text and len(words) > 1 and any(word.isalpha() for word in words))
+            (is_text and any(map(str.isalpha, words)) and not any(map(_is_address, _columns(entry))))
             or (is_a_word and capitalised == [entry])
             or (is_a_word and number == 0 and all(_is_address(other.split()[0]) for other, _ in entries[1:]))
         )
@@ -106,7 +107,7 @@ def refuse_headings(entries: Entries) -> None:
 
 def refuse_pasted(entries: Entries) -> None:
     """For the lines of a plain list."""
-    rows = [(entry, place) for entry, place in entries if len(_columns(entry)) > 1]
+    rows = [(entry, place) for entry, place in entries if _SEPARATOR.search(entry) and len(_columns(entry)) > 1]
     refuse_headings(entries)
     for entry, place in rows:
         with located(place or ""):
