@@ -50,6 +50,23 @@ def test_the_others_reach_this_machine_when_it_is_listed_first(me, name):
     assert "dialled by 10.77.0.2" in me("launch", "job.yaml", "--follow").stdout
 
 
+def test_bootstrap_and_doctor_give_the_others_that_address_too(me):
+    me.write("inventory.yaml", {"nodes": [{"name": "localhost", "local": True}, "10.77.0.2"]})
+    task = {"assert": {"that": "hostvars.localhost.clusterctl_peer_address is match('10.77.')"}}
+    me.write("site.yml", [{"hosts": "10.77.0.2", "gather_facts": False, "tasks": [task]}])
+    me("play", "site.yml")
+    pairs = [line for line in me("doctor", status=None).stdout.splitlines() if "pairs" in line.split()]
+    assert pairs and all("ok" in line.split() for line in pairs), pairs
+
+
+def test_a_playbook_that_is_a_step_of_bootstrap_has_ansibles_settings(me):
+    me.write("inventory.yaml", {"nodes": ["10.77.0.2"], "vars": {"clusterctl_before": ["step.yml"]}})
+    me.write("step.yml", [{"hosts": "all", "gather_facts": False, "tasks": [{"shell": "[[ $UID = 0 ]]"}]}])
+    me.write("ansible.cfg", "[defaults]\nexecutable = /bin/bash\n[privilege_escalation]\nbecome = True\n")
+    me("bootstrap", "--tags", "before")
+    assert "cannot honour" in me("bootstrap", status=2, env={"ANSIBLE_HASH_BEHAVIOUR": "merge"}).stderr
+
+
 def test_loopback_is_refused_as_the_address_for_others_to_dial(me):
     me.write("inventory.yaml", {"nodes": [{"name": "10.77.0.1", "cluster_address": "127.0.0.1"}, "10.77.0.2"]})
     assert "which is their own loopback" in me("launch", "hello", "--dry-run", status=2).stderr
@@ -61,6 +78,9 @@ def test_one_machine_under_two_addresses_is_refused(me, twin):
     password = {"CLUSTERCTL_SSH_PASSWORD": PASSWORD}
     refusal = me("launch", "hello", "--dry-run", status=2, env=password).stderr
     assert "10.77.0.[1,101]: these nodes are one and the same machine" in refusal
+    if twin == "10.77.0.101":
+        assert "one and the same machine" in me("bootstrap", "--tags", "hostfiles", status=2).stderr
+        assert "one and the same machine" in me("doctor", status=1).stdout
     me("launch", "hello", "--dry-run", "--limit", "!10.77.0.1", env=password)
 
 
@@ -83,6 +103,14 @@ def test_ssh_args_of_ansible_cfg_choose_the_way_and_forward_the_agent(me, lab, t
         assert expected in configured.stdout + configured.stderr and expected not in plain.stdout + plain.stderr
     refusal = me("play", "site.yml", status=1, env={"ANSIBLE_SSH_ARGS": "-R 3128:localhost:3128"}).stderr
     assert "cannot honour -R" in refusal
+
+
+def test_no_agent_is_forwarded_to_a_host_whose_key_has_changed(me, lab):
+    key_of_node1 = (lab.folder / "known_hosts").read_text().splitlines()[0].split(" ", 1)[1]
+    me.write(me.home / ".ssh/known_hosts", f"10.77.0.2 {key_of_node1}\n")
+    me.write("inventory.yaml", "10.77.0.2 ansible_ssh_args='-A -o StrictHostKeyChecking=no'\n")
+    me.write("site.yml", [{"hosts": "all", "gather_facts": False, "tasks": [{"ping": None}]}])
+    assert "your agent is not forwarded" in me("play", "site.yml", status=1).stderr
 
 
 def test_ansibles_password_file_logs_in(me):

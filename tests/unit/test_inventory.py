@@ -12,6 +12,7 @@ from clusterctl.inventory.detection import parser_for
 from clusterctl.inventory.loading import find_inventory, load_inventory, remember
 from clusterctl.inventory.login import Login, OwnName, UsualPort
 from clusterctl.inventory.peers import peer_address
+from clusterctl.node.network import source_address_toward
 from clusterctl.templating.ansible import playbook_scope
 from harness import FIXTURES, REPOSITORY
 
@@ -270,3 +271,11 @@ def test_init_writes_an_inventory_and_a_job_and_replaces_nothing(user):
     assert "exists already" in user("init", "198.51.100.3", status=2).stderr
     user("init")
     assert (job.read_text(), len(user.json("inventory")["nodes"])) == ("mine", 3)
+
+
+@pytest.mark.parametrize("first", ["localhost", "127.0.0.1", "::1"])
+def test_peers_elsewhere_do_not_dial_a_login_to_localhost_at_their_loopback(tmp_path, first):
+    nodes = load(tmp_path, f"{first} slots=1\n198.51.100.12 slots=1\n").nodes
+    seen = {"arrival": "127.0.0.1", "port": 22, "outward": "203.0.113.9"}
+    assert peer_address(nodes[0], seen, nodes) == (source_address_toward("198.51.100.12") or "203.0.113.9")
+    assert peer_address(nodes[0], seen, nodes[:1]) == "127.0.0.1"
