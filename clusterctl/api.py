@@ -94,8 +94,8 @@ class Run:
         """Gives its status once it has ended, whether it has succeeded or not."""
         return self.cluster._ask("wait", [], self.id, may_fail=True)
 
-    def stop(self, grace: float | None = None) -> dict[str, Any]:
-        return self.cluster._ask("stop", _flags(grace=grace), self.id)
+    def stop(self, grace: float | None = None, force: bool = False) -> dict[str, Any]:
+        return self.cluster._ask("stop", _flags(grace=grace, force=force), self.id)
 
     def logs(
         self, follow: bool = False, rank: int | str | None = None, tail: int | None = None, grep: str | None = None

@@ -20,7 +20,7 @@ from clusterctl.runs.log_reader import LogQuery
 from clusterctl.runs.plan import Plan
 from clusterctl.runs.restart import Wishes, drain_the_dead, plan_restart
 from clusterctl.runs.surveying import place
-from clusterctl.runs.takeover import await_fence, take_over
+from clusterctl.runs.takeover import await_fence, require_own_checkpoint_folder, take_over
 from clusterctl.runs.view import Run
 from clusterctl.runs.watch import list_runs
 from clusterctl.transfer.snapshot import Snapshot
@@ -49,6 +49,7 @@ class Starter:
         if resumed:
             _require_resumable(resumed, plan)
             await await_fence(self.fleet, resumed, terminal.say)
+        await require_own_checkpoint_folder(self.fleet, plan, resumed.unreachable if resumed else {})
         await self._check(plan)
         code = await snapshot_of(self.fleet, plan.job)
         starting = launch(self.fleet, plan, code, secrets, terminal.say, self._awaits_steps, resumed)
@@ -58,6 +59,7 @@ class Starter:
         if run.slurm:
             return await self._submit_again(run, wishes)
         plan, code = await plan_restart(self.fleet, run, wishes, terminal.say)
+        await require_own_checkpoint_folder(self.fleet, plan, run.unreachable)
         await self._check(plan)
         return await self._go_on(run, wishes, plan, code, plan.job.recovery.restarts)
 

@@ -2,9 +2,10 @@
 
 import asyncio
 import math
+from collections.abc import Mapping
 
 from clusterctl import nodeset
-from clusterctl.errors import ClusterctlError
+from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.fleet import Fleet
 from clusterctl.node.run import succession
 from clusterctl.runs.fencing import launch_of
@@ -12,7 +13,7 @@ from clusterctl.runs.launch import Say
 from clusterctl.runs.plan import Plan
 from clusterctl.runs.stop import stop_run
 from clusterctl.runs.view import Run
-from clusterctl.runs.watch import look_again
+from clusterctl.runs.watch import list_runs, look_again
 from clusterctl.session.remote import Session
 from clusterctl.units import format_duration
 
@@ -80,6 +81,29 @@ async def await_fence(fleet: Fleet, run: Run, say: Say) -> None:
         problem = f"{run.id} may still be running on {nodeset.fold(run.fence.silent)}, which cannot be reached"
         raise ClusterctlError(problem, f"Try again when it answers. If you know that it is off: {settling}")
     await _wait_out(run, f"'{settling}'", say)
+
+
+async def require_own_checkpoint_folder(fleet: Fleet, plan: Plan, silent: Mapping[str, NodeError]) -> None:
+    """Two runs that save in one folder would overwrite, rotate away and resume from each other's files."""
+    if not (checkpoints := plan.job.checkpoints) or plan.is_queued:
+        return
+    folders = {
+        name: checkpoints.folder(plan.nodes[name]["workdir"], plan.situations[name].survey["home"])
+        for name in plan.troupe
+    }
+    if all(plan.id in folder for folder in folders.values()) and not plan.past:
+        return
+    runs, _ = await list_runs(fleet, silent)
+    for run in (
+        each for each in runs if each.id != plan.id and (not each.is_over or each.may_revive or each.fence.seconds_left)
+    ):
+        theirs = run.spec.get("checkpoints")
+        here = [
+            folder for name, folder in folders.items() if theirs and (theirs["is_shared"] or name in run.spec["troupe"])
+        ]
+        if theirs and theirs["folder"] in here:
+            fix = f"Stop it, with 'clusterctl stop {run.id}', or give this run another folder for its checkpoints."
+            raise ClusterctlError(f"{run.id} has not ended, and saves in {theirs['folder']} too", fix)
 
 
 async def _wait_out(run: Run, shortcut: str, say: Say) -> None:

@@ -267,6 +267,15 @@ def test_a_run_resumes_from_anothers_files(ctl):
     assert "has no files on node3" in ctl("launch", ctl.job("true"), "--resume-from", first, status=1).stderr
 
 
+def test_two_live_runs_may_not_save_in_one_folder(ctl):
+    first = ctl.launch("sleep", 600, nodes=1, checkpoints="~/saves")
+    assert f"{first} has not ended, and saves in" in ctl("launch", "job.yaml", status=1).stderr
+    ctl("stop", first)
+    second = ctl.json("launch", "job.yaml")["id"]
+    assert f"{second} has not ended, and saves in" in ctl("restart", first, status=1).stderr
+    ctl("stop", second)
+
+
 def test_drained_nodes_are_left_out_until_undrained(ctl):
     assert "fan 2" in ctl("drain", "node1", "--reason", "fan 2").stdout
     assert ctl.json("launch", ctl.job("true", nodes=2), "--dry-run")["nodes"] == ["node2", "node3"]
