@@ -13,6 +13,7 @@ from clusterctl.node.run.record import FORMAT, Member, NodePlan, PastAttempt, Re
 from clusterctl.node.run.seating import idle_plan, layout_of, seated_plan
 from clusterctl.node.run.timing import isolation_limit
 from clusterctl.runs.casting import Cast
+from clusterctl.runs.container_plan import require_mounted
 from clusterctl.runs.job import Job
 from clusterctl.runs.networks import NEED_AN_ADAPTER
 from clusterctl.runs.program import refuse_written_secrets
@@ -157,6 +158,10 @@ def make_plan(run_id: str, job: Job, cast: Cast, situations: Mapping[str, Situat
             nodes = {name: seated_plan(recipes[name], workers, troupe) for name in workers}
         except Refusal as refusal:
             raise BadInput(refusal.problem, refusal.fix) from None
+        for name in workers:
+            if container := recipes[name]["container"]:
+                results = [*nodes[name]["outputs"], *([job.checkpoints.path] if job.checkpoints else [])]
+                require_mounted(container, results, situations[name].survey["home"])
     for node in cast.members[len(workers) :]:
         nodes[node.name] = idle_plan(node.name, situations[node.name].address, situations[node.name].workdir_of(run_id))
     return Plan(run_id, job, cast, situations, troupe, layouts.sizes, recipes, nodes, past)
