@@ -1,9 +1,8 @@
 """The plain format: `[user@]host[:port]`, one or more a line, with ranges and `#` comments."""
 
-import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,20 +25,24 @@ from clusterctl.inventory.model import (
 from clusterctl.inventory.ssh_arguments import parse_command
 
 
-def entries_of(text: str, path: Path) -> Iterator[tuple[str, Place]]:
-    """The lines that say something, less their comments."""
+def entries_of(text: str, path: Path) -> list[tuple[str, Place]]:
+    """The lines that say something, less their comments. Too many are refused before any is worked on."""
+    entries, hosts = [], set()
     for number, line in enumerate(text.split("\n"), start=1):
         if (entry := line.partition("#")[0].strip()) and not entry.startswith(";"):
             place = Place(str(path), number)
             require_decoded(entry, place)
-            yield entry, place
+            entries.append((entry, place))
+            hosts.add(entry.split(maxsplit=1)[0])
+            if len(hosts) > nodeset.MAX_NODES:
+                raise too_many_nodes(place)
+    return entries
 
 
 def parse_address_list(text: str, path: Path) -> Inventory:
-    entries = ((pasted.unquoted(entry), place) for entry, place in entries_of(text, path))
-    first = list(itertools.islice(entries, nodeset.MAX_NODES))  # A longer list is refused without being read whole.
-    pasted.refuse_pasted(first)
-    return Inventory(path, _nodes_of(itertools.chain(first, entries)))
+    entries = [(pasted.unquoted(entry), place) for entry, place in entries_of(text, path)]
+    pasted.refuse_pasted(entries)
+    return Inventory(path, _nodes_of(entries))
 
 
 def parse_inline_list(path: Path) -> Inventory:

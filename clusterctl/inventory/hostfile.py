@@ -1,6 +1,5 @@
 """The hostfiles of DeepSpeed and OpenMPI: `host slots=8`."""
 
-import itertools
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -21,8 +20,9 @@ _SYNONYMS = {"cpu": "slots", "count": "slots", "max-slots": "max_slots"}
 def parse_hostfile(text: str, path: Path) -> Inventory:
     nodes: dict[str, Node] = {}
     defaults = Login("")
-    pasted.refuse_headings(list(itertools.islice(entries_of(text, path), nodeset.MAX_NODES)))
-    for entry, place in entries_of(text, path):
+    entries = entries_of(text, path)
+    pasted.refuse_headings(entries)
+    for entry, place in entries:
         hosts, *words = "=".join(part.strip() for part in entry.split("=")).split()
         with located(place):
             pasted.refuse_row(hosts)

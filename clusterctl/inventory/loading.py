@@ -45,7 +45,7 @@ def load_inventory(path: Path) -> Inventory:
         try:
             inventory = parser_for(text, path)(text, path)
         except BadInput as error:
-            error.fix = debris_in(text) or error.fix
+            error.fix = debris_in(text[:100_000]) or error.fix
             raise
     noticed = dict.fromkeys(str(each.message) for each in caught if each.category is YamlWarning)
     return replace(inventory, warnings=(*noticed, *inventory.warnings)) if noticed else inventory
