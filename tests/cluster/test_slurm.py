@@ -127,3 +127,18 @@ def test_a_node_that_leaves_takes_no_munge_key_with_it(user, lab):
     user("bootstrap", "--tags", "slurm")
     assert key_of("node1") == key_of("node2") != key_of("node3")
     assert lab.ssh("node1", "srun hostname") == "node2\n"
+
+
+def test_a_result_is_kept_resumed_from_and_spared_by_clean(ctl, lab):
+    ctl.write("code/state", "untrained\n")
+    job = ctl.job("sh", "-c", "[ $RANK != 0 ] || echo {{ lr }} >> state", vars={"lr": "a"}, outputs="state")
+    run = ctl.json("wait", ctl.json("launch", job)["id"])["id"]
+    assert f"{run} stays, because it has outputs that were never fetched" in ctl("clean", "--yes").stderr
+    assert f"/shared/work/{run}.attempt-1" in ctl("restart", run, "-e", "lr=b", "--follow").stderr
+    assert lab.ssh("node1", f"cat /shared/work/{run}.attempt-1/state").split() == ["untrained", "a"]
+    ctl("launch", job, "--resume-from", run, "-e", "lr=c", "--follow")
+    new = ctl.json("status")["id"]
+    assert [path.read_text().split() for path in ctl.cwd.glob(f"outputs/{new}/*/state")] == [["untrained", *"abc"]]
+    assert lab.ssh("node1", f"stat -c %a /shared/work/{run}* /shared/work/{new}").split() == ["700"] * 3
+    ctl("clean", run, new, "--yes")
+    assert lab.ssh("node1", "grep -rl 'untraine[d]' /shared/work ~/.local/state; true") == ""
