@@ -114,21 +114,6 @@ def test_inside_an_allocation_that_allocation_is_used_and_kept(ctl, lab):
     lab.ssh("node1", f"scancel {allocation}")
 
 
-def test_a_node_that_leaves_takes_no_munge_key_with_it(user, lab):
-    def key_of(node):
-        return (lab.folder / "nodes" / node / "disk/etc/munge/munge.key").read_bytes()
-
-    lab("reboot", "node2")  # Which starts its sshd again.
-    lab.admit(user, NODES, work_root="/shared/work", vars={"clusterctl_slurm": True})
-    inventory = yaml.safe_load((user.cwd / "inventory.yaml").read_text())
-    user.write("inventory.yaml", inventory | {"nodes": inventory["nodes"][:2]})
-    assert "may hold it" in user("bootstrap", "--tags", "slurm", "--limit", "node1").stderr
-    assert key_of("node1") == key_of("node3")
-    user("bootstrap", "--tags", "slurm")
-    assert key_of("node1") == key_of("node2") != key_of("node3")
-    assert lab.ssh("node1", "srun hostname") == "node2\n"
-
-
 def test_a_result_is_kept_resumed_from_and_spared_by_clean(ctl, lab):
     ctl.write("code/state", "untrained\n")
     job = ctl.job("sh", "-c", "[ $RANK != 0 ] || echo {{ lr }} >> state", vars={"lr": "a"}, outputs="state")
@@ -142,3 +127,20 @@ def test_a_result_is_kept_resumed_from_and_spared_by_clean(ctl, lab):
     assert lab.ssh("node1", f"stat -c %a /shared/work/{run}* /shared/work/{new}").split() == ["700"] * 3
     ctl("clean", run, new, "--yes")
     assert lab.ssh("node1", "grep -rl 'untraine[d]' /shared/work ~/.local/state; true") == ""
+
+
+def test_a_node_that_leaves_takes_no_munge_key_with_it(user, lab):
+    """The last, since node3 does not come back."""
+
+    def key_of(node):
+        return (lab.folder / "nodes" / node / "disk/etc/munge/munge.key").read_bytes()
+
+    lab("reboot", "node2")  # Which starts its sshd again.
+    lab.admit(user, NODES, work_root="/shared/work", vars={"clusterctl_slurm": True})
+    inventory = yaml.safe_load((user.cwd / "inventory.yaml").read_text())
+    user.write("inventory.yaml", inventory | {"nodes": inventory["nodes"][:2]})
+    assert "may hold it" in user("bootstrap", "--tags", "slurm", "--limit", "node1").stderr
+    assert key_of("node1") == key_of("node3")
+    user("bootstrap", "--tags", "slurm")
+    assert key_of("node1") == key_of("node2") != key_of("node3")
+    assert lab.ssh("node1", "srun hostname") == "node2\n"
