@@ -233,7 +233,10 @@ def test_a_link_to_a_script_must_lead_to_one_that_travels(ctl):
     link.symlink_to("report.py")
     ctl("launch", job, "--follow")
     link.unlink()
-    link.symlink_to(f"../{ctl.write('outside.py', '').name}")
+    link.symlink_to("../" + ctl.write("outside.py", "print('from outside')").name)
+    assert ctl("launch", job, "--follow").stdout.count("from outside") == 2
+    link.unlink()
+    link.symlink_to("../absent.py")
     assert "It is not in the synced folder" in ctl("launch", job, status=1).stderr
 
 
