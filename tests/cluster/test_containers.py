@@ -160,6 +160,14 @@ def test_what_root_wrote_in_a_container_can_be_cleaned(ctl, lab):
     assert run not in lab.ssh("node1", "ls clusterctl")
 
 
+def test_root_in_a_container_uploads_every_nodes_part_from_a_private_folder(ctl, lab):
+    outputs = {"paths": ["model"], "upload": ["ls", "{{ output }}"]}
+    container = tiny(user="root", workdir="/code")
+    done = run_to_end(ctl, "sh", "-c", "mkdir model; touch model/shard-$RANK", container=container, outputs=outputs)
+    assert "[node1 after] shard-0\n[node1 after] shard-1\n" in done.stdout
+    assert lab.ssh("node2", f"stat -c %a clusterctl/{ctl.json('status')['id']}") == "700\n"
+
+
 def test_no_container_outlives_a_killed_supervisor(ctl, lab):
     run = ctl.launch("linger.py", "stubborn", "daemon", container=tiny(), stop_grace="1s")
     ctl.await_lines(run, "ready", 2)
