@@ -241,3 +241,11 @@ def test_a_line_break_in_a_name_starts_no_line_of_a_generated_file(ctl, lab):
     assert "has a line break" in ctl("lab", "up", "--kind", "loopback", "--dir", odd + "-lab", status=2).stderr
     files = (path for root in (ctl.cwd, ctl.home, lab.home("node1")) for path in root.rglob("*") if path.is_file())
     assert [path for path in files if b"\nProxyCommand planted" in path.read_bytes()] == []
+
+
+def test_outputs_on_shared_storage_are_uploaded_and_fetched_once(user, lab, tmp_path):
+    ctl = lab.admit(user, work_root=str(tmp_path / "shared"))
+    outputs = {"paths": ["model"], "upload": ["cp", "-r", "{{ output }}", str(tmp_path / "bucket")]}
+    run = finish(ctl, ctl.job(*sh("mkdir -p model; echo $RANK > model/$RANK"), outputs=outputs))
+    assert ctl.json("outputs", run, "--to", "here")["paths"] == ["here/node1/model"]
+    assert texts(tmp_path / "bucket") == texts(ctl.cwd / "here/node1/model") == {"0": "0", "1": "1"}
