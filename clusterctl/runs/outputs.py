@@ -109,7 +109,7 @@ async def gather(fleet: Fleet, run: Run, folder: Path, watcher: Watcher) -> Gath
         for output in filter(lambda each: each["identity"], wanted):
             # Where the job says 'every', each node has a folder here, even for what they share.
             own = name if found.values[name]["where"] == "every" and not run.hosts[name].via else ""
-            holders[output["location"], output["identity"] + output["signature"], own].append(name)
+            holders[output["location"], output["identity"], own].append(name)
     for (location, destination), groups in _pulls(run, folder, holders).items():
         nodes = [run.hosts[names[0]].via or run.hosts[names[0]] for names in groups]
         report = await pull(fleet, nodes, Request(location, str(destination), []), watcher)

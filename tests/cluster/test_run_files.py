@@ -113,6 +113,7 @@ def test_a_succeeded_run_that_trains_on_keeps_its_result(user, lab, tmp_path, pl
 
 
 SHARDS = "mkdir -p model/part; echo $RANK > model/part/$RANK; echo same > model/config; echo $RANK > model/log"
+SHARDS += "; touch -d @1000 model/log"  # As ranks in lockstep leave their files.
 
 
 def test_outputs_bring_every_nodes_part_and_the_content_of_links(ctl):

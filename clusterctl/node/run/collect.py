@@ -19,7 +19,7 @@ from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run import peer_copy
 from clusterctl.node.run.environment import workdir_of
 from clusterctl.node.run.peer_copy import Entry, hear, say
-from clusterctl.node.run.produced import Produced, dangling, locate, outputs_where
+from clusterctl.node.run.produced import Produced, dangling, locate, outputs_where, shared_identity
 from clusterctl.node.run.record import RunFolder
 from clusterctl.node.run.step import step_named
 
@@ -68,17 +68,18 @@ class _Outputs:
             for found in trees.walk(top)
             if not stat.S_ISDIR(found.status.st_mode) and not self._is_as_synced(top, found)
         ]
-        say(stream, [self._run.spec["plan"]["node"], [peer_copy.entry_of(*each) for each in made]])
+        identities = [shared_identity(found.location, found.status) for _, found in made]
+        say(stream, [self._run.spec["plan"]["node"], [peer_copy.entry_of(*each) for each in made], identities])
         say(stream, [digest_of(Path(made[number][1].location)) for number in hear(stream)])
         peer_copy.send([found for _, found in made], stream)
 
     def take(self, stream: BinaryIO) -> None:
-        node, listed = hear(stream)
+        node, listed, identities = hear(stream)
         entries = [Entry(*each) for each in listed]
         paths = [self._place_of(node, entry) for entry in entries]
         with self._turn:
             # On shared storage they are the very same files, and nothing is read.
-            lacking = [n for n, entry in enumerate(entries) if entry.link or not peer_copy.has(paths[n], entry)]
+            lacking = [number for number, path in enumerate(paths) if not _is_the_file(path, identities[number])]
             doubtful = [number for number in lacking if not entries[number].link and paths[number].is_file()]
             say(stream, doubtful)
             same = {number for number, digest in zip(doubtful, hear(stream)) if digest_of(paths[number]) == digest}
@@ -167,6 +168,10 @@ class _Outputs:
             if building.is_dir() and not building.is_symlink():
                 remove_tree(building)
             building.unlink(missing_ok=True)
+
+
+def _is_the_file(path: Path, identity: str) -> bool:
+    return path.exists() and shared_identity(str(path), path.stat()) == identity
 
 
 def _stamp(path: Path) -> list[object]:

@@ -9,9 +9,9 @@ import stat
 from typing import TypedDict
 
 from clusterctl.node import trees
-from clusterctl.node.files import identity_of, read_json, write_json
+from clusterctl.node.files import read_json, write_json
 from clusterctl.node.refusal import Refusal, problem_of
-from clusterctl.node.run.produced import Produced, dangling, locate, outputs_where
+from clusterctl.node.run.produced import Produced, dangling, locate, outputs_where, shared_identity
 from clusterctl.node.run.record import FORMAT, RunFolder
 
 _NOTE = "fetched.json"
@@ -21,7 +21,7 @@ _NAMES_TOLD = 10_000
 class Output(TypedDict):
     location: str
     exists: bool
-    identity: str  # The same on nodes that share it.
+    identity: str  # The same on nodes that share it. Empty if there is nothing to fetch.
     signature: str  # It changes with any file in it.
     made: list[str]  # The first of its files that did not come with the code.
     problem: str | None  # Why a copy of it would not be whole.
@@ -52,13 +52,13 @@ def survey(record: str) -> Holding:
 
 def _look_at(run: Produced, location: str, fetched: str | None) -> Output:
     workdir, below = os.path.realpath(run.workdir), os.path.relpath(location, run.workdir)
-    signature, identity, problem, is_in_workdir = hashlib.sha256(), "", None, False
+    signature, identity, problem, is_in_workdir = hashlib.sha256(), hashlib.sha256(), None, False
     made: list[str] = []
     if os.path.islink(location):
         problem = dangling(trees.Found("", location, os.lstat(location), os.readlink(location)), location)
     try:
         for found in trees.walk(location) if os.path.exists(location) else ():
-            identity = identity or identity_of(found.status)
+            identity.update(shared_identity(found.location, found.status).encode())
             problem = problem or dangling(found, location)
             if not stat.S_ISDIR(found.status.st_mode):
                 signature.update(os.fsencode(f"{found.path}\0{found.status.st_size} {found.status.st_mtime_ns}\0"))
@@ -70,7 +70,7 @@ def _look_at(run: Produced, location: str, fetched: str | None) -> Output:
     return {
         "location": location,
         "exists": os.path.lexists(location),
-        "identity": identity,
+        "identity": identity.hexdigest() if os.path.exists(location) else "",
         "signature": signature.hexdigest(),
         "made": made,
         "problem": problem,

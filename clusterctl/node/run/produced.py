@@ -11,8 +11,12 @@ from typing import Iterable, Iterator
 
 from clusterctl.node import trees
 from clusterctl.node.blobs import Entry
-from clusterctl.node.files import digest_of, read_json
+from clusterctl.node.files import digest_of, identity_of, read_json
+from clusterctl.node.mount_table import is_on_network
+from clusterctl.node.reading import read
 from clusterctl.node.run.record import RunFolder, Spec
+
+_disks: dict[int, str] = {}
 
 
 class Produced:
@@ -43,6 +47,14 @@ class Produced:
 def walk_workdir(workdir: str) -> Iterator[trees.Found]:
     """Links that leave it stay links."""
     return trees.walk(workdir, skips=is_bookkeeping, follows=lambda _: False)
+
+
+def shared_identity(location: str, status: os.stat_result) -> str:
+    """Equal on two nodes only for the very same file. Ranks in lockstep write namesakes of one size and time."""
+    if status.st_dev not in _disks:
+        machine = read("/proc/sys/kernel/random/boot_id") or os.urandom(8).hex()
+        _disks[status.st_dev] = "network" if is_on_network(location) else f"{machine} {status.st_dev}"
+    return f"{_disks[status.st_dev]} {identity_of(status)}"
 
 
 def is_bookkeeping(path: str) -> bool:
