@@ -1,13 +1,14 @@
 """The main job on bare Debian machines, driven by the built wheel from outside the checkout."""
 
 import re
+import shlex
 import subprocess
 import sys
 import sysconfig
 
 import pytest
 
-from harness import REPOSITORY, Lab, User, eventually, processes_of
+from harness import PROGRAMS, REPOSITORY, Lab, User, eventually, processes_of
 
 pytestmark = [pytest.mark.root, pytest.mark.slow]
 
@@ -107,6 +108,21 @@ def test_an_all_reduce_over_ipv6(user, lab, launcher):
     ctl = lab.admit(user, nodes={f"node{number}": {"cluster_address": f"2001:db8::{number}"} for number in (1, 2)})
     job = ctl.job("hello.py", launcher=launcher, sync=str(REPOSITORY / "jobs/hello"))
     assert ctl("launch", job, "--follow").stdout.count("The sum of 1 to 2 is 3") == 2
+
+
+def test_the_readmes_examples_for_your_own_code_run_as_written(ctl, lab):
+    readme = (REPOSITORY / "README.md").read_text().partition("To run your own code")[2]
+    ctl.write("train.yaml", re.search(r"(?s)```yaml\n(.*?)```", readme)[1])
+    ctl.write("train.py", (PROGRAMS / "report.py").read_text())
+    ctl.write("data/corpus.txt", "words")
+    ctl.write("site.yml", [{"hosts": "all", "tasks": [{"copy": {"content": "x", "dest": "~/note"}}]}])
+    examples = [shlex.split(line, comments=True) for line in re.findall(r"(?m)^clusterctl (.*)", readme)]
+    assert {"push", "play", "doctor", "launch", "top", "report"} <= {words[0] for words in examples}
+    for words in examples:
+        # These nodes have no GPUs.
+        ctl(*words, env={"HF_TOKEN": "hf_example"}, status=1 if "nvidia-smi" in words else 0)
+    ctl("wait")
+    assert lab.ssh("node2", "cat data/corpus.txt") == "words"
 
 
 def test_become_switches_user(ctl):
