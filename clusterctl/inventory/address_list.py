@@ -98,8 +98,8 @@ def parse_logins(entry: str, defaults: Login, are_nodes: bool = True) -> list[Lo
         if are_nodes:
             pasted.refuse_slots_as_port(term)
         user, hosts, port = split_target(term)
-        login = replace(defaults, user=user or defaults.user, port=port or defaults.port)
-        logins += [replace(login, address=valid_address(address)) for address in hosts]
+        user, port = user or defaults.user, port or defaults.port
+        logins += [replace(defaults, address=valid_address(address), user=user, port=port) for address in hosts]
         if len(logins) > nodeset.MAX_NODES:
             raise too_many_nodes()
     return logins

@@ -149,6 +149,8 @@ def valid_user(user: str) -> str:
 
 
 def is_ip_address(text: str) -> bool:
+    if ":" not in text and not text[:1].isdigit():
+        return False  # For a name, ipaddress raises three exceptions, which is slow.
     try:
         ipaddress.ip_address(text)
     except ValueError:

@@ -21,9 +21,9 @@ _HEADING_WORD = (
 _HEADING = re.compile(rf"(?i)(?:[\s,;|_\"'-]*+(?:{_HEADING_WORD})s?)+[\s,;|\"']*")
 _LONGEST_HEADING = 200
 _SEPARATOR = re.compile(r"[\s,;|]")
-# Alone and in lower case, these are also what people call a machine.
-_USUAL_NAMES = ("gpu", "vm", "worker")
-_ROLES = ("controller", "head", "localhost", "login", "main", "master", *_USUAL_NAMES)
+# In lower case, these are what people call a machine: `gpu`, `gpu-server`.
+_USUAL_NAME = re.compile(r"[a-z_-]*(gpu|vm|worker)|[a-z_-]+(host|instance|machine|node|server)")
+_ROLES = ("controller", "gpu", "head", "localhost", "login", "main", "master", "vm", "worker")
 _ONE_A_LINE = "Write one node a line. To give it a name and an address: 'NAME ansible_host=ADDRESS'."
 _IN_YAML = "If it is a node, write it as USER@NAME, or list it under 'nodes:' in YAML."
 
@@ -42,15 +42,16 @@ def debris_in(text: str) -> str | None:
 
 def unquoted(entry: str) -> str:
     """Spreadsheets, jq and Terraform put quotes around each value."""
-    return entry if is_ssh_command(entry) else re.sub(r"""(["'])([^"']*)\1""", r"\2", entry)
+    is_plain = "'" not in entry and '"' not in entry
+    return entry if is_plain or is_ssh_command(entry) else re.sub(r"""(["'])([^"']*)\1""", r"\2", entry)
 
 
 def is_ssh_command(entry: str) -> bool:
-    return re.match(r"(\$ )?ssh\s", entry) is not None
+    return entry.startswith(("ssh ", "ssh\t", "$ ssh "))
 
 
 def is_heading_row(line: str) -> bool:
-    return len(line) < _LONGEST_HEADING and line not in _USUAL_NAMES and _HEADING.fullmatch(line) is not None
+    return len(line) < _LONGEST_HEADING and bool(_HEADING.fullmatch(line)) and not _USUAL_NAME.fullmatch(line)
 
 
 def may_be_slots(term: str) -> bool:
@@ -82,7 +83,9 @@ def _is_address(term: str) -> bool:
 
 def refuse_row(entry: str) -> None:
     """A row of a table or of /etc/hosts would count its node twice."""
-    columns = _columns(entry)
+    columns = _columns(entry) if _SEPARATOR.search(entry) else [entry]
+    if "ssh" in columns[1:]:
+        raise BadInput("the line has words before an ssh command", "Begin the line with 'ssh'.")
     if len(columns) > 1 and any(map(_is_address, columns)) and any(not _is_address(each) for each in columns):
         # Not the row itself, in which a column may be a password.
         address = next(filter(_is_address, columns)).rpartition("@")[2]
@@ -90,11 +93,16 @@ def refuse_row(entry: str) -> None:
 
 
 def refuse_headings(entries: Entries) -> None:
+    if len(entries) == 1 and entries[0][0] in ("cluster", "node", "server"):
+        return  # With nothing under it, it heads nothing.
     capitalised = [entry for entry, _ in entries if entry != entry.lower() and "@" not in entry]
     for number, (entry, place) in enumerate(entries):
+        if entry[-1:].isdigit() and not _SEPARATOR.search(entry) and not entry.lower().endswith(("ipv4", "ipv6")):
+            continue  # Most lines of a long list.
         words = entry.split()
         is_text = len(words) > 1 and "=" not in entry and not is_ssh_command(entry)
         is_a_word = re.fullmatch(r"[^\W\d]+(?:-[^\W\d]+)*", entry) is not None and entry.lower() not in _ROLES
+        is_a_word = is_a_word and not _USUAL_NAME.fullmatch(entry)
         is_title = len(entries) > 1 and (
             (is_text and any(map(str.isalpha, words)) and not any(map(_is_address, _columns(entry))))
             or (is_a_word and capitalised == [entry])

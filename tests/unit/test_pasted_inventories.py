@@ -45,6 +45,9 @@ def read(text):
         ("[gpus]\ngpu1:8\n", ":2: the 8 in 'gpu1:8' could be its slots"),
         ("nodes: ['gpu1:8']\n", ":1: the 8 in 'gpu1:8' could be its slots"),
         ("ssh gpu1 nvidia-smi\n", ":1: the ssh command must name one host"),
+        ("sudo ssh gpu1\n", ":1: the line has words before an ssh command"),
+        ("PublicIPv4\n198.51.100.11\n", ":1: 'PublicIPv4' looks like a title"),
+        ("server\ngpu1\n", ":1: 'server' looks like a title"),
         ("ssh -p many gpu1\n", ":1: the port must be a whole number"),
     ],
 )
@@ -59,6 +62,10 @@ def test_what_is_not_a_list_of_nodes_is_refused_with_its_cause(text, expected):
     [
         ("master\n198.51.100.11\n", "master 198.51.100.11"),
         ("alpha\nbeta\ngamma\n", "alpha beta gamma"),
+        ("gpu-server\n", "gpu-server"),
+        ("server\n", "server"),
+        ("gpu-node\ngpu-worker\ngpuhost\n", "gpu-node gpu-worker gpuhost"),
+        ("head-node\n198.51.100.11\n", "head-node 198.51.100.11"),
         ("Alpha\nBeta\n", "Alpha Beta"),
         ('"198.51.100.11",\n"gpu2"\n', "198.51.100.11 gpu2"),
         ("gpu1 gpu2,gpu3\n", "gpu1 gpu2 gpu3"),
