@@ -59,6 +59,8 @@ MAKERS = {
         ("0x1200",),
     ),
 }
+# Those of a Kunpeng processor have the vendor and the class of an Ascend NPU.
+_COMPRESSION_ENGINES = (("0x19e5", "0xa250"), ("0x19e5", "0xa251"))
 DEVICE_VARIABLES = tuple(dict.fromkeys(name for maker in MAKERS.values() for name in maker.variables))
 
 
@@ -114,6 +116,7 @@ def drivers_on_the_bus(vendor: str, classes: tuple[str, ...]) -> list[str]:
     """For each such device, the driver that has it, or ''. Those set aside for virtual machines are left out."""
     slots = (f"{PCI_DEVICES}/{name}" for name in names_in(PCI_DEVICES))
     own = (slot for slot in slots if read(f"{slot}/vendor") == vendor and read(f"{slot}/class").startswith(classes))
+    own = (slot for slot in own if (vendor, read(f"{slot}/device")) not in _COMPRESSION_ENGINES)
     return [driver for slot in own if (driver := link_name(f"{slot}/driver")) != "vfio-pci"]
 
 

@@ -21,8 +21,8 @@ def host(tmp_path, monkeypatch):
     def having(device=None, driver=None, **programs):
         if device:
             (slot := tmp_path / "bus/0000:17:00.0").mkdir(parents=True)
-            (slot / "vendor").write_text(device[0])
-            (slot / "class").write_text(device[1])
+            for name, value in zip(("vendor", "class", "device"), device, strict=False):
+                (slot / name).write_text(value)
             if driver:
                 (slot / "driver").symlink_to(f"../../drivers/{driver}")
         for name, script in programs.items():
@@ -54,8 +54,9 @@ def test_a_node_whose_driver_misses_its_devices_is_no_cpu_node(host, device, dri
         (H100, "vfio-pci", {"nvidia_smi": "echo No devices found."}),
         (H100, "nvidia", {}),
         (("0x10de", "0x040300"), None, {}),
+        (("0x19e5", "0x120000", "0xa250"), None, {}),
     ],
-    ids=["an image with a driver", "a hypervisor", "a container on a GPU host", "a sound device"],
+    ids=["an image with a driver", "a hypervisor", "a container on a GPU host", "a sound device", "a Kunpeng"],
 )
 def test_a_node_with_no_device_of_its_own_is_one(host, device, driver, programs):
     host(device, driver, **programs)
