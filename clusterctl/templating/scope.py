@@ -13,7 +13,7 @@ from clusterctl.templating.header import has_header
 from clusterctl.templating.lazy import LazyDict, LazyList, LazyView
 from clusterctl.templating.markers import OMIT, postponed
 from clusterctl.templating.plain import SCALARS, plain
-from clusterctl.templating.watchdog import allow_for_node, limited, unmetered
+from clusterctl.templating.watchdog import SECONDS_AN_ITEM, allow_for_input, allow_for_node, limited, unmetered
 
 __all__ = ["OMIT", "Scope", "UndefinedVariable", "is_template"]
 
@@ -106,6 +106,8 @@ class Scope(Mapping[str, Any]):
                     return self.vault.unseal(value)
         except BadInput as error:
             return postponed(error)
+        if isinstance(value, dict | list) and len(value) > 100:
+            allow_for_input(len(value) * SECONDS_AN_ITEM)
         if isinstance(value, dict):
             return LazyDict(value, self.unfold)
         if isinstance(value, list | tuple | set):

@@ -20,6 +20,10 @@ T = TypeVar("T")
 
 MAX_SECONDS = 1.0
 SECONDS_A_NODE = 0.005  # More, for each node that it looks at.
+# More, for the longest list or mapping among its variables, and for the longest YAML that it reads.
+SECONDS_AN_ITEM = 0.0001
+SECONDS_A_YAML_CHARACTER = 10 / 1024**2
+MAX_SECONDS_FOR_INPUT = 60
 MAX_BYTES = 512 * 1024**2
 _TICK_SECONDS = 0.01
 
@@ -32,6 +36,7 @@ class _Meter:
     read_at: float | None = None
     bytes_before = 0
     nodes_listed = 0
+    seconds_for_input = 0.0
 
     def __init__(self, earlier: Runaway | None) -> None:
         self.earlier = earlier
@@ -46,7 +51,8 @@ class _Meter:
             self.seconds += now - before
             if self.earlier:
                 raise _without_frames(self.earlier)
-            if self.seconds > MAX_SECONDS + SECONDS_A_NODE * max(len(self.nodes), self.nodes_listed):
+            for_nodes = SECONDS_A_NODE * max(len(self.nodes), self.nodes_listed)
+            if self.seconds > MAX_SECONDS + max(for_nodes, self.seconds_for_input):
                 fix = "Look for nested loops, variables that repeat one another, or a pattern such as (a+)+."
                 raise Runaway(f"the value takes more than the limit of {MAX_SECONDS:g} s to work out", fix)
             if _resident_bytes() - self.bytes_before > MAX_BYTES:
@@ -119,6 +125,12 @@ def allow_for_node(name: Hashable) -> None:
 def allow_for_nodes(count: int) -> None:
     if meter := _RUNNING.meter:
         meter.nodes_listed = max(meter.nodes_listed, count)
+
+
+def allow_for_input(seconds: float) -> None:
+    """Only the largest input counts, so a loop that reads one again and again gains nothing."""
+    if meter := _RUNNING.meter:
+        meter.seconds_for_input = max(meter.seconds_for_input, min(seconds, MAX_SECONDS_FOR_INPUT))
 
 
 @contextmanager

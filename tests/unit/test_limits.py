@@ -156,6 +156,13 @@ def test_the_allowance_grows_with_the_nodes_that_are_read(tmp_path, short_allowa
     assert (len(lines), lines[-1]) == (10_000, "10.0.39.15 gpu9999")
 
 
+def test_the_allowance_grows_with_the_input(short_allowance):
+    text = "".join(f"- {{name: n{n}, note: some words about it}}\n" for n in range(3000))
+    assert in_playbook("{{ text | from_yaml | length }}", text=text) == 3000
+    source = "{% for line in lines %}{{ line | regex_replace('n.*', 'x') }}{% endfor %}"
+    assert in_playbook(source, lines=[f"n{n}" for n in range(50_000)]) == "x" * 50_000
+
+
 def test_a_line_for_every_pair_of_nodes(short_allowance):
     source = "{% for a in groups.all %}{% for b in groups.all if a != b %}x{% endfor %}{% endfor %}"
     assert len(in_playbook(source, groups={"all": [f"gpu{n}" for n in range(1000)]})) == 999_000

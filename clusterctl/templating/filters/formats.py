@@ -9,8 +9,10 @@ from typing import Any
 import jinja2.filters
 
 from clusterctl.documents import yaml_data
+from clusterctl.documents.text import MAX_BYTES
 from clusterctl.templating.growth import require_indent
 from clusterctl.templating.plain import plain
+from clusterctl.templating.watchdog import SECONDS_A_YAML_CHARACTER, allow_for_input
 
 
 def to_json(value: Any, vault_to_text: bool = True, preprocess_unsafe: bool = True, **options: Any) -> str:
@@ -45,7 +47,7 @@ def _to_nice_yaml(value: Any, indent: int = 4, default_flow_style: bool = False,
 def _from_yaml(text: Any) -> Any:
     if not isinstance(text, str):
         return text
-    documents = yaml_data.load_documents(text)
+    documents = _from_yaml_all(text)
     if len(documents) > 1:
         raise ValueError("the text holds several YAML documents; use from_yaml_all")
     return documents[0] if documents else None
@@ -54,7 +56,11 @@ def _from_yaml(text: Any) -> Any:
 def _from_yaml_all(text: Any) -> Any:
     if text is None:
         return []
-    return yaml_data.load_documents(text) if isinstance(text, str) else text
+    if not isinstance(text, str):
+        return text
+    if len(text) <= MAX_BYTES:
+        allow_for_input(len(text) * SECONDS_A_YAML_CHARACTER)
+    return yaml_data.load_documents(text)
 
 
 def _b64encode(text: Any, encoding: str = "utf-8", urlsafe: bool = False) -> str:
