@@ -28,6 +28,7 @@ class Unmet(BadInput):
 
 
 def read_program(job: Fields, scope: JobScope, arguments: Sequence[str], templates: dict[str, str]) -> Program:
+    scope = scope.offering(arguments=list(arguments))
     # First, since the rest may divide by what they check.
     _check_requirements(job, scope)
     fields = filled(job, scope, ("command", "launcher_args", "env", "prepend", "source"))
@@ -59,7 +60,8 @@ def refuse_written_secrets(programs: Sequence[Program], secrets: Sequence[str]) 
         # A short value or a path may well be there for another reason.
         if len(value) >= _DISTINCT_LENGTH and value[0] != "/" and json.dumps(value)[1:-1] in stored:
             problem = f"the value of the secret {name} is in the job's command, env, files or steps, which are stored"
-            raise BadInput(problem, f"Take it out, and have the program read {name} from its environment.")
+            fix = f"Take it out, and have the program read {name} from its environment."
+            raise BadInput(problem, f"{fix} If it is no secret, move it from 'secrets' to 'env'.")
 
 
 def _check_requirements(job: Fields, scope: JobScope) -> None:

@@ -136,9 +136,9 @@ def _line_of(error: Exception, place: Place) -> Place:
     return Place(place.file, lines[-1]) if lines and place.line is None else place
 
 
-def compile_expression(source: str, place: Place) -> Compiled:
+def compile_expression(source: str, place: Place, is_condition: bool = False) -> Compiled:
     with compiling(place), unmetered():
-        return _compile(str(source))
+        return _compile(str(source), is_condition)
 
 
 def compile_file(source: str, place: Place) -> Compiled:
@@ -158,11 +158,13 @@ def _template(tree: nodes.Template) -> jinja2.Template:
 
 
 @functools.lru_cache(maxsize=4096)
-def _compile(source: str) -> Compiled:
+def _compile(source: str, is_condition: bool) -> Compiled:
     parser = Parser(_JINJA, source, state="variable")
     expression = parser.parse_expression()
     if not parser.stream.eos:
         parser.fail(f"unexpected '{parser.stream.current.value}' after the expression")
+    if is_condition:
+        expression = quoted_numbers.condition(expression)
     # TemplateExpression gives back what the template stores under this name.
     tree = nodes.Template([nodes.Assign(nodes.Name("result", "store"), expression, lineno=1)], lineno=1)
     tree.set_environment(_JINJA)

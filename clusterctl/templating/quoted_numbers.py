@@ -75,20 +75,25 @@ def as_condition(value: Any) -> Any:
     return False if isinstance(value, str) and value.lower() == "false" else value
 
 
-def _by_number(extreme: Callable[..., Any]) -> Callable[..., Any]:
+def _by_number(ordering: Callable[..., Any]) -> Callable[..., Any]:
     @jinja2.pass_environment
     def wrapper(environment: jinja2.Environment, items: Any, *arguments: Any, **options: Any) -> Any:
         items = list(items)
         if all(isinstance(item, int | float) or _spelled_number(item) is not None for item in items):
             items = list(map(_as_number, items))
-        return extreme(environment, items, *arguments, **options)
+        return ordering(environment, items, *arguments, **options)
 
     return wrapper
 
 
 # No template can spell a name with a space, so only `read_numbers` brings these in.
 _HELPERS = {"as number": _as_number, "add numbers": _add, "compare numbers": _compare, "as condition": as_condition}
-FILTERS = _HELPERS | {"min": _by_number(jinja2.filters.do_min), "max": _by_number(jinja2.filters.do_max)}
+_ON_NUMBERS: dict[str, Callable[..., Any]] = {
+    "max": jinja2.filters.do_max,
+    "min": jinja2.filters.do_min,
+    "sort": jinja2.filters.do_sort,
+}
+FILTERS = _HELPERS | {name: _by_number(function) for name, function in _ON_NUMBERS.items()}
 
 
 def read_numbers(tree: nodes.Template) -> nodes.Template:
@@ -110,9 +115,9 @@ def _number(operand: nodes.Expr) -> nodes.Expr:
     return operand if _is_written_text(operand) else _through("as number", operand)
 
 
-def _condition(test: Any) -> nodes.Expr:
+def condition(test: Any) -> nodes.Expr:
     if isinstance(test, nodes.And | nodes.Or):
-        test.left, test.right = _condition(test.left), _condition(test.right)
+        test.left, test.right = condition(test.left), condition(test.right)
     return _through("as condition", test)
 
 
@@ -128,9 +133,9 @@ class _Rewriter(NodeTransformer):
         elif isinstance(node, nodes.Neg | nodes.Pos):
             node.node = _number(node.node)
         elif isinstance(node, nodes.Not):
-            node.node = _condition(node.node)
+            node.node = condition(node.node)
         elif isinstance(node, nodes.If | nodes.CondExpr):
-            node.test = _condition(node.test)
+            node.test = condition(node.test)
         elif isinstance(node, nodes.Compare):
             return _comparison(node)
         return node

@@ -33,6 +33,12 @@ class JobScope(Mapping[str, Any]):
         wider.asked_for = self.asked_for
         return wider
 
+    def offering(self, **more: Any) -> "JobScope":
+        """As the plan's variables are: one of the user's with the same name wins."""
+        wider = JobScope({**more, **self._variables}, self._planned | (more.keys() - self._variables.keys()))
+        wider.asked_for = self.asked_for
+        return wider
+
     def for_expression(self, expression: Compiled) -> Mapping[str, Any]:
         """The plan's variables are always set, so one that is given a default is the job's own, of the same name."""
         hidden = self._planned & expression.optional
@@ -47,6 +53,11 @@ class JobScope(Mapping[str, Any]):
         if isinstance(value, list):
             return [self.resolve(item) for item in value]
         return value
+
+    def resolve_condition(self, text: Text) -> Any:
+        """Here the text "false" is false on either side of `and` and `or`. Elsewhere `x or 'true'` has to keep it."""
+        with located(text.place):
+            return _substitute(text, self, is_condition=True)
 
     def _key(self, written: Any) -> Any:
         key = self.resolve(written)
@@ -98,12 +109,12 @@ class _Without(Mapping[str, Any]):
         return len(self._names)
 
 
-def _substitute(text: Text, scope: JobScope) -> Any:
+def _substitute(text: Text, scope: JobScope, is_condition: bool = False) -> Any:
     """A lone `{{ x }}` keeps its type, so that one variable can be calculated from another."""
     pieces: list[Any] = []
     position = 0
     while (start := text.find("{{", position)) >= 0:
-        expression, end = _expression_at(text, start)
+        expression, end = _expression_at(text, start, is_condition)
         value = expression.run(scope.for_expression(expression), text.place)
         if start == 0 and end == len(text):
             return value
@@ -112,7 +123,7 @@ def _substitute(text: Text, scope: JobScope) -> Any:
     return joined(map(str, [*pieces, text[position:]]))
 
 
-def _expression_at(text: Text, start: int) -> tuple[Compiled, int]:
+def _expression_at(text: Text, start: int, is_condition: bool) -> tuple[Compiled, int]:
     # The first `}}` may belong to a string or a dict inside the expression.
     problem = "'{{' is never closed"
     close = start + 1
@@ -120,7 +131,7 @@ def _expression_at(text: Text, start: int) -> tuple[Compiled, int]:
         if (close := text.find("}}", close + 1)) < 0:
             break
         try:
-            return compile_expression(text[start + 2 : close], text.place), close + 2
+            return compile_expression(text[start + 2 : close], text.place, is_condition), close + 2
         except TemplateSyntax as error:
             problem = error.problem
     raise TemplateSyntax(problem, _LITERAL_HELP, text.place)

@@ -30,7 +30,7 @@ vars:
   micro_batch: 1
   accumulation: 2
   lr: 1e-4
-  warmup_steps: 10
+  warmup_steps: 10                      # 0: a tenth of all steps.
   log_every: 10
   save_every: 500
   eval_every: 500
@@ -38,6 +38,7 @@ vars:
 
   # Worked out from the above.
   sizes: "{{ [cutoff_len, micro_batch, accumulation, log_every, save_every, eval_every, workers] }}"
+  schedule: "{{ (['=cosine'] + arguments | select('match', 'lr_scheduler_type=') | list)[-1].partition('=')[2] }}"
   data_in_s3: "{{ data | string is match('s3://') }}"
   data_folder: "{{ workdir ~ '/data' if data_in_s3 else data or 'example' }}"
   s3_sync: "{{ ['s5cmd'] + (['--endpoint-url=' ~ s3_endpoint] if s3_endpoint else []) + ['sync'] }}"
@@ -55,6 +56,8 @@ require:
     else: lr, epochs, val_size and warmup_steps must be numbers.
   - that: "{{ data | string is match('$|/|s3://.') and upload | string is match('$|/|s3://.') }}"
     else: data and upload must each be s3://BUCKET/PREFIX or an absolute path on the first node. 'clusterctl push' sends a folder there.
+  - that: "{{ schedule in ['cosine', 'linear', 'constant_with_warmup'] }}"
+    else: "DeepSpeed has no schedule like lr_scheduler_type={{ schedule }}. Choose cosine, linear or constant_with_warmup."
   - that: "{{ dataset != '' }}"
     else: "Say which files of {{ data }} to train on, without their endings: -e dataset=NAME,NAME"
 

@@ -22,11 +22,11 @@ HOME = "/home/u"
 
 @pytest.fixture
 def plan(tmp_path):
-    def plans_of(name, devices, settings="", kind=None):
+    def plans_of(name, devices, settings="", kind=None, arguments=()):
         kind = kind or ("ascend" if name == MODELLINK else "nvidia")
         (tmp_path / "hosts").write_text("".join(f"n{number}\n" for number in range(len(devices))))
         inventory = load_inventory(tmp_path / "hosts")
-        job = load_job(find_job(name), inventory, dict(each.split("=", 1) for each in settings.split()), ())
+        job = load_job(find_job(name), inventory, dict(each.split("=", 1) for each in settings.split()), arguments)
         engine = job.container and survey_engine("absent") | {"home": HOME}
         situations = {}
         for node, count in zip(inventory.nodes, devices, strict=True):
@@ -223,6 +223,22 @@ def test_megatrons_schedule_follows_train_samples_to_the_end(plan):
 
 def test_llamafactory_takes_fewer_samples_only_when_it_is_told_to(plan):
     assert yaml.safe_load(plan(LLAMAFACTORY, [1], "max_samples=7")[0]["files"]["lora.yaml"])["max_samples"] == 7
+
+
+@pytest.mark.parametrize(
+    ("schedule", "kind", "own"),
+    [
+        ("cosine", "WarmupCosineLR", {"total_num_steps"}),
+        ("linear", "WarmupDecayLR", {"total_num_steps", "warmup_min_lr", "warmup_max_lr"}),
+        ("constant_with_warmup", "WarmupLR", {"warmup_min_lr", "warmup_max_lr"}),
+    ],
+)
+def test_llamafactorys_schedule_reaches_deepspeed(plan, schedule, kind, own):
+    (node,) = plan(LLAMAFACTORY, [1], arguments=["lr_scheduler_type=x", f"lr_scheduler_type={schedule}", "max_steps=8"])
+    scheduler = json.loads(node["files"]["zero3.json"])["scheduler"]
+    assert (scheduler["type"], scheduler["params"].keys()) == (kind, own | {"warmup_num_steps", "warmup_type"})
+    with pytest.raises(BadInput, match="no schedule like lr_scheduler_type=polynomial"):
+        plan(LLAMAFACTORY, [1], arguments=["lr_scheduler_type=polynomial"])
 
 
 def test_llamafactory(plan):

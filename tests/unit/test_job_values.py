@@ -52,6 +52,7 @@ def value(tmp_path):
         ("steps in [500, 1000]", "True"),
         ("1 < warm < 300", "True"),
         ("[steps, warm] | max", "1000"),
+        ("[steps, warm] | sort | join(',')", "200,1000"),
         ("n == '2'", "True"),
         ("cuda in ['12.10']", "True"),
         ("cuda == '12.1'", "False"),
@@ -76,11 +77,29 @@ def test_text_that_spells_a_number_calculates_as_one(value, expression, expected
         ("'%s' % lr", "1e-4"),
         ("steps == '1000'", "True"),
         ("'00' in steps", "True"),
+        ("fast or 'true'", "false"),
         ("cuda is version('12.9', '>')", "True"),
     ],
 )
 def test_text_that_is_used_as_text_stays_text(value, expression, expected):
     assert value(expression) == expected
+
+
+def test_the_text_false_is_false_in_a_steps_condition(tmp_path):
+    steps = [{"name": word, "when": f"{{{{ fast {word} n }}}}", "run": ["x"]} for word in ("and", "or")]
+    (tmp_path / "job.yaml").write_text(f"{VARIABLES}\ncommand: [x]\nbefore: {json.dumps(steps)}")
+    job = load_job(tmp_path / "job.yaml", load_inventory(FIXTURES / "format-1/inventory.yaml"), {}, ())
+    assert [step["name"] for step in job.program()["before"] if step["command"]] == ["or"]
+
+
+@pytest.mark.parametrize(
+    ("expression", "settings", "expected"),
+    [("arguments | last", {}, "{{ b }}"), ("arguments", {"arguments": "own"}, "own"), ("arguments | d('-')", {}, "-")],
+)
+def test_a_job_can_read_what_follows_the_dashes(tmp_path, expression, settings, expected):
+    (tmp_path / "job.yaml").write_text(f'command: [x]\nenv: {{A: "{{{{ {expression} }}}}"}}')
+    job = load_job(tmp_path / "job.yaml", load_inventory(FIXTURES / "format-1/inventory.yaml"), settings, ["{{ b }}"])
+    assert job.program()["env"]["A"] == expected
 
 
 def test_a_null_is_false_and_keeps_its_spelling():
