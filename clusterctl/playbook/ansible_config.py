@@ -17,7 +17,7 @@ from clusterctl.inventory.model import valid_user
 from clusterctl.inventory.ssh_arguments import split_arguments
 from clusterctl.playbook.options import Options, split_tags
 from clusterctl.playbook.plugins import PLUGIN_FOLDERS, refuse_overrides
-from clusterctl.playbook.routes import SSH_PROGRAMS, SUDO_FLAGS, SUDO_PROGRAMS
+from clusterctl.playbook.routes import FACTS_MODULES, SSH_PROGRAMS, SUDO_FLAGS, SUDO_PROGRAMS
 
 _Reader = Callable[[Setting], Any]
 _Ours = tuple[str, ...] | str | bool | None
@@ -72,6 +72,7 @@ KEYWORDS: dict[str, tuple[str, _Reader]] = {
     "throttle": ("defaults.forks ANSIBLE_FORKS", _NUMBER),
     "timeout": ("defaults.task_timeout ANSIBLE_TASK_TIMEOUT", _NUMBER),
 }
+_URL_LOOKUP = "agent ca_path ciphers follow_redirects force force_basic_auth timeout unix_socket use_gssapi"
 # Each stands for a variable, where nothing else sets it.
 VARIABLES: dict[str, tuple[str, _Reader]] = {
     "ansible_managed": ("defaults.ansible_managed", _TEXT),
@@ -85,6 +86,11 @@ VARIABLES: dict[str, tuple[str, _Reader]] = {
         "defaults.timeout ssh_connection.timeout ANSIBLE_TIMEOUT ANSIBLE_SSH_TIMEOUT",
         _as(whole_number(1, 86400)),
     ),
+    "ansible_lookup_url_unredir_headers": ("url_lookup.unredirected_headers ANSIBLE_LOOKUP_URL_UNREDIR_HEADERS", _TEXT),
+    **{
+        f"ansible_lookup_url_{key}": (f"url_lookup.{key} ANSIBLE_LOOKUP_URL_{key.upper()}", _TEXT)
+        for key in _URL_LOOKUP.split()
+    },
 }
 OTHERS: dict[str, tuple[str, _Reader]] = {
     "ask_become_pass": ("privilege_escalation.become_ask_pass ANSIBLE_BECOME_ASK_PASS", _TRUTH),
@@ -110,7 +116,6 @@ OTHERS: dict[str, tuple[str, _Reader]] = {
 }
 PLUGIN_PATHS = {folder: f"defaults.{folder} ANSIBLE_{folder.upper()}" for folder in PLUGIN_FOLDERS}
 
-_URL_LOOKUP = "agent ca_path ciphers follow_redirects force force_basic_auth timeout unix_socket use_gssapi"
 # Each with the values that mean what clusterctl does, if there are any, and what to do instead.
 FIXED: dict[str, tuple[_Ours, str]] = {
     "connection.ssh_agent ANSIBLE_SSH_AGENT": ("none", "Start an agent yourself, and add the key with ssh-add."),
@@ -119,7 +124,7 @@ FIXED: dict[str, tuple[_Ours, str]] = {
         "Make each condition give true or false.",
     ),
     "defaults.async_dir ANSIBLE_ASYNC_DIR": ("~/.ansible_async", ""),
-    "defaults.facts_modules ANSIBLE_FACTS_MODULES": ("smart", ""),
+    "defaults.facts_modules ANSIBLE_FACTS_MODULES": (FACTS_MODULES, "Run each of those modules as a task."),
     "defaults.force_valid_group_names ANSIBLE_TRANSFORM_INVALID_GROUP_CHARS": (
         ("never", "ignore"),
         "Name the groups as the playbooks do.",
@@ -150,8 +155,6 @@ FIXED: dict[str, tuple[_Ours, str]] = {
     "ssh_connection.ssh_executable ANSIBLE_SSH_EXECUTABLE": (SSH_PROGRAMS, "Use a ProxyCommand in ssh_args."),
     "sudo_become_plugin.chdir ANSIBLE_SUDO_CHDIR": (None, "Give the task 'chdir'."),
     "ANSIBLE_PRIVATE_KEY": (None, "Save the key, and name it with private_key_file."),
-    "url_lookup.unredirected_headers ANSIBLE_LOOKUP_URL_UNREDIR_HEADERS": (None, ""),
-    **{f"url_lookup.{key} ANSIBLE_LOOKUP_URL_{key.upper()}": (None, "") for key in _URL_LOOKUP.split()},
 }
 POLL_INTERVAL = "defaults.poll_interval ANSIBLE_POLL_INTERVAL"
 

@@ -14,12 +14,12 @@ from clusterctl.playbook.call import Call
 from clusterctl.playbook.convoy import Convoy, NotYet, Registered, can_travel_together
 from clusterctl.playbook.keywords import setting, value_of
 from clusterctl.playbook.loops import items_of, loop_variables
-from clusterctl.playbook.model import Loop, Task
+from clusterctl.playbook.model import GATHERING_TASK, Loop, Task
 from clusterctl.playbook.module_table import FAMILIES
 from clusterctl.playbook.observer import Activity, Observer
 from clusterctl.playbook.options import Options
 from clusterctl.playbook.outcome import Attempt, Outcome, completed, of_loop, without_secrets
-from clusterctl.playbook.routes import Route, Routes, route_to
+from clusterctl.playbook.routes import Route, Routes, refuse_other_facts_modules, route_to
 from clusterctl.playbook.shapes import listed, mapping
 from clusterctl.playbook.stopping import Brake
 from clusterctl.templating.ansible import holds
@@ -252,6 +252,8 @@ class Execution:
         )
         if module.name == "shell" and not arguments.get("executable"):
             arguments["executable"] = call.route.shell
+        if module.name == "setup" and task.name == GATHERING_TASK:
+            refuse_other_facts_modules(scope)
         if module.name == "package" and arguments.get("use", "auto") == "auto":
             arguments["use"] = str(scope.get("ansible_package_use") or "auto")
         seconds = setting(task.keywords, "timeout", scope) or None

@@ -9,7 +9,7 @@ from clusterctl.documents.values import Table, Text, describe
 from clusterctl.errors import BadInput, Place
 from clusterctl.playbook import keywords
 from clusterctl.playbook.catalogue import module_named
-from clusterctl.playbook.model import Block, Inherited, Play, Step, Task, merged, tasks_in
+from clusterctl.playbook.model import GATHERING_TASK, Block, Inherited, Play, Step, Task, merged, tasks_in
 from clusterctl.playbook.plugins import refuse_overrides_in
 from clusterctl.playbook.shapes import listed, only_keys, tables
 from clusterctl.playbook.sources import MissingFile, Sources, circle
@@ -102,7 +102,7 @@ def _gathering(table: Table, inherited: Inherited) -> Task:
     arguments = {key: table[key] for key in keywords.GATHERING if key in table}
     settings = inherited.settings | {"run_once": False}
     tagged = replace(inherited, tags=inherited.tags or frozenset({"always"}), settings=settings)
-    return Task("Gathering Facts", table.place, module_named("setup"), tagged, arguments)
+    return Task(GATHERING_TASK, table.place, module_named("setup"), tagged, arguments)
 
 
 def _flush(place: Place, inherited: Inherited) -> Task:

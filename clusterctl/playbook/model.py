@@ -11,6 +11,8 @@ from clusterctl.playbook.catalogue import Module
 
 Condition = Text | bool
 
+GATHERING_TASK = "Gathering Facts"
+
 
 @dataclass(frozen=True, eq=False)
 class Role:

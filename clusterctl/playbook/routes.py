@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from clusterctl.inventory.ssh_arguments import asks_for_agent, side_effects, spl
 from clusterctl.node.agent import call_off
 from clusterctl.playbook.keywords import setting, value_of
 from clusterctl.playbook.model import Inherited
+from clusterctl.playbook.shapes import listed
 from clusterctl.session.agent import Agent
 from clusterctl.session.commands import Command
 from clusterctl.session.remote import Session, sudo_to
@@ -30,7 +32,10 @@ OWN_SSH_ARGUMENTS = "clusterctl_ssh_options"
 
 SSH_PROGRAMS = ("ssh", "/usr/bin/ssh")
 SUDO_PROGRAMS = ("sudo", "/usr/bin/sudo")
-SUDO_FLAGS = ("-H -S -n", "-H -S")
+SUDO_FLAGS = tuple(
+    " ".join(flags) for size in (1, 2, 3) for flags in itertools.permutations(("-H", "-S", "-n"), size) if "-H" in flags
+)
+FACTS_MODULES = ("smart", "setup")
 # These would change how a task runs. Each is refused, unless it has one of these values.
 _FIXED: dict[str, tuple[str, ...]] = {"ansible_async_dir": ("~/.ansible_async",)}
 _FIXED_FOR_SUDO: dict[str, tuple[str, ...]] = {
@@ -69,6 +74,8 @@ def route_to(node: Node, keywords: Inherited, scope: Scope, own: Scope) -> Route
     python = str(own.get("ansible_python_interpreter") or "auto").removeprefix("/usr/bin/env ")
     is_local = node.login.is_local or chosen("connection", "ssh").endswith("local")
     _refuse_others(_FIXED if is_local else _FIXED | _FIXED_FOR_SSH, own)
+    if not is_local:
+        _refuse_side_effects(own)
     return Route(
         _with_login(node, own),
         keywords.playbook_folder if is_local else None,
@@ -85,8 +92,22 @@ def _refuse_others(fixed: dict[str, tuple[str, ...]], scope: Scope) -> None:
             raise Unsupported(problem, f"If the task does not depend on it, add -e {name}=", scope.place_of(name))
 
 
-def _refuse_side_effects(arguments: tuple[str, ...]) -> None:
-    for name in side_effects(arguments):
+def refuse_other_facts_modules(scope: Scope) -> None:
+    chosen = scope.get("ansible_facts_modules") or []
+    if any(str(name).rpartition(".")[2] not in FACTS_MODULES for name in listed(chosen)):
+        problem = "clusterctl cannot honour the variable ansible_facts_modules"
+        fix = "Take it out, and run each of those modules as a task."
+        raise Unsupported(problem, fix, scope.place_of("ansible_facts_modules"))
+
+
+def _ssh_arguments(scope: Scope, names: tuple[str, ...]) -> tuple[str, ...]:
+    words = " ".join(str(scope.get(name) or "") for name in names).strip()
+    return tuple(parsed("ansible_ssh_args", words, split_arguments)) if words else ()
+
+
+def _refuse_side_effects(scope: Scope) -> None:
+    """Only in Ansible's variables. Those of an SSH configuration are for the user's own sessions."""
+    for name in side_effects(_ssh_arguments(scope, SSH_ARGUMENTS)):
         fix = "Take it out. A port can be forwarded by an ssh of its own, and a variable set with 'environment'."
         raise Unsupported(f"clusterctl cannot honour {name} in the arguments for ssh", fix)
 
@@ -102,10 +123,8 @@ def _with_login(node: Node, scope: Scope) -> Node:
                 break
     if "address" in changes:
         changes["alias"] = None
-    if words := " ".join(str(scope.get(name) or "") for name in (OWN_SSH_ARGUMENTS, *SSH_ARGUMENTS)).strip():
-        changes["ssh_arguments"] = parsed("ansible_ssh_args", words, split_arguments)
-        _refuse_side_effects(changes["ssh_arguments"])
-        changes["forwards_agent"] = asks_for_agent(changes["ssh_arguments"])
+    if arguments := _ssh_arguments(scope, (OWN_SSH_ARGUMENTS, *SSH_ARGUMENTS)):
+        changes |= {"ssh_arguments": arguments, "forwards_agent": asks_for_agent(arguments)}
     if login.unresolved:
         changes["unresolved"] = None
     return replace(node, login=replace(login, **changes)) if changes else node

@@ -47,7 +47,7 @@ class Dialer:
 
     async def connect(self, login: Login) -> Connection:
         if login.unresolved:
-            fix = "Write it out in the inventory, or name the Vault password's file in ansible.cfg."
+            fix = "State that in the inventory, or name the Vault password's file in $ANSIBLE_VAULT_PASSWORD_FILE."
             raise Gone(f"it is not known how to reach it: {login.unresolved}", fix)
         if login.is_local:
             return local_connection(Path.home())

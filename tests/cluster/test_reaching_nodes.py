@@ -134,3 +134,9 @@ def test_a_proxy_command_cannot_ask_at_the_terminal(me):
     with me.at_a_terminal("exec", "true") as terminal:
         assert terminal.status() == 1
         assert "password:" not in terminal.shown() and "use ProxyJump" in terminal.shown()
+
+
+def test_the_forwards_of_an_ssh_configuration_do_not_stop_a_playbook(me):
+    me.write("inventory.yaml", "Host one\n HostName 10.77.0.1\n LocalForward 8888 127.0.0.1:8888\n SendEnv LANG\n")
+    me.write("site.yml", [{"hosts": "all", "gather_facts": False, "tasks": [{"ping": None}]}])
+    assert me.json("play", "site.yml")["nodes"]["one"]["ok"] == 1

@@ -9,7 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput
+from clusterctl.inventory.ansible.assembly import with_logins
+from clusterctl.inventory.loading import load_inventory
 from clusterctl.playbook import ansible_config
 from clusterctl.playbook.ansible_config import read_ansible_config
 from harness import FIXTURES
@@ -227,3 +230,40 @@ def test_a_node_whose_address_is_in_the_vault_is_never_dialled_by_its_name(user)
     user.write("password", "hunter2\n")
     user.write("ansible.cfg", "[defaults]\nvault_password_file = password\n")
     assert user.json("inventory")["nodes"][0]["address"] == "127.0.0.2"
+
+
+@pytest.mark.parametrize(
+    ("file", "line", "missing"),
+    [
+        ("group_vars/all/vault.yml", "gpu1", "ansible_user and ansible_port"),
+        ("group_vars/gpus.yml", "gpu1 ansible_ssh_user=ann", "ansible_port"),
+        ("group_vars/gpus.yml", "gpu1:2222 ansible_connection=ssh", "ansible_user"),
+        ("host_vars/gpu1.yml", "ann@gpu1:22", "ansible_host"),
+        ("group_vars/gpus.yml", "gpu1\n[all:vars]\nansible_user=ann\nansible_port=22", None),
+        ("group_vars/gpus.yml", "gpu1 ansible_connection=local", None),
+        ("group_vars/others.yml", "gpu1", None),
+    ],
+)
+def test_no_default_stands_in_for_what_an_encrypted_file_may_set(tmp_path, file, line, missing):
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / file).write_text((FIXTURES / "vault/vars.yml").read_text())
+    (tmp_path / "hosts").write_text(f"[gpus]\n{line}\n")
+    inventory = load_inventory(tmp_path / "hosts")
+    reason = missing and f"{tmp_path / file} is encrypted, and may set its {missing}"
+    assert inventory.nodes[0].login.unresolved == reason
+    assert with_logins(inventory, Vault([b"hunter2"])).nodes[0].login.unresolved is None
+
+
+def test_what_a_playbook_does_not_use_does_not_stop_it(user):
+    user.write("inventory.yaml", HERE.format(name="here"))
+    settings = "[defaults]\nfacts_modules = setup\n[ssh_connection]\nssh_args = -R 8080:gate:80\n"
+    user.write("ansible.cfg", f"{settings}[privilege_escalation]\nbecome_flags = -H -n -S\n[url_lookup]\nciphers = x\n")
+    assert play(user, [{"command": "true"}]) == ["here"]
+    fetching = [{"debug": {"msg": "{{ lookup('url', 'http://127.0.0.1:1') }}"}}]
+    assert "cannot honour ansible_lookup_url_ciphers" in play(user, fetching, status=1)
+
+
+def test_facts_are_not_gathered_by_another_module_than_was_chosen(user):
+    user.write("inventory.yaml", "here ansible_connection=local ansible_facts_modules=package_facts\n")
+    assert "cannot honour the variable ansible_facts_modules" in play(user, [], gather_facts=True, status=1)
+    assert play(user, [{"setup": {"gather_subset": "min"}}]) == ["here"]

@@ -95,12 +95,20 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def fetch():
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield lambda path, login="", **options: value_of(
+        yield lambda path, login="", variables=(), **options: value_of(
             "lookup('url', url, use_proxy=false, **options)",
             url=f"http://{login}127.0.0.1:{server.server_port}{path}",
             options=options,
+            **dict(variables),
         )
         server.shutdown()
+
+
+def test_variables_give_the_url_lookups_defaults(fetch):
+    login = {"username": "a", "password": "b", "variables": {"ansible_lookup_url_force_basic_auth": "yes"}}
+    assert (fetch("/echo", **login), fetch("/echo", force_basic_auth=False, **login)) == ("[Basic YTpi]", "[]")
+    with pytest.raises(BadInput, match="cannot honour ansible_lookup_url_follow_redirects"):
+        fetch("/moved", variables={"ansible_lookup_url_follow_redirects": "none"})
 
 
 def test_url(fetch):

@@ -110,13 +110,18 @@ class HostVariables(Mapping[str, Any]):
             is_another_variable = name == "slots" and isinstance(value, list | dict)
             if isinstance(value, str | int | float | list | dict) and value != "" and not is_another_variable:
                 settings[name], settings.key_places[name] = value, place
-        has_address = is_ip_address(node.name) or settings.keys() & {
-            *LOGIN_SETTINGS["address"][0],
-            "ansible_connection",
-        }
-        if not has_address and ("host_vars", node.name) in self._files.unopened:
-            unresolved = "its host_vars are encrypted, and ansible_host may be among them"
-        return settings, unresolved
+        return settings, unresolved or self._hidden_from(node, settings)
+
+    def _hidden_from(self, node: Node, settings: Table) -> str | None:
+        """A default must not stand in for what an encrypted file may state: it could be another machine or account."""
+        unopened = self._files.unopened
+        if not unopened or str(settings.get("ansible_connection")).endswith("local"):
+            return None
+        own = unopened.get(("host_vars", node.name), [])
+        files = [*own, *(file for name in ("all", *node.groups) for file in unopened.get(("group_vars", name), []))]
+        fields = ("address", "user", "port") if own and not is_ip_address(node.name) else ("user", "port")
+        missing = [names[-1] for field in fields if settings.keys().isdisjoint(names := LOGIN_SETTINGS[field][0])]
+        return f"{files[0]} is encrypted, and may set its {' and '.join(missing)}" if files and missing else None
 
     def warnings(self) -> list[str]:
         return [f"{reason} for {nodeset.fold(nodes)}" for reason, nodes in self._ignored.items()]

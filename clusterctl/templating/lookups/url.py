@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from clusterctl.errors import BadInput
+from clusterctl.errors import BadInput, Unsupported
 from clusterctl.node.modules.task import Task
 from clusterctl.node.modules.transfers.http import Request, open_url
 from clusterctl.node.modules.transfers.response import NotFetched
@@ -12,6 +12,14 @@ from clusterctl.templating.effort import MAX_CHARACTERS
 from clusterctl.templating.filters.logic import is_on
 from clusterctl.templating.scope import Scope
 from clusterctl.templating.watchdog import unmetered
+
+_VARIABLE = "ansible_lookup_url_"
+# The options that have only one behaviour here, with the values that mean it.
+_FIXED: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("ciphers", "unix_socket", "unredir_headers"), ()),
+    "follow_redirects": ("urllib2", "all", "safe", "yes", "true"),
+    "use_gssapi": ("false", "no"),
+}
 
 
 def url_lookup(
@@ -24,13 +32,20 @@ def url_lookup(
     use_proxy: Any = True,
     username: str | None = None,
     password: str | None = None,
-    force_basic_auth: Any = False,
+    force_basic_auth: Any = None,
     headers: dict[str, Any] | None = None,
-    http_agent: str = "ansible-httpget",
-    force: Any = False,
-    timeout: Any = 10,
+    http_agent: str | None = None,
+    force: Any = None,
+    timeout: Any = None,
 ) -> list[Any]:
-    sent = {"User-Agent": http_agent} | ({"Cache-Control": "no-cache"} if is_on(force) else {}) | (headers or {})
+    def chosen(given: Any, name: str, default: Any) -> Any:
+        return scope.get(f"{_VARIABLE}{name}") or default if given is None else given
+
+    for name, ours in _FIXED.items():
+        if str(chosen(None, name, "")).lower() not in ("", *ours):
+            raise Unsupported(f"clusterctl cannot honour {_VARIABLE}{name}", "Take it out, or fetch with get_url.")
+    sent = {"User-Agent": chosen(http_agent, "agent", "ansible-httpget")}
+    sent |= ({"Cache-Control": "no-cache"} if is_on(chosen(force, "force", False)) else {}) | (headers or {})
     found = []
     for term in terms:
         request = Request(
@@ -38,11 +53,11 @@ def url_lookup(
             headers={name: str(value) for name, value in sent.items()},
             username=username,
             password=password,
-            force_basic_auth=is_on(force_basic_auth),
+            force_basic_auth=is_on(chosen(force_basic_auth, "force_basic_auth", False)),
             use_netrc=False,
-            timeout=float(timeout),
+            timeout=float(chosen(timeout, "timeout", 10)),
             validate_certs=is_on(validate_certs),
-            ca_path=ca_path,
+            ca_path=chosen(ca_path, "ca_path", None),
             use_proxy=is_on(use_proxy),
         )
         with unmetered():
