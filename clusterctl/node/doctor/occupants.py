@@ -37,7 +37,9 @@ def _daemons() -> list[_Daemon]:
 
 def live_runs() -> list[str]:
     """Every user's, but for those that wait in the queue."""
-    runs = {each.run for each in _daemons() if each.role == "supervisor" and _is_a_neighbours(each.pid)}
+    # A loopback lab's node is only a home folder, which no other user's run shares.
+    daemons = [] if "CLUSTERCTL_LAB_NODE" in os.environ else _daemons()
+    runs = {each.run for each in daemons if each.role == "supervisor" and _is_a_neighbours(each.pid)}
     if has_state():
         from clusterctl.node.run import live  # A node that has had no run is spared its imports.
 
