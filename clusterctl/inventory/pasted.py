@@ -23,6 +23,7 @@ _LONGEST_HEADING = 200
 _SEPARATOR = re.compile(r"[\s,;|]")
 # In lower case, these are what people call a machine: `gpu`, `gpu-server`.
 _USUAL_NAME = re.compile(r"[a-z_-]*(gpu|vm|worker)|[a-z_-]+(host|instance|machine|node|server)")
+_AMOUNT = re.compile(r"(?i)\d{1,2}x\w*|\d+[gt]i?b")
 _ROLES = ("controller", "gpu", "head", "localhost", "login", "main", "master", "vm", "worker")
 _ONE_A_LINE = "Write one node a line. To give it a name and an address: 'NAME ansible_host=ADDRESS'."
 _IN_YAML = "If it is a node, write it as USER@NAME, or list it under 'nodes:' in YAML."
@@ -86,6 +87,11 @@ def refuse_row(entry: str) -> None:
     columns = _columns(entry) if _SEPARATOR.search(entry) else [entry]
     if "ssh" in columns[1:]:
         raise BadInput("the line has words before an ssh command", "Begin the line with 'ssh'.")
+    if amount := next(filter(_AMOUNT.fullmatch, columns[1:]), None):
+        raise BadInput(
+            f"'{amount}' looks like a description of {columns[0].rpartition('@')[2]}, and not a node",
+            f"Put # before it. {_ONE_A_LINE}",
+        )
     if len(columns) > 1 and any(map(_is_address, columns)) and any(not _is_address(each) for each in columns):
         # Not the row itself, in which a column may be a password.
         address = next(filter(_is_address, columns)).rpartition("@")[2]

@@ -49,6 +49,7 @@ def read(text):
         ("PublicIPv4\n198.51.100.11\n", ":1: 'PublicIPv4' looks like a title"),
         ("server\ngpu1\n", ":1: 'server' looks like a title"),
         ("ssh -p many gpu1\n", ":1: the port must be a whole number"),
+        ("gpu1.example.org 8x A100\n", "'8x' looks like a description of gpu1.example.org"),
     ],
 )
 def test_what_is_not_a_list_of_nodes_is_refused_with_its_cause(text, expected):
