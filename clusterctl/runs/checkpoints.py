@@ -15,6 +15,7 @@ from clusterctl.node.run.checkpoints import probe
 from clusterctl.node.run.checkpoints.settings import Inheritance, Settings
 from clusterctl.runs.view import Run
 from clusterctl.session.remote import Session
+from clusterctl.transfer.patterns import rule_for
 from clusterctl.units import parse_size
 
 DEFAULT_RATE = 256 * 1024**2
@@ -30,10 +31,15 @@ class Checkpoints:
     path: str
     rate: int = DEFAULT_RATE
     place: Place | None = None
+    exclude: tuple[str, ...] = ()
 
     def folder(self, workdir: str, home: str) -> str:
         is_at_home = self.path == "~" or self.path.startswith("~/")
         return posixpath.normpath(home + self.path[1:] if is_at_home else posixpath.join(workdir, self.path))
+
+    def settings(self, folder: str, is_shared: bool, inherit: Inheritance | None) -> Settings:
+        exclude = list(filter(None, map(rule_for, self.exclude)))
+        return {"folder": folder, "is_shared": is_shared, "rate": self.rate, "exclude": exclude, "inherit": inherit}
 
 
 def read_checkpoints(fields: Fields) -> Checkpoints | None:
@@ -41,11 +47,16 @@ def read_checkpoints(fields: Fields) -> Checkpoints | None:
     if not isinstance(written, Table):
         path = fields.parsed("checkpoints", _path)
         return Checkpoints(path, place=place) if path else None
-    inner = Fields(written, "'checkpoints'", ("path", "rate"), place)
+    inner = Fields(written, "'checkpoints'", ("path", "rate", "exclude"), place)
     if "path" not in written:
         raise BadInput("'checkpoints' has no 'path'", "Name the folder that the job saves in.", place)
     path, rate = inner.parsed("path", _path), inner.parsed("rate", _rate)
-    return Checkpoints(path, rate or DEFAULT_RATE, place) if path else None
+    exclude = inner.texts("exclude")
+    for pattern in exclude:
+        if not rule_for(pattern):
+            problem = f"'{pattern}' in the checkpoints' 'exclude' is no pattern"
+            raise BadInput(problem, "Write it as in .gitignore, such as 'samples/' or '*.png'.", pattern.place)
+    return Checkpoints(path, rate or DEFAULT_RATE, place, tuple(map(str, exclude))) if path else None
 
 
 def _path(text: str) -> str:
@@ -86,10 +97,7 @@ async def settle(
         fix = "Choose a folder that all of the job's nodes share, or one that none do."
         raise PartlyShared(problem, fix, checkpoints.place)
     inherited = await _inheritances(fleet, nodes, checkpoints, homes, resumed, bool(sharing)) if resumed else {}
-    return {
-        name: {"folder": folder, "is_shared": seen[name] > 1, "rate": checkpoints.rate, "inherit": inherited.get(name)}
-        for name, folder in folders.items()
-    }
+    return {name: checkpoints.settings(folder, seen[name] > 1, inherited.get(name)) for name, folder in folders.items()}
 
 
 async def _probe(

@@ -31,7 +31,9 @@ def core() -> bytes:
 def _run_code() -> bytes:
     """All that a run's own processes need."""
     paths = [*_ROOT.glob("clusterctl/node/*.py"), *_ROOT.glob("clusterctl/node/run/**/*.py")]
-    return _sources(sorted(str(path.relative_to(_ROOT)) for path in paths))
+    return _sources(
+        sorted({str(path.relative_to(_ROOT)) for path in paths} | files_for("clusterctl.node.transfer.source"))
+    )
 
 
 @functools.cache

@@ -147,7 +147,7 @@ def test_a_new_run_on_other_nodes_resumes_from_a_stopped_one_and_a_third_from_it
     assert third.started(1, ranks=1)[0] == {4}
     third.finish()
     ctl("drain", "node3")
-    ctl("restart", new.id, "--sync")
+    ctl("restart", new.id, "--sync", "--min-nodes", "1")
     assert new.started(2, ranks=1)[0] == {4}
     new.finish()
 
@@ -165,11 +165,28 @@ def test_a_run_that_named_no_checkpoints_can_be_resumed_from_and_one_that_saved_
     assert f"{old.id} left none" in done.stderr
 
 
+def test_unnumbered_shards_come_back_from_one_save_without_what_is_excluded(ctl, lab):
+    folder = "{{ home }}/overwritten"
+    keys = QUICK | {"checkpoints": {"path": folder, "exclude": ["samples/"]}, "restarts": 1, "spares": 1}
+    job = ctl.job("overwrites.py", folder, ctl.orders, **keys)
+    run = ctl.json("launch", job)["id"]
+    eventually(lambda: (ctl.orders / "stalled").exists() and ctl.json("status", run)["safe_checkpoint"])
+    assert re.search(r"checkpoint +last_rank0.pt \(safe\)", ctl("status", run).stdout)
+    lab("kill", "node2")
+    try:
+        assert ctl.json("wait", run)["nodes"] == ["node1", "node3"]
+        found = {path.name: text for path, text in contents(lab.home("node3") / "overwritten").items()}
+        assert found == dict.fromkeys(["last_rank0.pt", "last_rank1.pt", "last_epoch.txt"], b"3")
+    finally:
+        lab("restore")
+
+
 @pytest.mark.parametrize(
     ("checkpoints", "problem"),
     [
         ({"path": "ckpt", "rate": "fast"}, "'rate' must be bytes a second"),
         ({"rate": "1GiB"}, "'checkpoints' has no 'path'"),
+        ({"path": "ckpt", "exclude": ["# samples"]}, "'# samples' in the checkpoints' 'exclude' is no pattern"),
         ("s3://bucket/ckpt", "'checkpoints' must be the folder on the nodes"),
         ("shards.py", "the job's 'checkpoints', is not a folder"),
     ],

@@ -9,7 +9,7 @@ from clusterctl.node.run.checkpoints import names, shapes
 from clusterctl.node.run.checkpoints.choice import choose
 from clusterctl.node.run.checkpoints.ledger import EMPTY, advance
 from clusterctl.node.run.checkpoints.listing import File
-from clusterctl.node.run.checkpoints.parts import id_of, new_stint
+from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, id_of, new_stint
 from clusterctl.node.run.checkpoints.pointers import redirected
 from clusterctl.node.run.checkpoints.shapes import Likeness, Trust
 
@@ -43,18 +43,16 @@ def test_only_numbers_that_count_progress_make_a_checkpoint(name, numbers):
     assert names.numbers_in(name) == numbers
 
 
-def test_entries_with_the_same_numbers_belong_together():
-    files = dict.fromkeys(["model_3.pt", "optim_3.pt", "model_4.pt", "model_5.pt.tmp", ".model_6.pt", "last.pt"], False)
-    assert names.grouped(files) == {(): ["last.pt"], (3,): ["model_3.pt", "optim_3.pt"], (4,): ["model_4.pt"]}
-    beside = {"step3": True, "step3.done": False, "scores_9.json": False, "tmp-checkpoint-4": True}
-    assert names.grouped(beside) == {(3,): ["step3", "step3.done"]}
-    strays = {"2026-12-25": True, "config_20261225.json": False, "export_1": True, "model_100.pt": False}
-    assert names.grouped(strays) == {
-        (): ["2026-12-25", "config_20261225.json"],
-        (1,): ["export_1"],
-        (100,): ["model_100.pt"],
+def test_a_path_belongs_to_the_first_step_of_it_that_has_a_number():
+    entries = {
+        "step3/rank1.pt": ("step3", (3,), True),
+        "exp/checkpoint-20261225/a.pt": ("exp/checkpoint-20261225", (20261225,), True),
+        "ema_0.999_000500.pt": ("ema_0.999_000500.pt", (500,), False),
+        "last/weights/7.npy": ("last/weights/7.npy", (), False),
+        "2026-12-25/a.pt": ("2026-12-25/a.pt", (), False),
     }
-    assert names.numbers_in("checkpoint-20261225") == (20261225,)
+    assert {path: (e.path, e.numbers, e.is_checkpoint) for path in entries if (e := names.entry_of(path))} == entries
+    assert names.entry_of("model_1.pt").is_checkpoint and not names.entry_of("model_1.pt", ranks=2).is_checkpoint
 
 
 @pytest.mark.parametrize(
@@ -62,33 +60,42 @@ def test_entries_with_the_same_numbers_belong_together():
     [
         ("global_step200", ["global_step100"], "global_step100"),
         ("200\n", ["iter_0000100"], "100\n"),
-        ("0000200", ["iter_0000100"], "0000100"),
+        ("200", ["model_100.pt"], "200"),
+        ("release", ["iter_0000100"], "release"),
         ("/old/checkpoint-200/", ["checkpoint-100"], "/new/checkpoint-100/"),
         ("/in/container/step200", ["step100"], "/in/container/step100"),
         ("ep4-rank1.pt", ["ep3-rank0.pt", "ep3-rank1.pt"], "ep3-rank1.pt"),
     ],
 )
 def test_a_pointer_keeps_its_form(text, entries, mended):
-    assert redirected({"text": text, "is_link": False, "folder": "/old"}, entries, Path("/new"))["text"] == mended
+    name = "latest_checkpointed_iteration.txt" if "iter" in entries[0] else "latest"
+    assert redirected(name, {"text": text, "is_link": False, "folder": "/old"}, entries, Path("/new"))["text"] == mended
 
 
 def shape(step, **sizes):
-    return shapes.shape_of({f"step{step}/{name}": File(size, 0, 0, "") for name, size in sizes.items()}, (step,))
+    return shapes.shape_of({f"step{step}/{name}": File(size, 0, 0, "") for name, size in sizes.items()})
 
 
 def test_no_silence_finishes_a_part_that_lacks_something():
     before = shape(1, rank1=10_000, rank2=10_000, model_1=50)
-    assert shapes.likeness(shape(2, rank1=10_000, rank2=10_000, model_2=50), before) is Likeness.SAME
-    assert shapes.likeness(shape(2, rank1=10_020, rank2=9_990, model_2=40), before) is Likeness.SIMILAR
-    for sizes in (
-        {"rank1": 10_000, "model_2": 50},
-        {"rank1": 10_000, "rank2": 5_000, "model_2": 50},
-        {"rank1": 10_000, "rank2": 10_000, "model_2": 0},
-        {"rank1": 10_000, "rank2_tmp": 300, "model_2": 50},
-    ):
-        like = shapes.likeness(shape(2, **sizes), before)
-        for trust in (Trust.RUNNING, Trust.BROKEN, Trust.ENDED_ON_REQUEST):
-            assert not shapes.is_finished(like, trust, quiet=86_400, is_superseded=False, is_shared=False, size=1)
+
+    def lacks(**sizes):
+        return shapes.missing_from(shape(2, **sizes), [[before]], ()) or shapes.shrunk_in(shape(2, **sizes), before)
+
+    assert not lacks(rank1=10_020, rank2=9_990, model_2=40)
+    assert lacks(rank1=10_000, model_2=50) == ["step#/rank#"]
+    assert lacks(rank1=10_000, rank2=5_000, model_2=50) == ["step#/rank#"]
+    assert lacks(rank1=10_000, rank2=10_000, model_2=0) == ["step#/model_#"]
+    assert lacks(rank1=10_000, rank2_tmp=300, model_2=50) == ["step#/rank#"]
+    for trust in (Trust.RUNNING, Trust.BROKEN, Trust.ENDED_ON_REQUEST):
+        assert not shapes.is_finished(Likeness.LACKING, trust, quiet=86_400, is_shared=False, size=1)
+
+
+def part(attempt, seat, step, seats=2, levels=None):
+    mark = {"numbers": [0, step], "is_major": True, "is_shard": False, "is_report": False}
+    known = {"format": 2, "attempt": attempt, "seat": seat, "serial": step, "save": step, "seats": seats, "size": 1}
+    known |= {"level": MAJOR_LEVEL, "is_major": True, "is_progress": True, "is_resumed": False, "debuts": [], "at": 0}
+    return known | {"marks": {"step#": mark}, "name": f"step{step}", "levels": levels}
 
 
 class Cluster:
@@ -104,19 +111,17 @@ class Cluster:
         self.heard = [self.holding(seat) for seat in range(self.seats)]
         self.ledger = EMPTY
 
-    def part(self, seat, step, writers=None):
-        known = {"attempt": 1, "seat": seat, "serial": step, "seats": self.seats, "size": 1, "writers": writers}
-        return known | {"numbers": [step], "name": f"step{step}"}
+    def part(self, seat, step, levels=None):
+        return part(1, seat, step, self.seats, levels)
 
     def holding(self, seat):
         return {
             "attempt": 1,
             "conduct": dict(self.stints[seat]["conduct"]),
-            "finished": [{"numbers": [step], "name": f"step{step}"} for step in self.finished[seat]],
-            "copied": [part["numbers"] for part in self.copies[seat]],
+            "finished": [self.part(seat, step) for step in self.finished[seat]],
+            "copied": [each["serial"] for each in self.copies[seat]],
             "is_alone": False,
-            "owes_unnumbered": False,
-            "pointers": {},
+            "nan_at": None,
         }
 
     def whole_steps(self):
@@ -130,14 +135,15 @@ class Cluster:
         if event == "save" and seat in self.writers and is_in_step:
             own.append(len(own) + 1)
             self.stints[seat]["conduct"] |= {"begun": min(len(own), 3), "expects_all": len(self.writers) > 1}
-        elif event == "copy" and target and target["numbers"][0] in own:
-            self.copies[seat].append(self.part(seat, target["numbers"][0], self.ledger["writers"]))
+            self.stints[seat]["conduct"]["level"] = MAJOR_LEVEL
+        elif event == "copy" and target and target["serials"][seat]:
+            self.copies[seat].append(self.part(seat, target["serials"][seat], self.ledger["levels"]))
         elif event == "tell":
             self.heard[seat] = self.holding(seat)
             self.ledger = advance(self.ledger, self.heard)
-            self.stints[seat]["was_safe"] |= bool(self.ledger["safe"])
+            self.stints[seat]["safe_level"] |= MAJOR_LEVEL * bool(self.ledger["safe"])
             if self.ledger["whole"]:
-                self.stints[seat]["writers"] = self.ledger["writers"]
+                self.stints[seat]["levels"] = self.ledger["levels"]
 
     def stocks(self, lost):
         return {
@@ -166,8 +172,8 @@ def test_what_is_called_safe_outlives_any_one_node_and_nothing_partial_is_ever_c
         step = int((choice["name"] or "step0")[4:])
         if choice["name"]:
             assert step in cluster.whole_steps()
-            assert [source["part"]["seat"] for source in choice["numbered"]] == cluster.writers
-        for source in choice["numbered"]:
+            assert sorted(source["part"]["seat"] for source in choice["sources"]) == cluster.writers
+        for source in choice["sources"]:
             assert all(id_of(source["part"]) in map(id_of, stocks[node]["parts"]) for node in source["holders"])
         if len(lost) < 2:
             assert step >= safe
@@ -177,18 +183,14 @@ def test_what_is_called_safe_outlives_any_one_node_and_nothing_partial_is_ever_c
 
 
 def stock(*parts, stints=()):
-    listed = [
-        {"attempt": attempt, "seat": seat, "serial": step, "seats": 2, "size": 1, "writers": [0, 1]}
-        | {"numbers": [step], "name": f"step{step}"}
-        for attempt, seat, step in parts
-    ]
+    listed = [part(*each, levels=[MAJOR_LEVEL] * 2) for each in parts]
     return {"parts": listed, "stints": list(stints)}
 
 
 def test_parts_of_two_attempts_are_never_mixed_and_the_later_attempt_wins():
     choice = choose({"a": stock((1, 0, 5), (1, 0, 9), (2, 0, 7)), "b": stock((1, 1, 5), (1, 1, 7), (2, 1, 9))})
     assert choice["name"] == "step5"
-    assert choice["passed_over"][0] == "step9 lacks the files of node rank 0"
+    assert choice["passed_over"][0] == "step7 lacks the files of node rank 1"
     assert choose({"a": stock((1, 0, 9), (1, 1, 9), (2, 0, 3), (2, 1, 3))})["name"] == "step3"
 
 
@@ -199,4 +201,4 @@ def test_a_part_that_was_withdrawn_is_not_chosen_from_its_copy():
 
 def test_to_lose_what_was_once_safe_is_told_from_never_having_had_one():
     assert not choose({"a": stock((1, 0, 1), stints=[new_stint(1, 0, 2)])})["is_loss"]
-    assert choose({"a": stock((1, 0, 1), stints=[new_stint(1, 0, 2) | {"was_safe": True}])})["is_loss"]
+    assert choose({"a": stock((1, 0, 1), stints=[new_stint(1, 0, 2) | {"safe_level": MAJOR_LEVEL}])})["is_loss"]

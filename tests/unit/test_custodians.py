@@ -14,7 +14,9 @@ from clusterctl.node.refusal import Refusal
 from clusterctl.node.run import tls
 from clusterctl.node.run.checkpoints import carriage, vault
 from clusterctl.node.run.checkpoints.custodian import Custodian
+from clusterctl.node.run.checkpoints.describing import Seating
 from clusterctl.node.run.checkpoints.ledger import EMPTY, advance
+from clusterctl.node.run.checkpoints.parts import new_manifest
 from clusterctl.node.run.checkpoints.shapes import Trust
 from clusterctl.node.run.checkpoints.vault import Vault
 from clusterctl.node.run.checkpoints.watcher import Watcher
@@ -39,14 +41,14 @@ class Watch:
 
     def __init__(self, tmp_path):
         self.folder, self.vault = tmp_path / "ckpt", Vault(tmp_path / "vault")
-        self.watcher = Watcher(self.vault, self.folder, False, (1, 0, 1), time.time_ns() + 10**8)
-        self.now = time.monotonic()
+        self.now, settings = time.monotonic(), {"folder": str(self.folder), "is_shared": False}
+        self.watcher = Watcher(self.vault, settings, Seating(1, 0, 1, 1, 1), time.time_ns() + 10**8, self.now)
 
     def after(self, seconds, trust=Trust.RUNNING):
         self.watcher.look(self.now, lambda: trust, is_last=trust is not Trust.RUNNING)
         self.now += seconds
         self.watcher.look(self.now, lambda: trust, is_last=trust is not Trust.RUNNING)
-        return sorted(part["name"] for part in self.watcher.finished.values())
+        return sorted(pin.part["name"] for pin in self.watcher.pins.values())
 
 
 @pytest.fixture
@@ -98,25 +100,6 @@ def test_a_job_too_fast_for_any_quiet_still_has_finished_parts_but_not_the_remai
         for name in names:
             write(watch.folder / f"step{step}/{name}.pt", bytes(10_000 + step))
     assert watch.after(0, Trust.BROKEN) == ["step8"]
-
-
-def test_what_was_there_before_and_logs_and_temporary_files_are_no_part(tmp_path):
-    write(tmp_path / "ckpt/step900/a.pt", "the user's")
-    watch = Watch(tmp_path)
-    for name in ("train.log", "runs/x/events.out.tfevents.17", "tmp-checkpoint-5/a.pt", "sample_7.png", "logs/3.json"):
-        write(watch.folder / name, "x")
-    write(watch.folder / "latest", "step900")
-    assert watch.after(60, Trust.ENDED_WELL) == []
-
-
-def test_a_file_that_is_never_at_rest_does_not_hold_up_the_others(watch):
-    write(watch.folder / "last.pt", "weights")
-    with open(watch.folder / "history.json", "w"):
-        for tick in range(40):
-            write(watch.folder / "progress.json", "x" * tick)
-            watch.after(0.5)
-    assert [list(each["files"]) for each in watch.vault.manifests()] == [["last.pt"]]
-    assert watch.watcher.stint["unkept"] == ["history.json", "progress.json"]
 
 
 def test_a_file_that_is_overwritten_every_second_is_kept_up_with(watch):
@@ -292,11 +275,8 @@ def test_a_torn_last_pt_is_replaced_on_a_single_node_and_on_its_spare(rings):
     ring = rings()
     ring.join("a", "spare")
     ring.begin("a")
-    versions = (bytes([version]) * BIG for version in range(100))
-    while not ring.held("spare"):
-        write(ring.folder("a") / "last.pt", good := next(versions))
-        deadline = time.monotonic() + 1.5
-        ring.until(lambda: ring.held("spare") or time.monotonic() > deadline)  # noqa: B023
+    write(ring.folder("a") / "last.pt", good := bytes([1]) * BIG)
+    ring.until(lambda: ring.ledger["safe"] == "last.pt")
     write(ring.folder("a") / "last.pt", b"torn")
     ring.end()
     ring.begin("a")
@@ -376,12 +356,13 @@ def test_strangers_garbage_and_paths_that_lead_out_do_no_harm(ring, tmp_path):
         with pytest.raises((OSError, Refusal)), carriage.calling(address, stranger) as stream:
             carriage.say(stream, {"verb": "stock"})
             carriage.hear(stream)
-        part = {"attempt": 1, "seat": 0, "serial": 9, "seats": 2, "numbers": [9], "name": "x", "size": 0, "writers": []}
+        ring.save_until_safe(1, 2)
+        part = ring.vault("a").manifests()[0]["part"] | {"serial": 99}
         file, link = [0, 0, 0o644, ""], [0, 0, 0, str(tmp_path)]
         bad_files = [{"../../../../out": file}, {f"{tmp_path}/out": file}, {"x": link, "x/out": file}, {"x": [1]}]
         manifests = [{"part": part, "files": files} for files in bad_files]
         manifests.append({"part": part | {"attempt": "../.."}, "files": {}})
-        requests = [[{"verb": "take"}, each | {"checksums": {}, "root": None}] for each in manifests]
+        requests = [[{"verb": "take"}, new_manifest(each["part"], each["files"], "")] for each in manifests]
         requests += [[{"verb": "give", "id": "../.."}], [{"verb": "keep", "attempt": "", "seat": 0, "ids": []}], [{}]]
         for messages in requests:
             member = tls.context_for(ring.credentials, tmp_path, server=False)
@@ -389,7 +370,7 @@ def test_strangers_garbage_and_paths_that_lead_out_do_no_harm(ring, tmp_path):
                 for message in messages:
                     carriage.say(s, message)
                 carriage.hear(s)
-        ring.save_until_safe(1, 2)
+        ring.save_until_safe(3)
     assert not list(tmp_path.rglob("out"))
 
 

@@ -14,11 +14,11 @@ from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run import tls
 from clusterctl.node.run.checkpoints import carriage
 from clusterctl.node.run.checkpoints.choice import Choice, Source, Stock, choose
-from clusterctl.node.run.checkpoints.listing import file_at
-from clusterctl.node.run.checkpoints.parts import Manifest, id_of
+from clusterctl.node.run.checkpoints.listing import Listing, file_at
+from clusterctl.node.run.checkpoints.names import SMALL_FILE_BYTES
+from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, Manifest, id_of
 from clusterctl.node.run.checkpoints.placing import Placing
 from clusterctl.node.run.checkpoints.settings import Settings
-from clusterctl.node.run.checkpoints.shapes import shape_of
 from clusterctl.node.run.checkpoints.vault import Vault, require_room, vault_of
 from clusterctl.node.run.record import RunFolder
 
@@ -76,56 +76,70 @@ class Restore:
         for reason in choice["passed_over"][:3]:
             print(f"==> {reason}")
         if choice["is_loss"]:
-            why = choice["passed_over"][0] if choice["passed_over"] else "the nodes that answer have no part of one"
+            why = next(iter(choice["passed_over"]), "the nodes that answer have no part that is known to be whole")
             raise Refusal(f"none is whole any more ({why}). No file was touched")
-        inherit, is_bare = self._settings["inherit"], not choice["name"] and not choice["unnumbered"]
+        inherit, is_bare = self._settings["inherit"], not choice["name"]
         if inherit and is_bare and inherit["run"] != self._run_id:
             raise Refusal(f"{inherit['run']} left none on the nodes that answer")
         self._ask(self._node, "note_choice", choice=choice)
         if is_bare:
             print("==> This run has no whole checkpoint yet, so the job starts as it did at first")
         else:
-            print(f"==> Resuming from {choice['name'] or choice['unnumbered'][0]['part']['name']}")
+            print(f"==> Resuming from {choice['name']}")
 
     def fetch(self) -> None:
-        seat, seats = self._workers.index(self._node), len(self._workers)
+        seat = self._workers.index(self._node)
         is_shared = self._settings["is_shared"]
         if is_shared and seat:
             return
         choice: Choice = self._ask(self._workers[0], "tell_choice")["choice"]
-        sources = [*choice["numbered"], *choice["unnumbered"]]
+        # With no save yet, each seat gets back what it began with.
+        sources = [each for each in choice["sources"] if choice["name"] or each["part"]["seat"] == seat]
         lacking = [each for each in sources[seat:] + sources[:seat] if not self._holds(each)]
         size, started = sum(each["part"]["size"] for each in lacking), time.monotonic()
         require_room(self._vault.path, size - self._vault.staged_size("fetch"), choice["name"] or "the checkpoint")
         with ThreadPoolExecutor(_FETCHED_AT_ONCE) as pool:
             list(pool.map(self._bring, lacking))
-        numbered, unnumbered = (list(map(self._manifest, each)) for each in (choice["numbered"], choice["unnumbered"]))
-        placing = Placing(self._vault, Path(self._settings["folder"]), self._attempt, seat)
-        placing.place(numbered, unnumbered, choice["pointers"])
-        is_seated_alike = bool(numbered) and numbered[0]["part"]["seats"] == seats
-        own = next((each for each in numbered if each["part"]["seat"] == seat and is_seated_alike), None)
-        restored = {
-            "attempt": self._attempt,
-            "name": choice["name"],
-            "shape": shape_of(own["files"], tuple(own["part"]["numbers"])) if own else None,
-            "expects_all": bool(numbered) and 1 < len(numbered) == numbered[0]["part"]["seats"],
-            "unnumbered": [p for each in unnumbered if each["part"]["seat"] % seats == seat for p in each["files"]],
-        }
-        self._vault.write("restored", restored)
+        manifests = list(map(self._manifest, sources))
+        placing = Placing(self._vault, self._settings, self._attempt, seat)
+        placing.place(manifests, choice["pointers"])
+        self._note_restored(choice["name"], manifests, placing.users)
         if lacking:
             print(f"==> Fetched {size / 2**20:,.1f} MiB of the checkpoint in {time.monotonic() - started:.1f}s")
         if placing.moved:
             print(f"==> Set aside in {placing.aside}: {', '.join(placing.moved)}")
 
+    def _note_restored(self, name: str | None, manifests: list[Manifest], users: set[str]) -> None:
+        """For the watcher. Each restored file is looked after by one seat, so that a checkpoint holds it once."""
+        seat, seats = self._workers.index(self._node), len(self._workers)
+        own = [each for each in manifests if each["part"]["seat"] % seats == seat]
+        listing = Listing(Path(self._settings["folder"]), self._settings.get("exclude", ()))
+        listing.look()
+        foreign = listing.everything().keys() - users - {path for each in own for path in each["files"]}
+        if any(each["part"]["format"] == 1 for each in manifests):  # Its parts do not hold every file.
+            foreign = {path for path in foreign if any(path in each["files"] for each in manifests)}
+        writers = [each for each in manifests if each["part"]["level"] == MAJOR_LEVEL and each["part"]["marks"]]
+        restored = {
+            "attempt": self._attempt,
+            "name": name,
+            "habits": own[0]["habits"] if own and own[0]["part"]["seats"] == seats else None,
+            "expects_all": bool(writers) and 1 < len(writers) == writers[0]["part"]["seats"],
+            "foreign": sorted(foreign) if name else [],
+            "logs": [path for each in own for path in each["logs"]],
+        }
+        self._vault.write("restored", restored)
+
     def _holds(self, source: Source) -> bool:
         """Another run's files are copied: through a link, this run's job could overwrite them."""
         if not (manifest := self._vault.manifest(id_of(source["part"]))):
             return False
-        root = self._vault.root_of(manifest)
         if manifest["root"]:
-            folder = Path(self._settings["folder"])
-            return all(file.is_same(file_at(folder / path)) for path, file in manifest["files"].items())
-        if any(carriage.checksum_of(root / path) != checksum for path, checksum in manifest["checksums"].items()):
+            folder, inherit = Path(self._settings["folder"]), self._settings["inherit"]
+            large = {path: file for path, file in manifest["files"].items() if file.size > SMALL_FILE_BYTES}
+            is_here = bool(inherit and inherit["folder"] == self._settings["folder"])
+            return is_here and all(file.is_same(file_at(folder / path)) for path, file in large.items())
+        sums = {path: checksum for path, checksum in manifest["checksums"].items() if path in manifest["files"]}
+        if any(carriage.checksum_of(self._vault.source_of(manifest, path)) != sums[path] for path in sums):
             self._vault.drop(id_of(source["part"]))
             return False
         return True

@@ -70,17 +70,17 @@ def checksum_of(path: Path) -> int:
 
 def send_part(stream: BinaryIO, vault: Vault, manifest: Manifest, pace: Callable[[int], None] | None = None) -> None:
     say(stream, dict(manifest))
-    root, paths = vault.root_of(manifest), list(manifest["files"])
+    paths = list(manifest["files"])
     for path in (paths[number] for number in hear(stream)["wanted"]):
-        file, checksum = manifest["files"][path], 0
-        with open(root / path, "rb") as source:
+        file, place, checksum = manifest["files"][path], vault.source_of(manifest, path), 0
+        with open(place, "rb") as source:
             for left in range(file.size, 0, -_BLOCK_BYTES):
                 block = source.read(size := min(left, _BLOCK_BYTES)).ljust(size, b"\0")
                 checksum = zlib.crc32(block, checksum)
                 if pace:
                     pace(size)
                 stream.write(block)
-        if not file.is_same(file_at(root / path)):
+        if not file.is_same(file_at(place)) and path not in manifest["logs"]:
             raise Refusal(f"{path} changed while it was being copied")
         if manifest["checksums"].get(path, checksum) != checksum:
             vault.drop(id_of(manifest["part"]))
@@ -97,12 +97,11 @@ def receive_part(stream: BinaryIO, vault: Vault, purpose: str, kept_free: int = 
     manifest = checked_manifest(hear(stream))
     part, files = manifest["part"], manifest["files"]
     staging = vault.staging(part, purpose)
-    earlier = [] if part["numbers"] else vault.manifests(f"{part['attempt']}_{part['seat']}_")
-    for known in (each for each in earlier if not each["root"]):
+    for known in (each for each in vault.latest(part["attempt"], part["seat"]) if not each["root"]):
         for path, file in files.items():
             if file.is_same(known["files"].get(path)) and not os.path.lexists(staging / path):
                 with contextlib.suppress(OSError):
-                    duplicate(vault.root_of(known) / path, staging / path, file, may_link=True)
+                    duplicate(vault.source_of(known, path), staging / path, file, may_link=True)
                     manifest["checksums"].update({p: sum_ for p, sum_ in known["checksums"].items() if p == path})
     lacking = {path: file for path, file in files.items() if not file.is_same(file_at(staging / path))}
     require_room(vault.path, sum(file.size for file in lacking.values()) * (1 + kept_free), f"a copy of {part['name']}")
@@ -118,7 +117,7 @@ def receive_part(stream: BinaryIO, vault: Vault, purpose: str, kept_free: int = 
         else:
             manifest["checksums"][path] = _receive_file(stream, target, file)
             files[path] = file_at(target) or file  # This filesystem's times may be coarser.
-    vault.admit({**manifest, "root": None}, staging)
+    vault.admit({**manifest, "root": None, "unpinned": {}}, staging)
     say(stream, {})
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Mapping, Sequence, TypedDict
 
-from clusterctl.node.run.checkpoints.ledger import writers_among
-from clusterctl.node.run.checkpoints.parts import Part, Stint, id_of
+from clusterctl.node.run.checkpoints import format1, matching
+from clusterctl.node.run.checkpoints.parts import EMPTY_LEVEL, INITIAL_LEVEL, MAJOR_LEVEL, Nan, Part, Stint, id_of
 from clusterctl.node.run.checkpoints.pointers import Pointer
 
 # With this many begun and none whole, it is more than a first checkpoint that was cut short.
@@ -23,55 +23,94 @@ class Source(TypedDict):
 
 
 class Choice(TypedDict):
-    name: str | None
-    numbered: list[Source]
-    unnumbered: list[Source]
-    pointers: dict[str, Pointer]
-    passed_over: list[str]  # Why each later checkpoint is not whole, newest first.
+    name: str | None  # None if the job is to start as it did at first.
+    sources: list[Source]
+    pointers: dict[str, Pointer]  # Of format 1.
+    passed_over: list[str]  # Why each later checkpoint is not taken, newest first.
     is_loss: bool  # None is whole, and to start afresh would throw away work that had been saved.
 
 
 def choose(stocks: Mapping[str, Stock]) -> Choice:
     stints = sorted((each for stock in stocks.values() for each in stock["stints"]), key=lambda s: s["attempt"])
     withdrawn = {part_id for stint in stints for part_id in stint["withdrawn"]}
-    held = [(node, part) for node, stock in stocks.items() for part in stock["parts"]]
+    held = [(node, part) for node, stock in stocks.items() for part in stock["parts"] if id_of(part) not in withdrawn]
     sources: dict[str, Source] = {}
     for node, part in sorted(held, key=lambda each: (each[1]["attempt"], each[1]["serial"])):
-        if id_of(part) not in withdrawn:
-            sources.setdefault(id_of(part), {"part": part, "holders": []})["holders"].append(node)
-    checkpoints: dict[tuple[int, tuple[int, ...]], dict[int, Source]] = {}
-    unnumbered: dict[int, Source] = {}
-    for source in sources.values():
-        part = source["part"]
-        key = part["attempt"], tuple(part["numbers"])
-        (checkpoints.setdefault(key, {}) if part["numbers"] else unnumbered)[part["seat"]] = source
-    choice: Choice = {
-        "name": None,
-        "numbered": [],
-        "unnumbered": [unnumbered[seat] for seat in sorted(unnumbered)],
-        "pointers": {name: pointer for stint in stints for name, pointer in stint["pointers"].items()},
-        "passed_over": [],
-        "is_loss": False,
+        sources.setdefault(id_of(part), {"part": part, "holders": []})["holders"].append(node)
+    passed_over: list[str] = []
+    candidates = []
+    for attempt in sorted({part["attempt"] for _, part in held}, reverse=True):
+        own = [part for _, part in held if part["attempt"] == attempt and not format1.is_unnumbered(part)]
+        if own and (whole := _newest_whole(own, [each for each in stints if each["attempt"] == attempt], passed_over)):
+            candidates.append(whole)
+            if not _is_restored(whole[0]):
+                break
+    # What an attempt began with stands in for the checkpoint that it was restored from, if that is gone.
+    found = next((each for each in candidates if each[0]["save"]), candidates[0] if candidates else [])
+    is_old = not found or found[0]["format"] == 1
+    loose = {each["part"]["seat"]: each["part"] for each in sources.values() if format1.is_unnumbered(each["part"])}
+    found += loose.values() if is_old else ()
+    lead = found[0] if found else None
+    since = [each for each in stints if not lead or each["attempt"] >= lead["attempt"]]
+    is_loss = max(map(_level_reached, since), default=EMPTY_LEVEL) > (lead["level"] if lead else INITIAL_LEVEL)
+    is_loss &= not (lead and _is_restored(lead))
+    if not lead:
+        is_loss |= any(each["has_overwritten"] for each in stints) or any(part["attempt"] < 1 for _, part in held)
+    if lead and format1.is_unnumbered(lead):
+        is_loss = any(_level_reached(each) == MAJOR_LEVEL for each in stints)
+    return {
+        "name": lead["name"] if lead and (lead["is_progress"] or lead["is_resumed"] or lead["attempt"] < 1) else None,
+        "sources": [sources[id_of(part)] for part in found],
+        "pointers": {name: each for stint in stints if is_old for name, each in stint["pointers"].items()},
+        "passed_over": list(dict.fromkeys(passed_over)),
+        "is_loss": is_loss,
     }
-    for (attempt, _), by_seat in sorted(checkpoints.items(), key=lambda each: each[0], reverse=True):
-        first = by_seat[min(by_seat)]["part"]
-        stamps = [part["writers"] for _, part in held if part["attempt"] == attempt]
-        writers = _writers(first["seats"], [each for each in stints if each["attempt"] == attempt], stamps)
-        if not (missing := sorted(writers - by_seat.keys())):
-            choice["name"], choice["numbered"] = first["name"], [by_seat[seat] for seat in sorted(by_seat)]
-            return choice
-        ranks = ", ".join(map(str, missing[:8])) + (", ..." if missing[8:] else "")
-        choice["passed_over"].append(f"{first['name']} lacks the files of node rank {ranks}")
-    was_saved = any(each["was_safe"] or each["conduct"]["begun"] >= MANY for each in stints)
-    was_overwritten = not unnumbered and any(each["had_unnumbered"] for each in stints)
-    choice["is_loss"] = was_saved or was_overwritten or any(attempt < 1 for attempt, _ in checkpoints)
-    return choice
 
 
-def _writers(seats: int, stints: Sequence[Stint], stamps: Sequence[list[int] | None]) -> set[int]:
-    """A seat that nobody can speak for is taken to have written."""
-    lists = [each for each in (*stamps, *(stint["writers"] for stint in stints)) if each is not None]
-    unheard = set() if lists else set(range(seats)) - {stint["conduct"]["seat"] for stint in stints}
+def _is_restored(part: Part) -> bool:
+    return part["is_resumed"] and not part["save"]
+
+
+def _level_reached(stint: Stint) -> int:
+    conduct = stint["conduct"]
+    return max(stint["safe_level"], conduct["level"] if conduct["begun"] >= MANY and not stint["nan"] else EMPTY_LEVEL)
+
+
+def _newest_whole(parts: Sequence[Part], stints: Sequence[Stint], passed_over: list[str]) -> list[Part]:
+    by_seat: dict[int, list[Part]] = {}
+    for part in {id_of(each): each for each in parts}.values():
+        by_seat.setdefault(part["seat"], []).append(part)
+    nan = _nan_among(stints)
+    for found, missing in matching.matches(by_seat, _levels(parts, stints)):
+        lead = found[0]
+        if missing:
+            ranks = ", ".join(map(str, missing[:8])) + (", ..." if missing[8:] else "")
+            passed_over += [f"{lead['name']} lacks the files of node rank {ranks}"] * lead["is_progress"]
+        elif matching.is_after(nan, found):
+            passed_over.append(f"{lead['name']} was saved after the loss became NaN")
+        else:
+            return found
+    return []
+
+
+def _nan_among(stints: Sequence[Stint]) -> Nan | None:
+    """What the seat that printed the losses recorded counts for more than what the others last heard of it."""
+    told = {each["conduct"]["seat"]: each["nan"] for each in stints}
+    nans = (nan for nan in told.values() if nan and told.get(nan["seat"], nan))
+    return min(nans, key=lambda nan: nan["at"], default=None)
+
+
+def _levels(parts: Sequence[Part], stints: Sequence[Stint]) -> list[int]:
+    """A seat that nobody can speak for is taken to have written as much as any."""
+    seats, highest = parts[0]["seats"], max(part["level"] for part in parts)
+    lists = [each["levels"] or [] for each in parts] + [each["levels"] or [] for each in stints]
     # After a success, the newest checkpoint is whole with whoever has a part in it.
     watched = [each["conduct"] for each in stints if not (each["is_hearsay"] and each["conduct"]["has_ended_well"])]
-    return unheard.union(writers_among(watched), *lists)
+    known = [matching.levels_among(watched, seats), *(each for each in lists if len(each) == seats)]
+    levels = [max(each) for each in zip(*known)]
+    for part in parts:
+        levels[part["seat"]] = max(levels[part["seat"]], part["level"])
+    if not any(max(each) >= highest for each in known[1:]):
+        heard = {stint["conduct"]["seat"] for stint in stints}
+        levels = [level if seat in heard else highest for seat, level in enumerate(levels)]
+    return levels

@@ -10,6 +10,7 @@ import threading
 import time
 from typing import Any, BinaryIO, Callable
 
+from clusterctl.node import network
 from clusterctl.node.refusal import Refusal, describe_os_error
 from clusterctl.node.run.checkpoints import carriage
 from clusterctl.node.run.checkpoints.choice import Stock
@@ -25,8 +26,8 @@ class Counter:
         self, address: str, context: ssl.SSLContext, vault: Callable[[], Vault], stock: Callable[[], Stock]
     ) -> None:
         self._context, self._vault, self._stock = context, vault, stock
-        family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        self._listener = socket.create_server(("", 0), family=family, backlog=1024)
+        self._listener = network.claim_port(address)
+        self._listener.listen(1024)
         self.port: int = self._listener.getsockname()[1]
         self._handshakes = threading.Semaphore(_HANDSHAKES)
         self._is_closed = False

@@ -19,7 +19,7 @@ class Errand(NamedTuple):
     peer: tuple[str, int]
     attempt: int
     seat: int
-    wanted: list[Part]  # Stamped with their writers, the most urgent first.
+    wanted: list[Part]  # Stamped with the seats' levels, the most urgent first.
     kept: list[str]
 
 

@@ -6,7 +6,7 @@ import contextlib
 import copy
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from clusterctl.node.refusal import describe_os_error
@@ -14,9 +14,9 @@ from clusterctl.node.run import tls
 from clusterctl.node.run.checkpoints.choice import Stock
 from clusterctl.node.run.checkpoints.counter import Counter
 from clusterctl.node.run.checkpoints.courier import Courier
+from clusterctl.node.run.checkpoints.describing import Seating
 from clusterctl.node.run.checkpoints.ledger import EMPTY, ROUNDS_TO_FORGET, Holding, Ledger
-from clusterctl.node.run.checkpoints.listing import signature
-from clusterctl.node.run.checkpoints.parts import Stint, new_stint
+from clusterctl.node.run.checkpoints.parts import EMPTY_LEVEL, MINOR_LEVEL, Nan, Stint, new_stint
 from clusterctl.node.run.checkpoints.settings import Settings
 from clusterctl.node.run.checkpoints.shapes import Trust
 from clusterctl.node.run.checkpoints.steward import Steward
@@ -24,7 +24,7 @@ from clusterctl.node.run.checkpoints.stock import take_stock
 from clusterctl.node.run.checkpoints.vault import Vault, vault_of
 from clusterctl.node.run.checkpoints.watcher import Watcher
 
-_LOOK_SECONDS = 0.2
+_LOOK_SECONDS = 0.1
 # However large the folder, looking at it takes about a fiftieth of one core.
 _REST_PER_WORK = 50
 _LONGEST_REST_SECONDS = 10
@@ -33,10 +33,9 @@ _CLOSE_SECONDS = 20
 
 @dataclass
 class _Shift:
-    seating: tuple[int, int, int]
+    seating: Seating
     since: int
-    ranks: tuple[int, int] = (1, 1)
-    began_at: float = field(default_factory=time.monotonic)
+    began_at: float
     nan_at: float | None = None  # Seconds after `began_at`.
     step: int | None = None
     stepped_at: float | None = None
@@ -47,18 +46,23 @@ class _Shift:
     steward: Steward | None = None
 
 
-def _idle(attempt: int, seat: int | None, seats: int, owes_unnumbered: bool) -> Holding:
+def _idle(attempt: int, seat: int | None, seats: int) -> Holding:
     return {
         "attempt": attempt,
         "conduct": new_stint(attempt, seat, seats)["conduct"],
         "finished": [],
         "copied": [],
         "is_alone": False,
-        "owes_unnumbered": owes_unnumbered,
-        "pointers": {},
+        "nan_at": None,
         "stirred": 0,
         "problem": None,
     }
+
+
+def _safe_level(ledger: Ledger) -> int:
+    if ledger["secured"] and ledger["safe"]:
+        return ledger["secured"]["level"]
+    return MINOR_LEVEL if ledger["is_resumed"] else EMPTY_LEVEL
 
 
 class Custodian:
@@ -68,9 +72,9 @@ class Custodian:
         self._run_id, self._node, self._settings = run_id, node, settings
         self._shift: _Shift | None = None
         self._orders: tuple[Ledger, tuple[str, int] | None] = EMPTY, None
-        self._holding = _idle(0, None, 0, False)
+        self._holding = _idle(0, None, 0)
         self._recorded: Stint | None = None
-        self._swept: tuple[int, bool, bool] | None = None
+        self._swept: tuple[int, bool] | None = None
         self._has_succeeded: bool | None = None
         self._wake = threading.Event()
         self._at_work = threading.Lock()
@@ -83,7 +87,9 @@ class Custodian:
 
     def begin(self, attempt: int, seat: int, seats: int, ranks: tuple[int, int] | None = None) -> None:
         """`ranks` is how many this node has, and how many all have."""
-        self._shift = _Shift((attempt, seat, seats), time.time_ns(), ranks or (1, seats))
+        here, world = ranks or (1, seats)
+        seating = Seating(attempt, seat, seats, world if self._settings["is_shared"] else here, world)
+        self._shift = _Shift(seating, time.time_ns(), time.monotonic())
         self._wake.set()
 
     def note_loss(self, is_nan: bool) -> None:
@@ -116,7 +122,9 @@ class Custodian:
         return not self._shift or self._shift.is_settled
 
     def report(self) -> Holding:
-        return self._holding
+        shift = self._shift
+        is_present = shift and shift.seating.attempt == self._holding["attempt"]
+        return {**self._holding, "nan_at": shift.nan_at if shift and is_present else None}
 
     def obey(self, ledger: Ledger, peer: tuple[str, int] | None) -> None:
         if (orders := (ledger, (peer[0], peer[1]) if peer else None)) != self._orders:
@@ -153,19 +161,24 @@ class Custodian:
             rest = min(max((time.thread_time() - started) * _REST_PER_WORK, _LOOK_SECONDS), _LONGEST_REST_SECONDS)
             is_busy = self._shift and self._shift.watcher and (not self.is_settled or self._courier.problem)
             self._wake.wait(rest if is_busy else _LONGEST_REST_SECONDS)
+        self._leave()
+
+    def _leave(self) -> None:
         with self._at_work, contextlib.suppress(OSError):
-            self._vault().remove() if self._has_succeeded else self._look_again()
+            # After a NaN, the last good checkpoint may be nowhere else.
+            is_spare = self._has_succeeded and not self._orders[0]["nan"] and self.report()["nan_at"] is None
+            self._vault().remove() if is_spare else self._look_again()
 
     def _turn(self) -> None:
         shift, (ledger, peer) = self._shift, self._orders
-        if shift and ledger["attempt"] > shift.seating[0]:  # The run has gone on without this seat.
+        if shift and ledger["attempt"] > shift.seating.attempt:  # The run has gone on without this seat.
             self._courier.assign(None)
             shift.is_settled, shift = True, None
         is_last = bool(shift and shift.is_over)
         try:
             if shift:
-                self._tend(shift, ledger if ledger["attempt"] == shift.seating[0] else EMPTY, peer, is_last)
-            is_seated = shift and shift.seating[0] == ledger["attempt"]
+                self._tend(shift, ledger if ledger["attempt"] == shift.seating.attempt else EMPTY, peer, is_last)
+            is_seated = shift and shift.seating.attempt == ledger["attempt"]
             if ledger["attempt"] and (not self._settings["is_shared"] or (is_seated and shift and shift.watcher)):
                 self._sweep(ledger)
         except Exception as error:  # The run goes on without us, and `status` says so.
@@ -176,27 +189,30 @@ class Custodian:
 
     def _tend(self, shift: _Shift, ledger: Ledger, peer: tuple[str, int] | None, is_last: bool) -> None:
         is_shared, vault = self._settings["is_shared"], self._vault()
-        if self._holding["attempt"] != shift.seating[0]:
+        if self._holding["attempt"] != shift.seating.attempt:
             self._courier.assign(None)
-            self._holding = _idle(*shift.seating, owes_unnumbered=not (is_shared and shift.seating[1]))
-        if is_shared and shift.seating[1]:
+            self._holding = _idle(*shift.seating[:3])
+        if is_shared and shift.seating.seat:
             return
         if not (shift.watcher and shift.steward):
-            shift.watcher = Watcher(vault, Path(self._settings["folder"]), is_shared, shift.seating, shift.since)
+            shift.watcher = Watcher(vault, self._settings, shift.seating, shift.since, shift.began_at)
             shift.steward = Steward(shift.watcher, vault, self._courier, is_shared)
         watcher, stint = shift.watcher, shift.watcher.stint
+        seat, heard = shift.seating.seat, ledger["nan"]
+        own: Nan | None = None if shift.nan_at is None else {"seat": seat, "at": shift.nan_at}
+        stint["nan"] = own or (heard if heard and heard["seat"] != seat else None)
+        watcher.stepped_at = shift.stepped_at
         try:
             if not shift.is_settled:
                 watcher.look(time.monotonic(), lambda: shift.trust, is_last)
                 if is_last:
                     stint["conduct"]["has_ended_well"] = shift.trust is not Trust.BROKEN
-                    stint["left"] = {name: signature(files) for name, files in watcher.listing.files.items()}
+                    watcher.close()
         finally:  # With a full disk, following the job's deletions matters most.
-            self._holding = shift.steward.tend(ledger, peer, may_drop=not is_last)
-        if ledger["whole"] or stint["writers"] is not None:
-            stint["writers"] = ledger["writers"] or stint["writers"]
-        stint["was_safe"] |= bool(ledger["safe"])
-        stint["pointers"] = {**stint["pointers"], **ledger["pointers"], **self._holding["pointers"]}
+            self._holding = shift.steward.tend(ledger, peer, time.monotonic(), stint["nan"], may_drop=not is_last)
+        if ledger["whole"] and ledger["whole"]["level"] == max(ledger["levels"]):
+            stint["levels"] = ledger["levels"]
+        stint["safe_level"] = max(stint["safe_level"], _safe_level(ledger))
         self._record(stint)
 
     def _record(self, stint: Stint) -> None:
@@ -206,11 +222,12 @@ class Custodian:
 
     def _sweep(self, ledger: Ledger) -> None:
         vault, attempt = self._vault(), ledger["attempt"]
-        is_seated = self._shift and self._shift.seating[0] >= attempt
+        is_seated = self._shift and self._shift.seating.attempt >= attempt
         if not is_seated and vault.path.is_dir():  # It holds copies for a run of one node.
-            known = {"writers": None, "was_safe": bool(ledger["safe"]), "pointers": ledger["pointers"]}
-            self._record({**new_stint(attempt, None, 0), **known})  # type: ignore[typeddict-item]
-        due = attempt, ledger["rounds"] >= ROUNDS_TO_FORGET, ledger["is_unnumbered_secured"]
+            stint = new_stint(attempt, None, 0)
+            stint["safe_level"], stint["nan"] = _safe_level(ledger), ledger["nan"]
+            self._record(stint)
+        due = attempt, ledger["rounds"] >= ROUNDS_TO_FORGET
         if due != self._swept:
             vault.drop_before(*due)
             self._swept = due

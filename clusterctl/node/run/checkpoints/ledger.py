@@ -2,51 +2,52 @@
 
 from __future__ import annotations
 
-from typing import Sequence, TypedDict
+from typing import TypedDict
 
-from clusterctl.node.run.checkpoints.parts import Conduct
-from clusterctl.node.run.checkpoints.pointers import Pointer
+from clusterctl.node.run.checkpoints import matching
+from clusterctl.node.run.checkpoints.parts import Conduct, Nan, Part
 
 
 class Checkpoint(TypedDict):
-    numbers: list[int]
-    name: str
+    serials: list[int]  # Of each seat's part, or 0.
+    lead: int  # The seat that it goes by.
+    level: int
+    name: str | None  # None if the job has not saved yet.
 
 
 class Holding(TypedDict):
     attempt: int
     conduct: Conduct
-    finished: list[Checkpoint]  # The newest few, and those that the ledger names.
-    copied: list[list[int]]
+    finished: list[Part]  # The newest few, and those that the ledger names.
+    copied: list[int]  # Their serials.
     is_alone: bool  # It has no node to copy to, so `copied` only repeats `finished`.
-    owes_unnumbered: bool
-    pointers: dict[str, Pointer]
+    nan_at: float | None
     stirred: int
     problem: str | None
 
 
 class Ledger(TypedDict):
     attempt: int
-    writers: list[int]
-    whole: Checkpoint | None
+    levels: list[int]
+    whole: Checkpoint | None  # The newest from before `nan`.
     target: Checkpoint | None
     secured: Checkpoint | None
     rounds: int  # How many have been secured, counted only as far as matters.
-    is_unnumbered_secured: bool
-    pointers: dict[str, Pointer]
+    is_resumed: bool
+    nan: Nan | None
     newest: str | None
     safe: str | None
 
 
 EMPTY: Ledger = {
     "attempt": 0,
-    "writers": [],
+    "levels": [],
     "whole": None,
     "target": None,
     "secured": None,
     "rounds": 0,
-    "is_unnumbered_secured": False,
-    "pointers": {},
+    "is_resumed": False,
+    "nan": None,
     "newest": None,
     "safe": None,
 }
@@ -54,59 +55,72 @@ EMPTY: Ledger = {
 ROUNDS_TO_FORGET = 2
 
 
-def writers_among(conducts: Sequence[Conduct]) -> set[int]:
-    """During the first checkpoint, a seat that has written nothing may only be late."""
-    is_early = max((each["begun"] for each in conducts), default=0) == 1
-    awaits_all = is_early and any(each["expects_all"] for each in conducts)
+def _checkpoint(found: list[Part], levels: list[int]) -> Checkpoint:
+    lead, serials = found[0], {each["seat"]: each["serial"] for each in found}
     return {
-        each["seat"]
-        for each in conducts
-        if each["seat"] is not None and (each["begun"] or (awaits_all and not each["has_ended_well"]))
+        "serials": [serials.get(seat, 0) for seat in range(len(levels))],
+        "lead": lead["seat"],
+        "level": lead["level"],
+        "name": lead["name"] if lead["is_progress"] and lead["level"] == max(levels) else None,
     }
 
 
 def advance(ledger: Ledger, holdings: list[Holding]) -> Ledger:
     """`holdings` are by seat. Nothing moves until all are of one attempt."""
-    attempt = holdings[0]["attempt"] if holdings else 0
+    attempt, seats = holdings[0]["attempt"] if holdings else 0, len(holdings)
     seatings = [(each["attempt"], each["conduct"]["seat"], each["conduct"]["seats"]) for each in holdings]
-    if not attempt or seatings != [(attempt, seat, len(holdings)) for seat in range(len(holdings))]:
+    if not attempt or seatings != [(attempt, seat, seats) for seat in range(seats)]:
         return ledger
     if ledger["attempt"] != attempt:
         ledger = EMPTY
-    seats = sorted(writers_among([each["conduct"] for each in holdings]))
-    writers = [holdings[seat] for seat in seats]
+    levels = matching.levels_among([each["conduct"] for each in holdings], seats)
+    nans = [(each["nan_at"], seat) for seat, each in enumerate(holdings) if each["nan_at"] is not None]
+    nan: Nan | None = {"seat": min(nans)[1], "at": min(nans)[0]} if nans else None
+    finished = {seat: each["finished"] for seat, each in enumerate(holdings)}
 
-    def is_whole(checkpoint: Checkpoint) -> bool:
-        return all(any(own["numbers"] == checkpoint["numbers"] for own in each["finished"]) for each in writers)
+    def is_good(checkpoint: Checkpoint) -> bool:
+        found = [
+            part for seat, own in finished.items() for part in own if part["serial"] == checkpoint["serials"][seat]
+        ]
+        found.sort(key=lambda part: part["seat"] != checkpoint["lead"])
+        return len(found) == sum(map(bool, checkpoint["serials"])) and not matching.is_after(nan, found)
 
     def is_copied(checkpoint: Checkpoint) -> bool:
-        return all(checkpoint["numbers"] in each["copied"] for each in writers)
+        return all(serial in each["copied"] for serial, each in zip(checkpoint["serials"], holdings) if serial)
 
-    whole = max(filter(is_whole, writers[0]["finished"] if writers else []), key=lambda c: c["numbers"], default=None)
-    secured, target, rounds = ledger["secured"], ledger["target"], ledger["rounds"]
-    if target and not is_whole(target):
-        target = None
+    newest = whole = None
+    for found, missing in matching.matches(finished, levels):
+        # What was restored is on every worker already, which is enough if there are several.
+        if not missing and (found[0]["save"] or not found[0]["is_resumed"] or seats == 1):
+            newest = newest or _checkpoint(found, levels)
+            if not matching.is_after(nan, found):
+                whole = _checkpoint(found, levels)
+                break
+    secured, target = (
+        each if each and whole and is_good(each) else None for each in (ledger["secured"], ledger["target"])
+    )
     if target and is_copied(target):
-        secured, target, rounds = target, None, min(rounds + 1, ROUNDS_TO_FORGET)
-    if not target and whole and (not secured or whole["numbers"] > secured["numbers"]):
-        if is_copied(whole):
-            secured, rounds = whole, min(rounds + 1, ROUNDS_TO_FORGET)
-        else:
-            target = whole
-    is_safe = secured and is_whole(secured) and is_copied(secured) and not any(each["is_alone"] for each in writers)
+        secured, target = target, None
+    if not target and whole and whole != secured:
+        secured, target = (whole, None) if is_copied(whole) else (secured, whole)
+    before = ledger["secured"]
+    is_new = secured and secured["name"] and not (before and before["serials"] == secured["serials"])
+    is_alone = any(each["is_alone"] for each in holdings)
     return {
         "attempt": attempt,
-        "writers": seats,
+        "levels": levels,
         "whole": whole,
         "target": target,
         "secured": secured,
-        "rounds": rounds,
-        "is_unnumbered_secured": not any(each["owes_unnumbered"] for each in holdings),
-        "pointers": {name: pointer for each in reversed(holdings) for name, pointer in each["pointers"].items()},
-        "newest": whole["name"] if whole else None,
-        "safe": secured["name"] if secured and is_safe else None,
+        "rounds": min(ledger["rounds"] + bool(is_new), ROUNDS_TO_FORGET),
+        "is_resumed": ledger["is_resumed"] or any(part["is_resumed"] for own in finished.values() for part in own),
+        "nan": nan,
+        "newest": newest["name"] if newest else None,
+        "safe": secured["name"] if secured and is_copied(secured) and not is_alone else None,
     }
 
 
-def named_by(ledger: Ledger) -> list[list[int]]:
-    return [each["numbers"] for each in (ledger["secured"], ledger["target"], ledger["whole"]) if each]
+def named_by(ledger: Ledger, seat: int) -> list[int]:
+    """The serials of the seat's parts that are being copied, are safe and are whole, the most urgent first."""
+    named = (each["serials"][seat] for each in (ledger["target"], ledger["secured"], ledger["whole"]) if each)
+    return list(dict.fromkeys(filter(None, named)))

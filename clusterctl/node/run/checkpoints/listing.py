@@ -7,12 +7,12 @@ import hashlib
 import os
 import stat
 from pathlib import Path
-from typing import Collection, Dict, Iterable, NamedTuple
+from typing import Collection, Dict, Iterable, NamedTuple, Sequence
 
 from clusterctl.node.run.checkpoints import names
-from clusterctl.node.run.checkpoints.pointers import Pointer, may_be_pointer, read_pointer
 
 _COLD_ENTRIES_PER_LOOK = 2
+_OURS = (".clusterctl-", "clusterctl.set-aside")
 
 
 class File(NamedTuple):
@@ -40,19 +40,6 @@ def file_at(path: Path | str) -> File | None:
     return File(status.st_size, status.st_mtime_ns, status.st_mode & 0o777, "") if is_file else None
 
 
-def _files_under(folder: Path, path: str, is_folder: bool) -> Files:
-    if not is_folder:
-        return {path: file} if (file := file_at(f"{folder}/{path}")) else {}
-    top = names.top_of(path)
-    takes_all = names.numbers_in(top) or names.is_temporary(top)
-    files: Files = {}
-    for entry in _entries(folder / path):
-        is_inner_folder = entry.is_dir(follow_symlinks=False)
-        if not (names.is_log(entry.name) if takes_all else names.is_byproduct(entry.name, is_inner_folder)):
-            files.update(_files_under(folder, f"{path}/{entry.name}", is_inner_folder))
-    return files
-
-
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
@@ -64,40 +51,58 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 class Listing:
     """Old checkpoints may be many, so each look goes into only a few of those whose top has not changed."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, exclude: Sequence[tuple[str, bool]] = ()) -> None:
         self.folder = folder
         self.files: dict[str, Files] = {}  # By top-level entry.
-        self.groups: dict[names.Numbers, list[str]] = {}
-        self.pointers: dict[str, Pointer] = {}
+        self.empty_folders: list[str] = []  # Of the entries that the last look went into.
+        self._rules = list(exclude)
         self._tops: dict[str, tuple[int, int, int]] = {}
         self._turn = 0
 
-    def look(self, hot: Collection[names.Numbers] | None = None) -> bool:
-        """Says whether anything changed. With no `hot`, it goes into every entry."""
-        files, tops, is_folder, pointers = {}, {}, {}, {}
-        entries = _entries(self.folder)
+    def look(self, hot: Collection[str] | None = None) -> tuple[Files, set[str]]:
+        """The files that are new or changed, and those that are gone. With no `hot`, it goes into every entry."""
+        files, tops = {}, {}
+        entries = [each for each in _entries(self.folder) if not each.name.startswith(_OURS)]
         self._turn += _COLD_ENTRIES_PER_LOOK
+        self.empty_folders = []
         for at, entry in enumerate(entries):
-            name = entry.name
-            if may_be_pointer(name) and (pointer := read_pointer(self.folder / name)):
-                pointers[name] = pointer
-            elif not name.startswith(".clusterctl") and not names.is_byproduct(name, entry.is_dir()):
-                with contextlib.suppress(FileNotFoundError):
-                    status = entry.stat(follow_symlinks=False)
-                    tops[name] = status.st_ino, status.st_mtime_ns, status.st_size
-                    is_folder[name] = stat.S_ISDIR(status.st_mode)
-                    numbers = names.numbers_in(name)
-                    is_cold = hot is not None and numbers and numbers not in hot and not names.is_temporary(name)
-                    is_due = (at + self._turn) % len(entries) < _COLD_ENTRIES_PER_LOOK
-                    is_known = is_cold and not is_due and tops[name] == self._tops.get(name)
-                    files[name] = self.files[name] if is_known else _files_under(self.folder, name, is_folder[name])
-        has_changed = (files, pointers) != (self.files, self.pointers)
-        self.files, self._tops, self.pointers = files, tops, pointers
-        self.groups = names.grouped({name: is_folder[name] for name in files})
-        return has_changed
+            with contextlib.suppress(FileNotFoundError):
+                name, status = entry.name, entry.stat(follow_symlinks=False)
+                tops[name] = status.st_ino, status.st_mtime_ns, status.st_size
+                is_cold = hot is not None and name not in hot and names.entry_of(name).is_checkpoint
+                is_due = (at + self._turn) % len(entries) < _COLD_ENTRIES_PER_LOOK
+                is_known = is_cold and not is_due and tops[name] == self._tops.get(name)
+                files[name] = self.files[name] if is_known else self._files_under(name, stat.S_ISDIR(status.st_mode))
+        changed: Files = {}
+        gone: set[str] = set()
+        for name in files.keys() | self.files.keys():
+            if (now := files.get(name, {})) is not (before := self.files.get(name, {})):
+                changed.update({path: file for path, file in now.items() if not file.is_same(before.get(path))})
+                gone |= before.keys() - now.keys()
+        self.files, self._tops = files, tops
+        return changed, gone
 
-    def files_of(self, numbers: names.Numbers) -> Files:
-        return {path: file for name in self.groups.get(numbers, ()) for path, file in self.files[name].items()}
+    def _files_under(self, path: str, is_folder: bool) -> Files:
+        if self._rules:
+            from clusterctl.node.transfer.source import is_excluded  # Other runs are spared its imports.
+
+            if is_excluded(path, is_folder, self._rules):
+                return {}
+        if not is_folder:
+            return {path: file} if (file := file_at(f"{self.folder}/{path}")) else {}
+        files: Files = {}
+        if not (entries := _entries(self.folder / path)):
+            self.empty_folders.append(path)
+        for entry in entries:
+            files.update(self._files_under(f"{path}/{entry.name}", entry.is_dir(follow_symlinks=False)))
+        return files
+
+    def everything(self) -> Files:
+        return {path: file for files in self.files.values() for path, file in files.items()}
+
+    def under(self, path: str) -> Files:
+        files = self.files.get(names.top_of(path), {})
+        return {each: file for each, file in files.items() if f"{each}/".startswith(f"{path}/")}
 
 
 def signature(files: Files) -> str:
@@ -105,20 +110,19 @@ def signature(files: Files) -> str:
     return hashlib.sha256(ascii(described).encode()).hexdigest()[:16]
 
 
-def is_any_open_for_writing(folder: Path, paths: Iterable[str]) -> bool:
+def open_for_writing(folder: Path, paths: Iterable[str]) -> set[str]:
     """By inode, since a container may know the folder by another path."""
-    inodes, basenames = set(), set()
+    inodes, basenames, found = {}, set(), set()
     for path in paths:
         with contextlib.suppress(OSError):
-            inodes.add(os.lstat(folder / path).st_ino)
+            inodes[os.lstat(folder / path).st_ino] = path
             basenames.add(os.path.basename(path))
-    for process in _entries(Path("/proc")):
+    for process in _entries(Path("/proc")) if inodes else ():
         with contextlib.suppress(OSError):
             for number in os.listdir(f"{process.path}/fd") if process.name.isdigit() else ():
                 link = f"{process.path}/fd/{number}"
-                with contextlib.suppress(OSError):
+                with contextlib.suppress(OSError, KeyError):
                     # The name comes first: to stat a stranger's file on a dead mount would hang.
-                    is_suspect = os.path.basename(os.readlink(link)) in basenames
-                    if is_suspect and os.lstat(link).st_mode & stat.S_IWUSR and os.stat(link).st_ino in inodes:
-                        return True
-    return False
+                    if os.path.basename(os.readlink(link)) in basenames and os.lstat(link).st_mode & stat.S_IWUSR:
+                        found.add(inodes[os.stat(link).st_ino])
+    return found

@@ -1,78 +1,129 @@
-"""What the name of an entry in the checkpoint folder says about it. Nothing here does I/O."""
+"""What a path in the checkpoint folder suggests about its file. Nothing here does I/O.
+
+A name is a guess. It decides how long a save is waited for, and which checkpoint replaces which. It never decides
+whether a file is protected.
+"""
 
 from __future__ import annotations
 
 import functools
 import re
-from typing import Iterable, Mapping, Tuple
+from typing import NamedTuple, Tuple
 
 Numbers = Tuple[int, ...]
-# Stands for all that is overwritten under one name, such as last.pt.
-UNNUMBERED: Numbers = ()
 
-_COUNTS = "steps?|epochs?|iter|iteration|checkpoint|ckpt|chkpt|snapshot|model|state|weights|save|batch|update|round"
+SMALL_FILE_BYTES = 1024**2
+
+_STEPS = r"steps?|epochs?|iter|iteration|batch|update|round|(?<![a-z])(?:ep|it|ba)"
+_SAVES = r"checkpoint|ckpt|chkpt|snapshot|model|state|weights|save"
 _NUMBER = re.compile(
     r"(?:rank|shard|node|worker|proc|process|gpu|part|seed|fold|version|(?<![a-z])[tpmd]p)[-_=.]?\d+"
-    r"|\d+-of-\d+|=\d+\.\d+|\d+(?:\.\d+)?[bm](?![a-z])"
-    rf"|(?:{_COUNTS}|(?<![a-z])(?:ep|it|ba|e|s)|(?<![a-z0-9]))(\d{{1,18}})(?!\d)|\d+",
+    r"|\d+-of-\d+|\d+(?:\.\d+)?[bm](?![a-z])"
+    rf"|(?:{_STEPS})[-_=.]?(?P<step>\d{{1,18}})(?!\d)|\d+\.\d+(?:e-?\d+)?"
+    rf"|(?:{_SAVES}|(?<![a-z])[es]|(?<![a-z0-9]))(?P<other>\d{{1,18}})(?!\d)|\d+",
     re.IGNORECASE,
 )
 _DATE = re.compile(r"(?<!\d)20\d\d([-_.]?)(?:0[1-9]|1[0-2])\1[0-3]\d(?!\d)|(?<!\d)(?:1\d{9}|20\d{10,12})(?!\d)")
-_SAYS_IT_COUNTS = re.compile(rf"{_COUNTS}|^\d+$", re.IGNORECASE)
-_TEMPORARY = re.compile(r"^\.|~$|(?<![a-z])(?:tmp|temp|partial|incomplete|unfinished)(?![a-z])|\.part$", re.IGNORECASE)
-_LOG_FILE = re.compile(r"tfevents|\.(?:log|out|err)(?:\.\d+)?$|^nohup", re.IGNORECASE)
-_BYPRODUCT_FILE = re.compile(r"\.(?:txt|csv|tsv|jsonl|lock|pid|png|jpe?g|gif|svg|pdf|html|mp4|wav)$", re.IGNORECASE)
-_BYPRODUCT_FOLDER = re.compile(
-    r"(?:.*[-_])?logs?|runs|wandb|mlruns|swanlog|__pycache__|.*\.set-aside"
-    r"|(?:logs?|tb|tensorboard|eval|samples?|profiler?|traces?)(?:[-_\d].*)?",
+_NUMBERED_SAVE = re.compile(rf"(?:{_SAVES})[-_=.]?\d|^\d+$", re.IGNORECASE)
+_NUMBERED_CHECKPOINT = re.compile(r"(?:checkpoint|ckpt)[-_=.]?\d", re.IGNORECASE)
+_VARYING = re.compile(r"(?<![a-z0-9])(?=[a-f]*\d)[a-f0-9]{6,}(?![a-z0-9])|\d+")
+_TEMPORARY = re.compile(r"(?<![a-z])tmp|(?:~|[._-](?:temp|part|partial|incomplete|unfinished))(?:/|$)", re.IGNORECASE)
+_LOG = re.compile(
+    r"tfevents|\.(?:log|out|err)(?:\.\d+)?$|(?:^|/)(?:(?:[^/]*[-_])?logs?|wandb|mlruns|swanlog|tb|tensorboard)/",
     re.IGNORECASE,
 )
-_SHARD = re.compile(r"(?<!mp_)rank[-_]?\d|shard[-_]?\d|\.distcp$|rng_state_\d", re.IGNORECASE)
+_BYPRODUCT = re.compile(
+    r"\.(?:txt|csv|tsv|jsonl|lock|pid|png|jpe?g|gif|svg|pdf|html|mp4|wav)$|(?:^|/)(?:eval|sample|profile|trace)[^/]*/",
+    re.IGNORECASE,
+)
+_SHARD = re.compile(
+    r"(?<!mp_)rank[-_]?\d|(?:shard|part|node|worker|gpu|(?<![a-z])r)[-_]?\d|\.distcp$|rng_state_\d", re.IGNORECASE
+)
+
+
+class Entry(NamedTuple):
+    """The file or folder that a path belongs to: the first step of it that has a number, or else the file."""
+
+    path: str
+    kind: str
+    numbers: Numbers
+    is_checkpoint: bool  # Its name says that its numbers count saves, as in step500 but not in layer_3.
 
 
 @functools.lru_cache(maxsize=4096)
+def _read(name: str, ranks: int) -> tuple[Numbers, bool, bool]:
+    """The numbers that may count progress, whether they count steps, and whether they count saves."""
+    matches = list(_NUMBER.finditer(name))
+    if steps := tuple(int(match["step"]) for match in matches if match["step"]):
+        return steps, True, True
+    is_worded = bool(_NUMBERED_SAVE.search(name))
+    if _DATE.search(name) and not is_worded:
+        return (), False, False
+    numbers = tuple(int(match["other"]) for match in matches if match["other"])
+    return numbers, False, is_worded and len(numbers) == 1 and not may_be_rank(numbers, ranks)
+
+
+def may_be_rank(numbers: Numbers, ranks: int) -> bool:
+    """model_1.pt may be the first epoch's, or rank 1's."""
+    return ranks > 1 and max(numbers, default=ranks) < ranks
+
+
 def numbers_in(name: str) -> Numbers:
-    """Those that count progress: not the ones in rank1, resnet50, llama-7b or loss=0.25."""
-    if _DATE.search(name) and not _SAYS_IT_COUNTS.search(name):
-        return UNNUMBERED  # It would outrank every real checkpoint for good.
-    return tuple(int(match[1]) for match in _NUMBER.finditer(name) if match[1])
+    """Not the ones in rank1, resnet50, llama-7b or ema_0.999."""
+    return _read(name, 1)[0]
 
 
-def without_numbers(name: str) -> str:
-    return _NUMBER.sub(lambda match: match[0][: -len(match[1])] + "#" if match[1] else match[0], name)
+def counts_steps(name: str) -> bool:
+    return _read(name, 1)[1]
 
 
-def is_temporary(name: str) -> bool:
-    return bool(_TEMPORARY.search(name))
+@functools.lru_cache(maxsize=65536)
+def entry_of(path: str, ranks: int = 1) -> Entry:
+    steps = path.split("/")
+    for depth, name in enumerate(steps):
+        numbers, is_steps, is_checkpoint = _read(name, ranks)
+        # Further down, plain numbers are those of layers and chunks.
+        if numbers and (not depth or is_steps or _NUMBERED_CHECKPOINT.search(name)):
+            found = "/".join(steps[: depth + 1])
+            return Entry(found, kind_of(found), numbers, is_checkpoint)
+    return Entry(path, kind_of(path), (), False)
 
 
-def is_log(name: str) -> bool:
-    return bool(_LOG_FILE.search(name))
+@functools.lru_cache(maxsize=65536)
+def kind_of(path: str) -> str:
+    """The same for a file in every save and from every rank."""
+    return _VARYING.sub("#", path)
+
+
+def is_temporary(path: str) -> bool:
+    return bool(_TEMPORARY.search(path))
 
 
 def is_weights(path: str) -> bool:
     return path.endswith((".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".distcp", ".pkl", ".npz", ".h5", ".tar"))
 
 
-def is_byproduct(name: str, is_folder: bool) -> bool:
-    return bool(_BYPRODUCT_FOLDER.fullmatch(name) if is_folder else is_log(name) or _BYPRODUCT_FILE.search(name))
+def is_log(path: str) -> bool:
+    return bool(_LOG.search(path)) and not is_weights(path)
 
 
-def look_sharded(paths: Iterable[str]) -> bool:
-    """Whether other ranks can be expected to write files like these."""
-    return any(map(_SHARD.search, paths))
+def is_byproduct(path: str) -> bool:
+    return is_log(path) or (bool(_BYPRODUCT.search(path)) and not is_weights(path))
 
 
-def grouped(is_folder: Mapping[str, bool]) -> dict[Numbers, list[str]]:
-    """The entries of each checkpoint. Beside numbered folders, a numbered file is at most a folder's companion."""
-    numbers = {name: numbers_in(name) for name in sorted(is_folder) if not is_temporary(name)}
-    counting = [name for name, found in numbers.items() if found and _SAYS_IT_COUNTS.search(name)] or numbers
-    of_folders = {numbers[name] for name in counting if numbers[name] and is_folder[name]}
-    groups: dict[Numbers, list[str]] = {}
-    for name, found in numbers.items():
-        if not found or not of_folders or found in of_folders:
-            groups.setdefault(found, []).append(name)
-    return groups
+def is_shard(path: str, ranks: int) -> bool:
+    """Whether other ranks can be expected to write files like it."""
+    if ranks == 1 or is_log(path):
+        return False
+    is_numbered_as_one = any(match["other"] and int(match["other"]) < ranks for match in _NUMBER.finditer(path))
+    return bool(_SHARD.search(path)) or (is_numbered_as_one and not is_byproduct(path))
+
+
+def is_major(path: str, size: int, ranks: int) -> bool:
+    """Whether it looks like training state, rather than like a note about it."""
+    entry = entry_of(path, ranks)
+    is_state = size > SMALL_FILE_BYTES or (entry.is_checkpoint and entry.path != path) or is_shard(path, ranks)
+    return is_weights(path) or (is_state and not is_byproduct(path) and not is_temporary(path))
 
 
 def top_of(path: str) -> str:

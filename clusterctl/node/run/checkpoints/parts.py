@@ -8,19 +8,59 @@ from typing import Any, TypedDict
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints.listing import File, Files
 from clusterctl.node.run.checkpoints.pointers import Pointer
+from clusterctl.node.run.checkpoints.shapes import Shape
+
+FORMAT = 2
+# How far a seat has got in an attempt: it has no files, only those it began with, small ones, or training state.
+EMPTY_LEVEL, INITIAL_LEVEL, MINOR_LEVEL, MAJOR_LEVEL = range(4)
+
+
+class Mark(TypedDict):
+    """Which version of one kind of entry a part has, in terms that other nodes share."""
+
+    numbers: list[int]  # Empty for what is overwritten under one name.
+    count: int
+    is_count_sure: bool
+    time: float  # Seconds after the first version.
+    pace: float  # The least time between the last few versions. 0 if unknown.
+    is_major: bool
+    is_shard: bool
+    is_report: bool
 
 
 class Part(TypedDict):
-    """The files that one seat wrote for one checkpoint. An inherited part has an attempt below 1."""
+    """One seat's files as they were at one save. An inherited part has an attempt below 1."""
 
+    format: int
     attempt: int
     seat: int
     serial: int  # Counts this seat's parts in this attempt.
     seats: int
-    numbers: list[int]
+    save: int  # Counts its saves. 0 is what the folder held before the first.
+    level: int
+    is_major: bool  # This very save wrote training state.
+    is_progress: bool  # The job has saved in this attempt.
+    is_resumed: bool  # Its attempt began with a restore.
+    marks: dict[str, Mark]  # The largest entry's comes first.
+    debuts: list[str]  # Kinds of shard that this save was the first to write.
+    at: float  # Of its last write, in seconds after the ranks started.
     name: str
     size: int
-    writers: list[int] | None  # On a copy: the seats whose parts make the checkpoint whole.
+    levels: list[int] | None  # On a copy: each seat's, which says whose parts make the checkpoint whole.
+
+
+class Habits(TypedDict):
+    """What a seat has learnt of the job's saves."""
+
+    saves: dict[str, list[str]]  # The last saves that wrote each kind of entry, as keys of `shapes`.
+    shapes: dict[str, Shape]
+    sizes: Shape
+    followers: dict[str, list[str]]  # The kinds of entry that were written after each.
+    reused: list[str]
+
+
+def new_habits() -> Habits:
+    return {"saves": {}, "shapes": {}, "sizes": {}, "followers": {}, "reused": []}
 
 
 class Manifest(TypedDict):
@@ -28,6 +68,11 @@ class Manifest(TypedDict):
     files: Files
     checksums: dict[str, int]  # Of a copy.
     root: str | None  # Where the files are, if not in the vault.
+    unpinned: dict[str, str]  # Where those are that could be neither linked nor copied.
+    folder: str  # Where the job wrote them.
+    logs: list[str]  # They are kept as far as they go.
+    carried: list[str]  # As they were when the attempt began.
+    habits: Habits | None
 
 
 class Conduct(TypedDict):
@@ -35,39 +80,81 @@ class Conduct(TypedDict):
 
     seat: int | None
     seats: int
-    begun: int  # How many checkpoints it has written to, counted only as far as matters.
+    level: int
+    begun: int  # How many saves of that level it has written to, counted only as far as matters.
     expects_all: bool  # There is reason to think that every seat writes.
     has_ended_well: bool
+
+
+class Nan(TypedDict):
+    """Since when the loss has been NaN, in seconds after the ranks started, and which seat printed it."""
+
+    seat: int
+    at: float
 
 
 class Stint(TypedDict):
     """One node's record of one attempt."""
 
+    format: int
     attempt: int
     conduct: Conduct
-    writers: list[int] | None  # As the coordinator last knew them.
-    was_safe: bool
-    had_unnumbered: bool  # A later version than the first was finished, or one was restored.
-    unkept: list[str]  # Unnumbered entries that were never at rest for long enough to be pinned.
+    levels: list[int] | None  # As the coordinator knew them when a checkpoint was last whole.
+    safe_level: int  # Of the last checkpoint that was safe.
+    has_overwritten: bool  # A file that the folder held before the run.
+    nan: Nan | None
+    logs: list[str]
     withdrawn: list[str]  # Parts that turned out not to be finished.
-    pointers: dict[str, Pointer]
-    left: dict[str, str] | None  # The signature of each entry of the folder, once the ranks were gone.
+    pointers: dict[str, Pointer]  # Only in format 1, whose parts lack them.
+    left: dict[str, list[int]] | None  # The size and time of each file, once the ranks were gone.
     is_hearsay: bool  # Nobody watched: it was made from what an earlier run left in its folder.
 
 
 def new_stint(attempt: int, seat: int | None, seats: int) -> Stint:
     return {
+        "format": FORMAT,
         "attempt": attempt,
-        "conduct": {"seat": seat, "seats": seats, "begun": 0, "expects_all": False, "has_ended_well": False},
-        "writers": None,
-        "was_safe": False,
-        "had_unnumbered": False,
-        "unkept": [],
+        "conduct": {
+            "seat": seat,
+            "seats": seats,
+            "level": EMPTY_LEVEL,
+            "begun": 0,
+            "expects_all": False,
+            "has_ended_well": False,
+        },
+        "levels": None,
+        "safe_level": EMPTY_LEVEL,
+        "has_overwritten": False,
+        "nan": None,
+        "logs": [],
         "withdrawn": [],
         "pointers": {},
         "left": None,
         "is_hearsay": False,
     }
+
+
+def new_manifest(part: Part, files: Files, folder: str) -> Manifest:
+    return {
+        "part": part,
+        "files": files,
+        "checksums": {},
+        "root": None,
+        "unpinned": {},
+        "folder": folder,
+        "logs": [],
+        "carried": [],
+        "habits": None,
+    }
+
+
+class TooNew(Refusal):
+    pass
+
+
+def require_known(version: int) -> None:
+    if version > FORMAT:
+        raise TooNew(f"its checkpoints are stored in format {version}, by a newer clusterctl. Upgrade clusterctl")
 
 
 def id_of(part: Part) -> str:
@@ -83,11 +170,12 @@ def checked_id(text: Any) -> str:
 def checked_manifest(raw: Any) -> Manifest:
     """From JSON. No path in it leads out of the folder that the files are put in, by itself or through a link."""
     try:
+        require_known(raw["part"]["format"])
         files = {path: File(int(a), int(b), int(c) & 0o777, str(d)) for path, (a, b, c, d) in raw["files"].items()}
         part: Part = {key: raw["part"][key] for key in Part.__annotations__}  # type: ignore[assignment]
-        part["numbers"] = [int(number) for number in part["numbers"]]
         checked_id(id_of(part))
-        manifest: Manifest = {"part": part, "files": files, "checksums": dict(raw["checksums"]), "root": raw["root"]}
+        manifest: Manifest = {key: raw[key] for key in Manifest.__annotations__}  # type: ignore[assignment]
+        manifest["part"], manifest["files"], manifest["checksums"] = part, files, dict(raw["checksums"])
     except (AttributeError, KeyError, TypeError, ValueError):
         raise Refusal("the list of a part's files is damaged") from None
     for path, file in files.items():

@@ -1,4 +1,4 @@
-"""Making the chosen checkpoint the newest in the job's folder. Nothing is deleted, and any step can be repeated."""
+"""Making the job's folder hold the chosen save. Nothing is deleted, and any step can be repeated."""
 
 from __future__ import annotations
 
@@ -8,69 +8,107 @@ import os
 import shutil
 from pathlib import Path
 
+from clusterctl.node.run.checkpoints import format1, names, pointers
 from clusterctl.node.run.checkpoints.listing import File, Listing, file_at, signature
-from clusterctl.node.run.checkpoints.names import UNNUMBERED, is_weights, top_of
 from clusterctl.node.run.checkpoints.parts import Manifest
-from clusterctl.node.run.checkpoints.pointers import Pointer, may_be_pointer, read_pointer, redirected, write_pointer
+from clusterctl.node.run.checkpoints.pointers import Pointer
+from clusterctl.node.run.checkpoints.settings import Settings
 from clusterctl.node.run.checkpoints.vault import Vault, duplicate, flush, require_room
-from clusterctl.node.run.checkpoints.watcher import SMALL_FILE_BYTES
 
 
 class Placing:
-    def __init__(self, vault: Vault, folder: Path, attempt: int, seat: int) -> None:
-        self._vault, self._folder, self._seat = vault, folder, seat
-        self._listing = Listing(folder)
+    def __init__(self, vault: Vault, settings: Settings, attempt: int, seat: int) -> None:
+        self._vault, self._folder, self._seat = vault, Path(settings["folder"]), seat
+        self._listing = Listing(self._folder, settings.get("exclude", ()))
         self._listing.look()
+        self._found = self._listing.everything()
         self._origin = vault.origin(self._listing)
         stints = [each for each in vault.stints() if each["conduct"]["seat"] is not None]
         self._left = max(stints, key=lambda each: each["attempt"])["left"] if stints else None
-        self._unkept = {name for each in stints for name in each["unkept"]}
-        home = folder / "clusterctl" if vault.path.parent == folder else folder
+        self._logs = {path for each in stints for path in each["logs"]}
+        self._versions = {(path, *file[:2]) for each in vault.manifests() for path, file in each["files"].items()}
+        home = self._folder / "clusterctl" if vault.path.parent == self._folder else self._folder
         self.aside = home.with_name(f"{home.name}.set-aside") / f"attempt-{attempt - 1}"
         self.moved: list[str] = []
+        self.users: set[str] = set()  # The paths that the run did not write.
 
-    def _is_the_runs(self, name: str) -> bool:
-        """Rather than there before it, or put there by the user since its ranks ended."""
-        if signature(self._listing.files[name]) == self._origin["entries"].get(name):
+    def _was_there_before(self, top: str) -> bool:
+        files = self._listing.files[top]
+        unlogged = {path: file for path, file in files.items() if not names.is_log(path)}  # As format 1 listed it.
+        return self._origin.get(top) in (signature(files), signature(unlogged))
+
+    def _is_edit(self, path: str) -> bool:
+        """Whether the user wrote it after the ranks had ended."""
+        file, left = self._found.get(path), self._left
+        if not file or left is None or (path, *file[:2]) in self._versions:
             return False
-        return self._left is None or name in self._left
+        if format1.LEFT_AT in left:
+            return file.mtime > left[format1.LEFT_AT][0]
+        return left.get(path) != list(file[:2])
 
-    def _was_edited(self, name: str) -> bool:
-        """Since the ranks ended."""
-        files = self._listing.files.get(name)
-        return bool(files and self._left and self._left.get(name, signature(files)) != signature(files))
+    def place(self, manifests: list[Manifest], old_pointers: dict[str, Pointer]) -> None:
+        wanted = self._overlaid(manifests)
+        before = {top for top in self._listing.files if self._was_there_before(top)}
+        self.users = {path for path in self._found if names.top_of(path) in before or self._is_edit(path)}
+        self._logs.update(path for each in manifests for path in each["logs"])
+        self._clear(wanted, before, manifests, old_pointers)
+        for path, (manifest, file) in wanted.items():
+            is_checkpoint = names.entry_of(path).is_checkpoint
+            if path in self._found and (path in self._logs or (self._is_edit(path) and not is_checkpoint)):
+                continue
+            may_link = is_checkpoint and file.size > names.SMALL_FILE_BYTES and not manifest["root"]
+            self._put(self._vault.source_of(manifest, path), path, file, may_link and not self._is_reused(manifest))
+            self.users.discard(path)
+        self._mend_pointers(wanted, old_pointers)
 
-    def place(self, numbered: list[Manifest], unnumbered: list[Manifest], pointers: dict[str, Pointer]) -> None:
-        chosen = tuple(numbered[0]["part"]["numbers"]) if numbered else UNNUMBERED
-        wanted, loose = self._overlaid(numbered), self._overlaid(unnumbered)
-        for numbers, entries in self._listing.groups.items():
-            for name in filter(self._is_the_runs, entries):
-                if numbers > chosen:
-                    self._set_aside(name)
-                elif numbers in (chosen, UNNUMBERED) and not self._was_edited(name):
-                    # Left by a save that was cut short: of this checkpoint once more, or of the first last.pt.
-                    for path in self._listing.files[name].keys() - wanted.keys() - loose.keys():
-                        if numbers or not (name in self._origin["entries"] or name in self._unkept):
-                            self._set_aside(path)
-        for path, (source, file) in wanted.items():
-            self._put(source, path, file, may_link=file.size > SMALL_FILE_BYTES)
-        for path, (source, file) in loose.items():
-            is_left_alone = self._was_edited(top_of(path)) or (top_of(path) in self._unkept and not is_weights(path))
-            if not (is_left_alone and os.path.lexists(self._folder / path)):
-                self._put(source, path, file, may_link=False)
-        self._mend_pointers({top_of(path) for path in wanted}, pointers)
+    @staticmethod
+    def _is_reused(manifest: Manifest) -> bool:
+        return bool(manifest["habits"] and manifest["habits"]["reused"])
 
-    def _overlaid(self, manifests: list[Manifest]) -> dict[str, tuple[Path, File]]:
-        """Where several seats wrote one path, a seat gets its own back, and the others the first seat's."""
+    def _overlaid(self, manifests: list[Manifest]) -> dict[str, tuple[Manifest, File]]:
+        """Of several seats' files at one path, a written one beats a carried one, then the own one, then the first."""
+        candidates = []
+        for manifest in manifests:
+            part, carried = manifest["part"], set(manifest["carried"])
+            for path, file in manifest["files"].items():
+                rank = part["attempt"], path not in carried, part["seat"] == self._seat, -part["seat"]
+                candidates.append((rank, path, manifest, file))
+        return {path: (manifest, file) for _, path, manifest, file in sorted(candidates, key=lambda each: each[0])}
 
-        def precedence(manifest: Manifest) -> tuple[int, bool, int]:
-            return manifest["part"]["attempt"], manifest["part"]["seat"] == self._seat, -manifest["part"]["seat"]
+    def _clear(
+        self,
+        wanted: dict[str, tuple[Manifest, File]],
+        before: set[str],
+        manifests: list[Manifest],
+        old_pointers: dict[str, Pointer],
+    ) -> None:
+        """Set aside what the run wrote after the chosen save. The checkpoints before it stay."""
+        entries = {names.entry_of(path) for path in wanted}
+        chosen = {entry.path for entry in entries}
+        newest = {entry.kind: entry.numbers for entry in sorted(entries, key=lambda each: each.numbers)}
+        is_old = any(each["part"]["format"] == 1 for each in manifests)
+        has_saved = any(each["part"]["save"] or each["part"]["is_resumed"] for each in manifests)
+        numbers = max((entry.numbers for entry in entries if entry.is_checkpoint), default=())
 
-        return {
-            path: (self._vault.root_of(manifest) / path, file)
-            for manifest in sorted(manifests, key=precedence)
-            for path, file in manifest["files"].items()
-        }
+        def is_later(path: str) -> bool:
+            entry = names.entry_of(path)
+            is_earlier = entry.numbers and entry.path not in chosen and entry.numbers < newest.get(entry.kind, ())
+            if path in wanted or path in self.users or path in self._logs or (is_earlier and has_saved):
+                return False
+            if is_old:  # Its parts do not hold every file.
+                is_unkept = path in old_pointers or names.is_byproduct(path) or path.startswith(".")
+                return not is_unkept and (not entry.numbers or entry.numbers >= numbers)
+            return bool(manifests) or names.top_of(path) not in self._origin
+
+        later = set(filter(is_later, self._found))
+        for top, files in self._listing.files.items():
+            is_whole_top = files and files.keys() <= later
+            for path in [top] if is_whole_top else files.keys() & later:
+                self._set_aside(path)
+        for path in self._listing.empty_folders:
+            is_cut_short = names.entry_of(path).numbers and names.entry_of(path).path not in chosen and is_later(path)
+            if is_cut_short and names.top_of(path) not in before and (self._folder / path).is_dir():
+                self._set_aside(path)
 
     def _put(self, source: Path, path: str, file: File, may_link: bool) -> None:
         """What the job may overwrite in place is copied, so that the vault's stays as it is."""
@@ -87,30 +125,44 @@ class Placing:
             duplicate(source, arriving, file, may_link=False)
             if not file.link:
                 flush(arriving)
-        if os.path.lexists(target):
+        present = file_at(target)
+        is_pointer = present and pointers.is_known(path, bool(present.link)) and self._is_mere_pointer(path)
+        if os.path.lexists(target) and not is_pointer:
             self._set_aside(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         os.replace(arriving, target)
 
+    def _is_mere_pointer(self, name: str) -> bool:
+        pointer = pointers.read_pointer(self._folder / name, "")
+        return bool(pointer and pointers.named_by(name, pointer) in self._listing.files)
+
     def _set_aside(self, path: str) -> None:
-        names = (f"{path}.{number}" if number else path for number in itertools.count())
-        target = next(self.aside / name for name in names if not os.path.lexists(self.aside / name))
+        choices = (f"{path}.{number}" if number else path for number in itertools.count())
+        target = next(self.aside / name for name in choices if not os.path.lexists(self.aside / name))
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(str(self._folder / path), str(target))
-        if top_of(path) not in self.moved:
-            self.moved.append(top_of(path))
+        with contextlib.suppress(OSError):  # An empty step400/ would pass for the newest checkpoint.
+            for parent in list(Path(path).parents)[:-1]:
+                (self._folder / parent).rmdir()
+        if names.top_of(path) not in self.moved:
+            self.moved.append(names.top_of(path))
 
-    def _mend_pointers(self, entries: set[str], known: dict[str, Pointer]) -> None:
-        here, before = self._listing.pointers, self._origin["pointers"]
-        for name in filter(may_be_pointer, sorted({*known, *here})):
-            forms = [each[name] for each in (here, known, before) if name in each and each[name]["text"]]
-            mended = next(filter(None, (redirected(form, entries, self._folder) for form in forms)), None)
-            path = self._folder / os.path.basename(name)
-            if not entries:
-                mended = before.get(name)
-            if mended and mended != read_pointer(path):
-                if name not in here and os.path.lexists(path):
-                    self._set_aside(path.name)
-                write_pointer(path, mended)
-            elif not mended and not entries and name in here:
-                self._set_aside(path.name)
+    def _mend_pointers(self, wanted: dict[str, tuple[Manifest, File]], old: dict[str, Pointer]) -> None:
+        tops = {names.top_of(path) for path in wanted}
+        for name in sorted(tops | {os.path.basename(each) for each in old}):
+            path, written_in = self._folder / name, wanted[name][0]["folder"] if name in wanted else ""
+            if not (name in old or pointers.is_known(name, path.is_symlink())):
+                continue
+            present = pointers.read_pointer(path, written_in)
+            if present and self._is_edit(name) and (self._folder / pointers.named_by(name, present)).exists():
+                continue
+            if not (pointer := old.get(name) or present):
+                continue
+            if pointers.is_known(name, pointer["is_link"]):
+                mended = pointers.redirected(name, pointer, tops, self._folder)
+            elif os.path.lexists(path):
+                continue
+            else:
+                mended = pointer
+            if not present or mended["text"] != present["text"]:
+                pointers.write_pointer(path, mended)

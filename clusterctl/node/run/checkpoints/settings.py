@@ -16,7 +16,11 @@ class Inheritance(TypedDict):
     has_succeeded: bool
 
 
-class Settings(TypedDict):
+class _Options(TypedDict, total=False):
+    exclude: list[tuple[str, bool]]  # As `transfer.source.Rule`.
+
+
+class Settings(_Options):
     folder: str  # Absolute, on the node's host.
     is_shared: bool
     rate: int  # Bytes a second.

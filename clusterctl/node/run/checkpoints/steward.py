@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import copy
-import time
 
+from clusterctl.node.run.checkpoints import matching
 from clusterctl.node.run.checkpoints.courier import Courier, Errand
 from clusterctl.node.run.checkpoints.ledger import Holding, Ledger, named_by
-from clusterctl.node.run.checkpoints.names import UNNUMBERED, Numbers
-from clusterctl.node.run.checkpoints.parts import Part, id_of
+from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, Nan, Part, id_of
 from clusterctl.node.run.checkpoints.vault import Vault
 from clusterctl.node.run.checkpoints.watcher import Watcher
 
-_REPORTED = 8
-# The ledger lags, and may yet ask for one of these although the job has deleted it.
+_REPORTED = 6
+# The ledger lags, and may yet ask for one of these although the job has replaced it.
 _HELD_FOR_THE_LEDGER = 2
 _LAG_SECONDS = 2.0
-_UNMATCHED_TO_WARN = 2
+_UNMATCHED_TO_WARN, _UNMATCHED_SECONDS = 2, 10.0
 
 
 class Steward:
@@ -24,71 +23,73 @@ class Steward:
         self._watcher, self._vault, self._courier, self._is_shared = watcher, vault, courier, is_shared
         self._attempt, self._conduct = watcher.stint["attempt"], watcher.stint["conduct"]
         self._seat = self._conduct["seat"] or 0
-        # The version of each part that the peer has or is getting. It stays until the next one is there.
-        self._delivered: dict[Numbers, Part] = {}
-        self._under_way: dict[Numbers, Part] = {}
+        self._named_at: dict[int, float] = {}  # When the ledger last named each part.
+        self._unmatched: dict[int, tuple[float, str]] = {}  # The first few saves after the one that is whole.
         self._kept: list[str] = []
 
-    def tend(self, ledger: Ledger, peer: tuple[str, int] | None, may_drop: bool) -> Holding:
-        if may_drop:
-            self._follow_deletions(ledger)
-        finished = self._watcher.finished
-        needs_copies = not self._is_shared and (peer is not None or self._conduct["seats"] > 1)
-        wanted = self._wanted(ledger, peer) if needs_copies else []
-        kept = sorted({id_of(part) for part in (*finished.values(), *self._delivered.values(), *wanted)})
+    def tend(
+        self, ledger: Ledger, peer: tuple[str, int] | None, now: float, nan: Nan | None, may_drop: bool
+    ) -> Holding:
+        pins, named = self._watcher.pins, named_by(ledger, self._seat)
+        self._named_at.update(dict.fromkeys(named, now))
+        for serial in (each for each in named if each in pins and self._is_overwritten(pins[each].part, peer)):
+            del pins[serial]
+        ordered = sorted((pin.part for pin in pins.values()), key=matching.age_of)
+        held = self._held(ordered, ledger, nan)
+        self._named_at = {serial: at for serial, at in self._named_at.items() if now - at < _LAG_SECONDS}
+        held |= self._named_at.keys()
+        for serial, pin in list(pins.items()) if may_drop else ():
+            is_fresh = now - pin.pinned_at < _LAG_SECONDS
+            if not (serial in held or is_fresh or self._watcher.is_still_there(pin)):
+                del pins[serial]
+        kept = sorted(id_of(pin.part) for pin in pins.values())
         if may_drop and kept != self._kept:
             self._vault.drop_others(self._attempt, self._seat, kept)
             self._kept = kept
+        needs_copies = not self._is_shared and (peer is not None or self._conduct["seats"] > 1)
+        asked = [each["serials"][self._seat] for each in (ledger["target"], ledger["secured"]) if each]
+        wanted: list[Part] = [{**pins[each].part, "levels": ledger["levels"]} for each in asked if each in pins]
         self._courier.assign(Errand(peer, self._attempt, self._seat, wanted, kept) if peer and needs_copies else None)
-        numbered = sorted(numbers for numbers in finished if numbers)
-        shown = [each for each in numbered if each in numbered[-_REPORTED:] or list(each) in named_by(ledger)]
-        copied = {key for key, part in finished.items() if not needs_copies or self._courier.has_delivered(part, peer)}
+        newest = {part["serial"] for part in ordered[-_REPORTED:]}
+        shown = [part for part in ordered if part["serial"] in pins and part["serial"] in newest | held]
         return {
             "attempt": self._attempt,
             "conduct": copy.copy(self._conduct),
-            "finished": [{"numbers": list(numbers), "name": finished[numbers]["name"]} for numbers in shown],
-            "copied": [list(numbers) for numbers in shown if numbers in copied],
+            "finished": shown,
+            "copied": [part["serial"] for part in shown if not needs_copies or self._courier.has_delivered(part, peer)],
             "is_alone": not needs_copies and not self._is_shared,
-            "owes_unnumbered": self._watcher.is_unnumbered_pending or UNNUMBERED in finished.keys() - copied,
-            "pointers": {name: each for name, each in self._watcher.listing.pointers.items() if each["text"]},
+            "nan_at": None,
             "stirred": self._watcher.stirred,
-            "problem": self._courier.problem or self._unmatched(ledger, numbered),
+            "problem": self._courier.problem or self._watcher.problem(now) or self._mismatch(ledger, ordered, now),
         }
 
-    def _follow_deletions(self, ledger: Ledger) -> None:
-        numbered = sorted(numbers for numbers in self._watcher.finished if numbers)
-        secured = tuple(ledger["secured"]["numbers"]) if ledger["secured"] else UNNUMBERED
-        for numbers in numbered:
-            is_fresh = time.monotonic() - self._watcher.pinned_at(numbers) < _LAG_SECONDS
-            may_be_asked_for = numbers > secured and (is_fresh or numbers in numbered[-_HELD_FOR_THE_LEDGER:])
-            if not (may_be_asked_for or list(numbers) in named_by(ledger) or self._watcher.is_still_there(numbers)):
-                self._watcher.forget(numbers)
+    def _is_overwritten(self, part: Part, peer: tuple[str, int] | None) -> bool:
+        """A file that could only be linked, or not even that, may have been."""
+        return not self._courier.has_delivered(part, peer) and not self._vault.manifest(id_of(part))
 
-    def _wanted(self, ledger: Ledger, peer: tuple[str, int] | None) -> list[Part]:
-        finished = self._watcher.finished
-        for numbers, part in list(self._under_way.items()):
-            if self._courier.has_delivered(part, peer):
-                self._delivered[numbers] = self._under_way.pop(numbers)
-        asked = [tuple(each["numbers"]) for each in (ledger["target"], ledger["secured"]) if each]
-        # A version that is on its way is not given up for a newer one, or a fast writer's would never arrive.
-        previous = self._under_way.get(UNNUMBERED)
-        is_going_on = previous and self._vault.manifest(id_of(previous))
-        self._under_way = {
-            numbers: previous if previous and is_going_on and not numbers else finished[numbers]
-            for numbers in (*asked, UNNUMBERED)
-            if numbers in finished and not self._courier.has_delivered(finished[numbers], peer)
-        }
-        withdrawn = self._watcher.stint["withdrawn"]
-        self._delivered = {
-            n: part for n, part in self._delivered.items() if n in finished and id_of(part) not in withdrawn
-        }
-        return [{**part, "writers": ledger["writers"] if n else None} for n, part in self._under_way.items()]
+    def _held(self, ordered: list[Part], ledger: Ledger, nan: Nan | None) -> set[int]:
+        """Those after the safe one that the ledger may ask for next."""
+        secured = ledger["secured"]["serials"][self._seat] if ledger["secured"] else 0
+        serials = [part["serial"] for part in ordered]
+        later = ordered[serials.index(secured) + 1 :] if secured in serials else ordered
+        good = [part for part in later if not matching.is_after(nan, [part])]
+        groups = (later, good, [part for part in good if part["is_major"]])
+        return {part["serial"] for group in groups for part in group[-_HELD_FOR_THE_LEDGER:]}
 
-    def _unmatched(self, ledger: Ledger, numbered: list[Numbers]) -> str | None:
-        whole = tuple(ledger["whole"]["numbers"]) if ledger["whole"] else UNNUMBERED
-        long_ago = time.monotonic() - 5 * _LAG_SECONDS
-        ahead = [numbers for numbers in numbered if numbers > whole and self._watcher.pinned_at(numbers) < long_ago]
-        if ledger["attempt"] != self._attempt or len(ahead) < _UNMATCHED_TO_WARN:
+    def _mismatch(self, ledger: Ledger, ordered: list[Part], now: float) -> str | None:
+        if ledger["attempt"] != self._attempt or ledger["nan"] or self._conduct["level"] < max(ledger["levels"]):
             return None
-        name = self._watcher.finished[ahead[0]]["name"]
-        return f"{name} and later checkpoints are not kept safe: another node that writes there has not finished them"
+        serial = ledger["whole"]["serials"][self._seat] if ledger["whole"] else 0
+        whole = next((part["save"] for part in ordered if part["serial"] == serial), 0)
+        self._unmatched = {save: each for save, each in self._unmatched.items() if save > whole}
+        for part in ordered:
+            is_full = len(self._unmatched) >= _UNMATCHED_TO_WARN
+            if part["save"] > whole and (part["is_major"] or part["level"] < MAJOR_LEVEL) and not is_full:
+                self._unmatched.setdefault(part["save"], (now, part["name"]))
+        overdue = [name for at, name in self._unmatched.values() if now - at > _UNMATCHED_SECONDS]
+        if len(overdue) < _UNMATCHED_TO_WARN:
+            return None
+        return (
+            f"{overdue[0]} and later saves are not safe: another node that writes there has no files that are known to "
+            "be of the same save. Give each checkpoint a number, and name other files in checkpoints.exclude"
+        )

@@ -9,25 +9,26 @@ import contextlib
 import os
 import shutil
 from pathlib import Path
-from typing import Collection, TypedDict
 
 from clusterctl.node.files import read_json, remove_tree, size_of_tree, temporary_beside, write_json
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.checkpoints.listing import File, Files, Listing, file_at, signature
-from clusterctl.node.run.checkpoints.parts import Manifest, Part, Stint, checked_manifest, id_of
-from clusterctl.node.run.checkpoints.pointers import Pointer
+from clusterctl.node.run.checkpoints import format1
+from clusterctl.node.run.checkpoints.listing import File, Listing, file_at, signature
+from clusterctl.node.run.checkpoints.parts import (
+    FORMAT,
+    Manifest,
+    Part,
+    Stint,
+    TooNew,
+    checked_manifest,
+    id_of,
+    require_known,
+)
 from clusterctl.node.run.checkpoints.settings import Settings
 
 _MANIFEST = "manifest.json"
 # Our copies never take the last of a disk.
 _HEADROOM_BYTES = 16 * 1024**2
-
-
-class Origin(TypedDict):
-    """What the folder held before the run."""
-
-    entries: dict[str, str]  # Their signatures.
-    pointers: dict[str, Pointer]
 
 
 def vault_of(run_id: str, settings: Settings) -> Path:
@@ -70,10 +71,6 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
-def _is_apart(one: Path, other: Path) -> bool:
-    return one.lstat().st_ino != other.lstat().st_ino
-
-
 class Vault:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -83,20 +80,40 @@ class Vault:
         return sorted(os.listdir(self._parts)) if os.path.isdir(self._parts) else []
 
     def manifest(self, part_id: str) -> Manifest | None:
-        """None unless every file is as it was when the part was finished."""
+        """None unless every file is as it was when the part was finished. Its logs are given as they are now."""
         try:
-            manifest = checked_manifest(read_json(self._parts / part_id / _MANIFEST))
+            manifest = checked_manifest(format1.upgraded_manifest(read_json(self._parts / part_id / _MANIFEST)))
+        except TooNew:
+            raise
         except Refusal:
             return None
-        root = self.root_of(manifest)
-        return manifest if all(file.is_same(file_at(root / p)) for p, file in manifest["files"].items()) else None
+        files = manifest["files"]
+        for path in files.keys() & manifest["logs"]:
+            if now := file_at(self.source_of(manifest, path)):
+                files[path] = now
+            else:
+                del files[path]
+        return (
+            manifest if all(file.is_same(file_at(self.source_of(manifest, p))) for p, file in files.items()) else None
+        )
 
-    def manifests(self, prefix: str = "") -> list[Manifest]:
-        ids = (name for name in self._names() if name.startswith(prefix) and "." not in name)
-        return list(filter(None, map(self.manifest, ids)))
+    def manifests(self) -> list[Manifest]:
+        return list(filter(None, (self.manifest(name) for name in self._names() if "." not in name)))
+
+    def latest(self, attempt: int, seat: int) -> list[Manifest]:
+        """One seat's last two parts, which its next one may share files with."""
+        ids = [name for name in self._names() if name.startswith(f"{attempt:d}_{seat:d}_") and "." not in name]
+        return list(filter(None, map(self.manifest, sorted(ids, key=lambda name: int(name.split("_")[2]))[-2:])))
 
     def root_of(self, manifest: Manifest) -> Path:
         return Path(manifest["root"] or self._parts / id_of(manifest["part"]) / "files")
+
+    def source_of(self, manifest: Manifest, path: str) -> Path:
+        return Path(manifest["unpinned"].get(path) or self.root_of(manifest) / path)
+
+    def spool(self, attempt: int, seat: int) -> Path:
+        """Where single files are kept until they are known to belong to a part."""
+        return self._parts / f"{attempt:d}_{seat:d}_0.spool"
 
     def staging(self, part: Part, purpose: str) -> Path:
         """Where a part's files are gathered, until `admit`."""
@@ -118,38 +135,9 @@ class Vault:
                 raise
             remove_tree(staging.parent)
 
-    def refer(self, part: Part, files: Files, root: Path, checksums: dict[str, int] | None = None) -> None:
+    def refer(self, manifest: Manifest, root: Path) -> None:
         """Know of files that stay where they are."""
-        manifest: Manifest = {"part": part, "files": files, "checksums": checksums or {}, "root": str(root)}
-        self.admit(manifest, self.staging(part, os.urandom(4).hex()))
-
-    def pin(self, part: Part, files: Files, folder: Path, copied: Collection[str], before: Part | None) -> bool:
-        """By hard links, but for the `copied`. False if the files changed meanwhile."""
-        staging = self.staging(part, "pin")
-        earlier = self._parts / id_of(before or part) / "files"
-        try:
-            for path, file in files.items():
-                if (
-                    path in copied
-                    and file.is_same(file_at(earlier / path))
-                    and _is_apart(earlier / path, folder / path)
-                ):
-                    duplicate(earlier / path, staging / path, file, may_link=True)
-                else:
-                    duplicate(folder / path, staging / path, file, may_link=path not in copied)
-            if not all(file.is_same(file_at(folder / path)) for path, file in files.items()):
-                return False
-            for path in (path for path, file in files.items() if not file.link):
-                flush(staging / path)
-            self.admit({"part": part, "files": files, "checksums": {}, "root": None}, staging)
-        except FileNotFoundError:
-            return False
-        except OSError:  # Not every filesystem has hard links, and none allows one to another user's file.
-            remove_tree(staging.parent)
-            self.refer(part, files, folder)
-        finally:
-            remove_tree(staging.parent)
-        return True
+        self.admit({**manifest, "root": str(root)}, self.staging(manifest["part"], os.urandom(4).hex()))
 
     def drop(self, part_id: str) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -170,26 +158,30 @@ class Vault:
             if name.startswith(prefix) and "." not in name and name not in kept:
                 self.drop(name)
 
-    def drop_before(self, attempt: int, numbered: bool, unnumbered: bool) -> None:
+    def drop_before(self, attempt: int, with_parts: bool) -> None:
+        """What is unfinished always goes."""
         for name in self._names():
-            if not name.startswith(".") and int(name.partition("_")[0]) < attempt:
-                raw = read_json(self._parts / name / _MANIFEST)
-                if not raw or (numbered if raw["part"]["numbers"] else unnumbered):
-                    self.drop(name)
+            is_earlier = not name.startswith(".") and int(name.partition("_")[0]) < attempt
+            if is_earlier and (with_parts or not (self._parts / name / _MANIFEST).exists()):
+                self.drop(name)
 
     def stints(self) -> list[Stint]:
-        return list(filter(None, map(read_json, sorted(self.path.glob("stint_*.json")))))
+        stints = []
+        for path in sorted(self.path.glob("stint_*.json")):
+            if raw := read_json(path):
+                require_known(raw.get("format", 1))
+                stints.append(raw if "format" in raw else format1.upgraded_stint(raw, path.stat().st_mtime_ns))
+        return stints
 
     def record(self, stint: Stint) -> None:
         self.write(f"stint_{stint['attempt']}_{stint['conduct']['seat']}", stint)
 
-    def origin(self, listing: Listing) -> Origin:
-        """The first to ask decides it."""
+    def origin(self, listing: Listing) -> dict[str, str]:
+        """The signature of each entry that the folder held before the run. The first to ask decides it."""
         if not (origin := read_json(self.path / "origin.json")):
-            origin = {"entries": {n: signature(f) for n, f in listing.files.items()}, "pointers": listing.pointers}
+            origin = {"format": FORMAT, "entries": {name: signature(files) for name, files in listing.files.items()}}
             self.write("origin", origin)
-        known: Origin = origin
-        return known
+        return dict(origin["entries"])
 
     def write(self, name: str, value: object) -> None:
         self.path.mkdir(0o700, parents=True, exist_ok=True)

@@ -2,50 +2,60 @@
 
 from __future__ import annotations
 
-import shutil
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
 from clusterctl.node.files import read_json
-from clusterctl.node.run.checkpoints import shapes
+from clusterctl.node.run.checkpoints import names, parts, pointers, shapes
 from clusterctl.node.run.checkpoints.choice import MANY
-from clusterctl.node.run.checkpoints.listing import Files, Listing, is_any_open_for_writing
-from clusterctl.node.run.checkpoints.names import UNNUMBERED, Numbers, look_sharded, top_of
-from clusterctl.node.run.checkpoints.parts import Part, id_of, new_stint
-from clusterctl.node.run.checkpoints.shapes import Likeness, Shape, Trust
-from clusterctl.node.run.checkpoints.unrest import Unrest
+from clusterctl.node.run.checkpoints.describing import Seating, describe_part, name_of
+from clusterctl.node.run.checkpoints.listing import Files, Listing
+from clusterctl.node.run.checkpoints.parts import INITIAL_LEVEL, MAJOR_LEVEL, MINOR_LEVEL, Part, id_of
+from clusterctl.node.run.checkpoints.saves import Change, Save, Saves
+from clusterctl.node.run.checkpoints.settings import Settings
+from clusterctl.node.run.checkpoints.shapes import Likeness, Trust
+from clusterctl.node.run.checkpoints.spool import Spool
 from clusterctl.node.run.checkpoints.vault import Vault
+from clusterctl.node.run.checkpoints.writes import News, Writes
 
-SMALL_FILE_BYTES = 1024**2
 # A rank's files close as it dies, and that is known only a little later.
 _DOUBT_SECONDS = 2.0
 _CLOCK_TICK_NS = 20_000_000
+# A step that is printed this soon after a write may be the one that was saved.
+_NEXT_STEP_SECONDS = 1.0
+# Beside training state, small files that change by themselves are pinned no more often than this.
+_MINOR_SECONDS = 5.0
+_PATIENCE_SECONDS = 10.0
 
 
 @dataclass
-class _Draft:
-    files: Files = field(default_factory=dict)
-    changed_at: float = 0.0
-    pinned_at: float = 0.0
-    is_crumbling: bool = False  # The last change only took files away.
-    part: Part | None = None
-    pinned: Files = field(default_factory=dict)
-    shape: Shape | None = None
-    doubted_until: float = 0.0
+class Pin:
+    part: Part
+    save: Save | None
+    written: Files
+    pinned_at: float
+    is_guess: bool = False  # There was nothing to compare it with.
+    worth_keeping: frozenset[str] = frozenset()  # For as long as the job keeps these files.
 
 
 class Watcher:
-    def __init__(self, vault: Vault, folder: Path, is_shared: bool, seating: tuple[int, int, int], since: int) -> None:
-        """`seating` is the attempt, the seat and how many there are. The ranks started at `since`, in nanoseconds."""
-        self._vault, self._is_shared = vault, is_shared
-        self._attempt, self._seat, self._seats = seating
-        self.stint = new_stint(*seating)
+    def __init__(self, vault: Vault, settings: Settings, seating: Seating, since: int, began_at: float) -> None:
+        """The ranks started at `since` by the files' clock, in nanoseconds, and at `began_at` by the monotonic one."""
+        self._vault, self._seating, self._is_shared = vault, seating, settings["is_shared"]
+        self._began_at = self._looked_at = began_at
+        self.stint = parts.new_stint(*seating[:3])
         self.stirred = 0
-        self.listing = Listing(folder)
-        self._drafts: dict[Numbers, _Draft] = {}
+        self.stepped_at: float | None = None  # When the ranks last printed a new step, if they print any.
+        self.pins: dict[int, Pin] = {}  # By serial.
+        self.listing = Listing(Path(settings["folder"]), settings.get("exclude", ()))
         self._serial = 0
+        self._tried: dict[int, Files] = {}  # What was last pinned, or failed to be, of each save.
+        self._counted: set[int] = set()
+        self._overwritten_open: set[str] = set()
+        self._minor_at = began_at
+        self._failures = 0
         self.listing.look()
         early = range(since - _CLOCK_TICK_NS, time.time_ns() + _CLOCK_TICK_NS)
         for name, files in list(self.listing.files.items()):
@@ -53,156 +63,235 @@ class Watcher:
             if files and not self.listing.files[name]:
                 del self.listing.files[name]
         vault.origin(self.listing)
-        self._baseline = {path: file for files in self.listing.files.values() for path, file in files.items()}
         restored = read_json(vault.path / "restored.json") or {}
-        if restored.get("attempt") != self._attempt:
+        if restored.get("attempt") != seating.attempt:
             restored = {}
-        self._first_precedent: Shape | None = restored.get("shape")
-        self.stint["conduct"]["expects_all"] = bool(restored.get("expects_all")) and not is_shared
-        self.stint["was_safe"] = bool(restored.get("name"))
-        self._carried = set(restored.get("unnumbered", ()))
-        self._unnumbered_precedent: Shape | None = None
-        self._is_saved_in_place = False
-        self._overwritten: set[str] = set()  # With no version pinned.
-        self._unrest = Unrest(folder)
-        self.listing.look()
-        self._follow(UNNUMBERED, time.monotonic())
+        self._all_wrote = bool(restored.get("expects_all")) and not self._is_shared
+        self.stint["safe_level"] = MINOR_LEVEL if restored.get("name") else parts.EMPTY_LEVEL
+        self._is_restored = bool(restored.get("name"))
+        self._saves = Saves(seating.world, seating.ranks, restored.get("habits"))
+        self._writes = Writes(self.listing, seating.world, self._is_shared)
+        self._spool = Spool(vault, self.listing.folder, seating.attempt, seating.seat)
+        foreign = set(restored.get("foreign", ()))
+        self._baseline = {path: file for path, file in self.listing.everything().items() if path not in foreign}
+        self._pin_initial(set(restored.get("logs", ())))
 
-    @property
-    def finished(self) -> dict[Numbers, Part]:
-        return {numbers: draft.part for numbers, draft in self._drafts.items() if draft.part}
+    def _pin_initial(self, logs: set[str]) -> None:
+        contents = self._saves.contents
+        self._writes.logs.update(path for path in self._baseline if path in logs)
+        contents.start_with({path: file for path, file in self._baseline.items() if path not in logs})
+        if not contents.files:
+            return
+        self.stint["conduct"]["level"] = INITIAL_LEVEL
+        for path, file in contents.files.items():
+            self._spool.keep(path, file, names.is_weights(path) and not contents.entry_of(path).numbers)
+        self._pin(Save(0, files=dict(contents.files)), self._began_at)
 
-    @property
-    def is_unnumbered_pending(self) -> bool:
-        draft = self._drafts.get(UNNUMBERED)
-        return bool(draft and not draft.files.items() <= draft.pinned.items())
-
-    def is_still_there(self, numbers: Numbers) -> bool:
-        return self._drafts[numbers].pinned.keys() <= self._drafts[numbers].files.keys()
-
-    def pinned_at(self, numbers: Numbers) -> float:
-        return self._drafts[numbers].pinned_at
-
-    def forget(self, numbers: Numbers) -> None:
-        self._drafts[numbers].part = None
+    def is_still_there(self, pin: Pin) -> bool:
+        return bool(pin.worth_keeping) and all(
+            path in self.listing.files.get(names.top_of(path), ()) for path in pin.worth_keeping
+        )
 
     def look(self, now: float, trust_now: Callable[[], Trust], is_last: bool = False) -> None:
         """Trust is asked for after the look, which may be long. A good end counts only for a look that follows it."""
-        recent = sorted(self._drafts)[-2:]
-        hot = {*recent, *(numbers for numbers, draft in self._drafts.items() if not draft.pinned)}
-        self.stirred += self.listing.look(None if is_last else hot)
-        for numbers in sorted({*self.listing.groups, *self._drafts}):
-            self._follow(numbers, now)
-        if loose := self._drafts.get(UNNUMBERED):
-            self._unrest.follow(loose.files, loose.pinned, now)
-        self.stint["unkept"] = sorted(self._unrest.entries | self._overwritten)
+        saves = self._saves
+        recent = [*saves.closed][-1:] + [each for each in saves.closed if not each.is_whole] + [saves.current]
+        hot = {names.top_of(path) for save in recent for path in save.written}
+        changed, gone = self.listing.look(None if is_last or self._looked_at == self._began_at else hot)
+        news = self._writes.read(changed, gone, now, self._looked_at)
+        self.stirred += bool(gone or changed.keys() - self._writes.logs)
+        self._follow(news, now)
+        self._looked_at = now
         trust = trust_now()
         if trust in (Trust.ENDED_WELL, Trust.ENDED_ON_REQUEST) and not is_last:
             return
-        newest = max((numbers for numbers, draft in self._drafts.items() if draft.files), default=UNNUMBERED)
-        for numbers, draft in sorted(self._drafts.items()):
-            if trust is Trust.BROKEN and draft.part and now < draft.doubted_until:
-                self._withdraw(draft)
-            elif draft.files and not draft.files.items() <= draft.pinned.items():
-                self._judge(numbers, draft, now, trust, is_superseded=UNNUMBERED < numbers < newest)
-            elif not draft.files and not draft.part and numbers not in recent:
-                del self._drafts[numbers]
+        for pin in list(self.pins.values()):
+            has_changed = pin.save and saves.own_files(pin.save) != pin.written
+            # Small files that stood alone for so long are the job's settings, and its first save is yet to come.
+            if pin.is_guess and has_changed and pin.save and pin.save.is_major == pin.part["is_major"]:
+                self._withdraw(pin)
+        for save in (*saves.closed, saves.current):
+            if (own := saves.own_files(save)) and own != self._tried.get(save.index):
+                self._judge(save, own, now, trust)
+        if news.writes or news.gone or news.discarded or self._failures:
+            waiting = [each for each in saves.closed if not each.is_pinned and each.index >= saves.current.index - 2]
+            self._spool.keep_only([saves.contents.files, saves.current.files, *(each.files for each in waiting)])
+            self._tried = {index: own for index, own in self._tried.items() if index >= self._oldest_index}
 
-    def _follow(self, numbers: Numbers, now: float) -> None:
-        files = {
-            path: file
-            for path, file in self.listing.files_of(numbers).items()
-            if not file.is_same(self._baseline.get(path)) or path in self._carried
-            if top_of(path) not in self._unrest.entries
-        }
-        if numbers not in self._drafts:
-            if not files:
-                return
-            self._drafts[numbers] = _Draft()
-            self.stint["conduct"]["begun"] = min(self.stint["conduct"]["begun"] + bool(numbers), MANY)
-        draft = self._drafts[numbers]
-        if files == draft.files:
+    @property
+    def _oldest_index(self) -> int:
+        return (self._saves.closed[0] if self._saves.closed else self._saves.current).index
+
+    def close(self) -> None:
+        self._spool.close()
+        self.stint["left"] = {path: [file.size, file.mtime] for path, file in self.listing.everything().items()}
+
+    def _follow(self, news: News, now: float) -> None:
+        saves, conduct, contents = self._saves, self.stint["conduct"], self._saves.contents
+        for path in news.discarded:
+            saves.discard(path, now)
+        opened = self._writes.unfinished
+        writes = news.writes
+        # One that was open and is now rewritten was never seen finished.
+        saves.unfinished &= (
+            opened.keys() | news.gone | {each.path for each in writes if each.change is Change.REWRITTEN}
+        )
+        saves.see(writes, news.gone, now, now - self._looked_at)
+        saves.unfinished = opened.keys() - self._writes.logs
+        if news.closed.keys() & saves.own_files(saves.current).keys():
+            saves.current.changed_at = now
+        for path, file in news.closed.items():
+            self._spool.keep(path, file, may_be_overwritten=not contents.entry_of(path).numbers)
+        for write in writes:
+            is_replaced = write.path in self._baseline and contents.is_major(write.path, write.file)
+            self.stint["has_overwritten"] |= is_replaced and not self._is_restored
+            sizes = saves.habits["sizes"].get(names.kind_of(write.path), ())
+            if write.path in opened and write.change is Change.REWRITTEN and write.file.size in sizes:
+                self._overwritten_open.add(write.path)
+        self.stint["logs"] = sorted(self._writes.logs)
+        for save in (each for each in (*saves.closed, saves.current) if each.written and writes):
+            level = MAJOR_LEVEL if save.is_major else MINOR_LEVEL
+            if level > conduct["level"]:
+                conduct["level"], conduct["expects_all"], self._counted = level, self._all_wrote, set()
+            if level == conduct["level"] and not self._is_shared and not conduct["expects_all"]:
+                is_sharded = any(names.is_shard(each.path, self._seating.world) for each in writes)
+                conduct["expects_all"] = is_sharded or (save.is_major and self._seating.seat > 0)
+            if level == conduct["level"] and len(self._counted) < MANY:
+                self._counted.add(save.index)
+            conduct["begun"] = len(self._counted)
+        if news.discarded and self._counted == {saves.current.index} and not saves.current.written:
+            self._counted, conduct["begun"] = set(), 0  # All that it had written was a log.
+            conduct["level"] = INITIAL_LEVEL if self._baseline else parts.EMPTY_LEVEL
+
+    def _withdraw(self, pin: Pin) -> None:
+        self.stint["withdrawn"] = [*self.stint["withdrawn"][-20:], id_of(pin.part)]
+        self._vault.drop(id_of(pin.part))
+        del self.pins[pin.part["serial"]]
+        if pin.save:
+            self._tried.pop(pin.save.index, None)
+            pin.save.is_pinned = False
+
+    def _judge(self, save: Save, own: Files, now: float, trust: Trust) -> None:
+        is_minor = not save.is_major and save.has_major_past
+        if is_minor and now - self._minor_at < _MINOR_SECONDS and trust is Trust.RUNNING:
             return
-        if not numbers and not draft.part and not shapes.has_only_grown(draft.files, files):
-            self._overwritten |= set(map(top_of, draft.files))
-            if now - draft.changed_at >= shapes.MOMENT_SECONDS:  # So the job took that version to be finished.
-                self._unnumbered_precedent = shapes.shape_of(draft.files, numbers)
-        draft.is_crumbling = files.items() <= draft.files.items()
-        draft.files, draft.changed_at = files, now
-        if numbers and not self._is_shared and look_sharded(files):
-            self.stint["conduct"]["expects_all"] = True
-        is_final = not numbers or any(later > numbers for later in self.finished)
-        if draft.part and not is_final and files != draft.pinned and shapes.has_only_grown(draft.pinned, files):
-            self._withdraw(draft)
+        like = Likeness.SAME if save.is_closed else self._saves.likeness(save)
+        if save.is_closed and save.changed_at == now and trust is Trust.BROKEN and self._saves.lacks(save):
+            return
+        if not (save.is_whole if save.is_closed else self._is_finished(save, like, now, trust)):
+            return
+        if save.is_closed and any(self._is_open_still(path, file.mtime) for path, file in own.items()):
+            return
+        self._tried[save.index] = own
+        if pin := self._pin(save, now):
+            save.is_pinned, self._failures = True, 0
+            self._minor_at = now
+            pin.is_guess = like is Likeness.UNKNOWN and trust is Trust.RUNNING and not self._has_gone_on(save)
+            pin.is_guess &= not any(each.save is save and each is not pin for each in self.pins.values())
+        else:
+            self._failures += 1
 
-    def _withdraw(self, draft: _Draft) -> None:
-        if draft.part:
-            self.stint["withdrawn"] = [*self.stint["withdrawn"][-20:], id_of(draft.part)]
-            self._vault.drop(id_of(draft.part))
-        draft.part, draft.pinned, draft.shape = None, {}, None
+    def _is_open_still(self, path: str, mtime: int) -> bool:
+        now = self.listing.files.get(names.top_of(path), {}).get(path)
+        return path in self._saves.unfinished and now is not None and now.mtime == mtime
 
-    def _precedent(self, numbers: Numbers) -> Shape | None:
-        if not numbers:
-            return self._unnumbered_precedent
-        known = [each for each, draft in self._drafts.items() if draft.shape and UNNUMBERED < each <= numbers]
-        return self._drafts[max(known)].shape if known else self._first_precedent
+    def _is_finished(self, save: Save, like: Likeness, now: float, trust: Trust) -> bool:
+        own = self._saves.own_files(save)
+        if own.keys() & self._saves.unfinished or (trust is Trust.BROKEN and own.keys() & self._overwritten_open):
+            return False
+        if like is Likeness.UNKNOWN and trust is not Trust.ENDED_WELL and self._awaited(save, trust):
+            return False
+        may_be_cut = own.keys() & self._overwritten_open or shapes.is_any_smaller(own, self._saves.habits["sizes"])
+        if may_be_cut and trust is Trust.RUNNING and now - save.changed_at < _DOUBT_SECONDS:
+            return False
+        size = sum(file.size for file in own.values())
+        return shapes.is_finished(like, trust, now - save.changed_at, self._is_shared, size)
 
-    def _outdoes_later(self, numbers: Numbers, shape: Shape) -> bool:
-        """A fast job deletes a checkpoint before any quiet is over. This tells one from the remains of one."""
-        later = (shapes.shape_of(draft.files, each) for each, draft in self._drafts.items() if each > numbers)
-        return all(shapes.likeness(shape, each) is not Likeness.LACKING for each in later)
+    def _has_gone_on(self, save: Save) -> bool:
+        return self.stepped_at is not None and self.stepped_at > save.last_at + _NEXT_STEP_SECONDS
 
-    def _judge(self, numbers: Numbers, draft: _Draft, now: float, trust: Trust, is_superseded: bool) -> None:
-        shape = shapes.shape_of(draft.files, numbers)
-        like = shapes.likeness(shape, self._precedent(numbers))
-        if (
-            is_superseded
-            and like is Likeness.UNKNOWN
-            and not draft.is_crumbling
-            and self._outdoes_later(numbers, shape)
+    def _awaited(self, save: Save, trust: Trust) -> str | None:
+        """Why silence does not show that a save is finished, which has nothing to be compared with."""
+        if self._has_gone_on(save):
+            return None
+        if self.stepped_at is not None and trust is Trust.RUNNING:
+            return "the ranks have printed no further step since"
+        if temporary := [*self._writes.temporaries, *filter(names.is_temporary, save.written)]:
+            return f"{temporary[0]} may yet be renamed"
+        old = [
+            path
+            for path in self._baseline
+            if names.is_weights(path) and not self._saves.contents.entry_of(path).numbers
+        ]
+        if save.written.keys() & old and (
+            stale := [path for path in old if save.files.get(path) == self._baseline[path]]
         ):
-            like = Likeness.SIMILAR
-        if not numbers and all(file.is_same(self._baseline.get(path)) for path, file in draft.files.items()):
-            like = Likeness.SAME  # Just as they were restored.
-        elif not numbers and like is Likeness.LACKING and trust is Trust.RUNNING:
-            like = Likeness.UNKNOWN  # No later one will ever vouch for it.
-        elif draft.is_crumbling and is_superseded and like is not Likeness.SAME:
-            return
-        size = sum(shape.values())
-        if not shapes.is_finished(like, trust, now - draft.changed_at, is_superseded, self._is_shared, size):
-            return
-        if is_any_open_for_writing(self.listing.folder, draft.files):
-            draft.changed_at = now
-            return
-        # A checkpoint that was there before, and has been added to, is of no use without what it had.
-        files = self.listing.files_of(numbers) if numbers else draft.files
-        self._serial += 1
-        part: Part = {
-            "attempt": self._attempt,
-            "seat": self._seat,
-            "serial": self._serial,
-            "seats": self._seats,
-            "numbers": list(numbers),
-            "name": top_of(max(files, key=lambda path: ("/" in path, files[path].size))),
-            "size": sum(file.size for file in files.values()),
-            "writers": [0] if self._is_shared else None,
-        }
-        copied = () if numbers else self._worth_copying(draft)
-        if self._vault.pin(part, files, self.listing.folder, copied, draft.part):
-            if not numbers:
-                self._unnumbered_precedent = shape
-                self.stint["had_unnumbered"] |= bool(draft.part or self._carried)
-                self._overwritten.clear()
-            draft.part, draft.pinned, draft.shape, draft.pinned_at = part, draft.files, shape, now
-            is_sure = like is Likeness.SAME or is_superseded or trust is not Trust.RUNNING or not numbers
-            draft.doubted_until = 0.0 if is_sure else draft.changed_at + _DOUBT_SECONDS
+            return f"{stale[0]} is still as it was before"
+        sharded = {names.kind_of(path) for path in save.written if names.is_shard(path, self._seating.world)}
+        found = max((len(sizes) for kind, sizes in shapes.shape_of(save.written).items() if kind in sharded), default=0)
+        return f"it has shards of {found} of {self._seating.ranks} ranks" if 0 < found < self._seating.ranks else None
 
-    def _worth_copying(self, draft: _Draft) -> set[str]:
-        """A link cannot keep a file that is overwritten in place. A big one is copied only where that is likely."""
-        is_all_there_is = self._drafts.keys() == {UNNUMBERED} and not self._is_shared
-        if draft.part and not self._vault.manifest(id_of(draft.part)):
-            self._is_saved_in_place = True
-        is_likely = is_all_there_is or self._is_saved_in_place or self._carried
-        size = sum(file.size for file in draft.files.values())
-        takes_all = is_likely and shutil.disk_usage(self.listing.folder).free > 3 * size
-        return {path for path, file in draft.files.items() if takes_all or file.size <= SMALL_FILE_BYTES}
+    def _pin(self, save: Save, now: float) -> Pin | None:
+        contents, files = self._saves.contents, dict(save.files)
+        files = {**{path: file for path, file in contents.files.items() if pointers.is_mended(path, file)}, **files}
+        own = self._saves.own_files(save)
+        for path in [path for path in files if path not in own]:
+            is_restless = self._saves.is_report(path) or pointers.is_mended(path, files[path])
+            if is_restless and save.is_major and (file := self._spool.nearest(path, files.pop(path))):
+                files[path] = file  # It may be in the middle of a rewrite.
+        for path in pointers.referred_to(files, self._spool.sources(files), self.listing.folder, not save.index):
+            files = {**self.listing.under(path), **files} if contents.entry_of(path).numbers else files
+        logs = {
+            path: file for log in self._writes.logs - files.keys() for path, file in self.listing.under(log).items()
+        }
+        self._serial += 1
+        part = describe_part(save, contents, self._seating, self._serial, files, self._baseline)
+        part["is_resumed"] = self._is_restored
+        part["at"] = round(max(save.last_at - self._began_at, 0.0), 3)
+        manifest = parts.new_manifest(part, {**files, **logs}, str(self.listing.folder))
+        manifest["logs"] = sorted(logs)
+        manifest["carried"] = [path for path, file in files.items() if file.is_same(self._baseline.get(path))]
+        manifest["habits"] = self._saves.habits_after(save)
+        if not self._spool.pin(manifest):
+            return None
+        self.pins[self._serial] = pin = Pin(part, save if own else None, own, now)
+        # To go back to it must not cost much room.
+        numbered = {path for path in own if contents.entry_of(path).is_checkpoint}
+        extra = sum(file.size for path, file in own.items() if path not in numbered)
+        if extra <= max(names.SMALL_FILE_BYTES, part["size"] // 10):
+            pin.worth_keeping = frozenset(numbered)
+            for other in self.pins.values():
+                if other.save is save and other is not pin:
+                    other.worth_keeping = frozenset()
+        return pin
+
+    def problem(self, now: float) -> str | None:
+        """Why the job's saves are not being kept."""
+        saves, save = self._saves, self._saves.current
+        fix = "If it is no part of a checkpoint, name it in the job's checkpoints.exclude"
+        opened = [(since, path) for path, since in self._writes.unfinished.items() if path in saves.own_files(save)]
+        is_still = now - save.changed_at > _PATIENCE_SECONDS
+        if opened and (is_still or now - min(opened)[0] > 6 * _PATIENCE_SECONDS):
+            return f"no checkpoint is finished while {min(opened)[1]} is open for writing. {fix}"
+        recent = [
+            each
+            for each in saves.closed
+            if each.written and each.is_major == (self.stint["conduct"]["level"] == MAJOR_LEVEL)
+        ]
+        if len(recent) >= MANY and not any(each.is_pinned for each in (*recent[-MANY:], save)):
+            return (
+                f"the last saves of {name_of(recent[-1].written, saves.contents)} were replaced before they could "
+                "be seen whole, so they are not safe. Save less often, or give each checkpoint a number"
+            )
+        if self._spool.uncopied:
+            return f"there is no room to keep {min(self._spool.uncopied)} while the job overwrites it"
+        own = saves.own_files(save)
+        if not is_still or not own or own == self._tried.get(save.index):
+            return None
+        if lacking := saves.lacks(save):
+            why = f"{lacking[0].replace('#', 'N')} is missing or smaller than before"
+        elif saves.is_mixed(save):
+            why = "its files may be of different saves"
+        elif not (why := self._awaited(save, Trust.RUNNING) or ""):
+            return None
+        return f"{name_of(own, saves.contents)} is not known to be whole until the job saves again: {why}"

@@ -1,0 +1,83 @@
+"""Which parts of different seats make one checkpoint. Nothing here does I/O."""
+
+from __future__ import annotations
+
+from typing import Iterator, Mapping, Sequence
+
+from clusterctl.node.run.checkpoints.parts import EMPTY_LEVEL, MAJOR_LEVEL, Conduct, Mark, Nan, Part
+
+# The line with the NaN is read a little after it was printed.
+_NAN_LAG_SECONDS = 0.1
+
+
+def levels_among(conducts: Sequence[Conduct], seats: int) -> list[int]:
+    """The level of part that each seat owes. During the first checkpoint, one that has not begun may only be late."""
+    top = max((each["level"] for each in conducts), default=EMPTY_LEVEL)
+    leading = [each for each in conducts if each["level"] == top]
+    awaits_all = max((each["begun"] for each in leading), default=0) == 1 and any(e["expects_all"] for e in leading)
+    levels = [EMPTY_LEVEL] * seats
+    for each in conducts:
+        if each["seat"] is not None:
+            levels[each["seat"]] = top if awaits_all and not each["has_ended_well"] else each["level"]
+    return levels
+
+
+def is_same_version(one: Mark, other: Mark) -> bool:
+    """By number; else by count; else by the time since each node's own first version, so no clocks are compared."""
+    if one["numbers"] and other["numbers"]:
+        return one["numbers"] == other["numbers"]
+    if one["is_count_sure"] and other["is_count_sure"]:
+        return one["count"] == other["count"]
+    return abs(one["time"] - other["time"]) < min(one["pace"], other["pace"]) / 3
+
+
+def _belongs(part: Part, lead: Part, marks: Mapping[str, Mark]) -> bool:
+    """`marks` are those of the parts that were matched so far."""
+    own = part["marks"]
+    common = own.keys() & marks.keys()
+    for kind in common:
+        is_excused = lead["is_major"] and marks[kind]["is_report"]
+        if not is_excused and not is_same_version(own[kind], marks[kind]):
+            return False
+    if part["level"] < MAJOR_LEVEL and lead["level"] == MAJOR_LEVEL:
+        return True
+    if not own or not lead["marks"]:
+        return True
+    main, leads = next(iter(own)), next(iter(lead["marks"]))
+    if main in common or leads in common:
+        return own.keys() >= set(lead["debuts"]) and marks.keys() >= set(part["debuts"])
+    # The nodes write different things, such as a model and its optimizer.
+    return is_same_version(own[main], marks[leads])
+
+
+def age_of(part: Part) -> tuple[int, list[int], int]:
+    """Later is greater."""
+    numbers = [number for mark in part["marks"].values() for number in mark["numbers"]]
+    return part["save"], numbers if part["format"] == 1 else [], part["serial"]
+
+
+def matches(parts: Mapping[int, Sequence[Part]], levels: Sequence[int]) -> Iterator[tuple[list[Part], list[int]]]:
+    """For each part of the leading seat, newest first: it and those that match, and the seats that have none."""
+    owing = [seat for seat, level in enumerate(levels) if level > EMPTY_LEVEL]
+    newest_first = {seat: sorted(parts.get(seat, ()), key=age_of, reverse=True) for seat in owing}
+    leader = max(owing, key=lambda seat: (bool(newest_first[seat]), levels[seat]), default=None)
+    for lead in newest_first.get(leader, ()) if leader is not None else ():
+        found, missing, marks = [lead], [], dict(lead["marks"])
+        for seat in (each for each in owing if each != leader):
+            wanted = range(min(levels[seat], lead["level"]), lead["level"] + 1)
+            fitting = (each for each in newest_first[seat] if each["level"] in wanted and _belongs(each, lead, marks))
+            if part := next(fitting, None):
+                found.append(part)
+                marks = {**part["marks"], **marks}
+            elif lead["level"] == max(levels) or lead["is_resumed"] or levels[seat] <= lead["level"]:
+                missing.append(seat)  # Otherwise it is from before the first save, when that seat may have had nothing.
+        yield found, missing
+
+
+def is_after(nan: Nan | None, found: Sequence[Part]) -> bool:
+    """Whether the checkpoint was written once the loss was NaN. The clock of the node that printed it counts first."""
+    if not nan:
+        return False
+    written = [each for each in found if each["save"] > 0 and each["level"] == found[0]["level"]]
+    timed = [each for each in written if each["seat"] == nan["seat"]] or written
+    return any(each["at"] > nan["at"] - _NAN_LAG_SECONDS for each in timed)

@@ -1,0 +1,145 @@
+"""Real custodians that copy and restore real files over TLS, with the test as their coordinator, ranks and clock."""
+
+import json
+import os
+import shutil
+import time
+
+from clusterctl.node.run import tls
+from clusterctl.node.run.checkpoints import custodian, watcher, writes
+from clusterctl.node.run.checkpoints.ledger import EMPTY, advance
+from clusterctl.node.run.restore import Restore
+from clusterctl.transfer.certificate import new_credentials
+from clusterctl.transfer.patterns import rule_for
+
+CREDENTIALS = new_credentials()
+_CONTEXTS = {}
+
+
+def _context_for(credentials, folder, server, make=tls.context_for):
+    if server not in _CONTEXTS:
+        _CONTEXTS[server] = make(credentials, folder, server=server)
+    return _CONTEXTS[server]
+
+
+def tree(folder):
+    found = {str(path.relative_to(folder)): path for path in folder.rglob("*")}
+    return {
+        name: os.readlink(path) if path.is_symlink() else path.read_bytes()
+        for name, path in found.items()
+        if path.is_symlink() or path.is_file()
+    }
+
+
+class Clock:
+    def __init__(self):
+        self.now = 1000.0
+        self._epoch = time.time_ns() + 10**9
+
+    def monotonic(self):
+        return self.now
+
+    def time_ns(self):
+        return self._epoch + round(self.now * 1e9)
+
+
+class SteppedRing:
+    """Time moves only in `wait`, where the custodians take their turns."""
+
+    def __init__(self, root, monkeypatch, run="run", is_shared=False, exclude=(), look=0.1):
+        self.root, self.run, self.is_shared, self.look = root, run, is_shared, look
+        self.exclude = list(map(rule_for, exclude))
+        self.clock = Clock()
+        for module in (custodian, watcher, writes):
+            monkeypatch.setattr(module, "time", self.clock)
+        monkeypatch.setattr(custodian.Custodian, "_run", lambda self: None)
+        monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+        monkeypatch.setattr(tls, "context_for", _context_for)
+        self.custodians, self.settings = {}, {}
+        self.workers, self.attempt, self.ledger = [], 0, EMPTY
+        self._due = self.clock.now
+
+    def folder(self, node):
+        return self.root / ("all" if self.is_shared else node) / self.run / "ckpt"
+
+    def join(self, *nodes, inherit=None):
+        for node in nodes:
+            folder = str(self.folder(node))
+            settings = {"folder": folder, "is_shared": self.is_shared, "rate": 10**12, "exclude": self.exclude}
+            self.settings[node] = settings = settings | {"inherit": inherit}
+            self.custodians[node] = custodian.Custodian(self.run, node, "127.0.0.1", settings, CREDENTIALS, self.root)
+
+    def begin(self, *workers, ranks=1):
+        self.attempt, self.workers, self.ledger = self.attempt + 1, list(workers), EMPTY
+        if self.attempt > 1 or self.settings[workers[0]]["inherit"]:
+            self._restore(workers[0]).choose()
+            for node in workers:
+                self._restore(node).fetch()
+        self.clock.now += 1
+        for seat, node in enumerate(workers):
+            self.custodians[node].begin(self.attempt, seat, len(workers), (ranks, ranks * len(workers)))
+        self._due = self.clock.now
+        self.wait(0.05)
+
+    def _restore(self, node):
+        spec = {"id": self.run, "checkpoints": self.settings[node], "plan": {"node": node}, "workers": self.workers}
+        ports = {name: ["127.0.0.1", each.port] for name, each in self.custodians.items()}
+        environment = {"CLUSTERCTL_ATTEMPT": str(self.attempt), "CLUSTERCTL_CUSTODIANS": json.dumps(ports)}
+        return Restore(spec, self.root, environment | {"CLUSTERCTL_SHARING_KEY": json.dumps(CREDENTIALS)})
+
+    def wait(self, seconds):
+        end = self.clock.now + seconds
+        while self._due <= end:
+            self.clock.now = self._due
+            self._turn()
+            self._due += self.look
+        self.clock.now = end
+
+    def _turn(self):
+        for each in self.custodians.values():
+            each._turn()
+            assert "not being kept safe" not in (each.report()["problem"] or "")
+            courier, deadline = each._courier, time.monotonic() + 20
+            while (errand := courier._errand) and not all(courier.has_delivered(p, errand.peer) for p in errand.wanted):
+                assert time.monotonic() < deadline, courier.problem
+                time.sleep(0.001)
+        self.ledger = advance(self.ledger, [self.custodians[node].report() for node in self.workers])
+        ring = self.workers if len(self.workers) > 1 else list(self.custodians)
+        for node, each in self.custodians.items():
+            peer = ring[(ring.index(node) + 1) % len(ring)] if node in self.workers else node
+            each.obey(self.ledger, None if peer == node else ("127.0.0.1", self.custodians[peer].port))
+
+    def stamp(self, path):
+        self.clock.now += 0.0001
+        self._due = max(self._due, self.clock.now)
+        os.utime(path, ns=(self.clock.time_ns(),) * 2)
+
+    def write(self, node, name, content, mode="wb"):
+        path = self.folder(node) / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open(mode) as file:
+            file.write(content if isinstance(content, bytes) else content.encode())
+        self.stamp(path)
+
+    @property
+    def problems(self):
+        return " ".join(each.report()["problem"] or "" for each in self.custodians.values()).strip()
+
+    def end(self, lost=(), is_clean=False):
+        for node in lost:
+            self.custodians[node]._shift = None
+        for node in self.workers:
+            if not is_clean:
+                self.custodians[node].distrust()
+            self.custodians[node].end(is_clean)
+        for _ in range(2):
+            for each in self.custodians.values():
+                each._courier.assign(None)
+                each._turn()
+        for node in lost:
+            self.custodians.pop(node).close(has_succeeded=False)
+            shutil.rmtree(self.root / node, ignore_errors=True)
+
+    def close(self):
+        while self.custodians:
+            self.custodians.popitem()[1].close(has_succeeded=False)
