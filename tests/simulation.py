@@ -189,6 +189,7 @@ class World:
             "troupe": {name: {"procs": 1} for name in members}, "sizes": list(range(min(self.least, count), count + 1)),
             "restarts": self.restarts, "failure_timeout": TIMEOUT, "stop_grace": self.grace, "stall_timeout": None,
             "isolation_limit": isolation_limit(TIMEOUT, self.grace), "history": [], "after_done": None,
+            "progress": None,
         }  # fmt: skip
 
     def run(self, seconds):

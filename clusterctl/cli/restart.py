@@ -15,6 +15,7 @@ from clusterctl.runs.restart import Wishes
 @click.option("--sync", is_flag=True, help="Read the job again, and send the code as it is now.")
 @click.option("--force", is_flag=True, help="The nodes that do not answer are off: go on without proof.")
 @click.option("--min-nodes", type=click.IntRange(min=1), metavar="N", help="Go on with as few as N nodes, if it must.")
+@click.option("--retrain", is_flag=True, help="Run the ranks again, even if they had finished.")
 @click.option("-f", "--follow", is_flag=True, help="Then follow the logs, and exit as 'wait' does.")
 @options.skip_checks_option
 @options.json_option
@@ -25,6 +26,7 @@ def restart(
     sync: bool,
     force: bool,
     min_nodes: int | None,
+    retrain: bool,
     follow: bool,
     skip_checks: bool,
     as_json: bool,
@@ -39,7 +41,7 @@ def restart(
     async def go_on(fleet: Fleet) -> bool:
         run = await run_report.find_run(fleet, wanted)
         return await Starter(fleet, follow, as_json, skip_checks=skip_checks).restart(
-            run, Wishes(sync, force, settings, min_nodes)
+            run, Wishes(sync, force, settings, min_nodes, retrain)
         )
 
     sys.exit(0 if options.with_fleet(options.open_inventory(inventory_file), go_on) else 1)

@@ -144,7 +144,6 @@ class Starter:
         return run.state == "succeeded"
 
     async def _take_over(self, plan: Plan, lost: Run, restarts_left: int) -> bool:
-        terminal.say("Restarting it from here, as its coordinator is gone.")
         runs, _ = await list_runs(self.fleet)
         run, wishes = next((each for each in runs if each.id == lost.id), lost), Wishes(is_unattended=True)
         try:
@@ -154,6 +153,7 @@ class Starter:
                 raise
             terminal.say(f"{run.id} goes on.")
             return await self._follow(plan, run, lost.attempt + 1, restarts_left)
+        terminal.say("Restarting it from here, as its coordinator is gone.")
         return await self._go_on(run, wishes, next_plan, code, restarts_left)
 
 

@@ -18,7 +18,6 @@ from clusterctl.node.run.timing import FENCE_SECONDS, LAST_WORDS_SECONDS
 class Fence:
     silent: tuple[str, ...] = ()  # Without those that the user has declared to be off.
     seconds_left: float = 0  # Until no rank can be alive on them. Infinite if nothing limits that.
-    has_quorum: bool = True  # No other restart can have a quorum too.
     may_be_superseded: bool = False  # It may have been restarted without the nodes that answer.
     successor: Successor | None = None  # It was, and none of the new nodes answers.
 
@@ -77,10 +76,10 @@ def assess(
     for note in successors:
         # A launch starts only once all of its members have its record.
         if set(note["members"]) & set(silent) and not set(note["members"]) & set(sightings):
-            return Fence(silent, math.inf, has_quorum=False, may_be_superseded=True, successor=note)
+            return Fence(silent, math.inf, may_be_superseded=True, successor=note)
     share = min(_share(each["members"], sightings) for each in (spec, *successors))
     seconds = seconds_left(spec, sightings, statuses, told, silent)
-    return Fence(silent, max(seconds, 0), has_quorum=is_quorum(share), may_be_superseded=is_quorum(1 - share))
+    return Fence(silent, max(seconds, 0), may_be_superseded=not is_quorum(share))
 
 
 def is_quorum(share: float) -> bool:

@@ -201,7 +201,7 @@ async def _until_started(fleet: Fleet, plan: Plan, created: float, say: Say, awa
     spec = plan.spec_for(plan.cast.coordinator.name, created)
     has_steps = any(step["command"] or step["share"] for node in plan.nodes.values() for step in node["before"])
     ending = ", after the job's steps ..." if has_steps else " ..."
-    if not plan.is_queued:
+    if not plan.is_queued and spec["after_done"] is None:
         say(f"Starting {counted(plan.world_size, 'rank')} with {plan.job.launcher}{ending}")
     told: set[str] = set()
     async with aclosing(watch(fleet, spec, {node.name: node for node in plan.cast.members})) as changes:

@@ -1,5 +1,7 @@
 """What a restart takes over from the run so far: its history, and the work that need not be done again."""
 
+import posixpath
+from collections.abc import Collection
 from typing import Any
 
 from clusterctl.node.run.record import PastAttempt, Program, Spec
@@ -11,8 +13,8 @@ from clusterctl.runs.view import Run
 _OF_THE_RANKS = ("command", "launcher_args", "env", "prepend", "source", "files", "before")
 
 
-def past_of(run: Run, spec: Spec, old: Job, new: Job) -> Past:
-    """`spec` is that of a node that trained."""
+def past_of(run: Run, spec: Spec, old: Job, new: Job, edited: Collection[str], retrain: bool) -> Past:
+    """`spec` is that of a node that trained. `edited` has the files of the code that the restart changes."""
     cause = run.cause if run.state in ("failed", "lost") else None
     last: PastAttempt = {
         "attempt": run.attempt,
@@ -23,10 +25,10 @@ def past_of(run: Run, spec: Spec, old: Job, new: Job) -> Past:
     }
     if changed := _changed_variables(old, new):
         last["changed"] = changed
-    after_done = run.after_done
+    after_done = None if retrain else run.after_done
     if after_done is not None:
         facts = _facts(run, spec)
-        after_done = _steps_kept(after_done, old.program(facts), new.program(facts))
+        after_done = _steps_kept(after_done, old.program(facts), new.program(facts), edited)
     return Past(
         run.spec["created"],
         next_attempt(run),
@@ -64,9 +66,16 @@ def _facts(run: Run, spec: Spec) -> Facts:
     }
 
 
-def _steps_kept(done: int, old: Program, new: Program) -> int | None:
+def _steps_kept(done: int, old: Program, new: Program, edited: Collection[str]) -> int | None:
     """How many of the steps after the ranks need not run again. None if the ranks must."""
-    if any(old.get(key) != new.get(key) for key in _OF_THE_RANKS):
+
+    def is_edited(command: list[str]) -> bool:
+        return any(posixpath.normpath(word) in edited for word in command)
+
+    if is_edited(new["command"]) or any(old.get(key) != new.get(key) for key in _OF_THE_RANKS):
         return None
     pairs = zip(old["after"][:done], new["after"], strict=False)
-    return next((number for number, (was, now) in enumerate(pairs) if was != now), min(done, len(new["after"])))
+    return next(
+        (number for number, (was, now) in enumerate(pairs) if was != now or is_edited(now["command"])),
+        min(done, len(new["after"])),
+    )

@@ -31,6 +31,7 @@ class Wishes:
     force: bool = False
     settings: Mapping[str, str] = field(default_factory=dict)
     min_nodes: int | None = None
+    retrain: bool = False
     is_unattended: bool = False  # Then it takes only the run's own nodes, and no fewer than the job allows.
 
 
@@ -39,7 +40,7 @@ async def plan_restart(fleet: Fleet, run: Run, wishes: Wishes, say: Say) -> tupl
     refuse_unless_ended(run, wishes)
     origin, spec = await _read_origin(fleet, run)
     job, code = await job_and_code(fleet, run, origin, spec, wishes)
-    past = recall(fleet, run, origin, spec, job, say)
+    past = recall(fleet, run, origin, spec, job, code, wishes, say)
     notes, silent = await read_notes(fleet, run.unreachable)
     unfit = {*silent, *(name for name, note in notes.items() if note["reason"])}
     able = {node.name for node in able_nodes(job, fleet.inventory, origin["limit"])}
@@ -52,7 +53,10 @@ async def plan_restart(fleet: Fleet, run: Run, wishes: Wishes, say: Say) -> tupl
     cast = replace(cast, limit=origin["limit"])
     if (now := [node.name for node in cast.workers]) != run.workers:
         without = f" without {nodeset.fold(gone)}," if (gone := [n for n in run.workers if n not in now]) else ""
-        say(f"Going on{without or ','} on {counted(len(now), 'node')}: {nodeset.fold(now)}.")
+        say(f"Going on{without} on {counted(len(now), 'node')}: {nodeset.fold(now)}.")
+    left_out = (set(run.spec.get("former_members", ())) & able) - unfit - {node.name for node in cast.members}
+    if left_out and not recruits and past.after_done is None:
+        say(f"To take {nodeset.fold(left_out)} back, add --sync: the code here is no longer the run's.")
     surveys = (await surveying.survey(fleet, job, cast.members, cast)).require_all()
     for name, workdir in run.workdirs_by_host().items():
         if name in surveys and not job.workdir:
@@ -61,17 +65,21 @@ async def plan_restart(fleet: Fleet, run: Run, wishes: Wishes, say: Say) -> tupl
     return make_plan(run.id, job, cast, situations, past), code
 
 
-def recall(fleet: Fleet, run: Run, origin: installing.Origin, spec: Spec, job: Job, say: Say) -> Past:
-    past = past_of(run, spec, from_stored(origin["job"], spec, fleet.inventory, {}), job)
+def recall(
+    fleet: Fleet, run: Run, origin: installing.Origin, spec: Spec, job: Job, code: Snapshot, wishes: Wishes, say: Say
+) -> Past:
+    sent = {entry["path"]: entry for entry in origin["code"]}
+    edited = {entry["path"] for entry in code.entries if sent.get(entry["path"]) != entry}
+    past = past_of(run, spec, from_stored(origin["job"], spec, fleet.inventory, {}), job, edited, wishes.retrain)
     if past.after_done is not None:
-        say("Its ranks have finished, so only the steps that are left will run.")
+        say("Its ranks have finished, so only the steps that are left will run. --retrain would run the ranks too.")
     return past
 
 
 def _same_workers(fleet: Fleet, run: Run, unfit: set[str]) -> Cast:
     if out := [name for name in run.workers if name in unfit or name not in run.sightings]:
         problem = f"the steps that are left of {run.id} need what it trained on {nodeset.fold(out)}"
-        fix = f"Bring back or undrain that node. To train again elsewhere: clusterctl launch JOB --resume-from {run.id}"
+        fix = "Bring back or undrain that node. To train again without it, add --retrain."
         raise ClusterctlError(problem, fix)
     return cast_of(fleet.inventory, [run.hosts[name] for name in run.workers], [], unfit)
 
@@ -85,7 +93,7 @@ async def _busy(fleet: Fleet, run: Run, silent: Collection[str]) -> set[str]:
 
 
 def refuse_unless_ended(run: Run, wishes: Wishes) -> None:
-    if run.state == "succeeded" and not (wishes.sync or wishes.settings):
+    if run.state == "succeeded" and not (wishes.sync or wishes.settings or wishes.retrain):
         fix = (
             f"To train on, change a variable with -e, or start a new run: clusterctl launch JOB --resume-from {run.id}"
         )
@@ -161,7 +169,7 @@ def _recast(
     if not (workers := next_lineup(seats, standby, fit, sizes)):
         out = nodeset.fold(name for name in run.spec["troupe"] if name not in fit)
         problem = f"{run.id} needs {counted(min(sizes), 'node')}, and has {len(fit)}" + (
-            f" without {out}" if out else ""
+            f", as {out} cannot be used" if out else ""
         )
         smaller = f" To go on smaller, which changes the global batch, add --min-nodes {len(fit)}." if fit else ""
         raise ClusterctlError(problem, f"Bring nodes back, or add --sync so that other nodes can step in.{smaller}")

@@ -2,12 +2,15 @@
 
 import asyncio
 import math
+import secrets
 from collections.abc import Mapping
 
 from clusterctl import nodeset
 from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.fleet import Fleet
+from clusterctl.inventory.model import Node
 from clusterctl.node.run import succession
+from clusterctl.node.run.checkpoints import probe
 from clusterctl.runs.fencing import launch_of
 from clusterctl.runs.launch import Say
 from clusterctl.runs.plan import Plan
@@ -20,10 +23,10 @@ from clusterctl.units import format_duration
 
 def require_proof(run: Run) -> None:
     where = f"{nodeset.fold(run.fence.silent)}, which cannot be reached"
-    fix = "Try again when it answers. If you know that it is off, add --force."
+    fix = f"Try again when it answers. If you know that it is off: clusterctl restart {run.id} --force"
     if run.fence.seconds_left == math.inf:
         raise ClusterctlError(f"{run.id} may still be running on {where}", fix)
-    if not run.fence.has_quorum:
+    if run.fence.may_be_superseded:
         why = "That is ruled out only when more than half of its nodes have stayed up and answer."
         raise ClusterctlError(f"{run.id} may have been restarted on {where}", f"{why} {fix}")
 
@@ -85,25 +88,40 @@ async def await_fence(fleet: Fleet, run: Run, say: Say) -> None:
 
 async def require_own_checkpoint_folder(fleet: Fleet, plan: Plan, silent: Mapping[str, NodeError]) -> None:
     """Two runs that save in one folder would overwrite, rotate away and resume from each other's files."""
-    if not (checkpoints := plan.job.checkpoints) or plan.is_queued:
+    if not (checkpoints := plan.job.checkpoints):
         return
     folders = {
-        name: checkpoints.folder(plan.nodes[name]["workdir"], plan.situations[name].survey["home"])
+        name: checkpoints.folder(plan.situations[name].workdir_of(plan.id), plan.situations[name].survey["home"])
         for name in plan.troupe
     }
     if all(plan.id in folder for folder in folders.values()) and not plan.past:
         return
     runs, _ = await list_runs(fleet, silent)
-    for run in (
-        each for each in runs if each.id != plan.id and (not each.is_over or each.may_revive or each.fence.seconds_left)
-    ):
-        theirs = run.spec.get("checkpoints")
-        here = [
-            folder for name, folder in folders.items() if theirs and (theirs["is_shared"] or name in run.spec["troupe"])
-        ]
-        if theirs and theirs["folder"] in here:
+    for run in runs:
+        folder = (run.spec.get("checkpoints") or {}).get("folder", "")
+        is_live = not run.is_over or run.may_revive or run.fence.seconds_left
+        waits_for_it = plan.is_queued and len(plan.troupe.keys() - {*run.workers}) < len(plan.workers)
+        ours = [node for node in plan.cast.troupe if folders[node.name] == folder]
+        if (
+            ours
+            and is_live
+            and run.id != plan.id
+            and not waits_for_it
+            and await _share_a_folder(fleet, plan, ours, run, folder)
+        ):
             fix = f"Stop it, with 'clusterctl stop {run.id}', or give this run another folder for its checkpoints."
-            raise ClusterctlError(f"{run.id} has not ended, and saves in {theirs['folder']} too", fix)
+            raise ClusterctlError(f"{run.id} has not ended, and saves in {folder} too", fix)
+
+
+async def _share_a_folder(fleet: Fleet, plan: Plan, ours: list[Node], run: Run, folder: str) -> bool:
+    if run.spec["checkpoints"]["is_shared"] or any(node.name in run.spec["troupe"] for node in ours):
+        return True
+    theirs = [node for name, node in run.reachable.items() if name in run.workers][:1]
+    mark, session = secrets.token_hex(4), await fleet.session(ours[0])
+    real = await session.call(probe.leave_mark, folder, plan.id, mark, True)
+    seen = await fleet.each(theirs, lambda other: other.call(probe.count_marks, real, plan.id, mark))
+    await session.call(probe.remove_mark, real, plan.id, mark)
+    return any(seen.values.values())
 
 
 async def _wait_out(run: Run, shortcut: str, say: Say) -> None:

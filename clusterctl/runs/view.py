@@ -341,7 +341,7 @@ def _loss(spec: Mapping[str, Any], statuses: Mapping[str, NodeStatus]) -> Cause:
 
 def _doubts(spec: Mapping[str, Any], state: str, fence: Fence, may_revive: bool) -> list[str]:
     where, way_out = nodeset.fold(fence.silent), "if you know that it is off, 'stop --force' settles that"
-    if state not in (*FINAL_STATES, "stopping"):
+    if state not in (*FINAL_STATES, "stopping", "unknown"):
         return []
     if fence.seconds_left == math.inf:
         return [f"it may still be running on {where}, which cannot be reached; {way_out}"]
@@ -373,12 +373,18 @@ def _warnings(
         silent = [name for name in silent if told and name not in told.get("drained", ())]
         if idle := [name for name in silent if told and name not in told.get("workers", silent)]:
             warnings.append(f"{nodeset.fold(idle)}: is silent, so it cannot stand in for another node")
-        silent = [name for name in silent if name not in idle]
-        warnings += [f"{told['alarm']}, and may be hung"] if told and told.get("alarm") else []
+        finished = [name for name, status in statuses.items() if status["report"]["all_succeeded"]]
+        silent = [name for name in silent if name not in (*idle, *finished)]
+        advice = "it is ended only after an hour or more of that, unless you stop it or the job has a 'stall_timeout'"
+        warnings += [f"{told['alarm']}, and may be hung; {advice}"] if told and told.get("alarm") else []
     if silent:
         warnings.append(f"{nodeset.fold(silent)}: {consequence}")
     if state not in (*FINAL_STATES, "stopping") and any(each["stop_requested"] for each in sightings.values()):
-        warnings.append("it is being stopped; 'stop --grace 0' would kill it now")
+        asked = [each for each in sightings.values() if each["stop_requested"]]
+        if any(each["supervisor_alive"] or each["coordinator_alive"] for each in asked):
+            warnings.append("it is being stopped; 'stop --grace 0' would kill it now")
+        elif state != "unknown":
+            warnings.append("an earlier 'stop' did not reach the nodes that it runs on; run 'stop' again")
     by_text: dict[str, list[str]] = {}
     for name, status in statuses.items():
         report = status["report"]

@@ -77,6 +77,15 @@ def test_a_returned_nodes_old_record_is_not_believed(ctl, lab):
     ctl("stop", run)
 
 
+def test_a_stop_that_did_not_reach_the_last_rank_is_not_said_to_be_under_way(ctl, lab):
+    run = with_rank_1_finished(ctl, lab)
+    lab("cut", "node1")
+    ctl("stop", run, status=1)
+    lab("restore")
+    assert ctl.json("status", run)["warnings"][0].endswith("run 'stop' again")
+    ctl("stop", run)
+
+
 def test_a_run_is_not_called_stopped_while_a_cut_off_rank_may_live(ctl, lab):
     run = ctl.launch("sleep", 600, failure_timeout="20s")
     lab("cut", "node2")

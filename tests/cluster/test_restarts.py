@@ -258,6 +258,16 @@ def test_restart_trains_again_only_if_the_training_has_changed_and_keeps_the_old
     assert "with lr=1 (then 2)" in ctl("status").stdout
 
 
+def test_restart_trains_again_after_a_failed_step_if_the_script_was_edited_or_on_request(ctl):
+    ctl.write("code/train.py", "print('first')")
+    run = ctl.launch("train.py", nodes=1, after=[["false"]])
+    ctl("wait", run, status=1)
+    assert "first" not in ctl("restart", "--sync", "--follow", status=1).stdout
+    assert "first" in ctl("restart", "--retrain", "--follow", status=1).stdout
+    ctl.write("code/train.py", "print('second')")
+    assert "second" in ctl("restart", "--sync", "--follow", status=1).stdout
+
+
 def test_a_run_resumes_from_anothers_files(ctl):
     first = ctl.launch("sh", "-c", "mkdir saved; echo $RANK > saved/state; echo old > report.py", nodes=2)
     ctl("wait", first)
@@ -265,6 +275,12 @@ def test_a_run_resumes_from_anothers_files(ctl):
     lines = ctl("launch", job, "--resume-from", first, "--follow").stdout.splitlines()
     assert [line for line in lines if "node2" in line] == ["[node2 rank 1] 1", "[node2 rank 1] 0"]
     assert "has no files on node3" in ctl("launch", ctl.job("true"), "--resume-from", first, status=1).stderr
+
+
+def test_two_live_runs_may_not_save_in_one_folder_from_different_nodes(ctl, tmp_path):
+    first = ctl.launch("sleep", 600, nodes=1, checkpoints=str(tmp_path / "saves"))
+    assert f"{first} has not ended, and saves in" in ctl("launch", "job.yaml", "--limit", "node2", status=1).stderr
+    ctl("stop", first)
 
 
 def test_two_live_runs_may_not_save_in_one_folder(ctl):

@@ -14,6 +14,7 @@ from simulation import IDLE
 SPEC = {
     "members": ["a"], "workers": ["a"], "troupe": {"a": {"procs": 1}}, "sizes": [1], "first_attempt": 1, "restarts": 0,
     "history": [], "failure_timeout": 15, "stop_grace": 10, "stall_timeout": None, "notify": None, "after_done": None,
+    "progress": None,
 }  # fmt: skip
 
 

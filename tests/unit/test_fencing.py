@@ -46,5 +46,12 @@ def test_a_run_is_stopped_only_once_its_silent_nodes_must_have_ended_their_ranks
 
 
 def test_a_node_that_has_rebooted_cannot_rule_out_a_restart_elsewhere():
-    runs = [seen_from_node2(quiet_for=100, has_rebooted=has_rebooted) for has_rebooted in (False, True)]
+    spec = SPEC | {"members": ["node2"], "former_members": ["node1"]}
+    runs = [seen_from_node2(spec, quiet_for=100, has_rebooted=has_rebooted) for has_rebooted in (False, True)]
     assert [run.may_be_alive for run in runs] == [False, True]
+
+
+def test_one_node_of_two_cannot_rule_out_a_restart_on_the_other():
+    run = seen_from_node2(quiet_for=100)
+    assert (run.fence.seconds_left, run.may_be_alive) == (0, True)
+    assert "may have been restarted on node1" in run.warnings[-1]

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.node.run.nan_watch import NanWatch, read_loss
+from clusterctl.node.run.loss_lines import read_loss
+from clusterctl.node.run.nan_watch import NanWatch
 
 MEGATRON = (
     " iteration {step}/ 500 | elapsed time per iteration (ms): 91.2 |{loss} loss scale: 4096.0 |"
@@ -34,17 +35,35 @@ def heard(lines, seconds_apart=5.0, pattern=None):
         "train_loss=NaN",
         "epoch 1 batch # \x1b[31mloss: tensor(nan, device='cuda:0')",
         "step # loss: nan | aux_loss: 0.01 | loss_scale: 1",
-        "cross_entropy_loss: nan",
+        "step # cross_entropy_loss: nan",
+        "step # loss nan overflow 0",
+        "epoch # val acc 0.1 train loss nan",
+        "[test-run] step # loss nan",
+        "epoch # iter 0 loss nan",
+        '{"step": #, "loss": NaN}',
         megatron(loss="", skipped=2, nans=2),
         megatron(loss=""),
         megatron(loss=" lm loss: NAN |"),
     ],
 )
 def test_a_loss_that_stays_nan(line):
-    assert heard([line] * 10).lasting(has_ended=False)
-    assert heard([line] * 2).lasting(has_ended=True)
-    assert not heard([line] * 9).lasting(has_ended=False)
-    assert not heard([line]).lasting(has_ended=True)
+    before = ["train_loss=2.5"] if "=" in line else [] if "entropy" in line else ["loss 2.5"]
+    assert heard(before + [line] * 10).lasting(has_ended=False)
+    assert heard(before + [line] * 2).lasting(has_ended=True)
+    assert not heard(before + [line] * 9).lasting(has_ended=False)
+    assert not heard([*before, line]).lasting(has_ended=True)
+
+
+@pytest.mark.parametrize("line", ["step # loss nan", "{'loss': 0.0, 'grad_norm': nan, 'epoch': 0.1}"])
+@pytest.mark.parametrize(
+    "summary", ["wandb: train/loss 0", "  train_loss = 0.1", "{'train_runtime': 1, 'train_loss': 0.1}"]
+)
+def test_a_loss_that_was_never_finite_fails_the_run_whatever_its_summary_says(line, summary):
+    assert heard([line, line, summary]).lasting(has_ended=True)
+
+
+def test_a_loss_that_is_really_zero_may_overflow_at_first():
+    assert not heard(["{'loss': 0.0, 'grad_norm': nan}"] * 25).lasting(has_ended=False)
 
 
 @pytest.mark.parametrize(
@@ -61,6 +80,16 @@ def test_a_loss_that_stays_nan(line):
         ["Skipping batch #, loss=nan"],
         ["step # loss 2.5", "aux_loss nan"],
         ["step # loss 2.5 avg_loss nan"],
+        ["step # | best train loss: inf | loss: 0.091"],
+        ["epoch # ce 0.3 | min loss: inf", "it # lowest loss inf", "step # best dev loss: inf"],
+        ["loss_clip: inf", "target_loss: -inf", "max_ce_loss: inf", "stop_loss: inf", "loss: inf"],
+        ["step # aux_loss: nan ce_loss: 1.2", "step # loss_ctc=inf loss_att=1.2"],
+        ["step # avg_loss nan batch_loss 0.4"],
+        ["step # loss 0.4 max_grad_norm=inf"],
+        ["step # loss 0.3", "dev loss: nan", "holdout loss: nan"],
+        ["step #: train loss 1.2, val loss nan"],
+        ["step # loss: inf-norm 0.3"],
+        [megatron(loss=" reward: 0.5 |")],
         ["step 7 loss nan"],  # Many ranks, of one step.
     ],
 )
@@ -69,8 +98,8 @@ def test_other_lines_fail_no_run(lines):
 
 
 def test_a_nan_in_an_evaluation_is_a_warning():
-    assert heard(["validation loss at iteration 9 | lm loss value: NAN |"]).evaluation
-    assert not heard(["val_loss=nan", "val_loss=2.0"]).evaluation
+    assert heard(["validation loss at iteration 9 | lm loss value: NAN |"]).aside
+    assert not heard(["val_loss=nan", "val_loss=2.0"]).aside
 
 
 @pytest.mark.parametrize("line", ["{'loss': 1.5, 'grad_norm': nan}", megatron(norm="nan")])
@@ -81,7 +110,7 @@ def test_a_gradient_may_overflow_while_the_loss_scale_settles(line):
 
 
 def test_a_burst_of_reports_is_no_streak_until_it_has_lasted():
-    assert not heard(["loss nan"] * 64, seconds_apart=0.01).lasting(has_ended=False)
+    assert not heard(["loss 1"] + ["loss nan"] * 64, seconds_apart=0.01).lasting(has_ended=False)
 
 
 def test_a_bar_shows_one_overflow_for_many_redraws():

@@ -47,6 +47,11 @@ def test_a_learned_limit(pauses, quiet, busy, expected):
     assert verdict(pauses, quiet, busy) == expected
 
 
+def test_a_busy_program_that_only_printed_as_it_started_is_never_ended():
+    rhythm, now = after([1] * 10)
+    assert not learned_stall(replace(rhythm, busy_at=now + 10**6), now + 10**6, True, counts_steps=False).is_final
+
+
 def test_a_stopped_process_ends_an_attempt_early_only_if_another_can_follow():
     rhythm = Rhythm(0, 0, 0, stopped_since=0)
     assert [learned_stall(rhythm, 11, can_restart).is_final for can_restart in (True, False)] == [True, False]

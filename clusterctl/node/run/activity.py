@@ -44,7 +44,8 @@ def watched(state: State, now: float) -> tuple[Attempt, Stall | None]:
     elif timeout and attempt.started_at is not None and not state.step:
         stall = rhythm.timed_stall(felt, now, timeout)
     else:
-        stall = rhythm.learned_stall(felt, now, state.restarts_left > 0, patience=timeout or 0)
+        counts_steps = attempt.furthest_step is not None or state.rules.has_progress_pattern
+        stall = rhythm.learned_stall(felt, now, state.restarts_left > 0, timeout or 0, counts_steps and not state.step)
     if stall and stall.is_final and not is_stopped:
         felt = replace(felt, longest_pause=now - felt.beat_at)  # If we were wrong, the next attempt gets more patience.
     who = f"the step '{state.step}'" if state.step else "the run"

@@ -41,6 +41,7 @@ def first_state(spec: Spec, now: float) -> State:
         first_attempt=spec["first_attempt"],
         restarts=spec["restarts"],
         stall_timeout=spec["stall_timeout"],
+        has_progress_pattern=bool(spec["progress"]),
     )
     attempt = Attempt(spec["first_attempt"], tuple(spec["workers"]), after_done=spec["after_done"])
     return State(rules, attempt, now, spec["stop_grace"], history=tuple(spec["history"]))

@@ -3,62 +3,27 @@
 from __future__ import annotations
 
 import math
-import re
 from typing import NamedTuple, Pattern
 
 from clusterctl.node.run.logfile import Speaker
-from clusterctl.node.run.progress_lines import COLOUR, EVALUATION, LOSS, MAX_LINE_BYTES, NUMBER, STEP, read_mark
+from clusterctl.node.run.loss_lines import Reading, position_in, read_loss
+from clusterctl.node.run.progress_lines import COLOUR, MAX_LINE_BYTES, STEP
 
 # Ranks that all report one step must not pass for a streak.
 LEAST_SECONDS = 10.0
-# How many reports in a row make a NaN run: while the ranks run, and as their last words. A bar shows one figure
-# for many redraws, and a loss scale takes some twenty overflows to settle.
-_REPORTS = {"line": (10, 2), "bar": (120, 10), "gradient": (50, 30)}
-
-_FIGURE = rf"(?: value)?[\s:=\"'(\[]{{1,12}}(?:tensor\()?{NUMBER}"
-_LOSS = re.compile(rf"(?i)(?<![\w/])((?:best |lm )?[\w/]{{0,24}}loss[\w/]{{0,24}}){_FIGURE}")
-_GRADIENT = re.compile(rf"(?i)grad(?:ient)?[_ ]norm{_FIGURE}")
-_MAIN = re.compile(r"(?i)(?:lm |(?:train(?:ing)?|total|lm)[_/])?loss(?:[_/](?:train|step))?")
-_OF_EVALUATION = re.compile(r"(?i)(?<![a-z])(?:eval|val|test)")
-_NO_LOSS = re.compile(r"(?i)scale|weight|coef|best|min_|max_|prev")
-_SKIPPING = re.compile(r"(?i)\bskipping\b|overflow")
-_SKIPPED_ITERATIONS = re.compile(r"skipped iterations: *[1-9].*nan iterations: *0")
-
-
-class Reading(NamedTuple):
-    kind: str  # A key of _REPORTS, or `evaluation`.
-    is_finite: bool
-    is_main: bool = True  # An auxiliary loss counts only in a log that has no other.
+# How many reports in a row make a NaN run: while the ranks run, and as their last words. A bar shows one figure for
+# many redraws, a loss scale takes some twenty overflows to settle, and some losses really are 0 at first.
+_REPORTS = {"line": (10, 2), "bar": (120, 10), "gradient": (50, 30), "zero": (50, 2)}
 
 
 class Streak(NamedTuple):
     kind: str
-    reports: int
+    label: str
+    first_line: str
     since: float
     until: float
-    line: str
-
-
-def read_loss(line: str, pattern: Pattern[str] | None = None) -> Reading | None:
-    if pattern and LOSS in pattern.groupindex:
-        mark = read_mark(line.encode(), pattern)
-        return Reading("line", math.isfinite(mark.values[LOSS])) if mark and LOSS in mark.values else None
-    if _SKIPPING.search(line) or "'train_runtime'" in line:  # The second is a mean that leaves NaNs out.
-        return None
-    losses = [each for each in _LOSS.finditer(line) if not _NO_LOSS.search(each[1])]
-    training = [
-        each for each in losses if not _OF_EVALUATION.search(each[1]) and not EVALUATION.search(line, 0, each.start())
-    ]
-    if not training:
-        if "elapsed time per iteration" in line and "nan iterations" in line:  # Megatron leaves a NaN loss out.
-            return None if _SKIPPED_ITERATIONS.search(line) else Reading("line", False)
-        return Reading("evaluation", math.isfinite(float(losses[0][2]))) if losses else None
-    main = next((each for each in training if _MAIN.fullmatch(each[1])), None)
-    loss, gradient = float((main or training[0])[2]), _GRADIENT.search(line)
-    if math.isfinite(loss) and gradient and not math.isfinite(float(gradient[1])):
-        # Hugging Face's Trainer filters NaNs out of the loss, and then logs 0.
-        return Reading("gradient" if loss else "line", False, bool(main))
-    return Reading("line", math.isfinite(loss), bool(main))
+    reports: int = 0
+    position: object = None
 
 
 class NanWatch:
@@ -66,48 +31,67 @@ class NanWatch:
 
     def __init__(self, pattern: Pattern[str] | None) -> None:
         self.finite_losses = 0
-        self.first: tuple[Speaker, str] | None = None  # The first NaN loss, that of an evaluation too.
-        self.evaluation: str | None = None  # The latest, if it is NaN.
+        self.first: tuple[Speaker, str] | None = None  # The first NaN loss of any kind.
+        self.aside: str | None = None  # A NaN that says nothing of the training, as in an evaluation.
         self.streaks: dict[Speaker, Streak] = {}  # Replaced whole, since another thread reads it.
         self._pattern = pattern
+        self._labels: set[str] = set()  # Those that have had a finite figure other than 0.
         self._has_main = False
 
     def hear(self, speaker: Speaker, data: bytes, now: float) -> None:
         """`data` is whole lines, or else the present state of a bar."""
         if not self._pattern and b"oss" not in data and b"per iteration" not in data:
             return
-        bad = []
-        for raw in reversed(data.splitlines()):
+        lines = data.splitlines()
+        is_plain = not self.streaks and not any(word in data.lower() for word in (b"nan", b"inf"))
+        for raw in lines[-4:] if is_plain else lines:  # A flood of finite losses need not all be read.
             line = COLOUR.sub("", raw[:MAX_LINE_BYTES].decode(errors="replace")).strip()
-            if not (reading := read_loss(line, self._pattern)) or (self._has_main and not reading.is_main):
-                continue
-            if not reading.is_finite and reading.kind != "gradient":
-                self.first = self.first or (speaker, line[:200])
-            if reading.kind == "evaluation":
-                self.evaluation = None if reading.is_finite else line[:200]
-                continue
-            self._has_main |= reading.is_main
-            if reading.is_finite:
-                self.finite_losses += 1
-                self.forgive()
-                break
-            bad.append((reading.kind if data.endswith(b"\n") and "%|" not in line else "bar", line))
-        for kind, line in reversed(bad):
-            self._extend(speaker, kind, line, now)
+            if (reading := read_loss(line, self._pattern)) and (
+                reading.is_main or reading.kind == "evaluation" or not self._has_main
+            ):
+                if math.isfinite(reading.value):
+                    self._note_finite(reading, line)
+                else:
+                    self._note_nan(speaker, reading, line, data.endswith(b"\n") and "%|" not in line, now)
 
-    def _extend(self, speaker: Speaker, kind: str, line: str, now: float) -> None:
-        streak = self.streaks.get(speaker) or Streak(kind, 0, now, now, "")
-        step, earlier = (STEP.search(each) for each in (line, streak.line))
-        if not (step and earlier and step[1] == earlier[1]):
-            self.streaks = {**self.streaks, speaker: Streak(kind, streak.reports + 1, streak.since, now, line)}
+    def _note_finite(self, reading: Reading, line: str) -> None:
+        if reading.kind == "evaluation":
+            self.aside = None
+            return
+        self._has_main |= reading.is_main
+        if reading.value and len(self._labels) < 100:
+            self._labels.add(reading.label)
+        # A closing summary under another name is no recovery.
+        if all(each.label == reading.label for each in self.streaks.values()) or position_in(line):
+            self.finite_losses += 1
+            self.forgive()
+
+    def _note_nan(self, speaker: Speaker, reading: Reading, line: str, is_whole_line: bool, now: float) -> None:
+        kind, was_finite, position = reading.kind, reading.label in self._labels, position_in(line)
+        if kind == "omitted" and not was_finite:
+            return
+        kind = "line" if kind == "omitted" or (kind == "zero" and was_finite) else kind
+        if kind != "gradient":
+            self.first = self.first or (speaker, line[:200])
+        # A setting in a dump of the configuration may be called a loss, too.
+        if kind == "evaluation" or not (was_finite or position or self._pattern or kind != "line"):
+            self.aside = self.aside or (line[:200] if kind == "evaluation" or reading.is_main else None)
+            return
+        self._has_main |= reading.is_main
+        kind = kind if is_whole_line else "bar"
+        streak = self.streaks.get(speaker) or Streak(kind, reading.label, line[:200], now, now)
+        # Many steps share an epoch.
+        if position != streak.position or not STEP.search(line):
+            longer = streak._replace(kind=kind, until=now, reports=streak.reports + 1, position=position)
+            self.streaks = {**self.streaks, speaker: longer}
 
     def forgive(self) -> None:
         self.streaks = {}
 
     def lasting(self, has_ended: bool) -> tuple[Speaker, str] | None:
-        """Who has reported a loss that stays NaN, and in which words."""
+        """Who has reported a loss that stays NaN, and the line with which that began."""
         for speaker, streak in self.streaks.items():
             has_lasted = has_ended or streak.until - streak.since >= LEAST_SECONDS
             if has_lasted and streak.reports >= _REPORTS[streak.kind][has_ended]:
-                return speaker, streak.line[:200]
+                return speaker, streak.first_line
         return None

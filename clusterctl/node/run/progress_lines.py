@@ -21,7 +21,7 @@ NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|-?(?i:nan|inf)\b)"
 COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 STEP = re.compile(r"\b(?:global_step|[Ss]teps?|[Ii]ter|[Ii]teration)\b[\s:=#'\"\[]{0,12}(\d{1,12})(?: */ *(\d{1,12}))?")
 _LOSS = re.compile(rf"(?<![\w/])(?:train[_/])?[Ll]oss['\"]?[\s:=]{{1,12}}['\"]?(?:tensor\()?{NUMBER}")
-EVALUATION = re.compile(r"(?i)(?<![\w/])(?:eval(?:uat\w+)?|val|valid(?:at\w+)?|test(?:ing)?)(?![\w/.])")
+_EVALUATION = re.compile(r"(?i)(?<![\w/])(?:eval(?:uat\w+)?|val|valid(?:at\w+)?|test(?:ing)?)(?![\w/.])")
 _UNIT, _FIGURE = r"(?P<unit>tokens|samples)/s(?:ec)?\b", r"(?P<figure>\d[\d,]*\.?\d*)"
 # In this order: in `loss 2.3 tokens/s 5120`, the number before the unit is the loss.
 _RATES = (re.compile(rf"\b{_UNIT}[\s:=]{{1,12}}{_FIGURE}"), re.compile(f"{_FIGURE} {_UNIT}"))
@@ -81,7 +81,7 @@ def _by_pattern(text: str, pattern: Pattern[str]) -> Mark | None:
 def _bar(text: str) -> Mark | None:
     """tqdm's. Hugging Face's Trainer gives its bar no title, and bars for loading have one."""
     match = _BAR.match(text)
-    if not match or (match[1].strip() and (not _TRAINING.search(match[1]) or EVALUATION.search(match[1]))):
+    if not match or (match[1].strip() and (not _TRAINING.search(match[1]) or _EVALUATION.search(match[1]))):
         return None
     loss = _LOSS.search(match[4])
     return Mark(BAR, int(match[2]), int(match[3]), {LOSS: float(loss[1])} if loss else {})
@@ -107,7 +107,7 @@ def _megatron(text: str) -> Mark | None:
 
 def _line_with_loss(text: str) -> Mark | None:
     loss = _LOSS.search(text)
-    if not loss or EVALUATION.search(text, 0, loss.start()):
+    if not loss or _EVALUATION.search(text, 0, loss.start()):
         return None
     values = {LOSS: float(loss[1])}
     if rate := "/s" in text and (_RATES[0].search(text) or _RATES[1].search(text, loss.end())):

@@ -53,7 +53,9 @@ def timed_stall(rhythm: Rhythm, now: float, stall_timeout: float) -> Stall | Non
     return None if quiet <= stall_timeout or is_starting_up else Stall(True, stall_timeout, "made no progress")
 
 
-def learned_stall(rhythm: Rhythm, now: float, can_restart: bool, patience: float = 0) -> Stall | None:
+def learned_stall(
+    rhythm: Rhythm, now: float, can_restart: bool, patience: float = 0, counts_steps: bool = True
+) -> Stall | None:
     """No limit is less than `patience`."""
     quiet, idle = now - rhythm.beat_at, now - rhythm.busy_at
 
@@ -63,8 +65,8 @@ def learned_stall(rhythm: Rhythm, now: float, can_restart: bool, patience: float
     has_learned = rhythm.beats >= BEATS_TO_LEARN
     if idle > (seconds := max(limit(*_IDLE_LIMIT), patience)):
         return Stall(True, seconds, "was silent and idle")
-    # A program that hardly ever prints may compute for days.
-    if has_learned and now - rhythm.moved_at > (seconds := max(limit(*_BUSY_LIMIT), patience)):
+    # A program that prints only as it starts may compute for days.
+    if has_learned and counts_steps and now - rhythm.moved_at > (seconds := max(limit(*_BUSY_LIMIT), patience)):
         return Stall(True, seconds, "made no progress and moved no data")
     if rhythm.stopped_since is not None and now - rhythm.stopped_since > STOPPED_SECONDS:
         # Whoever stopped it may mean to continue it, and without a restart that is the run's only way on.

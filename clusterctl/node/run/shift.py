@@ -100,7 +100,7 @@ class Shift:
         if policy == "warn":
             line = nan.first and nan.first[1]
         else:
-            line = next((each.line[:200] for each in nan.streaks.values() if each.kind != "gradient"), nan.evaluation)
+            line = next((each.first_line for each in nan.streaks.values() if each.kind != "gradient"), nan.aside)
         return f"the loss is NaN: {line}" if line and policy != "ignore" and not self._own_failures else self._shortfall
 
     def _judge_loss(self, orders: Orders | None) -> None:

@@ -34,6 +34,7 @@ class Rules:
     first_attempt: int = 1
     restarts: int = 0
     stall_timeout: float | None = None
+    has_progress_pattern: bool = False
 
 
 @dataclass(frozen=True)

@@ -103,7 +103,7 @@ async def plan_resubmission(fleet: Fleet, run: Run, wishes: restart.Wishes, say:
     job, code = await restart.job_and_code(fleet, run, origin, spec, wishes)
     job = replace(job, nodes=job.nodes or len(run.spec["workers"]))
     submission = await plan_submission(
-        fleet, job, None, run_id=run.id, past=restart.recall(fleet, run, origin, spec, job, say)
+        fleet, job, None, run_id=run.id, past=restart.recall(fleet, run, origin, spec, job, code, wishes, say)
     )
     if not submission.request.allocation:  # A refusal must come before the run's record is changed.
         await _on_login(fleet, session.call(desk.would_take, submission.request.options))
