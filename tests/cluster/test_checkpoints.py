@@ -181,6 +181,14 @@ def test_unnumbered_shards_come_back_from_one_save_without_what_is_excluded(ctl,
         lab("restore")
 
 
+def test_a_run_that_rotated_its_checkpoints_away_under_a_nan_loss_is_resumed_from_the_last_good_one(ctl, lab):
+    job = ctl.job("diverges.py", **QUICK)
+    old = ctl.json("launch", job)["id"]
+    assert ctl.json("wait", old, status=None)["state"] == "failed"
+    done = ctl("launch", job, "--resume-from", old, "--follow")
+    assert done.stdout.count("found ['step3/rank0.pt', 'step3/rank1.pt']") == 2
+
+
 @pytest.mark.parametrize(
     ("checkpoints", "problem"),
     [

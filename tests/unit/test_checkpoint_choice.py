@@ -92,7 +92,7 @@ def test_no_silence_finishes_a_part_that_lacks_something():
 
 
 def part(attempt, seat, step, seats=2, levels=None):
-    mark = {"numbers": [0, step], "is_major": True, "is_shard": False, "is_report": False}
+    mark = {"numbers": [0, step], "count": step, "is_major": True, "is_shard": False, "is_report": False}
     known = {"format": 2, "attempt": attempt, "seat": seat, "serial": step, "save": step, "seats": seats, "size": 1}
     known |= {"level": MAJOR_LEVEL, "is_major": True, "is_progress": True, "is_resumed": False, "debuts": [], "at": 0}
     return known | {"marks": {"step#": mark}, "name": f"step{step}", "levels": levels}
@@ -121,6 +121,7 @@ class Cluster:
             "finished": [self.part(seat, step) for step in self.finished[seat]],
             "copied": [each["serial"] for each in self.copies[seat]],
             "is_alone": False,
+            "is_saving": False,
             "nan_at": None,
         }
 

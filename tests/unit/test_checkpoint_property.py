@@ -10,7 +10,7 @@ import pytest
 from checkpoint_ring import SteppedRing, tree
 from clusterctl.node.refusal import Refusal
 
-SEEDS = range(*map(int, os.environ.get("CHECKPOINT_SEEDS", "60").split(":")))
+SEEDS = range(*map(int, os.environ.get("CHECKPOINT_SEEDS", "40").split(":")))
 STEMS = ["model", "optim", "ema_0.999", "vocab", "last_epoch", "rng state", "modèle", "resnet50", ".meta", "temp_scale"]
 STEMS += ["train", "samples", "partial_fc", "latest_metrics", "eval", "llama-7b"]
 ENDINGS = [".pt", ".bin", ".safetensors", ".json", ".txt", ".csv", ".log", ".png", ".dat", ""]

@@ -154,7 +154,7 @@ def test_what_other_nodes_write_beside_the_saves_holds_up_none(rings):
 @pytest.mark.parametrize(("nodes", "ranks"), [("ab", 1), ("a", 2)])
 def test_a_first_save_with_one_shard_is_not_safe_and_is_set_aside(rings, name, nodes, ranks):
     ring = rings(*nodes, ranks=ranks)
-    saved = save(ring, {name: "1"}, then=30)
+    saved = save(ring, {name: "a shard"}, then=30)
     assert not ring.ledger["safe"]
     assert in_place(ring, ranks) == {}
     assert tree(ring.folder("a").with_name("ckpt.set-aside") / "attempt-1") == saved
@@ -324,6 +324,16 @@ def test_a_new_run_resumes_from_before_the_nan_however_the_old_one_ended(rings, 
     new.join("a", inherit=inherit | {"has_succeeded": has_succeeded})
     new.begin("a")
     assert tree(new.folder("a")) == good
+
+
+def test_a_stop_can_tell_the_end_of_a_save_from_the_start_of_one(rings):
+    ring = rings("a")
+    save(ring, {"model.pt": "1", "optim.pt": "1"})
+    before = ring.ledger["last_save"]
+    save(ring, {"model.pt": "2"})
+    assert before and ring.ledger["last_save"] is None
+    save(ring, {"optim.pt": "2"})
+    assert ring.ledger["last_save"] not in (None, before)
 
 
 def test_the_server_listens_on_the_cluster_address_alone_and_in_the_documented_range(rings):

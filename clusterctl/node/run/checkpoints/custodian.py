@@ -53,6 +53,7 @@ def _idle(attempt: int, seat: int | None, seats: int) -> Holding:
         "finished": [],
         "copied": [],
         "is_alone": False,
+        "is_saving": False,
         "nan_at": None,
         "stirred": 0,
         "problem": None,

@@ -21,6 +21,7 @@ class Holding(TypedDict):
     finished: list[Part]  # The newest few, and those that the ledger names.
     copied: list[int]  # Their serials.
     is_alone: bool  # It has no node to copy to, so `copied` only repeats `finished`.
+    is_saving: bool
     nan_at: float | None
     stirred: int
     problem: str | None
@@ -37,6 +38,7 @@ class Ledger(TypedDict):
     nan: Nan | None
     newest: str | None
     safe: str | None
+    last_save: str | None  # It differs for each whole save, even under one name. None while a node is saving.
 
 
 EMPTY: Ledger = {
@@ -50,6 +52,7 @@ EMPTY: Ledger = {
     "nan": None,
     "newest": None,
     "safe": None,
+    "last_save": None,
 }
 # An attempt's first checkpoint has the least to be compared with, so earlier attempts' are kept until its second.
 ROUNDS_TO_FORGET = 2
@@ -88,11 +91,13 @@ def advance(ledger: Ledger, holdings: list[Holding]) -> Ledger:
     def is_copied(checkpoint: Checkpoint) -> bool:
         return all(serial in each["copied"] for serial, each in zip(checkpoint["serials"], holdings) if serial)
 
-    newest = whole = None
+    newest = whole = last_save = None
     for found, missing in matching.matches(finished, levels):
         # What was restored is on every worker already, which is enough if there are several.
         if not missing and (found[0]["save"] or not found[0]["is_resumed"] or seats == 1):
-            newest = newest or _checkpoint(found, levels)
+            if not newest:
+                newest, main = _checkpoint(found, levels), next(iter(found[0]["marks"].values()), None)
+                last_save = f"{newest['name']} {main['count']}" if newest["name"] and main else None
             if not matching.is_after(nan, found):
                 whole = _checkpoint(found, levels)
                 break
@@ -117,6 +122,7 @@ def advance(ledger: Ledger, holdings: list[Holding]) -> Ledger:
         "nan": nan,
         "newest": newest["name"] if newest else None,
         "safe": secured["name"] if secured and is_copied(secured) and not is_alone else None,
+        "last_save": None if any(each["is_saving"] for each in holdings) else last_save,
     }
 
 

@@ -15,6 +15,7 @@ from typing import Collection, NamedTuple, Sequence
 from clusterctl.node.run.checkpoints import names, pointers, shapes
 from clusterctl.node.run.checkpoints.contents import Contents
 from clusterctl.node.run.checkpoints.listing import File, Files
+from clusterctl.node.run.checkpoints.marks import Marks
 from clusterctl.node.run.checkpoints.names import Entry, Numbers
 from clusterctl.node.run.checkpoints.parts import Habits, Mark, new_habits
 from clusterctl.node.run.checkpoints.shapes import Likeness, Shape
@@ -85,9 +86,7 @@ class Saves:
         self.closed: collections.deque[Save] = collections.deque(maxlen=_OPEN_TO_LATE_FILES)
         self.unfinished: set[str] = set()  # Open for writing when last seen.
         self._ranks, self._here = ranks, here
-        self._newest: dict[str, tuple[int, Numbers]] = {}  # By kind: how often its numbers began again, and its last.
-        self._marks: dict[str, Mark] = {}
-        self._times: dict[str, list[float]] = {}  # When each kind was first written, and the last few times.
+        self._marks = Marks(ranks)
         self._solos: collections.Counter[str] = collections.Counter()
         self._behind: collections.Counter[str] = collections.Counter()  # Saves that a rank has yet to write.
         self._settings: dict[str, float] = {}
@@ -118,13 +117,13 @@ class Saves:
                 continue
             if self._begins_next(write, now, unseen):
                 kind = self.contents.entry_of(write.path).kind
-                is_hurried = write.at - self._times.get(kind, [write.at - 2 * unseen])[-1] < 2 * unseen
+                is_hurried = self._marks.is_hurried(kind, write.at, unseen)
                 # What this look added to it may be of a later save, whose other files have been replaced since.
                 self.current.is_cut |= (
                     is_hurried and self.current.changed_at == now and self._could_be_mixed(self.current)
                 )
                 if is_hurried and kind in self.current.numbers:
-                    self._marks[kind] = {**self._marks[kind], "is_count_sure": False, "pace": 0.0}
+                    self._marks.doubt(kind)
                 later = (each for each in ahead[at:] if not pointers.is_mended(each.path, each.file))
                 self._close({names.kind_of(each.path) for each in later}, gone, now)
                 gone = ()
@@ -147,8 +146,7 @@ class Saves:
             save.is_major = any(self.contents.is_major(*each) for each in save.written.items())
             if all(self.contents.entry_of(each).kind != kind for each in save.written):
                 del save.numbers[kind]
-                self._marks.pop(kind, None)
-                self._times.pop(kind, None)
+                self._marks.forget(kind)
             self._describe(save)
 
     def _could_be_mixed(self, save: Save) -> bool:
@@ -163,7 +161,7 @@ class Saves:
         return bool(numbers) and not names.may_be_rank(numbers, self._ranks)
 
     def _describe(self, save: Save) -> None:
-        save.files, save.marks = dict(self.contents.files), dict(self._marks)
+        save.files, save.marks = dict(self.contents.files), dict(self._marks.by_kind)
         save.has_major_past = self._has_major_past
 
     def _take_late(self, write: Write, now: float) -> bool:
@@ -174,12 +172,12 @@ class Saves:
             self.contents.add(path, write.file)
             return True
         is_again = entry.numbers and write.change is Change.REWRITTEN and path in self.current.written
-        if is_again and self._marks[entry.kind]["count"] == 1:  # The number in gpt_1024.pt never changes.
+        if is_again and self._marks.by_kind[entry.kind]["count"] == 1:  # The number in gpt_1024.pt never changes.
             self._reuse(entry.path if entry.is_checkpoint else entry.kind, entry.kind)
         if not entry.numbers or self.current.numbers.get(entry.kind) == entry.numbers:
             return False
         save = next((each for each in reversed(self.closed) if each.numbers.get(entry.kind) == entry.numbers), None)
-        is_newest = self._newest.get(entry.kind, (0, ()))[1] == entry.numbers
+        is_newest = self._marks.is_newest(entry)
         if save and not is_newest and (path not in save.written or write.change is Change.CONTINUED):
             if path in self.contents.files or not entry.is_checkpoint:
                 self.contents.add(path, write.file)
@@ -226,7 +224,7 @@ class Saves:
         if (
             save.is_adrift
             and self._could_be_mixed(save)
-            and write.at - save.last_at > max(self._spread + self._pace(entry.kind) / 3, 2 * unseen)
+            and write.at - save.last_at > max(self._spread + self._marks.pace(entry.kind) / 3, 2 * unseen)
         ):
             return True
         if path in save.written:
@@ -237,11 +235,7 @@ class Saves:
         if entry.numbers == save.numbers[entry.kind]:
             return False
         pause = _RANKS_SECONDS if names.may_be_rank(entry.numbers, self._ranks) else _PIECES_SECONDS
-        return entry.is_checkpoint or write.at - self._times[entry.kind][-1] > pause
-
-    def _pace(self, kind: str) -> float:
-        times = self._times.get(kind, [])[1:]
-        return min((later - earlier for earlier, later in zip(times, times[1:])), default=0.0)
+        return entry.is_checkpoint or self._marks.since_last(entry.kind, write.at) > pause
 
     def _add(self, write: Write, now: float, unseen: float) -> None:
         save, path, entry = self.current, write.path, self.contents.entry_of(write.path)
@@ -253,41 +247,21 @@ class Saves:
         if entry.kind not in save.numbers:
             self._mark(write, entry, unseen)
         elif entry.numbers != save.numbers[entry.kind]:
-            self._times[entry.kind][-1] = write.at
-            self._marks[entry.kind] = {**self._marks[entry.kind], "numbers": self._lapped(entry)}
+            self._marks.renumber(entry, write.at)
         save.numbers[entry.kind] = entry.numbers
         save.written[path] = write.file
         save.is_major |= is_major
-        if is_major:
-            self._marks[entry.kind] = {**self._marks[entry.kind], "is_major": True}
-        if names.is_shard(path, self._ranks):
-            self._marks[entry.kind] = {**self._marks[entry.kind], "is_shard": True}
+        self._marks.classify(entry.kind, is_major, names.is_shard(path, self._ranks))
         if not self._is_passenger(save, path) or path not in save.times:
             save.times[path], save.changed_at = write.at, now
-        if write.change is Change.CONTINUED and not entry.numbers and self._pace(entry.kind):
-            save.is_adrift |= self._pace(entry.kind) - self._spread < unseen
-
-    def _lapped(self, entry: Entry) -> list[int]:
-        """The numbers, after how often they have begun again, so that no two saves have the same."""
-        laps, before = self._newest.get(entry.kind, (0, ()))
-        self._newest[entry.kind] = laps + (entry.numbers < before), entry.numbers
-        is_unsure = not entry.is_checkpoint and names.may_be_rank(entry.numbers, self._ranks)
-        return [self._newest[entry.kind][0], *entry.numbers] if entry.numbers and not is_unsure else []
+        if write.change is Change.CONTINUED and not entry.numbers and self._marks.pace(entry.kind):
+            save.is_adrift |= self._marks.pace(entry.kind) - self._spread < unseen
 
     def _mark(self, write: Write, entry: Entry, unseen: float) -> None:
-        before, times = self._marks.get(entry.kind), self._times.get(entry.kind)
-        is_hurried = bool(times and write.at - times[-1] < 2 * unseen) and write.change is not Change.CONTINUED
-        self._times[entry.kind] = times = [times[0], *times[1:][-_REMEMBERED:], write.at] if times else [write.at] * 2
-        self._marks[entry.kind] = {
-            "numbers": self._lapped(entry),
-            "count": before["count"] + 1 if before else 1,
-            "is_count_sure": not is_hurried and (not before or before["is_count_sure"]),
-            "time": round(write.at - times[0], 3),
-            "pace": 0.0 if is_hurried else round(self._pace(entry.kind), 3),
-            "is_major": bool(before and before["is_major"]),
-            "is_shard": bool(before and before["is_shard"]),
-            "is_report": self.is_report(write.path),
-        }
+        is_hurried = self._marks.is_hurried(entry.kind, write.at, unseen) and write.change is not Change.CONTINUED
+        self._marks.count(entry, write.at, self.is_report(write.path))
+        if is_hurried:
+            self._marks.doubt(entry.kind)
         is_beside = self.is_report(write.path) and (self.current.is_major or self._has_major_past)
         self.current.is_adrift |= is_hurried and not entry.numbers and not is_beside
 

@@ -26,14 +26,17 @@ class Steward:
         self._named_at: dict[int, float] = {}  # When the ledger last named each part.
         self._unmatched: dict[int, tuple[float, str]] = {}  # The first few saves after the one that is whole.
         self._kept: list[str] = []
+        self._checked: tuple[int, list[int]] | None = None
 
     def tend(
         self, ledger: Ledger, peer: tuple[str, int] | None, now: float, nan: Nan | None, may_drop: bool
     ) -> Holding:
         pins, named = self._watcher.pins, named_by(ledger, self._seat)
         self._named_at.update(dict.fromkeys(named, now))
-        for serial in (each for each in named if each in pins and self._is_overwritten(pins[each].part, peer)):
-            del pins[serial]
+        if self._checked != (due := (self._watcher.stirred, named)):
+            for serial in [each for each in named if each in pins and self._is_overwritten(pins[each].part, peer)]:
+                del pins[serial]
+            self._checked = due
         ordered = sorted((pin.part for pin in pins.values()), key=matching.age_of)
         held = self._held(ordered, ledger, nan)
         self._named_at = {serial: at for serial, at in self._named_at.items() if now - at < _LAG_SECONDS}
@@ -58,6 +61,7 @@ class Steward:
             "finished": shown,
             "copied": [part["serial"] for part in shown if not needs_copies or self._courier.has_delivered(part, peer)],
             "is_alone": not needs_copies and not self._is_shared,
+            "is_saving": self._watcher.is_saving,
             "nan_at": None,
             "stirred": self._watcher.stirred,
             "problem": self._courier.problem or self._watcher.problem(now) or self._mismatch(ledger, ordered, now),

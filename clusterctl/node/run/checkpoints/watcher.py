@@ -87,6 +87,13 @@ class Watcher:
             self._spool.keep(path, file, names.is_weights(path) and not contents.entry_of(path).numbers)
         self._pin(Save(0, files=dict(contents.files)), self._began_at)
 
+    @property
+    def is_saving(self) -> bool:
+        save = self._saves.current
+        own = self._saves.own_files(save)
+        is_beside = save.has_major_past and not save.is_major
+        return bool(self._writes.temporaries or (own and not is_beside and own != self._tried.get(save.index)))
+
     def is_still_there(self, pin: Pin) -> bool:
         return bool(pin.worth_keeping) and all(
             path in self.listing.files.get(names.top_of(path), ()) for path in pin.worth_keeping
