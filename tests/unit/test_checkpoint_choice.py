@@ -95,6 +95,7 @@ def part(attempt, seat, step, seats=2, levels=None):
     mark = {"numbers": [0, step], "count": step, "is_major": True, "is_shard": False, "is_report": False}
     known = {"format": 2, "attempt": attempt, "seat": seat, "serial": step, "save": step, "seats": seats, "size": 1}
     known |= {"level": MAJOR_LEVEL, "is_major": True, "is_progress": True, "is_resumed": False, "debuts": [], "at": 0}
+    known["is_unconfirmed"] = False
     return known | {"marks": {"step#": mark}, "name": f"step{step}", "levels": levels}
 
 

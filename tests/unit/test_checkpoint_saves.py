@@ -190,6 +190,25 @@ def test_a_first_save_is_whole_only_once_the_steps_go_on(rings):
     assert (ring.ledger["safe"], ring.problems) == ("step2", "")
 
 
+def test_a_first_save_with_no_step_after_it_is_resumed_from_only_on_the_users_word(rings):
+    old = rings("a")
+    for step in (1, 2):
+        old.custodians["a"].note_step(step)
+    saved = save(old, {"step2/model.pt": "2"}, then=30)
+    with pytest.raises(Refusal, match=r"step2, the run's first save, may have been cut short.*--resume-from run"):
+        in_place(old)
+    assert tree(old.folder("a")) == saved
+    assert resumed(rings, old, has_succeeded=False) == saved
+
+
+def resumed(rings, old, has_succeeded):
+    new = rings(run="next")
+    inherit = {"run": "run", "folder": str(old.folder("a")), "is_shared": False, "seat": 0, "seats": 1}
+    new.join("a", inherit=inherit | {"has_succeeded": has_succeeded})
+    new.begin("a")
+    return tree(new.folder("a"))
+
+
 def test_a_file_that_only_some_saves_write_costs_one_save_at_most(rings):
     ring = rings("a")
     best = save(ring, {"last.pt": "1", "best.pt": "1"})
@@ -319,11 +338,7 @@ def test_a_new_run_resumes_from_before_the_nan_however_the_old_one_ended(rings, 
     ended = old.custodians.pop("a")
     ended.close(has_succeeded)
     ended._leave()
-    new = rings(run="next")
-    inherit = {"run": "run", "folder": str(old.folder("a")), "is_shared": False, "seat": 0, "seats": 1}
-    new.join("a", inherit=inherit | {"has_succeeded": has_succeeded})
-    new.begin("a")
-    assert tree(new.folder("a")) == good
+    assert resumed(rings, old, has_succeeded) == good
 
 
 def test_a_stop_can_tell_the_end_of_a_save_from_the_start_of_one(rings):

@@ -75,6 +75,11 @@ class Restore:
         choice = choose({node: stock for node, stock in answers.items() if stock})
         for reason in choice["passed_over"][:3]:
             print(f"==> {reason}")
+        if choice["unconfirmed"]:
+            raise Refusal(
+                f"{choice['unconfirmed']}, the run's first save, may have been cut short: the ranks printed no step "
+                f"after it. No file was touched. If it is whole, launch the job with --resume-from {self._run_id}"
+            )
         if choice["is_loss"]:
             why = next(iter(choice["passed_over"]), "the nodes that answer have no part that is known to be whole")
             raise Refusal(f"none is whole any more ({why}). No file was touched")

@@ -27,10 +27,27 @@ class Choice(TypedDict):
     sources: list[Source]
     pointers: dict[str, Pointer]  # Of format 1.
     passed_over: list[str]  # Why each later checkpoint is not taken, newest first.
+    unconfirmed: str | None  # The only save there is, which may have been cut short.
     is_loss: bool  # None is whole, and to start afresh would throw away work that had been saved.
 
 
 def choose(stocks: Mapping[str, Stock]) -> Choice:
+    """A first save that may have been cut short is neither taken nor thrown away, but on the user's word."""
+    sure = _choose({node: _confirmed(stock) for node, stock in stocks.items()})
+    if sure["name"] and any(each["part"]["is_major"] or each["part"]["is_resumed"] for each in sure["sources"]):
+        return sure
+    risky = _choose(stocks)
+    doubted = [each["part"] for each in risky["sources"] if each["part"]["is_unconfirmed"] and each["part"]["is_major"]]
+    if not doubted:
+        return sure
+    return risky if doubted[0]["attempt"] < 1 else {**sure, "unconfirmed": risky["name"]}
+
+
+def _confirmed(stock: Stock) -> Stock:
+    return {**stock, "parts": [part for part in stock["parts"] if not part["is_unconfirmed"]]}
+
+
+def _choose(stocks: Mapping[str, Stock]) -> Choice:
     stints = sorted((each for stock in stocks.values() for each in stock["stints"]), key=lambda s: s["attempt"])
     withdrawn = {part_id for stint in stints for part_id in stint["withdrawn"]}
     held = [(node, part) for node, stock in stocks.items() for part in stock["parts"] if id_of(part) not in withdrawn]
@@ -63,6 +80,7 @@ def choose(stocks: Mapping[str, Stock]) -> Choice:
         "sources": [sources[id_of(part)] for part in found],
         "pointers": {name: each for stint in stints if is_old for name, each in stint["pointers"].items()},
         "passed_over": list(dict.fromkeys(passed_over)),
+        "unconfirmed": None,
         "is_loss": is_loss,
     }
 

@@ -53,6 +53,7 @@ def upgraded_manifest(raw: Any) -> Any:
             "level": MAJOR_LEVEL,
             "is_major": True,
             "is_progress": True,
+            "is_unconfirmed": False,
             "is_resumed": False,
             "marks": {"#": mark} if old["numbers"] else {},
             "debuts": [],

@@ -54,7 +54,8 @@ class Steward:
         wanted: list[Part] = [{**pins[each].part, "levels": ledger["levels"]} for each in asked if each in pins]
         self._courier.assign(Errand(peer, self._attempt, self._seat, wanted, kept) if peer and needs_copies else None)
         newest = {part["serial"] for part in ordered[-_REPORTED:]}
-        shown = [part for part in ordered if part["serial"] in pins and part["serial"] in newest | held]
+        sure = (part for part in ordered if part["serial"] in pins and not part["is_unconfirmed"])
+        shown = [part for part in sure if part["serial"] in newest | held]
         return {
             "attempt": self._attempt,
             "conduct": copy.copy(self._conduct),

@@ -117,6 +117,10 @@ class Watcher:
             # Small files that stood alone for so long are the job's settings, and its first save is yet to come.
             if pin.is_guess and has_changed and pin.save and pin.save.is_major == pin.part["is_major"]:
                 self._withdraw(pin)
+            elif pin.part["is_unconfirmed"] and pin.save:
+                has_ended = trust in (Trust.ENDED_WELL, Trust.ENDED_ON_REQUEST)
+                if has_changed or has_ended or pin.save.is_closed or self._has_gone_on(pin.save):
+                    self._withdraw(pin)  # To be judged again.
         for save in (*saves.closed, saves.current):
             if (own := saves.own_files(save)) and own != self._tried.get(save.index):
                 self._judge(save, own, now, trust)
@@ -176,7 +180,7 @@ class Watcher:
         del self.pins[pin.part["serial"]]
         if pin.save:
             self._tried.pop(pin.save.index, None)
-            pin.save.is_pinned = False
+            pin.save.is_pinned = any(each.save is pin.save for each in self.pins.values())
 
     def _judge(self, save: Save, own: Files, now: float, trust: Trust) -> None:
         is_minor = not save.is_major and save.has_major_past
@@ -189,12 +193,14 @@ class Watcher:
             return
         if save.is_closed and any(self._is_open_still(path, file.mtime) for path, file in own.items()):
             return
+        is_guess = like is Likeness.UNKNOWN and trust is Trust.RUNNING and not self._has_gone_on(save)
+        is_unconfirmed = is_guess and self.stepped_at is not None
         self._tried[save.index] = own
-        if pin := self._pin(save, now):
-            save.is_pinned, self._failures = True, 0
+        if pin := self._pin(save, now, is_unconfirmed):
+            save.is_pinned, self._failures = save.is_pinned or not is_unconfirmed, 0
             self._minor_at = now
-            pin.is_guess = like is Likeness.UNKNOWN and trust is Trust.RUNNING and not self._has_gone_on(save)
-            pin.is_guess &= not any(each.save is save and each is not pin for each in self.pins.values())
+            is_first = not any(each.save is save and each is not pin for each in self.pins.values())
+            pin.is_guess = is_unconfirmed or (is_guess and is_first)
         else:
             self._failures += 1
 
@@ -206,7 +212,7 @@ class Watcher:
         own = self._saves.own_files(save)
         if own.keys() & self._saves.unfinished or (trust is Trust.BROKEN and own.keys() & self._overwritten_open):
             return False
-        if like is Likeness.UNKNOWN and trust is not Trust.ENDED_WELL and self._awaited(save, trust):
+        if like is Likeness.UNKNOWN and trust is not Trust.ENDED_WELL and self._awaited(save):
             return False
         may_be_cut = own.keys() & self._overwritten_open or shapes.is_any_smaller(own, self._saves.habits["sizes"])
         if may_be_cut and trust is Trust.RUNNING and now - save.changed_at < _DOUBT_SECONDS:
@@ -217,12 +223,10 @@ class Watcher:
     def _has_gone_on(self, save: Save) -> bool:
         return self.stepped_at is not None and self.stepped_at > save.last_at + _NEXT_STEP_SECONDS
 
-    def _awaited(self, save: Save, trust: Trust) -> str | None:
+    def _awaited(self, save: Save) -> str | None:
         """Why silence does not show that a save is finished, which has nothing to be compared with."""
         if self._has_gone_on(save):
             return None
-        if self.stepped_at is not None and trust is Trust.RUNNING:
-            return "the ranks have printed no further step since"
         if temporary := [*self._writes.temporaries, *filter(names.is_temporary, save.written)]:
             return f"{temporary[0]} may yet be renamed"
         old = [
@@ -238,7 +242,7 @@ class Watcher:
         found = max((len(sizes) for kind, sizes in shapes.shape_of(save.written).items() if kind in sharded), default=0)
         return f"it has shards of {found} of {self._seating.ranks} ranks" if 0 < found < self._seating.ranks else None
 
-    def _pin(self, save: Save, now: float) -> Pin | None:
+    def _pin(self, save: Save, now: float, is_unconfirmed: bool = False) -> Pin | None:
         contents, files = self._saves.contents, dict(save.files)
         files = {**{path: file for path, file in contents.files.items() if pointers.is_mended(path, file)}, **files}
         own = self._saves.own_files(save)
@@ -253,7 +257,7 @@ class Watcher:
         }
         self._serial += 1
         part = describe_part(save, contents, self._seating, self._serial, files, self._baseline)
-        part["is_resumed"] = self._is_restored
+        part["is_resumed"], part["is_unconfirmed"] = self._is_restored, is_unconfirmed
         part["at"] = round(max(save.last_at - self._began_at, 0.0), 3)
         manifest = parts.new_manifest(part, {**files, **logs}, str(self.listing.folder))
         manifest["logs"] = sorted(logs)
@@ -293,12 +297,15 @@ class Watcher:
         if self._spool.uncopied:
             return f"there is no room to keep {min(self._spool.uncopied)} while the job overwrites it"
         own = saves.own_files(save)
-        if not is_still or not own or own == self._tried.get(save.index):
+        is_unconfirmed = any(pin.part["is_unconfirmed"] for pin in self.pins.values())
+        if not is_still or not own or (own == self._tried.get(save.index) and not is_unconfirmed):
             return None
-        if lacking := saves.lacks(save):
+        if is_unconfirmed:
+            why = "the ranks have printed no further step"
+        elif lacking := saves.lacks(save):
             why = f"{lacking[0].replace('#', 'N')} is missing or smaller than before"
         elif saves.is_mixed(save):
             why = "its files may be of different saves"
-        elif not (why := self._awaited(save, Trust.RUNNING) or ""):
+        elif not (why := self._awaited(save) or ""):
             return None
-        return f"{name_of(own, saves.contents)} is not known to be whole until the job saves again: {why}"
+        return f"{name_of(own, saves.contents)} is not yet known to be whole: {why}"
