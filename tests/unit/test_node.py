@@ -155,5 +155,7 @@ def test_waiting_for_a_change_reads_a_runs_files_only_when_they_have_changed(tmp
     known, read = inspection.sight(run), []
     monkeypatch.setattr(inspection, "read_json", lambda path: read.append(path.name) or files.read_json(path))
     threading.Timer(1, (tmp_path / "run/stop").touch).start()
-    assert inspection.await_change(run, known, 60) == known | {"stop_requested": True}
+    changed = inspection.await_change(run, known, 60)
+    assert changed["quiet_for"] > known["quiet_for"]
+    assert changed == known | {"stop_requested": True, "quiet_for": changed["quiet_for"]}
     assert read.count("spec.json") == 2
