@@ -130,7 +130,7 @@ def _checkpoints(plan: Plan, resumed: Run | None) -> Settings | None:
             "has_succeeded": resumed.state == "succeeded",
         }
     folder = wanted.folder(plan.nodes[first]["workdir"], home)
-    return {"folder": folder, "is_shared": True, "rate": wanted.rate, "inherit": inherited}
+    return wanted.settings(folder, is_shared=True, inherit=inherited)
 
 
 async def submit(
