@@ -42,7 +42,7 @@ class Shift:
         self._own_failures: list[Cause] = []
         self._shortfall: str | None = None  # Kept, since the steps after the ranks have gangs of their own.
         self._port_claim: socket.socket | None = None
-        self._saving: tuple[float, str | None] | None = None  # Until when, and the newest checkpoint before.
+        self._saving: tuple[float, str | None] | None = None  # Until when, and the last whole save before.
         self.is_seated = self._node in workers
         try:
             setting = self._take_seat(setting, workers)
@@ -158,14 +158,14 @@ class Shift:
         if then_probe:
             self.inquest.probe(gang.tail_of)
 
-    def stop(self, grace: float, newest_checkpoint: str | None) -> None:
+    def stop(self, grace: float, last_save: str | None) -> None:
         """The ranks first get the job's signal and time to save, unless there is to be no grace at all."""
         now, name = time.monotonic(), self._spec["save_signal"]
         if not self._saving and name and grace and self.work.has_running_ranks:
-            self._saving = now + self._spec["save_time"], newest_checkpoint
+            self._saving = now + self._spec["save_time"], last_save
             self.work.gang.expect_losses()
             self.work.gang.send(name)
-        is_saving = self._saving and now < self._saving[0] and newest_checkpoint == self._saving[1]
+        is_saving = self._saving and now < self._saving[0] and last_save in (None, self._saving[1])
         if not (is_saving and grace and not self.work.gang.has_no_ranks_left):
             self.work.halt(grace)
 

@@ -185,7 +185,7 @@ class Supervisor:
             self._fence()
         elif move == "stop" and self._stop_grace is not None:
             self._uplink.publish(self._report())  # Before our peers' ranks notice.
-            shift.stop(self._stop_grace, orders["ledger"]["newest"] if orders else None)
+            shift.stop(self._stop_grace, orders["ledger"]["last_save"] if orders else None)
         elif orders:
             self._gave_up = None
             self._follow(move, orders)
@@ -216,7 +216,7 @@ class Supervisor:
         elif move == "kill":
             shift.work.halt(0)
         elif move == "halt" and orders["is_stop"]:
-            shift.stop(orders["grace"], orders["ledger"]["newest"])
+            shift.stop(orders["grace"], orders["ledger"]["last_save"])
         elif move == "halt":
             shift.work.halt(orders["grace"])
         elif move in ("freeze", "probe"):
