@@ -10,6 +10,8 @@ from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 from clusterctl.node.refusal import Refusal
 
 INSIDE, OUTSIDE, ABOVE, NOWHERE = "inside", "outside", "above", "nowhere"
+# A virtual environment's Python, which must be that of the machine that it is used on.
+INTERPRETER = "interpreter"
 
 
 class Root(NamedTuple):
@@ -24,6 +26,11 @@ class Link(NamedTuple):
     real: str
     text: str  # For the link in the copy.
     path: str = ""  # Of its target in the copy, if that is INSIDE.
+
+    @property
+    def leaves(self) -> bool:
+        """Whether a copy needs its content."""
+        return self.leads in (OUTSIDE, ABOVE)
 
 
 class Found(NamedTuple):
@@ -47,6 +54,9 @@ def resolve_link(location: str, path: str, roots: Sequence[Root]) -> Link:
             if root is not roots[-1] or os.path.normpath(spelled).partition("/")[0] in ("", ".."):
                 text = os.path.relpath(f"/{target}", f"/{os.path.dirname(path)}")
             return Link(INSIDE, real, text, target)
+    folder, name = os.path.split(location)
+    if name.startswith("python") and os.path.exists(os.path.join(os.path.dirname(folder), "pyvenv.cfg")):
+        return Link(INTERPRETER, real, text)
     try:
         mode = os.stat(location).st_mode
     except PermissionError:
@@ -71,7 +81,7 @@ def walk(
         status = os.lstat(location)
         if stat.S_ISLNK(status.st_mode):
             link = resolve_link(location, path, roots)
-            if link.leads in (INSIDE, NOWHERE) or not follows(path):
+            if not link.leaves or not follows(path):
                 yield Found(path, location, status, link.text)
             elif link.leads == ABOVE:
                 raise Refusal(endless(location, link), "Remove the link.")

@@ -22,6 +22,9 @@ from clusterctl.transfer.ends import Call, Receipt, Source, Target, Watcher, cal
 from clusterctl.transfer.engine import BLOCKS_IN_MEMORY, Engine, attending
 from clusterctl.transfer.listing import own_name, tree_source
 from clusterctl.transfer.secret_files import SecretFiles
+from clusterctl.transfer.snapshot import listed
+
+_SECRETS_SHOWN = 50
 
 # Gives the way to call a node, and the folder and the name that the source gets there.
 Landing = Callable[[Session], Awaitable[tuple[Call, str, str]]]
@@ -73,21 +76,26 @@ async def push(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: W
         folder, top = await with_deadline(call)(places.landing, path, home, name, stat.S_ISDIR(mode))
         return call, folder, top
 
-    screen = None if request.sends_secrets else _screen(SecretFiles(fleet.inventory, Path(root)), root)
+    secret_files = SecretFiles(fleet.inventory, Path(root))
+    withheld: dict[str, str] = {}
+
+    def withholds(path: str, location: str, is_behind_link: bool) -> bool:
+        if kind := secret_files.held_in(location, path if is_behind_link else ""):
+            withheld[path] = kind
+        return bool(kind)
 
     def origin(avoided: list[str]) -> Source:
+        screen = None if request.sends_secrets else withholds
         return tree_source(call_here, root, request.rules, avoided, not request.keeps_links, screen)
 
-    return await spread(fleet, nodes, landing, origin, mode, watcher, request.by_checksum, request.is_dry)
-
-
-def _screen(secret_files: SecretFiles, root: str) -> source.Screen:
-    def screen(path: str, location: str, is_behind_link: bool) -> None:
-        if kind := secret_files.held_in(location, path if is_behind_link else ""):
-            fix = "To send such files, add --include-secrets. To push without them and succeed, name them in --exclude."
-            raise Refusal(f"left out {os.path.join(root, path)}, which holds {kind}", fix)
-
-    return screen
+    report = await spread(fleet, nodes, landing, origin, mode, watcher, request.by_checksum, request.is_dry)
+    if withheld:
+        named = [f"{path} ({kind})" for path, kind in sorted(withheld.items())]
+        problem = f"left out of {request.source}: {listed(named, _SECRETS_SHOWN)}"
+        fix = "To send such files, add --include-secrets. To push without them and succeed, name them in --exclude."
+        report.warnings += [problem] if report.trouble else []
+        report.trouble = report.trouble or NodeError(problem, fix)
+    return report
 
 
 async def spread(

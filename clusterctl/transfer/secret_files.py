@@ -4,13 +4,16 @@ import contextlib
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+import platformdirs
 
 from clusterctl.errors import BadInput
 from clusterctl.inventory.ansible.config_file import ConfigFile, find_config_file
 from clusterctl.inventory.model import Inventory
 from clusterctl.node.blobs import is_source
+from clusterctl.node.files import read_json, write_json
 
 KEY, VAULT_PASSWORD, CREDENTIALS = "a private key", "a Vault password", "credentials"
 INVENTORY = "an inventory's passwords"
@@ -27,6 +30,8 @@ _BY_PATH = {
 }
 _PATHS = {kind: re.compile(rf"(?i)(?:^|/)(?:{pattern})\Z") for kind, pattern in _BY_PATH.items()}
 _FOLDERS = re.compile(r"(?:^|/)(?:\.ssh|\.aws|\.gnupg|\.config/gcloud)\Z")
+# Packages are published, with the keys of their tests.
+_INSTALLED = re.compile(r"/(?:site-packages|dist-packages|node_modules)/")
 
 # A value that is a template, a variable of the shell's, encrypted or empty gives nothing away.
 _IS_SET = r"""["']?[ \t]*[=:][ \t]*["']?(?!\{\{|!vault|null\b|none\b|true\b|false\b)[^\s"'$<#~]"""
@@ -63,6 +68,7 @@ class SecretFiles:
         """`folder` is the one that is being sent, which may have Ansible's settings in it."""
         keys = {node.login.key for node in inventory.nodes if node.login.key} if inventory else set()
         self._named = dict.fromkeys(map(os.path.realpath, _named_by_ansible(folder)), "a secret of Ansible's")
+        self._named |= dict.fromkeys(_remembered(), VAULT_PASSWORD)
         self._named |= dict.fromkeys(map(os.path.realpath, keys), KEY)
         self._inventory = str(inventory.source) if inventory else None
 
@@ -78,7 +84,7 @@ class SecretFiles:
             return None
         if location in self._named:
             return self._named[location]
-        if is_source(location) or location.lower().endswith(_DATA):
+        if is_source(location) or location.lower().endswith(_DATA) or _INSTALLED.search(location):
             return None
         ends = ["/".join(path.rsplit("/", 2)[-2:]) for path in (location, link) if path]
         if kind := next((kind for kind, pattern in _PATHS.items() if any(map(pattern.search, ends))), None):
@@ -91,6 +97,25 @@ class SecretFiles:
         if (is_inventory or _SETS_VARIABLES.search(location)) and _ANY_SECRET.search(content):
             return INVENTORY if is_inventory else CREDENTIALS
         return next((kind for kind, text, pattern in _CONTENTS if text in content and pattern.search(content)), None)
+
+
+def remember_vault_passwords(files: Iterable[Path]) -> None:
+    """Such a file may have any name and any content, so only the command that was given it can tell."""
+    known = _remembered()
+    if new := {os.path.realpath(file) for file in files if os.path.isfile(file)} - set(known):
+        with contextlib.suppress(OSError):  # A read-only home costs only this safeguard.
+            _note().parent.mkdir(parents=True, exist_ok=True)
+            write_json(_note(), {"format": 1, "paths": [*filter(os.path.exists, known), *sorted(new)]})
+
+
+def _remembered() -> list[str]:
+    with contextlib.suppress(OSError):
+        return list((read_json(_note()) or {}).get("paths", ()))
+    return []
+
+
+def _note() -> Path:
+    return platformdirs.user_state_path("clusterctl") / "vault-password-files.json"
 
 
 def _named_by_ansible(folder: Path | None) -> Iterator[Path]:

@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +21,6 @@ MAX_FILES = 100_000
 MAX_BYTES = 2 * 1024**3
 
 NEVER_SENT = (".git", "__pycache__")
-_SHOWN = 8
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,10 @@ class Snapshot:
     entries: list[Entry]
     sources: dict[str, tuple[Path, int]]  # A file's path and size, by the digest of its content.
     warnings: list[str] = field(default_factory=list)
+
+
+class TooLarge(BadInput):
+    pass
 
 
 class Chosen(NamedTuple):
@@ -39,8 +42,15 @@ class Chosen(NamedTuple):
 def take_snapshot(root: Path, secrets: SecretFiles | None = None, checkpoints: str | None = None) -> Snapshot:
     """`root` is resolved. `checkpoints` is the path below it at which the job saves."""
     refuse_home(root)
-    walk = _Walk(secrets or SecretFiles(folder=root), checkpoints)
+    secrets = secrets or SecretFiles(folder=root)
+    try:
+        return _snapshot(root, _Walk(secrets, checkpoints, os.path.isdir))
+    except TooLarge:
+        # Then the files that absolute links lead to are data too.
+        return _snapshot(root, _Walk(secrets, checkpoints, os.path.exists))
 
+
+def _snapshot(root: Path, walk: "_Walk") -> Snapshot:
     def chosen() -> Iterator[Chosen]:
         yield from walk.below(root, str(root), "", IgnoreRules.above(root), [trees.Root(str(root), "")])
 
@@ -50,7 +60,7 @@ def take_snapshot(root: Path, secrets: SecretFiles | None = None, checkpoints: s
         if entry["path"] in walk.targets and walk.targets[entry["path"]] not in sent:
             entry["needs_target"] = True
     warnings = warn_of_secrets(walk.withheld, "the sync", OWN_FILE)
-    if walk.has_own_checkpoints and checkpoints:
+    if checkpoints := walk.own_checkpoints:
         warnings.append(
             f"left what is in {checkpoints} here out of the sync, since the job would resume from it. "
             f"To start from it on purpose, add '!{pattern_for(checkpoints)}' to {OWN_FILE}."
@@ -58,8 +68,8 @@ def take_snapshot(root: Path, secrets: SecretFiles | None = None, checkpoints: s
     return Snapshot(entries, sources, warnings)
 
 
-def listed(names: list[str]) -> str:
-    return ", ".join(names[:_SHOWN]) + (f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else "")
+def listed(names: list[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def warn_of_secrets(withheld: dict[str, str], what: str, ignore_file: str) -> list[str]:
@@ -110,25 +120,22 @@ def _within_limits(root: Path, chosen: Iterator[Chosen], ignore_file: str) -> li
             weights: Counter[str] = Counter()
             for found, _ in kept:
                 weights[found.path.partition("/")[0]] += found.status.st_size if total > MAX_BYTES else 1
-            raise BadInput(
+            raise TooLarge(
                 f"{root} holds more than can be synced: {MAX_FILES:,} files or {format_size(MAX_BYTES)}",
                 f"Most of it is in '{weights.most_common(1)[0][0]}'. List data in {ignore_file}.",
             )
     return kept
 
 
-def _stays_a_link(link: trees.Link) -> bool:
-    """An absolute path to a folder is how a job names data, or room, that the nodes have too."""
-    return link.leads in (trees.INSIDE, trees.NOWHERE) or (os.path.isabs(link.text) and os.path.isdir(link.real))
-
-
 class _Walk:
-    def __init__(self, secrets: SecretFiles, checkpoints: str | None) -> None:
+    def __init__(self, secrets: SecretFiles, checkpoints: str | None, is_on_nodes: Callable[[str], bool]) -> None:
+        """An absolute link is how a job names data, or room, that the nodes have too. `is_on_nodes` tells which."""
+        self._is_on_nodes = is_on_nodes
         self._secrets = secrets
         self._checkpoints = checkpoints
         self.withheld: dict[str, str] = {}
         self.targets: dict[str, str] = {}  # Of the links that lead to something here. Empty if it is outside.
-        self.has_own_checkpoints = False
+        self.own_checkpoints: str | None = None  # The folder, if something in it was left out.
 
     def below(self, folder: Path, real: str, top: str, rules: IgnoreRules, roots: list[trees.Root]) -> Iterator[Chosen]:
         """`folder` is spelled through any links that were followed, as the rules see it."""
@@ -142,7 +149,7 @@ class _Walk:
     ) -> Iterator[Chosen]:
         status = os.lstat(location)
         link = trees.resolve_link(location, path, roots) if stat.S_ISLNK(status.st_mode) else None
-        stays_a_link = link and _stays_a_link(link)
+        stays_a_link = link and (not link.leaves or (os.path.isabs(link.text) and self._is_on_nodes(link.real)))
         is_folder = not stays_a_link and os.path.isdir(location)
         if not (inner := rules.verdict(spelled, is_folder)):
             return
@@ -164,7 +171,7 @@ class _Walk:
         elif is_folder or stat.S_ISREG(status.st_mode):
             yield Chosen(trees.Found(path, location, status, ""), is_asked_for)
             if is_folder and path == self._checkpoints and not is_asked_for:
-                self.has_own_checkpoints = any(not name.startswith(".") for name in os.listdir(location))
+                self.own_checkpoints = path if any(not name.startswith(".") for name in os.listdir(location)) else None
             elif is_folder:
                 yield from self.below(spelled, location, path, inner, roots)
 

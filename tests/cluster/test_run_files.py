@@ -227,7 +227,9 @@ def test_push_sends_a_folders_secrets_only_when_asked(ctl, lab):
     ctl.write("project/train.py", "code")
     ctl.write("project/.env", "HF_TOKEN=abc")
     assert "--include-secrets" in ctl("push", "project", "project", status=1).stderr
-    ctl("push", "project", "project", "--exclude", ".env")
+    ctl.write("project/.netrc", "machine a login b password c")
+    assert ".env (environment variables), .netrc (credentials)" in ctl("push", "project", "project", status=1).stderr
+    ctl("push", "project", "project", "--exclude", ".env", "--exclude", ".netrc")
     assert texts(lab.home("node1") / "project") == {"train.py": "code"}
     ctl("push", "project/.env", "named")
     ctl("push", "project", "project", "--include-secrets")

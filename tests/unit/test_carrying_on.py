@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import subprocess
+import venv
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,9 @@ from hypothesis import strategies as st
 
 from clusterctl.node import blobs, trees
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run import outputs, results
+from clusterctl.node.run import outputs, results, upload_links
+from clusterctl.node.run.produced import Produced, note_beside
+from clusterctl.node.run.record import RunFolder
 from clusterctl.node.run.resuming import superseded
 from clusterctl.node.transfer import receiving, source
 from clusterctl.node.transfer.destination import Destination
@@ -99,6 +102,39 @@ def test_a_result_that_has_no_room_is_refused_and_leaves_no_part(tmp_path):
         with pytest.raises(Refusal, match=r"cannot keep the result of attempt 1 in .* MiB are free"):
             results.keep(record, [1], "token")
         assert os.listdir(disk) == ["run"]
+
+
+def test_a_result_is_kept_though_nothing_can_be_put_beside_it(tmp_path, monkeypatch):
+    record = record_for(tmp_path, tmp_path / "home/me")
+    (tmp_path / "home/me/model/weights").write_text("trained")
+    monkeypatch.setattr(results, "state_dir", lambda: tmp_path / "state")
+    # Root may write anywhere.
+    monkeypatch.setattr(os, "access", lambda path, mode: Path(path) != tmp_path / "home")
+    [kept] = results.keep(record, [1], "token")
+    assert kept.startswith(f"{tmp_path}/state/results/") and Path(kept, "model/weights").read_text() == "trained"
+    assert note_beside(tmp_path / "home/me", "collected", "/work") == Path("/work/.clusterctl-collected-me")
+
+
+@pytest.mark.parametrize("is_changed", [False, True])
+def test_a_link_is_put_back_after_an_upload_only_in_place_of_an_unchanged_copy(tmp_path, is_changed):
+    run = Produced(RunFolder(Path(record_for(tmp_path, tmp_path / "run"))))
+    (tmp_path / "run/model/weights").write_text("trained")
+    (latest := tmp_path / "run/latest").symlink_to("model")
+    os.utime(latest, (run.spec["created"] + 1,) * 2, follow_symlinks=False)
+    upload_links.replace(run, str(latest))
+    assert not latest.is_symlink()
+    if is_changed:
+        (latest / "more").touch()
+    upload_links.put_back(*(tmp_path / "run").glob(".clusterctl-links-*"))
+    assert latest.is_symlink() != is_changed and (latest / "weights").read_text() == "trained"
+    assert sorted(os.listdir(tmp_path / "run")) == ["latest", "model"]
+
+
+def test_a_virtual_environments_python_stays_a_link_in_a_copy(tmp_path):
+    venv.create(tmp_path / "env", symlinks=True)
+    entries = source.next_page("venv", str(tmp_path / "env"), [], [], follows=True)["entries"]
+    links = {entry["path"]: entry["link"] for entry in entries}
+    assert links["bin/python3"] == os.readlink(tmp_path / "env/bin/python3")
 
 
 def test_an_output_that_gains_a_file_during_the_fetch_does_not_count_as_fetched(tmp_path):

@@ -93,6 +93,7 @@ HARMLESS = {
     "test_keys.py": f'KEY = """{KEY}"""',
     "vault_password.py": "print()",
     "notes.txt": "A key begins with -----BEGIN OPENSSH PRIVATE KEY----- and so on.",
+    "lib/python3.11/site-packages/tornado/test/test.key": KEY,
     ".docker/Dockerfile": "FROM scratch",
 }
 
@@ -145,6 +146,16 @@ def test_a_link_that_leaves_the_folder_brings_its_content(tmp_path):
     (code / "up").symlink_to("..")
     with pytest.raises(BadInput, match="a folder above it"):
         take_snapshot(code)
+
+
+def test_absolute_links_to_more_than_can_be_synced_stay_links(tmp_path):
+    code = make(tmp_path / "code", {"own.py": "own"})
+    with open(tmp_path / "weights", "wb") as file:
+        file.truncate(3 * 1024**3)
+    (code / "weights").symlink_to(tmp_path / "weights")
+    snapshot = take_snapshot(code)
+    assert contents(snapshot) == {"own.py": "own", "weights": f"-> {tmp_path}/weights"}
+    assert snapshot.entries[-1]["needs_target"]
 
 
 def test_checkpoints_of_a_trial_here_do_not_travel_unless_asked_for(tmp_path):

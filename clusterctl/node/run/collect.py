@@ -14,17 +14,14 @@ from pathlib import Path
 from typing import BinaryIO, Iterator
 
 from clusterctl.node import trees
-from clusterctl.node.files import digest_of, read_json, remove_tree, temporary_beside, write_json
+from clusterctl.node.files import digest_of, read_json, write_json
 from clusterctl.node.refusal import Refusal, problem_of
-from clusterctl.node.run import peer_copy
+from clusterctl.node.run import peer_copy, upload_links
 from clusterctl.node.run.environment import workdir_of
 from clusterctl.node.run.peer_copy import Entry, hear, say
-from clusterctl.node.run.produced import Produced, dangling, locate, outputs_where, shared_identity
+from clusterctl.node.run.produced import Produced, locate, note_beside, outputs_where, shared_identity
 from clusterctl.node.run.record import RunFolder
 from clusterctl.node.run.step import step_named
-
-# Beside an output: the files in it that are our copies, which a later attempt's may replace.
-_COPIES = ".clusterctl-collected"
 
 
 def main(path: Path) -> int:
@@ -37,7 +34,8 @@ def main(path: Path) -> int:
         if where == "any" and len(spec["workers"]) > 1:
             peer_copy.meet(spec, int(port), outputs.take, outputs.offer)
         if is_first or where == "every":
-            outputs.replace_links()
+            for _, top in outputs.tops():
+                upload_links.replace(run, top)
     except (OSError, Refusal) as error:
         print(f"cannot upload the outputs whole: {problem_of(error)}")
         return 1
@@ -50,7 +48,7 @@ class _Outputs:
         self._attempt = f"{run.spec['id']} {os.environ['CLUSTERCTL_ATTEMPT']}"
         self._turn = threading.Lock()
 
-    def _tops(self) -> Iterator[tuple[str, str]]:
+    def tops(self) -> Iterator[tuple[str, str]]:
         """Each as any node would spell it, and where it is."""
         for path in self._paths:
             for top in filter(os.path.lexists, locate([path], self._workdir)):
@@ -64,7 +62,7 @@ class _Outputs:
     def offer(self, stream: BinaryIO) -> None:
         made = [
             (name, found)
-            for name, top in self._tops()
+            for name, top in self.tops()
             for found in trees.walk(top)
             if not stat.S_ISDIR(found.status.st_mode) and not self._is_as_synced(top, found)
         ]
@@ -105,7 +103,8 @@ class _Outputs:
         return Path(self._workdir, os.path.expanduser(name))
 
     def _note_of(self, name: str) -> Path:
-        return self._top(name).with_name(f"{_COPIES}-{self._top(name).name}")
+        """It has the files in the output that are our copies, which a later attempt's may replace."""
+        return note_beside(self._top(name), "collected", self._workdir)
 
     def _place_of(self, node: str, entry: Entry) -> Path:
         if not any(
@@ -127,47 +126,6 @@ class _Outputs:
             raise Refusal(f"{problem}. Say which to upload with 'where: first' or 'where: every' in 'outputs'")
         print(f"==> {node} has another {entry.top}/{entry.path}, which is uploaded as {path.name}.{node}", flush=True)
         return path.with_name(f"{path.name}.{node}")
-
-    def replace_links(self) -> None:
-        """Some programs would upload a link in place of its content, and others skip one that leads nowhere."""
-        for _, top in self._tops():
-            if os.path.islink(top):
-                found = trees.Found("", top, os.lstat(top), os.readlink(top))
-                # One that came with the code is the user's way of choosing a disk.
-                self._replace(found, top, is_wanted=not self._is_as_synced(top, found))
-            real = os.path.realpath(top)
-            for found in list(trees.walk(top, follows=lambda _: False)):
-                if found.link:
-                    self._replace(found, top, is_wanted=not trees.is_within(os.path.realpath(found.location), real))
-
-    @staticmethod
-    def _replace(found: trees.Found, top: str, is_wanted: bool) -> None:
-        if problem := dangling(found, top):
-            raise Refusal(problem)
-        path = Path(found.location)
-        building = temporary_beside(path)
-        try:
-            if is_wanted and trees.is_within(str(path.parent.resolve()), os.path.realpath(path)):
-                raise Refusal(f"the link {path} leads to a folder above it")
-            if is_wanted:
-                content = list(trees.walk(found.location))
-                if problem := next(filter(None, (dangling(each, found.location) for each in content)), None):
-                    raise Refusal(problem)
-                trees.copy(content, str(building), may_link=True)
-            elif found.link != os.readlink(path):
-                building.symlink_to(found.link)
-            else:
-                return
-            if is_wanted and building.is_dir():
-                path.unlink()
-            building.replace(path)
-        except OSError:
-            if path.is_symlink():  # On shared storage, another node may have been quicker.
-                raise
-        finally:
-            if building.is_dir() and not building.is_symlink():
-                remove_tree(building)
-            building.unlink(missing_ok=True)
 
 
 def _is_the_file(path: Path, identity: str) -> bool:

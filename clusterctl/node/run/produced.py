@@ -62,6 +62,11 @@ def is_bookkeeping(path: str) -> bool:
     return name == "__pycache__" or name.startswith(".clusterctl-")
 
 
+def note_beside(top: Path, kind: str, workdir: str) -> Path:
+    """Of an output. Not in it, or it would be uploaded. Nothing can be put beside a folder such as /data."""
+    return Path(top.parent if os.access(top.parent, os.W_OK) else workdir, f".clusterctl-{kind}-{top.name}")
+
+
 def locate(paths: Iterable[str], workdir: str) -> list[str]:
     """Where a job's outputs are. A pattern stands for what fits it, if anything does."""
     found = []

@@ -51,10 +51,16 @@ def _keep(run: Produced, attempt: int, token: str) -> Iterator[str]:
         sources = {name: _in_workdir(run, workdir, inside), **sources}
     for target, tree in sources.items():
         try:
+            # Nothing can be put beside a home folder, or one such as /data.
+            if not os.access(os.path.dirname(target), os.W_OK):
+                target = f"{state_dir()}/results{target}"
+                os.makedirs(os.path.dirname(target), exist_ok=True)
             _copy(tree, Path(target), token)
         except (OSError, Refusal) as error:
             cause = error.problem if isinstance(error, Refusal) else describe_os_error(error)
-            fix = f"Make room or mend that, or start a new run: clusterctl launch JOB --resume-from {spec['id']}"
+            # In the user's own folder, a new run would write over the result too.
+            anew = f", or start a new run: clusterctl launch JOB --resume-from {spec['id']}"
+            fix = f"Make room or mend that{anew if spec['owns_workdir'] else '.'}"
             raise Refusal(f"cannot keep the result of attempt {attempt} in {target}: {cause}", fix) from None
         yield target
 

@@ -25,8 +25,8 @@ END_OF_NAME = "\0"
 Span = Tuple[str, str, int, int]
 # A regular expression for `marked` paths, and whether those that match are left out. The last that matches decides.
 Rule = Tuple[str, bool]
-# Is given a path, its place on this machine and whether a link led there. It refuses what must not be sent.
-Screen = Callable[[str, str, bool], None]
+# Is given a path, its place on this machine and whether a link led there. It tells whether to leave that out.
+Screen = Callable[[str, str, bool], bool]
 
 
 class Page(TypedDict):
@@ -112,7 +112,7 @@ class _Walk:
                     continue
                 path, location = posixpath.join(folder["path"], child.name), child.path
                 link = trees.resolve_link(location, path, roots) if self._follows and child.is_symlink() else None
-                is_followed = link is not None and link.leads in (trees.OUTSIDE, trees.ABOVE)
+                is_followed = link is not None and link.leaves
                 is_folder = os.path.isdir(location) if is_followed else child.is_dir(follow_symlinks=False)
                 if is_scratch(child.name) or location in self._avoided or self._is_excluded(path, is_folder):
                     continue
@@ -120,8 +120,8 @@ class _Walk:
                     self._check(location, link)
                 if link and is_followed:
                     location, roots = link.real, [*roots, trees.Root(link.real, path)]
-                if self._screen:
-                    self._screen(path, location, is_followed)
+                if self._screen and self._screen(path, location, is_followed):
+                    continue
                 entry = describe(path, location)
                 if link and not is_followed:
                     entry["link"] = link.text
