@@ -6,7 +6,7 @@ import shutil
 import time
 
 from clusterctl.node.run import tls
-from clusterctl.node.run.checkpoints import custodian, watcher, writes
+from clusterctl.node.run.checkpoints import custodian, probe, watcher, writes
 from clusterctl.node.run.checkpoints.ledger import EMPTY, advance
 from clusterctl.node.run.restore import Restore
 from clusterctl.transfer.certificate import new_credentials
@@ -43,11 +43,50 @@ class Clock:
         return self._epoch + round(self.now * 1e9)
 
 
-class SteppedRing:
+class Coordinator:
+    """What the coordinator and the restore step do for a ring of custodians."""
+
+    credentials = CREDENTIALS
+
+    def __init__(self, root, run, is_shared):
+        self.root, self.run, self.is_shared = root, run, is_shared
+        self.custodians, self.settings = {}, {}
+        self.workers, self.attempt, self.ledger = [], 0, EMPTY
+
+    def folder(self, node):
+        return self.root / ("all" if self.is_shared else node) / self.run / "ckpt"
+
+    def restore(self, node):
+        spec = {"id": self.run, "checkpoints": self.settings[node], "plan": {"node": node}, "workers": self.workers}
+        ports = {name: ["127.0.0.1", each.port] for name, each in self.custodians.items()}
+        environment = {"CLUSTERCTL_ATTEMPT": str(self.attempt), "CLUSTERCTL_CUSTODIANS": json.dumps(ports)}
+        return Restore(spec, self.root, environment | {"CLUSTERCTL_SHARING_KEY": json.dumps(self.credentials)})
+
+    def next_attempt(self, workers):
+        self.attempt, self.workers, self.ledger = self.attempt + 1, list(workers), EMPTY
+        if self.attempt > 1 or self.settings[workers[0]]["inherit"]:
+            self.restore(workers[0]).choose()
+            for node in workers:
+                self.restore(node).fetch()
+
+    def coordinate(self):
+        self.ledger = advance(self.ledger, [self.custodians[node].report() for node in self.workers])
+        ring = self.workers if len(self.workers) > 1 else list(self.custodians)
+        for node, each in self.custodians.items():
+            peer = ring[(ring.index(node) + 1) % len(ring)] if node in self.workers else node
+            each.obey(self.ledger, None if peer == node else ("127.0.0.1", self.custodians[peer].port))
+
+    def close(self):
+        while self.custodians:
+            self.custodians.popitem()[1].close(has_succeeded=False)
+
+
+class SteppedRing(Coordinator):
     """Time moves only in `wait`, where the custodians take their turns."""
 
     def __init__(self, root, monkeypatch, run="run", is_shared=False, exclude=(), look=0.1):
-        self.root, self.run, self.is_shared, self.look = root, run, is_shared, look
+        super().__init__(root, run, is_shared)
+        self.look = look
         self.exclude = list(map(rule_for, exclude))
         self.clock = Clock()
         for module in (custodian, watcher, writes):
@@ -55,37 +94,22 @@ class SteppedRing:
         monkeypatch.setattr(custodian.Custodian, "_run", lambda self: None)
         monkeypatch.setattr(os, "fsync", lambda descriptor: None)
         monkeypatch.setattr(tls, "context_for", _context_for)
-        self.custodians, self.settings = {}, {}
-        self.workers, self.attempt, self.ledger = [], 0, EMPTY
         self._due = self.clock.now
-
-    def folder(self, node):
-        return self.root / ("all" if self.is_shared else node) / self.run / "ckpt"
 
     def join(self, *nodes, inherit=None):
         for node in nodes:
-            folder = str(self.folder(node))
+            folder = probe.leave_mark(str(self.folder(node)), self.run, node, is_bystander=False)
             settings = {"folder": folder, "is_shared": self.is_shared, "rate": 10**12, "exclude": self.exclude}
             self.settings[node] = settings = settings | {"inherit": inherit}
             self.custodians[node] = custodian.Custodian(self.run, node, "127.0.0.1", settings, CREDENTIALS, self.root)
 
     def begin(self, *workers, ranks=1):
-        self.attempt, self.workers, self.ledger = self.attempt + 1, list(workers), EMPTY
-        if self.attempt > 1 or self.settings[workers[0]]["inherit"]:
-            self._restore(workers[0]).choose()
-            for node in workers:
-                self._restore(node).fetch()
+        self.next_attempt(workers)
         self.clock.now += 1
         for seat, node in enumerate(workers):
             self.custodians[node].begin(self.attempt, seat, len(workers), (ranks, ranks * len(workers)))
         self._due = self.clock.now
         self.wait(0.05)
-
-    def _restore(self, node):
-        spec = {"id": self.run, "checkpoints": self.settings[node], "plan": {"node": node}, "workers": self.workers}
-        ports = {name: ["127.0.0.1", each.port] for name, each in self.custodians.items()}
-        environment = {"CLUSTERCTL_ATTEMPT": str(self.attempt), "CLUSTERCTL_CUSTODIANS": json.dumps(ports)}
-        return Restore(spec, self.root, environment | {"CLUSTERCTL_SHARING_KEY": json.dumps(CREDENTIALS)})
 
     def wait(self, seconds):
         end = self.clock.now + seconds
@@ -103,11 +127,7 @@ class SteppedRing:
             while (errand := courier._errand) and not all(courier.has_delivered(p, errand.peer) for p in errand.wanted):
                 assert time.monotonic() < deadline, courier.problem
                 time.sleep(0.001)
-        self.ledger = advance(self.ledger, [self.custodians[node].report() for node in self.workers])
-        ring = self.workers if len(self.workers) > 1 else list(self.custodians)
-        for node, each in self.custodians.items():
-            peer = ring[(ring.index(node) + 1) % len(ring)] if node in self.workers else node
-            each.obey(self.ledger, None if peer == node else ("127.0.0.1", self.custodians[peer].port))
+        self.coordinate()
 
     def stamp(self, path):
         self.clock.now += 0.0001
@@ -139,7 +159,3 @@ class SteppedRing:
         for node in lost:
             self.custodians.pop(node).close(has_succeeded=False)
             shutil.rmtree(self.root / node, ignore_errors=True)
-
-    def close(self):
-        while self.custodians:
-            self.custodians.popitem()[1].close(has_succeeded=False)

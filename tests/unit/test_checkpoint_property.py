@@ -131,9 +131,10 @@ class Job:
     def restored(self, node):
         """Which save the node's folder holds. Besides, it may have only whole files of earlier, numbered saves."""
         found = {name: content for name, content in tree(self.ring.folder(node)).items() if name != "progress.log"}
-        if not found:
-            return 0
         whole = [at for at, save in enumerate(self.saves) if save.items() <= found.items()]
+        # In a first save that stands still, a file that is named as a log and held open is taken for one, and stays.
+        if not whole and all(name.endswith(".log") for name in found):
+            return 0
         assert whole, (sorted(found), self)
         earlier = {item for save in self.saves[: whole[-1] + 1] for item in save.items()}
         assert not [name for name, content in found.items() if (name, content) not in earlier], self

@@ -257,6 +257,27 @@ def test_checkpoints_that_count_different_things_are_ordered_by_when_they_were_w
     assert sorted({name.partition("/")[0] for name in on_the_spare(ring)}) == ["epoch_2", "step_500"]
 
 
+@pytest.mark.parametrize("scored", [1, 11])
+def test_a_score_that_is_added_to_a_finished_checkpoint_is_no_save(rings, scored):
+    ring = rings("a")
+    for step in range(1, 12):
+        saved = save(ring, {f"step{step}/model.pt": "w", f"step{step}/optim.pt": "o"}, then=0.5)
+        for tick in "123":
+            save(ring, {"progress.json": tick}, then=0.3)
+    save(ring, {f"step{scored}/score.json": "0.9"})
+    save(ring, {"step12/model.pt": "w"}, then=30)
+    found = on_the_spare(ring)
+    assert saved.items() <= found.items() and {name.partition("/")[0] for name in found} == {"step11", "progress.json"}
+
+
+def test_a_save_does_not_wait_for_a_score_that_follows_it_by_minutes(rings):
+    ring = rings("a", look=1)
+    for step in "12":
+        scores = save(ring, {"last.pt": step}, then=60) and save(ring, {"scores.json": step}, then=60)
+    saved = save(ring, {"last.pt": "3"})
+    assert on_the_spare(ring) == saved | scores
+
+
 def test_what_the_folder_held_before_the_run_outlives_its_node(rings):
     ring = rings()
     before = save_before(ring, {"step900/model.pt": "900", "vocab.txt": "words"})

@@ -1,6 +1,5 @@
 """Watching real files, and custodians that copy and restore them over real TLS."""
 
-import json
 import os
 import shutil
 import socket
@@ -10,17 +9,16 @@ import time
 
 import pytest
 
+from checkpoint_ring import Coordinator, tree
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run import tls
 from clusterctl.node.run.checkpoints import carriage, vault
 from clusterctl.node.run.checkpoints.custodian import Custodian
 from clusterctl.node.run.checkpoints.describing import Seating
-from clusterctl.node.run.checkpoints.ledger import EMPTY, advance
 from clusterctl.node.run.checkpoints.parts import new_manifest
 from clusterctl.node.run.checkpoints.shapes import Trust
 from clusterctl.node.run.checkpoints.vault import Vault
 from clusterctl.node.run.checkpoints.watcher import Watcher
-from clusterctl.node.run.restore import Restore
 from clusterctl.transfer.certificate import new_credentials
 from harness import eventually
 
@@ -30,10 +28,6 @@ BIG = 1_500_000
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-
-
-def tree(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 class Watch:
@@ -110,17 +104,12 @@ def test_a_file_that_is_overwritten_every_second_is_kept_up_with(watch):
     assert tree(watch.vault.root_of(watch.vault.manifests()[-1])) == {"last.pt": b"3" * BIG}
 
 
-class Ring:
+class Ring(Coordinator):
     """Custodians, with the test as their coordinator and their ranks."""
 
     def __init__(self, root, run="run", rate=10**9, is_shared=False):
-        self.root, self.run, self.rate, self.is_shared = root, run, rate, is_shared
-        self.credentials = new_credentials()
-        self.custodians, self.settings = {}, {}
-        self.workers, self.attempt, self.ledger = [], 0, EMPTY
-
-    def folder(self, node):
-        return self.root / ("all" if self.is_shared else node) / self.run / "ckpt"
+        super().__init__(root, run, is_shared)
+        self.rate = rate
 
     def vault(self, node):
         return Vault(vault.vault_of(self.run, self.settings[node]))
@@ -134,28 +123,14 @@ class Ring:
             )
 
     def begin(self, *workers):
-        self.attempt, self.workers, self.ledger = self.attempt + 1, list(workers), EMPTY
-        if self.attempt > 1 or self.settings[workers[0]]["inherit"]:
-            self.restore(workers[0]).choose()
-            for node in workers:
-                self.restore(node).fetch()
+        self.next_attempt(workers)
         for seat, node in enumerate(workers):
             self.custodians[node].begin(self.attempt, seat, len(workers))
         self.until(lambda: self.ledger["attempt"] == self.attempt)
 
-    def restore(self, node):
-        spec = {"id": self.run, "checkpoints": self.settings[node], "plan": {"node": node}, "workers": self.workers}
-        ports = {name: ["127.0.0.1", each.port] for name, each in self.custodians.items()}
-        environment = {"CLUSTERCTL_ATTEMPT": str(self.attempt), "CLUSTERCTL_CUSTODIANS": json.dumps(ports)}
-        return Restore(spec, self.root, environment | {"CLUSTERCTL_SHARING_KEY": json.dumps(self.credentials)})
-
     def until(self, condition):
         def turn():
-            self.ledger = advance(self.ledger, [self.custodians[node].report() for node in self.workers])
-            ring = self.workers if len(self.workers) > 1 else list(self.custodians)
-            for node, custodian in self.custodians.items():
-                peer = ring[(ring.index(node) + 1) % len(ring)] if node in self.workers else node
-                custodian.obey(self.ledger, None if peer == node else ("127.0.0.1", self.custodians[peer].port))
+            self.coordinate()
             return condition()
 
         eventually(turn, 20)
@@ -179,10 +154,6 @@ class Ring:
         for node in lost:
             self.custodians.pop(node).close(has_succeeded=False)
             shutil.rmtree(self.root / node, ignore_errors=True)
-
-    def close(self):
-        while self.custodians:
-            self.custodians.popitem()[1].close(has_succeeded=False)
 
     def held(self, node):
         return sorted((each["part"]["name"], each["part"]["seat"]) for each in self.vault(node).manifests())

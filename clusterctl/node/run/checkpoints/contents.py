@@ -27,6 +27,9 @@ class Contents:
     def is_major(self, path: str, file: File) -> bool:
         return names.is_major(path, file.size, self._ranks)
 
+    def has(self, entry: Entry) -> bool:
+        return entry.numbers in self._members.get(entry.kind, ())
+
     def add(self, path: str, file: File) -> None:
         self.files[path] = file
         if not (entry := self.entry_of(path)).numbers:

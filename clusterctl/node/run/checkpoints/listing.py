@@ -12,7 +12,7 @@ from typing import Collection, Dict, Iterable, NamedTuple, Sequence
 from clusterctl.node.run.checkpoints import names
 
 _COLD_ENTRIES_PER_LOOK = 2
-_OURS = (".clusterctl-", "clusterctl.set-aside")
+_NOT_THE_JOBS = (".clusterctl-", "clusterctl.set-aside", "lost+found")
 
 
 class File(NamedTuple):
@@ -62,7 +62,7 @@ class Listing:
     def look(self, hot: Collection[str] | None = None) -> tuple[Files, set[str]]:
         """The files that are new or changed, and those that are gone. With no `hot`, it goes into every entry."""
         files, tops = {}, {}
-        entries = [each for each in _entries(self.folder) if not each.name.startswith(_OURS)]
+        entries = [each for each in _entries(self.folder) if not each.name.startswith(_NOT_THE_JOBS)]
         self._turn += _COLD_ENTRIES_PER_LOOK
         self.empty_folders = []
         for at, entry in enumerate(entries):

@@ -24,8 +24,8 @@ class Placing:
         self._found = self._listing.everything()
         self._origin = vault.origin(self._listing)
         stints = [each for each in vault.stints() if each["conduct"]["seat"] is not None]
-        self._left = max(stints, key=lambda each: each["attempt"])["left"] if stints else None
-        self._logs = {path for each in stints for path in each["logs"]}
+        last = max(stints, key=lambda each: each["attempt"], default=None)
+        self._left, self._logs = (last["left"], set(last["logs"])) if last else (None, set())
         self._versions = {(path, *file[:2]) for each in vault.manifests() for path, file in each["files"].items()}
         home = self._folder / "clusterctl" if vault.path.parent == self._folder else self._folder
         self.aside = home.with_name(f"{home.name}.set-aside") / f"attempt-{attempt - 1}"
@@ -50,7 +50,8 @@ class Placing:
         wanted = self._overlaid(manifests)
         before = {top for top in self._listing.files if self._was_there_before(top)}
         self.users = {path for path in self._found if names.top_of(path) in before or self._is_edit(path)}
-        self._logs.update(path for each in manifests for path in each["logs"])
+        saved = {path for path, (each, _) in wanted.items() if each["part"]["format"] > 1}
+        self._logs = (self._logs - saved) | {path for each in manifests for path in each["logs"]}
         self._clear(wanted, before, manifests, old_pointers)
         for path, (manifest, file) in wanted.items():
             is_checkpoint = names.entry_of(path).is_checkpoint
@@ -93,7 +94,8 @@ class Placing:
         def is_later(path: str) -> bool:
             entry = names.entry_of(path)
             is_earlier = entry.numbers and entry.path not in chosen and entry.numbers < newest.get(entry.kind, ())
-            if path in wanted or path in self.users or path in self._logs or (is_earlier and has_saved):
+            is_log = path in self._logs and (not entry.is_checkpoint or entry.path in chosen or entry.path == path)
+            if path in wanted or path in self.users or is_log or (is_earlier and has_saved):
                 return False
             if is_old:  # Its parts do not hold every file.
                 is_unkept = path in old_pointers or names.is_byproduct(path) or path.startswith(".")

@@ -10,7 +10,7 @@ import collections
 import copy
 import enum
 from dataclasses import dataclass, field
-from typing import Collection, NamedTuple, Sequence
+from typing import Collection, Iterable, NamedTuple, Sequence
 
 from clusterctl.node.run.checkpoints import names, pointers, shapes
 from clusterctl.node.run.checkpoints.contents import Contents
@@ -27,6 +27,8 @@ _FOLLOWERS = 16
 _PIECES_SECONDS, _RANKS_SECONDS = 0.1, 2.0
 # A small file that was written this long before the first save, and not in the second, is a setting.
 _SETTING_SECONDS = 1.0
+# One that is written this long after the weights tells of them, as a score does, and is no part of their save.
+_NOTE_SECONDS = 30.0
 _SOLOS_OF_A_REPORT = 2
 
 
@@ -89,12 +91,19 @@ class Saves:
         self._marks = Marks(ranks)
         self._solos: collections.Counter[str] = collections.Counter()
         self._behind: collections.Counter[str] = collections.Counter()  # Saves that a rank has yet to write.
-        self._settings: dict[str, float] = {}
+        self._standing: set[str] = set()  # The checkpoints in the folder from before the present save.
         self._gone: set[str] = set()
         self._doubted: Shape | None = None
         self._spread = 0.0
         self._is_damaged = False
         self._has_major_past = False
+
+    def start_with(self, own: Files, present: Iterable[str]) -> None:
+        self.contents.start_with(own)
+        self._note_standing(present)
+
+    def _note_standing(self, paths: Iterable[str]) -> None:
+        self._standing.update(entry.path for entry in map(self.contents.entry_of, paths) if entry.is_checkpoint)
 
     def is_report(self, path: str) -> bool:
         """Whether the job rewrites it between its saves, as it does a file that tells of its progress."""
@@ -109,6 +118,7 @@ class Saves:
     def see(self, writes: Sequence[Write], gone: Collection[str], now: float, unseen: float) -> None:
         """One look's news. `unseen` is the time since the look before."""
         ahead = sorted(writes, key=lambda each: (each.at, each.file.mtime, self.contents.entry_of(each.path).numbers))
+        self._standing -= {self.contents.entry_of(path).path for path in gone}
         if lost := self.current.written.keys() & gone:
             self.current.deleted_at = self.current.deleted_at or now
             self.current.is_cut |= bool(lost & self.unfinished)
@@ -118,10 +128,9 @@ class Saves:
             if self._begins_next(write, now, unseen):
                 kind = self.contents.entry_of(write.path).kind
                 is_hurried = self._marks.is_hurried(kind, write.at, unseen)
-                # What this look added to it may be of a later save, whose other files have been replaced since.
-                self.current.is_cut |= (
-                    is_hurried and self.current.changed_at == now and self._could_be_mixed(self.current)
-                )
+                # What this look or the very first one added to it may be of a later save than the rest.
+                is_unaligned = self.current.changed_at == now or not self.habits["saves"]
+                self.current.is_cut |= is_hurried and is_unaligned and self._could_be_mixed(self.current)
                 if is_hurried and kind in self.current.numbers:
                     self._marks.doubt(kind)
                 later = (each for each in ahead[at:] if not pointers.is_mended(each.path, each.file))
@@ -141,17 +150,22 @@ class Saves:
         self.contents.remove(path)
         save.files.pop(path, None)
         if save.written.pop(path, None):
-            del save.times[path]
+            save.times.pop(path, None)
             save.changed_at = now
             save.is_major = any(self.contents.is_major(*each) for each in save.written.items())
             if all(self.contents.entry_of(each).kind != kind for each in save.written):
-                del save.numbers[kind]
+                save.numbers.pop(kind, None)
                 self._marks.forget(kind)
             self._describe(save)
 
+    def _state_of(self, save: Save) -> Files:
+        own = self.own_files(save)
+        is_numbered = any(self.contents.entry_of(path).is_checkpoint for path in own)
+        return {path: file for path, file in own.items() if not (is_numbered and pointers.is_mended(path, file))}
+
     def _could_be_mixed(self, save: Save) -> bool:
         """Numbers tell which save a file is of."""
-        own = [path for path, file in self.own_files(save).items() if not pointers.is_mended(path, file)]
+        own = self._state_of(save)
         return len(own) > 1 and not all(
             self.contents.entry_of(path).is_checkpoint or self._is_counted(path) for path in own
         )
@@ -182,13 +196,15 @@ class Saves:
             if path in self.contents.files or not entry.is_checkpoint:
                 self.contents.add(path, write.file)
             save.written[path] = save.files[path] = write.file
-            save.changed_at, save.is_whole = now, not self.lacks(save)
+            save.changed_at, save.is_whole = now, not (self.lacks(save) or self.is_mixed(save))
             return True
-        is_major = self.contents.is_major(path, write.file)
-        if write.change is Change.REWRITTEN and is_major and not is_newest and not names.counts_steps(entry.path):
+        is_saved_again = write.change is Change.REWRITTEN and self.contents.is_major(path, write.file)
+        if is_saved_again and not is_newest and not names.counts_steps(entry.path):
             self._join_pieces(entry)
-        is_replaced = entry.is_checkpoint and not is_newest and path not in self.contents.files
-        return is_replaced and write.change is not Change.NEW and not is_major
+            return False
+        # A note that is added to an earlier checkpoint, such as its score, does not make that the newest.
+        is_note = not (write.change is Change.REWRITTEN and names.is_weights(path))
+        return entry.path in self._standing and not self.contents.has(entry) and is_note
 
     def _reuse(self, name: str, kind: str) -> None:
         self.contents.reuse(name, kind)
@@ -265,8 +281,12 @@ class Saves:
         is_beside = self.is_report(write.path) and (self.current.is_major or self._has_major_past)
         self.current.is_adrift |= is_hurried and not entry.numbers and not is_beside
 
+    def _kinds_saved(self, files: Files) -> set[str]:
+        """To add a file to a checkpoint that was finished is not to save one."""
+        return {entry.kind for entry in map(self.contents.entry_of, files) if entry.path not in self._standing}
+
     def _precedents(self, save: Save) -> list[list[Shape]]:
-        kinds = {self.contents.entry_of(path).kind for path in self.own_files(save)}
+        kinds = self._kinds_saved(self.own_files(save))
         histories = {tuple(self.habits["saves"][kind]) for kind in kinds if kind in self.habits["saves"]}
         return [[self.habits["shapes"][key] for key in keys] for keys in histories]
 
@@ -285,24 +305,26 @@ class Saves:
             return True
         if not save.is_adrift or not self._could_be_mixed(save):
             return False
-        pace = min(save.marks[self.contents.entry_of(path).kind]["pace"] for path in own)
+        marks = save.marks if save.is_closed else self._marks.by_kind
+        pace = min(marks[self.contents.entry_of(path).kind]["pace"] for path in own)
         return abs(save.spread - self._spread) >= pace / 3
 
     def likeness(self, save: Save) -> Likeness:
         own, sizes = self.own_files(save), self.habits["sizes"]
         shape = shapes.shape_of(own)
         # A save that could not be learnt from still shows what the next one must have.
-        before = [[shapes.shape_of(self.own_files(each))] for each in self.closed if each.is_major == save.is_major][
-            -1:
-        ]
-        if not self._precedents(save) and not self.habits["saves"] and shapes.missing_from(shape, before, ()):
+        alike = [each for each in self.closed if each.is_major == save.is_major]
+        if (
+            alike
+            and not self.habits["saves"]
+            and shapes.missing_from(shape, [[shapes.shape_of(alike[-1].written)]], ())
+        ):
             return Likeness.LACKING
         if self.lacks(save) or self.is_mixed(save) or not any(file.size or file.link for file in own.values()):
             return Likeness.LACKING
-        novel = [(path, file) for path, file in own.items() if names.kind_of(path) not in sizes]
-        if len(novel) == len(own) or any(
-            self.contents.is_major(*each) or names.is_temporary(each[0]) for each in novel
-        ):
+        novel = [path for path in own if names.kind_of(path) not in sizes]
+        is_weighty = any(self.contents.is_major(path, own[path]) or names.is_temporary(path) for path in novel)
+        if is_weighty or len(novel) == len(own):
             return Likeness.UNKNOWN
         return Likeness.SAME if all(sizes.get(kind) == each for kind, each in shape.items()) else Likeness.SIMILAR
 
@@ -316,16 +338,14 @@ class Saves:
         # Files that it lacks may have come and gone unseen, unless the save before lacked them too.
         has_lost = any(path in save.written or names.kind_of(path) in missing for path in lost)
         is_new = not self._precedents(save) and not save.is_pinned
-        is_doubtful = (missing and (has_lost or ahead.intersection(missing))) or (
-            is_new and (has_lost or ahead - shape.keys())
-        )
+        is_unseen = ahead - shape.keys() if is_new else ahead.intersection(missing)
+        is_doubtful = bool((is_new or missing) and (has_lost or is_unseen))
         counts = {kind: [len(sizes)] for kind, sizes in shape.items()}
         has_rested = (save.deleted_at or now) - save.changed_at >= shapes.MOMENT_SECONDS
-        is_doubtful = bool(is_doubtful) and not (has_rested and counts == self._doubted)
+        is_doubtful &= not (has_rested and counts == self._doubted)
         self._doubted = counts if is_doubtful and has_rested else None
-        is_cut = self.unfinished & self.own_files(save).keys() or (
-            like is Likeness.LACKING and has_lost and not missing
-        )
+        is_short = like is Likeness.LACKING and has_lost and not missing
+        is_cut = is_short or self.unfinished & self._state_of(save).keys()
         is_mixed = self.is_mixed(save)
         save.is_closed, save.is_whole = True, not (is_doubtful or stragglers or is_cut or is_mixed)
         if not is_mixed:
@@ -333,9 +353,8 @@ class Saves:
         if save.is_whole:
             self._learn(save, self.habits)
             if (save.is_major or not self._has_major_past) and not save.is_adrift:
-                times = [
-                    at for path, at in save.times.items() if self.contents.entry_of(path).kind in self.habits["saves"]
-                ]
+                owed = self.habits["saves"]
+                times = [at for path, at in save.times.items() if self.contents.entry_of(path).kind in owed]
                 self._spread = max(times, default=0) - min(times, default=0)
         if save.is_major:
             self._has_major_past, self._is_damaged = True, not save.is_whole
@@ -346,6 +365,7 @@ class Saves:
             self._solos.update(shape.keys())
         for path in lost:
             self.contents.remove(path)
+        self._note_standing(save.written.keys() - lost if save.is_whole else ())
         self._gone = set()
         self.closed.append(save)
         self.current = Save(save.index + 1, is_adrift=(save.is_adrift or save.is_cut) and not save.is_whole)
@@ -374,9 +394,13 @@ class Saves:
         own = self.own_files(save)
         habits["sizes"].update(shapes.shape_of(own))
         began = min((save.times.get(path, 0) for path in own if self.contents.is_major(path, own[path])), default=0)
-        for path in [path for path in own if self._is_setting(save, path, began)]:
-            del own[path]
-        shape, kinds = shapes.shape_of(own), {self.contents.entry_of(path).kind for path in own}
+        weighty = {path for path, file in own.items() if names.is_weights(path) or file.size > names.SMALL_FILE_BYTES}
+        ended = max((save.times.get(path, 0) for path in weighty), default=save.last_at)
+        notes = {path for path in own if save.times.get(path, 0) > ended + _NOTE_SECONDS}
+        own = {
+            path: file for path, file in own.items() if path not in notes and not self._is_setting(save, path, began)
+        }
+        shape, kinds = shapes.shape_of(own), self._kinds_saved(own)
         order = [kind for kind in save.numbers if kind in kinds]
         key = _noted(shape, habits)
         for at, kind in enumerate(order):

@@ -79,7 +79,8 @@ class Watcher:
     def _pin_initial(self, logs: set[str]) -> None:
         contents = self._saves.contents
         self._writes.logs.update(path for path in self._baseline if path in logs)
-        contents.start_with({path: file for path, file in self._baseline.items() if path not in logs})
+        own = {path: file for path, file in self._baseline.items() if path not in logs}
+        self._saves.start_with(own, self.listing.everything())
         if not contents.files:
             return
         self.stint["conduct"]["level"] = INITIAL_LEVEL
@@ -105,9 +106,13 @@ class Watcher:
         recent = [*saves.closed][-1:] + [each for each in saves.closed if not each.is_whole] + [saves.current]
         hot = {names.top_of(path) for save in recent for path in save.written}
         changed, gone = self.listing.look(None if is_last or self._looked_at == self._began_at else hot)
-        news = self._writes.read(changed, gone, now, self._looked_at)
-        self.stirred += bool(gone or changed.keys() - self._writes.logs)
-        self._follow(news, now)
+        try:
+            news = self._writes.read(changed, gone, now, self._looked_at)
+            self.stirred += bool(gone or changed.keys() - self._writes.logs)
+            self._follow(news, now)
+        except Exception:
+            saves.current.is_cut = True  # Some of its writes went unheeded.
+            raise
         self._looked_at = now
         trust = trust_now()
         if trust in (Trust.ENDED_WELL, Trust.ENDED_ON_REQUEST) and not is_last:
@@ -203,6 +208,8 @@ class Watcher:
             pin.is_guess = is_unconfirmed or (is_guess and is_first)
         else:
             self._failures += 1
+            if now - save.changed_at < _DOUBT_SECONDS:
+                del self._tried[save.index]
 
     def _is_open_still(self, path: str, mtime: int) -> bool:
         now = self.listing.files.get(names.top_of(path), {}).get(path)
@@ -246,10 +253,13 @@ class Watcher:
         contents, files = self._saves.contents, dict(save.files)
         files = {**{path: file for path, file in contents.files.items() if pointers.is_mended(path, file)}, **files}
         own = self._saves.own_files(save)
-        for path in [path for path in files if path not in own]:
-            is_restless = self._saves.is_report(path) or pointers.is_mended(path, files[path])
-            if is_restless and save.is_major and (file := self._spool.nearest(path, files.pop(path))):
-                files[path] = file  # It may be in the middle of a rewrite.
+        is_numbered = any(contents.entry_of(path).is_checkpoint for path in files)
+        for path, file in list(files.items()):  # Either kind may be in the middle of a rewrite.
+            if is_numbered and pointers.is_mended(path, file):
+                files[path] = self._spool.nearest(path, file) or contents.files.get(path, file)
+            elif save.is_major and self._saves.is_report(path):
+                del files[path]
+                files.update({path: kept} if (kept := self._spool.nearest(path, file)) else {})
         for path in pointers.referred_to(files, self._spool.sources(files), self.listing.folder, not save.index):
             files = {**self.listing.under(path), **files} if contents.entry_of(path).numbers else files
         logs = {

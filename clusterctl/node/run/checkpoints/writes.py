@@ -37,6 +37,7 @@ class Writes:
             path: self._tail(path, each.size) for path, each in self._known.items() if names.is_byproduct(path)
         }
         self._once_closed: set[str] = set()
+        self._saved_kinds: set[str] = set()  # Files like these were saved whole, so none is a log for being open.
         self._held: set[str] = set()  # Open while other files were written.
         self._lasting = {path for path in self._known if names.is_temporary(path)}
         self._growths: collections.Counter[str] = collections.Counter()
@@ -76,6 +77,7 @@ class Writes:
                 is_marker = not (file.size or file.link or path in self.unfinished) or path.endswith((".lock", ".pid"))
                 is_no_part = was_stage or is_marker or path in self._lasting or path in self.logs
                 (news.discarded if is_no_part else news.gone).add(path)
+                self._saved_kinds.update(() if is_no_part else [names.kind_of(path)])
             for known in (self.logs, self._lasting, self._once_closed, self._held):
                 known.discard(path)
             for table in (self.unfinished, self._tails, self._growths, self._unsettled):
@@ -136,7 +138,8 @@ class Writes:
                 if (now if names.is_log(path) else last_write) - since >= _OPEN_LOG_SECONDS:
                     self._held.add(path)
                 is_long = path in self._held or self._growths[path] >= _OPEN_LOG_GROWTHS
-                is_log = is_long and path not in self._once_closed and not names.is_major(path, file.size, self._ranks)
+                is_saved = path in self._once_closed or names.kind_of(path) in self._saved_kinds
+                is_log = is_long and not is_saved and not names.is_major(path, file.size, self._ranks)
                 if is_log and path not in self.logs:
                     self.logs.add(path)
                     news.discarded.add(path)
@@ -145,6 +148,8 @@ class Writes:
             if path in self.logs:
                 continue
             self._once_closed.add(path)
+            if names.entry_of(path).is_checkpoint:
+                self._saved_kinds.add(names.kind_of(path))
             if self._is_shared and file.size > names.SMALL_FILE_BYTES and not names.entry_of(path).is_checkpoint:
                 self._unsettled[path] = file  # Another node may be writing it, which would waste a copy.
             else:
