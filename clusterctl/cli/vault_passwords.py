@@ -12,10 +12,12 @@ from clusterctl.documents.text import as_bytes, read_text
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput
 from clusterctl.inventory.ansible.config_file import find_config_file
+from clusterctl.transfer.secret_files import remember_vault_passwords
 
 
 def open_vault(files: list[Path], ask: bool) -> Vault:
     passwords = [password_from(file, "Vault") for file in files]
+    remember_vault_passwords(files)
     if ask and not terminal.can_ask():
         raise BadInput("there is no terminal to ask for the Vault password on", "Use --vault-password-file.")
     if ask:
