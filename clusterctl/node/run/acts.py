@@ -59,4 +59,7 @@ def _step_acts(part: str, steps: list[Step]) -> list[Act]:
             acts.append(Act(part, step["name"], [releasing] if step["command"] else [], number=number))
         if step["share"] is not None:
             acts.append(Act(part, step["name"], [_copying("share", place)] if step["share"] else [], number=number))
+    for first in (number for number, step in enumerate(steps) if step.get("collect")):
+        undoing: Start = {"rank": None, "argv": [role("upload_links"), part, str(first)], "env": {}}
+        acts.append(Act(part, steps[-1]["name"], [undoing] if steps[-1]["command"] else [], number=len(steps) - 1))
     return acts
