@@ -154,6 +154,20 @@ def test_an_upload_has_every_nodes_part_and_the_content_of_links(ctl, tmp_path):
         }
 
 
+def test_an_upload_leaves_every_link_as_it_was(ctl, tmp_path):
+    disk, mine = ctl.write("disk/older", "older").parent, ctl.write("mine/base", "base").parent
+    (mine / "out").symlink_to(disk)
+    (disk / "base").symlink_to(mine / "base")
+    saving = "set -e; mkdir s{{ n }}; echo {{ n }} | tee out/new s{{ n }}/w; rm -f latest; ln -s s{{ n }} latest"
+    upload = sh(f"mkdir -p {tmp_path}/bucket; cp -r {{{{ output }}}} {tmp_path}/bucket/{{{{ output }}}}{{{{ n }}}}")
+    outputs = {"paths": ["latest", "out"], "upload": upload}
+    run = finish(ctl, ctl.job(*sh(saving), sync=None, workdir=str(mine), nodes=1, outputs=outputs, vars={"n": 1}))
+    ctl("restart", run, "-e", "n=2", "--follow")
+    assert texts(mine) == {"base": "base", "out": "link", "latest": "link", "s1/w": "1", "s2/w": "2"}
+    assert texts(disk) == {"older": "older", "base": "link", "new": "2"}
+    assert [texts(tmp_path / "bucket")[f"latest{n}/w"] for n in "12"] == ["1", "2"]
+
+
 def test_a_share_brings_the_content_of_links_and_a_file_rewritten_within_a_second(ctl, lab):
     make = "mkdir -p ~/set; echo text > ~/corpus; ln -sf ../corpus ~/set/train; echo {{ n }} > ~/set/n"
     step = {"run": sh(make + "; touch -d @1000.{{ n }} ~/set/n"), "where": "first", "share": ["~/set"]}
