@@ -153,7 +153,9 @@ class Run:
             "history": self.history,
             "not_restarted": self.not_restarted,
             "checkpoint": self._latest("checkpoint"),
-            "safe_checkpoint": self._latest("safe_checkpoint"),
+            "safe_checkpoint": None
+            if self.state == "succeeded"
+            else self._latest("safe_checkpoint"),  # Copies are gone.
             "launcher": self.spec["launcher"],
             "coordinator": None if self.is_unplaced else self.spec["coordinator"],
             "created": self.spec["created"],

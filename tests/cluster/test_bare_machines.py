@@ -107,6 +107,9 @@ def test_a_full_disk_is_one_message(ctl, lab):
 
 def test_a_power_cut_in_the_middle_of_an_install_is_made_good(ctl, lab):
     as_root(lab, "echo KillUserProcesses=yes >> /etc/systemd/logind.conf; systemctl restart systemd-logind")
+    # However slow the cut is to come, dpkg waits for it between unpacking and configuring.
+    hold = "pre-invoke=test ! -e /run/hold -o ! -e /var/lib/dpkg/info/pdsh.list || sleep 600"
+    as_root(lab, f"touch /run/hold; echo '{hold}' > /etc/dpkg/dpkg.cfg.d/hold", ["node2"])
     with ctl.start("bootstrap", *QUICK) as first:
         eventually((lab.folder / "nodes/node2/disk/var/lib/dpkg/info/pdsh.list").exists, seconds=240)
         lab("kill", "node2")
