@@ -1,10 +1,11 @@
 """What version 1 wrote on nodes still opens. The other formats are tested beside their readers."""
 
 import fcntl
+import json
 import shutil
 
 from clusterctl.inventory.loading import load_inventory
-from clusterctl.node.run import drains, leases
+from clusterctl.node.run import drains, inspection, leases, outputs, results
 from clusterctl.node.run.slurm import desk, programs
 from clusterctl.runs.slurm.states import run_of
 from harness import FIXTURES
@@ -35,3 +36,13 @@ def test_notes_on_drained_nodes(monkeypatch):
         "node2": "its fan is broken",
         "node3": None,
     }
+
+
+def test_what_commands_note_in_a_runs_record(tmp_path):
+    record = shutil.copytree(STORED / "run/node1", tmp_path / "run")
+    shutil.copytree(STORED / "notes", record, dirs_exist_ok=True)
+    seen = inspection.sight(str(record))
+    assert (seen["successors"], seen["off"]) == ([{"first_attempt": 2, "members": ["node1", "node2"]}], ["node2"])
+    assert results.keep(str(record), [1], "token") == ["/home/lab/clusterctl/stored-fh7h3a.attempt-1"]
+    outputs.note_fetched(str(record), {})
+    assert json.loads((record / "fetched.json").read_text()) == json.loads((STORED / "notes/fetched.json").read_text())
