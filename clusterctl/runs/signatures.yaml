@@ -205,6 +205,11 @@ signatures:
   pattern: ['\bChildFailedError\b', ssh exited with exit code]
   role: wrapper
   fix: The reason is further up in this node's output.
+# A lost node explains it. Otherwise it stands as the rank's own error, and no peer is suspected.
+- name: connection_reset
+  pattern: '^ConnectionResetError\b'
+  role: wrapper
+  fix: Something that the rank was connected to went away. Check its peers, and any storage or logging service.
 
 # Frameworks that give up with status 0
 

@@ -69,6 +69,7 @@ SAID = {
     "teardown": "RuntimeError: Sending process 7296 closing signal SIGTERM",
     "nccl_error": "DistBackendError: NCCL error in: NCCLUtils.hpp:275, unhandled system error",
     "nccl_watchdog": "RuntimeError: Received a dump signal due to a collective timeout from rank 2",
+    "connection_reset": "ConnectionResetError: [Errno 104] Connection reset by peer",
     "launcher_summary": "RuntimeError: pdsh@node1: node2: ssh exited with exit code 1",
 }
 

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from clusterctl.node.run import blame, evidence
+from clusterctl.node.run import blame, causes, evidence
 from clusterctl.node.run.findings import Findings, weighed
 from clusterctl.node.run.kernel_log import Entry, OomKills
 from clusterctl.node.run.shortfall import shortfall
@@ -35,7 +35,6 @@ def failure(tail, code=1):
         raised("ValueError: can't parse \"No space left on device"),
         raised("AssertionError", 'assert "uncorrectable ECC error" not in sample'),
         raised("ValueError: unknown label: Connection closed by peer"),
-        raised("ConnectionResetError: [Errno 104] Connection reset by peer"),
         [f"{OOM}, so trying a smaller batch", "step 500 loss 1.0", "the evaluation service said no"],
         ["n:1:1 [0] NCCL WARN ibv_reg_mr: Cannot allocate memory", "step 9 loss 1", *raised("OSError: no NCCL id")],
     ],
@@ -139,3 +138,10 @@ def test_megatrons_giving_up_with_status_0_is_a_failure(tail, has_failed):
 def test_a_rank_that_ends_short_of_its_total_is_reported(steps, expected):
     lines = [f" iteration {step:8d}/     755 | elapsed time per iteration (ms): 85.3 |" for step in steps]
     assert shortfall([*lines, "[exiting program at iteration 100]"], None) == expected
+
+
+def test_a_bare_reset_is_the_ranks_own_error_unless_a_node_was_lost():
+    reset = failure(raised("ConnectionResetError: [Errno 104] Connection reset by peer"))
+    alone = blame.concluded(reset, {"a": [0], "b": [1]})
+    assert (alone["node"], alone["rank"], alone["restartable"], alone["faults_node"]) == ("a", 0, True, False)
+    assert blame.likeliest([reset, causes.cause("node_lost", "b", "it stopped answering")])["node"] == "b"
