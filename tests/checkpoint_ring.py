@@ -134,6 +134,10 @@ class SteppedRing(Coordinator):
         self._due = max(self._due, self.clock.now)
         os.utime(path, ns=(self.clock.time_ns(),) * 2)
 
+    def stamp_folder(self, path):
+        """As the kernel does when the name comes or goes."""
+        os.utime(path.parent, ns=(self.clock.time_ns(),) * 2)
+
     def write(self, node, name, content, mode="wb"):
         path = self.folder(node) / name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,9 @@ import pytest
 from checkpoint_ring import SteppedRing, tree
 from clusterctl.node.refusal import Refusal
 
-SEEDS = range(*map(int, os.environ.get("CHECKPOINT_SEEDS", "40").split(":")))
+SEEDS = [*range(40), 840]  # In the last, most files come and go between two looks.
+if chosen := os.environ.get("CHECKPOINT_SEEDS"):
+    SEEDS = range(*map(int, chosen.split(":")))
 STEMS = ["model", "optim", "ema_0.999", "vocab", "last_epoch", "rng state", "modèle", "resnet50", ".meta", "temp_scale"]
 STEMS += ["train", "samples", "partial_fc", "latest_metrics", "eval", "llama-7b"]
 ENDINGS = [".pt", ".bin", ".safetensors", ".json", ".txt", ".csv", ".log", ".png", ".dat", ""]
@@ -98,7 +100,10 @@ class Job:
             path = self.ring.folder(self.node_of(rank)) / name
             path.parent.mkdir(parents=True, exist_ok=True)
             first = path.with_name(path.name + ".tmp") if self.way == "renamed" else path
+            is_new = not first.exists()
             file = self.open_files.enter_context(first.open("wb", buffering=0))
+            if is_new:
+                self.ring.stamp_folder(first)
             for half in (content[: size // 2], content[size // 2 :]):
                 self.ring.stamp(first)
                 self.tick(0.005)
@@ -108,6 +113,7 @@ class Job:
             if first != path:
                 self.tick(0.001)
                 first.rename(path)
+                self.ring.stamp_folder(path)
         self.saves.append(saved)
         if self.way != "deleted first":
             self.remove(self.step - self.keep * self.stride)

@@ -43,6 +43,7 @@ class Write(NamedTuple):
     file: File
     at: float
     change: Change
+    may_be_recreated: bool = False  # The job may have deleted the version before, and other files with it.
 
 
 @dataclass(eq=False)
@@ -134,7 +135,9 @@ class Saves:
                 if is_hurried and kind in self.current.numbers:
                     self._marks.doubt(kind)
                 later = (each for each in ahead[at:] if not pointers.is_mended(each.path, each.file))
-                self._close({names.kind_of(each.path) for each in later}, gone, now)
+                was_seen_once = now - self.current.changed_at <= unseen
+                is_glimpse = was_seen_once and write.may_be_recreated and write.path in self.current.written
+                self._close({names.kind_of(each.path) for each in later}, gone, now, is_glimpse)
                 gone = ()
             self._add(write, now, unseen)
         save = self.current
@@ -328,8 +331,11 @@ class Saves:
             return Likeness.UNKNOWN
         return Likeness.SAME if all(sizes.get(kind) == each for kind, each in shape.items()) else Likeness.SIMILAR
 
-    def _close(self, ahead: set[str], gone: Collection[str], now: float) -> None:
-        """`ahead` are the kinds of file that were written next, as far as this look saw."""
+    def _close(self, ahead: set[str], gone: Collection[str], now: float, is_glimpse: bool) -> None:
+        """`ahead` are the kinds of file that were written next, as far as this look saw.
+
+        With `is_glimpse`, no look saw the save at rest, and it may have been deleted since.
+        """
         save = self.current
         self._describe(save)
         shape, lost = shapes.shape_of(save.written), {*gone, *self._gone}
@@ -339,7 +345,7 @@ class Saves:
         has_lost = any(path in save.written or names.kind_of(path) in missing for path in lost)
         is_new = not self._precedents(save) and not save.is_pinned
         is_unseen = ahead - shape.keys() if is_new else ahead.intersection(missing)
-        is_doubtful = bool((is_new or missing) and (has_lost or is_unseen))
+        is_doubtful = bool((is_new or missing) and (has_lost or is_unseen or is_glimpse))
         counts = {kind: [len(sizes)] for kind, sizes in shape.items()}
         has_rested = (save.deleted_at or now) - save.changed_at >= shapes.MOMENT_SECONDS
         is_doubtful &= not (has_rested and counts == self._doubted)

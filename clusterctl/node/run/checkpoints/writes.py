@@ -54,14 +54,22 @@ class Writes:
             if not file.is_same(file_at(self._listing.folder / path)):
                 opened.add(path)  # It was being written a moment ago.
             was_log, change = path in self.logs, self._change(path, file, path in opened)
+            may_be_recreated = change is Change.REWRITTEN and self._has_folder_changed(path)
             self._known[path] = file
             if change is None:
                 news.discarded.update(() if was_log else [path])
                 continue
             age = (time.time_ns() - file.mtime) / 1e9 if not file.link else 0.0
-            news.writes.append(Write(path, file, min(max(now - age, before), now), change))
+            news.writes.append(Write(path, file, min(max(now - age, before), now), change, may_be_recreated))
         self._follow_openings(changed, opened, now, news)
         return news
+
+    def _has_folder_changed(self, path: str) -> bool:
+        """Whether names came or went beside the file since its last version. To overwrite it leaves them alone."""
+        try:
+            return (self._listing.folder / path).parent.stat().st_mtime_ns > self._known[path].mtime
+        except OSError:
+            return True
 
     def _follow_removals(self, changed: Files, gone: set[str], news: News) -> None:
         arrived = {(file.size, file.mtime, file.link): path for path, file in changed.items()}
