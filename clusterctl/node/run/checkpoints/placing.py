@@ -26,6 +26,7 @@ class Placing:
         stints = [each for each in vault.stints() if each["conduct"]["seat"] is not None]
         last = max(stints, key=lambda each: each["attempt"], default=None)
         self._left, self._logs = (last["left"], set(last["logs"])) if last else (None, set())
+        self._logs.update(path for each in stints for path in each["logs"] if names.is_log(path))
         self._versions = {(path, *file[:2]) for each in vault.manifests() for path, file in each["files"].items()}
         home = self._folder / "clusterctl" if vault.path.parent == self._folder else self._folder
         self.aside = home.with_name(f"{home.name}.set-aside") / f"attempt-{attempt - 1}"

@@ -170,7 +170,8 @@ class Watcher:
             if level > conduct["level"]:
                 conduct["level"], conduct["expects_all"], self._counted = level, self._all_wrote, set()
             if level == conduct["level"] and not self._is_shared and not conduct["expects_all"]:
-                is_sharded = any(names.is_shard(each.path, self._seating.world) for each in writes)
+                state = (each.path for each in writes if not saves.is_report(each.path))
+                is_sharded = any(names.is_shard(path, self._seating.world) for path in state)
                 conduct["expects_all"] = is_sharded or (save.is_major and self._seating.seat > 0)
             if level == conduct["level"] and len(self._counted) < MANY:
                 self._counted.add(save.index)
