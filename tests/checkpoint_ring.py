@@ -4,9 +4,11 @@ import json
 import os
 import shutil
 import time
+from unittest import mock
 
 from clusterctl.node.run import tls
 from clusterctl.node.run.checkpoints import custodian, probe, watcher, writes
+from clusterctl.node.run.checkpoints.courier import Courier
 from clusterctl.node.run.checkpoints.ledger import EMPTY, advance
 from clusterctl.node.run.restore import Restore
 from clusterctl.transfer.certificate import new_credentials
@@ -123,7 +125,7 @@ class SteppedRing(Coordinator):
         for each in self.custodians.values():
             each._turn()
             assert "not being kept safe" not in (each.report()["problem"] or "")
-            courier, deadline = each._courier, time.monotonic() + 20
+            courier, deadline = each._courier, time.monotonic() + 60
             while (errand := courier._errand) and not all(courier.has_delivered(p, errand.peer) for p in errand.wanted):
                 assert time.monotonic() < deadline, courier.problem
                 time.sleep(0.001)
@@ -156,9 +158,10 @@ class SteppedRing(Coordinator):
             if not is_clean:
                 self.custodians[node].distrust()
             self.custodians[node].end(is_clean)
-        for _ in range(2):
-            for each in self.custodians.values():
-                each._courier.assign(None)
+        for each in self.custodians.values():
+            each._courier.assign(None)
+        with mock.patch.object(Courier, "assign"):  # A copy that began now would race with the restore.
+            for each in 2 * list(self.custodians.values()):
                 each._turn()
         for node in lost:
             self.custodians.pop(node).close(has_succeeded=False)

@@ -1,5 +1,6 @@
 """Checkpoints that outlive ranks, nodes and runs. Loopback nodes have a home each, and so share no checkpoint."""
 
+import contextlib
 import json
 import os
 import re
@@ -28,6 +29,15 @@ def ctl(user, lab, tmp_path):
         drained.unlink()
 
 
+def log_of(lab, run):
+    return "".join(log.read_text() for log in lab.folder.glob(f"nodes/*/home/.local/*/*/runs/{run}/logs/*"))
+
+
+def await_safe(lab, run, name):
+    status = lab.run_folder("node1", run) / "status.json"
+    eventually(lambda: (json.loads(status.read_text())["run"] or {}).get("safe_checkpoint") == name)
+
+
 class Saving:
     """A run of shards.py, followed on the nodes' disks so that no controller is attached."""
 
@@ -40,9 +50,7 @@ class Saving:
         (self.ctl.orders / "hold").write_text(str(step))
 
     def log(self):
-        return "".join(
-            log.read_text() for log in self.lab.folder.glob(f"nodes/*/home/.local/*/*/runs/{self.id}/logs/*")
-        )
+        return log_of(self.lab, self.id)
 
     def started(self, attempt, ranks=2):
         """The steps that the ranks resumed from, which they do only with every shard intact, and their processes."""
@@ -52,8 +60,7 @@ class Saving:
         return {int(step) for step, _ in found}, [int(pid) for _, pid in found]
 
     def await_safe(self, step):
-        status = self.lab.run_folder("node1", self.id) / "status.json"
-        eventually(lambda: (json.loads(status.read_text())["run"] or {}).get("safe_checkpoint") == f"global_step{step}")
+        await_safe(self.lab, self.id, f"global_step{step}")
 
     def stall(self, rank, step):
         (self.ctl.orders / f"stall-{rank}").touch()
@@ -170,6 +177,19 @@ def test_unnumbered_shards_come_back_from_one_save_without_what_is_excluded(ctl,
     keys = QUICK | {"checkpoints": {"path": folder, "exclude": ["samples/"]}, "restarts": 1, "spares": 1}
     job = ctl.job("overwrites.py", folder, ctl.orders, **keys)
     run = ctl.json("launch", job)["id"]
+
+    def is_copied(step):
+        with contextlib.suppress(FileNotFoundError):  # Older copies go meanwhile.
+            shards = [
+                lab.home(node).glob(f".clusterctl-vault-{run}/parts/*[0-9]/files/last_rank{rank}.pt")
+                for rank, node in enumerate(["node2", "node1"])
+            ]
+            return all(str(step) in {path.read_text() for path in each} for each in shards)
+
+    for step in (1, 2, 3):
+        (ctl.orders / str(step)).touch()
+        eventually(lambda step=step: is_copied(step))
+    (ctl.orders / "4").touch()
     eventually(lambda: (ctl.orders / "stalled").exists() and ctl.json("status", run)["safe_checkpoint"])
     assert re.search(r"checkpoint +last_rank0.pt \(safe\)", ctl("status", run).stdout)
     lab("kill", "node2")
@@ -181,12 +201,30 @@ def test_unnumbered_shards_come_back_from_one_save_without_what_is_excluded(ctl,
         lab("restore")
 
 
+def diverged(ctl, lab, job, last_good):
+    run = ctl.json("launch", job)["id"]
+    await_safe(lab, run, last_good)
+    (ctl.orders / "diverge").touch()
+    eventually(lambda: "loss nan" in log_of(lab, run))
+    (ctl.orders / "save").touch()
+    return ctl.json("wait", run, status=None)
+
+
+def test_a_restart_after_a_nan_loss_resumes_from_the_last_good_checkpoint_though_the_job_deleted_it(ctl, lab):
+    job = ctl.job("diverges.py", ctl.orders, "s_{step}.pt", "2", **QUICK | {"nodes": 1, "restarts": 1, "spares": 1})
+    status = diverged(ctl, lab, job, "s_5.pt")
+    assert (status["state"], status["attempt"]) == ("succeeded", 2)
+    assert re.search(r"found \[.*'s_5.pt'\]", log_of(lab, status["id"]))
+    aside = lab.home("node1") / "clusterctl" / status["id"] / "ckpt.set-aside/attempt-1"
+    assert sorted(os.listdir(aside)) == ["s_8.pt", "s_9.pt"]
+
+
 def test_a_run_that_rotated_its_checkpoints_away_under_a_nan_loss_is_resumed_from_the_last_good_one(ctl, lab):
-    job = ctl.job("diverges.py", **QUICK)
-    old = ctl.json("launch", job)["id"]
-    assert ctl.json("wait", old, status=None)["state"] == "failed"
-    done = ctl("launch", job, "--resume-from", old, "--follow")
-    assert done.stdout.count("found ['step3/rank0.pt', 'step3/rank1.pt']") == 2
+    job = ctl.job("diverges.py", ctl.orders, "step{step}/rank{rank}.pt", "1", **QUICK)
+    old = diverged(ctl, lab, job, "step5")
+    assert old["state"] == "failed"
+    done = ctl("launch", job, "--resume-from", old["id"], "--follow")
+    assert done.stdout.count("found ['step5/rank0.pt', 'step5/rank1.pt']") == 2
 
 
 @pytest.mark.parametrize(

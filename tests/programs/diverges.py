@@ -1,19 +1,37 @@
-"""Keeps only its newest checkpoint, and its loss is NaN from step 4. If it finds any, it lists them and ends."""
+"""Saves as NAME and keeps the newest KEPT. Its loss is NaN from step 6. If it finds any, it lists them and ends.
+
+It stands still before and after it prints the first NaN, until ORDERS has the file `diverge`, and then `save`.
+"""
 
 import os
-import shutil
 import sys
 import time
 from pathlib import Path
 
+orders, name, kept = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3])
 folder, rank = Path("ckpt"), int(os.environ["RANK"])
-if found := sorted(str(path.relative_to(folder)) for path in folder.glob("*/*")):
+
+
+def wait_for(order):
+    while not (orders / order).exists():
+        time.sleep(0.05)
+
+
+if found := sorted(str(path.relative_to(folder)) for path in folder.rglob("*.pt")):
     print(f"found {found}")
     sys.exit()
-for step in range(1, 8):
+for step in range(1, 10):
     time.sleep(1)
+    if step == 6:
+        wait_for("diverge")
     if rank == 0:
-        print(f"step {step} loss {'nan' if step > 3 else 1 / step}", flush=True)
-    (folder / f"step{step}").mkdir(parents=True)
-    (folder / f"step{step}/rank{rank}.pt").write_text("weights")
-    shutil.rmtree(folder / f"step{step - 1}", ignore_errors=True)
+        print(f"step {step} loss {'nan' if step > 5 else 1 / step}", flush=True)
+    if step == 6:
+        wait_for("save")
+    new, old = (folder / name.format(step=each, rank=rank) for each in (step, step - kept))
+    new.parent.mkdir(parents=True, exist_ok=True)
+    new.write_text("weights")
+    if old.exists():
+        old.unlink()
+        if old.parent != folder:
+            old.parent.rmdir()

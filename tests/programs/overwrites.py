@@ -1,4 +1,7 @@
-"""Overwrites a shard for each rank in FOLDER. Rank 1 stands still before its fourth. A later attempt ends at once."""
+"""Overwrites a shard for each rank in FOLDER, in each step for which ORDERS has a file.
+
+Rank 1 stands still before its fourth. A later attempt ends at once.
+"""
 
 import os
 import sys
@@ -11,7 +14,9 @@ if os.environ["CLUSTERCTL_ATTEMPT"] != "1":
     sys.exit()
 (folder / "samples").mkdir(parents=True, exist_ok=True)
 for step in range(1, 5 - rank):
-    time.sleep(3 if step == 4 else 1.5)
+    while not (orders / str(step)).exists():
+        time.sleep(0.05)
+    time.sleep(1.5)
     (folder / f"last_rank{rank}.pt").write_text(str(step))
     if rank == 0:
         (folder / "last_epoch.txt").write_text(str(step))

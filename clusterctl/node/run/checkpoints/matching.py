@@ -6,8 +6,8 @@ from typing import Iterator, Mapping, Sequence
 
 from clusterctl.node.run.checkpoints.parts import EMPTY_LEVEL, MAJOR_LEVEL, Conduct, Mark, Nan, Part
 
-# The line with the NaN is read a little after it was printed.
-_NAN_LAG_SECONDS = 0.1
+# The line with the NaN is read a little after it was printed, the more so on a busy node.
+_NAN_LAG_SECONDS = 0.5
 
 
 def levels_among(conducts: Sequence[Conduct], seats: int) -> list[int]:
