@@ -10,7 +10,7 @@ import pytest
 from checkpoint_ring import SteppedRing, tree
 from clusterctl.node.refusal import Refusal
 
-SEEDS = [*range(40), 840]  # In the last, most files come and go between two looks.
+SEEDS = [*range(40), 840, 2631]  # In the last two, files come and go between two looks.
 if chosen := os.environ.get("CHECKPOINT_SEEDS"):
     SEEDS = range(*map(int, chosen.split(":")))
 STEMS = ["model", "optim", "ema_0.999", "vocab", "last_epoch", "rng state", "modèle", "resnet50", ".meta", "temp_scale"]

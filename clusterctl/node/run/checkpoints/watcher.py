@@ -220,7 +220,9 @@ class Watcher:
         own = self._saves.own_files(save)
         if own.keys() & self._saves.unfinished or (trust is Trust.BROKEN and own.keys() & self._overwritten_open):
             return False
-        if like is Likeness.UNKNOWN and trust is not Trust.ENDED_WELL and self._awaited(save):
+        # If the job began to delete it before it was seen at rest, more of it may have come and gone unseen.
+        is_glimpse = save.deleted_at and save.deleted_at - save.changed_at < shapes.MOMENT_SECONDS
+        if like is Likeness.UNKNOWN and trust is not Trust.ENDED_WELL and (is_glimpse or self._awaited(save)):
             return False
         may_be_cut = own.keys() & self._overwritten_open or shapes.is_any_smaller(own, self._saves.habits["sizes"])
         if may_be_cut and trust is Trust.RUNNING and now - save.changed_at < _DOUBT_SECONDS:
