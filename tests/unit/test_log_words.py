@@ -145,3 +145,8 @@ def test_a_bare_reset_is_the_ranks_own_error_unless_a_node_was_lost():
     alone = blame.concluded(reset, {"a": [0], "b": [1]})
     assert (alone["node"], alone["rank"], alone["restartable"], alone["faults_node"]) == ("a", 0, True, False)
     assert blame.likeliest([reset, causes.cause("node_lost", "b", "it stopped answering")])["node"] == "b"
+
+
+def test_a_killed_supervisor_is_blamed_before_a_peer_that_noticed_first():
+    noticed = failure(raised("BrokenPipeError: [Errno 32] Broken pipe"))
+    assert blame.likeliest([noticed, causes.cause("supervisor", "b", "its supervisor was killed")])["node"] == "b"

@@ -69,7 +69,7 @@ _KINDS = {
     "world_size": _Kind("root", "Make the script take its layout from the variables that it is given.", False),
     "node_lost": _Kind("lost", "Check that the node is up, and that it can reach the coordinator's."),
     "not_joined": _Kind("lost", "Check the node's cluster address, and any firewall between the nodes."),
-    "supervisor": _Kind("error"),
+    "supervisor": _Kind("killed"),  # Its ranks go with it, and their peers may say so first.
     "interrupted": _Kind("lost", "Launch it again.", False),
     "hang": _Kind("stall", "If the run was only slow, raise the job's stall_timeout.", recurs=True),
     "nan": _Kind("root", "Go back to a checkpoint with a lower learning rate, or with bf16 for fp16.", recurs=True),
