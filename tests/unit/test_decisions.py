@@ -207,7 +207,7 @@ REPORTS = st.sampled_from(
         *(WORKING | {"failures": [BUG]}, WORKING | {"stop_grace": 1}, ENDED | {"attempt": 0}),
     ]
 )
-EVENTS = st.builds(Heard, st.sampled_from([*NODES, *NODES, "stranger"]), REPORTS) | st.just(Tick())
+EVENTS = st.builds(Heard, st.sampled_from([*NODES, *NODES, "stranger"]), REPORTS, st.floats(0, 200)) | st.just(Tick())
 
 
 @given(st.lists(st.tuples(EVENTS, st.sampled_from([0, 0, 0, 0.3, 2, 25])), min_size=10, max_size=60))
