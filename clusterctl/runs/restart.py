@@ -70,7 +70,10 @@ def recall(
 ) -> Past:
     sent = {entry["path"]: entry for entry in origin["code"]}
     edited = {entry["path"] for entry in code.entries if sent.get(entry["path"]) != entry}
-    past = past_of(run, spec, from_stored(origin["job"], spec, fleet.inventory, {}), job, edited, wishes.retrain)
+    try:
+        past = past_of(run, spec, from_stored(origin["job"], spec, fleet.inventory, {}), job, edited, wishes.retrain)
+    except BadInput:  # The earlier job may need a variable that the inventory no longer has.
+        past = past_of(run, spec, replace(job, settings=origin["job"]["settings"]), job, edited, retrain=True)
     if past.after_done is not None:
         say("Its ranks have finished, so only the steps that are left will run. --retrain would run the ranks too.")
     return past

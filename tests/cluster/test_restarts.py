@@ -268,6 +268,14 @@ def test_restart_trains_again_after_a_failed_step_if_the_script_was_edited_or_on
     assert "second" in ctl("restart", "--sync", "--follow", status=1).stdout
 
 
+def test_restart_takes_an_edited_job_whose_earlier_form_can_no_longer_be_filled_in(user, ctl, lab):
+    lab.admit(user, vars={"word": "old"})
+    ctl("wait", ctl.launch("echo", "{{ word }}", nodes=1))
+    lab.admit(user)
+    ctl.job("echo", "new", nodes=1)
+    assert "new" in ctl("restart", "--sync", "--follow").stdout
+
+
 def test_a_run_resumes_from_anothers_files(ctl):
     first = ctl.launch("sh", "-c", "mkdir saved; echo $RANK > saved/state; echo old > report.py", nodes=2)
     ctl("wait", first)
