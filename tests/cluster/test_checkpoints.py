@@ -1,6 +1,7 @@
 """Checkpoints that outlive ranks, nodes and runs. Loopback nodes have a home each, and so share no checkpoint."""
 
 import contextlib
+import glob
 import json
 import os
 import re
@@ -78,7 +79,9 @@ class Saving:
 
 
 def shards_under(folder):
-    return sorted("/".join(path.parts[-2:]) for path in folder.rglob("rank*.pt"))
+    """Not by Path.rglob, which fails if a folder is removed meanwhile."""
+    paths = glob.glob("**/rank*.pt", root_dir=folder, recursive=True, include_hidden=True)
+    return sorted("/".join((folder / path).parts[-2:]) for path in paths)
 
 
 def contents(folder):
