@@ -53,8 +53,8 @@ def about_nodes(
         warnings += [f"{told['alarm']}, and may be hung; {advice}"] if told and told.get("alarm") else []
     if silent:
         warnings.append(f"{nodeset.fold(silent)}: {consequence}")
-    if state not in _ENDING and any(each["stop_requested"] for each in sightings.values()):
-        asked = [each for each in sightings.values() if each["stop_requested"]]
+    asked = [each for each in sightings.values() if each["stop_requested"]]
+    if asked and state not in _ENDING:
         if any(each["supervisor_alive"] or each["coordinator_alive"] for each in asked):
             warnings.append("it is being stopped; 'stop --grace 0' would kill it now")
         elif state != "unknown":

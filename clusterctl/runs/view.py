@@ -152,9 +152,8 @@ class Run:
             "history": self.history,
             "not_restarted": self.not_restarted,
             "checkpoint": self._latest("checkpoint"),
-            "safe_checkpoint": None
-            if self.state == "succeeded"
-            else self._latest("safe_checkpoint"),  # Copies are gone.
+            # A success removes the copies.
+            "safe_checkpoint": None if self.state == "succeeded" else self._latest("safe_checkpoint"),
             "launcher": self.spec["launcher"],
             "coordinator": None if self.is_unplaced else self.spec["coordinator"],
             "created": self.spec["created"],
