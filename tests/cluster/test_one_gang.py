@@ -80,6 +80,8 @@ def test_a_returned_nodes_old_record_is_not_believed(ctl, lab):
 def test_a_stop_that_did_not_reach_the_last_rank_is_not_said_to_be_under_way(ctl, lab):
     run = with_rank_1_finished(ctl, lab)
     lab("cut", "node1")
+    # Once node2's supervisor has left, no heartbeat can carry the stop across when the cut heals.
+    ctl("wait", run, status=1)
     ctl("stop", run, status=1)
     lab("restore")
     assert ctl.json("status", run)["warnings"][0].endswith("run 'stop' again")
