@@ -137,6 +137,15 @@ def test_a_cut_between_a_dependency_and_the_package_that_was_wanted_is_made_good
     assert as_root(lab, "apt-mark showmanual python3-venv", ["node2"]) == ["python3-venv\n"]
 
 
+def test_a_package_that_was_being_unpacked_at_the_cut_is_unpacked_again(ctl, lab):
+    states = {"python3-pip-whl": "reinstreq unpacked", "python3-setuptools-whl": "ok half-installed"}
+    edits = [f"-e '/^Package: {name}$/,/^Status/s/ok installed/{state}/'" for name, state in states.items()]
+    as_root(lab, f"sed -i {' '.join(edits)} /var/lib/dpkg/status; rm /usr/share/python-wheels/*", ["node2"])
+    ctl("bootstrap", "--tags", "packages", "--limit", "node2")
+    left = f"dpkg --audit; dpkg --verify {' '.join(states)} | grep wheels; apt-mark showmanual {' '.join(states)}"
+    assert as_root(lab, left, ["node2"]) == [""]
+
+
 def test_a_login_gets_its_limits_and_its_peers_and_what_it_leaves_behind_lives(lab):
     assert lab.ssh("node1", "ulimit -n; getent hosts node2").split() == ["4096", "10.77.0.2", "node2"]
     assert lab.ssh("node1", "command -v /usr/sbin/chronyd", check=False) == ""  # A container's clock is its host's.
