@@ -123,6 +123,8 @@ class Cluster:
             "copied": [each["serial"] for each in self.copies[seat]],
             "is_alone": False,
             "is_saving": False,
+            "is_unconfirmed": False,
+            "confirmed_until": 0.0,
             "nan_at": None,
         }
 

@@ -10,7 +10,7 @@ import pytest
 from checkpoint_ring import SteppedRing, tree
 from clusterctl.node.refusal import Refusal
 
-SEEDS = [*range(40), 840, 2631]  # In the last two, files come and go between two looks.
+SEEDS = [*range(40), 840, 1042, 2631]  # In the last three, files come and go between two looks.
 if chosen := os.environ.get("CHECKPOINT_SEEDS"):
     SEEDS = range(*map(int, chosen.split(":")))
 STEMS = ["model", "optim", "ema_0.999", "vocab", "last_epoch", "rng state", "modèle", "resnet50", ".meta", "temp_scale"]
@@ -129,7 +129,7 @@ class Job:
                         self.fuse = self.chance.randrange(10 * len(self.files) + 4)
                     self.train()
                     self.save()
-            if self.chance.random() < 0.5 and (self.saves or self.prints_steps):
+            if self.chance.random() < 0.5:
                 self.ring.wait(6)
         self.ring.wait(self.chance.choice([0, 0.2]))  # Until the supervisors hear of it.
         return len(self.saves) - before
@@ -152,10 +152,6 @@ def test_the_restored_folder_is_one_whole_save_or_the_run_refuses(seed, tmp_path
     chance = random.Random(seed)
     ring = SteppedRing(tmp_path, monkeypatch, is_shared=chance.random() < 0.15, look=chance.choice([0.1, 0.2]))
     job = Job(chance, ring)
-    if job.way == "deleted first" and job.period < 0.4:
-        job.pause = min(job.pause, 0.01)  # Else its last file always comes and goes between two looks.
-    if job.pause > 1 and not job.prints_steps:
-        job.pause = 0.3  # Without step numbers, nothing tells a first save from one that has stood still for seconds.
     ring.join(*job.nodes, "spare", "other")
     ring.begin(*job.nodes, ranks=job.ranks)
     try:

@@ -11,6 +11,7 @@ import pytest
 from checkpoint_ring import SteppedRing, tree
 from clusterctl.node import network
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.checkpoints import listing
 
 
 @pytest.fixture
@@ -29,9 +30,11 @@ def rings(tmp_path, monkeypatch):
         each.close()
 
 
-def save(ring, files, node="a", then=3.0):
+def save(ring, files, node="a", then=3.0, says_so=False):
     for name, content in files.items():
         ring.write(node, name, content)
+    if says_so:
+        ring.custodians[node].note_saved(ring.clock.now)
     ring.wait(then)
     return {name: content if isinstance(content, bytes) else content.encode() for name, content in files.items()}
 
@@ -72,7 +75,7 @@ def test_no_file_is_left_out_or_changed_for_its_name(rings, names):
 
 def test_what_the_user_excludes_is_neither_copied_nor_moved(rings):
     ring = rings("a", exclude=["samples/", "*.png", "!logo.png"])
-    saved = save(ring, {"last.pt": "1", "logo.png": "x"})
+    saved = save(ring, {"last.pt": "1", "logo.png": "x"}, says_so=True)
     extra = save(ring, {"samples/1.pt": "y", "deep/plot.png": "z"})
     assert in_place(ring) == saved | extra
     assert on_the_spare(ring) == saved
@@ -145,7 +148,7 @@ def test_what_other_nodes_write_beside_the_saves_holds_up_none(rings):
         for tick in range(5):
             save(ring, {"progress.json": f"{step}{tick}"}, "b", then=0.05)
             save(ring, {"progress.json": f"{step}{tick}"}, "a", then=0.05)
-        saved = save(ring, {f"step{step}/model.pt": step})
+        saved = save(ring, {f"step{step}/model.pt": step}, says_so=True)
         assert ring.ledger["safe"] == f"step{step}"
     assert (saved | settings).items() <= on_the_spare(ring).items()
 
@@ -162,7 +165,7 @@ def test_a_first_save_with_one_shard_is_not_safe_and_is_set_aside(rings, name, n
 
 def test_settings_that_were_written_before_a_first_save_that_is_cut_short_stay(rings):
     ring = rings("a", "b")
-    settings = save(ring, {"config.json": "{}"})
+    settings = save(ring, {"config.json": "{}"}, says_so=True)
     save(ring, {"step1/rank0.pt": "1"}, then=10)
     assert not ring.ledger["safe"]
     assert in_place(ring) == settings
@@ -188,6 +191,56 @@ def test_a_first_save_is_whole_only_once_the_steps_go_on(rings):
     ring.custodians["a"].note_step(3)
     ring.wait(1)
     assert (ring.ledger["safe"], ring.problems) == ("step2", "")
+
+
+def test_a_save_that_is_written_in_the_middle_of_a_look_keeps_its_pointer(rings, monkeypatch):
+    ring, entries = rings("a"), listing._entries
+    for step in ("step1", "step2"):
+        save(ring, {f"{step}/model.pt": step, "latest": step})
+
+    def list_and_save(folder):
+        found = entries(folder)
+        monkeypatch.setattr(listing, "_entries", entries)
+        ring.write("a", "step3/model.pt", "step3")
+        ring.write("a", "latest", "step3")
+        return found
+
+    monkeypatch.setattr(listing, "_entries", list_and_save)
+    ring.wait(3)
+    assert ring.ledger["safe"] == "step3"
+
+
+def test_silence_never_shows_that_a_first_save_is_whole(rings):
+    ring = rings("a")
+    half = save(ring, {"model.pt": "1"}, then=60)
+    assert not ring.ledger["newest"] and "nor that they have saved" in ring.problems
+    with pytest.raises(Refusal, match="may have been cut short"):
+        in_place(ring)
+    assert tree(ring.folder("a")) == half
+
+
+@pytest.mark.parametrize("evidence", ["steps", "word", "pointer"])
+def test_what_one_node_knows_confirms_the_first_save_of_another(rings, evidence):
+    ring = rings("a", "b")
+    for node, rank in ("a0", "b1"):
+        save(ring, {f"step1/rank{rank}.pt": "1"}, node, then=0)
+    ring.wait(10)
+    assert not ring.ledger["newest"]
+    for step in (1, 2) if evidence == "steps" else ():
+        ring.custodians["b"].note_step(step)
+    save(ring, {"latest": "step1"} if evidence == "pointer" else {}, "b", then=5, says_so=evidence == "word")
+    assert (ring.ledger["safe"], ring.problems) == ("step1", "")
+
+
+def test_a_save_whose_last_file_is_always_deleted_before_a_look_is_not_taken_for_whole(rings):
+    ring = rings("a")
+    for step in "12345":
+        save(ring, {"model.pt": step}, then=0.55)
+        save(ring, {"optim.pt": step}, then=0)
+        for name in ("model.pt", "optim.pt"):
+            (ring.folder("a") / name).unlink()
+    save(ring, {"model.pt": "6"}, then=0.55)
+    assert not ring.ledger["newest"] and "replaced before they could be seen whole" in ring.problems
 
 
 def test_a_first_save_with_no_step_after_it_is_resumed_from_only_on_the_users_word(rings):
@@ -283,7 +336,7 @@ def test_what_the_folder_held_before_the_run_outlives_its_node(rings):
     before = save_before(ring, {"step900/model.pt": "900", "vocab.txt": "words"})
     assert ring.ledger["safe"] is None
     assert on_the_spare(ring) == before
-    saved = save(ring, {"step1000/model.pt": "1000"}, "spare")
+    saved = save(ring, {"step1000/model.pt": "1000"}, "spare", says_so=True)
     ring.join("a")
     ring.wait(1)
     ring.end(lost=["spare"])
@@ -344,6 +397,7 @@ def test_after_one_overflow_all_goes_on_as_usual(rings):
     ring.custodians["a"].note_loss(True)
     saved = rotate(ring, 2, "ab")
     ring.custodians["a"].note_loss(False)
+    ring.custodians["a"].note_saved(ring.clock.now)
     ring.wait(1)
     assert ring.ledger["safe"] == "step2"
     assert on_the_spare(ring) == saved
@@ -364,7 +418,7 @@ def test_a_new_run_resumes_from_before_the_nan_however_the_old_one_ended(rings, 
 
 def test_a_stop_can_tell_the_end_of_a_save_from_the_start_of_one(rings):
     ring = rings("a")
-    save(ring, {"model.pt": "1", "optim.pt": "1"})
+    save(ring, {"model.pt": "1", "optim.pt": "1"}, says_so=True)
     before = ring.ledger["last_save"]
     save(ring, {"model.pt": "2"})
     assert before and ring.ledger["last_save"] is None

@@ -247,6 +247,7 @@ def test_a_torn_last_pt_is_replaced_on_a_single_node_and_on_its_spare(rings):
     ring.join("a", "spare")
     ring.begin("a")
     write(ring.folder("a") / "last.pt", good := bytes([1]) * BIG)
+    ring.custodians["a"].note_saved(time.monotonic())
     ring.until(lambda: ring.ledger["safe"] == "last.pt")
     write(ring.folder("a") / "last.pt", b"torn")
     ring.end()

@@ -16,6 +16,7 @@ from clusterctl.node.run.record import Pulse
 # Only the end of each read is searched for steps and NaNs, so that a flood of output costs no more.
 _SEARCHED_BYTES = 4096
 _STEP = re.compile(rb"(?i)\b(?:step|iter|iteration|epoch)\b[\s:=#'\"]{0,12}(\d{1,12})")
+_SAVED = re.compile(rb"(?i)\bsaved\b")
 _SAMPLE_SECONDS = 2.0
 _BUSY_SHARE_OF_A_CORE = 0.1
 _BUSY_BYTES_A_SECOND = 100_000
@@ -27,6 +28,7 @@ class Listener:
 
     def __init__(self, marks: dict[str, str], pattern: str | None) -> None:
         self.latest_step: int | None = None
+        self.said_saved_at: float | None = None
         self._marks = marks
         self._pattern = re.compile(pattern, re.MULTILINE) if pattern else None
         self._figures = own_pattern(pattern)
@@ -46,6 +48,8 @@ class Listener:
             return
         if (step := self._step_in(end[-400:])) is not None:
             self.latest_step, pulse["step"] = step, max(step, pulse["step"] or 0)
+        if self.latest_step is None and _SAVED.search(end[-400:]):
+            self.said_saved_at = time.monotonic()
         # A line's end alone could lack the word that makes it an evaluation's.
         self.nan.hear(speaker, end if len(end) == len(data) else end.partition(b"\n")[2], time.monotonic())
 

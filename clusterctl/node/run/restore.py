@@ -77,8 +77,8 @@ class Restore:
             print(f"==> {reason}")
         if choice["unconfirmed"]:
             raise Refusal(
-                f"{choice['unconfirmed']}, the run's first save, may have been cut short: the ranks printed no step "
-                f"after it. No file was touched. If it is whole, launch the job with --resume-from {self._run_id}"
+                f"{choice['unconfirmed']}, the run's first save, may have been cut short: nothing shows that the job "
+                f"finished it. No file was touched. If it is whole, launch the job with --resume-from {self._run_id}"
             )
         if choice["is_loss"]:
             why = next(iter(choice["passed_over"]), "the nodes that answer have no part that is known to be whole")

@@ -81,6 +81,7 @@ class Shift:
         if self._custodian:
             self._custodian.note_loss(bool(self._listener.nan.streaks) and self._spec["on_nan"] != "ignore")
             self._custodian.note_step(self._listener.latest_step)
+            self._custodian.note_saved(self._listener.said_saved_at)
 
     def fail(self, message: str, kind: str = "supervisor") -> None:
         if not self._own_failures:

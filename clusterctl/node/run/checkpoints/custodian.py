@@ -11,6 +11,7 @@ from pathlib import Path
 
 from clusterctl.node.refusal import describe_os_error
 from clusterctl.node.run import tls
+from clusterctl.node.run.checkpoints import confirmation
 from clusterctl.node.run.checkpoints.choice import Stock
 from clusterctl.node.run.checkpoints.counter import Counter
 from clusterctl.node.run.checkpoints.courier import Courier
@@ -39,11 +40,18 @@ class _Shift:
     nan_at: float | None = None  # Seconds after `began_at`.
     step: int | None = None
     stepped_at: float | None = None
+    said_saved_at: float | None = None
     trust: Trust = Trust.RUNNING
     is_over: bool = False
     is_settled: bool = False
     watcher: Watcher | None = None
     steward: Steward | None = None
+
+    def confirmed_until(self) -> float:
+        """By this node's evidence."""
+        pointed_at, saved_again_at = (self.watcher.pointed_at, self.watcher.saved_again_at) if self.watcher else (0, 0)
+        done, went_on = (self.said_saved_at, pointed_at), (self.stepped_at, saved_again_at)
+        return confirmation.confirmed_until(done, went_on, self.began_at)
 
 
 def _idle(attempt: int, seat: int | None, seats: int) -> Holding:
@@ -54,6 +62,8 @@ def _idle(attempt: int, seat: int | None, seats: int) -> Holding:
         "copied": [],
         "is_alone": False,
         "is_saving": False,
+        "is_unconfirmed": False,
+        "confirmed_until": 0.0,
         "nan_at": None,
         "stirred": 0,
         "problem": None,
@@ -105,6 +115,11 @@ class Custodian:
             shift.stepped_at = None if shift.step is None else time.monotonic()
             shift.step = step
 
+    def note_saved(self, at: float | None) -> None:
+        """When ranks that print no step numbers last said that they had saved."""
+        if shift := self._shift:
+            shift.said_saved_at = at
+
     def distrust(self) -> None:
         if (shift := self._shift) and shift.trust is Trust.RUNNING:
             shift.trust = Trust.BROKEN
@@ -124,8 +139,11 @@ class Custodian:
 
     def report(self) -> Holding:
         shift = self._shift
-        is_present = shift and shift.seating.attempt == self._holding["attempt"]
-        return {**self._holding, "nan_at": shift.nan_at if shift and is_present else None}
+        if not shift or shift.seating.attempt != self._holding["attempt"]:
+            return {**self._holding, "nan_at": None}
+        # It only ever confirms a first save, and a report that changes is sent at once.
+        confirmed_until = shift.confirmed_until() if self._orders[0]["is_unconfirmed"] else 0.0
+        return {**self._holding, "nan_at": shift.nan_at, "confirmed_until": confirmed_until}
 
     def obey(self, ledger: Ledger, peer: tuple[str, int] | None) -> None:
         if (orders := (ledger, (peer[0], peer[1]) if peer else None)) != self._orders:
@@ -203,6 +221,7 @@ class Custodian:
         own: Nan | None = None if shift.nan_at is None else {"seat": seat, "at": shift.nan_at}
         stint["nan"] = own or (heard if heard and heard["seat"] != seat else None)
         watcher.stepped_at = shift.stepped_at
+        watcher.confirmed_until = max(watcher.confirmed_until, shift.confirmed_until(), ledger["confirmed_until"])
         try:
             if not shift.is_settled:
                 watcher.look(time.monotonic(), lambda: shift.trust, is_last)

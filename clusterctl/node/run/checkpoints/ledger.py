@@ -22,6 +22,8 @@ class Holding(TypedDict):
     copied: list[int]  # Their serials.
     is_alone: bool  # It has no node to copy to, so `copied` only repeats `finished`.
     is_saving: bool
+    is_unconfirmed: bool  # It has a first save that looks finished, and awaits evidence of that.
+    confirmed_until: float
     nan_at: float | None
     stirred: int
     problem: str | None
@@ -35,6 +37,8 @@ class Ledger(TypedDict):
     secured: Checkpoint | None
     rounds: int  # How many have been secured, counted only as far as matters.
     is_resumed: bool
+    is_unconfirmed: bool
+    confirmed_until: float  # The evidence may be on another node than the files, as when only the last rank prints.
     nan: Nan | None
     newest: str | None
     safe: str | None
@@ -49,6 +53,8 @@ EMPTY: Ledger = {
     "secured": None,
     "rounds": 0,
     "is_resumed": False,
+    "is_unconfirmed": False,
+    "confirmed_until": 0.0,
     "nan": None,
     "newest": None,
     "safe": None,
@@ -119,6 +125,8 @@ def advance(ledger: Ledger, holdings: list[Holding]) -> Ledger:
         "secured": secured,
         "rounds": min(ledger["rounds"] + bool(is_new), ROUNDS_TO_FORGET),
         "is_resumed": ledger["is_resumed"] or any(part["is_resumed"] for own in finished.values() for part in own),
+        "is_unconfirmed": any(each["is_unconfirmed"] for each in holdings),
+        "confirmed_until": max(each["confirmed_until"] for each in holdings),
         "nan": nan,
         "newest": newest["name"] if newest else None,
         "safe": secured["name"] if secured and is_copied(secured) and not is_alone else None,

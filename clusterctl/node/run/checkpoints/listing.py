@@ -7,7 +7,7 @@ import hashlib
 import os
 import stat
 from pathlib import Path
-from typing import Collection, Dict, Iterable, NamedTuple, Sequence
+from typing import Collection, Dict, Iterable, Iterator, NamedTuple, Sequence
 
 from clusterctl.node.run.checkpoints import names
 
@@ -55,6 +55,7 @@ class Listing:
         self.folder = folder
         self.files: dict[str, Files] = {}  # By top-level entry.
         self.empty_folders: list[str] = []  # Of the entries that the last look went into.
+        self.entered: list[str] = []  # The folders that the last look went into.
         self._rules = list(exclude)
         self._tops: dict[str, tuple[int, int, int]] = {}
         self._turn = 0
@@ -62,15 +63,15 @@ class Listing:
     def look(self, hot: Collection[str] | None = None) -> tuple[Files, set[str]]:
         """The files that are new or changed, and those that are gone. With no `hot`, it goes into every entry."""
         files, tops = {}, {}
-        entries = [each for each in _entries(self.folder) if not each.name.startswith(_NOT_THE_JOBS)]
         self._turn += _COLD_ENTRIES_PER_LOOK
-        self.empty_folders = []
-        for at, entry in enumerate(entries):
+        self.empty_folders, self.entered = [], [""]
+        count = len(self._tops) or 1
+        for at, entry in enumerate(self._top_entries()):
             with contextlib.suppress(FileNotFoundError):
                 name, status = entry.name, entry.stat(follow_symlinks=False)
                 tops[name] = status.st_ino, status.st_mtime_ns, status.st_size
                 is_cold = hot is not None and name not in hot and names.entry_of(name).is_checkpoint
-                is_due = (at + self._turn) % len(entries) < _COLD_ENTRIES_PER_LOOK
+                is_due = (at + self._turn) % count < _COLD_ENTRIES_PER_LOOK
                 is_known = is_cold and not is_due and tops[name] == self._tops.get(name)
                 files[name] = self.files[name] if is_known else self._files_under(name, stat.S_ISDIR(status.st_mode))
         changed: Files = {}
@@ -82,15 +83,27 @@ class Listing:
         self.files, self._tops = files, tops
         return changed, gone
 
-    def _files_under(self, path: str, is_folder: bool) -> Files:
-        if self._rules:
-            from clusterctl.node.transfer.source import is_excluded  # Other runs are spared its imports.
+    def _top_entries(self) -> Iterator[os.DirEntry[str]]:
+        """The job writes on during a look. Listing the numbered last keeps `latest` from being newer than they are."""
+        for is_numbered in (False, True):
+            for entry in _entries(self.folder):
+                if not entry.name.startswith(_NOT_THE_JOBS) and names.entry_of(entry.name).is_checkpoint == is_numbered:
+                    yield entry
 
-            if is_excluded(path, is_folder, self._rules):
-                return {}
+    def is_excluded(self, path: str, is_folder: bool) -> bool:
+        if not self._rules:
+            return False
+        from clusterctl.node.transfer.source import is_excluded  # Other runs are spared its imports.
+
+        return is_excluded(path, is_folder, self._rules)
+
+    def _files_under(self, path: str, is_folder: bool) -> Files:
+        if self.is_excluded(path, is_folder):
+            return {}
         if not is_folder:
             return {path: file} if (file := file_at(f"{self.folder}/{path}")) else {}
         files: Files = {}
+        self.entered.append(path)
         if not (entries := _entries(self.folder / path)):
             self.empty_folders.append(path)
         for entry in entries:

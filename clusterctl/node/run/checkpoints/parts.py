@@ -40,7 +40,7 @@ class Part(TypedDict):
     level: int
     is_major: bool  # This very save wrote training state.
     is_progress: bool  # The job has saved in this attempt.
-    is_unconfirmed: bool  # A first save that looks finished, but after which the ranks have printed no step.
+    is_unconfirmed: bool  # A first save that looks finished, with no evidence yet that it is.
     is_resumed: bool  # Its attempt began with a restore.
     marks: dict[str, Mark]  # The largest entry's comes first.
     debuts: list[str]  # Kinds of shard that this save was the first to write.

@@ -63,6 +63,8 @@ class Steward:
             "copied": [part["serial"] for part in shown if not needs_copies or self._courier.has_delivered(part, peer)],
             "is_alone": not needs_copies and not self._is_shared,
             "is_saving": self._watcher.is_saving,
+            "is_unconfirmed": self._watcher.has_unconfirmed,
+            "confirmed_until": 0.0,
             "nan_at": None,
             "stirred": self._watcher.stirred,
             "problem": self._courier.problem or self._watcher.problem(now) or self._mismatch(ledger, ordered, now),

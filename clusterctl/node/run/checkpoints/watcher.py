@@ -10,6 +10,8 @@ from typing import Callable
 from clusterctl.node.files import read_json
 from clusterctl.node.run.checkpoints import names, parts, pointers, shapes
 from clusterctl.node.run.checkpoints.choice import MANY
+from clusterctl.node.run.checkpoints.confirmation import NEXT_STEP_SECONDS
+from clusterctl.node.run.checkpoints.deletions import Deletions
 from clusterctl.node.run.checkpoints.describing import Seating, describe_part, name_of
 from clusterctl.node.run.checkpoints.listing import Files, Listing
 from clusterctl.node.run.checkpoints.parts import INITIAL_LEVEL, MAJOR_LEVEL, MINOR_LEVEL, Part, id_of
@@ -23,8 +25,6 @@ from clusterctl.node.run.checkpoints.writes import News, Writes
 # A rank's files close as it dies, and that is known only a little later.
 _DOUBT_SECONDS = 2.0
 _CLOCK_TICK_NS = 20_000_000
-# A step that is printed this soon after a write may be the one that was saved.
-_NEXT_STEP_SECONDS = 1.0
 # Beside training state, small files that change by themselves are pinned no more often than this.
 _MINOR_SECONDS = 5.0
 _PATIENCE_SECONDS = 10.0
@@ -48,6 +48,9 @@ class Watcher:
         self.stint = parts.new_stint(*seating[:3])
         self.stirred = 0
         self.stepped_at: float | None = None  # When the ranks last printed a new step, if they print any.
+        self.saved_again_at = 0.0  # When the job last began a save after a whole one.
+        self.pointed_at = 0.0  # When the job last wrote a framework's pointer to a checkpoint.
+        self.confirmed_until = 0.0  # Seconds after `began_at`.
         self.pins: dict[int, Pin] = {}  # By serial.
         self.listing = Listing(Path(settings["folder"]), settings.get("exclude", ()))
         self._serial = 0
@@ -56,6 +59,7 @@ class Watcher:
         self._overwritten_open: set[str] = set()
         self._minor_at = began_at
         self._failures = 0
+        self._deletions = Deletions(self.listing)
         self.listing.look()
         early = range(since - _CLOCK_TICK_NS, time.time_ns() + _CLOCK_TICK_NS)
         for name, files in list(self.listing.files.items()):
@@ -95,6 +99,10 @@ class Watcher:
         is_beside = save.has_major_past and not save.is_major
         return bool(self._writes.temporaries or (own and not is_beside and own != self._tried.get(save.index)))
 
+    @property
+    def has_unconfirmed(self) -> bool:
+        return any(pin.part["is_unconfirmed"] for pin in self.pins.values())
+
     def is_still_there(self, pin: Pin) -> bool:
         return bool(pin.worth_keeping) and all(
             path in self.listing.files.get(names.top_of(path), ()) for path in pin.worth_keeping
@@ -107,6 +115,10 @@ class Watcher:
         hot = {names.top_of(path) for save in recent for path in save.written}
         changed, gone = self.listing.look(None if is_last or self._looked_at == self._began_at else hot)
         try:
+            # A file that came and went between two looks, along with files of the save, was one of them.
+            deleted = self._deletions.read(gone)
+            if deleted.unseen and (saves.current.deleted_at or saves.current.written.keys() & (deleted.paths | gone)):
+                self._distrust(saves.current)
             news = self._writes.read(changed, gone, now, self._looked_at)
             self.stirred += bool(gone or changed.keys() - self._writes.logs)
             self._follow(news, now)
@@ -124,7 +136,7 @@ class Watcher:
                 self._withdraw(pin)
             elif pin.part["is_unconfirmed"] and pin.save:
                 has_ended = trust in (Trust.ENDED_WELL, Trust.ENDED_ON_REQUEST)
-                if has_changed or has_ended or pin.save.is_closed or self._has_gone_on(pin.save):
+                if has_changed or has_ended or pin.save.is_closed or self._is_confirmed(pin.save):
                     self._withdraw(pin)  # To be judged again.
         for save in (*saves.closed, saves.current):
             if (own := saves.own_files(save)) and own != self._tried.get(save.index):
@@ -140,6 +152,7 @@ class Watcher:
 
     def close(self) -> None:
         self._spool.close()
+        self._deletions.close()
         self.stint["left"] = {path: [file.size, file.mtime] for path, file in self.listing.everything().items()}
 
     def _follow(self, news: News, now: float) -> None:
@@ -152,13 +165,18 @@ class Watcher:
         saves.unfinished &= (
             opened.keys() | news.gone | {each.path for each in writes if each.change is Change.REWRITTEN}
         )
+        present = saves.current
         saves.see(writes, news.gone, now, now - self._looked_at)
+        if present.is_whole:
+            self.saved_again_at = now
         saves.unfinished = opened.keys() - self._writes.logs
         if news.closed.keys() & saves.own_files(saves.current).keys():
             saves.current.changed_at = now
         for path, file in news.closed.items():
             self._spool.keep(path, file, may_be_overwritten=not contents.entry_of(path).numbers)
         for write in writes:
+            if pointers.is_mended(write.path, write.file) and (write.file.size or write.file.link):
+                self.pointed_at = write.at
             is_replaced = write.path in self._baseline and contents.is_major(write.path, write.file)
             self.stint["has_overwritten"] |= is_replaced and not self._is_restored
             sizes = saves.habits["sizes"].get(names.kind_of(write.path), ())
@@ -180,6 +198,11 @@ class Watcher:
             self._counted, conduct["begun"] = set(), 0  # All that it had written was a log.
             conduct["level"] = INITIAL_LEVEL if self._baseline else parts.EMPTY_LEVEL
 
+    def _distrust(self, save: Save) -> None:
+        save.is_cut = True
+        for pin in [each for each in self.pins.values() if each.save is save]:
+            self._withdraw(pin)
+
     def _withdraw(self, pin: Pin) -> None:
         self.stint["withdrawn"] = [*self.stint["withdrawn"][-20:], id_of(pin.part)]
         self._vault.drop(id_of(pin.part))
@@ -200,7 +223,7 @@ class Watcher:
         if save.is_closed and any(self._is_open_still(path, file.mtime) for path, file in own.items()):
             return
         is_guess = like is Likeness.UNKNOWN and trust is Trust.RUNNING and not self._has_gone_on(save)
-        is_unconfirmed = is_guess and self.stepped_at is not None
+        is_unconfirmed = is_guess and not self._is_confirmed(save)
         self._tried[save.index] = own
         if pin := self._pin(save, now, is_unconfirmed):
             save.is_pinned, self._failures = save.is_pinned or not is_unconfirmed, 0
@@ -231,7 +254,10 @@ class Watcher:
         return shapes.is_finished(like, trust, now - save.changed_at, self._is_shared, size)
 
     def _has_gone_on(self, save: Save) -> bool:
-        return self.stepped_at is not None and self.stepped_at > save.last_at + _NEXT_STEP_SECONDS
+        return self.stepped_at is not None and self.stepped_at > save.last_at + NEXT_STEP_SECONDS
+
+    def _is_confirmed(self, save: Save) -> bool:
+        return self.confirmed_until > save.last_at - self._began_at
 
     def _awaited(self, save: Save) -> str | None:
         """Why silence does not show that a save is finished, which has nothing to be compared with."""
@@ -310,11 +336,11 @@ class Watcher:
         if self._spool.uncopied:
             return f"there is no room to keep {min(self._spool.uncopied)} while the job overwrites it"
         own = saves.own_files(save)
-        is_unconfirmed = any(pin.part["is_unconfirmed"] for pin in self.pins.values())
+        is_unconfirmed = self.has_unconfirmed
         if not is_still or not own or (own == self._tried.get(save.index) and not is_unconfirmed):
             return None
         if is_unconfirmed:
-            why = "the ranks have printed no further step"
+            why = "the ranks have printed no further step, nor that they have saved"
         elif lacking := saves.lacks(save):
             why = f"{lacking[0].replace('#', 'N')} is missing or smaller than before"
         elif saves.is_mixed(save):

@@ -1,0 +1,78 @@
+"""Files that the job wrote and deleted between two looks at the folder, which only inotify can tell of."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import posixpath
+import struct
+from typing import Iterator, NamedTuple
+
+from clusterctl.node.run.checkpoints import names
+from clusterctl.node.run.checkpoints.listing import Listing
+
+_IN_CLOSE_WRITE, _IN_MOVED_TO, _IN_DELETE, _IN_IGNORED = 0x8, 0x80, 0x200, 0x8000
+_EVENT = struct.Struct("iIII")
+_READ_BYTES = 65536
+# A login's watches are limited, and its editor and the job need some too.
+_MOST_FOLDERS = 1024
+
+
+class Deleted(NamedTuple):
+    paths: set[str]  # They may be there again by now.
+    unseen: set[str]  # Those of them that no look has listed.
+
+
+class Deletions:
+    """It tells of nothing where the kernel grants no watch, and of nothing that other nodes do on shared storage."""
+
+    def __init__(self, listing: Listing) -> None:
+        self._listing = listing
+        self._libc = ctypes.CDLL(None)
+        self._descriptor = -1
+        if hasattr(self._libc, "inotify_init1"):  # A lab's loopback nodes may be on macOS.
+            self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._folders: dict[int, str] = {}
+        self._unlisted: set[str] = set()  # Written just after the last look.
+
+    def read(self, gone: set[str]) -> Deleted:
+        """Call it after each look, with the files which that missed."""
+        deleted, written = set(), set()
+        for path, mask in self._events():
+            (deleted if mask & _IN_DELETE else written).add(path)
+        self._watch(self._listing.entered)
+        files = self._listing.files
+        unlisted = {path for path in written | self._unlisted if path not in files.get(names.top_of(path), ())} - gone
+        self._unlisted = (unlisted & written) - deleted
+        return Deleted(deleted, deleted & unlisted)
+
+    def close(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+            self._descriptor = -1
+
+    def _watch(self, folders: list[str]) -> None:
+        for folder in folders[:_MOST_FOLDERS] if self._descriptor >= 0 and len(self._folders) < _MOST_FOLDERS else ():
+            path = os.fsencode(self._listing.folder / folder)
+            watch = self._libc.inotify_add_watch(self._descriptor, path, _IN_CLOSE_WRITE | _IN_MOVED_TO | _IN_DELETE)
+            if watch >= 0:
+                self._folders[watch] = folder
+
+    def _events(self) -> Iterator[tuple[str, int]]:
+        with contextlib.suppress(BlockingIOError):
+            while self._descriptor >= 0:
+                data, at = os.read(self._descriptor, _READ_BYTES), 0
+                while at < len(data):
+                    watch, mask, _, length = _EVENT.unpack_from(data, at)
+                    at += _EVENT.size + length
+                    if mask & _IN_IGNORED:
+                        self._folders.pop(watch, None)
+                    elif watch in self._folders:
+                        path = posixpath.join(self._folders[watch], os.fsdecode(data[at - length : at].rstrip(b"\0")))
+                        if self._may_be_state(path):
+                            yield path, mask
+
+    def _may_be_state(self, path: str) -> bool:
+        is_passing = names.is_temporary(path) or path.endswith((".lock", ".pid"))
+        return not is_passing and not self._listing.is_excluded(path, is_folder=False)
