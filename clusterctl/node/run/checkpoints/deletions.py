@@ -38,7 +38,8 @@ class Deletions:
 
     def read(self, gone: set[str]) -> Deleted:
         """Call it after each look, with the files which that missed."""
-        deleted, written = set(), set()
+        deleted: set[str] = set()
+        written: set[str] = set()
         for path, mask in self._events():
             (deleted if mask & _IN_DELETE else written).add(path)
         self._watch(self._listing.entered)
