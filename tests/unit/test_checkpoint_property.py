@@ -10,7 +10,7 @@ import pytest
 from checkpoint_ring import SteppedRing, tree
 from clusterctl.node.refusal import Refusal
 
-SEEDS = [*range(40), 840, 1042, 2631]  # In the last three, files come and go between two looks.
+SEEDS = [*range(40), 840, 1042, 1134, 2631]  # The last four found faults that the others miss.
 if chosen := os.environ.get("CHECKPOINT_SEEDS"):
     SEEDS = range(*map(int, chosen.split(":")))
 STEMS = ["model", "optim", "ema_0.999", "vocab", "last_epoch", "rng state", "modèle", "resnet50", ".meta", "temp_scale"]

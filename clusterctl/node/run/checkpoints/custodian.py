@@ -16,7 +16,7 @@ from clusterctl.node.run.checkpoints.choice import Stock
 from clusterctl.node.run.checkpoints.counter import Counter
 from clusterctl.node.run.checkpoints.courier import Courier
 from clusterctl.node.run.checkpoints.describing import Seating
-from clusterctl.node.run.checkpoints.ledger import EMPTY, ROUNDS_TO_FORGET, Holding, Ledger
+from clusterctl.node.run.checkpoints.ledger import EMPTY, ROUNDS_TO_FORGET, Holding, Ledger, proven_levels
 from clusterctl.node.run.checkpoints.parts import EMPTY_LEVEL, MINOR_LEVEL, Nan, Stint, new_stint
 from clusterctl.node.run.checkpoints.settings import Settings
 from clusterctl.node.run.checkpoints.shapes import Trust
@@ -230,8 +230,7 @@ class Custodian:
                     watcher.close()
         finally:  # With a full disk, following the job's deletions matters most.
             self._holding = shift.steward.tend(ledger, peer, time.monotonic(), stint["nan"], may_drop=not is_last)
-        if ledger["whole"] and ledger["whole"]["level"] == max(ledger["levels"]):
-            stint["levels"] = ledger["levels"]
+        stint["levels"] = proven_levels(ledger) or stint["levels"]
         stint["safe_level"] = max(stint["safe_level"], _safe_level(ledger))
         self._record(stint)
 

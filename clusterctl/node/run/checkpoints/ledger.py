@@ -134,6 +134,11 @@ def advance(ledger: Ledger, holdings: list[Holding]) -> Ledger:
     }
 
 
+def proven_levels(ledger: Ledger) -> list[int] | None:
+    """Until a whole checkpoint has met them, the levels may only say that a seat is awaited, and are not recorded."""
+    return ledger["levels"] if ledger["whole"] and ledger["whole"]["level"] == max(ledger["levels"]) else None
+
+
 def named_by(ledger: Ledger, seat: int) -> list[int]:
     """The serials of the seat's parts that are being copied, are safe and are whole, the most urgent first."""
     named = (each["serials"][seat] for each in (ledger["target"], ledger["secured"], ledger["whole"]) if each)

@@ -6,7 +6,7 @@ import copy
 
 from clusterctl.node.run.checkpoints import matching
 from clusterctl.node.run.checkpoints.courier import Courier, Errand
-from clusterctl.node.run.checkpoints.ledger import Holding, Ledger, named_by
+from clusterctl.node.run.checkpoints.ledger import Holding, Ledger, named_by, proven_levels
 from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, Nan, Part, id_of
 from clusterctl.node.run.checkpoints.vault import Vault
 from clusterctl.node.run.checkpoints.watcher import Watcher
@@ -51,7 +51,7 @@ class Steward:
             self._kept = kept
         needs_copies = not self._is_shared and (peer is not None or self._conduct["seats"] > 1)
         asked = [each["serials"][self._seat] for each in (ledger["target"], ledger["secured"]) if each]
-        wanted: list[Part] = [{**pins[each].part, "levels": ledger["levels"]} for each in asked if each in pins]
+        wanted: list[Part] = [{**pins[each].part, "levels": proven_levels(ledger)} for each in asked if each in pins]
         self._courier.assign(Errand(peer, self._attempt, self._seat, wanted, kept) if peer and needs_copies else None)
         newest = {part["serial"] for part in ordered[-_REPORTED:]}
         sure = (part for part in ordered if part["serial"] in pins and not part["is_unconfirmed"])
