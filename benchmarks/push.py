@@ -16,7 +16,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from clusterctl.inventory.loading import load_inventory
+from clusterctl.inventory.loader import load_inventory
 from clusterctl.ssh.lab_socket import socket_in_lab
 from timing import run
 

@@ -6,11 +6,13 @@ import shutil
 import time
 from unittest import mock
 
-from clusterctl.node.run import tls
-from clusterctl.node.run.checkpoints import custodian, probe, watcher, writes
-from clusterctl.node.run.checkpoints.courier import Courier
+from clusterctl.node.run.checkpoints import probe
+from clusterctl.node.run.checkpoints.detect import watcher, writes
 from clusterctl.node.run.checkpoints.ledger import EMPTY, advance
-from clusterctl.node.run.restore import Restore
+from clusterctl.node.run.checkpoints.replicate import checkpoint_manager
+from clusterctl.node.run.checkpoints.replicate.replicator import Courier
+from clusterctl.node.run.programs.restore import Restore
+from clusterctl.node.run.rpc import tls
 from clusterctl.transfer.certificate import new_credentials
 from clusterctl.transfer.patterns import rule_for
 
@@ -91,9 +93,9 @@ class SteppedRing(Coordinator):
         self.look = look
         self.exclude = list(map(rule_for, exclude))
         self.clock = Clock()
-        for module in (custodian, watcher, writes):
+        for module in (checkpoint_manager, watcher, writes):
             monkeypatch.setattr(module, "time", self.clock)
-        monkeypatch.setattr(custodian.Custodian, "_run", lambda self: None)
+        monkeypatch.setattr(checkpoint_manager.Custodian, "_run", lambda self: None)
         monkeypatch.setattr(os, "fsync", lambda descriptor: None)
         monkeypatch.setattr(tls, "context_for", _context_for)
         self._due = self.clock.now
@@ -103,7 +105,9 @@ class SteppedRing(Coordinator):
             folder = probe.leave_mark(str(self.folder(node)), self.run, node, is_bystander=False)
             settings = {"folder": folder, "is_shared": self.is_shared, "rate": 10**12, "exclude": self.exclude}
             self.settings[node] = settings = settings | {"inherit": inherit}
-            self.custodians[node] = custodian.Custodian(self.run, node, "127.0.0.1", settings, CREDENTIALS, self.root)
+            self.custodians[node] = checkpoint_manager.Custodian(
+                self.run, node, "127.0.0.1", settings, CREDENTIALS, self.root
+            )
 
     def begin(self, *workers, ranks=1):
         self.next_attempt(workers)

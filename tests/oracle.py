@@ -17,11 +17,11 @@ from pathlib import Path
 
 import yaml
 
-from clusterctl.cli.play import sources_for
+from clusterctl.cli.commands.play import sources_for
 from clusterctl.fleet import Fleet
-from clusterctl.inventory.loading import load_inventory
-from clusterctl.playbook.engine import Engine
-from clusterctl.playbook.loader import load_playbook
+from clusterctl.inventory.loader import load_inventory
+from clusterctl.playbook.execution.engine import Engine
+from clusterctl.playbook.loading.loader import load_playbook
 from clusterctl.playbook.observer import Observer
 from harness import REPOSITORY, Lab
 

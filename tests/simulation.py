@@ -10,12 +10,14 @@ import random
 from dataclasses import dataclass, field
 
 from clusterctl.errors import ClusterctlError, NodeError
-from clusterctl.node.run import causes, decisions, obedience, state
-from clusterctl.node.run.coordinator import first_state
-from clusterctl.node.run.timing import isolation_limit
-from clusterctl.runs import takeover
-from clusterctl.runs.fencing import nodes_concerned, precedence
-from clusterctl.runs.view import summarise
+from clusterctl.node.run.coordinator import decisions, state
+from clusterctl.node.run.coordinator.main import first_state
+from clusterctl.node.run.model import causes
+from clusterctl.node.run.model.timing import isolation_limit
+from clusterctl.node.run.supervisor import rules as supervisor_rules
+from clusterctl.runs.ssh import takeover
+from clusterctl.runs.status.fencing import nodes_concerned, precedence
+from clusterctl.runs.status.view import summarise
 
 TICK = 0.5
 TIMEOUT = 10
@@ -64,7 +66,7 @@ class Supervisor:
             self.ranks_until, self.phase = None, "ended"
         if now < self.frozen_until:
             return
-        own = obedience.Standing(
+        own = supervisor_rules.Standing(
             self.attempt,
             self.has_begun,
             self.phase == "ended",
@@ -73,7 +75,7 @@ class Supervisor:
             self.stop_grace is not None,
             is_overdue=now > self.expires_at,
         )
-        move = obedience.next_move(own, self.orders, TIMEOUT, self.spec["restarts"])
+        move = supervisor_rules.next_move(own, self.orders, TIMEOUT, self.spec["restarts"])
         is_cut_off = move == "fence" or (move == "leave" and own.silence > TIMEOUT and not self.verdict_at)
         self.gave_up = (self.gave_up or now) if is_cut_off else self.gave_up if move == "stop" else None
         if move == "fence" and self.phase != "ended":

@@ -8,9 +8,9 @@ from clusterctl import nodeset
 from clusterctl.cli import terminal
 from clusterctl.errors import BadInput, ClusterctlError, suggest
 from clusterctl.inventory.model import Inventory
+from clusterctl.playbook.loading.sources import Sources
 from clusterctl.playbook.model import Play, tasks_in
 from clusterctl.playbook.options import Options
-from clusterctl.playbook.sources import Sources
 from clusterctl.templating.scope import Scope
 
 _SPECIAL_TAGS = {"all", "always", "never", "tagged", "untagged"}

@@ -7,10 +7,10 @@ from typing import TypeVar
 from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.fleet import Fleet, Results
 from clusterctl.inventory.model import Node
+from clusterctl.playbook.execution.routes import CONTROLLER, Routes, route_to
+from clusterctl.playbook.execution.variables import Stage, Variables
+from clusterctl.playbook.loading.sources import Sources
 from clusterctl.playbook.model import Play
-from clusterctl.playbook.routes import CONTROLLER, Routes, route_to
-from clusterctl.playbook.sources import Sources
-from clusterctl.playbook.variables import Stage, Variables
 
 T = TypeVar("T")
 

@@ -11,11 +11,11 @@ from clusterctl.documents.fields import truth
 from clusterctl.documents.values import describe
 from clusterctl.errors import BadInput, Place, suggest
 from clusterctl.inventory.model import Node
-from clusterctl.playbook.ansible_config import read_ansible_config
-from clusterctl.playbook.loader import load_playbook
+from clusterctl.playbook.loading.ansible_config import read_ansible_config
+from clusterctl.playbook.loading.loader import load_playbook
+from clusterctl.playbook.loading.sources import Sources, as_shown
+from clusterctl.playbook.loading.value_checks import listed, tables
 from clusterctl.playbook.model import Play, is_selected
-from clusterctl.playbook.shapes import listed, tables
-from clusterctl.playbook.sources import Sources, as_shown
 from clusterctl.templating.scope import Scope, UndefinedVariable
 
 _KEYS = ("path", "args", "root", "every_time")

@@ -58,7 +58,7 @@ class _Commands(click.Group):
         if name not in COMMANDS:
             return None
         gc.disable()  # Imports make no garbage. Frozen, what they made is never walked.
-        command: click.Command = getattr(importlib.import_module(f"clusterctl.cli.{name}"), name)
+        command: click.Command = getattr(importlib.import_module(f"clusterctl.cli.commands.{name}"), name)
         gc.freeze()
         gc.set_threshold(50_000)
         gc.enable()

@@ -10,18 +10,18 @@ from typing import Any, TypeVar
 import click
 
 from clusterctl import nodeset
-from clusterctl.cli import completing, terminal
-from clusterctl.cli.asking import ask_become_password, gather_passwords, take_from_environment
+from clusterctl.cli import shell_completion, terminal
+from clusterctl.cli.prompts import ask_become_password, gather_passwords, take_from_environment
 from clusterctl.cli.vault_passwords import configured_vault
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.ansible.assembly import with_logins
-from clusterctl.inventory.loading import allocation_inventory, find_inventory, load_inventory
+from clusterctl.inventory.loader import allocation_inventory, find_inventory, load_inventory
 from clusterctl.inventory.model import Inventory
-from clusterctl.ssh.asking import Passwords
 from clusterctl.ssh.config import SshConfig
 from clusterctl.ssh.dialer import Dialer
+from clusterctl.ssh.prompts import Passwords
 from clusterctl.units import parse_duration
 
 T = TypeVar("T")
@@ -62,7 +62,7 @@ limit_option = click.option(
     "-l",
     "--limit",
     metavar="NODES",
-    shell_complete=completing.nodes,
+    shell_complete=shell_completion.nodes,
     help="Only these nodes or groups: 'gpu[01-16],!gpu07'.",
 )
 settings_option = click.option(
@@ -75,7 +75,7 @@ settings_option = click.option(
 )
 skip_checks_option = click.option("--skip-checks", is_flag=True, help="Leave out the quick checks of the nodes.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-run_argument = click.argument("wanted", metavar="[RUN]", required=False, shell_complete=completing.runs)
+run_argument = click.argument("wanted", metavar="[RUN]", required=False, shell_complete=shell_completion.runs)
 
 
 def named_inventory(file: str | None) -> str | None:

@@ -6,8 +6,8 @@ from pathlib import Path
 from clusterctl.cli import options, terminal
 from clusterctl.errors import BadInput
 from clusterctl.inventory.ansible.config_file import Setting
-from clusterctl.inventory.loading import NoInventory, file_of, find_inventory
-from clusterctl.playbook.sources import as_shown
+from clusterctl.inventory.loader import NoInventory, file_of, find_inventory
+from clusterctl.playbook.loading.sources import as_shown
 
 
 def inventory_for_play(given: str | None, configured: Setting | None) -> str:

@@ -8,11 +8,11 @@ from typing import TypeVar
 from clusterctl.cli import options, run_report, terminal
 from clusterctl.errors import BadInput, ClusterctlError
 from clusterctl.fleet import Fleet
-from clusterctl.inventory.loading import NoInventory
+from clusterctl.inventory.loader import NoInventory
 from clusterctl.inventory.model import Inventory
-from clusterctl.runs import archive
-from clusterctl.runs.last_launch import as_launched_last
-from clusterctl.runs.view import Run, pick
+from clusterctl.runs.status import archive
+from clusterctl.runs.status.last_launch import as_launched_last
+from clusterctl.runs.status.view import Run, pick
 
 T = TypeVar("T")
 

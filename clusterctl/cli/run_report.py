@@ -8,13 +8,13 @@ from rich.text import Text
 
 from clusterctl import nodeset
 from clusterctl.cli import options, terminal
-from clusterctl.cli.failure_report import report_lines
+from clusterctl.cli.render.failure_report import report_lines
 from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.fleet import Fleet
-from clusterctl.node.run.record import PastAttempt
-from clusterctl.runs.last_launch import refuse_if_hidden
-from clusterctl.runs.view import NoSuchRun, Run, pick
-from clusterctl.runs.watch import await_revival, list_runs
+from clusterctl.node.run.record.folder import PastAttempt
+from clusterctl.runs.ssh.watch import await_revival, list_runs
+from clusterctl.runs.status.last_launch import refuse_if_hidden
+from clusterctl.runs.status.view import NoSuchRun, Run, pick
 from clusterctl.units import counted, format_duration
 
 _STYLES = {

@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING
 
 from clusterctl import nodeset
 from clusterctl.cli import options, run_report, terminal
-from clusterctl.cli.logs import show_logs
-from clusterctl.doctor.glancing import glance_at
+from clusterctl.cli.commands.logs import show_logs
+from clusterctl.doctor.preflight import glance_at
 from clusterctl.errors import BadInput, ClusterctlError
 from clusterctl.fleet import Fleet
-from clusterctl.runs.job import Job
-from clusterctl.runs.last_launch import note_launch
-from clusterctl.runs.launch import launch, secrets_from_environment, snapshot_of
-from clusterctl.runs.leasing import Busy, reserve
-from clusterctl.runs.log_reader import LogQuery
-from clusterctl.runs.plan import Plan
-from clusterctl.runs.restart import Wishes, drain_the_dead, plan_restart
-from clusterctl.runs.surveying import place
-from clusterctl.runs.takeover import await_fence, require_own_checkpoint_folder, take_over
-from clusterctl.runs.view import Run
-from clusterctl.runs.watch import list_runs
+from clusterctl.runs.job.model import Job
+from clusterctl.runs.logs.log_reader import LogQuery
+from clusterctl.runs.planning.plan import Plan
+from clusterctl.runs.ssh.launch import launch, secrets_from_environment, snapshot_of
+from clusterctl.runs.ssh.reservation import Busy, reserve
+from clusterctl.runs.ssh.restart import Wishes, drain_the_dead, plan_restart
+from clusterctl.runs.ssh.survey import place
+from clusterctl.runs.ssh.takeover import await_fence, require_own_checkpoint_folder, take_over
+from clusterctl.runs.ssh.watch import list_runs
+from clusterctl.runs.status.last_launch import note_launch
+from clusterctl.runs.status.view import Run
 from clusterctl.transfer.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from clusterctl.runs.slurm.submitting import Submission
+    from clusterctl.runs.slurm.submit import Submission
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Starter:
         return not (self.follow or self.queue)
 
     async def _submit(self, job: Job, limit: str | None, resumed: Run | None) -> bool:
-        from clusterctl.runs.slurm.submitting import plan_submission  # Other launches are spared its imports.
+        from clusterctl.runs.slurm.submit import plan_submission  # Other launches are spared its imports.
 
         submission = await plan_submission(self.fleet, job, limit)
         if resumed:
@@ -76,13 +76,13 @@ class Starter:
         return await self._hand_to_slurm(submission, await snapshot_of(self.fleet, submission.plan.job), resumed)
 
     async def _submit_again(self, run: Run, wishes: Wishes) -> bool:
-        from clusterctl.runs.slurm.submitting import plan_resubmission
+        from clusterctl.runs.slurm.submit import plan_resubmission
 
         submission, code = await plan_resubmission(self.fleet, run, wishes, terminal.say)
         return await self._hand_to_slurm(submission, code, _inherits_from(run, submission.plan))
 
     async def _hand_to_slurm(self, submission: "Submission", code: Snapshot, resumed: Run | None) -> bool:
-        from clusterctl.runs.slurm.submitting import submit
+        from clusterctl.runs.slurm.submit import submit
 
         secrets = secrets_from_environment(submission.plan.job)
         starting = submit(self.fleet, submission, code, secrets, terminal.say, self._awaits_steps, resumed)
@@ -138,7 +138,7 @@ class Starter:
         if self.as_json:
             print(json.dumps(run.as_json()), flush=True)
         if run.state == "succeeded" and plan.gathers_outputs:
-            from clusterctl.cli.outputs import gather_outputs  # Other launches are spared its imports.
+            from clusterctl.cli.commands.outputs import gather_outputs  # Other launches are spared its imports.
 
             terminal.say(f"Its outputs: {', '.join(await gather_outputs(self.fleet, run))}")
         return run.state == "succeeded"

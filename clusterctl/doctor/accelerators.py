@@ -8,9 +8,9 @@ from clusterctl import nodeset
 from clusterctl.doctor.findings import Ruling, Verdict, answers, fail, fail_if, judged, odd_ones, ok, warn
 from clusterctl.node.device_health import Memory, memory_fault, unready_in
 from clusterctl.node.doctor.devices import Fabric, Holder
-from clusterctl.node.doctor.probing import Facts
-from clusterctl.node.run.matching import matches
-from clusterctl.runs.signatures import built_in_signatures
+from clusterctl.node.doctor.probe_runner import Facts
+from clusterctl.node.run.diagnosis.signature_match import matches
+from clusterctl.runs.job.signatures import built_in_signatures
 from clusterctl.units import counted, format_duration
 
 # NVML's reasons that mean a fault. Idleness and the power cap slow a healthy GPU too.

@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from clusterctl import nodeset
-from clusterctl.doctor import pairing
-from clusterctl.doctor.examining import Examination
+from clusterctl.doctor import node_pairs
+from clusterctl.doctor.cluster_checks import Examination
 from clusterctl.doctor.findings import Ruling, Verdict, fail, fail_if, ok, unchecked
-from clusterctl.doctor.pairing import Pair
-from clusterctl.doctor.rehearsing import IMPORT_TIMEOUTS, Stage, program_text
+from clusterctl.doctor.job_checks import IMPORT_TIMEOUTS, Stage, program_text
+from clusterctl.doctor.node_pairs import Pair
 from clusterctl.errors import NodeError
 from clusterctl.fleet import Fleet
-from clusterctl.node.doctor import peers, rehearsal, vendor_tests
+from clusterctl.node.doctor import job_probes, peers, vendor_tests
 from clusterctl.session.remote import Session
 from clusterctl.units import format_rate, format_size
 
@@ -55,18 +55,18 @@ class DeepTests:
             for one, other in (pair, pair[::-1]):
                 rates[one, other] = await _or_problem(test(one, other))
 
-        for pairs in pairing.rounds_of(names):
+        for pairs in node_pairs.rounds_of(names):
             await asyncio.gather(*(both_ways(*pair) for pair in pairs))
-        usual = pairing.usual_rate(rates)
-        slow = [pair for pair, rate in rates.items() if pairing.is_bad(rate, usual) and not isinstance(rate, str)]
-        for pair in slow[: 2 * pairing.MAX_ROUNDS]:
+        usual = node_pairs.usual_rate(rates)
+        slow = [pair for pair, rate in rates.items() if node_pairs.is_bad(rate, usual) and not isinstance(rate, str)]
+        for pair in slow[: 2 * node_pairs.MAX_ROUNDS]:
             rates[pair] = await _or_problem(test(*pair))
         self._conclude(check, rates)
 
     def _conclude(self, check: str, rates: Rates) -> None:
         if rates:
             self.matrices[check] = rates
-            self.rulings += pairing.blame(check, rates)
+            self.rulings += node_pairs.blame(check, rates)
 
     async def _streams(self) -> None:
         token, addresses = secrets.token_hex(8), self._found.addresses
@@ -114,7 +114,7 @@ class DeepTests:
     async def _all_reduce(self) -> None:
         agents = {name: agent for name, agent in self._stage.agents.items() if name in self._nodes}
         asked = await self._fleet.each(
-            (self._nodes[name] for name in agents), lambda s: agents[s.node.name].call(rehearsal.require_torch)
+            (self._nodes[name] for name in agents), lambda s: agents[s.node.name].call(job_probes.require_torch)
         )
         reasons = {name: unchecked(error.problem, error.fix) for name, error in asked.errors.items()}
         absent = unchecked("the job's environment could not be entered", "See the check 'job'.")
@@ -123,7 +123,7 @@ class DeepTests:
         if not (names := list(asked.values)):
             return
         self._say(f"Running an all-reduce on {nodeset.fold(names)} ...")
-        rounds = pairing.rounds_of(names, _COLLECTIVE_ROUNDS) if len(names) > 2 else []
+        rounds = node_pairs.rounds_of(names, _COLLECTIVE_ROUNDS) if len(names) > 2 else []
         try:
             told = await self._collective(names, rounds)
         except NodeError as error:
@@ -173,11 +173,11 @@ class DeepTests:
                 [[at for at, seat in enumerate(seats) if seat[0] in pair] for pair in pairs] for pairs in rounds
             ],
         }
-        port = await agents[names[0]].call(rehearsal.free_port, master)
+        port = await agents[names[0]].call(job_probes.free_port, master)
         common = {"MASTER_ADDR": master, "MASTER_PORT": str(port), "WORLD_SIZE": str(len(seats))}
         ranks = [
             agents[name].call(
-                rehearsal.all_reduce,
+                job_probes.all_reduce,
                 program_text("all_reduce"),
                 argument,
                 {**common, "RANK": str(rank), "LOCAL_RANK": str(local)},

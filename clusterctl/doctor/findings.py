@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypedDict, TypeVar
 
 from clusterctl import nodeset
-from clusterctl.node.doctor.probing import Facts
+from clusterctl.node.doctor.probe_runner import Facts
 
 T = TypeVar("T", bound=Hashable)
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 
 from clusterctl.doctor.findings import Ruling, Verdict, answers, fail, fail_if, judged, ok, unchecked, warn
 from clusterctl.node.doctor.login import Logind, Memlock
-from clusterctl.node.doctor.probing import Facts
+from clusterctl.node.doctor.probe_runner import Facts
 from clusterctl.node.doctor.storage import Disk, Space
-from clusterctl.node.run import drains
+from clusterctl.node.run.record import drains
 from clusterctl.units import counted, format_duration, format_size
 
 MAX_SKEW_SECONDS = 1.0

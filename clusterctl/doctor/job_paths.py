@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 
 from clusterctl import nodeset
 from clusterctl.doctor.findings import Ruling, fail, fail_if, odd_ones, ok, warn
-from clusterctl.node.doctor.probing import Outcome
+from clusterctl.node.doctor.probe_runner import Outcome
 from clusterctl.node.doctor.storage import Place
-from clusterctl.node.run.record import NodePlan
+from clusterctl.node.run.record.folder import NodePlan
 from clusterctl.units import format_size
 
 WORK_ROOT, CHECKPOINTS = "the work root", "the checkpoint folder"

@@ -7,7 +7,7 @@ from clusterctl import nodeset
 from clusterctl.doctor.findings import Ruling, Verdict, answers, fail, fail_if, judged, odd_ones, ok, warn
 from clusterctl.node.doctor.adapters import Hostname, Interface, Port
 from clusterctl.node.doctor.peers import STALLED, Dialled
-from clusterctl.node.doctor.probing import Facts
+from clusterctl.node.doctor.probe_runner import Facts
 from clusterctl.node.network import PORTS, is_loopback
 
 _OPEN_PORTS = (

@@ -3,11 +3,11 @@
 from clusterctl.doctor.findings import Ruling, Verdict, fail, ok
 from clusterctl.errors import ClusterctlError
 from clusterctl.fleet import Fleet, NodesFailed
-from clusterctl.node.run.slurm import desk
-from clusterctl.runs import readiness
-from clusterctl.runs.job import Job
-from clusterctl.runs.launch import snapshot_of
-from clusterctl.runs.slurm.submitting import plan_submission
+from clusterctl.node.run.slurm import client
+from clusterctl.runs.job.model import Job
+from clusterctl.runs.slurm.submit import plan_submission
+from clusterctl.runs.ssh import readiness
+from clusterctl.runs.ssh.launch import snapshot_of
 
 
 async def ask_slurm(fleet: Fleet, job: Job) -> list[Ruling]:
@@ -16,7 +16,7 @@ async def ask_slurm(fleet: Fleet, job: Job) -> list[Ruling]:
         submission = await plan_submission(fleet, job, None)
         readiness.require_program_in(await snapshot_of(fleet, job), submission.plan)
         if not submission.request.allocation:
-            await (await fleet.session(login)).call(desk.would_take, submission.request.options)
+            await (await fleet.session(login)).call(client.would_take, submission.request.options)
         verdict = ok(f"Slurm would take {job.name}")
     except ClusterctlError as error:
         cause = next(iter(error.errors.values())) if isinstance(error, NodesFailed) else error

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from clusterctl.doctor.findings import Ruling, Verdict, answers, fail, fail_if, judged, odd_ones, ok, warn
-from clusterctl.node.doctor.probing import Facts
-from clusterctl.node.doctor.rehearsal import Inquiry
+from clusterctl.node.doctor.job_probes import Inquiry
+from clusterctl.node.doctor.probe_runner import Facts
 
 _SAME_EVERYWHERE = "Install one version on all nodes. 'clusterctl bootstrap' does so for its environments."
 # They speak to their own kind on other nodes.

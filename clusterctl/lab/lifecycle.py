@@ -15,7 +15,7 @@ import psutil
 
 from clusterctl.errors import BadInput, ClusterctlError, NodeError, Unreachable
 from clusterctl.fleet import Fleet, NodesFailed
-from clusterctl.inventory.loading import load_inventory
+from clusterctl.inventory.loader import load_inventory
 from clusterctl.inventory.model import CONTROL
 from clusterctl.lab import access, image, loopback, machines, sweep
 from clusterctl.lab.record import LAB_MARK, Lab, default_folder

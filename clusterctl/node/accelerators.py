@@ -9,8 +9,8 @@ import shutil
 from typing import Any, Mapping, NamedTuple, TypedDict
 
 from clusterctl.node.deadlines import Late, run_within
-from clusterctl.node.reading import link_name, names_in, read
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.system_files import link_name, names_in, read
 
 PCI_DEVICES = "/sys/bus/pci/devices"
 _TIMEOUT = 30

@@ -10,8 +10,8 @@ from typing import Callable, Iterable, NamedTuple, TypedDict
 
 from clusterctl.node.accelerators import MAKERS, tool_of
 from clusterctl.node.deadlines import Said, last_line, run_within
-from clusterctl.node.reading import read
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.system_files import read
 
 _NVIDIA_FAILURE = re.compile(
     r"^(?:Unable to determine the device handle|Failed to initialize NVML|NVIDIA-SMI has failed).*", re.MULTILINE

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from clusterctl.node.reading import read
+from clusterctl.node.system_files import read
 
 _NETWORK_FILESYSTEMS = (
     "9p", "afs", "beegfs", "ceph", "cifs", "fuse.", "glusterfs", "gpfs", "lustre", "nfs", "panfs", "smb", "virtiofs",

@@ -10,8 +10,8 @@ from typing import Any
 from clusterctl.errors import BadInput, Place
 from clusterctl.node.modules import task
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.convoy import Convoy
-from clusterctl.playbook.routes import Route, Routes
+from clusterctl.playbook.execution.loop_batch import Convoy
+from clusterctl.playbook.execution.routes import Route, Routes
 from clusterctl.session.agent import Agent
 from clusterctl.templating.scope import Scope
 

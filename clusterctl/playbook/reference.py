@@ -8,8 +8,8 @@ import typing
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
-from clusterctl.playbook import keywords
 from clusterctl.playbook.catalogue import Module, module_named
+from clusterctl.playbook.loading import keywords
 from clusterctl.playbook.module_table import COLLECTIONS, FAMILIES, OTHER_NAMES
 from clusterctl.templating.environment import FUNCTIONS
 from clusterctl.templating.filters import FILTERS

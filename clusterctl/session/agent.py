@@ -11,8 +11,8 @@ from typing import Any, ParamSpec, Self, TypeVar, cast
 
 from clusterctl.errors import NodeError, Unreachable
 from clusterctl.node import wire
-from clusterctl.session import shipping, startup
-from clusterctl.session.greeting import DidNotStart, Sudo, start_greeting
+from clusterctl.session import node_code, startup
+from clusterctl.session.handshake import DidNotStart, Sudo, start_greeting
 from clusterctl.ssh.connection import Channel, Connection
 
 P = ParamSpec("P")
@@ -41,7 +41,7 @@ class Agent:
             stream = await start_greeting(connection, functools.partial(startup.agent_argv, python), sudo)
         except DidNotStart as error:
             raise startup.explain_failure(error.problem) from None
-        await stream.write(shipping.core())
+        await stream.write(node_code.core())
         # The stub reads through a buffer, which would swallow a request sent before it has finished.
         greeting = b""
         while len(greeting) < _GREETING_SIZE and (data := await stream.read(_GREETING_SIZE - len(greeting))):
@@ -68,7 +68,7 @@ class Agent:
 
     def needs(self, function: Callable[..., Any]) -> None:
         """Its code goes with the next call."""
-        self._to_ship |= shipping.files_for(function.__module__) - self._shipped
+        self._to_ship |= node_code.files_for(function.__module__) - self._shipped
 
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a function of `clusterctl.node` on the node. Arguments and result are JSON values or bytes."""
@@ -84,7 +84,7 @@ class Agent:
         }
         self.needs(function)
         if self._to_ship:
-            request["code"] = shipping.parcel(self._to_ship, self._runs_our_bytecode)
+            request["code"] = node_code.parcel(self._to_ship, self._runs_our_bytecode)
         frame = wire.encode(request)
         self._shipped, self._to_ship = self._shipped | self._to_ship, frozenset()
         answer: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Awaitable, Callable
 
 from clusterctl.errors import NodeError, Unreachable
-from clusterctl.session.greeting import DidNotStart, Sudo, start_greeting
+from clusterctl.session.handshake import DidNotStart, Sudo, start_greeting
 from clusterctl.ssh.connection import Channel, Connection
 
 _GRACE_SECONDS = 2

@@ -7,9 +7,9 @@ from clusterctl.inventory.login import Login
 from clusterctl.inventory.model import Node
 from clusterctl.node import host
 from clusterctl.session.agent import Agent
-from clusterctl.session.greeting import Sudo
-from clusterctl.ssh.asking import Passwords
+from clusterctl.session.handshake import Sudo
 from clusterctl.ssh.connection import Connection
+from clusterctl.ssh.prompts import Passwords
 
 
 def sudo_to(user: str | None, connection: Connection, login: Login, passwords: Passwords) -> Sudo | None:

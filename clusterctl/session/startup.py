@@ -2,7 +2,7 @@
 
 from clusterctl.errors import NodeError
 from clusterctl.node.host import PYTHON_FLAGS
-from clusterctl.session import shipping
+from clusterctl.session import node_code
 
 _NO_PYTHON = "clusterctl-found-no-python"
 _TOO_OLD = 97
@@ -24,7 +24,7 @@ _LOADER = "clusterctl/node/loader.py"
 
 def agent_argv(python: str | None, marker: str) -> list[str]:
     """Without `python`, the first that is new enough."""
-    arguments = [*PYTHON_FLAGS, "-c", _STUB, marker, str(len(shipping.core())), _LOADER]
+    arguments = [*PYTHON_FLAGS, "-c", _STUB, marker, str(len(node_code.core())), _LOADER]
     if python:
         return [python, *arguments]
     search = (

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import asyncssh
 
-from clusterctl.ssh.asking import Passwords, Ticket
 from clusterctl.ssh.host_keys import Trust, Verdict, entry_name
 from clusterctl.ssh.identities import Identities
+from clusterctl.ssh.prompts import Passwords, Ticket
 from clusterctl.ssh.settings import Settings
 
 _ASKS_FOR_PASSWORD = re.compile(

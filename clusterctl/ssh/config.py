@@ -13,7 +13,7 @@ from pathlib import Path
 from clusterctl.errors import BadInput
 from clusterctl.inventory.login import Login, OwnName, UsualPort
 from clusterctl.inventory.model import Inventory, Node
-from clusterctl.ssh.likeness import Likeness
+from clusterctl.ssh.host_classes import Likeness
 from clusterctl.ssh.settings import Settings, account_home, file_option, settings_from, values_in, without_configuration
 
 _SYSTEM_FILE = Path("/etc/ssh/ssh_config")

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from clusterctl.errors import BadInput, Gone, Unreachable
 from clusterctl.inventory.login import Login
-from clusterctl.ssh.asking import Passwords
 from clusterctl.ssh.config import SshConfig
 from clusterctl.ssh.connection import Connection, SshConnection
 from clusterctl.ssh.failures import Dropped, LoginRefused, Mistyped
@@ -19,6 +18,7 @@ from clusterctl.ssh.handshake import log_in
 from clusterctl.ssh.host_keys import KnownHosts, public_text
 from clusterctl.ssh.identities import Identities
 from clusterctl.ssh.programs import exit_of, local_connection, openssh_connection
+from clusterctl.ssh.prompts import Passwords
 from clusterctl.ssh.settings import Settings
 
 MAX_HANDSHAKES = 32

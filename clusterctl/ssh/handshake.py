@@ -12,12 +12,12 @@ from asyncssh.mac import get_mac_algs
 
 from clusterctl.errors import Gone, Unreachable
 from clusterctl.ssh import failures
-from clusterctl.ssh.asking import Passwords
 from clusterctl.ssh.client import Client
 from clusterctl.ssh.connection import SshConnection
 from clusterctl.ssh.host_keys import KnownHosts, Trust
 from clusterctl.ssh.identities import Identities
 from clusterctl.ssh.lab_socket import connect_in_lab
+from clusterctl.ssh.prompts import Passwords
 from clusterctl.ssh.proxy import Proxy
 from clusterctl.ssh.settings import Settings
 

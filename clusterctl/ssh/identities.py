@@ -10,8 +10,8 @@ from pathlib import Path
 import asyncssh
 
 from clusterctl.errors import Gone
-from clusterctl.ssh.asking import Passwords
 from clusterctl.ssh.host_keys import public_text
+from clusterctl.ssh.prompts import Passwords
 from clusterctl.ssh.settings import Settings
 
 _PASSPHRASE_TRIES = 3

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from clusterctl.errors import ClusterctlError, Place
-from clusterctl.node.reading import read
+from clusterctl.node.system_files import read
 from clusterctl.templating.effort import EFFORT, too_large
 from clusterctl.templating.errors import Runaway, explained
 

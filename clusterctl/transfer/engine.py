@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from itertools import islice
 from typing import TypeVar
 
-from clusterctl.node.transfer import receiving, source
+from clusterctl.node.transfer import receive_calls, source
 from clusterctl.node.transfer.model import BLOCK_BYTES, DOUBTFUL, SETTLED, Entry, Piece, Trouble, pack
 from clusterctl.tasks import task_group
 from clusterctl.transfer.batches import Part, batches, suppliers
@@ -32,8 +32,8 @@ async def attending(targets: Sequence[Target]) -> AsyncIterator[None]:
 
     async def renew(target: Target) -> None:
         while True:
-            await asyncio.sleep(receiving.LEASE_SECONDS / 6)
-            await target.ask(receiving.renew)
+            await asyncio.sleep(receive_calls.LEASE_SECONDS / 6)
+            await target.ask(receive_calls.renew)
 
     renewals = [asyncio.create_task(renew(target)) for target in targets]
     try:
@@ -41,7 +41,7 @@ async def attending(targets: Sequence[Target]) -> AsyncIterator[None]:
     finally:
         for renewal in renewals:
             renewal.cancel()
-        endings = asyncio.gather(*(each.call(receiving.end, each.key) for each in targets), return_exceptions=True)
+        endings = asyncio.gather(*(each.call(receive_calls.end, each.key) for each in targets), return_exceptions=True)
         with contextlib.suppress(TimeoutError):  # A node ends it by itself when the connection closes.
             await asyncio.wait_for(endings, 2)
 
@@ -88,7 +88,7 @@ class Engine:
 
         async def compare(target: Target) -> None:
             async with turn:
-                verdicts = await target.ask(receiving.compare, listing)
+                verdicts = await target.ask(receive_calls.compare, listing)
             self._verdicts[target] = verdicts or b""
 
         await asyncio.gather(*map(compare, self._living()))
@@ -109,7 +109,7 @@ class Engine:
     async def _settle(self) -> None:
         targets = self._living()
         changed = defaultdict(list)
-        outcomes = await asyncio.gather(*(target.ask(receiving.settle) for target in targets))
+        outcomes = await asyncio.gather(*(target.ask(receive_calls.settle) for target in targets))
         for target, outcome in zip(targets, outcomes, strict=True):
             if outcome:
                 target.receipt.changed += len(outcome["changed"])
@@ -162,7 +162,7 @@ class Engine:
         here = set()
         if doubtful := [piece for part, piece in pieces if self._doubts(target, part)]:
             async with target.turn:
-                answers = await target.ask(receiving.reuse, doubtful) or []
+                answers = await target.ask(receive_calls.reuse, doubtful) or []
             here = {piece for piece, is_here in zip(doubtful, answers, strict=False) if is_here}
         verdicts = self._verdicts[target]
         return [(part, piece) for part, piece in pieces if verdicts[part.number] != SETTLED and piece not in here]
@@ -195,7 +195,7 @@ class Engine:
             found = await self._from_source(source.read, [part for part, _ in lacking])
             pieces = {part.number: piece for part, piece in lacking}
             contents = [data for _, data in found]
-            await target.ask(receiving.write, [pieces[part.number] for part, _ in found], contents)
+            await target.ask(receive_calls.write, [pieces[part.number] for part, _ in found], contents)
             target.receipt.from_source += sum(map(len, contents))
 
     async def _count_block(self, part: Part) -> None:
@@ -203,7 +203,7 @@ class Engine:
         self._handled[part.number] += part.length
         if self._handled[part.number] < part.entry["size"]:
             return
-        step = receiving.abandon if part.number in self._spoiled else receiving.finish
+        step = receive_calls.abandon if part.number in self._spoiled else receive_calls.finish
         targets = [target for target in self._living() if self._verdicts[target][part.number] != SETTLED]
         asked = [target for target in targets if not self._is_dry or self._doubts(target, part)]
         await asyncio.gather(*(each.ask_at_length(part.entry["size"], step, part.entry["path"]) for each in asked))

@@ -6,8 +6,8 @@ from collections import Counter, defaultdict
 from clusterctl import nodeset
 from clusterctl.errors import NodeError
 from clusterctl.node.network import PORTS
-from clusterctl.node.run.tls import Credentials
-from clusterctl.node.transfer import receiving
+from clusterctl.node.run.rpc.tls import Credentials
+from clusterctl.node.transfer import receive_calls
 from clusterctl.node.transfer.model import Piece
 from clusterctl.transfer.certificate import new_credentials
 from clusterctl.transfer.ends import Target, with_deadline
@@ -42,7 +42,7 @@ class Peers:
         async with target.turn:
             if port is None or not self.may_ask(target, peer):
                 return False
-            answer = await target.ask(receiving.fetch, pieces, peer.address, port)
+            answer = await target.ask(receive_calls.fetch, pieces, peer.address, port)
         if isinstance(answer, str) and peer not in self._unreached[target]:
             self._unreached[target][peer] = answer
             self._lateness.update({target: -1, peer: 1})
@@ -54,7 +54,7 @@ class Peers:
                 self._credentials = self._credentials or new_credentials()
                 try:
                     port = await with_deadline(target.call)(
-                        receiving.join, target.key, self._credentials, target.address
+                        receive_calls.join, target.key, self._credentials, target.address
                     )
                 except NodeError as error:
                     port, self._unable[target] = None, error.problem

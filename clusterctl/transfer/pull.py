@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
-from clusterctl.node.transfer import receiving, source
+from clusterctl.node.transfer import receive_calls, source
 from clusterctl.session.remote import Session
 from clusterctl.transfer.ends import Receipt, Target, Watcher, call_here, with_deadline
 from clusterctl.transfer.engine import BLOCKS_IN_MEMORY, Engine, attending
@@ -33,7 +33,7 @@ async def pull(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: W
         target = Target(name, call_here, receipt=report.receipts[name])
         target.receipt.path = os.path.join(request.dest, top)
         async with turn, attending([target]):
-            await target.ask(receiving.begin, folder, top, request.by_checksum, False)
+            await target.ask(receive_calls.begin, folder, top, request.by_checksum, False)
             visible = await choose_writers([target], mode, call) if stat.S_ISDIR(mode) else []
             avoided = [*visible, os.path.realpath(folder)] if visible else []
             if inside := [each for each in avoided if each != root and posixpath.commonpath([each, root]) == root]:

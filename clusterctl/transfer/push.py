@@ -15,7 +15,7 @@ from clusterctl.inventory.model import Node
 from clusterctl.inventory.peers import peer_address
 from clusterctl.node import network
 from clusterctl.node.refusal import Refusal, describe_os_error
-from clusterctl.node.transfer import places, receiving, source
+from clusterctl.node.transfer import places, receive_calls, source
 from clusterctl.node.transfer.source import Rule
 from clusterctl.session.remote import Session
 from clusterctl.transfer.ends import Call, Receipt, Source, Target, Watcher, call_here, with_deadline
@@ -124,7 +124,7 @@ async def spread(
         async with attending(list(targets.values())):
             await asyncio.gather(
                 *(
-                    target.ask(receiving.begin, folder, top, by_checksum, is_dry)
+                    target.ask(receive_calls.begin, folder, top, by_checksum, is_dry)
                     for target, folder, top in enlisted.values.values()
                 )
             )
@@ -149,13 +149,13 @@ async def spread(
 async def choose_writers(targets: list[Target], mode: int, call_source: Call) -> list[str]:
     """Marks those that share their destination with another. Gives the destinations that the source sees too."""
     token = secrets.token_hex(12)
-    answers = await asyncio.gather(*(target.ask(receiving.claim, token, target.name, mode) for target in targets))
+    answers = await asyncio.gather(*(target.ask(receive_calls.claim, token, target.name, mode) for target in targets))
     claims = {target: answer for target, answer in zip(targets, answers, strict=True) if answer}
     firsts = {target.name for target, (first, _) in claims.items() if first == target.name}
     for target, (first, _) in claims.items():
         if first != target.name and first in firsts:
             target.receipt.written_by = first
     visible = await with_deadline(call_source)(source.visible_folders, sorted({path for _, path in claims.values()}))
-    unsealed = await asyncio.gather(*(target.ask(receiving.release) for target in targets))
-    await asyncio.gather(*(target.ask(receiving.reseal) for target in compress(targets, unsealed)))
+    unsealed = await asyncio.gather(*(target.ask(receive_calls.release) for target in targets))
+    await asyncio.gather(*(target.ask(receive_calls.reseal) for target in compress(targets, unsealed)))
     return visible

@@ -12,7 +12,7 @@ from clusterctl.errors import BadInput
 from clusterctl.node import trees
 from clusterctl.node.blobs import Entry
 from clusterctl.node.files import digest_of
-from clusterctl.transfer.ignoring import OWN_FILE, IgnoreRules
+from clusterctl.transfer.ignore_rules import OWN_FILE, IgnoreRules
 from clusterctl.transfer.patterns import pattern_for
 from clusterctl.transfer.secret_files import SecretFiles
 from clusterctl.units import format_size

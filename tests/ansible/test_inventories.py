@@ -5,7 +5,7 @@ import json
 import pytest
 
 from clusterctl.inventory.ansible.host_variables import FilesBeside, HostVariables
-from clusterctl.inventory.loading import load_inventory
+from clusterctl.inventory.loader import load_inventory
 from inventory_oracle import FOLDER, SAMPLES, recording_of
 
 

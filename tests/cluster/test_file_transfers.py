@@ -10,9 +10,9 @@ import pytest
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import NodeError
 from clusterctl.fleet import Fleet
-from clusterctl.inventory.loading import load_inventory
+from clusterctl.inventory.loader import load_inventory
 from clusterctl.node.modules import task
-from clusterctl.node.modules.files.reading import read_piece
+from clusterctl.node.modules.files.fetch_source import read_piece
 from clusterctl.playbook.actions.copy import copy
 from clusterctl.playbook.actions.fetch import fetch
 from clusterctl.playbook.actions.template import template

@@ -7,13 +7,13 @@ import pytest
 import yaml
 
 from clusterctl.errors import BadInput
-from clusterctl.inventory.loading import load_inventory
+from clusterctl.inventory.loader import load_inventory
 from clusterctl.node.images.engines import survey_engine
-from clusterctl.runs.casting import choose_cast
-from clusterctl.runs.job import load_job
-from clusterctl.runs.job_file import find_job
-from clusterctl.runs.plan import make_plan
-from clusterctl.runs.situation import Situation
+from clusterctl.runs.job.job_file import find_job
+from clusterctl.runs.job.model import load_job
+from clusterctl.runs.planning.allocation import choose_cast
+from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.plan import make_plan
 
 MEGATRON, COLOSSALAI = "pretrain-gpt-megatron", "colossalai-llama"
 LLAMAFACTORY, MODELLINK = "llamafactory-lora", "modellink-llama2"

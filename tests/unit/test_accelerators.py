@@ -8,7 +8,7 @@ from clusterctl.node import accelerators
 from clusterctl.node.accelerators import find_accelerators
 from clusterctl.node.doctor import devices
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.device_gauges import DeviceGauge
+from clusterctl.node.run.metrics.device_gauges import DeviceGauge
 
 H100, INSTINCT = ("0x10de", "0x030200"), ("0x1002", "0x120000")
 

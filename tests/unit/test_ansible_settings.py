@@ -12,9 +12,9 @@ import pytest
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput
 from clusterctl.inventory.ansible.assembly import with_logins
-from clusterctl.inventory.loading import load_inventory
-from clusterctl.playbook import ansible_config
-from clusterctl.playbook.ansible_config import read_ansible_config
+from clusterctl.inventory.loader import load_inventory
+from clusterctl.playbook.loading import ansible_config
+from clusterctl.playbook.loading.ansible_config import read_ansible_config
 from harness import FIXTURES
 
 # Settings that cannot change what a playbook does under clusterctl, by reason.

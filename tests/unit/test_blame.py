@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.cli.failure_report import report_lines
+from clusterctl.cli.render.failure_report import report_lines
 from clusterctl.documents.fields import Fields
 from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BadInput, Place
-from clusterctl.node.run import blame, causes, rank_sets
-from clusterctl.runs.signatures import load_signatures
+from clusterctl.node.run.diagnosis import root_cause
+from clusterctl.node.run.model import causes, rank_sets
+from clusterctl.runs.job.signatures import load_signatures
 from harness import FIXTURES
 
 HARMLESS = [
@@ -100,7 +101,7 @@ def test_every_built_in_signature_fits_its_line_whatever_came_before(known):
     assert set(SAID) == {each["name"] for each in known if each["source"] == "output"}
     for name, said in SAID.items():
         tail = HARMLESS + [f"\x1b[31m[rank3]: {line}\x1b[0m" for line in raised(said)]
-        cause = blame.exit_cause("a", 3, 1, tail, known)
+        cause = root_cause.exit_cause("a", 3, 1, tail, known)
         assert (cause["kind"], cause["message"]) == (name, f"rank 3 exited with status 1: {said.strip()}")
         assert cause["tail"] == raised(said.strip())
 
@@ -122,7 +123,7 @@ def test_every_built_in_signature_fits_its_line_whatever_came_before(known):
     ],
 )
 def test_only_what_belongs_to_the_end_counts(known, code, tail, kind):
-    assert blame.exit_cause("a", 0, code, HARMLESS + tail, known)["kind"] == kind
+    assert root_cause.exit_cause("a", 0, code, HARMLESS + tail, known)["kind"] == kind
 
 
 def test_the_watchdogs_abort_is_an_echo_and_recurs_only_at_the_same_collective(known):
@@ -135,7 +136,7 @@ def test_the_watchdogs_abort_is_an_echo_and_recurs_only_at_the_same_collective(k
             "Thread 0x00007f (most recent call first):",
             '  File "train.py", line 9 in main',
         ]
-        return blame.exit_cause("a", 3, -6, HARMLESS + tail, known)
+        return root_cause.exit_cause("a", 3, -6, HARMLESS + tail, known)
 
     assert (aborted("1")["kind"], aborted("1")["role"]) == ("nccl_timeout", "echo")
     assert aborted("1")["fingerprint"] == aborted("1")["fingerprint"] != aborted("2")["fingerprint"]
@@ -143,11 +144,11 @@ def test_the_watchdogs_abort_is_an_echo_and_recurs_only_at_the_same_collective(k
 
 def test_the_same_exception_has_the_same_fingerprint_on_any_rank(known):
     first, again, other = (
-        blame.exit_cause(node, rank, 1, raised(said), known)
+        root_cause.exit_cause(node, rank, 1, raised(said), known)
         for node, rank, said in (("a", 0, "IndexError: 17"), ("b", 5, "IndexError: 4"), ("a", 0, "KeyError: 17"))
     )
     assert first["restartable"] and first["fingerprint"] == again["fingerprint"] != other["fingerprint"]
-    assert blame.exit_cause("a", 0, -9, [], known)["fingerprint"] is None
+    assert root_cause.exit_cause("a", 0, -9, [], known)["fingerprint"] is None
 
 
 @pytest.mark.parametrize(
@@ -156,14 +157,16 @@ def test_the_same_exception_has_the_same_fingerprint_on_any_rank(known):
 )
 def test_the_rank_is_found_in_what_a_real_torchrun_printed(known, name, message):
     tail = (FIXTURES / f"failures/torchrun-{name}.txt").read_text().splitlines()
-    cause = blame.script_cause("a", 1, tail, known)
+    cause = root_cause.script_cause("a", 1, tail, known)
     assert (cause["rank"], cause["echoes"]["ranks"]) == (1, "0,2") and cause["message"].startswith(message)
     assert "torchrun" not in str(cause["tail"])
 
 
 def test_deepspeeds_launcher_tells_of_a_signal_but_not_whose(known):
     summary = "[ERROR] [launch.py:259:sigkill_handler] ['python', 'train.py'] exits with return code = -9"
-    cause = blame.script_cause("a", 247, [*(f"[rank0]: {line}" for line in raised(SAID["peer_gone"])), summary], known)
+    cause = root_cause.script_cause(
+        "a", 247, [*(f"[rank0]: {line}" for line in raised(SAID["peer_gone"])), summary], known
+    )
     assert (cause["message"], cause["echoes"]["ranks"]) == ("the command was killed by SIGKILL", "0")
 
 
@@ -172,18 +175,18 @@ ENDINGS = [(1, [SAID[name]]) for name in ("gpu_ecc", "cuda_oom", "nccl_error")] 
 
 @given(st.lists(st.sampled_from(ENDINGS), min_size=1, max_size=4), st.lists(st.integers(0, 12), max_size=8))
 def test_merging_is_idempotent_and_deaf_to_when_echoes_arrive(known, endings, places):
-    faults = [blame.exit_cause(f"n{rank}", rank, *ending, known) for rank, ending in enumerate(endings)]
+    faults = [root_cause.exit_cause(f"n{rank}", rank, *ending, known) for rank, ending in enumerate(endings)]
     arrivals = list(faults)
     for rank, place in enumerate(places, 10):
-        arrivals.insert(place, blame.exit_cause("far", rank, 1, [SAID["peer_gone"]], known))
-    plain, chosen = (functools.reduce(blame.merged, each, None) for each in (faults, arrivals))
+        arrivals.insert(place, root_cause.exit_cause("far", rank, 1, [SAID["peer_gone"]], known))
+    plain, chosen = (functools.reduce(root_cause.merged, each, None) for each in (faults, arrivals))
     assert {**chosen, "echoes": None} == {**plain, "echoes": None}
     folded = rank_sets.read(chosen["echoes"]["ranks"]) | rank_sets.read(chosen["echoes"]["others"])
     assert folded == rank_sets.of(each["rank"] for each in arrivals if each["rank"] != chosen["rank"])
-    assert all(blame.merged(chosen, each) == chosen for each in (*arrivals, chosen))
+    assert all(root_cause.merged(chosen, each) == chosen for each in (*arrivals, chosen))
     cut = len(arrivals) // 2
-    by_node = [functools.reduce(blame.merged, part, None) for part in (arrivals[:cut], arrivals[cut:]) if part]
-    assert functools.reduce(blame.merged, by_node, None)["rank"] == chosen["rank"]
+    by_node = [functools.reduce(root_cause.merged, part, None) for part in (arrivals[:cut], arrivals[cut:]) if part]
+    assert functools.reduce(root_cause.merged, by_node, None)["rank"] == chosen["rank"]
 
 
 @given(st.sets(st.integers(0, 200)))
@@ -199,23 +202,23 @@ def test_sets_of_ranks_survive_writing(ranks):
     st.integers(-64, 255),
 )
 def test_any_output_gives_a_cause_and_a_report_without_control_codes(known, tail, code):
-    for cause in (blame.exit_cause("a", 0, code, tail, known), blame.script_cause("a", code, tail, known)):
+    for cause in (root_cause.exit_cause("a", 0, code, tail, known), root_cause.script_cause("a", code, tail, known)):
         assert not {"\x1b", "\n", "\r", "\x07", "\x9b"} & set("".join(report_lines(cause, with_tail=True)))
 
 
 def test_with_only_echoes_the_silent_rank_among_thousands_is_named(known):
-    echo = blame.exit_cause("", 0, 1, raised(SAID["nccl_timeout"]), known)
+    echo = root_cause.exit_cause("", 0, 1, raised(SAID["nccl_timeout"]), known)
     ranks = {f"n{at}": list(range(8 * at, 8 * at + 8)) for at in range(256)}
     echoes = ({**echo, "node": node, "rank": rank} for node, own in ranks.items() for rank in own if rank != 1234)
-    cause = blame.concluded(functools.reduce(blame.merged, echoes, None), ranks)
+    cause = root_cause.concluded(functools.reduce(root_cause.merged, echoes, None), ranks)
     assert (cause["node"], cause["rank"], cause["echoes"]["ranks"]) == ("n154", 1234, "0-1233,1235-2047")
     assert "only echoes" in cause["message"] and len(json.dumps(cause)) < 2000
-    assert blame.concluded(cause, ranks) == cause
+    assert root_cause.concluded(cause, ranks) == cause
 
 
 def test_an_older_releases_cause_is_merged_and_reported():
     old = {"kind": "exit", "node": "a", "rank": 0, "message": "rank 0 exited with status 1", "tail": ["oops"]}
-    assert blame.merged(causes.cause("node_lost", "b", "gone"), old)["node"] == "a"
+    assert root_cause.merged(causes.cause("node_lost", "b", "gone"), old)["node"] == "a"
     assert report_lines(old, with_tail=True)[:2] == ["a: rank 0 exited with status 1", "  | oops"]
 
 
@@ -226,7 +229,7 @@ def test_the_jobs_signatures_come_before_the_users_and_the_built_in_ones(tmp_pat
     (tmp_path / "team.yaml").write_text("- {name: shard, pattern: [bad shard, torn shard], restartable: no}")
     signatures = signatures_of(tmp_path, "signatures: [team.yaml, {name: mine, pattern: out of memory, role: echo}]")
     lines = ("E: Torn shard 7", SAID["cuda_oom"], "E: quota is spent", SAID["disk_full"])
-    causes = [blame.exit_cause("a", 0, 1, [line], signatures) for line in lines]
+    causes = [root_cause.exit_cause("a", 0, 1, [line], signatures) for line in lines]
     assert [each["kind"] for each in causes] == ["shard", "mine", "disk_full", "exit"]
     assert [each["restartable"] for each in causes] == [False, True, True, True]
 
@@ -251,7 +254,7 @@ def test_a_bad_signature_is_refused_by_its_line(tmp_path, written, error):
 def test_a_pattern_that_would_take_years_is_skipped_and_named(tmp_path):
     signatures = signatures_of(tmp_path, r"signatures: [{name: slow, pattern: '(\w+ ?)+!'}]")
     began = time.process_time()
-    causes = [blame.exit_cause("a", rank, 1, ["x" * 200, SAID["cuda_oom"]], signatures) for rank in range(8)]
+    causes = [root_cause.exit_cause("a", rank, 1, ["x" * 200, SAID["cuda_oom"]], signatures) for rank in range(8)]
     assert time.process_time() - began < 1
     assert {each["kind"] for each in causes} == {"cuda_oom"}
     assert causes[7]["evidence"] == ["a: the signature 'slow' was skipped: its pattern is too slow"]

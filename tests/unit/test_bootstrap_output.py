@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from clusterctl.cli.bootstrap_display import FULL_DISK, NO_INDEX, NO_MIRROR, diagnose
-from clusterctl.cli.bootstrap_table import rows
+from clusterctl.cli.render.bootstrap_display import FULL_DISK, NO_INDEX, NO_MIRROR, diagnose
+from clusterctl.cli.render.bootstrap_table import rows
 from clusterctl.node.facts.equipment import equipment
 
 

@@ -15,11 +15,12 @@ from hypothesis import strategies as st
 
 from clusterctl.node import blobs, trees
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run import outputs, results, upload_links
-from clusterctl.node.run.produced import Produced, note_beside
-from clusterctl.node.run.record import RunFolder
-from clusterctl.node.run.resuming import superseded
-from clusterctl.node.transfer import receiving, source
+from clusterctl.node.run.programs import upload_links
+from clusterctl.node.run.record.folder import RunFolder
+from clusterctl.node.run.workdir import outputs, results
+from clusterctl.node.run.workdir.inherited_files import superseded
+from clusterctl.node.run.workdir.produced import Produced, note_beside
+from clusterctl.node.transfer import receive_calls, source
 from clusterctl.node.transfer.destination import Destination
 from clusterctl.node.transfer.tree import Tree
 from clusterctl.transfer.ends import Target, call_here
@@ -165,7 +166,7 @@ def test_nobody_writes_for_a_node_that_has_a_disk_mounted_below_the_destination(
         targets = [Target(name, call_here) for name in ("a", "b")]
         async with attending(targets):
             for target in targets:
-                await target.ask(receiving.begin, str(tmp_path), "to", False, False)
+                await target.ask(receive_calls.begin, str(tmp_path), "to", False, False)
             await choose_writers(targets, tmp_path.stat().st_mode, call_here)
         return sum(not target.receipt.written_by for target in targets)
 

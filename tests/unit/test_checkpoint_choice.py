@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from clusterctl.node.run.checkpoints import names, shapes
+from clusterctl.node.run.checkpoints import names
 from clusterctl.node.run.checkpoints.choice import choose
+from clusterctl.node.run.checkpoints.detect import shapes
+from clusterctl.node.run.checkpoints.detect.shapes import Likeness, Trust
 from clusterctl.node.run.checkpoints.ledger import EMPTY, advance
 from clusterctl.node.run.checkpoints.listing import File
 from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, id_of, new_stint
 from clusterctl.node.run.checkpoints.pointers import redirected
-from clusterctl.node.run.checkpoints.shapes import Likeness, Trust
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,11 @@ from clusterctl.errors import BadInput, Place
 from clusterctl.node.images import scratch
 from clusterctl.node.images.store import described
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run import containers
-from clusterctl.runs.build_context import read_context
-from clusterctl.runs.container import KEYS, read_container
-from clusterctl.runs.container_plan import plan_container
-from clusterctl.runs.image_source import Build
+from clusterctl.node.run.workers import containers
+from clusterctl.runs.job.build_context import read_context
+from clusterctl.runs.job.container import KEYS, read_container
+from clusterctl.runs.job.image_source import Build
+from clusterctl.runs.planning.container_plan import plan_container
 from harness import REPOSITORY
 
 DOCKER = {

@@ -4,11 +4,11 @@ import pytest
 import yaml
 
 from clusterctl.errors import BadInput
-from clusterctl.inventory.loading import load_inventory
-from clusterctl.runs.casting import choose_cast
-from clusterctl.runs.job import load_job
-from clusterctl.runs.plan import make_plan
-from clusterctl.runs.situation import Situation
+from clusterctl.inventory.loader import load_inventory
+from clusterctl.runs.job.model import load_job
+from clusterctl.runs.planning.allocation import choose_cast
+from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.plan import make_plan
 
 ENGINE = {
     "name": "docker", "program": "docker", "problem": "", "fix": "", "version": [27, 1], "rootless": False,

@@ -5,9 +5,9 @@ import json
 import socket
 from types import SimpleNamespace
 
-from clusterctl.node.run import tls
-from clusterctl.node.run.coordinator import Coordinator, listen
-from clusterctl.node.run.record import RunFolder
+from clusterctl.node.run.coordinator.main import Coordinator, listen
+from clusterctl.node.run.record.folder import RunFolder
+from clusterctl.node.run.rpc import tls
 from clusterctl.transfer.certificate import new_credentials
 from simulation import IDLE
 

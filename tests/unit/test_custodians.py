@@ -11,14 +11,15 @@ import pytest
 
 from checkpoint_ring import Coordinator, tree
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run import tls
-from clusterctl.node.run.checkpoints import carriage, vault
-from clusterctl.node.run.checkpoints.custodian import Custodian
-from clusterctl.node.run.checkpoints.describing import Seating
+from clusterctl.node.run.checkpoints import store
+from clusterctl.node.run.checkpoints.detect.part_description import Seating
+from clusterctl.node.run.checkpoints.detect.shapes import Trust
+from clusterctl.node.run.checkpoints.detect.watcher import Watcher
 from clusterctl.node.run.checkpoints.parts import new_manifest
-from clusterctl.node.run.checkpoints.shapes import Trust
-from clusterctl.node.run.checkpoints.vault import Vault
-from clusterctl.node.run.checkpoints.watcher import Watcher
+from clusterctl.node.run.checkpoints.replicate import protocol
+from clusterctl.node.run.checkpoints.replicate.checkpoint_manager import Custodian
+from clusterctl.node.run.checkpoints.store import Vault
+from clusterctl.node.run.rpc import tls
 from clusterctl.transfer.certificate import new_credentials
 from harness import eventually
 
@@ -112,7 +113,7 @@ class Ring(Coordinator):
         self.rate = rate
 
     def vault(self, node):
-        return Vault(vault.vault_of(self.run, self.settings[node]))
+        return Vault(store.vault_of(self.run, self.settings[node]))
 
     def join(self, *nodes, inherit=None):
         for node in nodes:
@@ -325,9 +326,9 @@ def test_strangers_garbage_and_paths_that_lead_out_do_no_harm(ring, tmp_path):
         noisy.sendall(os.urandom(5000))
         stranger = tls.context_for(new_credentials(), tmp_path, server=False)
         stranger.load_verify_locations(cadata=ring.credentials["certificate"])
-        with pytest.raises((OSError, Refusal)), carriage.calling(address, stranger) as stream:
-            carriage.say(stream, {"verb": "stock"})
-            carriage.hear(stream)
+        with pytest.raises((OSError, Refusal)), protocol.calling(address, stranger) as stream:
+            protocol.say(stream, {"verb": "stock"})
+            protocol.hear(stream)
         ring.save_until_safe(1, 2)
         part = ring.vault("a").manifests()[0]["part"] | {"serial": 99}
         file, link = [0, 0, 0o644, ""], [0, 0, 0, str(tmp_path)]
@@ -338,10 +339,10 @@ def test_strangers_garbage_and_paths_that_lead_out_do_no_harm(ring, tmp_path):
         requests += [[{"verb": "give", "id": "../.."}], [{"verb": "keep", "attempt": "", "seat": 0, "ids": []}], [{}]]
         for messages in requests:
             member = tls.context_for(ring.credentials, tmp_path, server=False)
-            with pytest.raises(Refusal, match=r"path|damaged|name of|garbled"), carriage.calling(address, member) as s:
+            with pytest.raises(Refusal, match=r"path|damaged|name of|garbled"), protocol.calling(address, member) as s:
                 for message in messages:
-                    carriage.say(s, message)
-                carriage.hear(s)
+                    protocol.say(s, message)
+                protocol.hear(s)
         ring.save_until_safe(3)
     assert not list(tmp_path.rglob("out"))
 

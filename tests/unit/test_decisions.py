@@ -4,12 +4,12 @@ from hypothesis import strategies as st
 
 from clusterctl.documents.fields import Fields
 from clusterctl.errors import Place
-from clusterctl.node.run import blame
-from clusterctl.node.run.decisions import Announce, Heard, Record, Tick, step
-from clusterctl.node.run.lineup import next_lineup
-from clusterctl.node.run.state import Attempt, Rules, State, common_orders, orders_for
-from clusterctl.node.run.timing import SILENT_SECONDS
-from clusterctl.runs.signatures import load_signatures
+from clusterctl.node.run.coordinator.decisions import Announce, Heard, Record, Tick, step
+from clusterctl.node.run.coordinator.state import Attempt, Rules, State, common_orders, orders_for
+from clusterctl.node.run.diagnosis import root_cause
+from clusterctl.node.run.model.timing import SILENT_SECONDS
+from clusterctl.node.run.planning.worker_selection import next_lineup
+from clusterctl.runs.job.signatures import load_signatures
 from simulation import IDLE
 
 NODES = ("a", "b", "c")
@@ -19,8 +19,8 @@ WORKING = WAITING | {"phase": "working", "all_started": True}
 ENDED = WORKING | {"phase": "ended"}
 PULSE = {"beats": 0, "stirs": 0, "moves": 0, "finite_losses": 0, "is_nan": False, "is_stopped": False, "step": None}
 SIGNATURES = load_signatures(Fields(None, "the job", (), Place("job")))
-ECHO = blame.exit_cause("a", 0, 1, ["RuntimeError: Connection closed by peer"], SIGNATURES)
-BUG = blame.exit_cause("b", 1, 1, ["[rank1]: KeyError: 'x'"], SIGNATURES)
+ECHO = root_cause.exit_cause("a", 0, 1, ["RuntimeError: Connection closed by peer"], SIGNATURES)
+BUG = root_cause.exit_cause("b", 1, 1, ["[rank1]: KeyError: 'x'"], SIGNATURES)
 
 
 def orders(state, node=""):
@@ -51,7 +51,7 @@ def test_a_failure_halts_everyone_after_a_second_and_the_bystander_is_not_blamed
     assert story.at(1, a=WORKING | {"failures": [ECHO]})["action"] == "work"
     assert story.at(1.9, b=WORKING | {"failures": [BUG]})["action"] == "work"
     assert story.at(2)["action"] == "halt"
-    killed_by_us = blame.exit_cause("c", 2, -15, [])
+    killed_by_us = root_cause.exit_cause("c", 2, -15, [])
     run = story.at(3, a=ENDED, b=ENDED, c=ENDED | {"failures": [killed_by_us]})["run"]
     assert (run["state"], run["cause"]["message"]) == ("failed", "rank 1 exited with status 1: KeyError: 'x'")
 

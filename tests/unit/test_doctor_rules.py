@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.doctor import findings, hosts, network, pairing
+from clusterctl.doctor import findings, hosts, network, node_pairs
 from clusterctl.node.doctor import devices, vendor_tests
-from clusterctl.node.doctor.probing import answered, unanswered
+from clusterctl.node.doctor.probe_runner import answered, unanswered
 
 
 def nodes(count):
@@ -21,7 +21,7 @@ def troubled(rulings):
 
 @given(st.integers(0, 40))
 def test_no_node_has_two_partners_in_a_round_and_small_clusters_meet_in_full(count):
-    rounds = pairing.rounds_of(nodes(count))
+    rounds = node_pairs.rounds_of(nodes(count))
     assert all(len({node for pair in pairs for node in pair}) == 2 * len(pairs) for pairs in rounds)
     met = [frozenset(pair) for pairs in rounds for pair in pairs]
     assert len(met) == len(set(met))
@@ -31,14 +31,14 @@ def test_no_node_has_two_partners_in_a_round_and_small_clusters_meet_in_full(cou
 @given(st.integers(3, 40), st.randoms(), st.sampled_from([1.0, "no answer"]))
 def test_one_bad_node_is_blamed_and_its_partners_are_not(count, chance, result):
     bad = chance.choice(nodes(count))
-    pairs = [way for each in pairing.rounds_of(nodes(count)) for pair in each for way in (pair, pair[::-1])]
+    pairs = [way for each in node_pairs.rounds_of(nodes(count)) for pair in each for way in (pair, pair[::-1])]
     rates = {pair: result if bad in pair else chance.uniform(70, 100) for pair in pairs}
-    assert list(troubled(pairing.blame("check", rates))) == [bad]
+    assert list(troubled(node_pairs.blame("check", rates))) == [bad]
 
 
 def test_one_slow_link_is_blamed_as_a_link():
     rates = dict.fromkeys(itertools.permutations(nodes(4), 2), 1e9) | {("n1", "n3"): 1e8}
-    assert "on its link to n3" in troubled(pairing.blame("check", rates)).pop("n1")
+    assert "on its link to n3" in troubled(node_pairs.blame("check", rates)).pop("n1")
 
 
 def test_a_probe_that_gave_no_answer_is_not_passed():

@@ -9,20 +9,20 @@ import pytest
 
 from clusterctl.documents.fields import Fields
 from clusterctl.errors import Place
-from clusterctl.node.run import blame, odd_rank, stacks
-from clusterctl.node.run.evidence import Witness
-from clusterctl.node.run.findings import Findings, weighed
-from clusterctl.node.run.kernel_log import Entry, OomKills
-from clusterctl.runs.signatures import load_signatures
+from clusterctl.node.run.diagnosis import outlier_rank, root_cause, stacks
+from clusterctl.node.run.diagnosis.evidence import Witness
+from clusterctl.node.run.diagnosis.host_faults import Findings, weighed
+from clusterctl.node.run.diagnosis.kernel_log import Entry, OomKills
+from clusterctl.runs.job.signatures import load_signatures
 from harness import PROGRAMS, eventually
 
 KNOWN = load_signatures(Fields(None, "the job", (), Place("job")))
 NOW = 9000.0
 NOTHING = Findings(NOW, [], True, OomKills(0, None), [])
-KILLED = blame.exit_cause("a", 1, -9, [], KNOWN) | {"pid": 4321}
-BUG = blame.exit_cause("a", 1, 1, ["KeyError: 'x'"], KNOWN)
-ECHO = blame.exit_cause("a", 0, 1, ["RuntimeError: Connection closed by peer"], KNOWN)
-ECC = blame.exit_cause("a", 1, 1, ["RuntimeError: CUDA error: uncorrectable ECC error encountered"], KNOWN)
+KILLED = root_cause.exit_cause("a", 1, -9, [], KNOWN) | {"pid": 4321}
+BUG = root_cause.exit_cause("a", 1, 1, ["KeyError: 'x'"], KNOWN)
+ECHO = root_cause.exit_cause("a", 0, 1, ["RuntimeError: Connection closed by peer"], KNOWN)
+ECC = root_cause.exit_cause("a", 1, 1, ["RuntimeError: CUDA error: uncorrectable ECC error encountered"], KNOWN)
 
 
 def oom(pid, age=1):
@@ -80,16 +80,16 @@ def test_an_xid_counts_by_its_kind_and_age(own, entries, kind, rank, faults_node
     cause = weighed(NOTHING._replace(entries=entries), "a", own, KNOWN)
     assert (cause["kind"], cause["rank"], cause["faults_node"]) == (kind, rank, faults_node)
     assert "NVRM: Xid" in cause["evidence"][0]
-    assert blame.merged(own, cause)["faults_node"] == faults_node  # The coordinator may have heard `own` first.
+    assert root_cause.merged(own, cause)["faults_node"] == faults_node  # The coordinator may have heard `own` first.
 
 
 def test_a_full_disk_explains_only_what_it_could_have_caused():
     full = NOTHING._replace(full_folders=["/data", "/dev/shm"])
-    torn = blame.exit_cause("a", 1, 1, ["RuntimeError: PytorchStreamWriter failed writing file data/0"], KNOWN)
-    bus_error = blame.exit_cause("a", 1, -signal.SIGBUS, [], KNOWN)
+    torn = root_cause.exit_cause("a", 1, 1, ["RuntimeError: PytorchStreamWriter failed writing file data/0"], KNOWN)
+    bus_error = root_cause.exit_cause("a", 1, -signal.SIGBUS, [], KNOWN)
     kinds = [weighed(full, "a", own, KNOWN)["kind"] for own in (torn, bus_error, BUG)]
     assert kinds == ["disk_full", "shm_full", "exit"]
-    elsewhere = blame.merged(weighed(full, "b", None, KNOWN), ECHO)
+    elsewhere = root_cause.merged(weighed(full, "b", None, KNOWN), ECHO)
     assert (elsewhere["node"], elsewhere["evidence"][0]) == ("a", "b: the filesystem of /data is full")
 
 
@@ -157,7 +157,7 @@ LOADING = "selectors.py:415 in select"
     ],
 )
 def test_the_odd_rank(first, second, node, rank):
-    cause = odd_rank.hang_cause({"a": first, "b": second}, "the run hung")
+    cause = outlier_rank.hang_cause({"a": first, "b": second}, "the run hung")
     assert (cause["kind"], cause["node"], cause["rank"]) == ("hang", node, rank)
     assert len(cause["stacks"]) == len({(each["state"], each["frames"][0]) for each in first + second})
 

@@ -6,8 +6,8 @@ import math
 import pytest
 
 from clusterctl.errors import NodeError
-from clusterctl.runs.fencing import can_start_an_attempt
-from clusterctl.runs.view import summarise
+from clusterctl.runs.status.fencing import can_start_an_attempt
+from clusterctl.runs.status.view import summarise
 from harness import FIXTURES
 
 STORED = json.loads((FIXTURES / "format-1/run/node2/status.json").read_text())

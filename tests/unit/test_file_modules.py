@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clusterctl.errors import BadInput
+from clusterctl.node.modules.file_writer import write_file
 from clusterctl.node.modules.files.blockinfile import blockinfile
 from clusterctl.node.modules.files.file import file
 from clusterctl.node.modules.files.find import find
@@ -18,7 +19,6 @@ from clusterctl.node.modules.files.ini_file import ini_file
 from clusterctl.node.modules.files.lineinfile import lineinfile
 from clusterctl.node.modules.files.stat import stat as stat_module
 from clusterctl.node.modules.task import Failed, Task
-from clusterctl.node.modules.writing import write_file
 from clusterctl.playbook.actions.fetch import local_path
 
 TASK = Task(check=False, diff=True, environment={})

@@ -7,17 +7,17 @@ from contextlib import aclosing
 from pathlib import Path
 from types import SimpleNamespace
 
-from clusterctl.node.run import inspection
-from clusterctl.node.run.slurm import tenant
+from clusterctl.node.run.record import node_view
+from clusterctl.node.run.slurm import task
 from clusterctl.node.run.slurm.submission import Submission
-from clusterctl.runs.watch import watch
+from clusterctl.runs.ssh.watch import watch
 
 RECORDS = Path(__file__).parents[1] / "fixtures/format-1/run"
 
 
 def test_success_is_told_only_with_what_every_node_has_to_say(tmp_path):
     shutil.copytree(RECORDS, tmp_path / "records")
-    seen = {name: inspection.sight(str(tmp_path / "records" / name)) for name in ("node1", "node2")}
+    seen = {name: node_view.sight(str(tmp_path / "records" / name)) for name in ("node1", "node2")}
     for sighting in seen.values():
         sighting["status"]["run"] |= {"state": "succeeded", "cause": None}
 
@@ -40,9 +40,9 @@ def test_success_is_told_only_with_what_every_node_has_to_say(tmp_path):
 def test_a_slurm_node_shows_its_supervisor_as_alive_before_it_shows_its_record(tmp_path, monkeypatch):
     for name, value in {"SLURMD_NODENAME": "node1", "SLURM_NODEID": "0", "SLURM_JOB_ID": "1"}.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(tenant, "state_dir", lambda: tmp_path / "state")
-    monkeypatch.setattr(tenant.processes, "reap", list)
-    staying, was_alive = tenant._Tenant(Submission(tmp_path)), []
+    monkeypatch.setattr(task, "state_dir", lambda: tmp_path / "state")
+    monkeypatch.setattr(task.processes, "reap", list)
+    staying, was_alive = task._Tenant(Submission(tmp_path)), []
     staying._copy.path.mkdir(parents=True)
     monkeypatch.setattr(staying, "_copy_changes", lambda: was_alive.append(staying._copy.is_alive("supervisor")))
     staying.stay()

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from clusterctl import nodeset
 from clusterctl.documents.yaml_file import parse_yaml
 from clusterctl.errors import BadInput
-from clusterctl.inventory.loading import load_inventory
+from clusterctl.inventory.loader import load_inventory
 from clusterctl.node import wire
-from clusterctl.playbook.key_value import split_arguments
+from clusterctl.playbook.loading.key_value import split_arguments
 from harness import REPOSITORY
 
 INVENTORIES = [path.read_bytes() for path in sorted((REPOSITORY / "inventories").iterdir())]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput
 from clusterctl.inventory.detection import parser_for
-from clusterctl.inventory.loading import find_inventory, load_inventory, remember
+from clusterctl.inventory.loader import find_inventory, load_inventory, remember
 from clusterctl.inventory.login import Login, OwnName, UsualPort
 from clusterctl.inventory.peers import peer_address
 from clusterctl.node.network import source_address_toward

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clusterctl.inventory.ansible.ini_format import as_word, parse_ini
-from clusterctl.inventory.loading import load_inventory
+from clusterctl.inventory.loader import load_inventory
 from clusterctl.inventory.ssh_arguments import route_arguments
-from clusterctl.inventory.writing import FORMATS
+from clusterctl.inventory.writer import FORMATS
 from harness import FIXTURES, REPOSITORY
 
 SOURCES = [*sorted((REPOSITORY / "inventories").iterdir()), FIXTURES / "format-1/inventory.yaml"]

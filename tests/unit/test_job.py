@@ -4,10 +4,10 @@ from hypothesis import strategies as st
 
 from clusterctl.documents.values import Text
 from clusterctl.errors import BadInput, Place
-from clusterctl.inventory.loading import load_inventory
-from clusterctl.runs.casting import choose_cast
-from clusterctl.runs.job import load_job
-from clusterctl.runs.job_file import find_job
+from clusterctl.inventory.loader import load_inventory
+from clusterctl.runs.job.job_file import find_job
+from clusterctl.runs.job.model import load_job
+from clusterctl.runs.planning.allocation import choose_cast
 from clusterctl.templating.substitution import JobScope
 from harness import FIXTURES
 

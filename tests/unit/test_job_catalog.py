@@ -8,9 +8,9 @@ import yaml
 
 from clusterctl import shipped
 from clusterctl.documents.comments import Comments
-from clusterctl.runs.catalog import summarize
-from clusterctl.runs.job_copy import copy_job
-from clusterctl.runs.job_file import jobs_in
+from clusterctl.runs.job.catalog import summarize
+from clusterctl.runs.job.job_copy import copy_job
+from clusterctl.runs.job.job_file import jobs_in
 
 BUILT_IN = jobs_in(shipped.JOBS)
 

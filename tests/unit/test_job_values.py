@@ -9,11 +9,11 @@ from clusterctl.documents.spelling import with_spelled_scalars
 from clusterctl.documents.values import Text
 from clusterctl.documents.yaml_file import parse_yaml
 from clusterctl.errors import BadInput, Place
-from clusterctl.inventory.loading import load_inventory
-from clusterctl.runs.casting import choose_cast
-from clusterctl.runs.job import load_job
-from clusterctl.runs.plan import make_plan
-from clusterctl.runs.situation import Situation
+from clusterctl.inventory.loader import load_inventory
+from clusterctl.runs.job.model import load_job
+from clusterctl.runs.planning.allocation import choose_cast
+from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.plan import make_plan
 from clusterctl.templating.substitution import JobScope
 from harness import FIXTURES
 from unit.test_container_plans import DOCKER

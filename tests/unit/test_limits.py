@@ -11,8 +11,8 @@ from clusterctl import nodeset
 from clusterctl.documents.values import Text
 from clusterctl.documents.yaml_file import parse_yaml
 from clusterctl.errors import BadInput, Place
-from clusterctl.inventory.loading import load_inventory
-from clusterctl.runs.job import load_job
+from clusterctl.inventory.loader import load_inventory
+from clusterctl.runs.job.model import load_job
 from clusterctl.templating import watchdog
 from clusterctl.templating.ansible import playbook_scope, render_file
 from harness import FIXTURES

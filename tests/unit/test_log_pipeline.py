@@ -5,12 +5,12 @@ from unittest import mock
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.node.run import logread
-from clusterctl.node.run.lines import MAX_LINE_BYTES, LineCutter
-from clusterctl.node.run.logfile import LINE, LogWriter, segment_path
-from clusterctl.node.run.record import RunFolder
-from clusterctl.runs.log_folding import Folder
-from clusterctl.runs.log_merge import Merger, Record, parse_records
+from clusterctl.node.run.logs import log_reader
+from clusterctl.node.run.logs.lines import MAX_LINE_BYTES, LineCutter
+from clusterctl.node.run.logs.logfile import LINE, LogWriter, segment_path
+from clusterctl.node.run.record.folder import RunFolder
+from clusterctl.runs.logs.log_folding import Folder
+from clusterctl.runs.logs.log_merge import Merger, Record, parse_records
 
 EVERYTHING = {"ranks": None, "since": None, "pattern": None}
 PIECES = st.lists(st.sampled_from([b"a", b" ", b"\xff", b"\n", b"\r", b"\r\n", b"hun", b"ter2", b"hunter2"]))
@@ -53,7 +53,7 @@ def test_an_endless_line_is_split_and_loses_nothing():
 def read_on(logs, cursor):
     texts = []
     while True:
-        block = logread.read_block(logs, cursor)
+        block = log_reader.read_block(logs, cursor)
         texts += [record.text for record in parse_records("node", block["records"])]
         cursor = block["cursor"]
         if block["at_end"]:
@@ -62,28 +62,28 @@ def read_on(logs, cursor):
 
 @given(st.lists(LINES, min_size=1, max_size=4), st.integers(0, 50), st.integers(1, 200))
 def test_a_reader_gets_each_line_once_across_files_and_blocks(batches, tail, block_size):
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(logread, "BLOCK_BYTES", block_size):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(log_reader, "BLOCK_BYTES", block_size):
         writer, cursor, seen = LogWriter(Path(folder), 16 * 600), [1, 0], []
         for lines in batches:
             writer.write(1, 0, LINE, b"\n".join(lines) + b"\n")
             texts, cursor = read_on(Path(folder), cursor)
             seen += texts
         assert seen == [line for lines in batches for line in lines]
-        start, _ = logread.find_tail(Path(folder), EVERYTHING, tail)
+        start, _ = log_reader.find_tail(Path(folder), EVERYTHING, tail)
         assert read_on(Path(folder), start)[0] == seen[max(len(seen) - tail, 0) :]
 
 
 def test_a_log_is_finished_only_once_its_supervisor_has_come_and_gone(tmp_path):
     folder = RunFolder(tmp_path)
     with mock.patch.object(RunFolder, "of", return_value=folder):
-        assert not logread.read("run", [1, 0], EVERYTHING, wait=0)["finished"]
+        assert not log_reader.read("run", [1, 0], EVERYTHING, wait=0)["finished"]
         folder.status_file.touch()
-        assert logread.read("run", [1, 0], EVERYTHING, wait=0)["finished"]
+        assert log_reader.read("run", [1, 0], EVERYTHING, wait=0)["finished"]
 
 
 def test_a_tail_with_no_match_starts_at_the_end(tmp_path):
     LogWriter(tmp_path, 1 << 20).write(1, 0, LINE, b"a\nb\n")
-    cursor, _ = logread.find_tail(tmp_path, EVERYTHING | {"pattern": "c"}, 5)
+    cursor, _ = log_reader.find_tail(tmp_path, EVERYTHING | {"pattern": "c"}, 5)
     assert read_on(tmp_path, cursor)[0] == []
 
 

@@ -8,8 +8,8 @@ from unittest import mock
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clusterctl.node.run import logread
-from clusterctl.node.run.logfile import LINE, LogWriter, segment_path
+from clusterctl.node.run.logs import log_reader
+from clusterctl.node.run.logs.logfile import LINE, LogWriter, segment_path
 from unit.test_log_pipeline import EVERYTHING, read_on
 
 SIZE = 64 * 1024
@@ -37,7 +37,7 @@ def test_a_ranks_only_line_outlasts_a_flood(tmp_path):
     assert quiet(texts) == [b"from 1", b"from None", b"from before"]
     assert (texts[0], texts[-1]) == (b"flood 0", b"flood 4999")
     assert SIZE * 0.8 < size_of(tmp_path) <= SIZE + 1024
-    start, times = logread.find_tail(tmp_path, EVERYTHING | {"ranks": [1]}, 5)
+    start, times = log_reader.find_tail(tmp_path, EVERYTHING | {"ranks": [1]}, 5)
     assert (len(times), read_on(tmp_path, start)[0][0]) == (1, b"from 1")
 
 
@@ -59,14 +59,14 @@ def test_an_archive_that_was_saved_before_and_after_has_each_line_once(tmp_path)
     flood(writer)
     shutil.copytree(tmp_path / "logs", tmp_path / "archive", dirs_exist_ok=True)
     assert quiet(read_on(tmp_path / "archive", [1, 0])[0]) == [b"early", b"late"]
-    assert len(logread.find_tail(tmp_path / "archive", EVERYTHING | {"ranks": [1]}, 5)[1]) == 2
+    assert len(log_reader.find_tail(tmp_path / "archive", EVERYTHING | {"ranks": [1]}, 5)[1]) == 2
 
 
 def test_a_rotated_log_without_kept_lines_reads_whole(tmp_path):
     for number in (1, 7, 8):
         segment_path(tmp_path, number).write_bytes(b"%d.000 1 0 | in %d\n" % (number, number))
     assert read_on(tmp_path, [1, 0])[0] == [b"in 1", b"in 7", b"in 8"]
-    assert [logread.read_block(tmp_path, [number, 0])["rotated_away"] for number in (1, 7)] == [True, False]
+    assert [log_reader.read_block(tmp_path, [number, 0])["rotated_away"] for number in (1, 7)] == [True, False]
 
 
 WRITES = st.lists(st.tuples(st.integers(0, 3), st.sampled_from([1, 1, 3, 40, 400, 2500]), st.booleans()), max_size=14)
@@ -75,7 +75,7 @@ WRITES = st.lists(st.tuples(st.integers(0, 3), st.sampled_from([1, 1, 3, 40, 400
 @settings(max_examples=40)
 @given(WRITES, st.sampled_from([500, 100_000]), st.integers(0, 3000))
 def test_every_rank_keeps_its_newest_lines_and_a_slow_follower_sees_them_once(writes, block_size, tail):
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(logread, "BLOCK_BYTES", block_size):
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(log_reader, "BLOCK_BYTES", block_size):
         logs, written, followed, cursor = Path(folder), [], b"", [1, 0]
         writer = LogWriter(logs, SIZE)
         for rank, count, does_read in writes:
@@ -84,11 +84,11 @@ def test_every_rank_keeps_its_newest_lines_and_a_slow_follower_sees_them_once(wr
             written += lines
             assert size_of(logs) <= SIZE + 1024
             if does_read:
-                block = logread.read_block(logs, cursor)
+                block = log_reader.read_block(logs, cursor)
                 followed, cursor = followed + block["records"], block["cursor"]
         seen = [record[-8:] for record in followed.splitlines()] + read_on(logs, cursor)[0]
         stored = read_on(logs, [1, 0])[0]
         assert (stored, seen) == (sorted(set(stored)), sorted(set(seen)))
         newest = {line for rank in b"0123" for line in [each for each in written if each[-1] == rank][-150:]}
         assert newest <= set(stored) <= set(seen) <= set(written)
-        assert read_on(logs, logread.find_tail(logs, EVERYTHING, tail)[0])[0] == stored[max(len(stored) - tail, 0) :]
+        assert read_on(logs, log_reader.find_tail(logs, EVERYTHING, tail)[0])[0] == stored[max(len(stored) - tail, 0) :]

@@ -5,11 +5,12 @@ import time
 
 import pytest
 
-from clusterctl.node.run import blame, causes, evidence
-from clusterctl.node.run.findings import Findings, weighed
-from clusterctl.node.run.kernel_log import Entry, OomKills
-from clusterctl.node.run.shortfall import shortfall
-from clusterctl.runs.signatures import built_in_signatures
+from clusterctl.node.run.diagnosis import evidence, root_cause
+from clusterctl.node.run.diagnosis.host_faults import Findings, weighed
+from clusterctl.node.run.diagnosis.kernel_log import Entry, OomKills
+from clusterctl.node.run.metrics.early_exit import shortfall
+from clusterctl.node.run.model import causes
+from clusterctl.runs.job.signatures import built_in_signatures
 from harness import eventually
 
 OWN = {"source": "output", "role": "hardware", "restartable": True, "faults_node": True, "fix": "Reseat it."}
@@ -23,7 +24,7 @@ def raised(exception, source="train()"):
 
 
 def failure(tail, code=1):
-    return blame.exit_cause("a", 0, code, tail, KNOWN)
+    return root_cause.exit_cause("a", 0, code, tail, KNOWN)
 
 
 @pytest.mark.parametrize(
@@ -68,8 +69,8 @@ def test_a_node_is_drained_only_on_its_own_evidence(said):
     spared = weighed(HEALTHY, "a", own, KNOWN)
     assert not own["faults_node"] and not spared["faults_node"] and "not drained" in spared["evidence"][0]
     for found, reason in (({"entries": [Entry(8999, xid)]}, xid), ({"device_faults": ["smi: lost"]}, "smi: lost")):
-        cause = blame.merged(own, weighed(HEALTHY._replace(**found), "a", own, KNOWN))
-        assert cause["faults_node"] and blame.drain_reason(cause) == reason
+        cause = root_cause.merged(own, weighed(HEALTHY._replace(**found), "a", own, KNOWN))
+        assert cause["faults_node"] and root_cause.drain_reason(cause) == reason
 
 
 @pytest.fixture
@@ -128,7 +129,7 @@ GAVE_UP = "Unable to load rng state from checkpoint /c/iter_0000100. Specify --n
     ],
 )
 def test_megatrons_giving_up_with_status_0_is_a_failure(tail, has_failed):
-    assert bool(blame.clean_exit_cause("a", 0, tail, KNOWN)) == has_failed
+    assert bool(root_cause.clean_exit_cause("a", 0, tail, KNOWN)) == has_failed
 
 
 @pytest.mark.parametrize(
@@ -142,11 +143,11 @@ def test_a_rank_that_ends_short_of_its_total_is_reported(steps, expected):
 
 def test_a_bare_reset_is_the_ranks_own_error_unless_a_node_was_lost():
     reset = failure(raised("ConnectionResetError: [Errno 104] Connection reset by peer"))
-    alone = blame.concluded(reset, {"a": [0], "b": [1]})
+    alone = root_cause.concluded(reset, {"a": [0], "b": [1]})
     assert (alone["node"], alone["rank"], alone["restartable"], alone["faults_node"]) == ("a", 0, True, False)
-    assert blame.likeliest([reset, causes.cause("node_lost", "b", "it stopped answering")])["node"] == "b"
+    assert root_cause.likeliest([reset, causes.cause("node_lost", "b", "it stopped answering")])["node"] == "b"
 
 
 def test_a_killed_supervisor_is_blamed_before_a_peer_that_noticed_first():
     noticed = failure(raised("BrokenPipeError: [Errno 32] Broken pipe"))
-    assert blame.likeliest([noticed, causes.cause("supervisor", "b", "its supervisor was killed")])["node"] == "b"
+    assert root_cause.likeliest([noticed, causes.cause("supervisor", "b", "its supervisor was killed")])["node"] == "b"

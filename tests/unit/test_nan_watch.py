@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.node.run.loss_lines import read_loss
-from clusterctl.node.run.nan_watch import NanWatch
+from clusterctl.node.run.metrics.loss_lines import read_loss
+from clusterctl.node.run.metrics.nan_watch import NanWatch
 
 MEGATRON = (
     " iteration {step}/ 500 | elapsed time per iteration (ms): 91.2 |{loss} loss scale: 4096.0 |"

@@ -16,8 +16,8 @@ from clusterctl.node.accelerators import count_accelerators, find_accelerators
 from clusterctl.node.files import replacing
 from clusterctl.node.mount_table import Mount, mount_of
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run import inspection, pinning
-from clusterctl.session import shipping
+from clusterctl.node.run.record import node_view, pinned_code
+from clusterctl.session import node_code
 from harness import FIXTURES, REPOSITORY
 
 VALUES = st.recursive(
@@ -125,12 +125,12 @@ def test_other_makers_devices_are_found_beside_an_nvidia_driver_with_none(
 
 
 def test_a_runs_code_is_whole_and_runs_under_another_python_than_compiled_it(tmp_path, monkeypatch, oldest_python):
-    monkeypatch.setattr(pinning, "state_dir", lambda: tmp_path)
-    version = shipping.run_code_version()
-    assert not pinning.has(version)
-    pinning.keep(version, shipping.run_code_packed())
-    pinning.pin(version, tmp_path / "node.pyz")
-    names = [name[:-3] for name in json.loads(zlib.decompress(shipping.run_code_packed()))]
+    monkeypatch.setattr(pinned_code, "state_dir", lambda: tmp_path)
+    version = node_code.run_code_version()
+    assert not pinned_code.has(version)
+    pinned_code.keep(version, node_code.run_code_packed())
+    pinned_code.pin(version, tmp_path / "node.pyz")
+    names = [name[:-3] for name in json.loads(zlib.decompress(node_code.run_code_packed()))]
     imports = "; ".join(f"import {name.replace('/', '.').removesuffix('.__init__')}" for name in names)
     for python in (sys.executable, oldest_python):
         subprocess.run(
@@ -139,7 +139,7 @@ def test_a_runs_code_is_whole_and_runs_under_another_python_than_compiled_it(tmp
 
 
 def test_each_file_travels_with_all_that_it_imports():
-    core = set(json.loads(zlib.decompress(shipping.core())))
+    core = set(json.loads(zlib.decompress(node_code.core())))
     for path in (REPOSITORY / "clusterctl/node").rglob("*.py"):
         name = ".".join(path.relative_to(REPOSITORY).with_suffix("").parts).removesuffix(".__init__")
         tree = ast.parse(path.read_text())
@@ -147,15 +147,15 @@ def test_each_file_travels_with_all_that_it_imports():
         for node in (each for each in ast.walk(tree) if isinstance(each, ast.ImportFrom)):
             stems = [f"{node.module}{end}".replace(".", "/") for end in ("", *(f".{each.name}" for each in node.names))]
             needed = {f"{stem}.py" for stem in stems if (REPOSITORY / f"{stem}.py").exists()}
-            assert needed <= core | shipping.files_for(name), name
+            assert needed <= core | node_code.files_for(name), name
 
 
 def test_waiting_for_a_change_reads_a_runs_files_only_when_they_have_changed(tmp_path, monkeypatch):
     run = str(shutil.copytree(FIXTURES / "format-1/run/node1", tmp_path / "run"))
-    known, read = inspection.sight(run), []
-    monkeypatch.setattr(inspection, "read_json", lambda path: read.append(path.name) or files.read_json(path))
+    known, read = node_view.sight(run), []
+    monkeypatch.setattr(node_view, "read_json", lambda path: read.append(path.name) or files.read_json(path))
     threading.Timer(1, (tmp_path / "run/stop").touch).start()
-    changed = inspection.await_change(run, known, 60)
+    changed = node_view.await_change(run, known, 60)
     assert changed["quiet_for"] > known["quiet_for"]
     assert changed == known | {"stop_requested": True, "quiet_for": changed["quiet_for"]}
     assert read.count("spec.json") == 2

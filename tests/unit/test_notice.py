@@ -5,17 +5,18 @@ import pytest
 from clusterctl.documents.fields import Fields
 from clusterctl.documents.yaml_file import parse_yaml
 from clusterctl.errors import BadInput, Place
-from clusterctl.node.run import blame, notice
-from clusterctl.runs.notify import read_notify
+from clusterctl.node.run.coordinator import notifications
+from clusterctl.node.run.diagnosis import root_cause
+from clusterctl.runs.job.notify import read_notify
 from listener import listening
 
-CAUSE = blame.exit_cause("node2", 1, 1, ["ValueError: <!channel> $(reboot)\0"])
+CAUSE = root_cause.exit_cause("node2", 1, 1, ["ValueError: <!channel> $(reboot)\0"])
 RUN = {"id": "job-abc", "job": "job", "state": "failed", "attempt": 1, "nodes": ["node2"], "cause": CAUSE}
 
 
 @pytest.fixture(autouse=True)
 def hurry(monkeypatch):
-    monkeypatch.setattr(notice, "_PAUSES", (0, 0))
+    monkeypatch.setattr(notifications, "_PAUSES", (0, 0))
     monkeypatch.setenv("no_proxy", "*")
 
 
@@ -25,7 +26,9 @@ def notify_of(text):
 
 def problems_of(text, event="failure", **secrets):
     notes = []
-    notice.send(notify_of(text), secrets, event, RUN, lambda _, **details: notes.append(details["problem"])).join()
+    notifications.send(
+        notify_of(text), secrets, event, RUN, lambda _, **details: notes.append(details["problem"])
+    ).join()
     return notes
 
 
@@ -68,7 +71,7 @@ def test_a_command_that_fails_or_hangs_is_noted(monkeypatch):
     failing = """{command: [sh, -c, 'echo "no $HOOK"; exit 3']}"""
     assert problems_of(failing, HOOK="s3cr3t-t0ken") == ["it exited with status 3: no ***"]
     assert "cannot start" in problems_of("{command: [/absent]}")[0]
-    monkeypatch.setattr(notice, "SECONDS", 1.2)
+    monkeypatch.setattr(notifications, "SECONDS", 1.2)
     assert problems_of("{command: [sleep, 600]}") == ["it took more than 0.2 s"]
 
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from clusterctl.errors import BadInput
 from clusterctl.inventory.detection import parser_for
-from clusterctl.inventory.loading import load_inventory
-from clusterctl.inventory.writing import FORMATS
+from clusterctl.inventory.loader import load_inventory
+from clusterctl.inventory.writer import FORMATS
 
 
 def read(text):

@@ -7,20 +7,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.cli.play_summary import retry_command
+from clusterctl.cli.render.play_summary import retry_command
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput
 from clusterctl.patterns import match_hosts
-from clusterctl.playbook import preflight
-from clusterctl.playbook.ansible_config import read_ansible_config
-from clusterctl.playbook.extra_variables import read_extra_variables
-from clusterctl.playbook.key_value import split_arguments
-from clusterctl.playbook.loader import load_playbook
+from clusterctl.playbook.execution.schedule import batches
+from clusterctl.playbook.loading import preflight
+from clusterctl.playbook.loading.ansible_config import read_ansible_config
+from clusterctl.playbook.loading.extra_variables import read_extra_variables
+from clusterctl.playbook.loading.key_value import split_arguments
+from clusterctl.playbook.loading.loader import load_playbook
+from clusterctl.playbook.loading.sources import Sources
 from clusterctl.playbook.model import is_selected
 from clusterctl.playbook.options import Options
 from clusterctl.playbook.reference import reference
-from clusterctl.playbook.schedule import batches
-from clusterctl.playbook.sources import Sources
 from harness import REPOSITORY
 
 

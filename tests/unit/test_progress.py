@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.cli.top_display import frame
+from clusterctl.cli.render.top_display import frame
 from clusterctl.errors import Place
 from clusterctl.inventory.login import Login
 from clusterctl.inventory.model import Node
-from clusterctl.node.run import device_gauges, progress, series
-from clusterctl.runs import goodput
-from clusterctl.runs.overview import NodeNow
+from clusterctl.node.run.metrics import device_gauges, progress, series
+from clusterctl.runs.report import goodput
+from clusterctl.runs.ssh.overview import NodeNow
 
 MEGATRON = (
     " iteration       20/    1000 | consumed samples:          640 | elapsed time per iteration (ms): 500.0 | "

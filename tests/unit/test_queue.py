@@ -5,7 +5,8 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.node.run import admission, turns
+from clusterctl.node.run.queue import admission
+from clusterctl.node.run.slots import queue_order
 
 
 def entry(run, slots=(), number=None, count=1):
@@ -18,11 +19,11 @@ def entry(run, slots=(), number=None, count=1):
 def test_slots_go_to_the_first_in_line_and_a_refusal_has_a_reason(held, count, waiting, number):
     rivals = [entry("holder", sorted(held)), *(entry("a", number=each) for each in waiting)]
     claim, place = {"among": list(range(8)), "count": count}, (number, "z")
-    slots = turns.slots_for(claim, rivals, place)
+    slots = queue_order.slots_for(claim, rivals, place)
     assert bool(slots) == (len(held) + count <= 8 and all(each > number for each in waiting))
     assert not held & set(slots or ())
-    assert (turns.obstacle(claim, rivals, place) is None) == bool(slots)
-    assert turns.next_number(rivals, now=0) > max(waiting, default=-1)
+    assert (queue_order.obstacle(claim, rivals, place) is None) == bool(slots)
+    assert queue_order.next_number(rivals, now=0) > max(waiting, default=-1)
 
 
 class QueuedRun:
@@ -38,7 +39,7 @@ class QueuedRun:
     def act(self, node, rivals, now):
         word, own, call = self.words[node], self.entries[node], admission.call_of(self.line)
         move = admission.next_move(node, word, call, silence=0)
-        free = turns.slots_for(self.claim, rivals, self.place)
+        free = queue_order.slots_for(self.claim, rivals, self.place)
         if move == "wait":
             own["slots"], word["has_slots"], word["is_ready"] = [], False, bool(free)
         elif move == "take":

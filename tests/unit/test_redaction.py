@@ -19,7 +19,7 @@ from clusterctl.documents.values import Text
 from clusterctl.documents.vault import Vault
 from clusterctl.documents.yaml_file import parse_yaml
 from clusterctl.errors import Place
-from clusterctl.node.run.lines import MAX_LINE_BYTES, LineCutter
+from clusterctl.node.run.logs.lines import MAX_LINE_BYTES, LineCutter
 from clusterctl.templating.ansible import playbook_scope
 from harness import FIXTURES
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.node.run.pulse import Listener
-from clusterctl.node.run.rhythm import Rhythm, beaten, learned_stall, timed_stall
+from clusterctl.node.run.diagnosis.hang_detector import Rhythm, beaten, learned_stall, timed_stall
+from clusterctl.node.run.supervisor.activity_monitor import Listener
 
 
 def after(pauses):
@@ -77,5 +77,5 @@ def test_progress_is_found_ahead_of_much_other_output():
 @pytest.mark.parametrize(("state", "stirs"), [(b"S", 0), (b"D", 1)])
 def test_a_process_that_waits_for_a_disk_is_busy(monkeypatch, state, stirs):
     monkeypatch.setattr("clusterctl.node.processes.marked", lambda marks: {1})
-    monkeypatch.setattr("clusterctl.node.run.pulse._effort", lambda pid: (state, (0.0, 0)))
+    monkeypatch.setattr("clusterctl.node.run.supervisor.activity_monitor._effort", lambda pid: (state, (0.0, 0)))
     assert Listener({}, None).pulse(should_look=True)["stirs"] == stirs

@@ -8,14 +8,14 @@ import yaml
 from jsonschema import Draft7Validator
 
 from clusterctl import shipped
-from clusterctl.cli.schema import KINDS, schema_file
+from clusterctl.cli.commands.schema import KINDS, schema_file
 from clusterctl.errors import BadInput
 from clusterctl.inventory import native
-from clusterctl.node.run.launchers import LAUNCHERS
-from clusterctl.runs import container, job_file, notify, program, signatures, steps
-from clusterctl.runs.job import load_job
-from clusterctl.runs.job_file import jobs_in
-from clusterctl.runs.networks import NETWORKS
+from clusterctl.node.run.planning.launchers import LAUNCHERS
+from clusterctl.runs.job import container, job_file, notify, program, signatures, steps
+from clusterctl.runs.job.job_file import jobs_in
+from clusterctl.runs.job.model import load_job
+from clusterctl.runs.job.networks import NETWORKS
 from harness import FIXTURES, REPOSITORY
 
 SCHEMAS = {kind: json.loads(schema_file(kind).read_text()) for kind in KINDS}

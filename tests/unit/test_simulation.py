@@ -1,7 +1,8 @@
 import pytest
 
-from clusterctl.node.run import decisions, state
-from clusterctl.runs import fencing, takeover, view
+from clusterctl.node.run.coordinator import decisions, state
+from clusterctl.runs.ssh import takeover
+from clusterctl.runs.status import fencing, view
 from simulation import TIMEOUT, World
 
 SEEDS = range(400)

@@ -3,9 +3,9 @@
 import pytest
 
 from clusterctl.errors import BadInput
-from clusterctl.inventory.loading import load_inventory
+from clusterctl.inventory.loader import load_inventory
 from clusterctl.node.run.slurm.programs import slots_in
-from clusterctl.runs.job import load_job
+from clusterctl.runs.job.model import load_job
 from clusterctl.runs.slurm.script import request_for
 from clusterctl.runs.slurm.states import run_of
 

@@ -4,9 +4,11 @@ import fcntl
 import json
 import shutil
 
-from clusterctl.inventory.loading import load_inventory
-from clusterctl.node.run import drains, inspection, leases, outputs, results
-from clusterctl.node.run.slurm import desk, programs
+from clusterctl.inventory.loader import load_inventory
+from clusterctl.node.run.record import drains, node_view
+from clusterctl.node.run.slots import leases
+from clusterctl.node.run.slurm import client, programs
+from clusterctl.node.run.workdir import outputs, results
 from clusterctl.runs.slurm.states import run_of
 from harness import FIXTURES
 
@@ -15,7 +17,7 @@ STORED = FIXTURES / "format-1"
 
 def test_a_slurm_run_that_slurm_has_forgotten(tmp_path, monkeypatch):
     monkeypatch.setattr(programs, "own_jobs", dict)
-    look = desk.look(str(shutil.copytree(STORED / "slurm/stored-e4zdv3", tmp_path / "stored-e4zdv3")))
+    look = client.look(str(shutil.copytree(STORED / "slurm/stored-e4zdv3", tmp_path / "stored-e4zdv3")))
     run = run_of(look, load_inventory(STORED / "inventory.yaml").nodes[0], now=look["last_written"] + 3600)
     assert (run.state, run.spec["members"], look["receipt"]["job"]) == ("succeeded", ["node2", "node3"], "1")
 
@@ -41,7 +43,7 @@ def test_notes_on_drained_nodes(monkeypatch):
 def test_what_commands_note_in_a_runs_record(tmp_path):
     record = shutil.copytree(STORED / "run/node1", tmp_path / "run")
     shutil.copytree(STORED / "notes", record, dirs_exist_ok=True)
-    seen = inspection.sight(str(record))
+    seen = node_view.sight(str(record))
     assert (seen["successors"], seen["off"]) == ([{"first_attempt": 2, "members": ["node1", "node2"]}], ["node2"])
     assert results.keep(str(record), [1], "token") == ["/home/lab/clusterctl/stored-fh7h3a.attempt-1"]
     outputs.note_fetched(str(record), {})

@@ -7,8 +7,8 @@ import asyncssh
 import pytest
 
 from clusterctl.errors import BadInput
-from clusterctl.runs.build_context import read_context
-from clusterctl.runs.image_source import Build
+from clusterctl.runs.job.build_context import read_context
+from clusterctl.runs.job.image_source import Build
 from clusterctl.transfer.snapshot import take_snapshot
 
 KEY = asyncssh.generate_private_key("ssh-ed25519").export_private_key().decode()

@@ -8,7 +8,7 @@ import yaml
 from clusterctl import shipped
 from clusterctl.errors import BadInput
 from clusterctl.inventory.native import parse_native
-from clusterctl.runs.job import load_job
+from clusterctl.runs.job.model import load_job
 
 
 def command(settings, **facts):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from clusterctl.errors import BadInput
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.transfer import places, receiving, source
+from clusterctl.node.transfer import places, receive_calls, source
 from clusterctl.node.transfer.destination import Destination
 from clusterctl.node.transfer.model import BLOCK_BYTES, checksum, pack
 from clusterctl.node.transfer.relay import Relay
@@ -169,13 +169,13 @@ def test_a_transfer_resumes_from_one_that_still_holds_its_lock(tmp_path):
 def test_a_node_serves_only_this_push_to_its_members_while_it_hears_from_the_controller(tmp_path, monkeypatch):
     credentials = new_credentials()
     member, stranger = (Relay(each, "127.0.0.1", lambda *_: b"") for each in (credentials, new_credentials()))
-    receiving.begin("key", str(tmp_path), "top", False, False)
+    receive_calls.begin("key", str(tmp_path), "top", False, False)
     try:
-        receiving.compare("key", pack([entry("", "folder"), entry("sent", size=4), entry("old", size=4)]))
-        receiving.write("key", [piece("sent", b"ours")], [b"ours"])
+        receive_calls.compare("key", pack([entry("", "folder"), entry("sent", size=4), entry("old", size=4)]))
+        receive_calls.write("key", [piece("sent", b"ours")], [b"ours"])
         for name in ("old", "other"):
             (tmp_path / "top" / name).write_text("hers")
-        port = receiving.join("key", credentials, "127.0.0.1")
+        port = receive_calls.join("key", credentials, "127.0.0.1")
         asked = [piece(name, b"1234") for name in ("sent", "old", "other", "../top/other")]
         assert member.fetch("127.0.0.1", port, asked) == [b"ours", b"", b"", b""]
         trusting = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -186,7 +186,7 @@ def test_a_node_serves_only_this_push_to_its_members_while_it_hears_from_the_con
             keyless.recv(1) or keyless.sendall(b"closed")
         with pytest.raises(ssl.SSLError):
             stranger.fetch("127.0.0.1", port, asked)
-        monkeypatch.setattr(receiving, "LEASE_SECONDS", 0)
+        monkeypatch.setattr(receive_calls, "LEASE_SECONDS", 0)
 
         def is_refused():
             with socket.socket() as probe:
@@ -194,7 +194,7 @@ def test_a_node_serves_only_this_push_to_its_members_while_it_hears_from_the_con
 
         eventually(is_refused, seconds=10)
     finally:
-        receiving.end("key")
+        receive_calls.end("key")
         member.close()
         stranger.close()
 
@@ -204,7 +204,7 @@ def test_both_ends_work_under_the_oldest_python(tmp_path, oldest_python):
     (tmp_path / "from/file").write_text("text")
     script = """if True:
         import json, sys
-        from clusterctl.node.transfer import model, places, receiving as end, source
+        from clusterctl.node.transfer import model, places, receive_calls as end, source
         entries = source.next_page("walk", "from", [], [])["entries"]
         pieces = [("file", 0, 4, *source.digests([("from/file", entries[1]["stamp"], 0, 4)]))]
         credentials = json.load(sys.stdin)

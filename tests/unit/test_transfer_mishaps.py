@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from clusterctl.errors import ClusterctlError, NodeError
-from clusterctl.node.transfer import partials, receiving, source
+from clusterctl.node.transfer import partials, receive_calls, source
 from clusterctl.node.transfer.model import BLOCK_BYTES
 from clusterctl.transfer import code_sync, ends
 from clusterctl.transfer.ends import Target, Watcher, call_here
@@ -40,7 +40,7 @@ async def transfer(root, tops=("to",), calls=(), call_source=call_here, memory=N
     targets = [Target(f"n{number}", call) for number, call in enumerate(calls or [call_here] * len(tops))]
     async with attending(targets):
         for target, top in zip(targets, tops, strict=True):
-            await target.ask(receiving.begin, str(root), top, by_checksum, False)
+            await target.ask(receive_calls.begin, str(root), top, by_checksum, False)
         await choose_writers(targets, (root / "from").stat().st_mode, call_here)
         origin = tree_source(call_source, str(root / "from"), [], [])
         writers = [target for target in targets if not target.receipt.written_by]
@@ -95,7 +95,7 @@ def test_a_folder_that_is_renamed_during_the_walk_is_a_trouble(tmp_path, monkeyp
     assert "was moved or removed" in source.next_page("renamed", str(tmp_path), [], [])["troubles"][0][0]
 
 
-@pytest.mark.parametrize("step", [receiving.claim, receiving.finish, receiving.settle])
+@pytest.mark.parametrize("step", [receive_calls.claim, receive_calls.finish, receive_calls.settle])
 def test_a_hung_node_fails_and_the_other_finishes(tmp_path, monkeypatch, step):
     monkeypatch.setattr(ends, "_STUCK_SECONDS", 2)
     write(tmp_path / "from/large", LARGE)

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clusterctl.node.modules.task import Failed, Task
-from clusterctl.node.modules.transfers.unpacking import unpack
+from clusterctl.node.modules.transfers.extraction import unpack
 
 pytestmark = pytest.mark.skipif(os.uname().sysname != "Linux", reason="nodes have GNU tar")
 

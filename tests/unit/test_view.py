@@ -5,13 +5,13 @@ import json
 import pytest
 
 from clusterctl.errors import BadInput, ClusterctlError
-from clusterctl.node.run import blame
-from clusterctl.runs.view import pick, summarise
+from clusterctl.node.run.diagnosis import root_cause
+from clusterctl.runs.status.view import pick, summarise
 from harness import FIXTURES
 
 SPEC = json.loads((FIXTURES / "format-1/run/node1/spec.json").read_text())
 STORED = json.loads((FIXTURES / "format-1/run/node1/status.json").read_text())
-BUG = blame.exit_cause("node2", 1, 1, [])
+BUG = root_cause.exit_cause("node2", 1, 1, [])
 
 
 def node(phase="working", alive=True, coordinating=False, gave_up=None, **report):

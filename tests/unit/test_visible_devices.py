@@ -7,11 +7,11 @@ import pytest
 
 from clusterctl.errors import BadInput
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run import torch_check
-from clusterctl.node.run.launchers import accelerate
-from clusterctl.node.run.visible_devices import ACCELERATOR, USE_CPU, restored, saved, settled
-from clusterctl.runs.claims import allotment_for
-from clusterctl.runs.situation import Situation
+from clusterctl.node.run.control import torch_check
+from clusterctl.node.run.planning.launchers import accelerate
+from clusterctl.node.run.slots.visible_devices import ACCELERATOR, USE_CPU, restored, saved, settled
+from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.slot_requests import allotment_for
 from harness import REPOSITORY
 
 CUDA, HIP, ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"

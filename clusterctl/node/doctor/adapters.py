@@ -6,7 +6,7 @@ import socket
 from typing import TypedDict
 
 from clusterctl.node.facts import interfaces as kernel
-from clusterctl.node.reading import names_in, read
+from clusterctl.node.system_files import names_in, read
 
 _INFINIBAND = "/sys/class/infiniband"
 

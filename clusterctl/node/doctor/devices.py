@@ -12,10 +12,10 @@ from clusterctl.node import device_health
 from clusterctl.node.accelerators import MAKERS, amd_smi_gpus, drivers_on_the_bus, tool_of
 from clusterctl.node.device_health import Ask, nvidia_fields, nvidia_rows
 from clusterctl.node.doctor import occupants
-from clusterctl.node.doctor.probing import Probe
-from clusterctl.node.reading import read
+from clusterctl.node.doctor.probe_runner import Probe
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run import kernel_log
+from clusterctl.node.run.diagnosis import kernel_log
+from clusterctl.node.system_files import read
 
 # The starts of the classes, as bootstrap finds them.
 _ON_THE_BUS = {"nvidia": MAKERS["nvidia"].classes, "nvswitch": ("0x0680",)}

@@ -9,8 +9,8 @@ import resource
 from typing import TypedDict
 
 from clusterctl.node.deadlines import last_line, run_within
-from clusterctl.node.reading import read
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.system_files import read
 
 _CAP_IPC_LOCK = 14
 _LAST_SYSTEM_UID = 999

@@ -10,8 +10,8 @@ import time
 from typing import Iterable, NamedTuple
 
 from clusterctl.node import processes
-from clusterctl.node.reading import names_in, read
 from clusterctl.node.statedir import has_state
+from clusterctl.node.system_files import names_in, read
 
 # A command line is all that can be seen of another user's run.
 _DAEMON = re.compile(r"/runs/([^/\0]+)/node\.pyz\0(supervisor|keeper)\0")
@@ -41,10 +41,10 @@ def live_runs() -> list[str]:
     daemons = [] if "CLUSTERCTL_LAB_NODE" in os.environ else _daemons()
     runs = {each.run for each in daemons if each.role == "supervisor" and _is_a_neighbours(each.pid)}
     if has_state():
-        from clusterctl.node.run import live  # A node that has had no run is spared its imports.
+        from clusterctl.node.run.record.live_runs import live_runs  # A node that has had no run is spared it.
 
-        runs.update(live.live_runs())
-    from clusterctl.node.run import leases
+        runs.update(live_runs())
+    from clusterctl.node.run.slots import leases
 
     # /proc may hide other users' processes, and their ranks may have outlived their supervisor.
     entries = leases.entries()
@@ -73,7 +73,7 @@ def leftovers() -> dict[str, list[int]]:
     if not has_state():
         return {}
     from clusterctl.node.files import read_json
-    from clusterctl.node.run.record import RunFolder
+    from clusterctl.node.run.record.folder import RunFolder
 
     left: dict[str, list[int]] = {}
     for pid, env in processes.environments({}).items():

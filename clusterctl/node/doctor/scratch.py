@@ -12,12 +12,13 @@ import tempfile
 from pathlib import Path
 from typing import Mapping
 
-from clusterctl.node.doctor import leaving
+from clusterctl.node.doctor import cleanup
 from clusterctl.node.host import PYTHON_FLAGS
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run import containers, daemon
-from clusterctl.node.run.preflight import require_workdir
-from clusterctl.node.run.record import NodePlan
+from clusterctl.node.run.control.preflight import require_workdir
+from clusterctl.node.run.record import daemon
+from clusterctl.node.run.record.folder import NodePlan
+from clusterctl.node.run.workers import containers
 
 _PLACES = ("/tmp", "/var/tmp", "/dev/shm", "~")
 _ROOM_BYTES = 8 * 1024**2
@@ -35,7 +36,7 @@ def make() -> str:
         has_room = disk.f_bavail * disk.f_frsize > _ROOM_BYTES and (disk.f_favail > 1000 or not disk.f_files)
         if has_room and not disk.f_flag & getattr(os, "ST_NOEXEC", 0):
             folder = tempfile.mkdtemp(prefix="clusterctl-doctor-", dir=place)
-            leaving.at_the_end(lambda: shutil.rmtree(folder, ignore_errors=True))  # noqa: B023
+            cleanup.at_the_end(lambda: shutil.rmtree(folder, ignore_errors=True))  # noqa: B023
             return folder
     raise Refusal(f"there is no room for a temporary folder in {', '.join(_PLACES)}", "Make room in one of them.")
 
@@ -68,5 +69,5 @@ def _way_into(planned: containers.ContainerPlan, scratch: str, python: str) -> s
     words = shlex.join([sys.executable, *PYTHON_FLAGS, "-c", _EXEC, str(folder / "argv.json")])
     (folder / "python").write_text(f'#!/bin/sh\nexec {words} "$@"\n')
     (folder / "python").chmod(0o700)
-    leaving.at_the_end(lambda: containers.remove(container))
+    cleanup.at_the_end(lambda: containers.remove(container))
     return str(folder / "python")

@@ -7,10 +7,10 @@ import os
 import stat
 from typing import Mapping, TypedDict
 
-from clusterctl.node.doctor.probing import Outcome, gather
+from clusterctl.node.doctor.probe_runner import Outcome, gather
 from clusterctl.node.mount_table import current_mounts, is_on_network, mount_of
-from clusterctl.node.reading import read
 from clusterctl.node.statedir import has_state, state_dir
+from clusterctl.node.system_files import read
 
 SHARED_MEMORY = "/dev/shm"
 STATE = "state"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from clusterctl.node.reading import Facts, assignments, read
+from clusterctl.node.system_files import Facts, assignments, read
 
 _NAMES = {
     "almalinux": "AlmaLinux",

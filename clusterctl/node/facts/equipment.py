@@ -10,8 +10,8 @@ from typing import TypedDict
 from clusterctl.node.accelerators import find_accelerators
 from clusterctl.node.deadlines import Late, run_within
 from clusterctl.node.mount_table import Mount, current_mounts
-from clusterctl.node.reading import assignments, names_in, read
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.system_files import assignments, names_in, read
 
 _TIMEOUT = 10
 _NOT_STORAGE = ("fuse.lxcfs", "fuse.portal", "fuse.gvfsd-fuse", "fuse.snapfuse", "nfsd")

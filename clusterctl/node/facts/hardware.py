@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from clusterctl.node.reading import Facts, read
+from clusterctl.node.system_files import Facts, read
 
 _DMI = "/sys/devices/virtual/dmi/id"
 _DMI_NAMES = (

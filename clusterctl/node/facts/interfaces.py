@@ -8,7 +8,7 @@ import os
 import struct
 import sys
 
-from clusterctl.node.reading import Facts, link_name, names_in, read
+from clusterctl.node.system_files import Facts, link_name, names_in, read
 
 # From linux/netlink.h, rtnetlink.h, if_addr.h and if_arp.h.
 _ERROR, _DONE, _GET_ADDRESS, _GET_ROUTE = 2, 3, 22, 26

@@ -9,8 +9,8 @@ import stat
 import subprocess
 from typing import Any
 
-from clusterctl.node.reading import read
 from clusterctl.node.refusal import describe_os_error
+from clusterctl.node.system_files import read
 
 
 def local_fact(path: str, environment: dict[str, str]) -> Any:

@@ -9,7 +9,7 @@ import sys
 import time
 from importlib.machinery import PathFinder
 
-from clusterctl.node.reading import Facts, assignments, read
+from clusterctl.node.system_files import Facts, assignments, read
 
 _LOCAL_TIMES = {
     "date": "%Y-%m-%d",

@@ -8,7 +8,7 @@ import threading
 import time
 
 from clusterctl.node.mount_table import Mount, current_mounts
-from clusterctl.node.reading import Facts, link_name, names_in, read
+from clusterctl.node.system_files import Facts, link_name, names_in, read
 
 # Any other kind may wait for ever on a server.
 _LOCAL_KINDS = ("btrfs", "ext2", "ext3", "ext4", "squashfs", "tmpfs", "vfat", "xfs")

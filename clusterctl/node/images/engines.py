@@ -13,7 +13,7 @@ import shutil
 from pathlib import Path
 from typing import TypedDict
 
-from clusterctl.node.run.containers import ask_engine
+from clusterctl.node.run.workers.containers import ask_engine
 
 ENGINES = ("docker", "podman")
 UNLIMITED = -1

@@ -9,7 +9,7 @@ import unicodedata
 from typing import Callable, TypedDict
 
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.transfer import partials, placing
+from clusterctl.node.transfer import partials, placement
 from clusterctl.node.transfer.assembly import Assembly
 from clusterctl.node.transfer.faults import DENIED, DENIED_FIX, NO_ROOM, explaining_errors
 from clusterctl.node.transfer.model import ABSENT, BLOCK_BYTES, DOUBTFUL, SETTLED, Entry, Piece, Trouble, checksum
@@ -47,9 +47,9 @@ class Destination:
             except FileExistsError:
                 mode = os.lstat(name, dir_fd=folder).st_mode
             else:
-                placing.set_folder(folder, name, mode | stat.S_IRWXU, None)
+                placement.set_folder(folder, name, mode | stat.S_IRWXU, None)
                 self._outcome["changed"].append("/")
-            return mode if placing.unseal(folder, name, mode) else None
+            return mode if placement.unseal(folder, name, mode) else None
 
     def compare(self, entries: list[Entry]) -> bytes:
         """Starts a page, and makes its folders and links. Gives a verdict for each entry."""
@@ -83,7 +83,7 @@ class Destination:
     def _place(self, folder: int, name: str, entry: Entry) -> int:
         path, kind = entry["path"], entry["kind"]
         found = status_in(folder, name)
-        if obstacle := self._namesake(path) or placing.obstacle(folder, name, entry, found):
+        if obstacle := self._namesake(path) or placement.obstacle(folder, name, entry, found):
             self._blocked = path
             problem = f"{self.tree.shown(path)} is {obstacle}"
             self._outcome["troubles"].append((problem, "It was left as it is. Move it away, or use --exclude."))
@@ -96,11 +96,11 @@ class Destination:
             elif not found or found.st_mode & 0o777 != entry["mode"] & 0o777:
                 self._note_change(entry)
             if not self._is_dry:
-                placing.make_folder(folder, name, entry, found)
-        elif not placing.has_link(folder, name, entry, found):
+                placement.make_folder(folder, name, entry, found)
+        elif not placement.has_link(folder, name, entry, found):
             self._note_change(entry)
             if not self._is_dry:
-                placing.make_link(folder, name, entry)
+                placement.make_link(folder, name, entry)
         return SETTLED
 
     def _namesake(self, path: str) -> str | None:
@@ -111,7 +111,7 @@ class Destination:
 
     def _judge(self, folder: int, name: str, entry: Entry, found: os.stat_result | None) -> int:
         self._files[entry["path"]] = entry
-        verdict = placing.judge_file(folder, name, entry, found)
+        verdict = placement.judge_file(folder, name, entry, found)
         if verdict == SETTLED and self._by_checksum:
             return DOUBTFUL
         if verdict == SETTLED:
@@ -121,7 +121,7 @@ class Destination:
         elif verdict == ABSENT and self._is_dry:
             self._note_change(entry)
         elif verdict == ABSENT:
-            placing.require_writable(folder)
+            placement.require_writable(folder)
         return verdict
 
     def _deny(self, path: str, error: OSError) -> None:
@@ -203,7 +203,7 @@ class Destination:
         for entry in [] if self._is_dry else self._ends:
             mode = entry["mode"] if entry["path"] or self._top_mode is None else self._top_mode
             with self.tree.parent(entry["path"]) as (folder, name):
-                placing.set_folder(folder, name, mode, entry["mtime"])
+                placement.set_folder(folder, name, mode, entry["mtime"])
         outcome, self._ends, self._outcome = self._outcome, [], {"changed": [], "troubles": []}
         return outcome
 

@@ -14,7 +14,7 @@ from typing import Callable
 
 from clusterctl.node.network import claim_port
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.tls import Credentials, context_for
+from clusterctl.node.run.rpc.tls import Credentials, context_for
 from clusterctl.node.transfer.model import BLOCK_BYTES, Piece
 
 _CONNECT_SECONDS = 4

@@ -5,8 +5,8 @@ from clusterctl.errors import BadInput
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
 from clusterctl.playbook.call import Call
+from clusterctl.playbook.loading.value_checks import listed
 from clusterctl.playbook.outcome import SHOWN
-from clusterctl.playbook.shapes import listed
 from clusterctl.templating import ansible
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from clusterctl.documents.text import as_bytes
 from clusterctl.errors import BadInput
-from clusterctl.node.modules.files.placing import Placement
+from clusterctl.node.modules.files.copy_target import Placement
 from clusterctl.node.modules.files.remote_copy import copy_on_node
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.actions.sending import Source, Tree, send_file, send_tree
+from clusterctl.playbook.actions.file_upload import Source, Tree, send_file, send_tree
 from clusterctl.playbook.call import Call
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from clusterctl.errors import BadInput, NodeError
 from clusterctl.node.files import digest_of, md5_of, replacing
 from clusterctl.node.modules.attributes import inherit
-from clusterctl.node.modules.files.reading import PIECE_BYTES, describe_source, read_piece
+from clusterctl.node.modules.files.fetch_source import PIECE_BYTES, describe_source, read_piece
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
 from clusterctl.node.refusal import describe_os_error

@@ -7,7 +7,7 @@ from clusterctl.errors import BAD_PATTERN, BadInput, Place
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
 from clusterctl.playbook.call import Call
-from clusterctl.playbook.shapes import mapping, variable_name
+from clusterctl.playbook.loading.value_checks import mapping, variable_name
 
 
 @module(free_form="file", only_looks=True)

@@ -5,7 +5,7 @@ import time
 from clusterctl.errors import BadInput, Unreachable
 from clusterctl.node.modules.commands.shell import shell
 from clusterctl.node.modules.schema import module
-from clusterctl.node.modules.system.rebooting import begin_reboot
+from clusterctl.node.modules.system.reboot_request import begin_reboot
 from clusterctl.node.modules.task import Result
 from clusterctl.playbook.actions.wait_for_connection import keep_trying
 from clusterctl.playbook.call import Call

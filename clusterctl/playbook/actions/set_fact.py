@@ -4,7 +4,7 @@ from clusterctl.errors import BadInput
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
 from clusterctl.playbook.call import Call
-from clusterctl.playbook.shapes import variable_name
+from clusterctl.playbook.loading.value_checks import variable_name
 
 
 @module(only_looks=True)

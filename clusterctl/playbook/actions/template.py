@@ -5,10 +5,10 @@ import stat
 from clusterctl.documents.text import read_bytes
 from clusterctl.documents.vault import is_encrypted
 from clusterctl.errors import BadInput
-from clusterctl.node.modules.files.placing import Placement
+from clusterctl.node.modules.files.copy_target import Placement
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.actions.sending import Source, send_file
+from clusterctl.playbook.actions.file_upload import Source, send_file
 from clusterctl.playbook.call import Call
 from clusterctl.templating.ansible import render_file
 

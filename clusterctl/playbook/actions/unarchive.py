@@ -3,7 +3,7 @@
 from clusterctl.errors import BadInput
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.node.modules.transfers import unpacking
+from clusterctl.node.modules.transfers import extraction
 from clusterctl.playbook.call import Call
 from clusterctl.transfer.upload import stage
 
@@ -38,7 +38,7 @@ async def unarchive(
         raise BadInput("unarchive takes either 'remote_src' or its opposite, 'copy'")
     if include and exclude:
         raise BadInput("unarchive takes either 'include' or 'exclude'")
-    if settled := await call.on_node(unpacking.look_first, dest=dest, creates=creates):
+    if settled := await call.on_node(extraction.look_first, dest=dest, creates=creates):
         return settled
     incoming = None
     if not remote_src and copy is not False:
@@ -47,7 +47,7 @@ async def unarchive(
         source = call.find(src, "files")
         src, incoming = str(source), await stage(await call.agent(), source)
     return await call.on_node(
-        unpacking.unpack,
+        extraction.unpack,
         src=src,
         incoming=incoming,
         dest=dest,

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from clusterctl.errors import BadInput
 from clusterctl.inventory.slurm import SlurmSettings
 from clusterctl.node.run.slurm.programs import Partition
-from clusterctl.runs.claims import slots_wanted
-from clusterctl.runs.job import Job
+from clusterctl.runs.job.model import Job
+from clusterctl.runs.planning.slot_requests import slots_wanted
 from clusterctl.units import counted
 
 # A job with no count takes all nodes. Nobody means that on a large cluster that others use.

@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 
 from clusterctl.inventory.model import Node
-from clusterctl.node.run import causes
-from clusterctl.node.run.causes import Cause
-from clusterctl.node.run.slurm.desk import ENDED, Look
-from clusterctl.runs.view import LAUNCH_SECONDS, Run, SlurmJob, summarise
+from clusterctl.node.run.model import causes
+from clusterctl.node.run.model.causes import Cause
+from clusterctl.node.run.slurm.client import ENDED, Look
+from clusterctl.runs.status.view import LAUNCH_SECONDS, Run, SlurmJob, summarise
 
 _AGAIN = "Go on from its checkpoint with `clusterctl restart`."
 # By Slurm's state: the kind of cause, its message and its fix.

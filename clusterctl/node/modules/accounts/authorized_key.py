@@ -17,11 +17,11 @@ from clusterctl.node.modules.accounts.key_lines import (
     without_keys,
 )
 from clusterctl.node.modules.attributes import Attributes, diff_of
+from clusterctl.node.modules.file_writer import install
 from clusterctl.node.modules.files.description import summary_of
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 from clusterctl.node.modules.transfers.urls import without_password
-from clusterctl.node.modules.writing import install
 
 
 @module(diff=True, edits=True)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from clusterctl.node.modules.administration import complaint, program
 from clusterctl.node.modules.attributes import Attributes, replace_content
 from clusterctl.node.modules.task import Failed, Result, Task
-from clusterctl.node.reading import read
+from clusterctl.node.system_files import read
 
 
 def make_home(home: str, account: pwd.struct_passwd, skeleton: str, umask: str | None) -> None:

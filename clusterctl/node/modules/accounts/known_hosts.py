@@ -8,10 +8,10 @@ import os
 import re
 from typing import Literal, NamedTuple
 
+from clusterctl.node.modules.file_writer import write_file
 from clusterctl.node.modules.files.description import summary_of
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
-from clusterctl.node.modules.writing import write_file
 
 _ENTRY = re.compile(r"\s*(?:(@\S+)\s+)?([^#@\s]\S*)\s+([\w.@-]+)\s+([A-Za-z0-9+/=]+)(?:\s.*)?")
 _HASHED = "|1|"

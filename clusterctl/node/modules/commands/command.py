@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from clusterctl.node.modules.command_lines import words_of
-from clusterctl.node.modules.commands.running import Circumstances, run_command
+from clusterctl.node.modules.commands.runner import Circumstances, run_command
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from clusterctl.node.modules.commands.running import Circumstances, run_command
+from clusterctl.node.modules.commands.runner import Circumstances, run_command
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result, Task
 

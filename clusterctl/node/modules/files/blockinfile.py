@@ -6,13 +6,13 @@ import re
 from typing import Literal
 
 from clusterctl.node.modules.attributes import Attributes
-from clusterctl.node.modules.files import editing
-from clusterctl.node.modules.files.editing import at_most_one, compiled, encoded, terminated
+from clusterctl.node.modules.files import editor
+from clusterctl.node.modules.files.editor import at_most_one, compiled, encoded, terminated
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
 
-@module({**editing.PATH_ALIASES, "content": "block"}, diff=True, edits=True)
+@module({**editor.PATH_ALIASES, "content": "block"}, diff=True, edits=True)
 def blockinfile(
     task: Task,
     *,
@@ -40,20 +40,20 @@ def blockinfile(
     """
     at_most_one(insertafter=insertafter, insertbefore=insertbefore)
     target = task.path(path)
-    before = editing.read_original(target, create)
-    lines = editing.lines_of(before)
+    before = editor.read_original(target, create)
+    lines = editor.lines_of(before)
     begin, end = (encoded(marker.replace("{mark}", mark)) + b"\n" for mark in (marker_begin, marker_end))
     start, stop = _marked(terminated(lines), begin, end) or (_place(lines, insertafter, insertbefore),) * 2
     above, below = terminated(lines[:start]), lines[stop:]
-    middle = [begin, *terminated(editing.lines_of(encoded(block))), end] if block and state == "present" else []
+    middle = [begin, *terminated(editor.lines_of(encoded(block))), end] if block and state == "present" else []
     if state == "present":
         above += [b"\n"] if prepend_newline and above and above[-1] != b"\n" else []
         middle += [b"\n"] if append_newline and below and below[0] != b"\n" else []
     after = b"".join(above + middle + below)
     attributes = Attributes.parse(task, mode, owner, group)
     if not after and state == "present" and not target.exists():
-        return editing.save(task, target, None, after, attributes, validate=validate)
-    return editing.save(
+        return editor.save(task, target, None, after, attributes, validate=validate)
+    return editor.save(
         task, target, before, after, attributes, backup=backup, validate=validate, unsafe_writes=unsafe_writes
     )
 

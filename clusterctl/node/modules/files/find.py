@@ -15,7 +15,7 @@ from typing import Callable, Iterator, Literal
 from clusterctl.node.files import digest_of
 from clusterctl.node.modules.attributes import Attributes
 from clusterctl.node.modules.files.description import Algorithm, details_of
-from clusterctl.node.modules.files.editing import compiled
+from clusterctl.node.modules.files.editor import compiled
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 

@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 
 from clusterctl.node.modules.attributes import Attributes
+from clusterctl.node.modules.file_writer import AS_THEY_ARE
 from clusterctl.node.modules.task import Failed, Task
-from clusterctl.node.modules.writing import AS_THEY_ARE
 
 
 def make_folders(task: Task, path: Path, attributes: Attributes = AS_THEY_ARE) -> bool:

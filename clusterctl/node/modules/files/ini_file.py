@@ -7,12 +7,12 @@ import re
 from typing import Literal, NamedTuple
 
 from clusterctl.node.modules.attributes import Attributes, diff_of
-from clusterctl.node.modules.files import editing
+from clusterctl.node.modules.file_writer import install
+from clusterctl.node.modules.files import editor
 from clusterctl.node.modules.files.description import summary_of
 from clusterctl.node.modules.files.folders import make_folders
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
-from clusterctl.node.modules.writing import install
 
 _BLANK_OR_COMMENT = re.compile(r"[ \t]*([#;].*)?$")
 
@@ -89,7 +89,7 @@ def ini_file(
 
     With `allow_no_value` and a value that is there already, Ansible adds the bare option as well. This does not.
     """
-    editing.at_most_one(value=value, values=values)
+    editor.at_most_one(value=value, values=values)
     wanted = list(dict.fromkeys(values or [])) if value is None else [value]
     if state == "present" and not wanted and not allow_no_value:
         raise Failed("'value' or 'values' is required, unless 'allow_no_value' is true")
@@ -100,14 +100,14 @@ def ini_file(
 
     given = task.path(path)
     target = given.resolve() if follow else given
-    text = editing.read_original(target, create).decode("utf-8-sig", "surrogateescape")
+    text = editor.read_original(target, create).decode("utf-8-sig", "surrogateescape")
     old = io.StringIO(text, newline=None).readlines() or ["\n"]
     new = _edited([*old[:-1], old[-1].rstrip("\n") + "\n"], section, setting, state == "present")
     attributes = Attributes.parse(task, mode, owner, group)
     if new == old:
         result: Result = {"changed": target.exists() and attributes.apply(task, target, follow)}
     else:
-        content = editing.encoded("".join(new))
+        content = editor.encoded("".join(new))
         result = {"changed": True, **diff_of(task, target, content)}
         if not task.check:
             make_folders(task, target.parent)

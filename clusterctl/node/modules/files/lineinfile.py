@@ -6,8 +6,8 @@ import re
 from typing import Literal, NamedTuple
 
 from clusterctl.node.modules.attributes import Attributes
-from clusterctl.node.modules.files import editing
-from clusterctl.node.modules.files.editing import at_most_one, compiled, encoded, terminated
+from clusterctl.node.modules.files import editor
+from clusterctl.node.modules.files.editor import at_most_one, compiled, encoded, terminated
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
@@ -59,7 +59,7 @@ def _expanded(match: re.Match[bytes], template: bytes) -> bytes:
         raise Failed(f"'line' does not fit 'regexp': {error}") from None
 
 
-@module({**editing.PATH_ALIASES, "regex": "regexp", "value": "line"}, diff=True, edits=True)
+@module({**editor.PATH_ALIASES, "regex": "regexp", "value": "line"}, diff=True, edits=True)
 def lineinfile(
     task: Task,
     *,
@@ -98,11 +98,11 @@ def lineinfile(
     target = task.path(path)
     if not present and not target.exists():
         return {"changed": False}
-    before = editing.read_original(target, create)
-    old = editing.lines_of(before)
+    before = editor.read_original(target, create)
+    old = editor.lines_of(before)
     new = wanted.put_in(old) if present else wanted.removed_from(old)
     attributes = Attributes.parse(task, mode, owner, group)
-    result = editing.save(
+    result = editor.save(
         task, target, before, b"".join(new), attributes, backup=backup, validate=validate, unsafe_writes=unsafe_writes
     )
     result["backup"] = result.pop("backup_file", "")

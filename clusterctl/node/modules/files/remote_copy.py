@@ -9,11 +9,11 @@ from typing import Iterator
 
 from clusterctl.node.files import digest_of, md5_of
 from clusterctl.node.modules.attributes import MAX_DIFF_BYTES, Attributes, diff_of
-from clusterctl.node.modules.files import placing
+from clusterctl.node.modules.files import copy_target
+from clusterctl.node.modules.files.copy_target import Placement
 from clusterctl.node.modules.files.description import summary_of
 from clusterctl.node.modules.files.folders import make_folders
 from clusterctl.node.modules.files.links import make_symbolic_link
-from clusterctl.node.modules.files.placing import Placement
 from clusterctl.node.modules.task import Failed, Result, Task
 
 
@@ -26,14 +26,14 @@ def copy_on_node(
     if not source.is_file():
         raise Failed(f"{source} is not a file or a folder on the node")
     found = digest_of(source, "sha1")
-    placing.require_checksum(found, checksum)
+    copy_target.require_checksum(found, checksum)
     if dest.endswith("/") or path.is_dir():
-        make_folders(task, path, placing.folder_attributes(task, placement))
+        make_folders(task, path, copy_target.folder_attributes(task, placement))
         path /= source.name
-    path = placing.destination(path, placement)
+    path = copy_target.destination(path, placement)
     result: Result = {"changed": False, "src": str(source), "dest": str(path)}
     if placement["force"] or not path.exists():
-        attributes = placing.file_attributes(task, placement, stat.S_IMODE(source.stat().st_mode))
+        attributes = copy_target.file_attributes(task, placement, stat.S_IMODE(source.stat().st_mode))
         result.update(checksum=found, md5sum=md5_of(source))
         result.update(_copy_file(task, source, found, path, attributes, placement))
     return {**result, **summary_of(path)}
@@ -43,13 +43,13 @@ def _copy_file(
     task: Task, source: Path, checksum: str, path: Path, attributes: Attributes, placement: Placement
 ) -> Result:
     size = source.stat().st_size
-    if placing.holds(path, size, checksum):
+    if copy_target.holds(path, size, checksum):
         return {"changed": attributes.apply(task, path)}
     shown = source.read_bytes() if task.diff and size <= MAX_DIFF_BYTES else None
     result = {"changed": True, **diff_of(task, path, shown)}
     if not task.check:
         with source.open("rb") as content:
-            result.update(placing.write(task, path, content, attributes, placement))
+            result.update(copy_target.write(task, path, content, attributes, placement))
     return result
 
 
@@ -63,12 +63,12 @@ def _copy_folder(task: Task, src: str, dest: str, placement: Placement, follow_l
     if os.path.exists(top) and not placement["force"]:
         return {"changed": False, "dest": top, **summary_of(Path(top))}
     owners = Attributes.parse(task, None, placement["owner"], placement["group"])
-    results = [{"changed": make_folders(task, Path(root), placing.folder_attributes(task, placement))}]
+    results = [{"changed": make_folders(task, Path(root), copy_target.folder_attributes(task, placement))}]
     results += _copy_contents(task, Path(src), Path(root), owners, placement, follow_links, ())
     if os.path.exists(top):
-        attributes = placing.file_attributes(task, placement, stat.S_IMODE(os.stat(src).st_mode))
+        attributes = copy_target.file_attributes(task, placement, stat.S_IMODE(os.stat(src).st_mode))
         results.append({"changed": attributes.apply(task, Path(top))})
-    return {**placing.merged(results), **result, **summary_of(Path(top))}
+    return {**copy_target.merged(results), **result, **summary_of(Path(top))}
 
 
 def _copy_contents(
@@ -95,7 +95,7 @@ def _copy_contents(
             yield {"changed": (path.exists() and (like_source if is_new else owners).apply(task, path)) or is_new}
         elif source.is_file():
             checksum = digest_of(source, "sha1")
-            is_same = placing.holds(path, source.stat().st_size, checksum)
+            is_same = copy_target.holds(path, source.stat().st_size, checksum)
             if is_same:
                 yield {"changed": owners.apply(task, path)}
             else:

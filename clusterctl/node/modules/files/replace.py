@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 
 from clusterctl.node.modules.attributes import Attributes
-from clusterctl.node.modules.files import editing
+from clusterctl.node.modules.files import editor
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
 
-@module(editing.PATH_ALIASES, diff=True, edits=True)
+@module(editor.PATH_ALIASES, diff=True, edits=True)
 def replace(
     task: Task,
     *,
@@ -29,8 +29,8 @@ def replace(
 ) -> Result:
     """Replace every match of a regular expression in a file."""
     target = task.path(path)
-    pattern = editing.compiled("regexp", regexp, re.MULTILINE)
-    old = editing.read_original(target, False)
+    pattern = editor.compiled("regexp", regexp, re.MULTILINE)
+    old = editor.read_original(target, False)
     try:
         text = old.decode(encoding, "surrogateescape")
         if not (span := _section(text, after, before)):
@@ -45,12 +45,12 @@ def replace(
     attributes = Attributes.parse(task, mode, owner, group)
     said = "" if new == old else f"{count} replaced"
     options = {"backup": backup, "validate": validate, "unsafe_writes": unsafe_writes}
-    return {**editing.save(task, target, old, new, attributes, **options), "rc": 0, "msg": said}
+    return {**editor.save(task, target, old, new, attributes, **options), "rc": 0, "msg": said}
 
 
 def _section(text: str, after: str | None, before: str | None) -> tuple[int, int] | None:
     expression = f"{after or ''}(?P<section>.*{'?' if after and before else ''}){before or ''}"
-    pattern = editing.compiled("after' or 'before", expression, re.DOTALL)
+    pattern = editor.compiled("after' or 'before", expression, re.DOTALL)
     # Without `after`, trying each start in turn would find nothing more, in quadratic time.
     match = pattern.search(text) if after else pattern.match(text)
     return match.span("section") if match and match["section"] is not None else None

@@ -13,10 +13,10 @@ from typing import Iterator
 
 from clusterctl.node.modules.administration import complaint
 from clusterctl.node.modules.attributes import Attributes
+from clusterctl.node.modules.file_writer import write_file
 from clusterctl.node.modules.packages.locks import run_when_unlocked
 from clusterctl.node.modules.packages.programs import in_english
 from clusterctl.node.modules.task import Failed, Result, Task
-from clusterctl.node.modules.writing import write_file
 
 DPKG_LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock")
 _ARCHIVES_LOCK = "/var/cache/apt/archives/lock"

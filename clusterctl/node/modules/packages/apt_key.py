@@ -8,11 +8,11 @@ from typing import Literal
 
 from clusterctl.node.modules.administration import find_program
 from clusterctl.node.modules.attributes import Attributes
+from clusterctl.node.modules.file_writer import write_file
 from clusterctl.node.modules.packages import openpgp
 from clusterctl.node.modules.packages.openpgp import Key
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
-from clusterctl.node.modules.writing import write_file
 
 _MAIN_KEYRING = Path("/etc/apt/trusted.gpg")
 _MORE_KEYRINGS = Path("/etc/apt/trusted.gpg.d")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from clusterctl.node.modules.packages.apt_key import apt_key
 from clusterctl.node.modules.packages.openpgp import read_source
 from clusterctl.node.modules.task import Failed, Task
-from clusterctl.node.reading import assignments, read
+from clusterctl.node.system_files import assignments, read
 
 API = "https://api.launchpad.net/1.0"
 KEYSERVER = "hkps://keyserver.ubuntu.com"

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from clusterctl.node.modules.attributes import Attributes, diff_of
+from clusterctl.node.modules.file_writer import AS_THEY_ARE, write_file
 from clusterctl.node.modules.task import Result, Task
-from clusterctl.node.modules.writing import AS_THEY_ARE, write_file
 
 
 def text_of(path: Path) -> str:

@@ -11,10 +11,10 @@ from typing import Literal
 from clusterctl.node.facts.distribution import systemd_is_running
 from clusterctl.node.facts.software import host_names
 from clusterctl.node.modules.administration import administer
+from clusterctl.node.modules.file_writer import write_file
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
-from clusterctl.node.modules.writing import write_file
-from clusterctl.node.reading import read
+from clusterctl.node.system_files import read
 
 _FILE = "/etc/hostname"
 

@@ -9,10 +9,10 @@ from typing import Literal
 
 from clusterctl.node.modules.administration import complaint, program
 from clusterctl.node.modules.command_lines import words_of
+from clusterctl.node.modules.file_writer import write_file
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
-from clusterctl.node.modules.writing import write_file
-from clusterctl.node.reading import read
+from clusterctl.node.system_files import read
 
 _AT_BOOT = Path("/etc/modules-load.d")
 _OPTIONS = Path("/etc/modprobe.d")

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 from clusterctl.node.modules.administration import administer
+from clusterctl.node.modules.file_writer import write_file
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.system.fstab import Entry, with_entry, without_entry
 from clusterctl.node.modules.task import Failed, Result, Task
-from clusterctl.node.modules.writing import write_file
 from clusterctl.node.mount_table import Mount, current_mounts
 
 _FSTAB = "/etc/fstab"

@@ -13,7 +13,7 @@ from clusterctl.node.modules.command_lines import words_of
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.system.systemd import Scope, State, action_for, systemd
 from clusterctl.node.modules.task import Failed, Result, Task
-from clusterctl.node.reading import names_in, read
+from clusterctl.node.system_files import names_in, read
 
 
 @module(aliases={"args": "arguments", "daemon-reload": "daemon_reload", "daemon-reexec": "daemon_reexec"})

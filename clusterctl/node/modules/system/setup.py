@@ -12,8 +12,8 @@ from clusterctl.node.facts import distribution, hardware, interfaces, software, 
 from clusterctl.node.facts.subsets import chosen_groups
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
-from clusterctl.node.reading import Facts, names_in
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.system_files import Facts, names_in
 
 
 @module()

@@ -7,9 +7,9 @@ import re
 from typing import Literal
 
 from clusterctl.node.modules.administration import complaint, program
+from clusterctl.node.modules.file_writer import write_file
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
-from clusterctl.node.modules.writing import write_file
 
 _TRUTHS = {
     **dict.fromkeys(("y", "yes", "on", "true", "t"), "1"),

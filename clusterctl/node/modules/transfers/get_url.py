@@ -9,15 +9,15 @@ from pathlib import Path
 
 from clusterctl.node.files import digest_of, md5_of
 from clusterctl.node.modules.attributes import Attributes
+from clusterctl.node.modules.file_writer import back_up
 from clusterctl.node.modules.files.description import summary_of
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
-from clusterctl.node.modules.transfers import saving
+from clusterctl.node.modules.transfers import download_file
 from clusterctl.node.modules.transfers.checksums import Checksum, expected_checksum
 from clusterctl.node.modules.transfers.http import Request, open_url
 from clusterctl.node.modules.transfers.response import Response
 from clusterctl.node.modules.transfers.urls import without_password
-from clusterctl.node.modules.writing import back_up
 
 
 @module(aliases={"username": "url_username", "password": "url_password"}, secrets=("url_password",))
@@ -78,7 +78,7 @@ def get_url(
         if expected and not force and path.is_file() and expected.of(path) == expected.digest:
             result.update(changed=attributes.apply(task, path), checksum_src=None, checksum_dest=None)
         else:
-            caching = saving.cache_headers(path, force or bool(expected and path.is_file()))
+            caching = download_file.cache_headers(path, force or bool(expected and path.is_file()))
             request = replace(request, method="HEAD" if task.check else "GET", headers={**caching, **request.headers})
             with open_url(task, request) as response:
                 result.update(_take(task, response, path, expected, attributes, backup))
@@ -93,17 +93,17 @@ def _take(
     if response.status == 304 and dest.is_file() and not expected:
         return {"changed": attributes.apply(task, dest), "status_code": 304, "msg": response.summary}
     response.require_success(status_code=response.status, response=response.summary)
-    target = saving.target_of(dest, response)
+    target = download_file.target_of(dest, response)
     result: Result = {"dest": str(target), "checksum_dest": digest_of(target, "sha1") if target.is_file() else None}
     if task.check:
-        saving.require_place_for(target)
+        download_file.require_place_for(target)
         # The answer to HEAD is empty, so only a local file can be seen to be the same.
         digest = hashlib.sha1()
         for block in response.blocks():
             digest.update(block)
         changed = digest.hexdigest() != result["checksum_dest"] or attributes.apply(task, target)
         return {**result, "changed": changed, "checksum_src": digest.hexdigest()}
-    with saving.received(task, response, target) as temporary:
+    with download_file.received(task, response, target) as temporary:
         result["checksum_src"] = digest_of(temporary, "sha1")
         if expected and (found := expected.of(temporary)) != expected.digest:
             problem = f"the download's {expected.algorithm} is {found}, not {expected.digest}, so it was thrown away"
@@ -113,6 +113,6 @@ def _take(
         else:
             if backup and target.exists():
                 result["backup_file"] = str(back_up(target))
-            saving.move_into_place(task, temporary, target, attributes)
+            download_file.move_into_place(task, temporary, target, attributes)
             result["changed"] = True
     return {**result, "status_code": response.status, "md5sum": md5_of(target), "msg": response.summary}

@@ -15,7 +15,7 @@ from clusterctl.node.modules.attributes import Attributes
 from clusterctl.node.modules.files.description import summary_of
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
-from clusterctl.node.modules.transfers import saving
+from clusterctl.node.modules.transfers import download_file
 from clusterctl.node.modules.transfers.http import Request, open_url
 from clusterctl.node.modules.transfers.response import Response
 from clusterctl.node.modules.transfers.urls import without_password
@@ -75,7 +75,7 @@ def uri(
     request = Request(
         url,
         method.upper(),
-        {"User-Agent": http_agent, **content_type, **saving.cache_headers(path, force), **(headers or {})},
+        {"User-Agent": http_agent, **content_type, **download_file.cache_headers(path, force), **(headers or {})},
         encode_body(body, body_format),
         url_username,
         url_password,
@@ -128,11 +128,11 @@ def _read(
     if not accepted:
         expected = " or ".join(map(str, wanted))
         result.update(failed=True, msg=f"the server answered {response.status} {response.reason}, not {expected}")
-    target = saving.target_of(dest, response) if dest else None
+    target = download_file.target_of(dest, response) if dest else None
     if target and accepted and response.status != 304:
-        with saving.received(task, response, target) as temporary:
+        with download_file.received(task, response, target) as temporary:
             content = temporary.read_bytes() if needs_content else b""
-            saving.move_into_place(task, temporary, target, attributes)
+            download_file.move_into_place(task, temporary, target, attributes)
         result["changed"] = True
     else:
         # A body that nobody wants may be large, or endless.

@@ -6,9 +6,9 @@ import re
 from typing import Any, TypedDict
 
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.checkpoints.detect.shapes import Shape
 from clusterctl.node.run.checkpoints.listing import File, Files
 from clusterctl.node.run.checkpoints.pointers import Pointer
-from clusterctl.node.run.checkpoints.shapes import Shape
 
 FORMAT = 2
 # How far a seat has got in an attempt: it has no files, only those it began with, small ones, or training state.

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from clusterctl.node.files import read_json
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.checkpoints.vault import vault_beside
-from clusterctl.node.run.record import RunFolder
+from clusterctl.node.run.checkpoints.store import vault_beside
+from clusterctl.node.run.record.folder import RunFolder
 
 _FIX = "Give 'checkpoints' the folder that the job saves in, somewhere that this login may write."
 

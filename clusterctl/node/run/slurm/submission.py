@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, Mapping, TypedDict
 
 from clusterctl.node.files import read_json, write_atomically
-from clusterctl.node.run.preflight import Needs, Wishes
-from clusterctl.node.run.record import CopiedFolder, Recipe
+from clusterctl.node.run.control.preflight import Needs, Wishes
+from clusterctl.node.run.record.folder import CopiedFolder, Recipe
 
 FORMAT = 1
 SEALED = "CLUSTERCTL_SEALED"

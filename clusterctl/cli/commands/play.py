@@ -1,0 +1,156 @@
+import asyncio
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from clusterctl.cli import options, terminal
+from clusterctl.cli.play_inventory import inventory_for_play
+from clusterctl.cli.render import play_summary
+from clusterctl.cli.render.play_display import PlayDisplay
+from clusterctl.cli.vault_passwords import open_vault, password_from
+from clusterctl.fleet import Fleet
+from clusterctl.inventory.model import Inventory
+from clusterctl.playbook.execution.active_nodes import Roster
+from clusterctl.playbook.execution.engine import Engine
+from clusterctl.playbook.loading.ansible_config import read_ansible_config
+from clusterctl.playbook.loading.extra_variables import read_extra_variables
+from clusterctl.playbook.loading.loader import load_playbook
+from clusterctl.playbook.loading.sources import Sources
+from clusterctl.playbook.model import Play, merged
+from clusterctl.playbook.options import Options, split_tags
+
+_FILE = click.Path(path_type=Path)
+
+
+def playbook_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        options.json_option,
+        click.option("-J", "--ask-vault-pass", is_flag=True, help="Ask for the password of Vault files."),
+        click.option("--vault-password-file", metavar="FILE", multiple=True, type=_FILE, help="Read it from here."),
+        click.option("--stream", is_flag=True, help="Print the tasks' output while they run."),
+        click.option("--skip-tags", metavar="TAGS", multiple=True, help="Leave out tasks with these tags."),
+        click.option("-t", "--tags", metavar="TAGS", multiple=True, help="Only tasks with these tags."),
+        click.option("-D", "--diff", is_flag=True, help="Show how files change."),
+        click.option("-C", "--check", is_flag=True, help="Change nothing; report what would change."),
+        click.option(
+            "-e", "--extra-vars", metavar="KEY=VALUE", multiple=True, help="Set variables. Also JSON or @FILE."
+        ),
+        options.limit_option,
+        options.inventory_option,
+    ):
+        command = option(command)
+    return command
+
+
+def sources_for(
+    *,
+    extra_vars: Iterable[str],
+    tags: Iterable[str],
+    skip_tags: Iterable[str],
+    vault_password_file: Iterable[Path],
+    ask_vault_pass: bool,
+    **chosen: Any,
+) -> Sources:
+    """From the values of `playbook_options`."""
+    warnings.showwarning = lambda message, *place, **more: terminal.warn(str(message))
+    vault = open_vault(list(vault_password_file), ask_vault_pass)
+    variables = merged(*(read_extra_variables(each, vault) for each in extra_vars))
+    return Sources(
+        Options(variables=variables, vault=vault, tags=split_tags(tags), skip_tags=split_tags(skip_tags), **chosen)
+    )
+
+
+def run_playbook(
+    plays: list[Play], sources: Sources, inventory: Inventory, as_json: bool = False, stream: bool = False
+) -> Roster:
+    display = PlayDisplay(
+        stream,
+        sources.options.verbosity > 0,
+        names_plays=len(plays) > 1 or any(play.schedule["serial"] for play in plays),
+    )
+
+    async def run(fleet: Fleet) -> Engine:
+        engine = Engine(fleet, sources, display)
+        await drive(engine, plays, display, as_json)
+        return engine
+
+    engine = options.with_fleet(inventory, run)
+    play_summary.report(engine.roster, display.durations, as_json)
+    if engine.brake.is_pulled:
+        raise KeyboardInterrupt
+    return engine.roster
+
+
+async def drive(engine: Engine, plays: list[Play], display: PlayDisplay, as_json: bool) -> None:
+    """Runs the plays with their progress shown, and Ctrl-C as the brake."""
+    running = asyncio.create_task(engine.run(plays))
+
+    def interrupt() -> None:
+        if engine.brake.is_pulled:
+            display.left_running()
+            running.cancel()
+        else:
+            engine.brake.pull()
+            display.stopping()
+
+    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, interrupt)
+    with display:
+        await asyncio.wait([running])
+    if not running.cancelled() and running.exception():
+        if engine.roster.counts:
+            play_summary.report(engine.roster, display.durations, as_json)
+        running.result()
+
+
+@click.command()
+@click.argument("playbook", type=_FILE)
+@playbook_options
+@click.option("-b", "--become", is_flag=True, help="Use sudo where the playbook does not say.")
+@click.option("--become-user", metavar="USER", help="The user that sudo goes to, likewise.")
+@click.option("-u", "--user", "remote_user", metavar="USER", help="The login, where the inventory names none.")
+@click.option("-f", "--forks", "throttle", metavar="N", type=click.IntRange(1), help="At most this many nodes at once.")
+@click.option("--force-handlers", is_flag=True, help="Run a node's handlers even after it has failed.")
+@click.option("--roles-path", metavar="FOLDER", multiple=True, type=_FILE, help="Also look for roles here.")
+@click.option("--syntax-check", is_flag=True, help="Only list what clusterctl could not run.")
+@click.option("-v", "verbosity", count=True, help="Show all of a failed task's output, and more 'debug' tasks.")
+def play(
+    playbook: Path, inventory_file: str | None, as_json: bool, stream: bool, syntax_check: bool, **chosen: Any
+) -> None:
+    """Run an Ansible playbook. docs/reference.md lists the modules and keywords.
+
+    Without -i it runs on the inventory that ansible.cfg names, $CLUSTERCTL_INVENTORY or ./inventory.yaml, and
+    never on the one that was last bootstrapped.
+
+    Ctrl-C starts no further task and waits for the running one. A second Ctrl-C leaves that to finish on the nodes.
+
+    \b
+      clusterctl play setup.yml --check --diff
+    """
+    config = read_ansible_config(os.environ)
+    for warning in config.warnings:
+        terminal.warn(warning)
+    settings = {keyword: chosen.pop(keyword) for keyword in ("become", "become_user", "remote_user", "throttle")}
+    chosen["settings"] = {keyword: value for keyword, value in settings.items() if value}
+    chosen["roles_path"] = tuple(path.absolute() for path in chosen["roles_path"])
+    has_password = chosen["vault_password_file"] or chosen["ask_vault_pass"]
+    chosen["vault_password_file"] += tuple(file for file in config.vault_files if not has_password or file.exists())
+    chosen["ask_vault_pass"] |= config.ask_vault_pass and not has_password and terminal.can_ask()
+    sources = Sources(config.applied_to(sources_for(**chosen).options))
+    plays = load_playbook(playbook, sources)
+    if syntax_check:
+        play_summary.report_findings(plays, sources)
+        return
+    inventory = options.open_inventory(inventory_for_play(inventory_file, config.inventory), sources.options.vault)
+    login, become = (
+        os.fsdecode(password_from(file, kind)) if file else None
+        for file, kind in ((config.password_file, "SSH"), (config.become_password_file, "sudo"))
+    )
+    options.default_passwords(login, become or config.become_password, config.ask_pass, config.ask_become_pass)
+    roster = run_playbook(plays, sources, inventory, as_json, stream)
+    sys.exit(1 if roster.to_retry() else 0)

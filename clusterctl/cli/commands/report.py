@@ -1,0 +1,82 @@
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from rich.text import Text
+
+from clusterctl import nodeset
+from clusterctl.cli import options, terminal
+from clusterctl.cli.reading import with_run
+from clusterctl.cli.render import charts, report_parts
+from clusterctl.cli.render.failure_report import report_lines
+from clusterctl.cli.render.report_page import page
+from clusterctl.fleet import Fleet
+from clusterctl.node.files import replacing
+from clusterctl.runs.report.history import read_chronicles, read_progress
+from clusterctl.runs.report.summary import Story, tell
+from clusterctl.runs.status.view import Run
+
+_PLOT_ROWS = 7
+_SHOWN_FAILURES = 3
+
+
+@click.command()
+@options.run_argument
+@options.inventory_option
+@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Write it as one page, to this file.")
+@options.json_option
+def report(wanted: str | None, inventory_file: str | None, html: Path | None, as_json: bool) -> None:
+    """Show how a run went: its timeline, curves, failures and use of resources, and where its time went.
+
+    RUN may also be the folder of an archive that 'logs --save' made.
+
+    \b
+      clusterctl report pretrain-gpt --html report.html
+    """
+
+    async def read(fleet: Fleet, run: Run) -> tuple[Story, list[str]]:
+        chronicles, errors = await read_chronicles(fleet, run)
+        progress = await read_progress(fleet, run, chronicles, to_the_end=True)
+        now = run.saved or max((each["clock"] for each in chronicles.values()), default=time.time())
+        missing = nodeset.fold([*run.unreachable, *errors])
+        gaps = [f"{missing}: could not be read, so the report may have gaps"] if missing else []
+        return tell(run, chronicles, progress, now), [*gaps, *run.warnings]
+
+    story, warnings = with_run(inventory_file, wanted, read)
+    if html:
+        with replacing(html, 0o666) as file:
+            file.write(page(story, warnings))
+        terminal.say(f"Wrote {html}.")
+    if as_json:
+        terminal.print_json(story.as_json())
+    elif not html:
+        _print(story)
+    for warning in warnings:
+        terminal.warn(warning)
+
+
+def _section(title: str, lines: Sequence[str] = ()) -> None:
+    terminal.out.print(Text(f"\n{title}", "bold"))
+    for line in lines:
+        terminal.out.print(Text(line))
+
+
+def _print(story: Story) -> None:
+    terminal.out.print(Text.assemble((story.run.id, "bold"), f": {report_parts.headline(story)}"))
+    width = min(terminal.out.width, 100)
+    _section("Timeline")
+    terminal.print_table((), report_parts.timeline_rows(story))
+    for curve in report_parts.curves(story):
+        lines = charts.plot(curve.points, width, _PLOT_ROWS)
+        _section(
+            curve.title,
+            [*lines, (" " * lines[0].index("│") + curve.left).ljust(width - len(curve.right)) + curve.right],
+        )
+    _section("Where the time went", [] if story.progress.stints else [report_parts.NO_STEPS])
+    terminal.print_table((), report_parts.time_rows(story))
+    if story.samples:
+        _section("Resource use")
+        terminal.print_table(*report_parts.resource_table(story))
+    for attempt, cause in list(story.failures.items())[-_SHOWN_FAILURES:]:
+        _section(f"Failure of attempt {attempt}", report_lines(cause, with_tail=True))

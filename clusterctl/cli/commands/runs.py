@@ -1,0 +1,61 @@
+import time
+
+import click
+
+from clusterctl.cli import options, run_report, terminal
+from clusterctl.fleet import Fleet
+from clusterctl.runs.ssh.watch import list_queue
+from clusterctl.runs.status.occupancy import Waiting, with_own_knowledge
+from clusterctl.runs.status.view import Run
+from clusterctl.units import counted, format_duration
+
+_MORE_REASONS = 3
+
+
+@click.command()
+@options.inventory_option
+@options.json_option
+def runs(inventory_file: str | None, as_json: bool) -> None:
+    """List your runs on these nodes, newest last, and everyone's that wait in the queue.
+
+    \b
+      clusterctl runs --json
+    """
+
+    async def look(fleet: Fleet) -> tuple[list[Run], list[Waiting]]:
+        found, silent = await run_report.list_and_warn(fleet)
+        return found, with_own_knowledge(await list_queue(fleet, silent), found)
+
+    found, queue = options.with_fleet(options.open_inventory(inventory_file), look)
+    if as_json:
+        terminal.print_json({"runs": [run.as_json() for run in found], "queue": queue})
+        return
+    if found:
+        terminal.print_table(("RUN", "STATE", "LAUNCHED", "TIME", "RANKS", "NODES"), map(_run_row, found))
+    else:
+        terminal.say("There are no runs. Start one with 'clusterctl launch JOB'.")
+    for run in (each for each in found if each.slurm and each.waits_for):
+        terminal.out.print(f"{run.id} waits: {terminal.printable(run.waits_for[0])}")
+    if queue:
+        terminal.out.print()
+        rows = (row for place, each in enumerate(queue, start=1) for row in _queue_rows(place, each))
+        terminal.print_table(("QUEUE", "RUN", "USER", "NEEDS", "WAITED", "WHY"), rows)
+
+
+def _run_row(run: Run) -> list[terminal.Cell]:
+    return [
+        run.id,
+        run_report.state_text(run),
+        run_report.local_time(run.spec["created"]),
+        run_report.duration_text(run),
+        str(run.world_size),
+        run_report.nodes_text(run),
+    ]
+
+
+def _queue_rows(place: int, waiting: Waiting) -> list[list[str]]:
+    first, *more = waiting["waits_for"] or ["it is about to start"]
+    needs = f"{waiting['nodes']} x {counted(waiting['slots'], 'slot')}"
+    waited = format_duration(time.time() - waiting["since"])
+    more = more if len(more) <= _MORE_REASONS else [*more[: _MORE_REASONS - 1], "..."]
+    return [[str(place), waiting["id"], waiting["user"], needs, waited, first], *([*[""] * 5, each] for each in more)]

@@ -1,0 +1,211 @@
+"""The checks of a job, made in its own environment or container, in a folder that stands in for a run's."""
+
+import contextlib
+import os
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from clusterctl.doctor import hosts, job_paths, network, software
+from clusterctl.doctor.cluster_checks import Examination, failures
+from clusterctl.doctor.findings import Ruling, answers, fail, judged, odd_ones, ok, unchecked
+from clusterctl.errors import BadInput, ClusterctlError, NodeError
+from clusterctl.fleet import Fleet, NodesFailed
+from clusterctl.node.doctor import cleanup, job_probes, scratch
+from clusterctl.node.doctor.probe_runner import Facts
+from clusterctl.node.images import store
+from clusterctl.node.run.record.folder import NodePlan
+from clusterctl.node.run.slots.assignment import devices_of
+from clusterctl.node.run.slots.visible_devices import wants_cpu
+from clusterctl.runs.images.distribution import identify_image
+from clusterctl.runs.job.model import Job
+from clusterctl.runs.planning.allocation import Cast, able_nodes, choose_cast
+from clusterctl.runs.planning.plan import Plan, make_plan
+from clusterctl.runs.ssh import readiness
+from clusterctl.runs.ssh.launch import snapshot_of
+from clusterctl.runs.ssh.survey import new_run_id, situate, survey
+from clusterctl.session.agent import Agent
+from clusterctl.session.remote import Session
+from clusterctl.transfer.snapshot import Snapshot
+
+# torch and DeepSpeed take this long to import from a cold network disk.
+IMPORT_TIMEOUTS = 24
+_MAX_CODE_BYTES = 4 * 1024**2
+
+
+def program_text(name: str) -> str:
+    return (Path(job_probes.__file__).parent / "programs" / f"{name}.py").read_text(encoding="utf-8")
+
+
+@dataclass
+class Stage:
+    """The agents that stand in a job's environment, on the nodes where it could be entered."""
+
+    plan: Plan | None = None
+    agents: dict[str, Agent] = field(default_factory=dict)
+    rulings: list[Ruling] = field(default_factory=list)
+
+    async def strike(self, fleet: Fleet) -> None:
+        """The agents would do so by themselves, but only after the command has returned."""
+        await fleet.each(self.plan.cast.troupe if self.plan else (), lambda session: session.call(cleanup.tidy_up))
+
+    def devices_on(self, node: str) -> int:
+        assert self.plan
+        lease, container = self.plan.recipes[node]["lease"], self.plan.job.container
+        is_on_cpus = (container and container.gpus == "none") or wants_cpu(self.plan.rehearsal(node)["env"])
+        return len(devices_of(lease)) if lease and not is_on_cpus else 0
+
+
+async def set_stage(fleet: Fleet, job: Job, limit: str | None, found: Examination) -> Stage:
+    stage = Stage()
+    try:
+        stage.plan = plan = await _plan(fleet, job, limit, found, stage)
+        code = await snapshot_of(fleet, job)
+        readiness.require_program_in(code, plan)
+    except NodesFailed as error:
+        return replace(stage, plan=None, rulings=[*stage.rulings, *failures("job", dict(error.errors))])
+    except ClusterctlError as error:
+        verdict = fail(error.problem, error.fix or "Check the job.")
+        return Stage(rulings=[*stage.rulings, *(("job", node.name, verdict) for node in found.nodes)])
+    images = await _images(fleet, plan, stage) if job.container else {}
+    files = _code_files(code)
+
+    async def enter(session: Session) -> Agent:
+        node = plan.rehearsal(session.node.name)
+        if container := node["container"]:
+            container["image"] = images[session.node.name]
+        rendered = {name: os.fsencode(text) for name, text in node["files"].items()}
+        own = node["workdir"] if job.workdir else None
+        python = await session.call(scratch.furnish, node, own, files | rendered)
+        agent = await session.as_user(None, python) if python else session.agent
+        await agent.call(job_probes.enter, node)
+        return agent
+
+    entered = await fleet.each((node for node in plan.cast.troupe if not job.container or node.name in images), enter)
+    stage.agents = entered.values
+    stage.rulings += [
+        *failures("job", entered.errors),
+        *(("job", name, ok("can be planned and entered")) for name in stage.agents),
+    ]
+    return stage
+
+
+async def _plan(fleet: Fleet, job: Job, limit: str | None, found: Examination, stage: Stage) -> Plan:
+    """On every node that a launch might choose, if they are alike enough for one plan."""
+    inventory = fleet.inventory
+    unfit = {node.name for node in inventory.nodes if node.name not in found.facts}
+    unfit |= {
+        name for name, known in found.facts.items() if "accelerators" in known and known["accelerators"]["problem"]
+    }
+    able = able_nodes(job, inventory, limit)
+    if skipped := [node.name for node in able if node.name in unfit and node.name in found.facts]:
+        stage.rulings += [
+            ("job", name, unchecked("its accelerators cannot be listed", "Mend that first.")) for name in skipped
+        ]
+    lenient = replace(job, recovery=replace(job.recovery, min_nodes=1))
+    cast = choose_cast(lenient, inventory, limit, unfit)
+    others = [
+        node for node in able if isinstance(job.nodes, int) and node.name not in unfit and node not in cast.troupe
+    ]
+    wide: Cast = replace(cast, spares=(*cast.spares, *others))
+    surveys = (await survey(fleet, job, wide.members, wide)).require_all()
+    folders = (await fleet.each(wide.troupe, lambda session: session.call(scratch.make))).require_all()
+    for name, folder in folders.items():
+        surveys[name]["workdir"] = surveys[name]["workdir"] or posixpath.join(folder, "work")
+    situations, run_id = await situate(fleet, job, wide, surveys), new_run_id(job)
+    with contextlib.suppress(BadInput):
+        return make_plan(run_id, job, wide, situations)
+    return make_plan(run_id, job, cast, situations)
+
+
+async def _images(fleet: Fleet, plan: Plan, stage: Stage) -> dict[str, str]:
+    """A node that lacks the image is not given it: that may take an hour, and is the launch's work."""
+    assert plan.job.container
+    _, _, names = await identify_image(fleet, plan.job.container)
+
+    async def find(session: Session) -> store.Image | None:
+        engine = plan.situations[session.node.name].engine
+        assert engine
+        if engine["problem"]:
+            raise NodeError(engine["problem"], engine["fix"])
+        return await session.call(store.find, engine, names)
+
+    held = await fleet.each(plan.cast.troupe, find)
+    images = {name: image for name, image in held.values.items() if image}
+    odd = odd_ones({name: image["content"][:12] for name, image in images.items()})
+    stage.rulings += failures("image", held.errors)
+    for name in held.values:
+        verdict = ok("is there, and the same on all that have it")
+        if name not in images:
+            verdict = unchecked("the image is not there yet", "Launch the job once, which brings it to every node.")
+        elif name in odd:
+            verdict = fail(
+                f"differs from the image {odd[name]}", "Remove it there, and the next launch copies the other."
+            )
+        stage.rulings.append(("image", name, verdict))
+    return {name: image["id"] for name, image in images.items()}
+
+
+def _code_files(code: Snapshot) -> dict[str, bytes]:
+    """Set-up scripts and modules. Past the limit they are empty, which still tells the user's modules from others."""
+    files, room = {}, _MAX_CODE_BYTES
+    for entry in sorted(code.entries, key=lambda each: each["path"].count("/")):
+        if "digest" in entry:
+            source, size = code.sources[entry["digest"]]
+            if entry["path"].endswith((".py", ".sh", ".env")) or "." not in entry["path"].rpartition("/")[2][1:]:
+                files[entry["path"]] = source.read_bytes() if size <= room else b""
+                room -= len(files[entry["path"]])
+    return files
+
+
+def _paths_of(plan: Plan, node: NodePlan) -> dict[str, str]:
+    survey = plan.situations[node["node"]].survey
+    paths = job_paths.named_paths(node, survey["home"])
+    if not plan.job.container:
+        paths[job_paths.WORK_ROOT] = (
+            survey["workdir"] if plan.job.workdir and survey["workdir"] else survey["work_root"]
+        )
+    if (saved := plan.job.checkpoints) and saved.path.startswith(("/", "~")):
+        paths[job_paths.CHECKPOINTS] = saved.folder(node["workdir"], survey["home"])
+    return paths
+
+
+async def rehearse(fleet: Fleet, stage: Stage, found: Examination, seconds: float) -> list[Ruling]:
+    if not (plan := stage.plan):
+        return []
+    nodes = {name: plan.rehearsal(name) for name in stage.agents}
+    paths: Mapping[str, dict[str, str]] = {name: _paths_of(plan, node) for name, node in nodes.items()}
+
+    async def ask(session: Session) -> Facts:
+        name = session.node.name
+        needs, program = readiness.needs_of(plan, nodes[name]), readiness.program_of(plan.job, nodes[name])
+        order: job_probes.Order = {
+            "needs": needs,
+            "script": program if program.endswith(".py") else None,
+            "inquiry": program_text("inquiry"),
+            "accelerator": plan.situations[name].accelerator if stage.devices_on(name) else None,
+            "paths": paths[name],
+            "seconds": seconds,
+            "import_seconds": seconds * IMPORT_TIMEOUTS,
+        }
+        return await stage.agents[name].call(job_probes.rehearse, order)
+
+    asked = await fleet.each((node for node in plan.cast.troupe if node.name in nodes), ask)
+    facts, has_steps = asked.values, any(node["before"] for node in nodes.values())
+    raise_limit = "Raise the container's 'memlock'."
+    return [
+        *failures("job", asked.errors),
+        *software.rulings(facts, {name: stage.devices_on(name) for name in facts}, has_steps),
+        *judged("paths", "paths", facts, lambda *_: ()),
+        *job_paths.path_rulings(paths, answers("paths", facts), has_steps),
+        *judged(
+            "container_shm", "shm", facts, lambda name, space: [hosts.shared_memory(space, stage.devices_on(name) > 1)]
+        ),
+        *judged(
+            "container_memlock",
+            "memlock",
+            facts,
+            lambda name, limit: [hosts.memlock(limit, network.has_rdma(found.facts[name]), raise_limit)],
+        ),
+    ]

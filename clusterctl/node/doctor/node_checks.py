@@ -1,0 +1,52 @@
+"""All that one node can tell by itself, in one call."""
+
+from __future__ import annotations
+
+from clusterctl.node import network
+from clusterctl.node.accelerators import find_accelerators
+from clusterctl.node.doctor import adapters, cleanup, devices, login, occupants, preflight_probes, storage
+from clusterctl.node.doctor.probe_runner import MARGIN_SECONDS, Facts, Probe, answered, gather, unanswered
+from clusterctl.node.statedir import has_state
+
+
+def examine(order: preflight_probes.Order, trains: bool) -> Facts:
+    seconds = order["seconds"]
+    cleanup.watch_the_link()
+    probes: dict[str, Probe] = {
+        **preflight_probes.quick_probes(order),
+        "mounts": lambda: storage.mounts(seconds),
+        "memlock": login.memlock,
+        "runs": occupants.live_runs,
+        "drains": _drains,
+        "interfaces": adapters.interfaces,
+        "hostname": adapters.hostname,
+        "infiniband": adapters.infiniband,
+    }
+    if trains:
+        probes["accelerators"] = lambda: {
+            **find_accelerators(seconds=seconds),
+            "on_the_bus": devices.on_the_bus("nvidia"),
+        }
+    facts = gather(probes, seconds, MARGIN_SECONDS)
+    facts["whereabouts"] = answered(network.whereabouts())
+    if trains:
+        facts.update(_of_devices(facts, seconds))
+    return facts
+
+
+def _of_devices(facts: Facts, seconds: float) -> Facts:
+    """Only once the maker's program has answered: each further call of a hung one would stay for good."""
+    if listed := facts["accelerators"]["value"]:
+        return gather(devices.probes_for(listed["kind"], seconds), seconds, MARGIN_SECONDS)
+    probes = devices.probes_for(devices.installed_kind(), seconds)
+    blocked = dict.fromkeys(probes, unanswered("the accelerators cannot be listed", "See the check 'accelerators'."))
+    # The kernel's log needs no driver, and may say what is wrong with it.
+    return {**blocked, **gather({name: probes[name] for name in probes if name == "xids"}, seconds)}
+
+
+def _drains() -> object:
+    if not has_state():
+        return {}
+    from clusterctl.node.run.record import drains  # A node that has had no run is spared its imports.
+
+    return drains.read()

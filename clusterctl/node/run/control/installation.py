@@ -1,0 +1,94 @@
+"""Giving a run its record and its working directory on one node, at the launch and again at a restart."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Collection, TypedDict
+
+from clusterctl.node import blobs
+from clusterctl.node.files import read_json, write_json
+from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.checkpoints.settings import Settings
+from clusterctl.node.run.record import pinned_code, succession
+from clusterctl.node.run.record.folder import RunFolder, Spec
+from clusterctl.node.run.slots import orphans
+from clusterctl.node.run.workdir import code_files
+from clusterctl.node.run.workers.generated_files import furnish
+
+
+class Origin(TypedDict):
+    """What `restart` needs, from whichever machine it is run."""
+
+    job: dict[str, Any]
+    limit: str | None
+    code: list[blobs.Entry]
+
+
+def install(
+    spec: Spec, origin: Origin, version: str, old_workdir: str | None = None, without: Collection[str] = ()
+) -> list[str]:
+    """`version` is that of the node code. Gives warnings.
+
+    `old_workdir` has files of another run, which this one starts with, but for those in `without`.
+    """
+    folder = RunFolder.of(spec["id"])
+    orphans.sweep()
+    lay_down(folder, spec, origin, version, old_workdir, without)
+    furnish(folder, spec)
+    warnings = code_files.check_links(spec["plan"], origin["code"]) if spec["recipe"] else []
+    folder.note("synced", attempt=spec["first_attempt"])
+    return warnings
+
+
+def lay_down(
+    folder: RunFolder, spec: Spec, origin: Origin, version: str, old_workdir: str | None, without: Collection[str]
+) -> None:
+    """All that does not depend on which of the run's nodes this is."""
+    earlier_code = _make_way(folder, spec)
+    with succession.locked(folder):
+        earlier = read_json(folder.spec_file) or {}
+        is_taken = earlier.get("first_attempt", 0) >= spec["first_attempt"]
+        if is_taken or succession.latest_launch(folder) > spec["first_attempt"] or folder.is_alive("supervisor"):
+            raise Refusal("someone else is restarting this run", "See how that goes with 'clusterctl status'.")
+        # First, so that whatever an interrupted launch leaves behind can be found and cleaned.
+        write_json(folder.spec_file, {**spec, "former_checkpoints": earlier.get("checkpoints")})
+    for leftover in (folder.attempt_file, folder.stop_file, folder.swept_file):
+        leftover.unlink(missing_ok=True)
+    pinned_code.pin(version, folder.code_file)
+    if spec["owns_workdir"] and spec["recipe"]:
+        path = Path(spec["plan"]["workdir"])
+        if not path.is_dir():
+            code_files.make(path, origin["code"], old_workdir, without)
+        elif earlier_code is not None:
+            code_files.change_code(path, earlier_code, origin["code"], f".before-attempt-{spec['first_attempt']}")
+    write_json(folder.origin_file, origin if spec["recipe"] else {**origin, "code": earlier_code or origin["code"]})
+    blobs.release()
+    blobs.prune()
+
+
+def _make_way(folder: RunFolder, spec: Spec) -> list[blobs.Entry] | None:
+    """Gives the code that the run had here, if this is a restart on a node that it knows."""
+    try:
+        folder.path.mkdir(parents=True)
+        return None
+    except FileExistsError:
+        earlier = read_json(folder.spec_file) or {}
+    if spec["first_attempt"] == 1 or earlier.get("plan", spec["plan"])["node"] != spec["plan"]["node"]:
+        problem = "is the same machine and account as another node of this run"
+        raise Refusal(problem, "List each machine once in the inventory.")
+    return list((read_json(folder.origin_file) or {}).get("code", []))
+
+
+def keep_checkpoints(run_id: str, settings: Settings) -> None:
+    folder = RunFolder.of(run_id)
+    spec = read_json(folder.spec_file)
+    former = spec["former_checkpoints"]
+    # The run may have ended before it took over what it inherits.
+    if former and former["folder"] == settings["folder"] and not settings["inherit"]:
+        settings["inherit"] = former["inherit"]
+    write_json(folder.spec_file, {**spec, "checkpoints": settings})
+
+
+def read_origin(run_id: str) -> tuple[Origin | None, Spec]:
+    folder = RunFolder.of(run_id)
+    return read_json(folder.origin_file), folder.launched_spec()

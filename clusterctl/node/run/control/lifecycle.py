@@ -1,0 +1,195 @@
+"""What the controller does to a run on one node: start it, ask it to stop, and remove it."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import signal
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from clusterctl.node import blobs, processes
+from clusterctl.node.deadlines import wait_until
+from clusterctl.node.files import read_json, remove_tree, size_of_tree, temporary_beside, write_json
+from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.record import daemon, succession
+from clusterctl.node.run.record.folder import RunFolder, Spec, marks_of, runs_folder
+from clusterctl.node.run.slots import reservations
+from clusterctl.node.run.slots.assignment import allotment_of
+from clusterctl.node.run.workers import containers
+
+if TYPE_CHECKING:
+    from clusterctl.node.run.rpc.tls import Credentials
+
+_KILL_SECONDS = 5.0
+# The most that a healthy supervisor needs beyond the grace.
+_SUPERVISOR_SECONDS = 45.0
+
+
+def start_coordinator(run_id: str, credentials: Credentials, notify_secrets: dict[str, str]) -> int:
+    """Returns its port."""
+    handover = {"credentials": credentials, "notify_secrets": notify_secrets}
+    return int(daemon.spawn(RunFolder.of(run_id), "coordinator", handover))
+
+
+def start_supervisor(
+    run_id: str,
+    credentials: Credentials,
+    coordinator_port: int,
+    secrets: dict[str, str],
+    notify_secrets: dict[str, str],
+) -> None:
+    handover = {"credentials": credentials, "coordinator_port": coordinator_port, "secrets": secrets}
+    folder = RunFolder.of(run_id)
+    with contextlib.ExitStack() as until_started:
+        if allotment_of(folder.launched_spec()["recipe"]):
+            until_started.callback(reservations.hand_over(run_id).let_go)
+        daemon.spawn(folder, "supervisor", {**handover, "notify_secrets": notify_secrets})
+
+
+def start_waiter(
+    run_id: str,
+    credentials: Credentials,
+    usher_port: int | None,
+    ticket: int,
+    secrets: dict[str, str],
+    notify_secrets: dict[str, str],
+) -> int | None:
+    """A supervisor that first waits for slots. With no port given it is the usher too, and returns its own."""
+    handover = {"credentials": credentials, "usher_port": usher_port, "ticket": ticket, "secrets": secrets}
+    port: int | None = daemon.spawn(RunFolder.of(run_id), "supervisor", {**handover, "notify_secrets": notify_secrets})
+    return port
+
+
+class Launch(TypedDict):
+    """What tells one launch or restart of a run from another."""
+
+    first_attempt: int
+    launched: float | None
+
+
+def latest_launch(run_id: str) -> Launch:
+    spec = read_json(RunFolder.of(run_id).spec_file) or {}
+    return {"first_attempt": spec.get("first_attempt", 1), "launched": spec.get("launched")}
+
+
+def request_stop(run_id: str, grace: float | None) -> None:
+    folder = RunFolder.of(run_id)
+    if folder.spec_file.exists():
+        try:
+            write_json(folder.stop_file, {"grace": grace})
+        except OSError:
+            folder.stop_file.touch()
+
+
+def await_stop(run_id: str) -> None:
+    """Return when nothing of the run is left here, ending what a dead or stuck supervisor could not."""
+    folder = RunFolder.of(run_id)
+    if not folder.spec_file.exists():
+        return
+    spec = folder.spec()
+    grace = folder.requested_grace(spec["stop_grace"]) or 0
+    saving = spec["save_time"] if grace and spec.get("save_signal") else 0
+    supervisor_left = wait_until(lambda: not folder.is_alive("supervisor"), grace + saving + _SUPERVISOR_SECONDS)
+    marks = marks_of(spec)
+    processes.send_signal(processes.marked(marks), signal.SIGTERM)
+    wait_until(lambda: not processes.marked(marks), grace if supervisor_left else 0)
+    # A coordinator still waits for silent nodes. They have been asked to stop directly, or cannot be reached.
+    wait_until(lambda: not folder.is_alive("coordinator"), 1)
+
+    def kill_what_is_left() -> set[int]:
+        left = processes.marked(marks) | folder.living_daemons()
+        processes.send_signal(left, signal.SIGKILL)
+        return left
+
+    if not wait_until(lambda: not kill_what_is_left(), _KILL_SECONDS):
+        pids = ", ".join(map(str, sorted(kill_what_is_left())))
+        fix = "They are stuck in a driver or a mount. The node may need a reboot."
+        raise Refusal(f"processes of the run survive SIGKILL: {pids}", fix)
+    if (container := spec["plan"].get("container")) and (left := containers.remove(container)):
+        raise Refusal(f"containers of the run are left: {', '.join(left)}", "Check that their engine is running.")
+
+
+class Footprint(TypedDict):
+    workdir: str | None
+    workdir_bytes: int
+    record_bytes: int
+    used_by: list[str]
+    earlier_results: list[str]
+
+
+def footprint(run_id: str) -> Footprint:
+    """What `remove` would take away."""
+    folder = RunFolder.of(run_id)
+    workdir, beside = _own_workdir(folder.spec()), _beside_workdir(folder.spec())
+    return {
+        "workdir": str(workdir) if workdir else None,
+        "workdir_bytes": sum(map(size_of_tree, filter(None, (workdir, *beside)))),
+        "record_bytes": sum(map(size_of_tree, (folder.path, *_vaults(folder.spec())))),
+        "used_by": _runs_that_name(folder),
+        "earlier_results": [str(path) for path in beside if not path.name.startswith(".")],
+    }
+
+
+def _vaults(spec: Spec) -> list[Path]:
+    """Our copies of checkpoints, unless they go with the working directory."""
+    from clusterctl.node.run.checkpoints.store import vault_of  # A launch is spared its imports.
+
+    vault = vault_of(spec["id"], settings) if (settings := spec.get("checkpoints")) else None
+    return [vault] if vault and _own_workdir(spec) not in vault.parents else []
+
+
+def _runs_that_name(folder: RunFolder) -> list[str]:
+    """A run that resumes from another has that run's folder, and so its id, in its workdir, command or variables."""
+    others = (RunFolder(path) for path in folder.path.parent.iterdir() if path != folder.path)
+    return [other.path.name for other in others if folder.path.name in str(read_json(other.spec_file))]
+
+
+def _own_workdir(spec: Spec) -> Path | None:
+    """A folder that the job named with `workdir` is the user's, and so is whatever a link points to."""
+    workdir = Path(spec["plan"]["workdir"])
+    is_ours = spec["owns_workdir"] and workdir.name == spec["id"]
+    return workdir if is_ours and workdir.is_dir() and not workdir.is_symlink() else None
+
+
+def _beside_workdir(spec: Spec) -> list[Path]:
+    """The results that `restart` kept there, and what an interrupted copy or launch left."""
+    patterns = (f"{spec['id']}.attempt-[0-9]*", f".{spec['id']}.*.tmp") if spec["owns_workdir"] else ()
+    found = (path for pattern in patterns for path in Path(spec["plan"]["workdir"]).parent.glob(pattern))
+    ours = re.compile(rf"{re.escape(spec['id'])}\.attempt-\d+|\..*\.[0-9a-f]{{12}}\.tmp")
+    return sorted(path for path in found if ours.fullmatch(path.name) and path.is_dir() and not path.is_symlink())
+
+
+def require_ended(run_id: str, launch: int | None) -> None:
+    """`launch` is the latest that the caller knows of. A daemon that only lingers after the end does not count."""
+    folder = RunFolder.of(run_id)
+    if launch is not None and succession.latest_launch(folder) > launch:
+        raise Refusal(f"{folder.path.name} has been restarted meanwhile", "See how that goes with 'clusterctl status'.")
+    has_verdict = ((read_json(folder.status_file) or {}).get("run") or {}).get("ended")
+    if folder.is_working() or (folder.is_alive("coordinator") and not has_verdict):
+        raise Refusal(f"{run_id} is still running", f"Stop it first: clusterctl stop {run_id}")
+
+
+def remove(run_id: str, launch: int | None = None) -> None:
+    folder = RunFolder.of(run_id)
+    if not folder.path.exists():
+        return
+    with succession.locked(folder):
+        require_ended(run_id, launch)
+        request_stop(run_id, grace=0)
+        await_stop(run_id)
+        if folder.spec_file.exists():
+            spec = folder.spec()
+            for tree in filter(None, (*_vaults(spec), *_beside_workdir(spec), _own_workdir(spec))):
+                remove_tree(tree)
+            folder.spec_file.unlink()
+        # NFS cannot remove a folder with an open file in it, and a restart that waits for the lock must not find it.
+        folder.path.rename(leaving := temporary_beside(folder.path))
+    remove_tree(leaving)
+
+
+def drop_unused_code(more_records: str) -> None:
+    """From the cache. `more_records` is the folder of Slurm's runs, or empty."""
+    folders = [runs_folder(), *([Path(more_records)] if more_records else [])]
+    origins = (read_json(RunFolder(path).origin_file) or {} for folder in folders for path in folder.glob("*"))
+    blobs.sweep({entry.get("digest", "") for origin in origins for entry in origin.get("code", ())})

@@ -1,0 +1,239 @@
+"""What a launch needs to know about a node, and what it checks there before any rank starts."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import TypedDict
+
+from clusterctl.node import network
+from clusterctl.node.accelerators import DEVICE_VARIABLES, Accelerators, find_accelerators
+from clusterctl.node.deadlines import run_within
+from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.control import torch_check
+from clusterctl.node.run.planning.launchers import accelerate
+from clusterctl.node.run.record import daemon, drains
+from clusterctl.node.run.record.folder import NodePlan, RunFolder
+from clusterctl.node.run.slots import orphans
+from clusterctl.node.run.slots.queue_order import Entry
+from clusterctl.node.run.slots.visible_devices import ACCELERATOR
+from clusterctl.node.run.workers import activation, containers
+from clusterctl.node.run.workers.environment import job_environment
+from clusterctl.node.statedir import has_state
+
+_DEFAULTED = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "OMP_NUM_THREADS", *DEVICE_VARIABLES)
+_FIND_MODULES = "import importlib.util as u,sys;print(*[m for m in sys.argv[1:] if not u.find_spec(m)])"
+_CONTAINER_SECONDS = 300
+_ANSWER_SECONDS = 120
+# What an engine adds after the cause.
+_AFTERWORD = re.compile("^(See|Run) |error waiting for container")
+_VERDICT = "clusterctl-check "
+
+
+class Wishes(TypedDict):
+    python: str | None
+    venv: str | None
+    conda: str | None
+    work_root: str
+    workdir: str | None
+    is_worker: bool
+    has_slots: bool
+
+
+class Survey(TypedDict):
+    whereabouts: network.Whereabouts
+    accelerators: Accelerators
+    has_infiniband: bool
+    python: str
+    home: str
+    work_root: str
+    workdir: str | None
+    path: str
+    preset: dict[str, str]
+    drains: dict[str, drains.Note]
+    leases: list[Entry]
+
+
+def survey(wishes: Wishes) -> Survey:
+    none: Accelerators = {"kind": "cpu", "ids": []}
+    workdir = wishes["workdir"]
+    return {
+        "whereabouts": network.whereabouts(),
+        "accelerators": find_accelerators(despite_faults=wishes["has_slots"]) if wishes["is_worker"] else none,
+        "has_infiniband": any(Path("/sys/class/infiniband").glob("*")),
+        "python": locate_python(wishes),
+        "home": str(Path.home()),
+        "work_root": os.path.expanduser(wishes["work_root"]),
+        "workdir": workdir and str(Path.home() / os.path.expanduser(workdir)),
+        "path": os.environ.get("PATH", os.defpath),
+        "preset": _preset_variables(),
+        "leases": orphans.lasting_entries(),
+        "drains": drains.read() if has_state() else {},
+    }
+
+
+def locate_python(wishes: Wishes) -> str:
+    if wanted := wishes["python"]:
+        return str(Path.home() / os.path.expanduser(wanted)) if "/" in wanted else shutil.which(wanted) or wanted
+    if wanted := wishes["venv"] or wishes["conda"]:
+        folder = activation.locate("venv" if wishes["venv"] else "conda", wanted, os.environ)
+        return f"{folder}/bin/python" if folder else "python"
+    default = os.path.expanduser(f"{activation.BOOTSTRAPPED}/default")
+    is_whole = os.path.exists(f"{default}/bin/python") and not os.path.exists(f"{default}.unfinished")
+    return f"{default}/bin/python" if is_whole else shutil.which("python3") or sys.executable
+
+
+def path_with(python: str, path: str) -> str:
+    """The tools beside the interpreter, such as ninja, are found as in an activated environment."""
+    folder = os.path.dirname(python)
+    return path if not folder or folder in path.split(":") else f"{folder}:{path}"
+
+
+def _preset_variables() -> dict[str, str]:
+    """Those that we would set, but that the user has already chosen on this node."""
+    preset = {name: os.environ[name] for name in _DEFAULTED if name in os.environ}
+    for file in (os.environ.get("NCCL_CONF_FILE", "~/.nccl.conf"), "/etc/nccl.conf"):
+        try:
+            if found := re.search(rb"(?m)^NCCL_SOCKET_IFNAME=(.*)", Path(os.path.expanduser(file)).read_bytes()):
+                preset.setdefault("NCCL_SOCKET_IFNAME", os.fsdecode(found[1]))
+        except OSError:
+            continue
+    return preset
+
+
+class Needs(TypedDict):
+    """`python` is None if the job does not use it. `script` and `program` are None if they come with the sync."""
+
+    python: str | None
+    modules: list[str]
+    workdir: str | None
+    script: str | None
+    program: str | None
+    open_mpi: bool
+    torch: bool  # Whether the ranks are known to compute with it.
+    overruled: list[str]  # The keys of accelerate's default file.
+
+
+def check(run_id: str, plan: NodePlan, needs: Needs) -> list[str]:
+    """Gives warnings. A job with a container must be installed first."""
+    require_workdir(needs["workdir"])
+    if plan["container"]:
+        return _check_in_container(RunFolder.of(run_id), plan["container"], plan, needs)
+    return _check_here(plan, needs)
+
+
+def require_workdir(workdir: str | None) -> None:
+    if workdir and not os.path.isdir(workdir):
+        raise Refusal(f"the workdir {workdir} does not exist", "Create it, or use 'sync' to send your code.")
+
+
+def _check_in_container(
+    folder: RunFolder, container: containers.ContainerPlan, plan: NodePlan, needs: Needs
+) -> list[str]:
+    containers.prepare(container)
+    argv = containers.run_argv(
+        container, str(folder.path), daemon.role_argv_in_container(folder, "preflight", plan["python"])
+    )
+    fix = "Check the job's 'container'."
+    try:
+        done = subprocess.run(
+            argv,
+            input=json.dumps([plan, needs]),
+            capture_output=True,
+            errors="replace",
+            timeout=_CONTAINER_SECONDS,
+            cwd="/",
+        )
+    except subprocess.TimeoutExpired:
+        raise Refusal(f"the container did not start within {_CONTAINER_SECONDS} s", fix) from None
+    if _VERDICT not in done.stdout:
+        said = [line for line in (done.stdout + done.stderr).splitlines() if line and not _AFTERWORD.search(line)]
+        if said and "setting rlimit" in said[-1]:
+            fix = "The engine cannot give that limit on this node. Lower the container's 'memlock' or 'stack'."
+        raise Refusal(f"the container does not start: {said[-1][:600] if said else done.returncode}", fix)
+    verdict = json.loads(done.stdout.rpartition(_VERDICT)[2].partition("\n")[0])
+    if "problem" in verdict:
+        raise Refusal(f"in the container, {verdict['problem']}", verdict["fix"])
+    return list(verdict["warnings"])
+
+
+def main(path: Path) -> None:
+    """Inside the container."""
+    plan, needs = json.load(sys.stdin)
+    fix: str | None = "Check the job's image, and its 'mounts'."
+    try:
+        env = job_environment(plan)
+        warnings = _check_programs(plan, needs, env)
+        fix = None
+        verdict = json.dumps({"warnings": warnings + _check_torch(plan, needs, env)})
+    except Refusal as refusal:
+        verdict = json.dumps({"problem": refusal.problem, "fix": fix or refusal.fix})
+    print(_VERDICT + verdict)
+
+
+def _check_here(plan: NodePlan, needs: Needs) -> list[str]:
+    env = job_environment(plan)
+    return _check_programs(plan, needs, env) + _check_torch(plan, needs, env)
+
+
+def _check_programs(plan: NodePlan, needs: Needs, env: dict[str, str]) -> list[str]:
+    missing = lacking(plan, needs, env)
+    if missing and not plan["before"]:
+        raise missing[0]
+    return [f"{each.problem}. The run will fail unless its steps see to that." for each in missing]
+
+
+def _check_torch(plan: NodePlan, needs: Needs, env: dict[str, str]) -> list[str]:
+    """It takes as long as importing torch, which a run on CPUs is spared."""
+    python = env.get(ACCELERATOR) and shutil.which(plan["python"], path=env.get("PATH"))
+    if not python or not (refusal := torch_check.refusal_of(python, env)):
+        return []
+    if needs["torch"] or (needs["script"] and torch_check.computes_with_torch(needs["script"])):
+        raise refusal
+    return [f"{refusal.problem}. A program that computes with it will run on CPUs, or fail."]
+
+
+def lacking(plan: NodePlan, needs: Needs, env: dict[str, str]) -> list[Refusal]:
+    """What a step could yet make. What none could is raised."""
+    missing = _check_python(needs["python"], needs["modules"], env, plan) if needs["python"] else []
+    if needs["open_mpi"]:
+        _check_open_mpi(env)
+    if needs["overruled"]:
+        accelerate.check_default_config(needs["overruled"], env)
+    if needs["script"] and not os.path.isfile(needs["script"]):
+        fix = "Put it there, or use 'sync' to send your code."
+        missing.append(Refusal(f"the script {needs['script']} does not exist", fix))
+    if needs["program"] and not shutil.which(needs["program"], path=env.get("PATH")):
+        fix = "Install it there, or give its path in the job's 'command': ./NAME for a file of your own code."
+        missing.append(Refusal(f"the program {needs['program']} is missing or not executable", fix))
+    return missing
+
+
+def _check_python(python: str, modules: list[str], env: dict[str, str], plan: NodePlan) -> list[Refusal]:
+    fix = "Run 'clusterctl bootstrap', or name another interpreter with 'python:' in the job."
+    if plan["activation"]:
+        fix = "Install it in the job's environment, or name another with 'venv:' or 'conda:'."
+    if not (found := shutil.which(python, path=env.get("PATH"))):
+        raise Refusal(f"the Python {python} does not exist", fix)
+    if not modules:
+        return []
+    asked = run_within([found, "-c", _FIND_MODULES, *modules], _ANSWER_SECONDS, env)
+    if asked.status != 0:
+        raise Refusal(f"the Python {found} does not work: {asked.err.strip()[-300:]}", fix)
+    absent = [module for module in modules if module in asked.out.split()]
+    return [Refusal(f"the Python {found} has no {' or '.join(absent)}", fix)] if absent else []
+
+
+def _check_open_mpi(env: dict[str, str]) -> None:
+    fix = "Run 'clusterctl bootstrap', or put your own Open MPI first with 'prepend: {PATH: FOLDER}' in the job."
+    if not (mpirun := shutil.which("mpirun", path=env.get("PATH"))):
+        raise Refusal("there is no mpirun on the job's PATH", fix)
+    said = run_within([mpirun, "--version"], _ANSWER_SECONDS, env)
+    if not re.search("Open MPI|OpenRTE", said.out):
+        first_line = (said.out + said.err).strip().partition("\n")[0]
+        raise Refusal(f"{mpirun} is not a working Open MPI: {first_line}", fix)

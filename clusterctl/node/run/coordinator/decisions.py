@@ -1,0 +1,348 @@
+"""The coordinator's rules, as a pure state machine: `step(state, event, now) -> (state, actions)`.
+
+joining -> working -> ending -> over
+   ^          |         ^ |
+   |          mourning -+ |       a rank or a step has failed
+   |          freezing -> probing -> ending       the ranks hang
+   +------- resting <-----+       there will be another attempt
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple, Union
+
+from clusterctl.node.run.checkpoints.ledger import advance
+from clusterctl.node.run.coordinator import activity
+from clusterctl.node.run.coordinator.state import Attempt, State
+from clusterctl.node.run.diagnosis import outlier_rank, root_cause
+from clusterctl.node.run.model import causes
+from clusterctl.node.run.model.timing import (
+    FENCE_SECONDS,
+    JOIN_SECONDS,
+    LAST_WORDS_SECONDS,
+    PROBE_SECONDS,
+    REJOIN_TIMEOUTS,
+    SILENT_SECONDS,
+    isolation_limit,
+)
+from clusterctl.node.run.planning import worker_selection
+from clusterctl.node.run.record.folder import Cause, PastAttempt, Report
+
+# Where no checkpoints are watched, an attempt that worked this long is taken to have got somewhere.
+PROGRESS_SECONDS = 600.0
+_HISTORY = 20
+
+
+class Heard(NamedTuple):
+    node: str
+    report: Report
+    echo: float = math.inf  # When we sent the newest reply that the node has had.
+
+
+class Tick(NamedTuple):
+    pass
+
+
+class Record(NamedTuple):
+    """Write this down before telling anyone."""
+
+    stage: str
+
+
+class Announce(NamedTuple):
+    """Tell the user of a stall, a failure, a restart or the finish."""
+
+    event: str
+
+
+Event = Union[Heard, Tick]
+Action = Union[Record, Announce]
+
+
+def step(state: State, event: Event, now: float) -> tuple[State, list[Action]]:
+    new = _absorb(state, event, now) if isinstance(event, Heard) else state
+    if new.stage != "over":
+        new = replace(new, silent=_quiet_for(new, SILENT_SECONDS, now))
+        if new.attempt.started_at is None and new.all_workers("all_started"):
+            new = _changed(replace(new, started_at=new.started_at or now), started_at=now)
+        new = _RULES[new.stage](new, now)
+        new = replace(new, deadline=_deadline(new))
+    if new.stage == state.stage:
+        return new, [Announce("stall")] if _has_warned(new) and not _has_warned(state) else []
+    has_failed = state.stage == "ending" and new.attempt.cause is not None
+    news = {"failure": has_failed, "restart": new.stage == "joining", "finish": new.stage == "over"}
+    return new, [Record(new.stage), *(Announce(event) for event, is_so in news.items() if is_so)]
+
+
+def _has_warned(state: State) -> bool:
+    return bool(state.attempt.rhythm and state.attempt.rhythm.has_warned)
+
+
+def _deadline(state: State) -> float:
+    """Whoever has stopped one unfinished worker can work out from this when the rest of the attempt must be gone."""
+    rules = state.rules
+    unfinished = (node for node in state.attempt.workers if not state.said(node, "all_succeeded"))
+    oldest = min((state.echoes[node] for node in unfinished if node in state.echoes), default=math.inf)
+    deadline = oldest + isolation_limit(rules.failure_timeout, rules.stop_grace)
+    if state.stage != "over":
+        return deadline
+    # A node that returns after the verdict gets no longer than it would have had in its absence.
+    return min(deadline, max((state.heard_at[node] + rules.failure_timeout for node in state.silent), default=0))
+
+
+def _changed(state: State, **changes: Any) -> State:
+    return replace(state, attempt=replace(state.attempt, **changes))
+
+
+def _absorb(state: State, heard: Heard, now: float) -> State:
+    node, report, echo = heard
+    if node not in state.rules.members:
+        return state
+    before = state.report_of(node)
+    state = replace(state, reports={**state.reports, node: report}, heard_at={**state.heard_at, node: now})
+    state = replace(state, echoes={**state.echoes, node: min(echo, now)})
+    if report["attempt"] != state.attempt.number or state.stage == "over":
+        return state
+    if state.stage == "joining" and not before:
+        state = replace(state, since=now)  # A large launch is slow, not stuck, while nodes keep joining.
+    if node not in state.attempt.workers:
+        return state
+    # Once the halt is ordered, ranks fail because we are stopping their peers.
+    if report["failures"] and state.stage not in ("ending", "resting"):
+        state = _changed(state, failures={**state.attempt.failures, node: report["failures"][0]})
+    if report["holding"] and report["holding"] != (before and before["holding"]):
+        holdings = [each["holding"] for each in state.workers_reports.values() if each["holding"]]
+        if len(holdings) == len(state.attempt.workers) and holdings[0]["attempt"] == state.attempt.number:
+            state = _changed(state, ledger=advance(state.attempt.ledger, holdings))
+    if pulse := report["pulse"]:
+        state = replace(state, attempt=activity.with_pulse(state, before["pulse"] if before else None, pulse, now))
+    return state
+
+
+def _quiet_for(state: State, seconds: float, now: float) -> tuple[str, ...]:
+    return tuple(node for node, heard_at in state.heard_at.items() if now - heard_at > seconds)
+
+
+def _enter(state: State, stage: str, now: float) -> State:
+    return replace(state, stage=stage, since=now)
+
+
+def _fail(state: State, now: float, *more: Cause) -> State:
+    cause = root_cause.likeliest([*state.attempt.failures.values(), *more])
+    return replace(_enter(_changed(state, cause=cause), "ending", now), verdict="failed")
+
+
+def _stop_if_asked(state: State, now: float) -> State | None:
+    for report in state.reports.values():
+        if report["stop_grace"] is not None:
+            earlier = state.attempt.cause or state.earlier_cause
+            stopping = replace(state, grace=report["stop_grace"], verdict="stopped", earlier_cause=earlier)
+            return _enter(_changed(stopping, cause=None), "ending", now)
+    return None
+
+
+def _joining(state: State, now: float) -> State:
+    if stopped := _stop_if_asked(state, now):
+        return stopped
+    if state.attempt.failures:
+        return _fail(state, now)
+    # At the launch even a spare must join, while the user is there to see that it cannot.
+    is_launch = state.attempt.number == state.rules.first_attempt
+    absent = [
+        node for node in (state.rules.members if is_launch else state.attempt.workers) if not state.report_of(node)
+    ]
+    if not absent:
+        port = state.reports[state.attempt.workers[0]]["master_port"]
+        return _changed(_enter(state, "working", now), master_port=port)
+    if not is_launch and (lost := _lost(state, _quiet_for(state, state.rules.failure_timeout, now))):
+        return _fail(state, now, *lost)
+    if now - state.since > JOIN_SECONDS:
+        message = f"did not reach the coordinator within {JOIN_SECONDS:g} s"
+        return _fail(state, now, causes.cause("not_joined", absent[0], message))
+    return state
+
+
+def _working(state: State, now: float) -> State:
+    if state.all_workers("all_succeeded"):
+        return replace(_enter(state, "ending", now), verdict="succeeded")
+    if stopped := _stop_if_asked(state, now):
+        return stopped
+    if state.attempt.failures:
+        return _enter(state, "mourning", now)
+    if lost := _lost(state, _quiet_for(state, state.rules.failure_timeout, now)):
+        return _fail(state, now, *lost)
+    reports = state.workers_reports.values()
+    if (acts_done := min((report["acts_done"] for report in reports), default=0)) > state.attempt.act:
+        state = _begin_act(state, acts_done)
+    attempt, stall = activity.watched(state, now)
+    state = replace(state, attempt=attempt)
+    if not stall or not stall.is_final:
+        return state
+    if not state.step and attempt.started_at is not None:
+        return _enter(state, "freezing", now)
+    return _fail(state, now, causes.cause("hang", next(iter(activity.pulses_of(state))), attempt.alarm or ""))
+
+
+def _begin_act(state: State, act: int) -> State:
+    slowest = min(state.workers_reports.values(), key=lambda report: report["acts_done"])
+    return _changed(state, act=act, rhythm=None, after_done=slowest["after_done"])
+
+
+def _lost(state: State, quiet: tuple[str, ...]) -> list[Cause]:
+    """A node whose ranks have all finished is not missed."""
+    workers = (node for node in state.attempt.workers if node in quiet)
+    unfinished = (node for node in workers if not state.said(node, "all_succeeded"))
+    return [causes.cause("node_lost", node, "its supervisor stopped answering") for node in unfinished]
+
+
+def _mourning(state: State, now: float) -> State:
+    # A stop reaches the nodes one by one, so a peer's failure can arrive before the stop that caused it.
+    if stopped := _stop_if_asked(state, now):
+        return stopped
+    wait = LAST_WORDS_SECONDS if state.all_workers("has_inquired") else 2 * LAST_WORDS_SECONDS
+    return _fail(state, now) if now - state.since >= wait else state
+
+
+def _freezing(state: State, now: float) -> State:
+    """All ranks stand still before any gives its stack, which ends it and would disturb the others."""
+    if stopped := _stop_if_asked(state, now):
+        return stopped
+    is_ready = state.all_workers("is_frozen") or now - state.since > SILENT_SECONDS
+    return _enter(state, "probing", now) if is_ready else state
+
+
+def _probing(state: State, now: float) -> State:
+    if stopped := _stop_if_asked(state, now):
+        return stopped
+    groups = {node: each["stacks"] for node, each in state.workers_reports.items() if each["stacks"] is not None}
+    is_complete = len(groups) == len(state.attempt.workers) and state.all_workers("has_inquired")
+    if not is_complete and now - state.since <= PROBE_SECONDS:
+        return state
+    return _fail(state, now, outlier_rank.hang_cause(groups, state.attempt.alarm or "the run hung"))
+
+
+def _unended(state: State) -> list[str]:
+    """The workers that may still have processes of this attempt."""
+    workers = (node for node in state.attempt.workers if node in state.reports)
+    return [node for node in workers if state.said(node, "phase") != "ended"]
+
+
+def _ending(state: State, now: float) -> State:
+    if any(node not in state.silent for node in _unended(state)):
+        return state
+    attempt = state.attempt
+    if not attempt.cause:
+        return _close(state, now)
+    cause = functools.reduce(root_cause.merged, _lost(state, state.silent), attempt.cause)
+    ranks, first = {}, 0
+    for node in attempt.workers:
+        ranks[node] = list(range(first, first := first + state.rules.procs[node]))
+    cause = root_cause.concluded(cause, ranks)
+    drained = {
+        node: "processes there survive SIGKILL" for node, each in state.workers_reports.items() if each["survivors"]
+    }
+    drained.update(
+        {
+            each["node"] or "": root_cause.drain_reason(each)
+            for each in (*attempt.failures.values(), cause)
+            if each["faults_node"]
+        }
+    )
+    state = _changed(replace(state, drained={**drained, **state.drained}), cause=cause)
+    if not state.rules.restarts or (cause["kind"] == "not_joined" and attempt.number == state.rules.first_attempt):
+        return _close(state, now)
+    has_progressed = _has_progressed(state, now)
+    if reason := worker_selection.reason_to_give_up(cause, state.restarts_left, state.earlier_cause, has_progressed):
+        return _close(replace(state, not_restarted=reason), now)
+    fruitless = 1 if has_progressed else state.fruitless_attempts + 1
+    return replace(_enter(state, "resting", now), fruitless_attempts=fruitless)
+
+
+def _has_progressed(state: State, now: float) -> bool:
+    attempt = state.attempt
+    if attempt.after_done is not None:
+        return attempt.after_done != state.earlier_after_done
+    if attempt.ledger["newest"]:
+        return True
+    if attempt.furthest_step is not None:
+        if state.furthest_step is None or attempt.furthest_step > state.furthest_step:
+            return True
+        # Alone, the numbers cannot show that there was none: they may start again in each epoch, or be the epoch.
+        if any(report["holding"] for report in state.workers_reports.values()):
+            return False
+    worked_until = attempt.rhythm.busy_at if attempt.rhythm else now
+    return attempt.started_at is not None and worked_until - attempt.started_at > PROGRESS_SECONDS
+
+
+def _close(state: State, now: float) -> State:
+    return replace(_enter(state, "over", now), ended_at=now, silent=tuple(_unended(state)))
+
+
+def _resting(state: State, now: float) -> State:
+    """The one rule that keeps two attempts apart: every old worker has ended, or has had to kill its ranks by now."""
+    if stopped := _stop_if_asked(state, now):
+        return stopped
+    rules, attempt = state.rules, state.attempt
+    fenced = _quiet_for(state, rules.failure_timeout + FENCE_SECONDS, now)
+    if not set(_unended(state)) <= set(fenced) or now - state.since < worker_selection.back_off(
+        state.fruitless_attempts
+    ):
+        return state
+    absent = {*state.silent, *(node for node, report in state.reports.items() if report["is_retiring"])}
+    fit = set(state.reports) - absent - set(state.drained)
+    # The steps after the ranks work on what those left, so no other node can take a part in them.
+    has_trained = attempt.after_done is not None
+    standby, sizes = ((), (len(attempt.workers),)) if has_trained else (tuple(rules.procs), rules.sizes)
+    if workers := worker_selection.next_lineup(attempt.workers, standby, fit, sizes):
+        return _begin_attempt(state, workers, absent, now)
+    may_return = set(state.silent) - set(state.drained)
+    can_wait = worker_selection.next_lineup(attempt.workers, standby, fit | may_return, sizes)
+    if can_wait and now - state.since < REJOIN_TIMEOUTS * rules.failure_timeout:
+        return state
+    reason = f"it needs {min(rules.sizes)} nodes, and has {len(fit & set(rules.procs))} left"
+    if has_trained:
+        reason = "the steps that are left need the nodes that trained"
+    return _close(replace(state, not_restarted=reason), now)
+
+
+def _begin_attempt(state: State, workers: tuple[str, ...], absent: set[str], now: float) -> State:
+    old = state.attempt
+    assert old.cause
+    past: PastAttempt = {
+        "attempt": old.number,
+        "workers": list(old.workers) if workers != old.workers else None,
+        "kind": old.cause["kind"],
+        "node": old.cause["node"],
+        "message": old.cause["message"],
+    }
+    gone = {node: "it stopped answering, and the run went on without it" for node in old.workers if node in absent}
+    steps = [each for each in (state.furthest_step, old.furthest_step) if each is not None]
+    return replace(
+        _enter(state, "joining", now),
+        attempt=Attempt(old.number + 1, workers, after_done=old.after_done),
+        earlier_after_done=old.after_done,
+        verdict=None,
+        history=_trimmed((*state.history, past)),
+        earlier_cause=old.cause,
+        drained={**gone, **state.drained},
+        furthest_step=max(steps, default=None),
+        longest_pause=old.rhythm.longest_pause if old.rhythm and old.started_at is not None else state.longest_pause,
+    )
+
+
+def _trimmed(history: tuple[PastAttempt, ...]) -> tuple[PastAttempt, ...]:
+    return (*(past for past in history[:-_HISTORY] if "changed" in past), *history[-_HISTORY:])
+
+
+_RULES = {
+    "joining": _joining,
+    "working": _working,
+    "mourning": _mourning,
+    "freezing": _freezing,
+    "probing": _probing,
+    "ending": _ending,
+    "resting": _resting,
+}

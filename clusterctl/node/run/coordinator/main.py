@@ -1,0 +1,205 @@
+"""The coordinator's process: it carries supervisors' reports to the state machine, and its orders back."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import socket
+import ssl
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Callable
+
+from clusterctl.node import host, network
+from clusterctl.node.run.coordinator import decisions, notifications
+from clusterctl.node.run.coordinator.state import (
+    Attempt,
+    Rules,
+    State,
+    common_orders,
+    daemons,
+    orders_for,
+    time_to_live,
+)
+from clusterctl.node.run.record import daemon
+from clusterctl.node.run.record.folder import Orders, Report, RunFolder, RunStatus, Spec
+from clusterctl.node.run.rpc import tls
+
+TICK_SECONDS = 0.25
+
+
+def main(path: Path) -> None:
+    folder = RunFolder(path)
+    handover, _ = daemon.detach(folder, "coordinator")
+    host.raise_descriptor_limit()
+    context = tls.context_for(handover["credentials"], path, server=True)
+    listener = network.claim_port(folder.spec()["coordinator_address"])
+    listener.listen(1024)
+    daemon.announce(listener.getsockname()[1])
+    asyncio.run(Coordinator(folder, handover["notify_secrets"]).serve(listener, context))
+
+
+def first_state(spec: Spec, now: float) -> State:
+    rules = Rules(
+        members=tuple(spec["members"]),
+        procs={node: member["procs"] for node, member in spec["troupe"].items()},
+        sizes=tuple(spec["sizes"]),
+        failure_timeout=spec["failure_timeout"],
+        stop_grace=spec["stop_grace"],
+        first_attempt=spec["first_attempt"],
+        restarts=spec["restarts"],
+        stall_timeout=spec["stall_timeout"],
+        has_progress_pattern=bool(spec["progress"]),
+    )
+    attempt = Attempt(spec["first_attempt"], tuple(spec["workers"]), after_done=spec["after_done"])
+    return State(rules, attempt, now, spec["stop_grace"], history=tuple(spec["history"]))
+
+
+def news_of(spec: Spec, run: RunStatus) -> dict[str, Any]:
+    return {
+        "id": spec["id"],
+        "job": spec["job"],
+        "state": run["state"],
+        "attempt": run["attempt"],
+        "nodes": run["workers"],
+        "cause": run["cause"],
+        "alarm": run["alarm"],
+    }
+
+
+@dataclass
+class Link:
+    writer: asyncio.StreamWriter
+    number: int = 0  # Of the node's latest report.
+    echo: float | None = None  # The clock in the newest reply that the node has had.
+    sent: object = None
+
+    def send(self, orders: object, ttl: float = 0) -> None:
+        """A connection is told only of a change. A new one is told all, so a reconnect needs no replay."""
+        reply = {"acknowledged": self.number, "orders": None if orders == self.sent else orders}
+        reply.update(ttl=ttl, clock=time.monotonic())
+        self.sent = orders
+        if not self.writer.is_closing():
+            self.writer.write(json.dumps(reply).encode() + b"\n")
+
+
+async def listen(
+    listener: socket.socket, context: ssl.SSLContext, hear: Callable[[str, Any, Link, bool], None]
+) -> asyncio.AbstractServer:
+    """`hear` is given each node's name, report and link, and whether it is leaving."""
+
+    async def talk(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        link = Link(writer)
+        try:
+            # asyncio does this only for sockets of its own making. Without it, an order waits 40 ms for an ACK.
+            writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while line := await reader.readline():
+                message = json.loads(line)
+                link.number, link.echo = message["number"], message["echo"]
+                hear(message["node"], message["report"], link, message["leaving"])
+        except (OSError, ValueError, KeyError, TypeError):
+            pass  # The supervisor dials again.
+        finally:
+            writer.close()
+
+    return await asyncio.start_server(
+        talk,
+        sock=listener,
+        ssl=context,
+        backlog=1024,
+        limit=tls.MAX_MESSAGE_BYTES,
+        ssl_handshake_timeout=tls.HANDSHAKE_SECONDS,
+    )
+
+
+class Coordinator:
+    def __init__(self, folder: RunFolder, notify_secrets: dict[str, str]) -> None:
+        self._folder = folder
+        self._spec = folder.launched_spec()
+        self._notify_secrets = notify_secrets
+        self._state = first_state(self._spec, time.monotonic())
+        self._wall_clock_offset = time.time() - time.monotonic()
+        self._serial = 0
+        self._decided = common_orders(self._state)
+        self._orders = self._stamped(self._decided)
+        self._links: dict[str, Link] = {}
+        self._departed: set[str] = set()
+        self._notices: list[threading.Thread] = []
+
+    async def serve(self, listener: socket.socket, context: ssl.SSLContext) -> None:
+        server = await listen(listener, context, self._hear)
+        while not self._is_finished() or any(each.is_alive() for each in self._notices):
+            await asyncio.sleep(TICK_SECONDS)
+            self._handle(decisions.Tick())
+        server.close()
+
+    def _is_finished(self) -> bool:
+        state = self._state
+        if state.stage != "over":
+            return False
+        # A node that was cut off may come back. It then learns the verdict here, long before its own time-out.
+        waited_out = time.monotonic() - state.since > state.rules.failure_timeout
+        return set(state.reports) <= self._departed or waited_out or self._is_dismissed()
+
+    def _is_dismissed(self) -> bool:
+        return not self._folder.spec_file.exists() or (
+            self._folder.stop_file.exists() and set(self._links) <= self._departed | set(self._state.silent)
+        )
+
+    def _hear(self, node: str, report: Report, link: Link, is_leaving: bool) -> None:
+        if link.echo is None:  # A node has joined only once it has shown that it hears us too.
+            link.send(None, self._state.rules.failure_timeout)
+            return
+        self._links[node] = link
+        if not self._handle(decisions.Heard(node, report, link.echo)):
+            self._send(node)
+        if is_leaving:
+            self._departed.add(node)
+
+    def _handle(self, event: decisions.Event) -> bool:
+        """Whether every node was sent the orders, as they are at once when they change."""
+        before = self._state
+        self._state, actions = decisions.step(before, event, time.monotonic())
+        decided = common_orders(self._state)
+        if isinstance(event, decisions.Heard) and self._state.stage == before.stage:
+            # That can wait for the tick. After a blip, each node's return would otherwise be told to all the others.
+            decided["run"]["silent"] = self._decided["run"]["silent"]
+        has_news = decided != self._decided or daemons(self._state) != daemons(before)
+        if has_news:
+            self._serial += decided["run"] != self._decided["run"]
+            self._decided, self._orders = decided, self._stamped(decided)
+        for action in actions:
+            if isinstance(action, decisions.Record):
+                self._folder.note("decision", stage=action.stage, run=self._orders["run"])
+            else:
+                self._announce(action.event)
+        for node in self._links if has_news else ():
+            self._send(node)
+        if self._state.stage != before.stage:
+            self._handle(decisions.Tick())  # The new stage may be over already, and then no report will say so.
+        return has_news
+
+    def _stamped(self, orders: Orders) -> Orders:
+        run = orders["run"].copy()
+        run["started"], run["ended"] = self._on_wall_clock(run["started"]), self._on_wall_clock(run["ended"])
+        run["serial"] = self._serial
+        return {**orders, "run": run}
+
+    def _on_wall_clock(self, moment: float | None) -> float | None:
+        return None if moment is None else moment + self._wall_clock_offset
+
+    def _announce(self, event: str) -> None:
+        spec = self._spec
+        if spec["notify"]:
+            news = news_of(spec, self._orders["run"])
+            self._notices = [each for each in self._notices if each.is_alive()]
+            self._notices.append(
+                notifications.send(spec["notify"], self._notify_secrets, event, news, self._folder.note)
+            )
+
+    def _send(self, node: str) -> None:
+        self._links[node].send(
+            orders_for(node, self._state, self._orders), time_to_live(node, self._state, time.monotonic())
+        )

@@ -1,0 +1,166 @@
+"""Telling someone of a run's stall, failure, restart or finish, by a webhook or a command."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import html
+import http.client
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
+from typing import Any, Callable, Mapping, TypedDict
+
+from clusterctl.node.refusal import describe_os_error
+from clusterctl.node.run.logs.lines import LineCutter
+from clusterctl.node.run.model.tilde import expand_argument
+
+EVENTS = ("stall", "failure", "restart", "finish")
+# The most that a notice takes, so the longest that it is worth waiting for one.
+SECONDS = 20.0
+_REQUEST_SECONDS = 5.0
+_PAUSES = (1.0, 3.0)
+
+
+class Notify(TypedDict):
+    webhook: str | None
+    webhook_env: str | None  # The name of the secret that holds the URL.
+    command: list[str]
+    events: list[str]
+
+
+def send(
+    notify: Notify | None, secrets: Mapping[str, str], event: str, run: Mapping[str, Any], note: Callable[..., None]
+) -> threading.Thread:
+    """`note` is as RunFolder's. It is told how each delivery went, and never the URL."""
+
+    def deliver(by: str, attempt: Callable[[], str | None]) -> None:
+        try:
+            problem = attempt()
+        except Exception as error:  # Its text might quote the URL.
+            problem = type(error).__name__
+        note("notice", about=event, by=by, problem=problem)
+
+    def deliver_all() -> None:
+        if not notify or event not in notify["events"]:
+            return
+        is_cause_news = event == "failure" or "failure" not in notify["events"]
+        body = {**run, "event": event, "text": _text_of(event, run, is_cause_news)}
+        ways: dict[str, Callable[[], str | None]] = {}
+        if notify["webhook"] or notify["webhook_env"]:
+            ways["webhook"] = lambda: _post(notify["webhook"] or secrets.get(notify["webhook_env"] or ""), body)
+        if notify["command"]:
+            ways["command"] = lambda: _run(notify["command"], secrets, body)
+        deadline = time.monotonic() + SECONDS
+        threads = [threading.Thread(target=deliver, args=way, daemon=True) for way in ways.items()]
+        for each in threads:
+            each.start()
+        for each in threads:
+            each.join(max(deadline - time.monotonic(), 0))
+
+    thread = threading.Thread(target=deliver_all, daemon=True)
+    thread.start()
+    return thread
+
+
+def _text_of(event: str, run: Mapping[str, Any], with_cause: bool) -> str:
+    state, cause = run["state"], run["cause"]
+    if event == "stall":
+        lines, with_cause = [f"{run['id']} may be hung: {run['alarm']}."], False
+    elif event == "restart":
+        lines = [f"{run['id']} is restarting, as attempt {run['attempt']}."]
+    elif event == "failure" and state != "lost":
+        lines = [f"{run['id']} failed in attempt {run['attempt']}."]
+    else:
+        lines = [f"{run['id']} is over: it {'was ' if state in ('stopped', 'lost') else ''}{state}."]
+    if cause and with_cause and state not in ("succeeded", "stopped"):
+        lines.append(f"{cause['node']}: {cause['message']}" if cause["node"] else cause["message"])
+        lines += [*cause.get("evidence", ())[:2], *filter(None, [cause.get("fix")])]
+    return "\n".join("".join(filter(str.isprintable, line)) for line in lines)
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """urllib would follow one with a GET, and the notice would seem to have been delivered."""
+
+    def redirect_request(self, *_: Any) -> None:
+        return None
+
+
+def _post(url: str | None, body: Mapping[str, Any]) -> str | None:
+    parts = urllib.parse.urlsplit((url or "").strip())
+    if parts.scheme not in ("http", "https"):
+        return "its URL is missing, or is not http or https"
+    login, _, host = parts.netloc.rpartition("@")
+    headers = {"Content-Type": "application/json", "User-Agent": "clusterctl"}
+    if login:
+        headers["Authorization"] = f"Basic {base64.b64encode(urllib.parse.unquote_to_bytes(login)).decode()}"
+    # Chat services take <...> for a link or a mention.
+    data = json.dumps({**body, "text": html.escape(body["text"], quote=False)}).encode()
+    request = urllib.request.Request(parts._replace(netloc=host).geturl(), data, headers)
+    for pause in (*_PAUSES, 0):
+        try:
+            urllib.request.build_opener(_NoRedirects).open(request, timeout=_REQUEST_SECONDS).close()
+            return None
+        except urllib.error.HTTPError as refusal:
+            refusal.close()
+            problem = f"the server answered {refusal.code}"
+            if refusal.code < 500 and refusal.code not in (408, 429):
+                break
+        except (OSError, http.client.HTTPException) as error:
+            reason = getattr(error, "reason", error)
+            problem = getattr(reason, "strerror", None) or type(reason).__name__
+        time.sleep(pause)
+    return problem
+
+
+def _run(command: list[str], secrets: Mapping[str, str], body: Mapping[str, Any]) -> str | None:
+    """Once only, as a command that failed may have done half of its work."""
+    cause = body["cause"] or {}
+    variables = {
+        **{name.upper(): body[name] for name in ("event", "job", "state", "attempt", "text")},
+        "RUN": body["id"],
+        "KIND": cause.get("kind"),
+        "NODE": cause.get("node"),
+        "RANK": cause.get("rank"),
+    }
+    # Not CLUSTERCTL_RUN, which marks a process as the run's, to be ended with it.
+    env = {f"CLUSTERCTL_NOTICE_{name}": "" if value is None else str(value) for name, value in variables.items()}
+    with tempfile.TemporaryFile() if _has_room() else open(os.devnull, "r+b") as output:
+        try:
+            process = subprocess.Popen(
+                [expand_argument(word, os.path.expanduser) for word in command],
+                env={**os.environ, **secrets, **env},
+                cwd=os.path.expanduser("~"),
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return f"cannot start {describe_os_error(error)}"
+        try:
+            process.communicate(json.dumps(body).encode() + b"\n", SECONDS - 1)
+        except subprocess.TimeoutExpired:
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            return f"it took more than {SECONDS - 1:g} s"
+        if not process.returncode:
+            return None
+        output.seek(max(output.seek(0, os.SEEK_END) - 65536, 0))
+        said = LineCutter(map(os.fsencode, secrets.values())).feed(output.read(65536) + b"\n")
+    last_line = said.decode(errors="replace").strip().rpartition("\n")[2][:300]
+    return f"it exited with status {process.returncode}" + (f": {last_line}" if last_line else "")
+
+
+def _has_room() -> bool:
+    """A full disk is among the things that a notice must be able to tell of."""
+    with contextlib.suppress(OSError), tempfile.TemporaryFile(buffering=0) as file:
+        return file.write(b"x") == 1
+    return False

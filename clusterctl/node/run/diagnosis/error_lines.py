@@ -1,0 +1,124 @@
+"""Picking out of a process's last lines those that tell why it ended.
+
+Healthy runs print tracebacks and alarming warnings too, so only what belongs to the end may count.
+"""
+
+from __future__ import annotations
+
+import re
+import signal
+from typing import NamedTuple, Sequence
+
+from clusterctl.node.run.diagnosis.signature_match import MAX_LINE_CHARACTERS
+
+RANK_PREFIX = re.compile(r"(?:\[\w+\]:)?\[rank(\d{1,6})\]: ?")
+TRACEBACK = "Traceback (most recent call last):"
+KEPT_LINES = 30
+KEPT_CHARACTERS = 300
+
+_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_PREFIX = re.compile(rf"^(?:{RANK_PREFIX.pattern}|\[default\d+\]:|\[\d+,\d+\]<std(?:out|err)>:)")
+_EXCEPTION = re.compile(r"(?:[\w.]*(?:Error|Exception)|what\(\))(?::|$)")
+_CHAINED = re.compile(r"During handling of the above exception|The above exception was the direct cause")
+_WARNING = re.compile(r"Warning\b|\bWARNING\b|^\[?W\d{3,4} ")
+_PROGRESS = re.compile(r"\b(?:step|iter|iteration|epoch|loss)\b\W{1,12}\d", re.IGNORECASE)
+_DUMP = re.compile(
+    r"Fatal Python error: (?:Abort|Segm|Bus|Illegal|Floating)|.*\(most recent call first\):$|frame #\d"
+    r"|Extension modules:"
+)
+_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+# Lines that may follow a fatal traceback: the rest of its message, and what libraries print as Python exits.
+_AFTERMATH_LINES = 25
+_WITHOUT_TRACEBACK_LINES = 6
+_CLOSING_LINES = 2  # That it gives up, and why.
+
+
+class LastWords(NamedTuple):
+    telling: list[str]  # What signatures are matched against.
+    exception: str | None
+    place: str  # The innermost frame.
+    shown: list[str]
+    final: str = ""  # The one line that nothing was survived after: the exception's, or else the very last.
+
+
+def cleaned(lines: Sequence[str]) -> list[str]:
+    return [_COLOUR.sub("", line.rstrip().rpartition("\r")[2][: 2 * MAX_LINE_CHARACTERS]).rstrip() for line in lines]
+
+
+def last_words(tail: Sequence[str], code: int) -> LastWords:
+    lines = _without_ignored_exceptions([_PREFIX.sub("", line) for line in cleaned(tail)])
+    if -code in _FROM_OUTSIDE:
+        return LastWords([], None, "", _shortened(lines[-5:]))
+    starts = [at for at, line in enumerate(lines) if line.endswith(TRACEBACK) and "Original" not in line]
+    said = _statements(lines[starts[-1] + 1 :] if starts else lines)
+    # An uncaught exception gives status 1. With any other, a traceback counts only if nothing came after it.
+    is_last = 0 < len(said) <= (_AFTERMATH_LINES if code == 1 else 1) and not any(map(_PROGRESS.search, said[1:]))
+    if starts and is_last:
+        words = _of_traceback(lines, starts, said[0])
+    else:
+        telling = _since_progress(said[bool(starts) :])[-_WITHOUT_TRACEBACK_LINES:]
+        exception = next(filter(_EXCEPTION.match, reversed(telling)), None)
+        dump = _crashed_thread(lines)
+        shown = _shortened(telling[-4:] + dump if dump else lines)
+        words = LastWords(telling, exception, "".join(dump[1:2]), shown, "".join(telling[-1:]))
+    if any("NCCL" in line for line in words.telling):  # Its exceptions say little, and its warnings the rest.
+        words.telling.extend(line for line in _since_progress(lines) if "NCCL WARN" in line)
+    return words
+
+
+def closing_words(tail: Sequence[str]) -> list[str]:
+    """Of a process that exited with status 0, less what libraries log as it exits."""
+    lines = _since_progress([_PREFIX.sub("", line) for line in cleaned(tail)])
+    return _statements([line for line in lines if "INFO" not in line])[-_CLOSING_LINES:]
+
+
+def _since_progress(lines: list[str]) -> list[str]:
+    """What came before the last step was survived."""
+    return lines[max((at for at, line in enumerate(lines) if _PROGRESS.search(line)), default=0) :]
+
+
+def _of_traceback(lines: list[str], starts: list[int], exception: str) -> LastWords:
+    first = starts[-1]
+    for earlier in reversed(starts[:-1]):
+        if not any(map(_CHAINED.match, lines[max(first - 2, 0) : first])):
+            break
+        first = earlier
+    end = next(at for at in range(starts[-1], len(lines)) if lines[at].strip() == exception)
+    frames = [at for at in range(starts[-1], end) if lines[at].startswith('  File "')]
+    place, source = [*lines[frames[-1] : end], ""][:2] if frames else ("", "")
+    # Indented, so that a pattern for the start of a message does not take it for one.
+    telling = [*_statements(lines[first + 1 :]), source]
+    return LastWords(telling, exception, place, _shortened(lines[first : end + 4]), exception)
+
+
+def _statements(lines: list[str]) -> list[str]:
+    """Without frames, quoted source and warnings."""
+    kept = (line for line in lines if line and (not line[0].isspace() or line.lstrip().startswith("what():")))
+    return [line.strip() for line in kept if _EXCEPTION.match(line) or not (_DUMP.match(line) or _WARNING.search(line))]
+
+
+def _without_ignored_exceptions(lines: list[str]) -> list[str]:
+    """Destructors raise them while Python exits, after the one that counts."""
+    kept, is_ignored = [], False
+    for line in lines:
+        if line.startswith("Exception ignored "):
+            is_ignored = True
+        elif not is_ignored:
+            kept.append(line)
+        elif not line.startswith((" ", TRACEBACK)):
+            is_ignored = False
+    return kept
+
+
+def _crashed_thread(lines: list[str]) -> list[str]:
+    """From what faulthandler prints."""
+    starts = [at for at, line in enumerate(lines) if line.startswith("Current thread 0x")]
+    if not starts:
+        return []
+    rest = lines[starts[-1] + 1 :]
+    depth = next((at for at, line in enumerate(rest) if not line.startswith("  ")), len(rest))
+    return ["Stack (most recent call first):", *rest[: min(depth, 8)]]
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    return [line[:KEPT_CHARACTERS] for line in lines if line.strip(" ^~")][-KEPT_LINES:]

@@ -1,0 +1,51 @@
+"""What one node finds out about a failed or hung attempt: its evidence, and its ranks' stacks."""
+
+from __future__ import annotations
+
+import threading
+from typing import Callable
+
+from clusterctl.node.run.diagnosis import evidence, root_cause, stacks
+from clusterctl.node.run.diagnosis.signature_match import Signature
+from clusterctl.node.run.model.causes import Cause, StackGroup
+
+
+class Inquest:
+    def __init__(self, node: str, marks: dict[str, str], folders: list[str], signatures: list[Signature]) -> None:
+        self.stacks: list[StackGroup] | None = None
+        self._node = node
+        self._marks = marks
+        self._witness = evidence.Witness(folders, signatures)
+        self._frozen: stacks.Frozen | None = None
+        self._is_probing = False
+
+    @property
+    def has_inquired(self) -> bool:
+        return self._witness.is_done
+
+    @property
+    def is_frozen(self) -> bool:
+        return self._frozen is not None
+
+    def inquire(self, failures: list[Cause]) -> None:
+        self._witness.ask(root_cause.likeliest(failures))
+
+    def freeze(self) -> None:
+        if self._frozen is None:
+            self._frozen = stacks.freeze(self._marks)
+
+    def probe(self, tail_of: Callable[[int], list[str]]) -> None:
+        self.freeze()
+
+        def take() -> None:
+            assert self._frozen is not None
+            self.stacks = stacks.take(self._frozen, tail_of)
+
+        if not self._is_probing:
+            self._is_probing = True
+            threading.Thread(target=take, daemon=True).start()
+
+    def finding(self, failures: list[Cause]) -> list[Cause]:
+        """At most one cause: the likeliest on this node."""
+        found = self._witness.answer(self._node, root_cause.likeliest(failures))
+        return [found] if found else []

@@ -1,0 +1,168 @@
+"""The first two acts of an attempt that resumes: the first seat chooses a checkpoint, and every seat fetches it."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from clusterctl.node.refusal import Refusal, problem_of
+from clusterctl.node.run.checkpoints.choice import Choice, Source, Stock, choose
+from clusterctl.node.run.checkpoints.listing import Listing, file_at
+from clusterctl.node.run.checkpoints.names import SMALL_FILE_BYTES
+from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, Manifest, id_of
+from clusterctl.node.run.checkpoints.replicate import protocol
+from clusterctl.node.run.checkpoints.restore.placement import Placing
+from clusterctl.node.run.checkpoints.settings import Settings
+from clusterctl.node.run.checkpoints.store import Vault, require_room, vault_of
+from clusterctl.node.run.record.folder import RunFolder
+from clusterctl.node.run.rpc import tls
+
+_ASKED_AT_ONCE = 32
+_FETCHED_AT_ONCE = 4
+_ANSWER_SECONDS = 60
+
+
+def main(path: Path) -> int:
+    try:
+        restore = Restore(dict(RunFolder(path).spec()), path, dict(os.environ))
+        restore.choose() if sys.argv[3] == "choose" else restore.fetch()
+    except (OSError, Refusal) as error:
+        print(f"cannot restore a checkpoint: {problem_of(error)}")
+        return 1
+    return 0
+
+
+class Restore:
+    def __init__(self, spec: dict[str, Any], run_folder: Path, environment: dict[str, str]) -> None:
+        self._settings: Settings = spec["checkpoints"]
+        self._run_id: str = spec["id"]
+        self._node: str = spec["plan"]["node"]
+        self._workers: list[str] = spec["workers"]
+        self._attempt = int(environment["CLUSTERCTL_ATTEMPT"])
+        self._custodians: dict[str, Any] = json.loads(environment["CLUSTERCTL_CUSTODIANS"])
+        self._context = tls.context_for(json.loads(environment["CLUSTERCTL_SHARING_KEY"]), run_folder, server=False)
+        self._vault = Vault(vault_of(spec["id"], self._settings))
+
+    def _address(self, node: str) -> tuple[str, int]:
+        if node not in self._custodians:
+            raise Refusal(f"{node} does not answer")
+        return self._custodians[node][0], self._custodians[node][1]
+
+    def _ask(self, node: str, verb: str, **details: Any) -> Any:
+        with protocol.calling(self._address(node), self._context, _ANSWER_SECONDS) as stream:
+            protocol.say(stream, {"verb": verb, "attempt": self._attempt, **details})
+            return protocol.hear(stream)
+
+    def _stock(self, node: str) -> Stock | None:
+        """To go on without a worker's answer could set aside a checkpoint that is whole."""
+        try:
+            stock: Stock = self._ask(node, "stock")
+        except (OSError, Refusal) as error:
+            if node in self._workers:
+                raise Refusal(f"{node} does not say what it holds: {problem_of(error)}") from None
+            print(f"==> {node} does not say which checkpoints it holds: {problem_of(error)}")
+            return None
+        return stock
+
+    def choose(self) -> None:
+        with ThreadPoolExecutor(_ASKED_AT_ONCE) as pool:
+            answers = dict(zip(self._custodians, pool.map(self._stock, self._custodians)))
+        choice = choose({node: stock for node, stock in answers.items() if stock})
+        for reason in choice["passed_over"][:3]:
+            print(f"==> {reason}")
+        if choice["unconfirmed"]:
+            raise Refusal(
+                f"{choice['unconfirmed']}, the run's first save, may have been cut short: nothing shows that the job "
+                f"finished it. No file was touched. If it is whole, launch the job with --resume-from {self._run_id}"
+            )
+        if choice["is_loss"]:
+            why = next(iter(choice["passed_over"]), "the nodes that answer have no part that is known to be whole")
+            raise Refusal(f"none is whole any more ({why}). No file was touched")
+        inherit, is_bare = self._settings["inherit"], not choice["name"]
+        if inherit and is_bare and inherit["run"] != self._run_id:
+            raise Refusal(f"{inherit['run']} left none on the nodes that answer")
+        self._ask(self._node, "note_choice", choice=choice)
+        if is_bare:
+            print("==> This run has no whole checkpoint yet, so the job starts as it did at first")
+        else:
+            print(f"==> Resuming from {choice['name']}")
+
+    def fetch(self) -> None:
+        seat = self._workers.index(self._node)
+        is_shared = self._settings["is_shared"]
+        if is_shared and seat:
+            return
+        choice: Choice = self._ask(self._workers[0], "tell_choice")["choice"]
+        # With no save yet, each seat gets back what it began with.
+        sources = [each for each in choice["sources"] if choice["name"] or each["part"]["seat"] == seat]
+        lacking = [each for each in sources[seat:] + sources[:seat] if not self._holds(each)]
+        size, started = sum(each["part"]["size"] for each in lacking), time.monotonic()
+        require_room(self._vault.path, size - self._vault.staged_size("fetch"), choice["name"] or "the checkpoint")
+        with ThreadPoolExecutor(_FETCHED_AT_ONCE) as pool:
+            list(pool.map(self._bring, lacking))
+        manifests = list(map(self._manifest, sources))
+        placing = Placing(self._vault, self._settings, self._attempt, seat)
+        placing.place(manifests, choice["pointers"])
+        self._note_restored(choice["name"], manifests, placing.users)
+        if lacking:
+            print(f"==> Fetched {size / 2**20:,.1f} MiB of the checkpoint in {time.monotonic() - started:.1f}s")
+        if placing.moved:
+            print(f"==> Set aside in {placing.aside}: {', '.join(placing.moved)}")
+
+    def _note_restored(self, name: str | None, manifests: list[Manifest], users: set[str]) -> None:
+        """For the watcher. Each restored file is looked after by one seat, so that a checkpoint holds it once."""
+        seat, seats = self._workers.index(self._node), len(self._workers)
+        own = [each for each in manifests if each["part"]["seat"] % seats == seat]
+        listing = Listing(Path(self._settings["folder"]), self._settings.get("exclude", ()))
+        listing.look()
+        foreign = listing.everything().keys() - users - {path for each in own for path in each["files"]}
+        if any(each["part"]["format"] == 1 for each in manifests):  # Its parts do not hold every file.
+            foreign = {path for path in foreign if any(path in each["files"] for each in manifests)}
+        writers = [each for each in manifests if each["part"]["level"] == MAJOR_LEVEL and each["part"]["marks"]]
+        restored = {
+            "attempt": self._attempt,
+            "name": name,
+            "habits": own[0]["habits"] if own and own[0]["part"]["seats"] == seats else None,
+            "expects_all": bool(writers) and 1 < len(writers) == writers[0]["part"]["seats"],
+            "foreign": sorted(foreign) if name else [],
+            "logs": [path for each in own for path in each["logs"]],
+        }
+        self._vault.write("restored", restored)
+
+    def _holds(self, source: Source) -> bool:
+        """Another run's files are copied: through a link, this run's job could overwrite them."""
+        if not (manifest := self._vault.manifest(id_of(source["part"]))):
+            return False
+        if manifest["root"]:
+            folder, inherit = Path(self._settings["folder"]), self._settings["inherit"]
+            large = {path: file for path, file in manifest["files"].items() if file.size > SMALL_FILE_BYTES}
+            is_here = bool(inherit and inherit["folder"] == self._settings["folder"])
+            return is_here and all(file.is_same(file_at(folder / path)) for path, file in large.items())
+        sums = {path: checksum for path, checksum in manifest["checksums"].items() if path in manifest["files"]}
+        if any(protocol.checksum_of(self._vault.source_of(manifest, path)) != sums[path] for path in sums):
+            self._vault.drop(id_of(source["part"]))
+            return False
+        return True
+
+    def _manifest(self, source: Source) -> Manifest:
+        if not (manifest := self._vault.manifest(id_of(source["part"]))):
+            raise Refusal(f"{source['part']['name']} changed while it was being restored")
+        return manifest
+
+    def _bring(self, source: Source) -> None:
+        reasons = []
+        holders = source["holders"]
+        turn = self._workers.index(self._node) % len(holders)
+        for node in sorted(holders[turn:] + holders[:turn], key=lambda holder: holder != self._node):
+            try:
+                with protocol.calling(self._address(node), self._context) as stream:
+                    protocol.say(stream, {"verb": "give", "id": id_of(source["part"])})
+                    return protocol.receive_part(stream, self._vault, "fetch")
+            except (OSError, Refusal) as error:
+                reasons.append(f"{node}: {problem_of(error)}")
+        raise Refusal(f"{source['part']['name']} could not be fetched from {'; '.join(reasons[:3])}")

@@ -1,0 +1,60 @@
+"""Copies what a step made on the first worker to the others.
+
+The first worker lists its files, and each of the others asks for those that it lacks.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+from clusterctl.node import trees
+from clusterctl.node.refusal import Refusal, problem_of
+from clusterctl.node.run.programs.step import folder_of, step_named
+from clusterctl.node.run.record.folder import RunFolder
+from clusterctl.node.run.rpc import peer_copy
+from clusterctl.node.run.rpc.peer_copy import Entry, hear, say
+
+
+def main(path: Path) -> int:
+    part, number, port = sys.argv[3:]
+    spec = RunFolder(path).spec()
+    step = step_named(spec, part, number)
+    if len(spec["workers"]) == 1:
+        return 0
+    # By number, since a path may differ from node to node.
+    tops = {str(at): folder_of(spec, step) / os.path.expanduser(each) for at, each in enumerate(step["share"] or [])}
+    listed: list[tuple[str, trees.Found]] = []
+
+    def offer(stream: BinaryIO) -> None:
+        say(stream, [peer_copy.entry_of(*each) for each in listed])
+        peer_copy.send([found for _, found in listed], stream)
+
+    def fetch(stream: BinaryIO) -> None:
+        entries = [Entry(*each) for each in hear(stream)]
+        paths = (tops[entry.top] / entry.path for entry in entries)
+        wanted = {number: path for number, path in enumerate(paths) if _prepare(path, entries[number])}
+        peer_copy.receive(entries, wanted, stream)
+        if wanted:
+            print(f"==> {step['name']}: copied {len(wanted):,} of its files from {spec['workers'][0]}")
+
+    try:
+        if spec["plan"]["node"] == spec["workers"][0]:
+            listed += ((at, found) for at, top in tops.items() for found in trees.walk(str(top)))
+        peer_copy.meet(spec, int(port), offer, fetch)
+    except (OSError, Refusal) as error:
+        print(f"cannot share: {problem_of(error)}")
+        return 1
+    return 0
+
+
+def _prepare(path: Path, entry: Entry) -> bool:
+    """Makes a folder or a link. For a file, says whether it has to be fetched."""
+    if entry.link:
+        peer_copy.make_link(path, entry)
+    elif stat.S_ISDIR(entry.mode):
+        peer_copy.make_folder(path, entry)
+    return stat.S_ISREG(entry.mode) and not peer_copy.has(path, entry)

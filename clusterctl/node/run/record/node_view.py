@@ -1,0 +1,128 @@
+"""What a node can tell the controller about its runs."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from typing import Any, TypedDict
+
+from clusterctl.node.files import read_json
+from clusterctl.node.run.record import succession
+from clusterctl.node.run.record.folder import NodeStatus, RunFolder, runs_folder
+
+_POLL_SECONDS = 0.1
+_AGES = {"quiet_for": 0, "stopped_for": 0}
+_NOT_COMMON = ("plan", "recipe", "signatures")
+
+
+class Sighting(TypedDict):
+    """One node's part of a run."""
+
+    id: str
+    record: str  # What readers ask for it by.
+    node: str
+    ranks: list[int]
+    workdir: str
+    outputs: list[str]
+    first_attempt: int
+    launched: float
+    status: NodeStatus | None
+    supervisor_alive: bool
+    coordinator_alive: bool
+    stop_requested: bool
+    last_written: float  # Zero while ranks run, so that a sighting does not change with each line.
+    successors: list[succession.Successor]
+    off: list[str]  # The nodes that `stop --force` has declared to be off.
+    has_rebooted: bool  # Since this launch.
+    # These two are lower bounds, by this node's own clock.
+    quiet_for: float  # Since its supervisor had the verdict, or else its last word from the coordinator.
+    stopped_for: float  # Since `stop` found nothing of the run left here.
+
+
+def list_runs() -> list[Sighting]:
+    folders = sorted(runs_folder().iterdir()) if runs_folder().is_dir() else []
+    return [sighting for sighting in (sight(folder.name) for folder in folders) if sighting]
+
+
+def common_specs(run_ids: list[str]) -> dict[str, dict[str, Any]]:
+    """What is the same on all of a run's nodes. It names every one of them, so only one is asked for it."""
+    specs = {run_id: read_json(RunFolder.of(run_id).spec_file) for run_id in run_ids}
+    return {
+        run_id: {key: spec[key] for key in spec if key not in _NOT_COMMON} for run_id, spec in specs.items() if spec
+    }
+
+
+def sight(run_id: str) -> Sighting | None:
+    folder = RunFolder.of(run_id)
+    spec = read_json(folder.spec_file)
+    if not isinstance(spec, dict):
+        return None
+    # Asked before the status is read: a process that was gone by then has written its last.
+    supervisor_alive, coordinator_alive = folder.is_alive("supervisor"), folder.is_alive("coordinator")
+    plan = (read_json(folder.attempt_file) or spec)["plan"]
+    status, stop = read_json(folder.status_file), succession.stop_note(folder)
+    first = spec.get("first_attempt", 1)
+    sighting: Sighting = {
+        "id": spec["id"],
+        "record": run_id,
+        "node": plan["node"],
+        "ranks": plan["ranks"],
+        "workdir": plan["workdir"],
+        "outputs": plan.get("outputs", []),
+        "first_attempt": first,
+        "launched": spec.get("launched") or spec["created"],
+        "status": status,
+        "supervisor_alive": supervisor_alive,
+        "coordinator_alive": coordinator_alive,
+        "stop_requested": folder.stop_file.exists(),
+        "last_written": 0 if folder.is_working() else _last_written(folder),
+        "successors": succession.successors_of(folder, first),
+        "off": stop["off"] if stop else [],
+        "has_rebooted": _has_rebooted(folder),
+        "quiet_for": _quiet_for(folder, status) if status and status["report"]["attempt"] >= first else 0,
+        "stopped_for": max(time.time() - stop["time"], 0) if stop else 0,
+    }
+    return sighting
+
+
+def _last_written(folder: RunFolder) -> float:
+    try:
+        return max(path.stat().st_mtime for path in (folder.spec_file, *folder.logs.glob("*.log")))
+    except FileNotFoundError:
+        return 0
+
+
+def _has_rebooted(folder: RunFolder) -> bool:
+    try:
+        return folder.spec_file.stat().st_mtime < time.time() - time.monotonic()
+    except FileNotFoundError:
+        return False
+
+
+def _quiet_for(folder: RunFolder, status: NodeStatus) -> float:
+    since = status.get("last_contact") or status["gave_up"]
+    if status["run"] and status["run"]["ended"]:
+        with contextlib.suppress(FileNotFoundError):
+            since = folder.status_file.stat().st_mtime
+    return max(time.time() - since, 0) if since else 0
+
+
+def await_change(run_id: str, known: Sighting | None, timeout: float) -> Sighting | None:
+    folder, deadline = RunFolder.of(run_id), time.monotonic() + timeout
+    while True:
+        stamps = _stamps(folder)
+        sighting = sight(run_id)
+        if (sighting and {**sighting, **_AGES}) != (known and {**known, **_AGES}) or time.monotonic() >= deadline:
+            return sighting
+        while _stamps(folder) == stamps and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+
+
+def _stamps(folder: RunFolder) -> list[object]:
+    """They change with a sighting, and unlike it, cost no more for a run of many nodes."""
+    stamps: list[object] = [folder.is_alive("supervisor"), folder.is_alive("coordinator")]
+    for path in (folder.spec_file, folder.attempt_file, folder.status_file, folder.stop_file, folder.stopped_file):
+        with contextlib.suppress(OSError):
+            status = path.stat()
+            stamps.append((path, status.st_ino, status.st_mtime_ns, status.st_size))
+    return stamps

@@ -1,0 +1,140 @@
+"""A supervisor's line to the coordinator. It has its own thread, so that no disk or log can delay a heartbeat."""
+
+from __future__ import annotations
+
+import json
+import math
+import select
+import socket
+import ssl
+import threading
+import time
+from typing import Callable
+
+from clusterctl.node.run.record.folder import Orders, Report
+from clusterctl.node.run.rpc.tls import HANDSHAKE_SECONDS, MAX_MESSAGE_BYTES
+from clusterctl.node.run.rpc.waker import Waker
+
+HEARTBEAT_SECONDS = 1.0
+# TCP's own retries back off to minutes. After a blip, a new connection is much quicker.
+REDIAL_SECONDS = 5.0
+# A supervisor that has been stuck this long, as on a dead disk, is no longer vouched for.
+STUCK_SECONDS = 60.0
+_IO_TIMEOUT = 5.0
+
+
+class Uplink:
+    def __init__(
+        self,
+        node: str,
+        coordinator: tuple[str, int],
+        context: ssl.SSLContext,
+        report: Report,
+        on_news: Callable[[], None],
+        on_confirmed: Callable[[float], None],
+    ) -> None:
+        self.orders: Orders | None = None
+        self.problem: str | None = None
+        # When the newest acknowledged report was sent. The coordinator heard it later, so our time-out ends first.
+        self.confirmed_at = time.monotonic()
+        self.expires_at = math.inf  # For the ranks. `on_confirmed` is given it.
+        self.last_contact = time.time()
+        self._echo: float | None = None
+        self._node = node
+        self._coordinator = coordinator
+        self._context = context
+        self.report = report
+        self._published_at = time.monotonic()
+        self._on_news = on_news
+        self._on_confirmed = on_confirmed
+        self._number = 0
+        self._leaving = False
+        self._waker = Waker()
+        self._thread = threading.Thread(target=self._keep_connected, daemon=True)
+        self._thread.start()
+
+    def publish(self, report: Report) -> None:
+        self._published_at = time.monotonic()
+        is_urgent = {**report, "pulse": None} != {**self.report, "pulse": None}
+        self.report = report
+        if is_urgent:
+            self._waker.wake()
+
+    def leave(self, seconds: float = 1) -> None:
+        self._leaving = True
+        self._waker.wake()
+        self._thread.join(seconds)
+
+    def _keep_connected(self) -> None:
+        while not self._leaving:
+            try:
+                raw = socket.create_connection(self._coordinator, timeout=_IO_TIMEOUT)
+                raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                raw.settimeout(HANDSHAKE_SECONDS)
+                with raw, self._context.wrap_socket(raw) as link:
+                    self._converse(link)
+            except (OSError, ValueError) as error:
+                address, port = self._coordinator
+                self.problem = f"cannot reach the coordinator at {address} port {port}: {error}"
+                time.sleep(HEARTBEAT_SECONDS / 2)
+
+    def _converse(self, link: ssl.SSLSocket) -> None:
+        sent_at: dict[int, float] = {}
+        received = b""
+        due = 0.0
+        while True:
+            while time.monotonic() - self._published_at > STUCK_SECONDS:
+                time.sleep(HEARTBEAT_SECONDS)
+            now = time.monotonic()
+            if now >= due:
+                self._number += 1
+                leaving = self._leaving
+                message = {
+                    "node": self._node,
+                    "number": self._number,
+                    "echo": self._echo,
+                    "report": self.report,
+                    "leaving": leaving,
+                }
+                sent_at[self._number] = now
+                link.settimeout(_IO_TIMEOUT)
+                link.sendall(json.dumps(message).encode() + b"\n")
+                if leaving:
+                    link.recv(1)  # Closing with a reply unread would reset the connection, and lose the message.
+                    return
+                due = now + HEARTBEAT_SECONDS
+            if now - min(sent_at.values(), default=now) > REDIAL_SECONDS:
+                raise OSError("no answer")
+            ready, _, _ = select.select(
+                [link.fileno(), self._waker.fileno()], [], [], 0 if link.pending() else due - now
+            )
+            if self._waker.fileno() in ready:
+                self._waker.clear()
+                due = 0.0
+            *lines, received = (received + _read_available(link)).split(b"\n")
+            if len(received) > MAX_MESSAGE_BYTES:
+                raise ValueError("a message is too large")
+            for reply in map(json.loads, lines):
+                # First, so that old orders never seem fresh.
+                self.orders = reply["orders"] or self.orders
+                self.confirmed_at = sent_at.get(reply["acknowledged"], self.confirmed_at)
+                self.expires_at = self.confirmed_at + reply["ttl"]
+                self._on_confirmed(self.expires_at)
+                if self._echo is None:
+                    due = 0.0  # The coordinator waits for the first echo.
+                self._echo, self.last_contact = reply["clock"], time.time()
+                sent_at = {number: at for number, at in sent_at.items() if number > reply["acknowledged"]}
+                self.problem = None
+                if reply["orders"]:
+                    self._on_news()
+
+
+def _read_available(link: ssl.SSLSocket) -> bytes:
+    link.setblocking(False)
+    try:
+        data = link.recv(65536)
+    except (ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        return b""
+    if not data:
+        raise OSError("it closed the connection")
+    return data

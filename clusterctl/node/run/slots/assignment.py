@@ -1,0 +1,70 @@
+"""From the slots that a run has leased on a node, to the devices that it sees there. Nothing here does I/O.
+
+The controller does this for a run that starts at once, and each node for one that has waited.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, TypedDict
+
+from clusterctl.node.run.slots.leases import VARIABLE
+from clusterctl.node.run.slots.queue_order import Claim
+
+if TYPE_CHECKING:
+    from clusterctl.node.run.record.folder import Recipe
+    from clusterctl.node.run.workers.containers import ContainerPlan
+
+# The engine's options that name all of a container's devices at once.
+_LISTING = re.compile(r'(--gpus="device=|--env=ROCR_VISIBLE_DEVICES=)(\w+)("?)')
+
+
+class Allotment(TypedDict):
+    claim: Claim
+    slots: list[int]  # Until they are leased, the first that it could get.
+    lock_file: str | None  # Once they are.
+    devices: list[str]  # By slot. Empty where slots only count processes.
+    variable: str | None  # The one that hides other devices, unless the user or an engine sees to that.
+    engine_options: dict[str, list[str]]  # For each device, what a container needs to be given that one.
+
+
+def allotment_of(recipe: Recipe | None) -> Allotment | None:
+    """None for a run that takes no lease on this node."""
+    return recipe.get("lease") if recipe else None
+
+
+def devices_of(allotment: Allotment) -> list[str]:
+    """An inventory may give a node more slots than it has devices, which then take several ranks each."""
+    devices = allotment["devices"]
+    return list(dict.fromkeys(devices[slot % len(devices)] for slot in allotment["slots"])) if devices else []
+
+
+def variables_of(recipe: Recipe) -> dict[str, str]:
+    if not (allotment := allotment_of(recipe)):
+        return {}
+    variables = {"CLUSTERCTL_SLOTS": ",".join(map(str, allotment["slots"]))}
+    if allotment["lock_file"]:
+        variables[VARIABLE] = allotment["lock_file"]
+    if allotment["variable"]:
+        variables[allotment["variable"]] = ",".join(devices_of(allotment))
+    return variables
+
+
+def with_slots(recipe: Recipe, slots: list[int], lock_file: str | None) -> Recipe:
+    old = allotment_of(recipe)
+    assert old
+    return {**recipe, "lease": {**old, "slots": slots, "lock_file": lock_file}}
+
+
+def container_of(recipe: Recipe) -> ContainerPlan | None:
+    container, allotment = recipe["container"], allotment_of(recipe)
+    if not (container and allotment and allotment["engine_options"]):
+        return container
+    return {**container, "options": [*_engine_options(allotment), *container["options"]]}
+
+
+def _engine_options(allotment: Allotment) -> list[str]:
+    options = dict.fromkeys(each for device in devices_of(allotment) for each in allotment["engine_options"][device])
+    listed = [match for match in map(_LISTING.fullmatch, options) if match]
+    listing = [listed[0][1] + ",".join(match[2] for match in listed) + listed[0][3]] if listed else []
+    return listing + [option for option in options if not _LISTING.fullmatch(option)]

@@ -1,0 +1,46 @@
+"""What a run leaves when its supervisor is killed together with its guardian: ranks with no owner, and their slots."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+
+from clusterctl.node import processes
+from clusterctl.node.deadlines import wait_until
+from clusterctl.node.files import read_json
+from clusterctl.node.run.record.folder import RunFolder, marks_of, runs_folder
+from clusterctl.node.run.slots import leases
+from clusterctl.node.run.slots.queue_order import Entry
+
+_DYING_SECONDS = 5.0
+
+
+def _is_abandoned(folder: RunFolder) -> bool:
+    if folder.is_alive("supervisor"):  # Asked first: one that ends well meanwhile has by then said so.
+        return False
+    report = (read_json(folder.status_file) or {}).get("report")
+    return bool(report and report["phase"] == "working") and not folder.swept_file.exists()
+
+
+def sweep() -> None:
+    for folder in filter(_is_abandoned, map(RunFolder, runs_folder().glob("*"))):
+        if spec := read_json(folder.spec_file):
+            processes.send_signal(processes.marked(marks_of(spec)), signal.SIGKILL)
+            with contextlib.suppress(OSError):
+                folder.swept_file.touch()
+
+
+def _is_orphans(entry: Entry) -> bool:
+    """Another user's cannot be told, nor ended."""
+    return entry["is_mine"] and bool(entry["slots"]) and _is_abandoned(RunFolder.of(entry["run"]))
+
+
+def lasting_entries() -> list[Entry]:
+    """The leases that a sweep would leave."""
+    return [entry for entry in leases.entries() if not _is_orphans(entry)]
+
+
+def free_slots() -> None:
+    if orphans := [entry for entry in leases.entries() if _is_orphans(entry)]:
+        sweep()
+        wait_until(lambda: not any(entry in orphans for entry in leases.entries()), _DYING_SECONDS)

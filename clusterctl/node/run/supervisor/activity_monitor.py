@@ -1,0 +1,99 @@
+"""The signs of life of one node's ranks or step: what they print, and whether their processes do anything."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+
+from clusterctl.node import processes
+from clusterctl.node.run.logs.logfile import Speaker
+from clusterctl.node.run.metrics.nan_watch import NanWatch
+from clusterctl.node.run.metrics.progress_lines import own_pattern, read_mark
+from clusterctl.node.run.record.folder import Pulse
+
+# Only the end of each read is searched for steps and NaNs, so that a flood of output costs no more.
+_SEARCHED_BYTES = 4096
+_STEP = re.compile(rb"(?i)\b(?:step|iter|iteration|epoch)\b[\s:=#'\"]{0,12}(\d{1,12})")
+_SAVED = re.compile(rb"(?i)\bsaved\b")
+_SAMPLE_SECONDS = 2.0
+_BUSY_SHARE_OF_A_CORE = 0.1
+_BUSY_BYTES_A_SECOND = 100_000
+_TRAFFIC = (b"rchar", b"wchar", b"read_bytes")  # Only the last counts what is read through a mapping.
+
+
+class Listener:
+    """`hear` is called from the recorder's thread."""
+
+    def __init__(self, marks: dict[str, str], pattern: str | None) -> None:
+        self.latest_step: int | None = None
+        self.said_saved_at: float | None = None
+        self._marks = marks
+        self._pattern = re.compile(pattern, re.MULTILINE) if pattern else None
+        self._figures = own_pattern(pattern)
+        self.nan = NanWatch(self._figures)
+        self._pulse: Pulse = {
+            "beats": 0, "stirs": 0, "moves": 0, "finite_losses": 0, "is_nan": False, "is_stopped": False, "step": None,
+        }  # fmt: skip
+        self._sampled_at = 0.0
+        self._efforts: dict[int, tuple[float, int]] = {}
+
+    def hear(self, speaker: Speaker, data: bytes) -> None:
+        end = data[-_SEARCHED_BYTES:]
+        pulse = self._pulse
+        pulse["stirs"] += 1
+        pulse["beats"] += not self._pattern or bool(self._pattern.search(data.decode(errors="replace")))
+        if isinstance(speaker, str):  # A step's.
+            return
+        if (step := self._step_in(end[-400:])) is not None:
+            self.latest_step, pulse["step"] = step, max(step, pulse["step"] or 0)
+        if self.latest_step is None and _SAVED.search(end[-400:]):
+            self.said_saved_at = time.monotonic()
+        # A line's end alone could lack the word that makes it an evaluation's.
+        self.nan.hear(speaker, end if len(end) == len(data) else end.partition(b"\n")[2], time.monotonic())
+
+    def _step_in(self, text: bytes) -> int | None:
+        if self._figures and "step" in self._figures.groupindex:
+            marks = (read_mark(line, self._figures) for line in reversed(text.splitlines()))
+            return next((mark.step for mark in marks if mark), None)
+        steps = _STEP.findall(text)
+        return int(steps[-1]) if steps else None
+
+    def pulse(self, should_look: bool) -> Pulse:
+        now = time.monotonic()
+        if not should_look:
+            self._efforts, self._pulse["is_stopped"] = {}, False
+        elif now - self._sampled_at >= _SAMPLE_SECONDS:
+            self._look(now - self._sampled_at)
+            self._sampled_at = now
+        return {**self._pulse, "finite_losses": self.nan.finite_losses, "is_nan": bool(self.nan.streaks)}
+
+    def _look(self, seconds: float) -> None:
+        before, self._efforts = self._efforts, {}
+        states = set()
+        for pid in processes.marked(self._marks):
+            with contextlib.suppress(OSError, IndexError):
+                state, self._efforts[pid] = _effort(pid)
+                states.add(state)
+        self._pulse["is_stopped"] = b"T" in states
+        # Processes that cannot be seen, as on macOS or under another user, may well be busy.
+        # So may one that waits for a disk, as when a checkpoint is flushed to slow storage.
+        may_be_busy = not self._efforts or b"D" in states
+        gains = [
+            (cpu - before[pid][0], moved - before[pid][1])
+            for pid, (cpu, moved) in self._efforts.items()
+            if pid in before
+        ]
+        self._pulse["stirs"] += may_be_busy or any(cpu > _BUSY_SHARE_OF_A_CORE * seconds for cpu, _ in gains)
+        self._pulse["moves"] += not self._efforts or any(moved > _BUSY_BYTES_A_SECOND * seconds for _, moved in gains)
+
+
+def _effort(pid: int) -> tuple[bytes, tuple[float, int]]:
+    """Its state; and the CPU seconds and the bytes read and written so far, with those of its finished children."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        fields = file.read().rpartition(b")")[2].split()
+    moved = 0
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/io", "rb") as file:
+        moved = sum(int(line.split()[1]) for line in file if line.startswith(_TRAFFIC))
+    return fields[0], (sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK"), moved)

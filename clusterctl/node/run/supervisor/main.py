@@ -1,0 +1,312 @@
+"""The supervisor's process: it owns all that a run starts on one node, and does as the coordinator orders."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import selectors
+import signal
+import time
+from pathlib import Path
+from typing import Any
+
+from clusterctl.node import host, processes
+from clusterctl.node.files import read_json, write_json
+from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.logs.logfile import LogWriter
+from clusterctl.node.run.logs.recorder import Recorder
+from clusterctl.node.run.metrics.metrics_writer import Chronicler
+from clusterctl.node.run.model import causes
+from clusterctl.node.run.record import daemon, drains
+from clusterctl.node.run.record.folder import FORMAT, NodeStatus, Orders, Report, RunFolder, Spec
+from clusterctl.node.run.rpc import tls
+from clusterctl.node.run.rpc.coordinator_client import Uplink
+from clusterctl.node.run.rpc.waker import Waker
+from clusterctl.node.run.slots.assignment import allotment_of
+from clusterctl.node.run.slots.leases import Lease, new_name
+from clusterctl.node.run.supervisor import rules, watchdog
+from clusterctl.node.run.supervisor.node_attempt import Shift
+from clusterctl.node.run.workers.worker_group import Setting
+
+POLL_SECONDS = 0.25
+HALT_POLL_SECONDS = 0.05
+# Held until the ranks have ended, so that even a full disk has room for the verdict.
+RESERVE_BYTES = 128 * 1024
+
+
+def main(path: Path) -> None:
+    folder = RunFolder(path)
+    handover, lock = daemon.detach(folder, "supervisor")
+    host.raise_descriptor_limit()
+    # Taken before the guardian forks, so that the slots stay the run's while a killed supervisor is replaced.
+    if "ticket" in handover:
+        from clusterctl.node.run.queue.queue_agent import Waiter  # Other launches are spared its imports.
+
+        waiter = Waiter(folder, handover)
+        if not (port := waiter.wait()):
+            return
+        handover["coordinator_port"], lease = port, waiter.lease
+    else:
+        lease = _join_lease(folder.launched_spec())
+
+    def supervise(leash: watchdog.Leash) -> None:
+        processes.adopt_orphans()
+        supervisor = Supervisor(folder, handover, leash, lease)
+        daemon.announce(os.getpid())
+        supervisor.run()
+
+    watchdog.guard(folder, lock, supervise)
+
+
+def _join_lease(spec: Spec) -> Lease | None:
+    allotment = allotment_of(spec["recipe"])
+    if not allotment or not allotment["lock_file"]:
+        # With no slots it holds nobody back. It lets another user's bootstrap see that the node is in use.
+        with contextlib.suppress(Refusal):
+            return Lease(new_name(spec["id"]), spec["id"], spec["job"], [])
+        return None
+    return Lease.joined(allotment["lock_file"], spec["id"], spec["job"], allotment["slots"])
+
+
+class Supervisor:
+    def __init__(self, folder: RunFolder, handover: dict[str, Any], leash: watchdog.Leash, lease: Lease | None) -> None:
+        self._folder = folder
+        self._spec = spec = folder.launched_spec()
+        self._node = spec["plan"]["node"]
+        self._handover = handover
+        self._leash = leash
+        self._lease = lease
+        self._sharing_key = json.dumps(handover["credentials"])
+        self._selector = selectors.DefaultSelector()
+        self._log = LogWriter(folder.logs, spec["log_size"])
+        recorder = Recorder(self._log, [os.fsencode(value) for value in handover["secrets"].values()])
+        self._chronicler = Chronicler(folder, spec["progress"])
+        self._setting = Setting(folder, spec, recorder, self._selector, {}, handover["secrets"])
+        self._custodian = None
+        if settings := spec["checkpoints"]:
+            from clusterctl.node.run.checkpoints.replicate.checkpoint_manager import (
+                Custodian,  # Other runs are spared its imports.
+            )
+
+            address = spec["plan"]["address"]
+            self._custodian = Custodian(spec["id"], self._node, address, settings, handover["credentials"], folder.path)
+        self._failed_first = False  # A stop that comes after a failure must not take its place in the record.
+        self._stop_grace: float | None = None
+        self._gave_up: float | None = None
+        self._is_retiring = False
+        self._noted_drains: set[str] = set()
+        self._saved: NodeStatus | None = None
+        self._orders: Orders | None = None
+        self._shift = self._first_shift(leash.is_revived)
+        self._revived_in = self._shift.attempt if leash.is_revived else None
+        waker = self._wake_on_signals()
+        self._uplink = Uplink(
+            self._node,
+            (spec["coordinator_address"], handover["coordinator_port"]),
+            tls.context_for(handover["credentials"], folder.path, server=False),
+            self._report(),
+            waker.wake,
+            leash.extend,
+        )
+        self._save()
+
+    def _first_shift(self, is_revived: bool) -> Shift:
+        if not is_revived:
+            return self._new_shift(self._spec["first_attempt"], self._spec["workers"], self._spec["after_done"])
+        attempt = (read_json(self._folder.status_file) or {}).get("report", {}).get("attempt", 1)
+        shift = self._new_shift(max(attempt, self._spec["first_attempt"]), self._folder.spec()["workers"], None)
+        shift.fail("its supervisor was killed")
+        shift.work.halt(0)
+        return shift
+
+    def _new_shift(self, attempt: int, workers: list[str], after_done: int | None) -> Shift:
+        with contextlib.suppress(OSError):
+            self._folder.reserve_file.write_bytes(os.urandom(RESERVE_BYTES))
+        return Shift(self._setting, attempt, workers, after_done, self._custodian)
+
+    def _wake_on_signals(self) -> Waker:
+        waker = Waker()
+        self._selector.register(waker, selectors.EVENT_READ, waker.clear)
+        signal.set_wakeup_fd(waker.write_end, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: self._retire())
+        return waker
+
+    def _retire(self) -> None:
+        self._is_retiring = True
+        self._shift.fail("its supervisor was sent SIGTERM, as at a shutdown")
+
+    def run(self) -> None:
+        move = ""
+        while move != "leave":
+            is_hurried = self._shift.work.is_tearing_down or move == "turn"
+            events = self._selector.select(HALT_POLL_SECONDS if is_hurried else POLL_SECONDS)
+            try:
+                for key, _ in events:
+                    key.data()
+                self._shift.tend(self._orders)
+                move = self._obey()
+                self._shift.tend(self._orders)
+            except Exception as error:  # Whatever goes wrong here, the ranks must not be left without an owner.
+                self._shift.fail(f"its supervisor failed: {type(error).__name__}: {error}")
+                self._shift.work.halt(self._spec["stop_grace"])
+            self._tend_lease(is_leaving=move == "leave")
+            self._uplink.publish(self._report())
+            self._save()
+        self._leave()
+
+    def _tend_lease(self, is_leaving: bool) -> None:
+        """The slots are free before anyone is told that the run is over, unless something of it is left."""
+        work = self._shift.work
+        is_last_attempt = is_leaving or self._stop_grace is not None or not self._spec["restarts"]
+        if self._lease and work.is_ended and is_last_attempt and not work.gang.survivors:
+            self._lease.end()
+        elif self._lease:
+            self._lease.renew()
+
+    def _obey(self) -> str:
+        # In this order, the orders are at least as new as the time says.
+        silence = time.monotonic() - self._uplink.confirmed_at
+        is_overdue = time.monotonic() > self._uplink.expires_at
+        self._orders = orders = self._uplink.orders
+        shift, spec = self._shift, self._spec
+        self._stop_grace = self._folder.requested_grace(spec["stop_grace"])
+        if self._stop_grace is None and shift.work.gang.is_halting and shift.failed_at is not None:
+            self._failed_first = not spec["restarts"]
+        standing = rules.Standing(
+            shift.attempt,
+            shift.work.has_begun,
+            shift.work.is_ended,
+            silence,
+            None if shift.failed_at is None else time.monotonic() - shift.failed_at,
+            self._stop_grace is not None,
+            self._is_retiring,
+            is_overdue,
+        )
+        move = rules.next_move(standing, orders, spec["failure_timeout"], spec["restarts"])
+        if move == "fence" or (move == "leave" and silence > spec["failure_timeout"] and not self._has_verdict):
+            self._fence()
+        elif move == "stop" and self._stop_grace is not None:
+            self._uplink.publish(self._report())  # Before our peers' ranks notice.
+            shift.stop(self._stop_grace, orders["ledger"]["last_save"] if orders else None)
+        elif orders:
+            self._gave_up = None
+            self._follow(move, orders)
+        elif move == "halt":
+            shift.work.halt(spec["stop_grace"])
+        return move
+
+    @property
+    def _has_verdict(self) -> bool:
+        return bool(self._orders and self._orders["action"] == "leave")
+
+    def _fence(self) -> None:
+        shift = self._shift
+        if not self._gave_up:
+            self._gave_up = time.time()
+            self._folder.note("gave_up", reason=self._uplink.problem)
+        if self._stop_grace is None and not shift.work.all_succeeded and not shift.work.is_ended:
+            shift.fail("it lost touch with the coordinator, and ended its ranks", "node_lost")
+        shift.work.halt(0)
+
+    def _follow(self, move: str, orders: Orders) -> None:
+        shift, run = self._shift, orders["run"]
+        if move == "turn":
+            shift.close()
+            self._shift = self._new_shift(run["attempt"], run["workers"], run["after_done"])
+            if orders["action"] in ("work", "freeze", "probe") and self._shift.is_seated:
+                self._shift.fail("its supervisor was killed")  # Its predecessor had joined, and could not note it.
+        elif move == "kill":
+            shift.work.halt(0)
+        elif move == "halt" and orders["is_stop"]:
+            shift.stop(orders["grace"], orders["ledger"]["last_save"])
+        elif move == "halt":
+            shift.work.halt(orders["grace"])
+        elif move in ("freeze", "probe"):
+            shift.freeze(then_probe=move == "probe")
+        elif move == "work":
+            shift.go_on(orders, self._sharing_key)
+        if self._custodian and run["attempt"] == self._shift.attempt:
+            peer = orders["peer"]
+            self._custodian.obey(orders["ledger"], (self._spec["addresses"][peer[0]], peer[1]) if peer else None)
+        if new := run["drained"].keys() - self._noted_drains:
+            self._noted_drains |= new
+            with contextlib.suppress(OSError):
+                why = {node: f"{self._spec['id']}: {run['drained'][node]}" for node in new}
+                drains.add({node: {"reason": reason, "time": time.time()} for node, reason in why.items()})
+
+    def _report(self) -> Report:
+        shift, work = self._shift, self._shift.work
+        holding = self._custodian.report() if self._custodian else None
+        return {
+            "attempt": shift.attempt,
+            "phase": "ended" if work.is_ended else "waiting" if work.is_untouched else "working",
+            "master_port": shift.master_port,
+            "acts_done": work.acts_done,
+            "after_done": work.after_done,
+            "step": work.step,
+            "daemons": {} if work.all_started else dict(work.gang.daemons),
+            "all_started": work.all_started,
+            "all_succeeded": shift.all_succeeded,
+            "failures": shift.failures,
+            "stop_grace": None if self._failed_first else self._stop_grace,
+            "survivors": work.gang.survivors,
+            "is_retiring": self._is_retiring,
+            "is_on_call": bool(self._spec["restarts"]) and not self._has_verdict and not self._gave_up,
+            "has_inquired": shift.inquest.has_inquired,
+            "is_frozen": shift.inquest.is_frozen,
+            "stacks": shift.inquest.stacks,
+            "pulse": shift.pulse(bool(self._orders and self._orders["listen"]), holding["stirred"] if holding else 0),
+            "holding": holding,
+            "custodian_port": self._custodian.port if self._custodian else 0,
+            "warning": shift.warning or (holding["problem"] if holding else None),
+        }
+
+    def _save(self) -> None:
+        status: NodeStatus = {
+            "format": FORMAT,
+            "report": {**self._uplink.report, "pulse": None, "holding": None},  # They change all the time.
+            "run": self._orders["run"] if self._orders else None,
+            "link_problem": self._uplink.problem,
+            "gave_up": self._gave_up,
+            "last_contact": self._uplink.last_contact if self._gave_up else None,
+            "revived_in": self._revived_in,
+            "dropped_lines": self._log.dropped_lines,
+            "slots": self._lease.slots if self._lease else [],
+            "admission": self._spec.get("admission"),
+            "queue": None,
+        }
+        if status != self._saved:
+            with contextlib.suppress(OSError):  # With a full disk, try again next time.
+                if self._shift.work.is_ended:
+                    self._folder.reserve_file.unlink(missing_ok=True)
+                write_json(self._folder.status_file, status)
+                self._saved = status
+
+    def _leave(self) -> None:
+        self._folder.note("supervisor_left")
+        self._uplink.leave()
+        self._leash.release()
+        self._chronicler.close()
+        spec, run = self._spec, self._orders and self._orders["run"]
+        if self._custodian:
+            self._custodian.close(has_succeeded=bool(run and run["state"] == "succeeded"))
+        if run and self._gave_up and spec["notify"] and self._node == spec["deputy"] and self._stop_grace is None:
+            from clusterctl.node.run.coordinator import (
+                notifications,  # It takes a fifth of a supervisor's start to import.
+            )
+
+            cause = causes.cause("node_lost", spec["coordinator"], f"{self._node} lost touch with the coordinator")
+            news = {
+                "id": spec["id"],
+                "job": spec["job"],
+                "state": "lost",
+                "attempt": run["attempt"],
+                "nodes": run["workers"],
+                "cause": cause,
+            }
+            notifications.send(
+                spec["notify"], self._handover["notify_secrets"], "failure", news, self._folder.note
+            ).join()

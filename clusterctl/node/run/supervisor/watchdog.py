@@ -1,0 +1,105 @@
+"""The supervisor's parent. It sees to it that no rank outlives a supervisor that was killed or cannot act."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import struct
+import time
+from typing import Callable
+
+from clusterctl.node import processes
+from clusterctl.node.deadlines import wait_until
+from clusterctl.node.run.record import daemon
+from clusterctl.node.run.record.folder import RunFolder
+from clusterctl.node.run.workers import containers
+from clusterctl.node.system_files import names_in
+
+_REVIVALS = 5
+_DEADLINE = struct.Struct("d")
+# The supervisor gets this long to act by itself. It is less than the coordinator's own margin.
+_MARGIN_SECONDS = 1.0
+_THREAD_EXIT_SECONDS = 10.0
+
+
+class Leash:
+    """The supervisor's end."""
+
+    def __init__(self, descriptor: int, is_revived: bool) -> None:
+        self.is_revived = is_revived
+        self._descriptor = descriptor
+        os.set_blocking(descriptor, False)
+
+    def extend(self, deadline: float) -> None:
+        """The ranks may live until then, on the monotonic clock."""
+        with contextlib.suppress(OSError):  # A run goes on without its guardian.
+            os.write(self._descriptor, _DEADLINE.pack(deadline))
+
+    def release(self) -> None:
+        """There will be no more ranks."""
+        self.extend(0)
+
+
+def guard(folder: RunFolder, lock: int, supervise: Callable[[Leash], None]) -> None:
+    """Runs `supervise` in a child, and again if that dies. Returns in both processes."""
+    processes.adopt_orphans()
+    spec = folder.spec()
+    container = spec["recipe"]["container"] if spec["recipe"] else None
+    wait_until(_is_the_only_thread, _THREAD_EXIT_SECONDS, poll_seconds=0.002)
+    for life in range(_REVIVALS + 1):
+        read_end, write_end = os.pipe()
+        if not (supervisor := os.fork()):
+            os.close(read_end)
+            folder.sign(lock)
+            return supervise(Leash(write_end, is_revived=life > 0))
+        os.close(write_end)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        daemon.let_go_of_starter()
+        _watch(read_end, supervisor, container)
+        os.close(read_end)
+        folder.sign(lock)
+        status = os.waitpid(supervisor, 0)[1]
+        if not status:
+            break
+        _kill_ranks(None, container)
+        folder.note("supervisor_died", status=status)
+        if not folder.status_file.exists() or folder.stop_file.exists():
+            break
+    return None
+
+
+def _is_the_only_thread() -> bool:
+    """A thread that was joined still has its C clean-up to do, for which it takes a lock of OpenSSL's.
+
+    A child that is forked just then finds that lock held for good, and hangs at its first TLS in a new thread.
+    """
+    return len(names_in("/proc/self/task")) <= 1
+
+
+def _watch(leash: int, supervisor: int, container: containers.ContainerPlan | None) -> None:
+    """Until the supervisor has gone."""
+    deadline = None
+    while True:
+        timeout = max(deadline + _MARGIN_SECONDS - time.monotonic(), 0) if deadline else None
+        if not select.select([leash], [], [], timeout)[0]:
+            _kill_ranks(supervisor, container)
+            deadline = None
+        elif data := os.read(leash, 1024 * _DEADLINE.size):
+            (deadline,) = _DEADLINE.unpack(data[-_DEADLINE.size :])
+        else:
+            return
+
+
+def _kill_ranks(spared: int | None, container: containers.ContainerPlan | None) -> None:
+    for _ in range(100):
+        if not (left := processes.descendants([os.getpid()], processes.living()) - {spared}):
+            break
+        processes.send_signal(left, signal.SIGKILL)
+        time.sleep(0.02)
+    if spared is None:
+        list(processes.reap())
+    if container:
+        containers.remove(container)

@@ -1,0 +1,75 @@
+"""A gang in a container. Our one child is the engine's client, and a keeper inside does the rest."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from typing import Any, Mapping
+
+from clusterctl.node.run.planning.stages import Act
+from clusterctl.node.run.record import daemon
+from clusterctl.node.run.rpc.local_server import Line
+from clusterctl.node.run.workers import containers
+from clusterctl.node.run.workers.worker_group import Gang, Setting
+
+# Beyond the grace, for the keeper to finish and the engine to remove the container by itself.
+_ENGINE_SECONDS = 10.0
+
+
+class ContainerGang(Gang):
+    def __init__(self, setting: Setting, act: Act) -> None:
+        super().__init__(setting, act)
+        assert self._plan["container"]
+        self._container = self._plan["container"]
+        self._runtime: Mapping[str, str] = {}
+        self._keeper: Line | None = None
+        self._may_have_container = False
+
+    def _start_processes(self, runtime: Mapping[str, str]) -> None:
+        self._runtime = runtime
+        self._may_have_container = True
+        folder = self._setting.folder
+        argv = containers.run_argv(
+            self._container, str(folder.path), daemon.role_argv_in_container(folder, "keeper", self._plan["python"])
+        )
+        self._spawn(argv, dict(os.environ), None)
+
+    def _hear(self, line: Line, message: dict[str, Any]) -> bool:
+        if "keeper" not in message:
+            return super()._hear(line, message)
+        self._keeper = line
+        if self.is_halting:
+            return True
+        line.say(
+            {
+                "starts": self.act.starts,
+                "runtime": self._runtime,
+                "secrets": self._setting.secrets,
+                "is_scaffolding": self._has_ranks,
+            }
+        )
+        self._started.add(None)
+        return False
+
+    def send(self, signal_name: str) -> None:
+        self._order(signal=signal_name)
+
+    def halt(self, grace: float) -> None:
+        if self._teardown.begin(grace):
+            self._order(halt=grace)
+
+    def _order(self, **order: Any) -> None:
+        if self._keeper and self._keeper.is_open:
+            with contextlib.suppress(OSError):
+                self._keeper.say({**order, "scaffolding": sorted(self._scaffolding)})
+
+    def _tear_down(self) -> bool:
+        assert self._teardown.kill_at is not None
+        if self._children and time.monotonic() < self._teardown.kill_at + _ENGINE_SECONDS:
+            return False
+        if self._may_have_container:
+            self._may_have_container = False
+            if left := containers.remove(self._container):
+                self._setting.folder.note("containers_left", containers=left)
+        return self._teardown.go_on([])  # The shims' ids are the container's, and mean nothing here.

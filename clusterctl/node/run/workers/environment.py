@@ -1,0 +1,49 @@
+"""The environment of a run's processes, put together where they run: on the node, or inside its container."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Mapping
+
+from clusterctl.node.accelerators import DEVICE_VARIABLES
+from clusterctl.node.run.record.folder import NodePlan, RunFolder
+from clusterctl.node.run.slots import visible_devices
+from clusterctl.node.run.workers.activation import activated
+
+# They describe the login that launched the run, which will soon be gone.
+_LOGIN_VARIABLES = ("SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_ORIGINAL_COMMAND", "SSH_TTY")
+
+
+def insisted_on(plan: NodePlan) -> dict[str, str]:
+    """The variables that no launcher may change. Those that choose devices are saved and restored instead."""
+    open_to_change = {*plan["defaults"], *plan["prepend"], *DEVICE_VARIABLES}
+    return {name: word for name, word in plan["env"].items() if isinstance(word, str) and name not in open_to_change}
+
+
+def workdir_of(plan: NodePlan) -> str:
+    """As the run's processes see it."""
+    return plan["container"]["workdir"]["target"] if plan["container"] else plan["workdir"]
+
+
+def job_environment(plan: NodePlan) -> dict[str, str]:
+    """All but the secrets, and what is chosen when the attempt starts."""
+    planned = {name: word for name, word in plan["env"].items() if isinstance(word, str)}
+    firm = {name: value for name, value in planned.items() if name not in plan["defaults"]}
+    inherited = {name: value for name, value in os.environ.items() if name not in _LOGIN_VARIABLES}
+    # The plan has allowed for the login's own variables, but could not know an image's.
+    env = {**planned, **inherited, **firm} if plan["container"] else {**inherited, **planned}
+    if plan["container"] and "/" in plan["python"]:
+        env["PATH"] = f"{os.path.dirname(plan['python'])}:{env.get('PATH', os.defpath)}"
+    if plan["activation"]:
+        firm.pop("PATH", None)  # The job's own PATH is what activation starts from.
+        env = {**activated(plan["activation"], env, workdir_of(plan)), **firm}
+    for name, paths in plan["prepend"].items():
+        first = [os.path.normpath(os.path.join(workdir_of(plan), os.path.expanduser(path))) for path in paths]
+        env[name] = ":".join([*first, *filter(None, [env.get(name)])])
+    leased = {name: planned[name] for name in DEVICE_VARIABLES if name in plan["defaults"] and name in planned}
+    return visible_devices.settled(env, inherited, leased)
+
+
+def with_tools(env: Mapping[str, str], folder: RunFolder) -> dict[str, str]:
+    return {**env, "PATH": f"{folder.tools}:{env.get('PATH', os.defpath)}", "CLUSTERCTL_PYTHON": sys.executable}

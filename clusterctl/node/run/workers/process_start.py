@@ -1,0 +1,55 @@
+"""Turning a plan's starts into processes."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from typing import Mapping
+
+from clusterctl.node.refusal import describe_os_error
+from clusterctl.node.run.record import daemon
+from clusterctl.node.run.record.folder import NodePlan, RunFolder, Start, Word, role_named_by
+from clusterctl.node.run.slots import leases, visible_devices
+from clusterctl.node.run.workers.environment import with_tools
+
+CANNOT_START = 127
+
+
+def spelled_out(
+    start: Start, plan: NodePlan, folder: RunFolder, environment: Mapping[str, str], runtime: Mapping[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    """Its argv and environment."""
+
+    def spell(word: Word) -> str:
+        return word if isinstance(word, str) else runtime[word["runtime"]]
+
+    argv = []
+    for word in start["argv"]:
+        role = role_named_by(word)
+        argv += daemon.role_argv(folder, role) if role else [spell(word)]
+    late = {name: word for name, word in plan["env"].items() if not isinstance(word, str)}
+    env = {**environment, **{name: spell(word) for name, word in {**late, **start["env"]}.items()}}
+    if start["rank"] is None and start in plan["starts"] and not plan["opaque"]:
+        env = visible_devices.saved(env, plan["ranks"][0])
+    return argv, with_tools(env, folder) if plan["tools"] else env
+
+
+def start_process(argv: list[str], env: dict[str, str], workdir: str, output: int) -> subprocess.Popen[bytes] | None:
+    """Closes `output`. If the process cannot be started, the reason is written there."""
+    try:
+        with leases.inheritable(env.get(leases.VARIABLE)) as lease:
+            return subprocess.Popen(
+                argv,
+                env=env,
+                cwd=workdir,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=lease,
+                start_new_session=True,
+            )
+    except OSError as error:
+        os.write(output, os.fsencode(f"cannot start {describe_os_error(error)}\n"))
+        return None
+    finally:
+        os.close(output)

@@ -1,0 +1,227 @@
+"""One act's processes on one node: starting them, learning how they end, and ending all that they left."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import selectors
+import subprocess
+from typing import Any, Mapping, NamedTuple
+
+from clusterctl.node import processes
+from clusterctl.node.run.diagnosis import root_cause
+from clusterctl.node.run.logs.logfile import Speaker
+from clusterctl.node.run.logs.recorder import Recorder
+from clusterctl.node.run.metrics.early_exit import shortfall
+from clusterctl.node.run.model import causes
+from clusterctl.node.run.planning.stages import RANKS, Act
+from clusterctl.node.run.record.folder import Cause, RunFolder, Spec
+from clusterctl.node.run.rpc.local_server import Line, Switchboard
+from clusterctl.node.run.workers import hangup
+from clusterctl.node.run.workers.process_start import CANNOT_START, spelled_out, start_process
+from clusterctl.node.run.workers.rank_discovery import Census
+from clusterctl.node.run.workers.teardown import Teardown
+
+
+class Setting(NamedTuple):
+    """What is the same for every act."""
+
+    folder: RunFolder
+    spec: Spec
+    recorder: Recorder
+    selector: selectors.BaseSelector
+    environment: Mapping[str, str]
+    secrets: Mapping[str, str]
+
+
+class Gang:
+    def __init__(self, setting: Setting, act: Act) -> None:
+        self.act = act
+        self.failures: list[Cause] = []  # At most one: the likeliest cause on this node.
+        self.daemons: dict[str, str] = {}  # The commands that mpirun wants run, by node.
+        self.is_ended = False
+        self.shortfall: str | None = None
+        self._setting = setting
+        self._plan = plan = setting.spec["plan"]
+        self._teardown = Teardown()
+        self._hangups = contextlib.ExitStack()
+        self._attempt = 0
+        self._children: dict[int, tuple[subprocess.Popen[bytes], int | None]] = {}
+        self._switchboard: Switchboard | None = None
+        self._census: Census | None = None
+        # A step, or a script that calls a launcher itself, has no ranks that report. It speaks for itself, as None.
+        self._has_ranks = act.part == RANKS and not plan["opaque"]
+        self._expected: set[int | None] = set(plan["ranks"]) if self._has_ranks else {None for _ in act.starts}
+        self._scaffolding: set[int] = set()
+        self._started: set[int | None] = set()
+        self._succeeded: set[int | None] = set()
+        self._codes: dict[int | None, int] = {}  # Also of those that ended because we asked.
+        self._expects_losses = False
+
+    @property
+    def survivors(self) -> list[int]:
+        return self._teardown.survivors
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._attempt)
+
+    @property
+    def is_untouched(self) -> bool:
+        return not self._attempt and not self.is_halting
+
+    @property
+    def is_halting(self) -> bool:
+        return self._teardown.kill_at is not None
+
+    @property
+    def all_started(self) -> bool:
+        return bool(self._attempt) and self._started >= self._expected
+
+    @property
+    def all_succeeded(self) -> bool:
+        return bool(self._attempt) and not self.failures and self._succeeded >= self._expected
+
+    @property
+    def is_done(self) -> bool:
+        """Not while the launcher lives: on the first node it serves the rendezvous for the others."""
+        return self.all_succeeded and not self._children
+
+    @property
+    def has_lost_a_process(self) -> bool:
+        return any(self._codes.values())
+
+    @property
+    def has_no_ranks_left(self) -> bool:
+        return self._codes.keys() >= self._expected
+
+    @property
+    def has_ended_cleanly(self) -> bool:
+        return all(self._codes.get(each) == 0 for each in self._expected)
+
+    def expect_losses(self) -> None:
+        """From now on an exit is our own doing: neither a failure nor a success."""
+        self._expects_losses = True
+
+    def tail_of(self, rank: int) -> list[str]:
+        return self._setting.recorder.tail(rank if self._has_ranks else None)
+
+    def send(self, signal_name: str) -> None:
+        self._teardown.send_to_ranks(signal_name, self._scaffolding)
+
+    def start(self, attempt: int, runtime: Mapping[str, str]) -> None:
+        self._attempt = attempt
+        setting = self._setting
+        if self.act.part == RANKS and self.act.starts and self._plan["opaque"] and setting.spec["check_world_size"]:
+            self._census = Census(setting.spec)
+        if self.act.starts:
+            self._switchboard = Switchboard(setting.folder, setting.selector, self._hear)
+            self._start_processes(runtime)
+
+    def _start_processes(self, runtime: Mapping[str, str]) -> None:
+        setting = self._setting
+        for start in self.act.starts:
+            argv, env = spelled_out(start, self._plan, setting.folder, setting.environment, runtime)
+            if pid := self._spawn(argv, {**env, **setting.secrets}, start["rank"]):
+                if start["rank"] is None and self._has_ranks:
+                    self._scaffolding.add(pid)
+                else:
+                    self._started.add(start["rank"])
+
+    def _spawn(self, argv: list[str], env: dict[str, str], rank: int | None) -> int | None:
+        read_end, write_end = os.pipe()
+        self._setting.recorder.add(read_end, self._attempt, self._speaker(rank))
+        child = start_process(argv, env, self._plan["workdir"], write_end)
+        if child is None:
+            self._exited(rank, CANNOT_START)
+            return None
+        self._children[child.pid] = child, rank
+        self._teardown.groups.add(child.pid)
+        hangup.kill_with_us(child.pid, self._hangups)
+        return child.pid
+
+    def _speaker(self, rank: int | None) -> Speaker:
+        return rank if self.act.part == RANKS else self.act.part
+
+    def _hear(self, line: Line, message: dict[str, Any]) -> bool:
+        if "shim" in message:
+            self._scaffolding.update(message["shim"])
+            if self._is_as_planned(message["world_size"], message["rank"]):
+                self._setting.recorder.add(line.descriptors[0], self._attempt, message["rank"])
+        elif "started" in message:
+            self._started.add(message["started"])
+        elif "exited" in message:
+            self._exited(message["exited"], message["code"], None if self._plan["container"] else message["pid"])
+            return message["exited"] in self._succeeded
+        elif "daemon" in message:
+            self.daemons[message["node"]] = message["daemon"]
+        return False
+
+    def _is_as_planned(self, world_size: int, rank: int | None) -> bool:
+        planned = self._setting.spec["world_size"]
+        if world_size != planned:
+            problem = f"its ranks were given a world size of {world_size}, and the plan has {planned}"
+        elif rank is not None and rank not in self._plan["ranks"]:
+            problem = f"the launcher started rank {rank} here, which the plan has elsewhere"
+        else:
+            return True
+        if not self.is_halting and not self.failures:
+            self.failures = [causes.cause("world_size", self._plan["node"], problem)]
+        return False
+
+    def _exited(self, rank: int | None, code: int, pid: int | None = None) -> None:
+        step = {"step": self.act.name} if self.act.name else {}
+        self._setting.folder.note("exit", attempt=self._attempt, rank=rank, code=code, **step)
+        self._codes[rank] = code
+        if self.is_halting or self._expects_losses:
+            return
+        if rank in self._expected and code == 0:
+            self._take_clean_exit(rank)
+        elif rank is not None or not (self.failures or self.all_succeeded):
+            # Once the ranks have spoken, the launcher's own status adds nothing, and it is often wrong.
+            node, tail = self._plan["node"], self._setting.recorder.tail(self._speaker(rank))
+            signatures = self._setting.spec["signatures"]
+            if self.act.name:
+                failure = root_cause.step_cause(node, self.act.name, code, tail, signatures)
+            elif self._plan["opaque"]:
+                failure = root_cause.script_cause(node, code, tail, signatures)
+            else:
+                failure = root_cause.exit_cause(node, rank, code, tail, signatures)
+                failure["pid"] = None if rank is None else pid
+            self.failures = [root_cause.merged(self.failures[0] if self.failures else None, failure)]
+
+    def _take_clean_exit(self, rank: int | None) -> None:
+        tail, signatures = self._setting.recorder.tail(self._speaker(rank)), self._setting.spec["signatures"]
+        if self.act.part == RANKS and (
+            failure := root_cause.clean_exit_cause(self._plan["node"], rank, tail, signatures)
+        ):
+            self.failures = [root_cause.merged(self.failures[0] if self.failures else None, failure)]
+        else:
+            self._succeeded.add(rank)
+            if self.act.part == RANKS:
+                self.shortfall = self.shortfall or shortfall(tail, self._setting.spec["progress"])
+
+    def reap(self) -> None:
+        """Also collects orphans, which the kernel hands to us."""
+        for pid, code in processes.reap():
+            if pid in self._children:
+                child, rank = self._children.pop(pid)
+                child.returncode = code
+                self._exited(rank, code, pid)
+        if self._census and self._children and (world_size := self._census.world_size()) is not None:
+            self._is_as_planned(world_size, None)
+
+    def halt(self, grace: float) -> None:
+        """Begin to end everything, with KILL after the grace. A later call can only bring the KILL forward."""
+        self._teardown.begin(grace)
+
+    def continue_halt(self) -> None:
+        if self.is_halting and not self.is_ended and self._tear_down():
+            self._hangups.close()
+            self._setting.recorder.finish()
+            if self._switchboard:
+                self._switchboard.close()
+            self.is_ended = True
+
+    def _tear_down(self) -> bool:
+        return self._teardown.go_on(self._scaffolding)

@@ -1,0 +1,105 @@
+"""Finding a job's file, and reading it together with those that it extends."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from clusterctl import shipped
+from clusterctl.documents.fields import Fields
+from clusterctl.documents.values import Table, is_null
+from clusterctl.documents.yaml_file import read_yaml
+from clusterctl.errors import BadInput, Place, suggest
+from clusterctl.runs.job.recovery import RECOVERY_KEYS
+
+FORMAT = 1
+KEYS = (
+    "format", "name", "description", "extends", "launcher", "launcher_args", "slurm_variables", "check_world_size",
+    "nodes", "procs_per_node", "devices_per_proc", "sync", "workdir", "python", "venv", "conda", "container", "source",
+    "command", "env", "prepend", "network", "secrets", "vars", "require", "files", "before", "after", "outputs",
+    "checkpoints", "signatures", "notify", "log_size", "group", "slurm", *RECOVERY_KEYS,
+)  # fmt: skip
+
+OWN_JOBS = Path("jobs")
+_FORMS = ("*.yaml", "*.yml", "*/job.yaml")  # In the order in which a launch tries them.
+_MERGED_BY_KEY = ("vars", "env", "prepend", "files", "container", "slurm")
+_NOT_INHERITED = ("name", "description")
+# To choose one of these is to drop the base's choice.
+_ALTERNATIVES = ({"python", "venv", "conda"}, {"sync", "workdir"})
+_IMAGE_ALTERNATIVES = ({"image", "tarball", "dockerfile"},)
+
+
+def find_job(name: str) -> Path:
+    if found := next(_candidates(name, Path()), None):
+        return found
+    raise BadInput(f"there is no job '{name}': not as a file, in ./jobs or built in", _suggestion(name))
+
+
+def _candidates(name: str, beside: Path) -> Iterator[Path]:
+    forms = [form.replace("*", name) for form in _FORMS]
+    by_name = (folder / form for folder in (OWN_JOBS, shipped.JOBS) for form in forms)
+    return filter(os.path.isfile, (beside / os.path.expanduser(name), *by_name, *(beside / form for form in forms)))
+
+
+def _suggestion(name: str) -> str:
+    return suggest(name, [*jobs_in(OWN_JOBS), *jobs_in(shipped.JOBS)])
+
+
+def jobs_in(folder: Path) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for form in _FORMS:
+        for path in filter(os.path.isfile, folder.glob(form)):
+            if not (name := launch_name(path)).startswith("."):
+                found.setdefault(name, path)
+    return found
+
+
+def launch_name(path: Path) -> str:
+    return path.absolute().parent.name if path.name == "job.yaml" else path.stem
+
+
+def name_of(path: Path) -> str:
+    stem = path.resolve().parent.name if path.stem == "job" else path.stem
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", stem)[:64].strip(".-") or "job"
+
+
+def folder_of(value: Any) -> Path:
+    """A relative path starts from the file that it is written in, which may be an extended one."""
+    return Path(value.place.file).resolve().parent
+
+
+def read_job_file(path: Path, extended_by: tuple[Path, ...] = ()) -> Fields:
+    """Nothing is substituted yet."""
+    if path.suffix in (".py", ".sh"):
+        raise BadInput(f"{path} is a script, not a job file", "Write a job that runs it: 'clusterctl init' starts one.")
+    own = Fields(read_yaml(path, as_written=True), "the job", KEYS, Place(str(path), 1))
+    own.require_format(FORMAT)
+    if not (name := own.text("extends")):
+        return own
+    chain = (*extended_by, path.resolve())
+    # A job may take the name of the built-in one that it extends.
+    found = list(_candidates(name, path.parent))
+    if not (base := next((each for each in found if each.resolve() not in chain), None)):
+        if found:
+            raise BadInput(f"'{name}' leads back to this job", "A job cannot extend itself.", own.place_of("extends"))
+        raise BadInput(f"there is no job '{name}' to extend", _suggestion(name), own.place_of("extends"))
+    inherited = read_job_file(base, chain).table
+    for key in _NOT_INHERITED:
+        inherited.pop(key, None)
+    merged = _overlaid(inherited, own.table, _ALTERNATIVES)
+    for key in _MERGED_BY_KEY:
+        if isinstance(inherited.get(key), Table) and isinstance(own.table.get(key), Table):
+            merged[key] = _overlaid(inherited[key], own.table[key], _IMAGE_ALTERNATIVES if key == "container" else ())
+    own.table = merged
+    return own
+
+
+def _overlaid(base: Table, own: Table, alternatives: tuple[set[str], ...]) -> Table:
+    chosen = {key for key, value in own.items() if not is_null(value)}
+    dropped = {key for group in alternatives if group & chosen for key in group} | own.keys()
+    merged = Table(own.place)
+    merged.key_places = base.key_places | own.key_places
+    merged.update({key: value for key, value in base.items() if key not in dropped})
+    merged.update({key: value for key, value in own.items() if key in chosen or key not in base})
+    return merged

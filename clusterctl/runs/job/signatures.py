@@ -1,0 +1,109 @@
+"""Reading failure signatures: the job's, the user's and the built-in ones, in the order that they are tried."""
+
+import os
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from clusterctl.documents.fields import Fields, one_of, truth
+from clusterctl.documents.values import Text
+from clusterctl.documents.yaml_file import read_yaml
+from clusterctl.errors import BAD_PATTERN, BadInput, Place
+from clusterctl.node.run.diagnosis.signature_match import FLAGS, Signature
+from clusterctl.runs.job.job_file import folder_of
+
+FORMAT = 1
+BUILT_IN = Path(__file__).with_name("signatures.yaml")
+KEYS = ("name", "pattern", "source", "role", "restartable", "faults_node", "fix")
+ROLES = {
+    "output": ("hardware", "root", "wrapper", "echo"),
+    "clean_exit": ("root",),
+    "kernel": ("hardware", "root", "note"),
+}
+_MAX_FIX_CHARACTERS = 1000
+
+
+def users_file() -> Path:
+    return platformdirs.user_config_path("clusterctl") / "signatures.yaml"
+
+
+def load_signatures(fields: Fields) -> list[Signature]:
+    """One with the name of a later one takes its place."""
+    found: list[Signature] = []
+    for item in fields.items("signatures"):
+        if not isinstance(item, Text):
+            found.append(_signature(item))
+        elif item:
+            path = folder_of(item) / os.path.expanduser(item)
+            if not os.path.isfile(path):
+                fix = "Give a path relative to the job file, or list the signatures here."
+                raise BadInput(f"there is no file of signatures at {path}", fix, item.place)
+            found += _read_file(path)
+    for path in filter(os.path.exists, (users_file(), BUILT_IN)):
+        names = {signature["name"] for signature in found}
+        found += [signature for signature in _read_file(path) if signature["name"] not in names]
+    return found
+
+
+def built_in_signatures() -> list[Signature]:
+    return _read_file(BUILT_IN)
+
+
+def _read_file(path: Path) -> list[Signature]:
+    written = read_yaml(path, as_written=True)
+    if isinstance(written, list):
+        return list(map(_signature, written))
+    fields = Fields(written, "a file of signatures", ("format", "signatures"), Place(str(path), 1))
+    fields.require_format(FORMAT)
+    return list(map(_signature, fields.items("signatures")))
+
+
+def _signature(written: Any) -> Signature:
+    fields = Fields(written, "a signature", KEYS, written.place)
+    for key in ("name", "pattern"):
+        if not fields.items(key):
+            fix = "Each needs a 'name' and a 'pattern', which is a regular expression."
+            raise BadInput(f"the signature has no '{key}'", fix, written.place)
+    source = fields.parsed("source", one_of(*ROLES)) or "output"
+    role = fields.parsed("role", one_of(*ROLES[source])) or "root"
+    faults_node = fields.parsed("faults_node", truth)
+    patterns = [_checked(pattern) for pattern in fields.texts("pattern")]
+    either = Text("|".join(f"(?:{each})" for each in patterns), fields.place_of("pattern"))
+    return {
+        "name": fields.parsed("name", _name) or "",
+        "source": source,
+        "pattern": _checked(either) if len(patterns) > 1 else patterns[0],
+        "role": role,
+        "restartable": fields.parsed("restartable", truth) is not False,
+        "faults_node": role == "hardware" if faults_node is None else faults_node,
+        "fix": fields.parsed("fix", _fix) or "",
+    }
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", text):
+        raise ValueError("up to 64 letters, digits, '.', '_' and '-'")
+    return text
+
+
+def _fix(text: str) -> str:
+    if len(text) > _MAX_FIX_CHARACTERS:
+        raise BadInput(f"'fix' is longer than {_MAX_FIX_CHARACTERS} characters", "Shorten it, or give a link.")
+    return text.strip()
+
+
+def _checked(written: Text) -> str:
+    pattern = written.rstrip("\n")  # As a block scalar leaves it.
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compiled = re.compile(pattern, FLAGS)
+    except BAD_PATTERN as error:
+        fix = r"Put \ before each of ( ) [ ] { } * + ? . | that stands for itself, and single quotes around it all."
+        raise BadInput(f"the pattern is not a regular expression: {error}", fix, written.place) from None
+    if compiled.search(""):
+        fix = "Look for a stray | or *."
+        raise BadInput("the pattern matches an empty line, so it would fit every failure", fix, written.place)
+    return pattern

@@ -1,0 +1,83 @@
+"""A job as it is kept with its run, so that any machine can restart the run without the job's files."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from clusterctl.documents.fields import Fields
+from clusterctl.documents.values import Items, Table, Text
+from clusterctl.errors import Place
+from clusterctl.inventory.model import Inventory
+from clusterctl.node.run.record.folder import Spec
+from clusterctl.runs.job.job_file import KEYS
+from clusterctl.runs.job.model import Job, job_from
+
+# They name files on the controller. What they stood for is in the run's record.
+_RESOLVED = ("sync", "signatures", "nodes")
+_IMAGE_SOURCES = ("image", "tarball", "checksum", "dockerfile", "context", "build_args", "pull", "pull_on")
+
+
+def as_stored(job: Job) -> dict[str, Any]:
+    return {
+        "path": str(job.path.resolve()),
+        "written": _plain(job.written.table),
+        "templates": job.templates,
+        "settings": {name: str(value) for name, value in job.settings.items()},
+        "arguments": list(job.arguments),
+        "sync": job.sync and str(job.sync),
+        "nodes": job.nodes,
+    }
+
+
+def _plain(value: Any) -> list[Any]:
+    """Its kind, file, line and content."""
+    place = [str(Path(value.place.file).resolve()), value.place.line]
+    if isinstance(value, Table):
+        return ["table", *place, [[_plain(key), _plain(item)] for key, item in value.items()]]
+    if isinstance(value, Items):
+        return ["items", *place, list(map(_plain, value))]
+    return ["quoted" if value.quoted else "text", *place, str(value)]
+
+
+def _placed(plain: list[Any]) -> Any:
+    kind, file, line, content = plain
+    place = Place(file, line)
+    if kind == "table":
+        table = Table(place)
+        table.update({_placed(key): _placed(item) for key, item in content})
+        table.key_places = {key: key.place for key in table}
+        return table
+    if kind == "items":
+        items = Items(place)
+        items.extend(map(_placed, content))
+        return items
+    return Text(content, place, quoted=kind == "quoted")
+
+
+def from_stored(stored: Mapping[str, Any], spec: Spec, inventory: Inventory, settings: Mapping[str, str]) -> Job:
+    """`spec` is that of a node that trained. The inventory's variables are today's, as they may hold passwords."""
+    table = _placed(stored["written"])
+    for key in _RESOLVED:
+        table.pop(key, None)
+    assert spec["recipe"]
+    if container := spec["recipe"]["container"]:
+        own = table["container"] if isinstance(table["container"], Table) else Table(table.place)
+        for key in _IMAGE_SOURCES:
+            own.pop(key, None)
+        own.update(image=Text(container["image"], table.place), pull=Text("never", table.place))
+        table["container"] = own
+    written = Fields(table, "the job", KEYS, table.place)
+    given = {**stored["settings"], **settings}
+    job = job_from(
+        written, Path(stored["path"]), inventory, given, stored["arguments"], stored["templates"], stored["settings"]
+    )
+    sync = Path(stored["sync"]) if stored["sync"] else None
+    return replace(
+        job,
+        written=Fields(_placed(stored["written"]), "the job", KEYS, table.place),
+        name=spec["job"],
+        sync=sync,
+        nodes=stored["nodes"],
+        signatures=spec["signatures"],
+    )

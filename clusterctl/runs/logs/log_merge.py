@@ -1,0 +1,77 @@
+"""Putting several nodes' log records into one order. Nothing here does I/O."""
+
+import bisect
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
+from typing import NamedTuple
+
+from clusterctl.node.run.logs.logfile import LAUNCHER, STEP_PARTS
+
+_time_of = itemgetter(0)
+
+
+class Record(NamedTuple):
+    time: float
+    node: str
+    attempt: int
+    rank: int | None  # None for the launcher's own output, and for a step's.
+    kind: bytes
+    text: bytes
+    part: str | None = None  # For a step: before or after.
+
+
+def parse_records(node: str, data: bytes) -> list[Record]:
+    """The lines of one write have one beginning, which is read only once."""
+    records, beginning, make = [], b"\n", tuple.__new__
+    for line in data.split(b"\n")[:-1]:
+        if not line.startswith(beginning):
+            try:
+                stamp, number, speaker, kind, text = line.split(b" ", 4)
+                part = speaker.decode() if speaker in STEP_PARTS else None
+                time, attempt, rank = float(stamp), int(number), None if part or speaker == LAUNCHER else int(speaker)
+            except ValueError:
+                beginning = b"\n"
+                continue  # A power cut can leave a damaged line.
+            beginning = line[: (length := len(line) - len(text))]
+        records.append(make(Record, (time, node, attempt, rank, kind, line[length:], part)))
+    return records
+
+
+class Merger:
+    """By time across nodes, and never reordering one node's records.
+
+    A node that has more to send holds back the others' later records. One that has caught up does not, so
+    a quiet or lost node never delays a live line.
+    """
+
+    def __init__(self, nodes: Iterable[str]) -> None:
+        self._held: dict[str, list[Record]] = {node: [] for node in nodes}
+        self._has_more = set(self._held)
+
+    def add(self, node: str, records: list[Record], has_more: bool) -> None:
+        self._held[node] += records
+        (self._has_more.add if has_more else self._has_more.discard)(node)
+
+    def holds(self, node: str) -> bool:
+        return bool(self._held[node])
+
+    def take(self) -> list[Record]:
+        if any(not self._held[node] for node in self._has_more):
+            return []
+        horizon = min((self._held[node][-1].time for node in self._has_more), default=float("inf"))
+        ready = []
+        for held in self._held.values():
+            if count := bisect.bisect_right(held, horizon, key=_time_of):
+                ready.append(held[:count])
+                del held[:count]
+        return ready[0] if len(ready) == 1 else sorted(itertools.chain(*ready), key=_time_of)
+
+
+def lines_to_skip(times: Mapping[str, Sequence[float]], tail: int) -> dict[str, int]:
+    """Given each node's last lines, how many of each to drop so that the newest `tail` of them all remain."""
+    ordered = sorted(((time, node) for node, each in times.items() for time in each), key=lambda pair: pair[0])
+    skip = dict.fromkeys(times, 0)
+    for _, node in ordered[: max(len(ordered) - tail, 0)]:
+        skip[node] += 1
+    return skip

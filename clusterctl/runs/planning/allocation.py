@@ -1,0 +1,79 @@
+"""Which nodes take part in a run. Nothing here does I/O."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from clusterctl import nodeset
+from clusterctl.errors import BadInput, ClusterctlError, Place
+from clusterctl.inventory.model import Inventory, Node
+from clusterctl.runs.job.model import Job
+
+
+@dataclass(frozen=True)
+class Cast:
+    workers: tuple[Node, ...]
+    coordinator: Node
+    spares: tuple[Node, ...] = ()
+    has_head: bool = False  # Then that is the coordinator.
+    holders: tuple[Node, ...] = ()  # They only hand on the checkpoints that they have.
+    limit: str | None = None  # What they were chosen from.
+    # Of a run for the queue: how many spares it wants. Its `troupe` then has all nodes that it could be given.
+    queued_spares: int | None = None
+
+    @property
+    def troupe(self) -> tuple[Node, ...]:
+        """Those that may have to train."""
+        return (*self.workers, *self.spares)
+
+    @property
+    def members(self) -> tuple[Node, ...]:
+        return tuple(dict.fromkeys((*self.troupe, self.coordinator, *self.holders)))
+
+
+def able_nodes(job: Job, inventory: Inventory, limit: str | None) -> list[Node]:
+    grouped = set(inventory.select(job.group))
+    return [node for node in inventory.select(limit) if node.slots != 0 and node in grouped]
+
+
+def recast(cast: Cast, nodes: list[Node]) -> Cast:
+    """As many workers and spares, from the first of these nodes."""
+    workers, spares = nodes[: len(cast.workers)], nodes[len(cast.workers) : len(cast.troupe)]
+    coordinator = cast.coordinator if cast.has_head else workers[0]
+    return replace(cast, workers=tuple(workers), spares=tuple(spares), coordinator=coordinator)
+
+
+def choose_cast(job: Job, inventory: Inventory, limit: str | None, drained: Collection[str] = ()) -> Cast:
+    """Refuses a job that the inventory is too small for. One that only drained nodes are in the way of may shrink."""
+    able = able_nodes(job, inventory, limit)
+    workers, spares = _split(job, inventory, able)
+    needed = job.nodes if isinstance(job.nodes, int) else max(len(workers), 1)
+    if len(workers) < needed or len(spares) < job.recovery.spares:
+        wanted = f"{needed} of the nodes" + (f" and {job.recovery.spares} spare" if job.recovery.spares else "")
+        found = [node.name for node in (*workers, *spares)]
+        available = f"only {len(found)} can train ({nodeset.fold(found)})" if found else "none can train"
+        fix = "Check the job's 'nodes', 'group' and 'spares', --limit, and nodes with 'slots: 0'."
+        raise BadInput(f"the job needs {wanted}, and {available}", fix, Place(str(job.path)))
+    # Spares step in for drained workers at once.
+    following = able[able.index(workers[-1]) + 1 :] if isinstance(job.nodes, int) else spares
+    healthy = [node for node in (*workers, *following) if node.name not in drained]
+    least = job.recovery.min_nodes or (needed if isinstance(job.nodes, int) else 1)
+    if len(healthy) < min(least, needed):
+        out = nodeset.fold(node.name for node in able if node.name in drained)
+        problem = f"the job needs {min(least, needed)} of the nodes, and has {len(healthy)} without the drained {out}"
+        raise ClusterctlError(problem, "See why with 'clusterctl drain', and bring them back with 'undrain'.")
+    cast = cast_of(inventory, healthy[:needed], healthy[needed : needed + job.recovery.spares], drained)
+    return replace(cast, limit=limit)
+
+
+def _split(job: Job, inventory: Inventory, able: list[Node]) -> tuple[list[Node], list[Node]]:
+    if isinstance(job.nodes, str):
+        named = set(inventory.select(job.nodes))
+        workers = [node for node in able if node in named]
+    else:
+        workers = able[: job.nodes or max(len(able) - job.recovery.spares, 1)]
+    return workers, able[able.index(workers[-1]) + 1 :][: job.recovery.spares] if workers else []
+
+
+def cast_of(inventory: Inventory, workers: list[Node], spares: list[Node], unfit: Collection[str]) -> Cast:
+    head = next((node for node in inventory.nodes if node.name == inventory.head and node.name not in unfit), None)
+    return Cast(tuple(workers), head or workers[0], tuple(spares), has_head=bool(head))

@@ -1,0 +1,188 @@
+"""From job, inventory and what the nodes said, to what each node will run. Only a job's templates are read here."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from clusterctl import nodeset
+from clusterctl.documents.fields import located
+from clusterctl.errors import BadInput, Place
+from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.model.timing import isolation_limit
+from clusterctl.node.run.planning.launchers import LAUNCHERS
+from clusterctl.node.run.planning.node_plan import idle_plan, layout_of, seated_plan
+from clusterctl.node.run.record.folder import FORMAT, Member, NodePlan, PastAttempt, Recipe, Spec
+from clusterctl.runs.job.model import Job
+from clusterctl.runs.job.networks import NEED_AN_ADAPTER
+from clusterctl.runs.job.program import refuse_written_secrets
+from clusterctl.runs.planning.allocation import Cast
+from clusterctl.runs.planning.container_plan import require_mounted
+from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.node_templates import Layouts, make_recipe
+
+
+@dataclass(frozen=True)
+class Past:
+    """Of a run that is being restarted."""
+
+    created: float
+    next_attempt: int
+    history: list[PastAttempt] = field(default_factory=list)
+    members: Sequence[str] = ()  # Of all earlier launches.
+    after_done: int | None = None  # Set if only the steps after the ranks are to run, from this one on.
+    has_result: bool = False  # Its ranks finished, and are to run again.
+
+
+@dataclass(frozen=True)
+class Plan:
+    id: str
+    job: Job
+    cast: Cast
+    situations: Mapping[str, Situation]
+    troupe: dict[str, Member]
+    sizes: list[int]
+    recipes: dict[str, Recipe]
+    nodes: dict[str, NodePlan]  # For the first attempt.
+    past: Past | None = None
+
+    @property
+    def workers(self) -> list[str]:
+        return [node.name for node in self.cast.workers]
+
+    @property
+    def world_size(self) -> int:
+        return sum(len(node["ranks"]) for node in self.nodes.values())
+
+    @property
+    def outputs(self) -> dict[str, list[str]]:
+        return {name: node["outputs"] for name, node in self.nodes.items() if node["outputs"]}
+
+    @property
+    def gathers_outputs(self) -> bool:
+        return bool(self.outputs) and not self.recipes[self.workers[0]]["programs"][0]["uploads_outputs"]
+
+    @property
+    def is_queued(self) -> bool:
+        return self.cast.queued_spares is not None
+
+    def with_recipes(self, changed: Mapping[str, Recipe]) -> "Plan":
+        seated = {
+            name: seated_plan(changed[name], self.workers, self.troupe) for name in self.workers if name in changed
+        }
+        return replace(self, recipes={**self.recipes, **changed}, nodes={**self.nodes, **seated})
+
+    def rehearsal(self, node: str) -> NodePlan:
+        """What a worker will run, or a spare would in the last worker's place."""
+        if node in self.workers:
+            return self.nodes[node]
+        return seated_plan(self.recipes[node], [*self.workers[:-1], node], self.troupe)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "job": self.job.name,
+            "launcher": self.job.launcher,
+            "world_size": self.world_size,
+            "nodes": self.workers,
+            "spares": [node.name for node in self.cast.spares][: self.cast.queued_spares],
+            "queued": self.is_queued,
+            "coordinator": self.cast.coordinator.name,
+            "sync": self.job.sync and str(self.job.sync),
+            "secrets": self.job.secrets,
+            "outputs": self.outputs,
+            "plans": self.nodes,
+        }
+
+    def spec_for(self, node: str, created: float) -> Spec:
+        job, recovery, coordinator = self.job, self.job.recovery, self.cast.coordinator.name
+        spares = self.cast.queued_spares
+        addresses = {name: plan["address"] for name, plan in self.nodes.items()}
+        return {
+            "format": FORMAT,
+            "id": self.id,
+            "job": job.name,
+            "created": self.past.created if self.past else created,
+            "launched": created,
+            "launcher": job.launcher,
+            "world_size": self.world_size,
+            "workers": self.workers,
+            "members": list(self.nodes),
+            "former_members": [name for name in (self.past.members if self.past else ()) if name not in self.nodes],
+            "coordinator": coordinator,
+            "coordinator_address": addresses[coordinator],
+            "master_address": addresses[self.workers[0]],
+            "check_world_size": job.check_world_size,
+            "secrets": list(job.secrets),
+            "owns_workdir": job.workdir is None,
+            "failure_timeout": recovery.failure_timeout,
+            "stop_grace": recovery.stop_grace,
+            "isolation_limit": isolation_limit(recovery.failure_timeout, recovery.stop_grace),
+            "log_size": job.log_size,
+            "first_attempt": self.past.next_attempt if self.past else 1,
+            "after_done": self.past.after_done if self.past else None,
+            "history": self.past.history if self.past else [],
+            "restarts": recovery.restarts,
+            "sizes": self.sizes,
+            "troupe": self.troupe,
+            "addresses": addresses,
+            "deputy": next((name for name in self.nodes if name != coordinator), None),
+            "stall_timeout": recovery.stall_timeout,
+            "progress": recovery.progress,
+            "on_nan": recovery.on_nan,
+            "save_signal": recovery.save_signal,
+            "save_time": recovery.save_time,
+            "signatures": job.signatures,
+            "notify": job.notify,
+            "checkpoints": None,  # Settled once the run is installed.
+            "queue": None if spares is None else {"spares": spares, "has_head": self.cast.has_head},
+            "admission": None,
+            "recipe": self.recipes.get(node),
+            "plan": self.nodes[node],
+        }
+
+
+def make_plan(run_id: str, job: Job, cast: Cast, situations: Mapping[str, Situation], past: Past | None = None) -> Plan:
+    workers = [node.name for node in cast.workers]
+    with located(Place(str(job.path))):
+        troupe = _troupe(job, [situations[node.name] for node in cast.troupe], len(workers))
+        layouts = Layouts(run_id, job, cast, troupe, situations)
+        recipes = {
+            name: make_recipe(run_id, job, situations[name], member["procs"], layouts.programs_for(name))
+            for name, member in troupe.items()
+        }
+        if not past:
+            refuse_written_secrets(recipes[workers[0]]["programs"], job.secrets)
+        job = job.planned(layouts.facts(workers[0], layout_of(workers[0], workers, troupe)))
+        if len({len(program["after"]) for recipe in recipes.values() for program in recipe["programs"]}) > 1:
+            raise BadInput("the nodes would have different numbers of outputs to upload", "Give each the same number.")
+        try:
+            nodes = {name: seated_plan(recipes[name], workers, troupe) for name in workers}
+        except Refusal as refusal:
+            raise BadInput(refusal.problem, refusal.fix) from None
+        for name in workers:
+            if container := recipes[name]["container"]:
+                results = [*nodes[name]["outputs"], *([job.checkpoints.path] if job.checkpoints else [])]
+                require_mounted(container, results, situations[name].survey["home"])
+    for node in cast.members[len(workers) :]:
+        nodes[node.name] = idle_plan(node.name, situations[node.name].address, situations[node.name].workdir_of(run_id))
+    return Plan(run_id, job, cast, situations, troupe, layouts.sizes, recipes, nodes, past)
+
+
+def _troupe(job: Job, able: Sequence[Situation], workers: int) -> dict[str, Member]:
+    each_takes = job.devices_per_proc or 1
+    wanted = (job.procs_per_node or 1) * each_takes
+    if too_small := [each.node.name for each in able if 0 < each.slots < wanted]:
+        what = f"procs_per_node is {wanted}" if each_takes == 1 else f"a node's ranks would take {wanted} devices"
+        fix = "Lower it, or raise 'slots' in the inventory."
+        raise BadInput(f"{what}, more than the slots of {nodeset.fold(too_small)}", fix)
+    if job.network in NEED_AN_ADAPTER and (bare := [e.node.name for e in able if not e.survey["has_infiniband"]]):
+        fix = "Check its driver there, or use 'network: ethernet'."
+        raise BadInput(f"the job's network is {job.network}, and there is no such adapter on {nodeset.fold(bare)}", fix)
+    procs = {each.node.name: job.procs_per_node or each.slots // each_takes or 1 for each in able}
+    may_change = len(able) > workers or (job.recovery.restarts and (job.recovery.min_nodes or workers) < workers)
+    counts = sorted(set(procs.values()))
+    if len(counts) > 1 and (may_change or LAUNCHERS[job.launcher].needs_even_nodes):
+        who = "a job with 'spares' or 'min_nodes'" if may_change else job.launcher
+        sizes = "; ".join(f"{n} on {nodeset.fold(name for name in procs if procs[name] == n)}" for n in counts)
+        fix = f"Set 'procs_per_node: {counts[0]}', or leave nodes out with --limit."
+        raise BadInput(f"{who} needs equally many ranks on every node, and there would be {sizes}", fix)
+    return {e.node.name: {"address": e.address, "interface": e.interface, "procs": procs[e.node.name]} for e in able}

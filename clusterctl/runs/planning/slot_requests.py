@@ -1,0 +1,62 @@
+"""Which of a node's slots a job asks for, and what they stand for there. Nothing here does I/O."""
+
+from collections.abc import Callable, Mapping
+
+from clusterctl.errors import BadInput
+from clusterctl.node.accelerators import MAKERS, ids_in
+from clusterctl.node.run.slots.assignment import Allotment
+from clusterctl.node.run.slots.queue_order import Claim
+from clusterctl.runs.job.model import Job
+from clusterctl.runs.planning.node_facts import Situation
+
+
+def slots_wanted(job: Job, slots: int) -> int:
+    """Of a node that has this many."""
+    each_takes = job.devices_per_proc or 1
+    return (job.procs_per_node or slots // each_takes or 1) * each_takes
+
+
+def _choices(job: Job, situation: Situation, env: Mapping[str, str]) -> list[str | None]:
+    """What the job or the login has set that picks devices."""
+    if not situation.devices:
+        return []
+    names, login = MAKERS[situation.accelerator].variables, situation.survey["preset"]
+    if not job.container:
+        # A set-up script may yet change the login's value.
+        return [env.get(name) for name in names if name in env or name in login]
+    # In a container the job's own value counts among the devices that are opened to it, and the login's never arrives.
+    choices = {name: login[name] for name in names if name in login}
+    if len(choices) > 1 or not all(ids_in(value) <= set(situation.devices) for value in choices.values()):
+        shown = " and ".join(f"{name}={value}" for name, value in choices.items())
+        problem = f"the login on {situation.node.name} sets {shown}, which cannot choose a container's devices"
+        raise BadInput(problem, f"Set one variable there, to some of {','.join(situation.devices)}, or none.")
+    return list(choices.values())
+
+
+def _claim(job: Job, situation: Situation, choices: list[str | None]) -> Claim:
+    """A run that chooses its own devices claims those, or the whole node if we cannot tell which they are."""
+    slots, devices = list(range(situation.slots)), situation.devices
+    if not choices or {"", "-1"} & {*choices}:
+        return {"among": slots, "count": slots_wanted(job, situation.slots)}
+    chosen = ids_in(choices[0] or "?")
+    if len(choices) == 1 and chosen <= set(devices):
+        slots = [slot for slot in slots if devices[slot % len(devices)] in chosen]
+    return {"among": slots, "count": len(slots)}
+
+
+def allotment_for(
+    job: Job, situation: Situation, env: Mapping[str, str], engine_options: Callable[[str], list[str]] | None
+) -> Allotment | None:
+    """None where there is nothing to lease. `engine_options` gives those that open one device to a container."""
+    if not situation.slots or situation.is_allocated:
+        return None
+    choices = _choices(job, situation, env)
+    claim, is_ours_to_hide = _claim(job, situation, choices), situation.devices and not (job.container or choices)
+    return {
+        "claim": claim,
+        "slots": claim["among"][: claim["count"]],
+        "lock_file": None,
+        "devices": situation.devices,
+        "variable": MAKERS[situation.accelerator].variables[0] if is_ours_to_hide else None,
+        "engine_options": {device: engine_options(device) for device in situation.devices} if engine_options else {},
+    }

@@ -1,0 +1,190 @@
+"""Planning a job for nodes that are not known yet, and handing it to Slurm."""
+
+import os
+import time
+from collections.abc import Awaitable
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from clusterctl.documents.fields import located
+from clusterctl.errors import BadInput, ClusterctlError, NodeError, Place
+from clusterctl.fleet import Fleet, NodesFailed
+from clusterctl.node.run.checkpoints.settings import Inheritance, Settings
+from clusterctl.node.run.control import installation, lifecycle, preflight
+from clusterctl.node.run.slurm import client, programs
+from clusterctl.node.run.slurm.submission import Seats, blank
+from clusterctl.runs.job.model import Job
+from clusterctl.runs.job.stored_job import as_stored
+from clusterctl.runs.planning.allocation import Cast
+from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.plan import Past, Plan, make_plan
+from clusterctl.runs.slurm import watch
+from clusterctl.runs.slurm.script import Request, request_for, script_for
+from clusterctl.runs.slurm.states import can_never_start
+from clusterctl.runs.ssh import readiness, restart
+from clusterctl.runs.ssh.launch import Say, Secrets, keep_run_code, prepare_files
+from clusterctl.runs.ssh.survey import new_run_id, wishes_of
+from clusterctl.runs.status.view import Run
+from clusterctl.transfer.certificate import new_credentials
+from clusterctl.transfer.snapshot import Snapshot
+
+T = TypeVar("T")
+
+# Slurm gives a job its reason for waiting at its next pass, which a busy one may put off.
+_CONSIDERING_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Submission:
+    plan: Plan
+    request: Request
+    mark: str
+
+    @property
+    def script(self) -> str:
+        return script_for(self.plan.id, self.request)
+
+
+async def _on_login(fleet: Fleet, work: Awaitable[T]) -> T:
+    try:
+        return await work
+    except NodeError as error:
+        raise NodesFailed({fleet.inventory.nodes[0].name: error}) from None
+
+
+async def plan_submission(
+    fleet: Fleet,
+    job: Job,
+    limit: str | None,
+    is_shown: bool = False,
+    run_id: str | None = None,
+    past: Past | None = None,
+) -> Submission:
+    """A plan that `is_shown` has blanks that are easier to read."""
+    login, place = fleet.inventory.nodes[0], Place(str(job.path))
+    if limit:
+        raise BadInput("Slurm chooses the nodes, so there is no --limit", "Set 'nodes' or 'group' in the job.")
+    if job.container:
+        fix = "Docker would take its ranks out of Slurm's control. Use 'venv' or 'conda'."
+        raise BadInput("a job with a 'container' cannot go through Slurm", fix, place)
+    settings = (fleet.inventory.slurm or {}) | job.slurm
+    allocation = os.environ.get("SLURM_JOB_ID", "")
+    session = await _on_login(fleet, fleet.session(login))
+    if allocation.isascii() and allocation.isdigit():
+        partition = await _on_login(fleet, session.call(programs.allocation, allocation))
+    else:
+        allocation, name = "", job.slurm.get("partition") or job.group or settings.get("partition")
+        partition = await _on_login(fleet, session.call(programs.partition, name, settings.get("gpu_type")))
+    with located(place):
+        request = request_for(job, settings, partition, allocation or None)
+    seen = await _on_login(fleet, session.call(preflight.survey, wishes_of(fleet.inventory, job, login, False)))
+    run_id = run_id or new_run_id(job)
+    mark = "" if is_shown else f":{run_id.rpartition('-')[2]}"
+    seen |= {"python": blank("python", mark), "path": blank("path", mark), "has_infiniband": True}
+    seen["accelerators"] = {"kind": request.accelerator, "ids": []}
+    numbers = range(1, request.workers + request.spares + 1)
+    nodes = tuple(replace(login, name=blank(f"node{number}", mark), slots=request.slots or None) for number in numbers)
+    situations = {
+        node.name: Situation(node, seen, blank(f"address{n}", mark), blank(f"interface{n}", mark), is_allocated=True)
+        for n, node in zip(numbers, nodes, strict=True)
+    }
+    cast = Cast(nodes[: request.workers], nodes[0], nodes[request.workers :])
+    return Submission(make_plan(run_id, job, cast, situations, past), request, mark)
+
+
+async def plan_resubmission(fleet: Fleet, run: Run, wishes: restart.Wishes, say: Say) -> tuple[Submission, Snapshot]:
+    assert run.slurm
+    restart.refuse_unless_ended(run, wishes)
+    session = await _on_login(fleet, fleet.session(fleet.inventory.nodes[0]))
+    origin, spec = await _on_login(fleet, session.call(installation.read_origin, run.slurm.record))
+    if not origin:
+        raise ClusterctlError(f"the job of {run.id} was never stored", "Launch it again.")
+    job, code = await restart.job_and_code(fleet, run, origin, spec, wishes)
+    job = replace(job, nodes=job.nodes or len(run.spec["workers"]))
+    submission = await plan_submission(
+        fleet, job, None, run_id=run.id, past=restart.recall(fleet, run, origin, spec, job, code, wishes, say)
+    )
+    if not submission.request.allocation:  # A refusal must come before the run's record is changed.
+        await _on_login(fleet, session.call(client.would_take, submission.request.options))
+    if errors := await watch.stop(fleet, run.slurm.record, grace=0):
+        raise NodesFailed(errors)
+    return submission, code
+
+
+def _checkpoints(plan: Plan, resumed: Run | None) -> Settings | None:
+    """The nodes of a Slurm cluster are taken to share the folder, as they must the working directory."""
+    if not (wanted := plan.job.checkpoints):
+        return None
+    first = plan.workers[0]
+    home = plan.situations[first].survey["home"]
+    inherited: Inheritance | None = None
+    if resumed and resumed.slurm:
+        former = resumed.spec["checkpoints"]
+        inherited = {
+            "run": resumed.id,
+            "folder": former["folder"] if former else wanted.folder(resumed.slurm.workdir, home),
+            "is_shared": True,
+            "seat": 0,
+            "seats": len(resumed.workers),
+            "has_succeeded": resumed.state == "succeeded",
+        }
+    folder = wanted.folder(plan.nodes[first]["workdir"], home)
+    return wanted.settings(folder, is_shared=True, inherit=inherited)
+
+
+async def submit(
+    fleet: Fleet,
+    submission: Submission,
+    code: Snapshot,
+    secrets: Secrets,
+    say: Say,
+    await_steps: bool,
+    resumed: Run | None,
+) -> Run:
+    """Returns as a launch over SSH does, or once Slurm has said why the job has to wait."""
+    plan, login = submission.plan, fleet.inventory.nodes[0]
+    job, first = plan.job, plan.workers[0]
+    readiness.require_program_in(code, plan)
+    session = await _on_login(fleet, fleet.session(login))
+    record = await _on_login(fleet, session.call(client.record_of, fleet.inventory.work_root, plan.id))
+    files = await prepare_files(fleet, plan, {login: record}, code, resumed, say)
+    spec = plan.spec_for(first, time.time())
+    spec["checkpoints"] = _checkpoints(plan, resumed)
+    seats: Seats = {
+        "mark": submission.mark,
+        "wishes": wishes_of(fleet.inventory, job, login, True),
+        "needs": readiness.needs_of(plan, plan.nodes[first]),
+        "recipes": list(plan.recipes.values()),
+    }
+    origin: installation.Origin = {"job": as_stored(job), "limit": None, "code": files.code.entries}
+    handover = {"credentials": new_credentials(), "secrets": secrets.for_ranks, "notify_secrets": secrets.for_notices}
+    old_workdir = files.old_workdirs.get(login.name)
+    version = await _on_login(fleet, keep_run_code(session))
+    arguments = spec, origin, version, seats, submission.script, handover, submission.request.allocation, old_workdir
+    await _on_login(fleet, session.call(client.submit, fleet.inventory.work_root, *arguments, files.removed))
+    try:
+        run = await _until_considered(fleet, await _on_login(fleet, watch.look_at(fleet, record)), say, await_steps)
+        if can_never_start(run):
+            raise BadInput(
+                f"Slurm would never start the job: {run.waits_for[0]}", "Check 'slurm' in the job and the inventory."
+            )
+    except BaseException:
+        if not await watch.stop(fleet, record, grace=0) and not plan.past:
+            await fleet.each([login], lambda each: each.call(lifecycle.remove, record))
+        raise
+    if submission.request.allocation and not run.is_over:
+        say("The run ends with this allocation, so a batch script has to wait for it: use --follow or 'wait'.")
+    return run
+
+
+async def _until_considered(fleet: Fleet, run: Run, say: Say, await_steps: bool) -> Run:
+    assert run.slurm
+    say(f"Submitted to Slurm, in its job {run.slurm.id} ...")
+    deadline = time.monotonic() + _CONSIDERING_SECONDS
+    async with aclosing(watch.watch(fleet, run)) as changes:
+        async for run in changes:
+            has_to_wait = run.slurm and (run.slurm.reason != "None" or time.monotonic() > deadline)
+            if run.started or run.is_over or (run.step and not await_steps) or (run.state == "queued" and has_to_wait):
+                break
+    return run

@@ -1,0 +1,45 @@
+"""Taking nodes out of service, and bringing them back."""
+
+import time
+from collections.abc import Iterable, Mapping
+
+from clusterctl.errors import BadInput, NodeError
+from clusterctl.fleet import Fleet, NodesFailed
+from clusterctl.node.run.record import drains
+from clusterctl.runs.ssh.watch import list_runs
+
+
+async def read_notes(
+    fleet: Fleet, known_dead: Mapping[str, NodeError] | None = None
+) -> tuple[dict[str, drains.Note], dict[str, NodeError]]:
+    """Also gives the nodes that did not answer."""
+    if fleet.inventory.slurm is not None:
+        raise BadInput("Slurm drains its own nodes", "Use: scontrol update NodeName=NODE State=DRAIN Reason=WHY")
+    asked = (node for node in fleet.inventory.nodes if node.name not in (known_dead or {}))
+    answers = await fleet.each(asked, lambda session: session.call(drains.read))
+    if not answers.values:
+        raise NodesFailed(answers.errors)
+    return drains.newest(answers.values.values()), {**(known_dead or {}), **answers.errors}
+
+
+async def set_reason(
+    fleet: Fleet, names: Iterable[str], reason: str | None, known_dead: Mapping[str, NodeError] | None = None
+) -> tuple[dict[str, drains.Note], dict[str, NodeError]]:
+    notes, silent = await read_notes(fleet, known_dead)
+    for name in names:
+        # The earlier note may come from a clock that runs ahead of ours.
+        notes[name] = {"reason": reason, "time": max(time.time(), notes[name]["time"] + 1 if name in notes else 0)}
+    answering = (node for node in fleet.inventory.nodes if node.name not in silent)
+    written = await fleet.each(answering, lambda session: session.call(drains.add, notes))
+    if not written.values:
+        raise NodesFailed(written.errors)
+    return notes, silent | written.errors
+
+
+async def drain_or_undrain(
+    fleet: Fleet, names: Iterable[str], reason: str | None
+) -> tuple[dict[str, drains.Note], dict[str, NodeError]]:
+    notes, silent = await set_reason(fleet, names, reason)
+    if not reason:
+        await list_runs(fleet, silent)  # It tells a returned node of the restarts that it has missed.
+    return notes, silent

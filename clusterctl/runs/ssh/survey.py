@@ -1,0 +1,213 @@
+"""Asking the nodes what a plan has to know, and choosing among them."""
+
+import asyncio
+import itertools
+import random
+import secrets
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import replace
+
+from clusterctl import nodeset
+from clusterctl.errors import NodeError
+from clusterctl.fleet import Fleet, NodesFailed, Results
+from clusterctl.inventory.model import Inventory, Node
+from clusterctl.inventory.peers import peer_address, refuse_loopback_among_others, refuse_one_machine_twice
+from clusterctl.node import network
+from clusterctl.node.images.engines import survey_engine
+from clusterctl.node.run.control import preflight
+from clusterctl.node.run.record import drains
+from clusterctl.node.run.slots import queue_order
+from clusterctl.runs.job.model import Job
+from clusterctl.runs.planning.allocation import Cast, able_nodes, choose_cast, recast
+from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.plan import Plan, make_plan
+from clusterctl.runs.planning.slot_requests import slots_wanted
+from clusterctl.runs.ssh.reservation import Busy, Overtaken, reserve
+from clusterctl.runs.status.view import Run
+from clusterctl.session.remote import Session
+
+_ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
+_RACES = 6
+
+
+def new_run_id(job: Job) -> str:
+    return f"{job.name}-{''.join(secrets.choice(_ID_LETTERS) for _ in range(6))}"
+
+
+async def place(
+    fleet: Fleet, job: Job, limit: str | None, say: Callable[[str], None], resumed: Run | None, may_wait: bool
+) -> Plan:
+    """A plan with its slots reserved, or one for the queue."""
+    for attempt in itertools.count(1):
+        plan = await plan_launch(fleet, job, limit, say if attempt == 1 else lambda _: None, resumed, may_wait)
+        try:
+            return plan if plan.is_queued else await reserve(fleet, plan)
+        except Overtaken:
+            if attempt >= _RACES and not may_wait:
+                raise
+        # Launches that took some slots each have all given them back. The pause lets one of them be first.
+        await asyncio.sleep(random.uniform(0, min(0.05 * 2**attempt, 2)))
+    raise AssertionError("the count has no end")
+
+
+async def plan_launch(
+    fleet: Fleet,
+    job: Job,
+    limit: str | None,
+    say: Callable[[str], None],
+    resumed: Run | None = None,
+    may_wait: bool = False,
+) -> Plan:
+    """On free nodes. If there are too few it raises Busy, or with `may_wait` gives a plan for the queue."""
+    if resumed and not (job.checkpoints or limit) and isinstance(job.nodes, int):
+        having = resumed.workdirs_by_host()  # Its files are copied within each node.
+        limit = ",".join(having) if len(having) >= job.nodes + job.recovery.spares else None
+    casting = _Casting(fleet, job, limit, say, resumed)
+    plan = await casting.plan(await casting.first_choice())
+    if not (obstacles := obstacles_of(plan)):
+        return plan
+    spares = len(plan.cast.spares)
+    if isinstance(job.nodes, int) and (others := await casting.alternatives(plan.cast)):
+        wide = await casting.plan(replace(plan.cast, spares=(*plan.cast.spares, *others)))
+        obstacles = obstacles_of(wide)
+        if len(free := [node for node in wide.cast.troupe if node.name not in obstacles]) >= len(plan.cast.troupe):
+            return await casting.plan(recast(plan.cast, free))
+        # Its checkpoints are on certain nodes, which have to take part.
+        plan = plan if resumed else wide
+    if not may_wait:
+        raise Busy(job.name, obstacles)
+    return await casting.plan(replace(plan.cast, queued_spares=spares))
+
+
+def obstacles_of(plan: Plan) -> dict[str, str]:
+    """As the nodes were when they were surveyed."""
+    found = {}
+    for name, recipe in plan.recipes.items():
+        rivals = queue_order.rivals_of(plan.id, plan.situations[name].survey["leases"])
+        if recipe["lease"] and (obstacle := queue_order.obstacle(recipe["lease"]["claim"], rivals)):
+            found[name] = obstacle
+    return found
+
+
+class _Casting:
+    """It asks each node once, and only those that the launch may take."""
+
+    def __init__(self, fleet: Fleet, job: Job, limit: str | None, say: Callable[[str], None], resumed: Run | None):
+        self._fleet, self._job, self._limit, self._say, self._resumed = fleet, job, limit, say, resumed
+        self._run_id = new_run_id(job)
+        self._surveys: dict[str, preflight.Survey] = {}
+        self._surveyed_to_train: set[str] = set()
+        self._errors: dict[str, NodeError] = {}
+        self._situations: dict[str, Situation] = {}
+
+    async def _survey(self, nodes: Iterable[Node], cast: Cast) -> None:
+        training = {node.name for node in cast.troupe}
+        known = (self._surveys.keys() - (training - self._surveyed_to_train)) | self._errors.keys()
+        answers = await survey(self._fleet, self._job, [node for node in nodes if node.name not in known], cast)
+        self._surveys |= answers.values
+        self._errors |= answers.errors
+        self._surveyed_to_train |= training & answers.values.keys()
+        for name in answers.values:
+            self._situations.pop(name, None)
+
+    def _drained(self) -> dict[str, str]:
+        """Drained nodes are found as the others tell of them."""
+        notes = drains.newest(each["drains"] for each in self._surveys.values())
+        return {name: note["reason"] for name, note in notes.items() if note["reason"]}
+
+    def _slots_of(self, node: Node) -> int:
+        return node.slots or len(self._surveys[node.name]["accelerators"]["ids"])
+
+    def _is_too_small(self, node: Node) -> bool:
+        return node.name in self._surveys and 0 < self._slots_of(node) < slots_wanted(self._job, self._slots_of(node))
+
+    async def first_choice(self) -> Cast:
+        """As if nothing else were running."""
+        job, inventory = self._job, self._fleet.inventory
+        left_out: set[str] = set()
+        while True:
+            cast = choose_cast(job, inventory, self._limit, left_out)
+            await self._survey(cast.members, cast)
+            drained = self._drained()
+            if not (found := {node.name: drained[node.name] for node in cast.members if node.name in drained}):
+                break
+            for reason in dict.fromkeys(found.values()):
+                self._say(f"Leaving out {nodeset.fold(n for n in found if found[n] == reason)}, drained: {reason}")
+            left_out |= found.keys()
+        if isinstance(job.nodes, int) and any(map(self._is_too_small, cast.troupe)):
+            large = await self._usable(cast)
+            if len(large) >= len(cast.troupe):
+                return recast(cast, large)
+        return cast
+
+    async def _usable(self, cast: Cast) -> list[Node]:
+        able = able_nodes(self._job, self._fleet.inventory, self._limit)
+        await self._survey(able, replace(cast, workers=tuple(able)))
+        unfit = {*self._drained(), *self._errors}
+        return [node for node in able if node.name not in unfit and not self._is_too_small(node)]
+
+    async def alternatives(self, cast: Cast) -> list[Node]:
+        """The other nodes that would run as many ranks as each of these. A job's numbers may well depend on that."""
+
+        def ranks_on(node: Node) -> int:
+            return slots_wanted(self._job, self._slots_of(node))
+
+        usable = await self._usable(cast)
+        sizes = set(map(ranks_on, cast.troupe))
+        return [node for node in usable if node not in cast.troupe and sizes == {ranks_on(node)}]
+
+    async def plan(self, cast: Cast) -> Plan:
+        if self._resumed and self._job.checkpoints:
+            holders = [node for name, node in self._resumed.reachable.items() if name in self._resumed.sightings]
+            cast = replace(cast, holders=())
+            cast = replace(cast, holders=tuple(node for node in holders if node not in cast.members))
+        await self._survey(cast.members, cast)
+        if errors := {node.name: self._errors[node.name] for node in cast.members if node.name in self._errors}:
+            raise NodesFailed(errors)
+        if any(node.name not in self._situations for node in cast.members):
+            self._situations |= await situate(self._fleet, self._job, cast, self._surveys)
+        situations = {node.name: self._situations[node.name] for node in cast.members}
+        return make_plan(self._run_id, self._job, cast, situations)
+
+
+async def survey(fleet: Fleet, job: Job, nodes: Iterable[Node], cast: Cast) -> Results[preflight.Survey]:
+    troupe = set(cast.troupe)
+
+    def ask(session: Session) -> Awaitable[preflight.Survey]:
+        return session.call(preflight.survey, wishes_of(fleet.inventory, job, session.node, session.node in troupe))
+
+    return await fleet.each(nodes, ask)
+
+
+def wishes_of(inventory: Inventory, job: Job, node: Node, is_worker: bool) -> preflight.Wishes:
+    return {
+        "python": job.python,
+        "venv": job.venv,
+        "conda": job.conda,
+        "work_root": inventory.work_root,
+        "workdir": job.workdir,
+        "is_worker": is_worker,
+        "has_slots": node.slots is not None,
+    }
+
+
+async def situate(fleet: Fleet, job: Job, cast: Cast, surveys: dict[str, preflight.Survey]) -> dict[str, Situation]:
+    nodes = fleet.inventory.nodes
+    addresses = {node.name: peer_address(node, surveys[node.name]["whereabouts"], nodes) for node in cast.members}
+    refuse_loopback_among_others(addresses)
+    troupe = set(cast.troupe)
+    machines: dict[str, network.Machine] = {}
+
+    async def ask(session: Session) -> Situation:
+        node = session.node
+        peer = next((addresses[other.name] for other in cast.troupe if other.name != node.name), None)
+        interface, machines[node.name] = await asyncio.gather(
+            session.call(network.interface_toward, addresses[node.name], peer), session.call(network.machine)
+        )
+        container = job.container if node in troupe else None
+        engine = await session.call(survey_engine, container.engine) if container else None
+        return Situation(node, surveys[node.name], addresses[node.name], interface, engine)
+
+    situations = await fleet.each(cast.members, ask)
+    refuse_one_machine_twice(cast.members, machines)
+    return situations.require_all()

@@ -1,0 +1,181 @@
+"""Finding runs by asking the nodes, and following a run's state."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable, Collection, Mapping
+from contextlib import aclosing
+from typing import Any
+
+from clusterctl.errors import ClusterctlError, Gone, NodeError
+from clusterctl.fleet import Fleet, NodesFailed
+from clusterctl.inventory.model import Node
+from clusterctl.node.run.record import node_view, succession
+from clusterctl.node.run.record.node_view import Sighting
+from clusterctl.node.run.slots import leases
+from clusterctl.runs.slurm import watch as slurm
+from clusterctl.runs.status.fencing import launch_of, nodes_concerned, precedence
+from clusterctl.runs.status.occupancy import Waiting, queue_of
+from clusterctl.runs.status.view import Run, summarise
+from clusterctl.session.remote import Session
+
+RETRY_SECONDS = 1.0
+_LONG_POLL_SECONDS = 3.0
+
+
+async def list_runs(
+    fleet: Fleet, silent: Mapping[str, NodeError] | None = None
+) -> tuple[list[Run], dict[str, NodeError]]:
+    """The runs, oldest first, and the nodes that did not answer. Those known to be `silent` are not waited for."""
+    if fleet.inventory.slurm is not None:
+        return await slurm.list_runs(fleet), {}
+    nodes = {node.name: node for node in fleet.inventory.nodes}
+    asked = (node for name, node in nodes.items() if name not in (silent or {}))
+    answers = await fleet.each(asked, lambda session: session.call(node_view.list_runs))
+    answers.errors.update(silent or {})
+    if not answers.values:
+        raise NodesFailed(answers.errors)
+    found: dict[str, dict[str, tuple[Node, Sighting]]] = {}
+    for name, sightings in answers.values.items():
+        for sighting in sightings:
+            found.setdefault(sighting["id"], {})[sighting["node"]] = nodes[name], sighting
+    first_seen_on: dict[str, list[str]] = {}
+    for run_id, members in found.items():
+        newest, _ = max(members.values(), key=lambda member: precedence(member[1]))
+        first_seen_on.setdefault(newest.name, []).append(run_id)
+    specs = await fleet.each(
+        (nodes[name] for name in first_seen_on),
+        lambda session: session.call(node_view.common_specs, first_seen_on[session.node.name]),
+    )
+    runs = []
+    for run_id, spec in (item for each in specs.require_all().values() for item in each.items()):
+        members = found[run_id]
+        seen = {name: sighting for name, (_, sighting) in members.items()}
+        unseen = [name for name in nodes_concerned(spec, seen) if name not in members and name not in answers.values]
+        hosts = {name: node for name, (node, _) in members.items()} | {
+            name: nodes[name] for name in unseen if name in nodes
+        }
+        unreachable = {name: answers.errors.get(name, _not_in_inventory()) for name in unseen}
+        runs.append(summarise(spec, seen, hosts, unreachable, time.time()))
+        await _update_stale_records(fleet, runs[-1])
+    return sorted(runs, key=lambda run: run.spec.get("launched", run.spec["created"])), answers.errors
+
+
+async def _update_stale_records(fleet: Fleet, run: Run) -> None:
+    """A node that was away during a restart would otherwise speak for the run, if the others ever fell silent."""
+    first = run.spec.get("first_attempt", 1)
+    stale = {
+        run.hosts[name]: [each["first_attempt"], launch_of(each)]
+        for name, each in run.sightings.items()
+        if launch_of(each) < first
+    }
+    successor: succession.Successor = {"first_attempt": first, "members": run.spec["members"]}
+
+    async def update(session: Session) -> None:
+        await session.call(succession.claim, run.id, [stale[session.node]], successor)
+
+    if stale:
+        await fleet.each(stale, update)
+
+
+def _not_in_inventory() -> NodeError:
+    return NodeError("took part in the run, and is not in this inventory", "Add it to see all of the run.")
+
+
+async def list_queue(fleet: Fleet, silent: Collection[str]) -> list[Waiting]:
+    nodes = (node for node in fleet.inventory.nodes if node.name not in silent)
+    return queue_of((await fleet.each(nodes, lambda session: session.call(leases.entries))).values)
+
+
+async def watch(
+    fleet: Fleet, spec: Mapping[str, Any], hosts: Mapping[str, Node], silent: Mapping[str, NodeError] | None = None
+) -> AsyncGenerator[Run, None]:
+    """The run after each change, and every few seconds anyway. Lost connections are dialled again.
+
+    `silent` has the nodes that did not answer just now. The verdict may come before they have been tried again.
+    """
+    sightings: dict[str, Sighting | None] = {}
+    unreachable = {name: error for name, error in (silent or {}).items() if name in hosts}
+    news = asyncio.Event()
+
+    async def adopt(session: Session) -> None:
+        """Someone has restarted the run, perhaps with another coordinator and other nodes."""
+        nonlocal spec, hosts
+        later = (await session.call(node_view.common_specs, [spec["id"]])).get(spec["id"], spec)
+        if later.get("first_attempt", 1) > spec.get("first_attempt", 1):
+            new = {
+                node.name: node
+                for node in fleet.inventory.nodes
+                if node.name in later["members"] and node.name not in hosts
+            }
+            spec, hosts = later, {**hosts, **new}
+            polls.extend(asyncio.create_task(poll(name, node)) for name, node in new.items())
+
+    async def poll(name: str, node: Node) -> None:
+        while True:
+            try:
+                session = await fleet.session(node)
+                wait = _LONG_POLL_SECONDS if name in sightings else 0
+                seen = await session.call(node_view.await_change, spec["id"], sightings.get(name), wait)
+                if seen and seen["first_attempt"] > spec.get("first_attempt", 1):
+                    await adopt(session)
+                sightings[name] = seen
+                unreachable.pop(name, None)
+                news.set()
+            except NodeError as error:
+                sightings.pop(name, None)
+                unreachable[name] = error
+                news.set()
+                await asyncio.sleep(RETRY_SECONDS)
+
+    polls = [asyncio.create_task(poll(name, node)) for name, node in hosts.items()]
+    try:
+        while True:
+            await news.wait()
+            news.clear()
+            if all(isinstance(unreachable.get(name), Gone) for name in hosts):
+                raise NodesFailed(unreachable)
+            seen = {name: sighting for name, sighting in sightings.items() if sighting}
+            if not seen and len(sightings) == len(hosts):
+                raise ClusterctlError(f"the records of {spec['id']} have been removed")
+            run = summarise(spec, seen, hosts, dict(unreachable), time.time())
+            # Until every node has been tried once, only the coordinator's verdict can be believed. Success waits for
+            # them all even so, since each tells of its own outputs.
+            # A stop waits for those that the coordinator missed.
+            is_plain = run.has_verdict and (
+                run.state == "failed" or (run.state == "stopped" and not (run.told and run.told["silent"]))
+            )
+            if is_plain or len(sightings) + len(unreachable) == len(hosts):
+                yield run
+    finally:
+        for task in polls:
+            task.cancel()
+
+
+async def await_end(
+    fleet: Fleet, run: Run, on_change: Callable[[Run], None], until: Callable[[Run], bool] = lambda run: run.is_over
+) -> Run:
+    watching = slurm.watch(fleet, run) if run.slurm else watch(fleet, run.spec, run.hosts, run.unreachable)
+    async with aclosing(watching) as changes:
+        while not until(run):
+            run = await anext(changes)
+            on_change(run)
+    return run
+
+
+async def await_revival(fleet: Fleet, run: Run) -> Run:
+    """Returns when a lost run has come back, or no longer can."""
+    async with aclosing(watch(fleet, run.spec, run.hosts, run.unreachable)) as changes:
+        while run.may_revive:
+            run = await anext(changes)
+    return run
+
+
+async def look_again(fleet: Fleet, run: Run) -> Run:
+    """Asks only the nodes that answered before."""
+    if run.slurm:
+        return await slurm.look_at(fleet, run.slurm.record)
+    hosts = run.reachable
+    answers = await fleet.each(hosts.values(), lambda session: session.call(node_view.sight, run.id))
+    seen = {name: sighting for name, node in hosts.items() if (sighting := answers.values.get(node.name))}
+    gone = {name: answers.errors[node.name] for name, node in hosts.items() if node.name in answers.errors}
+    return summarise(run.spec, seen, run.hosts, {**run.unreachable, **gone}, time.time())

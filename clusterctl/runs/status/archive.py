@@ -1,0 +1,111 @@
+"""A run's records and logs, kept on this machine. docs/formats.md describes the folder."""
+
+import contextlib
+import re
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from clusterctl.errors import BadInput, ClusterctlError, NodeError, Place
+from clusterctl.fleet import Fleet
+from clusterctl.inventory.login import Login
+from clusterctl.inventory.model import Inventory, Node, valid_name
+from clusterctl.node.files import read_json, replacing, write_json
+from clusterctl.node.run.record import export
+from clusterctl.runs.status.view import Run, summarise
+
+FORMAT = 1
+MANIFEST = "archive.json"
+# The names come from a node.
+_FILE = re.compile(r"(logs/)?\w[\w.-]*")
+
+
+def default_folder() -> Path:
+    return platformdirs.user_data_path("clusterctl") / "archives"
+
+
+def is_archive(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file()
+
+
+async def save(fleet: Fleet, run: Run, folder: Path) -> dict[str, NodeError]:
+    """Adds to an earlier copy, and removes nothing from it. Returns the nodes that could not be read."""
+    if not run.sightings:
+        raise ClusterctlError(f"{run.id} has nothing to save, as it has not been on any node")
+    earlier = _manifest(folder) if is_archive(folder) else None
+    if (earlier["spec"]["id"] != run.id) if earlier else (folder.is_dir() and any(folder.iterdir())):
+        raise BadInput(f"{folder} holds something other than an archive of {run.id}", "Name another with --to.")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    manifest = {"format": FORMAT, "saved": time.time(), "spec": run.spec, "sightings": {}}
+    # Only Slurm knew of these.
+    manifest["outcome"] = {"state": run.state, "cause": run.cause, "ended": run.ended} if run.slurm else {}
+    # First, so that the next try knows an interrupted copy for ours.
+    write_json(folder / MANIFEST, earlier or manifest)
+
+    async def copy(name: str) -> None:
+        session, record = await fleet.session(run.hosts[name]), run.record_on(name)
+        for path, size in (await session.call(export.sizes, record)).items():
+            target = folder / "nodes" / valid_name(name) / path
+            if not _FILE.fullmatch(path) or (
+                path.endswith(".log") and target.exists() and target.stat().st_size == size
+            ):
+                continue
+            if (data := await session.call(export.piece, record, path, 0)) is not None:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with replacing(target) as file:
+                    while data and file.write(data) and file.tell() < size and not path.endswith(".json"):
+                        data = await session.call(export.piece, record, path, file.tell())
+
+    copied = await fleet.each_named(run.sightings, copy)
+    sightings = (earlier["sightings"] if earlier else {}) | {name: run.sightings[name] for name in copied.values}
+    write_json(folder / MANIFEST, manifest | {"sightings": sightings})
+    return {**run.unreachable, **copied.errors}
+
+
+def _manifest(folder: Path) -> dict[str, Any]:
+    manifest, place = read_json(folder / MANIFEST), Place(str(folder / MANIFEST))
+    if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int):
+        raise _damaged(place)
+    if manifest["format"] > FORMAT:
+        raise BadInput(f"is in format {manifest['format']}; this clusterctl reads up to {FORMAT}", "Upgrade it.", place)
+    if not isinstance(manifest.get("spec"), dict) or "id" not in manifest["spec"] or "sightings" not in manifest:
+        raise _damaged(place)
+    return manifest
+
+
+def _damaged(place: Place) -> BadInput:
+    return BadInput("is damaged, or unfinished", "Save the run again. The logs under nodes/ are plain text.", place)
+
+
+def load(folder: Path) -> tuple[Inventory, Run]:
+    """The run as it was when it was saved. Its records are read through one node, which is this machine."""
+    manifest, place = _manifest(folder), Place(str(folder / MANIFEST))
+    here = Node("archive", Login("localhost", is_local=True), place)
+    try:
+        sightings = {
+            name: {**each, "record": str(folder.resolve() / "nodes" / valid_name(name))}
+            for name, each in manifest["sightings"].items()
+        }
+        spec = manifest["spec"]
+        hosts = {name: replace(here, name=name, via=here) for name in sightings}
+        absent = NodeError("did not answer when the run was saved")
+        unreachable = {name: absent for name in spec["members"] if name not in sightings}
+        run = summarise(spec, sightings, hosts, unreachable, manifest["saved"])  # type: ignore[arg-type]
+        if not sightings:
+            raise _damaged(place)
+        outcome = manifest.get("outcome") and {**manifest["outcome"], "warnings": []}
+        return Inventory(folder, (here,)), replace(run, saved=manifest["saved"], **outcome or {})
+    except (KeyError, TypeError, AttributeError, ValueError):
+        raise _damaged(place) from None
+
+
+def saved_runs() -> dict[str, tuple[Inventory, Run]]:
+    """Those in the default folder, oldest first."""
+    found = []
+    for manifest in default_folder().glob(f"*/{MANIFEST}"):
+        with contextlib.suppress(BadInput):  # Naming its folder shows what is wrong with it.
+            found.append(load(manifest.parent))
+    return {run.id: (inventory, run) for inventory, run in sorted(found, key=lambda each: each[1].spec["created"])}

@@ -1,0 +1,366 @@
+"""A run's state, worked out from what its nodes say. Nothing here does I/O."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from clusterctl import nodeset
+from clusterctl.errors import BadInput, ClusterctlError, NodeError, suggest
+from clusterctl.inventory.model import Node
+from clusterctl.node.run.diagnosis import root_cause
+from clusterctl.node.run.model import causes
+from clusterctl.node.run.model.causes import completed
+from clusterctl.node.run.queue.admission import settled_by
+from clusterctl.node.run.record.folder import FORMAT, Cause, NodeStatus, PastAttempt, RunStatus
+from clusterctl.node.run.record.node_view import Sighting
+from clusterctl.runs.status import fencing, run_warnings
+from clusterctl.runs.status.fencing import Fence
+
+FINAL_STATES = ("succeeded", "failed", "stopped", "lost")
+# How long a run may have records and no supervisors before its launch is taken to have been interrupted.
+LAUNCH_SECONDS = 60
+
+
+class SlurmJob(NamedTuple):
+    id: str | None  # None until Slurm has taken it.
+    state: str
+    reason: str
+    record: str  # The run's folder on shared storage.
+    workdir: str
+    is_placed: bool
+    waits_for: str = ""
+
+
+@dataclass(frozen=True)
+class Run:
+    """Names are those that the nodes had at the launch; `hosts` maps them to today's inventory."""
+
+    id: str
+    spec: Mapping[str, Any]
+    state: str
+    has_verdict: bool
+    attempt: int
+    started: float | None
+    ended: float | None
+    cause: Cause | None
+    warnings: list[str]
+    sightings: Mapping[str, Sighting]
+    hosts: Mapping[str, Node]
+    unreachable: Mapping[str, NodeError]
+    told: RunStatus | None = None  # The coordinator's newest word.
+    may_revive: bool = False  # It is lost, but its supervisors would still rejoin a coordinator that was only cut off.
+    fence: Fence = field(default_factory=Fence)
+    saved: float | None = None  # When, if this is from an archive.
+    slurm: SlurmJob | None = None
+
+    def record_on(self, name: str) -> str:
+        return self.sightings[name]["record"] if name in self.sightings else self.id
+
+    def _latest(self, key: str, default: Any = None) -> Any:
+        """Records from before there were restarts lack some keys."""
+        told: Mapping[str, Any] = self.told or {}
+        return told.get(key, self.spec.get(key, default))
+
+    @property
+    def workers(self) -> list[str]:
+        """Of the latest attempt."""
+        return list(self._latest("workers"))
+
+    @property
+    def is_unplaced(self) -> bool:
+        """It was queued, and has not been given nodes. `workers` are then only the first that it could get."""
+        if self.slurm:
+            return not self.slurm.is_placed
+        return bool(self.spec.get("queue")) and not self.spec.get("admission")
+
+    @property
+    def has_its_place(self) -> bool:
+        """In the queue."""
+        standings = [each["status"].get("queue") for each in self.sightings.values() if each["status"]]
+        return self.state == "queued" and any(each and each["has_joined"] for each in standings)
+
+    @property
+    def waits_for(self) -> list[str]:
+        if self.slurm:
+            return list(filter(None, [self.slurm.waits_for]))
+        standings = {name: each["status"].get("queue") for name, each in self.sightings.items() if each["status"]}
+        obstacles = {name: each["obstacle"] for name, each in standings.items() if each and each["obstacle"]}
+        return nodeset.fold_by_text(obstacles) if self.state == "queued" else []
+
+    @property
+    def world_size(self) -> int:
+        return int(self._latest("world_size"))
+
+    @property
+    def history(self) -> list[PastAttempt]:
+        return list(self._latest("history", []))
+
+    @property
+    def after_done(self) -> int | None:
+        """If its ranks have finished and the run has not: how many of the steps after them have."""
+        done: int | None = self._latest("after_done")
+        return None if self.state == "succeeded" else done
+
+    @property
+    def spares(self) -> list[str]:
+        if self.is_unplaced:
+            return []
+        out = {*self.workers, *self._latest("drained", {})}
+        return [name for name in self.spec.get("troupe", ()) if name not in out]
+
+    @property
+    def not_restarted(self) -> str | None:
+        return self.told.get("not_restarted") if self.told else None
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in FINAL_STATES
+
+    @property
+    def may_be_alive(self) -> bool:
+        """Nothing proves that it has no processes and cannot go on."""
+        is_in_doubt = self.may_revive or self.fence.seconds_left or self.fence.may_be_superseded
+        return bool(not self.is_over or is_in_doubt or _has_ranks(self.sightings))
+
+    @property
+    def reachable(self) -> dict[str, Node]:
+        return {name: node for name, node in self.hosts.items() if name not in self.unreachable}
+
+    @property
+    def step(self) -> str | None:
+        """The name of the job's step that is under way."""
+        statuses = (each["status"] for each in self.sightings.values() if each["supervisor_alive"])
+        return next(filter(None, (status["report"].get("step") for status in statuses if status)), None)
+
+    @property
+    def last_active(self) -> float:
+        """A lost run has no recorded end, but its files show when it last wrote."""
+        return self.ended or max(sighting["last_written"] for sighting in self.sightings.values())
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "job": self.spec["job"],
+            "state": self.state,
+            "attempt": self.attempt,
+            "world_size": self.world_size,
+            "nodes": [] if self.is_unplaced else self.workers,
+            "waits_for": self.waits_for,
+            "cause": self.cause,
+            "step": self.step,
+            "spares": self.spares,
+            "history": self.history,
+            "not_restarted": self.not_restarted,
+            "checkpoint": self._latest("checkpoint"),
+            # A success removes the copies.
+            "safe_checkpoint": None if self.state == "succeeded" else self._latest("safe_checkpoint"),
+            "launcher": self.spec["launcher"],
+            "coordinator": None if self.is_unplaced else self.spec["coordinator"],
+            "created": self.spec["created"],
+            "started": self.started,
+            "ended": self.ended,
+            "workdirs": self.workdirs(),
+            "unreachable": list(self.unreachable),
+            "may_be_alive": self.may_be_alive,
+            "warnings": self.warnings,
+            "slurm": self.slurm and {"job": self.slurm.id, "state": self.slurm.state, "reason": self.slurm.reason},
+        }
+
+    def workdirs(self) -> dict[str, str]:
+        return {name: sighting["workdir"] for name, sighting in self.sightings.items() if name in self.workers}
+
+    def workdirs_by_host(self) -> dict[str, str]:
+        """By the names in today's inventory."""
+        return {self.hosts[name].name: workdir for name, workdir in self.workdirs().items()}
+
+
+def summarise(
+    spec: Mapping[str, Any],
+    sightings: Mapping[str, Sighting],
+    hosts: Mapping[str, Node],
+    unreachable: Mapping[str, NodeError],
+    now: float,
+) -> Run:
+    if spec["format"] > FORMAT:
+        raise ClusterctlError(f"{spec['id']} was launched by a newer clusterctl", "Upgrade clusterctl to read it.")
+    statuses_seen = (each["status"] for each in sightings.values() if each["status"])
+    admitted = next(filter(None, (status.get("admission") for status in statuses_seen)), None)
+    if spec.get("queue") and admitted:
+        spec = {**spec, **settled_by(admitted, spec)} if not spec.get("admission") else spec
+        members = fencing.nodes_concerned(spec, sightings)
+        unreachable = {name: error for name, error in unreachable.items() if name in members}
+        hosts = {name: node for name, node in hosts.items() if name in members or name in sightings}
+    # A node that was left out of a restart still tells of the time before it.
+    _, first, launched = max(map(fencing.precedence, (spec, *sightings.values())))
+    current = {
+        name: each
+        for name, each in sightings.items()
+        if (each.get("first_attempt", 1), each.get("launched", launched)) == (first, launched)
+    }
+    if spec.get("admission"):  # The nodes on which it only waited have nothing to say.
+        current = {name: each for name, each in current.items() if name in spec["members"]}
+    statuses = {
+        name: status
+        for name, each in current.items()
+        if (status := each["status"]) and first <= status["report"]["attempt"]
+    }
+    told = _latest_from_coordinator(statuses, spec["coordinator"])
+    fence = fencing.assess(spec, sightings, statuses, told, unreachable)
+    if later := fence.successor:
+        attempt, where = later["first_attempt"], nodeset.fold(later["members"])
+        news = [f"it was restarted as attempt {attempt} on {where}, which cannot be reached"]
+        return Run(
+            spec["id"],
+            spec,
+            "unknown",
+            False,
+            attempt,
+            None,
+            None,
+            None,
+            news,
+            sightings,
+            hosts,
+            unreachable,
+            fence=fence,
+        )
+    if told and told["state"] in FINAL_STATES:
+        state, cause = told["state"], told["cause"]
+    elif spec.get("queue") and not spec.get("admission") and statuses:
+        state, cause = _in_queue(spec, current, statuses)
+    else:
+        state, cause = _without_verdict(spec, current, statuses, told, fence, now)
+    if state == "stopped" and (fence.seconds_left or _has_ranks(current)):
+        state, cause = ("stopping", None) if fence.seconds_left < math.inf else ("lost", _loss(spec, statuses))
+    gave_up = max((status["gave_up"] or 0 for status in statuses.values()), default=0) or None
+    is_awaited = any(status["gave_up"] and current[name]["supervisor_alive"] for name, status in statuses.items())
+    may_revive = bool(state == "lost" and spec.get("restarts") and is_awaited and spec["coordinator"] not in sightings)
+    return Run(
+        id=spec["id"],
+        spec=spec,
+        state=state,
+        has_verdict=bool(told and told["ended"]),
+        attempt=told["attempt"] if told else first,
+        started=told["started"] if told else None,
+        ended=(told and told["ended"]) or gave_up if state in FINAL_STATES else None,
+        cause=cause and completed(cause),
+        warnings=run_warnings.about_nodes(spec, state, current, statuses, told)
+        + run_warnings.about_silent_nodes(spec, state, fence, may_revive),
+        sightings=sightings,
+        hosts=hosts,
+        unreachable=unreachable,
+        told=told,
+        may_revive=may_revive,
+        fence=fence,
+    )
+
+
+def _has_ranks(sightings: Mapping[str, Sighting]) -> bool:
+    """A node that the coordinator missed may still be ending them after the verdict."""
+    statuses = (each["status"] for each in sightings.values() if each["supervisor_alive"])
+    return any(status and status["report"]["phase"] == "working" for status in statuses)
+
+
+def _latest_from_coordinator(statuses: Mapping[str, NodeStatus], coordinator: str) -> RunStatus | None:
+    """A node that is cut off holds an old copy. Runs only move forward, so the furthest copy is the newest."""
+
+    def progress(name: str, copy: RunStatus) -> tuple[int, ...]:
+        return copy.get("serial", 0), copy["ended"] is not None, copy["started"] is not None, name == coordinator
+
+    copies = [(name, status["run"]) for name, status in statuses.items() if status["run"]]
+    return max(copies, key=lambda each: progress(*each))[1] if copies else None
+
+
+def _in_queue(
+    spec: Mapping[str, Any], sightings: Mapping[str, Sighting], statuses: Mapping[str, NodeStatus]
+) -> tuple[str, Cause | None]:
+    usher = sightings.get(spec["coordinator"])
+    is_waiting = any(each["supervisor_alive"] for each in sightings.values())
+    if is_waiting and (not usher or usher["supervisor_alive"]):
+        return "queued", None
+    if any(each["stop_requested"] for each in sightings.values()):
+        return "stopped", None
+    if not usher and not any(status["gave_up"] for status in statuses.values()):
+        return "unknown", None
+    lost = causes.cause(
+        "interrupted", spec["coordinator"], "it kept the run's place in the queue, and was killed or lost"
+    )
+    return "lost", lost
+
+
+def _without_verdict(
+    spec: Mapping[str, Any],
+    sightings: Mapping[str, Sighting],
+    statuses: Mapping[str, NodeStatus],
+    told: RunStatus | None,
+    fence: Fence,
+    now: float,
+) -> tuple[str, Cause | None]:
+    coordinator = sightings.get(spec["coordinator"])
+    attempt, workers = (told["attempt"], told.get("workers", spec["workers"])) if told else (0, spec["workers"])
+    reports = {name: each["report"] for name, each in statuses.items() if each["report"]["attempt"] >= attempt}
+    alive = [name for name, sighting in sightings.items() if sighting["supervisor_alive"]]
+    in_touch = [name for name in alive if name not in statuses or not statuses[name]["gave_up"]]
+    working = [name for name in alive if name not in statuses or statuses[name]["report"]["phase"] != "ended"]
+    working += [name for name in in_touch if name in statuses and statuses[name]["report"].get("is_on_call")]
+    if working or (alive and coordinator and coordinator["coordinator_alive"]):
+        return (told["state"], told["cause"]) if told else ("starting", None)
+    if all(name in reports and reports[name]["all_succeeded"] for name in workers):
+        return "succeeded", None
+    if any(report["stop_grace"] is not None for report in reports.values()):
+        return "stopped", None
+    if sightings and not statuses:
+        if any(sighting["stop_requested"] for sighting in sightings.values()):
+            return "stopped", None
+        if now - spec.get("launched", spec["created"]) < LAUNCH_SECONDS:
+            return "starting", None
+        return "lost", causes.cause("interrupted", None, "the launch was interrupted before any rank started")
+    failures = [failure for report in reports.values() for failure in report["failures"]]
+    finished = [name for name in workers if name in reports and reports[name]["all_succeeded"]]
+    has_given_up = any(status["gave_up"] for name, status in statuses.items() if name in workers)
+    is_bounded = fence.silent and fence.seconds_left < math.inf
+    is_abandoned = not alive and not (coordinator and coordinator["coordinator_alive"])
+    # Then nothing on this side will ever learn more, and `wait` would never end.
+    is_final = is_abandoned and (is_bounded or any(each["stop_requested"] for each in sightings.values()))
+    # With no coordinator nothing can be restarted, so one unfinished worker settles it, whoever else is away.
+    is_cut_short = any(name in sightings and name not in finished for name in workers)
+    is_headless = coordinator and not coordinator["coordinator_alive"]
+    if has_given_up or is_final or (is_headless and is_cut_short) or set(spec["members"]) <= set(sightings):
+        loss = _loss(spec, statuses)
+        cause = root_cause.likeliest([loss, *failures])
+        # With restarts, it is the loss of the coordinator that has made a failure final.
+        is_lost = spec.get("restarts") or (cause and cause["message"] == loss["message"])
+        return "lost" if is_lost else "failed", cause
+    return "unknown", root_cause.likeliest(failures)
+
+
+def _loss(spec: Mapping[str, Any], statuses: Mapping[str, NodeStatus]) -> Cause:
+    if any(status["gave_up"] or status["link_problem"] for status in statuses.values()):
+        return causes.cause("node_lost", spec["coordinator"], "the coordinator stopped answering")
+    return causes.cause("node_lost", None, "the supervisors are gone with no verdict: killed, or rebooted")
+
+
+class NoSuchRun(BadInput):
+    pass
+
+
+def pick(runs: Sequence[Run], wanted: str | None) -> Run:
+    """By id, job name or unique prefix; with nothing wanted, the newest. `runs` is oldest first."""
+    if not runs:
+        raise ClusterctlError("there are no runs on these nodes", "Start one with 'clusterctl launch JOB'.")
+    if wanted is None:
+        return runs[-1]
+    for matches in (
+        [run for run in runs if run.id == wanted],
+        [run for run in runs if run.spec["job"] == wanted],
+    ):
+        if matches:
+            return matches[-1]
+    matches = [run for run in runs if wanted and run.id.startswith(wanted)]
+    if len(matches) > 1:
+        raise BadInput(f"'{wanted}' fits {len(matches)} runs", f"Name one: {', '.join(run.id for run in matches[-8:])}")
+    if not matches:
+        names = {name for run in runs for name in (run.id, run.spec["job"])}
+        raise NoSuchRun(f"there is no run '{wanted}'", f"{suggest(wanted, names)} 'clusterctl runs' lists them.")
+    return matches[0]
