@@ -29,19 +29,19 @@ def measure_cost(bed: Testbed) -> None:
     """On the second node, which has no coordinator. The memory is what the supervisor holds in RAM."""
     name = bed.clusterctl("launch", bed.job(command=["python3", "-c", CHATTER], restarts=1)).strip()
     rank = next(each for each in psutil.process_iter(["environ"]) if _is_second_rank(each.info["environ"], name))
-    supervisor, guardian = rank.parents()[:2]
+    supervisor, watchdog = rank.parents()[:2]
     time.sleep(5)
 
     def cpu_seconds() -> float:
-        return sum(sum(each.cpu_times()[:4]) for each in (supervisor, guardian))
+        return sum(sum(each.cpu_times()[:4]) for each in (supervisor, watchdog))
 
     before = cpu_seconds()
     time.sleep(WATCH_SECONDS)
     share, memory = (cpu_seconds() - before) / WATCH_SECONDS, supervisor.memory_info().rss / 1e6
-    memory += guardian.memory_full_info().uss / 1e6
+    memory += watchdog.memory_full_info().uss / 1e6
     bed.clusterctl("stop")
     measured = f"{share:.2%} of a core, {memory:.0f} MB"
-    report("Supervisor and guardian, at 10 lines a second", measured, "1%, 30 MB", share < 0.01 and memory < 30)
+    report("Supervisor and watchdog, at 10 lines a second", measured, "1%, 30 MB", share < 0.01 and memory < 30)
 
 
 def _is_second_rank(environment: dict[str, str] | None, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Real custodians that copy and restore real files over TLS, with the test as their coordinator, ranks and clock."""
+"""Checkpoint managers that copy and restore real files over TLS, with the test as coordinator, ranks and clock."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from clusterctl.node.run.checkpoints import probe
 from clusterctl.node.run.checkpoints.detect import watcher, writes
 from clusterctl.node.run.checkpoints.ledger import EMPTY, advance
 from clusterctl.node.run.checkpoints.replicate import checkpoint_manager
-from clusterctl.node.run.checkpoints.replicate.replicator import Courier
+from clusterctl.node.run.checkpoints.replicate.replicator import Replicator
 from clusterctl.node.run.programs.restore import Restore
 from clusterctl.node.run.rpc import tls
 from clusterctl.transfer.certificate import new_credentials
@@ -48,13 +48,13 @@ class Clock:
 
 
 class Coordinator:
-    """What the coordinator and the restore step do for a ring of custodians."""
+    """What the coordinator and the restore step do for a ring of checkpoint managers."""
 
     credentials = CREDENTIALS
 
     def __init__(self, root, run, is_shared):
         self.root, self.run, self.is_shared = root, run, is_shared
-        self.custodians, self.settings = {}, {}
+        self.checkpoint_managers, self.settings = {}, {}
         self.workers, self.attempt, self.ledger = [], 0, EMPTY
 
     def folder(self, node):
@@ -62,8 +62,8 @@ class Coordinator:
 
     def restore(self, node):
         spec = {"id": self.run, "checkpoints": self.settings[node], "plan": {"node": node}, "workers": self.workers}
-        ports = {name: ["127.0.0.1", each.port] for name, each in self.custodians.items()}
-        environment = {"CLUSTERCTL_ATTEMPT": str(self.attempt), "CLUSTERCTL_CUSTODIANS": json.dumps(ports)}
+        ports = {name: ["127.0.0.1", each.port] for name, each in self.checkpoint_managers.items()}
+        environment = {"CLUSTERCTL_ATTEMPT": str(self.attempt), "CLUSTERCTL_CHECKPOINT_MANAGERS": json.dumps(ports)}
         return Restore(spec, self.root, environment | {"CLUSTERCTL_SHARING_KEY": json.dumps(self.credentials)})
 
     def next_attempt(self, workers):
@@ -74,19 +74,19 @@ class Coordinator:
                 self.restore(node).fetch()
 
     def coordinate(self):
-        self.ledger = advance(self.ledger, [self.custodians[node].report() for node in self.workers])
-        ring = self.workers if len(self.workers) > 1 else list(self.custodians)
-        for node, each in self.custodians.items():
+        self.ledger = advance(self.ledger, [self.checkpoint_managers[node].report() for node in self.workers])
+        ring = self.workers if len(self.workers) > 1 else list(self.checkpoint_managers)
+        for node, each in self.checkpoint_managers.items():
             peer = ring[(ring.index(node) + 1) % len(ring)] if node in self.workers else node
-            each.obey(self.ledger, None if peer == node else ("127.0.0.1", self.custodians[peer].port))
+            each.obey(self.ledger, None if peer == node else ("127.0.0.1", self.checkpoint_managers[peer].port))
 
     def close(self):
-        while self.custodians:
-            self.custodians.popitem()[1].close(has_succeeded=False)
+        while self.checkpoint_managers:
+            self.checkpoint_managers.popitem()[1].close(has_succeeded=False)
 
 
 class SteppedRing(Coordinator):
-    """Time moves only in `wait`, where the custodians take their turns."""
+    """Time moves only in `wait`, where the checkpoint managers take their turns."""
 
     def __init__(self, root, monkeypatch, run="run", is_shared=False, exclude=(), look=0.1):
         super().__init__(root, run, is_shared)
@@ -95,7 +95,7 @@ class SteppedRing(Coordinator):
         self.clock = Clock()
         for module in (checkpoint_manager, watcher, writes):
             monkeypatch.setattr(module, "time", self.clock)
-        monkeypatch.setattr(checkpoint_manager.Custodian, "_run", lambda self: None)
+        monkeypatch.setattr(checkpoint_manager.CheckpointManager, "_run", lambda self: None)
         monkeypatch.setattr(os, "fsync", lambda descriptor: None)
         monkeypatch.setattr(tls, "context_for", _context_for)
         self._due = self.clock.now
@@ -105,15 +105,15 @@ class SteppedRing(Coordinator):
             folder = probe.leave_mark(str(self.folder(node)), self.run, node, is_bystander=False)
             settings = {"folder": folder, "is_shared": self.is_shared, "rate": 10**12, "exclude": self.exclude}
             self.settings[node] = settings = settings | {"inherit": inherit}
-            self.custodians[node] = checkpoint_manager.Custodian(
+            self.checkpoint_managers[node] = checkpoint_manager.CheckpointManager(
                 self.run, node, "127.0.0.1", settings, CREDENTIALS, self.root
             )
 
     def begin(self, *workers, ranks=1):
         self.next_attempt(workers)
         self.clock.now += 1
-        for seat, node in enumerate(workers):
-            self.custodians[node].begin(self.attempt, seat, len(workers), (ranks, ranks * len(workers)))
+        for node_rank, node in enumerate(workers):
+            self.checkpoint_managers[node].begin(self.attempt, node_rank, len(workers), (ranks, ranks * len(workers)))
         self._due = self.clock.now
         self.wait(0.05)
 
@@ -126,12 +126,14 @@ class SteppedRing(Coordinator):
         self.clock.now = end
 
     def _turn(self):
-        for each in self.custodians.values():
+        for each in self.checkpoint_managers.values():
             each._turn()
             assert "not being kept safe" not in (each.report()["problem"] or "")
-            courier, deadline = each._courier, time.monotonic() + 60
-            while (errand := courier._errand) and not all(courier.has_delivered(p, errand.peer) for p in errand.wanted):
-                assert time.monotonic() < deadline, courier.problem
+            replicator, deadline = each._replicator, time.monotonic() + 60
+            while (copy_request := replicator._copy_request) and not all(
+                replicator.has_delivered(p, copy_request.peer) for p in copy_request.wanted
+            ):
+                assert time.monotonic() < deadline, replicator.problem
                 time.sleep(0.001)
         self.coordinate()
 
@@ -153,20 +155,20 @@ class SteppedRing(Coordinator):
 
     @property
     def problems(self):
-        return " ".join(each.report()["problem"] or "" for each in self.custodians.values()).strip()
+        return " ".join(each.report()["problem"] or "" for each in self.checkpoint_managers.values()).strip()
 
     def end(self, lost=(), is_clean=False):
         for node in lost:
-            self.custodians[node]._shift = None
+            self.checkpoint_managers[node]._node_attempt = None
         for node in self.workers:
             if not is_clean:
-                self.custodians[node].distrust()
-            self.custodians[node].end(is_clean)
-        for each in self.custodians.values():
-            each._courier.assign(None)
-        with mock.patch.object(Courier, "assign"):  # A copy that began now would race with the restore.
-            for each in 2 * list(self.custodians.values()):
+                self.checkpoint_managers[node].distrust()
+            self.checkpoint_managers[node].end(is_clean)
+        for each in self.checkpoint_managers.values():
+            each._replicator.assign(None)
+        with mock.patch.object(Replicator, "assign"):  # A copy that began now would race with the restore.
+            for each in 2 * list(self.checkpoint_managers.values()):
                 each._turn()
         for node in lost:
-            self.custodians.pop(node).close(has_succeeded=False)
+            self.checkpoint_managers.pop(node).close(has_succeeded=False)
             shutil.rmtree(self.root / node, ignore_errors=True)

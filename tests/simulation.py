@@ -22,9 +22,9 @@ from clusterctl.runs.status.view import summarise
 TICK = 0.5
 TIMEOUT = 10
 IDLE = {
-    "attempt": 1, "phase": "waiting", "master_port": 29600, "acts_done": 0, "daemons": {}, "all_started": False,
+    "attempt": 1, "phase": "waiting", "master_port": 29600, "stages_done": 0, "daemons": {}, "all_started": False,
     "all_succeeded": False, "failures": [], "stop_grace": None, "survivors": [], "is_retiring": False,
-    "has_inquired": True, "is_frozen": False, "stacks": None, "pulse": None, "holding": None,
+    "has_evidence": True, "is_frozen": False, "stacks": None, "liveness": None, "holding": None,
     "step": None, "after_done": None,
 }  # fmt: skip
 FAULTS = ("rank", "finish", "cut", "one_way", "freeze", "power", "coordinator")
@@ -46,7 +46,7 @@ class Supervisor:
     failed_at: float | None = None
     failures: list = field(default_factory=list)
     stop_grace: float | None = None
-    gave_up: float | None = None
+    fenced_at: float | None = None
     verdict_at: float | None = None
     frozen_until: float = 0
     has_begun: bool = False
@@ -60,13 +60,13 @@ class Supervisor:
             self.ranks_until = min(self.ranks_until, when)
 
     def tick(self, now):
-        if now >= self.expires_at + 1 and self.ranks_until:  # The guardian.
+        if now >= self.expires_at + 1 and self.ranks_until:  # The watchdog.
             self.ranks_until = now
         if self.ranks_until is not None and now >= self.ranks_until:
             self.ranks_until, self.phase = None, "ended"
         if now < self.frozen_until:
             return
-        own = supervisor_rules.Standing(
+        own = supervisor_rules.SupervisorState(
             self.attempt,
             self.has_begun,
             self.phase == "ended",
@@ -77,7 +77,7 @@ class Supervisor:
         )
         move = supervisor_rules.next_move(own, self.orders, TIMEOUT, self.spec["restarts"])
         is_cut_off = move == "fence" or (move == "leave" and own.silence > TIMEOUT and not self.verdict_at)
-        self.gave_up = (self.gave_up or now) if is_cut_off else self.gave_up if move == "stop" else None
+        self.fenced_at = (self.fenced_at or now) if is_cut_off else self.fenced_at if move == "stop" else None
         if move == "fence" and self.phase != "ended":
             self.failures = self.failures or [causes.cause("node_lost", self.name, "it lost touch")]
         if move in ("fence", "kill"):
@@ -101,12 +101,18 @@ class Supervisor:
             "all_succeeded": self.has_succeeded,
             "failures": self.failures,
             "stop_grace": self.stop_grace,
-            "is_on_call": bool(self.spec["restarts"]) and not self.verdict_at and not self.gave_up,
+            "can_restart": bool(self.spec["restarts"]) and not self.verdict_at and not self.fenced_at,
         }
 
     def status(self):
         run = self.orders and self.orders["run"]
-        return {"report": self.report(), "run": run, "gave_up": self.gave_up, "link_problem": None, "dropped_lines": 0}
+        return {
+            "report": self.report(),
+            "run": run,
+            "fenced_at": self.fenced_at,
+            "link_problem": None,
+            "dropped_lines": 0,
+        }
 
 
 class Launch:
@@ -142,9 +148,9 @@ class Record:
     def latest(self):
         return max(each["first_attempt"] for each in (self.spec, *self.successors))
 
-    def sight(self, name, now):
+    def view_of(self, name, now):
         own = self.launch and self.launch.supervisors[name]
-        since = own and (own.verdict_at or (own.gave_up and own.last_contact))
+        since = own and (own.verdict_at or (own.fenced_at and own.last_contact))
         return {
             "first_attempt": self.spec["first_attempt"],
             "status": own and own.status(),
@@ -188,7 +194,8 @@ class World:
             "format": 1, "id": "run", "created": 0, "launched": self.now, "first_attempt": first_attempt,
             "former_members": self.nodes, "members": members, "coordinator": members[0],
             "workers": self.random.sample(members, count),
-            "troupe": {name: {"procs": 1} for name in members}, "sizes": list(range(min(self.least, count), count + 1)),
+            "compute_nodes": {name: {"procs": 1} for name in members},
+            "sizes": list(range(min(self.least, count), count + 1)),
             "restarts": self.restarts, "failure_timeout": TIMEOUT, "stop_grace": self.grace, "stall_timeout": None,
             "isolation_limit": isolation_limit(TIMEOUT, self.grace), "history": [], "after_done": None,
             "progress": None,
@@ -224,7 +231,7 @@ class World:
     def tick(self, launch):
         if launch.has_coordinator:
             launch.handle(decisions.Tick(), self.now)
-            launch.has_coordinator = launch.state.stage != "over" or self.now - launch.state.since <= TIMEOUT
+            launch.has_coordinator = launch.state.phase != "over" or self.now - launch.state.since <= TIMEOUT
         for each in launch.supervisors.values():
             if not each.is_gone:
                 each.tick(self.now)
@@ -313,11 +320,11 @@ class World:
         return [name for name in names if self.off_until[name] <= self.now]
 
     def look(self, reached, spec=None):
-        if not (sightings := {name: self.records[name].sight(name, self.now) for name in self.answering(reached)}):
+        if not (node_views := {name: self.records[name].view_of(name, self.now) for name in self.answering(reached)}):
             return None
-        spec = spec or self.records[max(sightings, key=lambda name: precedence(sightings[name]))].spec
-        silent = {name: NodeError("silent") for name in nodes_concerned(spec, sightings) if name not in sightings}
-        return summarise(spec, sightings, {}, silent, self.now)
+        spec = spec or self.records[max(node_views, key=lambda name: precedence(node_views[name]))].spec
+        silent = {name: NodeError("silent") for name in nodes_concerned(spec, node_views) if name not in node_views}
+        return summarise(spec, node_views, {}, silent, self.now)
 
     def stop_on(self, names, first_attempt, grace):
         names = [name for name in self.answering(names) if self.records[name].spec["first_attempt"] <= first_attempt]
@@ -327,7 +334,7 @@ class World:
             if record.launch:
                 record.launch.supervisors[name].stop_grace = grace
         for _ in range(grace + 45):
-            if not any(each.sight(name, self.now)["supervisor_alive"] for name, each in records.items()):
+            if not any(each.view_of(name, self.now)["supervisor_alive"] for name, each in records.items()):
                 break
             yield 1
         for name in self.answering(names):
@@ -367,19 +374,19 @@ class World:
         try:
             force_until or takeover.require_proof(run)
             spec = self.spec_for(
-                self.random.sample(list(run.sightings), self.random.randint(1, len(run.sightings))),
+                self.random.sample(list(run.node_views), self.random.randint(1, len(run.node_views))),
                 takeover.next_attempt(run),
             )
             yield self.random.uniform(0, 2)
-            yield from self.stop_on(list(run.sightings), run.spec["first_attempt"], 0)
-            stopped = self.look(list(run.sightings), run.spec)
+            yield from self.stop_on(list(run.node_views), run.spec["first_attempt"], 0)
+            stopped = self.look(list(run.node_views), run.spec)
             if not stopped or takeover.is_overtaken(run, stopped):
                 return
             force_until or takeover.require_proof(stopped)
         except ClusterctlError:
             return
         yield 0 if force_until else stopped.fence.seconds_left
-        for name in stopped.sightings:
+        for name in stopped.node_views:
             yield self.random.uniform(0, 0.5)
             record, expected = self.records[name], takeover.expected_launches(run, name)
             if not self.answering([name]) or [record.spec["first_attempt"], record.latest] not in expected:
@@ -394,7 +401,7 @@ class World:
             yield self.random.choice([0, 0, 0, 0.5, 5])
             old = self.records[name]
             is_overtaken = old.spec["first_attempt"] >= spec["first_attempt"] or old.latest > spec["first_attempt"]
-            if is_overtaken or not self.answering([name]) or old.sight(name, self.now)["supervisor_alive"]:
+            if is_overtaken or not self.answering([name]) or old.view_of(name, self.now)["supervisor_alive"]:
                 return
             records[name] = self.records[name] = Record(spec)
         if all(self.answering([name]) and self.records[name] is each for name, each in records.items()):

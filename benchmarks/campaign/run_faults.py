@@ -35,7 +35,7 @@ def _accounts(folder: Path) -> Accounts:
 
 
 def _process(trial: Trial, node: str, word: str) -> psutil.Process:
-    """The youngest, since a guardian has its supervisor's command line."""
+    """The youngest, since a watchdog has its supervisor's command line."""
     return max((each for each in trial.processes(node) if word in each.cmdline()), key=lambda each: len(each.parents()))
 
 

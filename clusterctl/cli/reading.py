@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 def _is_better_kept(run: Run) -> bool:
     _, kept = archive.saved_runs().get(run.id, (None, None))
-    return bool(kept and kept.is_over and kept.attempt == run.attempt and len(kept.sightings) > len(run.sightings))
+    return bool(kept and kept.is_over and kept.attempt == run.attempt and len(kept.node_views) > len(run.node_views))
 
 
 def with_run(inventory_file: str | None, wanted: str | None, read: Callable[[Fleet, Run], Awaitable[T]]) -> T:

@@ -176,7 +176,7 @@ class News:
             self._attempt = run.attempt
         if gone := [name for name in run.unreachable if name not in self._unreachable]:
             terminal.warn(f"{nodeset.fold(gone)}: out of reach; trying again")
-        if back := [name for name in run.sightings if name in self._unreachable]:
+        if back := [name for name in run.node_views if name in self._unreachable]:
             terminal.say(f"{nodeset.fold(back)}: connected again")
         self._unreachable = (self._unreachable | set(gone)) - set(back)
         for warning in run.warnings:

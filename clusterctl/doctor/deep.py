@@ -138,7 +138,7 @@ class DeepTests:
 
     def _passed_over(self) -> set[str]:
         plan = self._stage.plan
-        return self._nodes.keys() - plan.troupe.keys() if plan else set()
+        return self._nodes.keys() - plan.compute_nodes.keys() if plan else set()
 
     def _conclude_pairs(self, rates: Rates) -> None:
         self._conclude("paired_all_reduce", rates | {(other, one): rate for (one, other), rate in rates.items()})

@@ -20,7 +20,7 @@ from clusterctl.node.run.slots.assignment import devices_of
 from clusterctl.node.run.slots.visible_devices import wants_cpu
 from clusterctl.runs.images.distribution import identify_image
 from clusterctl.runs.job.model import Job
-from clusterctl.runs.planning.allocation import Cast, able_nodes, choose_cast
+from clusterctl.runs.planning.allocation import Allocation, able_nodes, choose_allocation
 from clusterctl.runs.planning.plan import Plan, make_plan
 from clusterctl.runs.ssh import readiness
 from clusterctl.runs.ssh.launch import snapshot_of
@@ -48,11 +48,13 @@ class Stage:
 
     async def strike(self, fleet: Fleet) -> None:
         """The agents would do so by themselves, but only after the command has returned."""
-        await fleet.each(self.plan.cast.troupe if self.plan else (), lambda session: session.call(cleanup.tidy_up))
+        await fleet.each(
+            self.plan.allocation.compute_nodes if self.plan else (), lambda session: session.call(cleanup.tidy_up)
+        )
 
     def devices_on(self, node: str) -> int:
         assert self.plan
-        lease, container = self.plan.recipes[node]["lease"], self.plan.job.container
+        lease, container = self.plan.node_templates[node]["lease"], self.plan.job.container
         is_on_cpus = (container and container.gpus == "none") or wants_cpu(self.plan.rehearsal(node)["env"])
         return len(devices_of(lease)) if lease and not is_on_cpus else 0
 
@@ -82,7 +84,9 @@ async def set_stage(fleet: Fleet, job: Job, limit: str | None, found: Examinatio
         await agent.call(job_probes.enter, node)
         return agent
 
-    entered = await fleet.each((node for node in plan.cast.troupe if not job.container or node.name in images), enter)
+    entered = await fleet.each(
+        (node for node in plan.allocation.compute_nodes if not job.container or node.name in images), enter
+    )
     stage.agents = entered.values
     stage.rulings += [
         *failures("job", entered.errors),
@@ -104,19 +108,21 @@ async def _plan(fleet: Fleet, job: Job, limit: str | None, found: Examination, s
             ("job", name, unchecked("its accelerators cannot be listed", "Mend that first.")) for name in skipped
         ]
     lenient = replace(job, recovery=replace(job.recovery, min_nodes=1))
-    cast = choose_cast(lenient, inventory, limit, unfit)
+    allocation = choose_allocation(lenient, inventory, limit, unfit)
     others = [
-        node for node in able if isinstance(job.nodes, int) and node.name not in unfit and node not in cast.troupe
+        node
+        for node in able
+        if isinstance(job.nodes, int) and node.name not in unfit and node not in allocation.compute_nodes
     ]
-    wide: Cast = replace(cast, spares=(*cast.spares, *others))
+    wide: Allocation = replace(allocation, spares=(*allocation.spares, *others))
     surveys = (await survey(fleet, job, wide.members, wide)).require_all()
-    folders = (await fleet.each(wide.troupe, lambda session: session.call(scratch.make))).require_all()
+    folders = (await fleet.each(wide.compute_nodes, lambda session: session.call(scratch.make))).require_all()
     for name, folder in folders.items():
         surveys[name]["workdir"] = surveys[name]["workdir"] or posixpath.join(folder, "work")
-    situations, run_id = await situate(fleet, job, wide, surveys), new_run_id(job)
+    node_facts_by_name, run_id = await situate(fleet, job, wide, surveys), new_run_id(job)
     with contextlib.suppress(BadInput):
-        return make_plan(run_id, job, wide, situations)
-    return make_plan(run_id, job, cast, situations)
+        return make_plan(run_id, job, wide, node_facts_by_name)
+    return make_plan(run_id, job, allocation, node_facts_by_name)
 
 
 async def _images(fleet: Fleet, plan: Plan, stage: Stage) -> dict[str, str]:
@@ -125,13 +131,13 @@ async def _images(fleet: Fleet, plan: Plan, stage: Stage) -> dict[str, str]:
     _, _, names = await identify_image(fleet, plan.job.container)
 
     async def find(session: Session) -> store.Image | None:
-        engine = plan.situations[session.node.name].engine
+        engine = plan.node_facts_by_name[session.node.name].engine
         assert engine
         if engine["problem"]:
             raise NodeError(engine["problem"], engine["fix"])
         return await session.call(store.find, engine, names)
 
-    held = await fleet.each(plan.cast.troupe, find)
+    held = await fleet.each(plan.allocation.compute_nodes, find)
     images = {name: image for name, image in held.values.items() if image}
     odd = odd_ones({name: image["content"][:12] for name, image in images.items()})
     stage.rulings += failures("image", held.errors)
@@ -160,7 +166,7 @@ def _code_files(code: Snapshot) -> dict[str, bytes]:
 
 
 def _paths_of(plan: Plan, node: NodePlan) -> dict[str, str]:
-    survey = plan.situations[node["node"]].survey
+    survey = plan.node_facts_by_name[node["node"]].survey
     paths = job_paths.named_paths(node, survey["home"])
     if not plan.job.container:
         paths[job_paths.WORK_ROOT] = (
@@ -184,14 +190,14 @@ async def rehearse(fleet: Fleet, stage: Stage, found: Examination, seconds: floa
             "needs": needs,
             "script": program if program.endswith(".py") else None,
             "inquiry": program_text("inquiry"),
-            "accelerator": plan.situations[name].accelerator if stage.devices_on(name) else None,
+            "accelerator": plan.node_facts_by_name[name].accelerator if stage.devices_on(name) else None,
             "paths": paths[name],
             "seconds": seconds,
             "import_seconds": seconds * IMPORT_TIMEOUTS,
         }
         return await stage.agents[name].call(job_probes.rehearse, order)
 
-    asked = await fleet.each((node for node in plan.cast.troupe if node.name in nodes), ask)
+    asked = await fleet.each((node for node in plan.allocation.compute_nodes if node.name in nodes), ask)
     facts, has_steps = asked.values, any(node["before"] for node in nodes.values())
     raise_limit = "Raise the container's 'memlock'."
     return [

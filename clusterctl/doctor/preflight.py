@@ -23,20 +23,20 @@ async def glance_at(fleet: Fleet, plan: Plan, warn: Callable[[str], None]) -> No
 
     async def look(session: Session) -> Facts:
         name = session.node.name
-        situation, recipe = plan.situations[name], plan.recipes.get(name)
-        folders = {"work_root": situation.survey["work_root"]} if recipe and not job.workdir else {}
-        extensions = [recipe["programs"][0]["env"].get("TORCH_EXTENSIONS_DIR", "")] if recipe else []
+        node_facts, node_template = plan.node_facts_by_name[name], plan.node_templates.get(name)
+        folders = {"work_root": node_facts.survey["work_root"]} if node_template and not job.workdir else {}
+        extensions = [node_template["programs"][0]["env"].get("TORCH_EXTENSIONS_DIR", "")] if node_template else []
         order: preflight_probes.Order = {"seconds": _SECONDS, "folders": folders, "extensions": extensions}
-        return await session.call(preflight_probes.glance, order, situation.accelerator == "nvidia")
+        return await session.call(preflight_probes.glance, order, node_facts.accelerator == "nvidia")
 
-    facts = (await fleet.each(plan.cast.members, look)).require_all()
+    facts = (await fleet.each(plan.allocation.members, look)).require_all()
     for name, known in facts.items():
-        if job.container or name not in plan.troupe or plan.situations[name].accelerator == "cpu":
+        if job.container or name not in plan.compute_nodes or plan.node_facts_by_name[name].accelerator == "cpu":
             del known["shm"]
         # Slow is not broken, and half a second cannot tell them apart.
         disks = known["disks"]["value"] or {}
         known["disks"]["value"] = {role: disk for role, disk in disks.items() if not disk["space"]["problem"]}
-    needs_shm = {name: member["procs"] > 1 for name, member in plan.troupe.items()}
+    needs_shm = {name: member["procs"] > 1 for name, member in plan.compute_nodes.items()}
     refusals = []
     for finding in fold([*hosts.quick_rulings(facts, needs_shm), *accelerators.foreign_processes(facts)]):
         text = f"{nodeset.fold(finding['nodes'])}: {finding['message']}\n  {finding['fix']}"

@@ -10,7 +10,7 @@ from typing import Any
 from clusterctl.errors import BadInput, Place
 from clusterctl.node.modules import task
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.execution.loop_batch import Convoy
+from clusterctl.playbook.execution.loop_batch import LoopBatch
 from clusterctl.playbook.execution.routes import Route, Routes
 from clusterctl.session.agent import Agent
 from clusterctl.templating.scope import Scope
@@ -29,7 +29,7 @@ class Call:
     find_route: Callable[[], Route]
     tell: Callable[[str, str], None]  # As the node's `Task.tell`.
     ask: Callable[[str, bool], Awaitable[str | None]]
-    convoy: Convoy | None = None
+    loop_batch: LoopBatch | None = None
 
     @property
     def check(self) -> bool:
@@ -40,8 +40,8 @@ class Call:
         return self.find_route()
 
     async def agent(self) -> Agent:
-        if self.convoy:
-            await self.convoy.depart()  # The earlier items come first.
+        if self.loop_batch:
+            await self.loop_batch.depart()  # The earlier items come first.
         return await self.routes.agent(self.route)
 
     async def on_node(self, function: Callable[..., Result], /, **arguments: Any) -> Result:
@@ -53,11 +53,11 @@ class Call:
     async def last_on_node(self, function: Callable[..., Result], /, **arguments: Any) -> Result:
         """For a call after which the module waits for nothing more. In a loop, it may travel with others."""
         # On the controller, an item's lookups may read what the one before has written.
-        if not self.convoy or self.route.local_folder:
+        if not self.loop_batch or self.route.local_folder:
             return await self.on_node(function, **arguments)
         agent = await self.routes.agent(self.route)
         agent.needs(function)
-        return await self.convoy.join(agent, (function.__module__, function.__name__, self.settings, arguments))
+        return await self.loop_batch.join(agent, (function.__module__, function.__name__, self.settings, arguments))
 
     def find(self, name: str, subfolder: str) -> Path:
         name = os.path.expanduser(name)

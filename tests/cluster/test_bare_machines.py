@@ -142,7 +142,8 @@ def test_a_package_that_was_being_unpacked_at_the_cut_is_unpacked_again(ctl, lab
     edits = [f"-e '/^Package: {name}$/,/^Status/s/ok installed/{state}/'" for name, state in states.items()]
     as_root(lab, f"sed -i {' '.join(edits)} /var/lib/dpkg/status; rm /usr/share/python-wheels/*", ["node2"])
     ctl("bootstrap", "--tags", "packages", "--limit", "node2")
-    left = f"dpkg --audit; dpkg --verify {' '.join(states)} | grep wheels; apt-mark showmanual {' '.join(states)}"
+    names = " ".join(states)
+    left = f"dpkg --audit; dpkg --verify {names} | sed -n /wheels/p; apt-mark showmanual {names}"
     assert as_root(lab, left, ["node2"]) == [""]
 
 

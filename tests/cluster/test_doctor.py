@@ -75,12 +75,12 @@ def test_an_xid_is_read_from_the_kernels_log(ctl, lab):
 
 
 def test_leftovers_and_a_stale_lock(ctl, lab):
-    run = ctl.launch("setsid", "--fork", "--wait", "python3", "tenant.py", 600)
+    run = ctl.launch("setsid", "--fork", "--wait", "python3", "slot_holder.py", 600)
     supervisor = daemon_of(lab, "node2", run, "supervisor")
-    guardian = supervisor.parent()
-    guardian.suspend()
+    watchdog = supervisor.parent()
+    watchdog.suspend()
     supervisor.kill()
-    guardian.kill()
+    watchdog.kill()
     (lock := lab.home("node1") / ".cache/torch_extensions/py311_cpu/fused_adam/lock").parent.mkdir(parents=True)
     lock.touch()
     os.utime(lock, (0, 0))

@@ -121,7 +121,7 @@ def test_a_killed_supervisor_fails_the_run_and_leaves_no_rank(ctl, lab):
     eventually(lambda: not processes_of(run), seconds=10)
 
 
-def test_stop_ends_what_a_supervisor_and_its_guardian_left(ctl, lab):
+def test_stop_ends_what_a_supervisor_and_its_watchdog_left(ctl, lab):
     run = ctl.launch("setsid", "--fork", "--wait", "sleep", 600)
     eventually(lambda: sum(each.name() == "sleep" for each in processes_of(run)) == 2)
     supervisor = daemon_of(lab, "node2", run, "supervisor")

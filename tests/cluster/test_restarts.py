@@ -140,7 +140,7 @@ def test_no_rank_outlives_a_killed_or_frozen_supervisor(ctl, lab, number):
 
 
 @pytest.mark.parametrize("launcher", ["direct", pytest.param("torchrun", marks=pytest.mark.slow)])
-def test_no_rank_outlives_a_supervisor_that_is_killed_with_its_guardian(ctl, lab, launcher):
+def test_no_rank_outlives_a_supervisor_that_is_killed_with_its_watchdog(ctl, lab, launcher):
     run = ctl.json("launch", resumer(ctl, nodes=1, launcher=launcher, python=sys.executable))["id"]
     rank = psutil.Process(starts(lab, run, 1, 1)[0].pid)
     supervisor = daemon_of(lab, "node1", run, "supervisor")
@@ -150,7 +150,7 @@ def test_no_rank_outlives_a_supervisor_that_is_killed_with_its_guardian(ctl, lab
     ctl("stop", run)
 
 
-def test_the_next_launch_ends_what_a_supervisor_and_its_guardian_left(ctl, lab):
+def test_the_next_launch_ends_what_a_supervisor_and_its_watchdog_left(ctl, lab):
     run = ctl.launch("setsid", "--fork", "--wait", "sleep", 600, nodes=1)
     eventually(lambda: [each for each in processes_of(run) if each.name() == "sleep"])
     supervisor = daemon_of(lab, "node1", run, "supervisor")

@@ -19,7 +19,7 @@ def ctl(user, lab):
 
 
 def start(ctl, until, *flags, words=(), **keys):
-    return ctl.json("launch", ctl.job("tenant.py", until, *words, **keys), *flags)
+    return ctl.json("launch", ctl.job("slot_holder.py", until, *words, **keys), *flags)
 
 
 def told(ctl, run):
@@ -35,7 +35,7 @@ def test_runs_share_a_node_and_each_sees_only_its_own_devices(ctl, lab, tmp_path
         lab.admit(ctl)
         gate = tmp_path / "gate"
         runs = [start(ctl, gate, "--limit", "node1", procs_per_node=2)["id"] for _ in range(2)]
-        refusal = ctl("launch", ctl.job("tenant.py", 0, procs_per_node=1), "--limit", "node1", status=1).stderr
+        refusal = ctl("launch", ctl.job("slot_holder.py", 0, procs_per_node=1), "--limit", "node1", status=1).stderr
         assert all(f"{run} (" in refusal for run in runs)
         assert "holds slots 2-3" in refusal and "--queue" in refusal
         gate.touch()
@@ -49,12 +49,12 @@ def test_a_count_takes_free_nodes_within_its_group(ctl, tmp_path):
     assert start(ctl, gate, nodes=1, group="second", procs_per_node=1)["nodes"] == ["node2"]
     assert start(ctl, gate, nodes=1)["nodes"] == ["node1"]
     assert start(ctl, gate, nodes=1, procs_per_node=1)["nodes"] == ["node2"]
-    assert "would have to wait" in ctl("launch", ctl.job("tenant.py", 0, nodes=1), "--dry-run").stderr
+    assert "would have to wait" in ctl("launch", ctl.job("slot_holder.py", 0, nodes=1), "--dry-run").stderr
 
 
 @pytest.mark.parametrize("keys", [{"nodes": 3}, {"procs_per_node": 3}, {"nodes": 2, "group": "second"}])
 def test_a_job_that_can_never_fit_is_not_queued(ctl, keys):
-    ctl("launch", ctl.job("tenant.py", 0, **keys), "--queue", status=2)
+    ctl("launch", ctl.job("slot_holder.py", 0, **keys), "--queue", status=2)
     assert ctl.json("runs")["queue"] == []
 
 
@@ -62,7 +62,7 @@ def test_queued_runs_start_in_order_with_their_own_code_whatever_is_killed(ctl, 
     holder = start(ctl, tmp_path / "never")["id"]
     first, killed, cancelled, second = (start(ctl, 0.5, "--queue") for _ in range(4))
     small = start(ctl, 0, "--queue", nodes=1, procs_per_node=1, words=["{{ master_addr }}", "{{ node_rank }}"])
-    (ctl.cwd / "code/tenant.py").write_text("raise SystemExit('edited later')")
+    (ctl.cwd / "code/slot_holder.py").write_text("raise SystemExit('edited later')")
     assert (first["state"], first["nodes"]) == ("queued", [])
     queue = ctl.json("runs")["queue"]
     assert [each["id"] for each in queue] == [each["id"] for each in (first, killed, cancelled, second, small)]
@@ -127,7 +127,7 @@ def test_twenty_launches_at_once_from_two_users_never_share_a_slot(user, tmp_pat
         one, other = lab.admit(user, nodes=slots), second_user(lab, tmp_path / "other", **slots)
         shapes = itertools.cycle([(1, 1), (2, 1), (1, 2), (2, 2), (1, 1)])
         jobs = [
-            (owner, owner.job("tenant.py", 0.3, name=f"job{number}", nodes=nodes, procs_per_node=procs))
+            (owner, owner.job("slot_holder.py", 0.3, name=f"job{number}", nodes=nodes, procs_per_node=procs))
             for number, owner, (nodes, procs) in zip(range(20), itertools.cycle([one, other]), shapes)
         ]
         with ThreadPoolExecutor(20) as pool:
@@ -144,11 +144,13 @@ def test_twenty_launches_at_once_from_two_users_never_share_a_slot(user, tmp_pat
             for earlier, later in itertools.pairwise(sorted(spans)):
                 assert earlier[2] == later[2] or earlier[1] <= later[0]
 
-        private = one.json("launch", one.job("tenant.py", "/never", secrets=["TOKEN"]), env={"TOKEN": "hunter2"})["id"]
-        assert f"{private} (lab) holds" in other("launch", other.job("tenant.py", 0), status=1).stderr
+        private = one.json("launch", one.job("slot_holder.py", "/never", secrets=["TOKEN"]), env={"TOKEN": "hunter2"})[
+            "id"
+        ]
+        assert f"{private} (lab) holds" in other("launch", other.job("slot_holder.py", 0), status=1).stderr
         other("stop", private, status=2)
         search = "grep -rsl 'hunter[2]' /proc/[0-9]*/environ /proc/[0-9]*/cmdline /var/tmp /home; true"
         assert other.json("exec", "--", search)["nodes"]["node1"]["stdout"] == ""
         assert one.json("exec", "--", search)["nodes"]["node1"]["stdout"] != ""
         lab("reboot", "node1,node2")
-        other("launch", other.job("tenant.py", 0), "--follow")
+        other("launch", other.job("slot_holder.py", 0), "--follow")

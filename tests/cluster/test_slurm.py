@@ -95,7 +95,7 @@ def test_a_fault_at_the_start_names_its_node(ctl):
 
 
 def test_a_failed_node_ends_the_run_in_plain_words_and_restart_goes_on(ctl, lab):
-    run = ctl.json("launch", ctl.job("tenant.py", "/shared/gate"))["id"]
+    run = ctl.json("launch", ctl.job("slot_holder.py", "/shared/gate"))["id"]
     lab.ssh("node1", "sudo scontrol update NodeName=node3 State=DOWN Reason=test")
     ended = ctl.json("wait", run, status=1)
     assert (ended["state"], ended["cause"]["message"]) == ("failed", "Slurm ended it, because one of its nodes failed")
@@ -106,7 +106,7 @@ def test_a_failed_node_ends_the_run_in_plain_words_and_restart_goes_on(ctl, lab)
 def test_inside_an_allocation_that_allocation_is_used_and_kept(ctl, lab):
     allocation = lab.ssh("node1", "salloc --no-shell -p debug --gres=slot:1 2>&1").split()[4]
     inside = {"SLURM_JOB_ID": allocation}
-    run = ctl.json("launch", ctl.job("tenant.py", 600), env=inside)
+    run = ctl.json("launch", ctl.job("slot_holder.py", 600), env=inside)
     assert (run["slurm"]["job"], run["nodes"], run["world_size"]) == (allocation, ["node3"], 1)
     assert ctl.json("stop", run["id"], env=inside)["state"] == "stopped"
     eventually(lambda: not processes_of(run["id"]))

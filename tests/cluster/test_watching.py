@@ -100,7 +100,7 @@ def test_an_archive_is_read_when_the_nodes_are_gone(mended, lab):
     assert ctl("logs", moved, "-l", "node1", "-n", "1", "--grep", "step 5", env=stranger).stdout.startswith(
         "[node1 rank 0] step 59/60"
     )
-    (moved / "archive.json").write_text('{"format": 1, "spec": {"id": "x"}, "sightings": {"../a": 3}}')
+    (moved / "archive.json").write_text('{"format": 1, "spec": {"id": "x"}, "node_views": {"../a": 3}}')
     ctl("report", moved, status=2)
 
 

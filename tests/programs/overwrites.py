@@ -21,6 +21,7 @@ for step in range(1, 5 - rank):
     if rank == 0:
         (folder / "last_epoch.txt").write_text(str(step))
         (folder / f"samples/{step}.pt").write_text("a picture")
+        print("saved", flush=True)
 if rank == 0:
     time.sleep(1)
     (orders / "stalled").touch()

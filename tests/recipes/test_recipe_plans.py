@@ -11,8 +11,8 @@ from clusterctl.inventory.loader import load_inventory
 from clusterctl.node.images.engines import survey_engine
 from clusterctl.runs.job.job_file import find_job
 from clusterctl.runs.job.model import load_job
-from clusterctl.runs.planning.allocation import choose_cast
-from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.allocation import allocate_nodes
+from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.plan import make_plan
 
 MEGATRON, COLOSSALAI = "pretrain-gpt-megatron", "colossalai-llama"
@@ -28,7 +28,7 @@ def plan(tmp_path):
         inventory = load_inventory(tmp_path / "hosts")
         job = load_job(find_job(name), inventory, dict(each.split("=", 1) for each in settings.split()), arguments)
         engine = job.container and survey_engine("absent") | {"home": HOME}
-        situations = {}
+        node_facts_by_name = {}
         for node, count in zip(inventory.nodes, devices, strict=True):
             survey = {
                 "accelerators": {"kind": kind, "ids": [] if kind == "cpu" else list(map(str, range(count)))},
@@ -40,8 +40,10 @@ def plan(tmp_path):
                 "work_root": "/runs",
                 "workdir": None,
             }
-            situations[node.name] = Situation(node, survey, f"192.0.2.{len(situations) + 1}", "eth0", engine)
-        return list(make_plan("r", job, choose_cast(job, inventory, None), situations).nodes.values())
+            node_facts_by_name[node.name] = NodeFacts(
+                node, survey, f"192.0.2.{len(node_facts_by_name) + 1}", "eth0", engine
+            )
+        return list(make_plan("r", job, allocate_nodes(job, inventory, None), node_facts_by_name).nodes.values())
 
     return plans_of
 

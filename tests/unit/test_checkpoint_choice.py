@@ -11,7 +11,7 @@ from clusterctl.node.run.checkpoints.detect import shapes
 from clusterctl.node.run.checkpoints.detect.shapes import Likeness, Trust
 from clusterctl.node.run.checkpoints.ledger import EMPTY, advance
 from clusterctl.node.run.checkpoints.listing import File
-from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, id_of, new_stint
+from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, id_of, new_attempt_record
 from clusterctl.node.run.checkpoints.pointers import redirected
 
 
@@ -92,36 +92,46 @@ def test_no_silence_finishes_a_part_that_lacks_something():
         assert not shapes.is_finished(Likeness.LACKING, trust, quiet=86_400, is_shared=False, size=1)
 
 
-def part(attempt, seat, step, seats=2, levels=None):
+def part(attempt, node_rank, step, node_count=2, levels=None):
     mark = {"numbers": [0, step], "count": step, "is_major": True, "is_shard": False, "is_report": False}
-    known = {"format": 2, "attempt": attempt, "seat": seat, "serial": step, "save": step, "seats": seats, "size": 1}
+    known = {
+        "format": 2,
+        "attempt": attempt,
+        "node_rank": node_rank,
+        "serial": step,
+        "save": step,
+        "node_count": node_count,
+        "size": 1,
+    }
     known |= {"level": MAJOR_LEVEL, "is_major": True, "is_progress": True, "is_resumed": False, "debuts": [], "at": 0}
     known["is_unconfirmed"] = False
     return known | {"marks": {"step#": mark}, "name": f"step{step}", "levels": levels}
 
 
 class Cluster:
-    """Seats that save in step with each other, and a coordinator that hears of it late."""
+    """NodeTable that save in step with each other, and a coordinator that hears of it late."""
 
     def __init__(self, chance):
         self.chance = chance
-        self.seats = chance.randint(2, 5)
-        self.writers = chance.choice([[0], list(range(self.seats))])
-        self.finished = {seat: [] for seat in range(self.seats)}
-        self.copies = {seat: [] for seat in range(self.seats)}  # By the seat that wrote them.
-        self.stints = [new_stint(1, seat, self.seats) for seat in range(self.seats)]
-        self.heard = [self.holding(seat) for seat in range(self.seats)]
+        self.node_count = chance.randint(2, 5)
+        self.writers = chance.choice([[0], list(range(self.node_count))])
+        self.finished = {node_rank: [] for node_rank in range(self.node_count)}
+        self.copies = {node_rank: [] for node_rank in range(self.node_count)}  # By the node that wrote them.
+        self.attempt_records = [
+            new_attempt_record(1, node_rank, self.node_count) for node_rank in range(self.node_count)
+        ]
+        self.heard = [self.holding(node_rank) for node_rank in range(self.node_count)]
         self.ledger = EMPTY
 
-    def part(self, seat, step, levels=None):
-        return part(1, seat, step, self.seats, levels)
+    def part(self, node_rank, step, levels=None):
+        return part(1, node_rank, step, self.node_count, levels)
 
-    def holding(self, seat):
+    def holding(self, node_rank):
         return {
             "attempt": 1,
-            "conduct": dict(self.stints[seat]["conduct"]),
-            "finished": [self.part(seat, step) for step in self.finished[seat]],
-            "copied": [each["serial"] for each in self.copies[seat]],
+            "writer_info": dict(self.attempt_records[node_rank]["writer_info"]),
+            "finished": [self.part(node_rank, step) for step in self.finished[node_rank]],
+            "copied": [each["serial"] for each in self.copies[node_rank]],
             "is_alone": False,
             "is_saving": False,
             "is_unconfirmed": False,
@@ -130,34 +140,41 @@ class Cluster:
         }
 
     def whole_steps(self):
-        return range(1, min(len(self.finished[seat]) for seat in self.writers) + 1)
+        return range(1, min(len(self.finished[node_rank]) for node_rank in self.writers) + 1)
 
     def tick(self):
-        seat, event = self.chance.randrange(self.seats), self.chance.choice(["save", "copy", "copy", "tell", "tell"])
-        own, target = self.finished[seat], self.ledger["target"]
+        node_rank, event = (
+            self.chance.randrange(self.node_count),
+            self.chance.choice(["save", "copy", "copy", "tell", "tell"]),
+        )
+        own, target = self.finished[node_rank], self.ledger["target"]
         # A second save follows a collective, which the first one's stragglers have reached and reported by then.
         is_in_step = not own or all(len(self.heard[each]["finished"]) >= len(own) for each in self.writers)
-        if event == "save" and seat in self.writers and is_in_step:
+        if event == "save" and node_rank in self.writers and is_in_step:
             own.append(len(own) + 1)
-            self.stints[seat]["conduct"] |= {"begun": min(len(own), 3), "expects_all": len(self.writers) > 1}
-            self.stints[seat]["conduct"]["level"] = MAJOR_LEVEL
-        elif event == "copy" and target and target["serials"][seat]:
-            self.copies[seat].append(self.part(seat, target["serials"][seat], self.ledger["levels"]))
-        elif event == "tell":
-            self.heard[seat] = self.holding(seat)
-            self.ledger = advance(self.ledger, self.heard)
-            self.stints[seat]["safe_level"] |= MAJOR_LEVEL * bool(self.ledger["safe"])
-            if self.ledger["whole"]:
-                self.stints[seat]["levels"] = self.ledger["levels"]
-
-    def stocks(self, lost):
-        return {
-            f"node{seat}": {
-                "parts": [self.part(seat, step) for step in self.finished[seat]] + self.copies[(seat - 1) % self.seats],
-                "stints": [self.stints[seat]],
+            self.attempt_records[node_rank]["writer_info"] |= {
+                "begun": min(len(own), 3),
+                "expects_all": len(self.writers) > 1,
             }
-            for seat in range(self.seats)
-            if seat not in lost
+            self.attempt_records[node_rank]["writer_info"]["level"] = MAJOR_LEVEL
+        elif event == "copy" and target and target["serials"][node_rank]:
+            self.copies[node_rank].append(self.part(node_rank, target["serials"][node_rank], self.ledger["levels"]))
+        elif event == "tell":
+            self.heard[node_rank] = self.holding(node_rank)
+            self.ledger = advance(self.ledger, self.heard)
+            self.attempt_records[node_rank]["safe_level"] |= MAJOR_LEVEL * bool(self.ledger["safe"])
+            if self.ledger["whole"]:
+                self.attempt_records[node_rank]["levels"] = self.ledger["levels"]
+
+    def offers(self, lost):
+        return {
+            f"node{node_rank}": {
+                "parts": [self.part(node_rank, step) for step in self.finished[node_rank]]
+                + self.copies[(node_rank - 1) % self.node_count],
+                "attempt_records": [self.attempt_records[node_rank]],
+            }
+            for node_rank in range(self.node_count)
+            if node_rank not in lost
         }
 
 
@@ -171,15 +188,15 @@ def test_what_is_called_safe_outlives_any_one_node_and_nothing_partial_is_ever_c
         assert not ledger["newest"] or int(ledger["newest"][4:]) in cluster.whole_steps()
         assert int((ledger["safe"] or "step0")[4:]) >= safe
         safe = int((ledger["safe"] or "step0")[4:])
-        lost = cluster.chance.sample(range(cluster.seats), cluster.chance.randint(0, 2))
-        stocks = cluster.stocks(lost)
-        choice = choose(stocks)
+        lost = cluster.chance.sample(range(cluster.node_count), cluster.chance.randint(0, 2))
+        offers = cluster.offers(lost)
+        choice = choose(offers)
         step = int((choice["name"] or "step0")[4:])
         if choice["name"]:
             assert step in cluster.whole_steps()
-            assert sorted(source["part"]["seat"] for source in choice["sources"]) == cluster.writers
+            assert sorted(source["part"]["node_rank"] for source in choice["sources"]) == cluster.writers
         for source in choice["sources"]:
-            assert all(id_of(source["part"]) in map(id_of, stocks[node]["parts"]) for node in source["holders"])
+            assert all(id_of(source["part"]) in map(id_of, offers[node]["parts"]) for node in source["holders"])
         if len(lost) < 2:
             assert step >= safe
         if not lost:
@@ -187,23 +204,25 @@ def test_what_is_called_safe_outlives_any_one_node_and_nothing_partial_is_ever_c
     assert safe > 1
 
 
-def stock(*parts, stints=()):
+def offer(*parts, attempt_records=()):
     listed = [part(*each, levels=[MAJOR_LEVEL] * 2) for each in parts]
-    return {"parts": listed, "stints": list(stints)}
+    return {"parts": listed, "attempt_records": list(attempt_records)}
 
 
 def test_parts_of_two_attempts_are_never_mixed_and_the_later_attempt_wins():
-    choice = choose({"a": stock((1, 0, 5), (1, 0, 9), (2, 0, 7)), "b": stock((1, 1, 5), (1, 1, 7), (2, 1, 9))})
+    choice = choose({"a": offer((1, 0, 5), (1, 0, 9), (2, 0, 7)), "b": offer((1, 1, 5), (1, 1, 7), (2, 1, 9))})
     assert choice["name"] == "step5"
     assert choice["passed_over"][0] == "step7 lacks the files of node rank 1"
-    assert choose({"a": stock((1, 0, 9), (1, 1, 9), (2, 0, 3), (2, 1, 3))})["name"] == "step3"
+    assert choose({"a": offer((1, 0, 9), (1, 1, 9), (2, 0, 3), (2, 1, 3))})["name"] == "step3"
 
 
 def test_a_part_that_was_withdrawn_is_not_chosen_from_its_copy():
-    regret = new_stint(1, 0, 2) | {"withdrawn": ["1_0_9"]}
-    assert choose({"a": stock(stints=[regret]), "b": stock((1, 0, 9), (1, 1, 9))})["name"] is None
+    regret = new_attempt_record(1, 0, 2) | {"withdrawn": ["1_0_9"]}
+    assert choose({"a": offer(attempt_records=[regret]), "b": offer((1, 0, 9), (1, 1, 9))})["name"] is None
 
 
 def test_to_lose_what_was_once_safe_is_told_from_never_having_had_one():
-    assert not choose({"a": stock((1, 0, 1), stints=[new_stint(1, 0, 2)])})["is_loss"]
-    assert choose({"a": stock((1, 0, 1), stints=[new_stint(1, 0, 2) | {"safe_level": MAJOR_LEVEL}])})["is_loss"]
+    assert not choose({"a": offer((1, 0, 1), attempt_records=[new_attempt_record(1, 0, 2)])})["is_loss"]
+    assert choose({"a": offer((1, 0, 1), attempt_records=[new_attempt_record(1, 0, 2) | {"safe_level": MAJOR_LEVEL}])})[
+        "is_loss"
+    ]

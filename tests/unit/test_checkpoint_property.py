@@ -75,7 +75,7 @@ class Job:
         for _ in range(2):
             self.tick(self.period / 2)
             if self.prints_steps:
-                self.ring.custodians[self.ring.workers[0]].note_step(self.ring.clock.now)
+                self.ring.checkpoint_managers[self.ring.workers[0]].note_step(self.ring.clock.now)
             if self.has_log:
                 self.ring.write(self.ring.workers[0], "progress.log", f"at {self.step}\n", "ab")
 

@@ -34,7 +34,7 @@ def save(ring, files, node="a", then=3.0, says_so=False):
     for name, content in files.items():
         ring.write(node, name, content)
     if says_so:
-        ring.custodians[node].note_saved(ring.clock.now)
+        ring.checkpoint_managers[node].note_saved(ring.clock.now)
     ring.wait(then)
     return {name: content if isinstance(content, bytes) else content.encode() for name, content in files.items()}
 
@@ -185,10 +185,10 @@ def test_epochs_that_could_be_ranks_are_still_told_apart(rings, name):
 def test_a_first_save_is_whole_only_once_the_steps_go_on(rings):
     ring = rings("a")
     for step in (1, 2):
-        ring.custodians["a"].note_step(step)
+        ring.checkpoint_managers["a"].note_step(step)
     save(ring, {"step2/model.pt": "2"}, then=30)
     assert not ring.ledger["newest"] and "no further step" in ring.problems
-    ring.custodians["a"].note_step(3)
+    ring.checkpoint_managers["a"].note_step(3)
     ring.wait(1)
     assert (ring.ledger["safe"], ring.problems) == ("step2", "")
 
@@ -227,7 +227,7 @@ def test_what_one_node_knows_confirms_the_first_save_of_another(rings, evidence)
     ring.wait(10)
     assert not ring.ledger["newest"]
     for step in (1, 2) if evidence == "steps" else ():
-        ring.custodians["b"].note_step(step)
+        ring.checkpoint_managers["b"].note_step(step)
     save(ring, {"latest": "step1"} if evidence == "pointer" else {}, "b", then=5, says_so=evidence == "word")
     assert (ring.ledger["safe"], ring.problems) == ("step1", "")
 
@@ -246,7 +246,7 @@ def test_a_save_whose_last_file_is_always_deleted_before_a_look_is_not_taken_for
 def test_a_first_save_with_no_step_after_it_is_resumed_from_only_on_the_users_word(rings):
     old = rings("a")
     for step in (1, 2):
-        old.custodians["a"].note_step(step)
+        old.checkpoint_managers["a"].note_step(step)
     saved = save(old, {"step2/model.pt": "2"}, then=30)
     with pytest.raises(Refusal, match=r"step2, the run's first save, may have been cut short.*--resume-from run"):
         in_place(old)
@@ -256,7 +256,7 @@ def test_a_first_save_with_no_step_after_it_is_resumed_from_only_on_the_users_wo
 
 def resumed(rings, old, has_succeeded):
     new = rings(run="next")
-    inherit = {"run": "run", "folder": str(old.folder("a")), "is_shared": False, "seat": 0, "seats": 1}
+    inherit = {"run": "run", "folder": str(old.folder("a")), "is_shared": False, "node_rank": 0, "node_count": 1}
     new.join("a", inherit=inherit | {"has_succeeded": has_succeeded})
     new.begin("a")
     return tree(new.folder("a"))
@@ -384,7 +384,7 @@ def rotate(ring, step, nodes):
 def test_the_last_checkpoint_before_a_nan_loss_is_kept_and_restored(rings, writers, printer, lose):
     ring = rings("a", "b")
     good = [rotate(ring, step, writers) for step in (1, 2, 3)][-1]
-    ring.custodians[printer].note_loss(True)
+    ring.checkpoint_managers[printer].note_loss(True)
     for step in range(4, 9):
         rotate(ring, step, writers)
     assert (ring.ledger["newest"], ring.ledger["safe"]) == ("step8", "step3")
@@ -394,10 +394,10 @@ def test_the_last_checkpoint_before_a_nan_loss_is_kept_and_restored(rings, write
 def test_after_one_overflow_all_goes_on_as_usual(rings):
     ring = rings("a", "b")
     rotate(ring, 1, "ab")
-    ring.custodians["a"].note_loss(True)
+    ring.checkpoint_managers["a"].note_loss(True)
     saved = rotate(ring, 2, "ab")
-    ring.custodians["a"].note_loss(False)
-    ring.custodians["a"].note_saved(ring.clock.now)
+    ring.checkpoint_managers["a"].note_loss(False)
+    ring.checkpoint_managers["a"].note_saved(ring.clock.now)
     ring.wait(1)
     assert ring.ledger["safe"] == "step2"
     assert on_the_spare(ring) == saved
@@ -407,10 +407,10 @@ def test_after_one_overflow_all_goes_on_as_usual(rings):
 def test_a_new_run_resumes_from_before_the_nan_however_the_old_one_ended(rings, has_succeeded):
     old = rings("a")
     good = [save(old, {"last.pt": step}) for step in "12"][-1]
-    old.custodians["a"].note_loss(True)
+    old.checkpoint_managers["a"].note_loss(True)
     save(old, {"last.pt": "nan"})
     old.end(is_clean=True)
-    ended = old.custodians.pop("a")
+    ended = old.checkpoint_managers.pop("a")
     ended.close(has_succeeded)
     ended._leave()
     assert resumed(rings, old, has_succeeded) == good
@@ -427,7 +427,7 @@ def test_a_stop_can_tell_the_end_of_a_save_from_the_start_of_one(rings):
 
 
 def test_the_server_listens_on_the_cluster_address_alone_and_in_the_documented_range(rings):
-    listener = rings("a").custodians["a"]._counter._listener
+    listener = rings("a").checkpoint_managers["a"]._counter._listener
     host, port = listener.getsockname()
     assert (host, listener.family) == ("127.0.0.1", socket.AF_INET) and port in network.PORTS
 

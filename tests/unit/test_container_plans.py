@@ -40,7 +40,7 @@ def plan(keys="", accelerator="cpu", assigned=(), **engine):
 
 
 def options(*arguments, **engine):
-    return containers.run_argv(plan(*arguments, **engine), "/run-folder", ["python3", "keeper"])
+    return containers.run_argv(plan(*arguments, **engine), "/run-folder", ["python3", "container_init"])
 
 
 def values(argv, option):
@@ -52,7 +52,7 @@ def test_the_defaults_suit_training_and_give_no_privilege():
     assert {"--network=host", "--ipc=host", "--user=1000:1000", "--group-add=27", "--workdir=/work/r"} <= set(argv)
     assert values(argv, "--ulimit") == ["memlock=-1:-1", "stack=67108864:67108864"]
     assert "--privileged" not in argv
-    assert values(argv, "--entrypoint") == ["python3"] and argv[-2:] == ["a", "keeper"]
+    assert values(argv, "--entrypoint") == ["python3"] and argv[-2:] == ["a", "container_init"]
 
 
 def test_each_default_can_be_changed():
@@ -62,7 +62,7 @@ def test_each_default_can_be_changed():
     assert values(argv, "--ulimit") == ["memlock=4194304:4194304", "stack=-1:-1"]
     assert values(argv, "--workdir") == ["/code"] and "type=bind,source=/work/r,target=/code" in values(argv, "--mount")
     assert not values(argv, "--entrypoint") and not values(argv, "--env")
-    assert argv[-5:] == ["--cpus", "2", "a", "python3", "keeper"]
+    assert argv[-5:] == ["--cpus", "2", "a", "python3", "container_init"]
 
 
 def test_a_rootless_engine_gives_what_it_has_and_refuses_more():

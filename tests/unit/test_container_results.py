@@ -6,8 +6,8 @@ import yaml
 from clusterctl.errors import BadInput
 from clusterctl.inventory.loader import load_inventory
 from clusterctl.runs.job.model import load_job
-from clusterctl.runs.planning.allocation import choose_cast
-from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.allocation import allocate_nodes
+from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.plan import make_plan
 
 ENGINE = {
@@ -27,8 +27,8 @@ def plan(folder, key, path):
     (folder / "job.yaml").write_text(yaml.safe_dump({"command": ["train.py"], "container": container, key: path}))
     inventory = load_inventory(folder / "nodes")
     job = load_job(folder / "job.yaml", inventory, {}, ())
-    situations = {node.name: Situation(node, SURVEY, node.name, "eth1", ENGINE) for node in inventory.nodes}
-    return make_plan("run", job, choose_cast(job, inventory, None), situations)
+    node_facts_by_name = {node.name: NodeFacts(node, SURVEY, node.name, "eth1", ENGINE) for node in inventory.nodes}
+    return make_plan("run", job, allocate_nodes(job, inventory, None), node_facts_by_name)
 
 
 @pytest.mark.parametrize("key", ["checkpoints", "outputs"])

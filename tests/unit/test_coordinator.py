@@ -12,7 +12,8 @@ from clusterctl.transfer.certificate import new_credentials
 from simulation import IDLE
 
 SPEC = {
-    "members": ["a"], "workers": ["a"], "troupe": {"a": {"procs": 1}}, "sizes": [1], "first_attempt": 1, "restarts": 0,
+    "members": ["a"], "workers": ["a"], "compute_nodes": {"a": {"procs": 1}}, "sizes": [1],
+    "first_attempt": 1, "restarts": 0,
     "history": [], "failure_timeout": 15, "stop_grace": 10, "stall_timeout": None, "notify": None, "after_done": None,
     "progress": None,
 }  # fmt: skip

@@ -8,16 +8,16 @@ from clusterctl.node.run.coordinator.decisions import Announce, Heard, Record, T
 from clusterctl.node.run.coordinator.state import Attempt, Rules, State, common_orders, orders_for
 from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.model.timing import SILENT_SECONDS
-from clusterctl.node.run.planning.worker_selection import next_lineup
+from clusterctl.node.run.planning.worker_selection import next_worker_set
 from clusterctl.runs.job.signatures import load_signatures
 from simulation import IDLE
 
 NODES = ("a", "b", "c")
-STAGES = ["joining", "working", "mourning", "ending", "over"]
+STAGES = ["joining", "working", "collecting_errors", "ending", "over"]
 WAITING = IDLE
 WORKING = WAITING | {"phase": "working", "all_started": True}
 ENDED = WORKING | {"phase": "ended"}
-PULSE = {"beats": 0, "stirs": 0, "moves": 0, "finite_losses": 0, "is_nan": False, "is_stopped": False, "step": None}
+LIVENESS = {"beats": 0, "stirs": 0, "moves": 0, "finite_losses": 0, "is_nan": False, "is_stopped": False, "step": None}
 SIGNATURES = load_signatures(Fields(None, "the job", (), Place("job")))
 ECHO = root_cause.exit_cause("a", 0, 1, ["RuntimeError: Connection closed by peer"], SIGNATURES)
 BUG = root_cause.exit_cause("b", 1, 1, ["[rank1]: KeyError: 'x'"], SIGNATURES)
@@ -32,7 +32,7 @@ def first_state(workers=NODES, restarts=0):
     return State(rules, Attempt(1, workers), since=0, grace=10)
 
 
-class Story:
+class RunSummary:
     def __init__(self, joined=NODES, **rules):
         self.state = first_state(**rules)
         self.announced = []
@@ -47,7 +47,7 @@ class Story:
 
 
 def test_a_failure_halts_everyone_after_a_second_and_the_bystander_is_not_blamed():
-    story = Story()
+    story = RunSummary()
     assert story.at(1, a=WORKING | {"failures": [ECHO]})["action"] == "work"
     assert story.at(1.9, b=WORKING | {"failures": [BUG]})["action"] == "work"
     assert story.at(2)["action"] == "halt"
@@ -57,7 +57,7 @@ def test_a_failure_halts_everyone_after_a_second_and_the_bystander_is_not_blamed
 
 
 def test_a_silent_node_is_blamed_before_those_who_missed_it():
-    story = Story()
+    story = RunSummary()
     story.at(1, a=WORKING | {"failures": [ECHO]})
     story.at(2)
     assert story.at(3, a=ENDED, b=ENDED)["action"] == "halt"
@@ -71,14 +71,14 @@ def test_a_silent_node_is_blamed_before_those_who_missed_it():
 
 
 def test_silence_is_shown_at_once_and_ends_the_run_only_at_the_timeout():
-    story = Story()
+    story = RunSummary()
     quiet = story.at(19, a=WORKING, b=WORKING)
     assert (quiet["action"], quiet["run"]["silent"]) == ("work", ["c"])
     assert story.at(21)["action"] == "halt"
 
 
 def test_a_stop_outranks_the_failure_that_it_caused():
-    story = Story()
+    story = RunSummary()
     story.at(1, a=WORKING | {"failures": [ECHO]})
     assert story.at(1.2, b=WORKING | {"stop_grace": 3})["grace"] == 3
     run = story.at(2, **dict.fromkeys(NODES, ENDED))["run"]
@@ -86,28 +86,28 @@ def test_a_stop_outranks_the_failure_that_it_caused():
 
 
 def test_a_node_that_never_joins_fails_the_launch():
-    story = Story(joined=("a", "b"))
+    story = RunSummary(joined=("a", "b"))
     assert story.at(29)["action"] == "wait"
     assert story.at(31)["run"]["cause"]["node"] == "c"
 
 
-def test_an_act_begins_when_every_node_has_done_the_one_before():
-    story = Story()
-    done = WORKING | {"acts_done": 1}
-    assert story.at(1, a=done, b=done)["act"] == 0
-    assert story.at(2, c=done)["act"] == 1
-    story.at(3, a=WORKING | {"acts_done": 2}, b=done | {"failures": [BUG]}, c=WORKING | {"acts_done": 2})
-    assert story.at(3.5, b=WORKING | {"acts_done": 2})["act"] == 1
+def test_an_stage_begins_when_every_node_has_done_the_one_before():
+    story = RunSummary()
+    done = WORKING | {"stages_done": 1}
+    assert story.at(1, a=done, b=done)["stage"] == 0
+    assert story.at(2, c=done)["stage"] == 1
+    story.at(3, a=WORKING | {"stages_done": 2}, b=done | {"failures": [BUG]}, c=WORKING | {"stages_done": 2})
+    assert story.at(3.5, b=WORKING | {"stages_done": 2})["stage"] == 1
 
 
 def test_each_node_is_given_only_its_own_daemon():
-    story = Story()
+    story = RunSummary()
     story.at(1, a=WORKING | {"daemons": {"b": "orted 1"}}, c=WORKING | {"daemons": {"c": "not from mpirun"}})
     assert [orders(story.state, node)["daemon"] for node in NODES] == [None, "orted 1", None]
 
 
 def test_a_spare_takes_a_lost_nodes_place_only_once_that_must_have_killed_its_ranks():
-    story = Story(workers=("a", "b"), restarts=1)
+    story = RunSummary(workers=("a", "b"), restarts=1)
     story.at(1, a=WORKING | {"failures": [ECHO]}, c=ENDED)
     story.at(3, a=ENDED, c=ENDED)
     for now in (6, 7, 21.9):
@@ -119,7 +119,7 @@ def test_a_spare_takes_a_lost_nodes_place_only_once_that_must_have_killed_its_ra
 
 def test_a_bug_burns_no_spare_and_a_faulty_node_is_replaced():
     for fault, workers in ((BUG, ["a", "b"]), (BUG | {"faults_node": True}, ["a", "c"])):
-        story = Story(workers=("a", "b"), restarts=1)
+        story = RunSummary(workers=("a", "b"), restarts=1)
         story.at(1, b=WORKING | {"failures": [fault]})
         story.at(2)
         assert story.at(3, **dict.fromkeys(NODES, ENDED))["run"]["workers"] == workers
@@ -127,13 +127,13 @@ def test_a_bug_burns_no_spare_and_a_faulty_node_is_replaced():
 
 def test_a_step_number_that_stands_still_does_not_make_a_long_attempt_fruitless():
     for seconds, attempts in ((30, 2), (3600, 3)):
-        story, now = Story(restarts=5), 0
+        story, now = RunSummary(restarts=5), 0
         for attempt in (1, 2):
             waiting, working, ended = (each | {"attempt": attempt} for each in (WAITING, WORKING, ENDED))
             story.at(now, **dict.fromkeys(NODES, waiting))
             for now in range(now, now + seconds, 10):  # noqa: B020
-                pulse = PULSE | {"beats": now, "stirs": now, "step": 0}
-                story.at(now, **dict.fromkeys(NODES, working | {"pulse": pulse}))
+                liveness = LIVENESS | {"beats": now, "stirs": now, "step": 0}
+                story.at(now, **dict.fromkeys(NODES, working | {"liveness": liveness}))
             story.at(now, b=working | {"failures": [BUG]})
             for now in (now + 3, now + 4):  # noqa: B020
                 story.at(now, **dict.fromkeys(NODES, ended))
@@ -143,10 +143,12 @@ def test_a_step_number_that_stands_still_does_not_make_a_long_attempt_fruitless(
 @pytest.mark.parametrize("restarts", [0, 3])
 @pytest.mark.parametrize("step_name", [None, "Download"])
 def test_a_quiet_run_is_told_of_once_and_ended_only_after_an_hour(restarts, step_name):
-    story = Story(restarts=restarts)
+    story = RunSummary(restarts=restarts)
 
     def at(now, beats):
-        return story.at(now, **dict.fromkeys(NODES, WORKING | {"step": step_name, "pulse": PULSE | {"beats": beats}}))
+        return story.at(
+            now, **dict.fromkeys(NODES, WORKING | {"step": step_name, "liveness": LIVENESS | {"beats": beats}})
+        )
 
     for now in range(10):
         at(now, beats=now)
@@ -158,8 +160,8 @@ def test_a_quiet_run_is_told_of_once_and_ended_only_after_an_hour(restarts, step
 
 
 def test_a_failed_step_after_the_ranks_is_tried_again_alone_and_on_the_same_nodes():
-    story = Story(workers=("a", "b"), restarts=3)
-    evaluating = WORKING | {"acts_done": 2, "after_done": 1}
+    story = RunSummary(workers=("a", "b"), restarts=3)
+    evaluating = WORKING | {"stages_done": 2, "after_done": 1}
     story.at(1, a=evaluating, b=evaluating)
     story.at(2, a=evaluating | {"failures": [BUG]})
     story.at(3)
@@ -171,39 +173,39 @@ def test_a_failed_step_after_the_ranks_is_tried_again_alone_and_on_the_same_node
 
 
 def test_a_finite_loss_on_one_node_ends_the_streak_of_another():
-    story = Story()
+    story = RunSummary()
     for now, finite in enumerate((1, 1, 2), start=1):
         given = story.at(
             now,
-            a=WORKING | {"pulse": PULSE | {"finite_losses": finite}},
-            b=WORKING | {"pulse": PULSE | {"is_nan": True}},
+            a=WORKING | {"liveness": LIVENESS | {"finite_losses": finite}},
+            b=WORKING | {"liveness": LIVENESS | {"is_nan": True}},
         )
         assert given["recoveries"] == finite - 1
 
 
 def test_a_node_that_comes_back_in_time_keeps_its_place():
-    story = Story(restarts=1)
+    story = RunSummary(restarts=1)
     for now in (21, 22, 23, 60):
         assert story.at(now, a=ENDED, b=ENDED)["run"]["attempt"] == 1
     assert story.at(61, c=ENDED)["run"]["attempt"] == 2
-    story = Story(restarts=1)
+    story = RunSummary(restarts=1)
     ends = [story.at(now, a=ENDED, b=ENDED)["run"]["not_restarted"] for now in (21, 22, 100, 103)]
     assert ends[-2:] == [None, "it needs 3 nodes, and has 2 left"]
 
 
 @given(st.permutations("abcdef"), st.integers(1, 6), st.sets(st.sampled_from("abcdef")), st.sets(st.integers(1, 6)))
-def test_a_lineup_is_fit_and_of_an_allowed_size_and_keeps_places_while_it_is_full(nodes, count, fit, sizes):
+def test_a_worker_set_is_fit_and_of_an_allowed_size_and_keeps_places_while_it_is_full(nodes, count, fit, sizes):
     workers, sizes = nodes[:count], {size for size in sizes if size < count} | {count}
-    lineup = next_lineup(workers, nodes, fit, sizes) or ()
-    assert len(lineup) == max((size for size in sizes if size <= len(fit)), default=0) == len(set(lineup) & fit)
-    if len(lineup) == count:
-        assert all(new == old for new, old in zip(lineup, workers, strict=True) if old in fit)
+    worker_set = next_worker_set(workers, nodes, fit, sizes) or ()
+    assert len(worker_set) == max((size for size in sizes if size <= len(fit)), default=0) == len(set(worker_set) & fit)
+    if len(worker_set) == count:
+        assert all(new == old for new, old in zip(worker_set, workers, strict=True) if old in fit)
 
 
 REPORTS = st.sampled_from(
     [
         *(WAITING, WORKING, WORKING, ENDED, ENDED | {"all_succeeded": True}),
-        WORKING | {"acts_done": 1},
+        WORKING | {"stages_done": 1},
         *(WORKING | {"failures": [BUG]}, WORKING | {"stop_grace": 1}, ENDED | {"attempt": 0}),
     ]
 )
@@ -216,20 +218,20 @@ def test_whatever_happens(history):
     for event, delay in history:
         now += delay
         before, (state, actions) = state, step(state, event, now)
-        assert STAGES.index(state.stage) >= STAGES.index(before.stage)
+        assert STAGES.index(state.phase) >= STAGES.index(before.phase)
         assert before.verdict in (None, state.verdict)
         if orders(state)["action"] != orders(before)["action"]:
-            assert actions[0] == Record(state.stage)
+            assert actions[0] == Record(state.phase)
         if orders(state)["action"] == "work":
             assert set(state.reports) == set(NODES)
-        if state.attempt.act > before.attempt.act:
+        if state.attempt.stage > before.attempt.stage:
             assert not state.attempt.failures
-            assert all(report["acts_done"] >= state.attempt.act for report in state.workers_reports.values())
+            assert all(report["stages_done"] >= state.attempt.stage for report in state.workers_reports.values())
         if state.verdict == "succeeded" and not before.verdict:
             assert all(state.reports[node]["all_succeeded"] for node in NODES)
-        if before.stage == "over":
+        if before.phase == "over":
             assert orders(state) == orders(before)
-        elif state.stage == "over":
+        elif state.phase == "over":
             assert (orders(state)["run"]["cause"] is not None) == (state.verdict == "failed")
             for node, report in state.reports.items():
                 assert report["phase"] == "ended" or now - state.heard_at[node] > SILENT_SECONDS
@@ -237,4 +239,4 @@ def test_whatever_happens(history):
     for _ in STAGES:
         now += 100
         state, _ = step(state, Tick(), now)
-    assert state.stage == "over"
+    assert state.phase == "over"

@@ -10,7 +10,7 @@ import pytest
 from clusterctl.documents.fields import Fields
 from clusterctl.errors import Place
 from clusterctl.node.run.diagnosis import outlier_rank, root_cause, stacks
-from clusterctl.node.run.diagnosis.evidence import Witness
+from clusterctl.node.run.diagnosis.evidence import EvidenceCollector
 from clusterctl.node.run.diagnosis.host_faults import Findings, weighed
 from clusterctl.node.run.diagnosis.kernel_log import Entry, OomKills
 from clusterctl.runs.job.signatures import load_signatures
@@ -104,7 +104,7 @@ def test_the_journal_is_read_when_dmesg_refuses_and_only_for_what_is_new(tmp_pat
     stand_in(tmp_path, monkeypatch, dmesg="exit 1", journalctl=f"cat {tmp_path}/log")
     ahead = time.monotonic() + 500  # As the log's clock is after months.
     (tmp_path / "log").write_text(f"[{ahead:.6f}] gpu1 kernel: {xid(79).text}\n")
-    witness = Witness([], KNOWN)
+    witness = EvidenceCollector([], KNOWN)
     witness._marking.join()
     with open(tmp_path / "log", "a") as log:
         print(f"[{ahead + 1:.6f}] gpu1 kernel: {xid(119).text}", file=log)
@@ -115,7 +115,7 @@ def test_the_journal_is_read_when_dmesg_refuses_and_only_for_what_is_new(tmp_pat
 
 def test_the_log_is_read_again_for_a_culprit_that_fails_after_its_bystander(tmp_path, monkeypatch):
     stand_in(tmp_path, monkeypatch, dmesg=f"cat {tmp_path}/log", journalctl="")
-    witness = Witness([], KNOWN)
+    witness = EvidenceCollector([], KNOWN)
     witness.ask(ECHO)
     eventually(lambda: witness.is_done)
     (tmp_path / "log").write_text(f"[{time.monotonic():.6f}] {xid(79).text}\n")
@@ -126,7 +126,7 @@ def test_the_log_is_read_again_for_a_culprit_that_fails_after_its_bystander(tmp_
 
 def test_a_hung_dmesg_does_not_hold_up_the_answer(tmp_path, monkeypatch):
     stand_in(tmp_path, monkeypatch, dmesg="exec sleep 3")
-    witness = Witness([str(tmp_path / "absent")], KNOWN)
+    witness = EvidenceCollector([str(tmp_path / "absent")], KNOWN)
     witness.ask()
     assert not witness.is_done
     time.sleep(0.9)

@@ -14,12 +14,12 @@ STORED = json.loads((FIXTURES / "format-1/run/node2/status.json").read_text())
 SPEC = json.loads((FIXTURES / "format-1/run/node2/spec.json").read_text()) | {"failure_timeout": 15, "stop_grace": 10}
 
 
-def seen_from_node2(spec=SPEC, report=(), **sighting):
+def seen_from_node2(spec=SPEC, report=(), **node_view):
     """Its supervisor gave up on the coordinator, on node1, and has left."""
     run = STORED["run"] | {"state": "running", "ended": None, "cause": None}
     report = STORED["report"] | {"phase": "ended", "all_succeeded": False, "failures": []} | dict(report)
-    own = {"status": STORED | {"run": run, "gave_up": 1, "report": report}, "stop_requested": False}
-    own |= {"supervisor_alive": False, "coordinator_alive": False} | sighting
+    own = {"status": STORED | {"run": run, "fenced_at": 1, "report": report}, "stop_requested": False}
+    own |= {"supervisor_alive": False, "coordinator_alive": False} | node_view
     return summarise(spec, {"node2": own}, {}, {"node1": NodeError("silent")}, 0)
 
 

@@ -7,7 +7,7 @@ from clusterctl.errors import BadInput, Place
 from clusterctl.inventory.loader import load_inventory
 from clusterctl.runs.job.job_file import find_job
 from clusterctl.runs.job.model import load_job
-from clusterctl.runs.planning.allocation import choose_cast
+from clusterctl.runs.planning.allocation import allocate_nodes
 from clusterctl.templating.substitution import JobScope
 from harness import FIXTURES
 
@@ -26,7 +26,7 @@ def test_format_1():
     assert (job.sync, job.python) == (FIXTURES / "format-1", "/opt/env/bin/python")
     assert (job.program()["env"], job.secrets) == ({"NCCL_DEBUG": "WARN"}, ("HF_TOKEN",))
     assert (job.recovery.stop_grace, job.recovery.failure_timeout, job.log_size) == (120, 30, 2 * 1024**3)
-    cast = choose_cast(job, INVENTORY, None)
+    cast = allocate_nodes(job, INVENTORY, None)
     assert [node.name for node in cast.members] == ["198.51.100.11", "198.51.100.12", "gpu5"]
     assert (len(cast.workers), cast.coordinator.name) == (2, "gpu5")
 
@@ -126,7 +126,7 @@ def test_a_misspelt_setting_or_job_name_is_refused(tmp_path):
     with pytest.raises(BadInput, match="Did you mean 'pretrain-gpt'"):
         find_job("pretrain")
     with pytest.raises(BadInput, match="needs 4 of the nodes, and only 3"):
-        choose_cast(load(tmp_path, "command: [x]\nnodes: 4"), INVENTORY, None)
+        allocate_nodes(load(tmp_path, "command: [x]\nnodes: 4"), INVENTORY, None)
 
 
 def test_an_expression_that_gives_a_list_is_spliced_in(tmp_path):

@@ -11,8 +11,8 @@ from clusterctl.documents.yaml_file import parse_yaml
 from clusterctl.errors import BadInput, Place
 from clusterctl.inventory.loader import load_inventory
 from clusterctl.runs.job.model import load_job
-from clusterctl.runs.planning.allocation import choose_cast
-from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.allocation import allocate_nodes
+from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.plan import make_plan
 from clusterctl.templating.substitution import JobScope
 from harness import FIXTURES
@@ -175,8 +175,8 @@ def test_in_a_container_a_tilde_is_the_logins_home_where_that_is_mounted(tmp_pat
     job, node = load_job(tmp_path / "job.yaml", inventory, {}, ()), inventory.nodes[0]
     survey = {"python": "python3", "home": "/home/me", "work_root": "/work", "workdir": None, "path": "", "preset": []}
     survey |= {"accelerators": {"kind": "cpu", "ids": []}}
-    situation = Situation(node, survey, node.name, "eth1", engine=DOCKER | {"home": "/home/me"})
-    planned = make_plan("run", job, choose_cast(job, inventory, None), {node.name: situation}).nodes[node.name]
+    node_facts = NodeFacts(node, survey, node.name, "eth1", engine=DOCKER | {"home": "/home/me"})
+    planned = make_plan("run", job, allocate_nodes(job, inventory, None), {node.name: node_facts}).nodes[node.name]
     assert planned["command"][1:] == ["/home/me/data/a", "/home/me/clusterctl/b", f"{inside}/database"]
     assert planned["before"][0]["creates"] == planned["before"][0]["command"][1]
 

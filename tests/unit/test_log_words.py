@@ -79,7 +79,7 @@ def witness(tmp_path, monkeypatch):
         for name, text in {"nvidia-smi": script, "dmesg": f"cat {tmp_path}/log", "journalctl": ""}.items():
             (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
             (tmp_path / name).chmod(0o755)
-        return evidence.Witness([], KNOWN)
+        return evidence.EvidenceCollector([], KNOWN)
 
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.defpath}")
     monkeypatch.setattr(evidence, "_DEVICE_SECONDS", 60, raising=False)
@@ -114,18 +114,18 @@ def test_a_hung_nvidia_smi_does_not_hold_up_the_kernels_evidence(witness, tmp_pa
     (tmp_path / "go").touch()
 
 
-GAVE_UP = "Unable to load rng state from checkpoint /c/iter_0000100. Specify --no-load-rng or --finetune, exiting ..."
+FENCED_AT = "Unable to load rng state from checkpoint /c/iter_0000100. Specify --no-load-rng or --finetune, exiting ..."
 
 
 @pytest.mark.parametrize(
     ("tail", "has_failed"),
     [
-        ([" loading checkpoint from /c at iteration 100", GAVE_UP, *["n:1:1 [0] NCCL INFO comm 0x1"] * 40], True),
+        ([" loading checkpoint from /c at iteration 100", FENCED_AT, *["n:1:1 [0] NCCL INFO comm 0x1"] * 40], True),
         (["could not load the checkpoint", "PytorchStreamReader failed reading zip archive"], True),
         (["could not load the checkpoint", " iteration 750/ 750 | lm loss: 1.0"], False),
         (["could not load the checkpoint", "100%|####| 50/50 [00:09<00:00]"], False),
         (["could not load the checkpoint", "starting afresh", "done"], False),
-        ([f"sample: {GAVE_UP}"], False),
+        ([f"sample: {FENCED_AT}"], False),
     ],
 )
 def test_megatrons_giving_up_with_status_0_is_a_failure(tail, has_failed):

@@ -6,8 +6,8 @@ import yaml
 from clusterctl.errors import BadInput
 from clusterctl.inventory.loader import load_inventory
 from clusterctl.runs.job.model import load_job
-from clusterctl.runs.planning.allocation import choose_cast
-from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.allocation import allocate_nodes
+from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.plan import make_plan
 
 
@@ -21,13 +21,13 @@ def plan(tmp_path):
         devices = (0, 0) if kind == "cpu" else devices
         known = {"python": "/usr/bin/python3", "home": "/home/me", "work_root": "/work", "workdir": None}
         known |= {"path": "/usr/bin", "preset": {}, "has_infiniband": True} | (survey or {})
-        situations = {
-            node.name: Situation(
+        node_facts_by_name = {
+            node.name: NodeFacts(
                 node, known | {"accelerators": {"kind": kind, "ids": list(map(str, range(count)))}}, node.name, "eth1"
             )
             for node, count in zip(inventory.nodes, devices, strict=True)
         }
-        return list(make_plan("run", job, choose_cast(job, inventory, None), situations).nodes.values())
+        return list(make_plan("run", job, allocate_nodes(job, inventory, None), node_facts_by_name).nodes.values())
 
     return plan
 

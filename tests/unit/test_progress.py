@@ -25,7 +25,7 @@ def read(*lines, pattern=None):
     found = progress.fresh()
     records = b"".join(b"%d 1 0 | %s\n" % (at, line.encode()) for at, line in enumerate(lines))
     progress.take_records(found, records, pattern)
-    return [(each["last"]["step"], each["total"], each["latest"]) for each in found["stints"]]
+    return [(each["last"]["step"], each["total"], each["latest"]) for each in found["segments"]]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_a_long_series_stays_small_and_keeps_its_peak_and_its_nans(values):
     assert max((each["high"] for each in spreads if each["weight"]), default=None) == max(numbers, default=None)
 
 
-def stint(first, last):
+def segment(first, last):
     return {
         "first": dict(zip(("time", "step"), first, strict=True)),
         "last": dict(zip(("time", "step"), last, strict=True)),
@@ -100,8 +100,8 @@ def stint(first, last):
 
 def test_lost_time_is_laid_to_its_causes():
     spans = [
-        goodput.Span(1, 105, 260, True, stint((120, 0), (220, 100))),
-        goodput.Span(2, 270, 400, False, stint((290, 75), (395, 180))),
+        goodput.Span(1, 105, 260, True, segment((120, 0), (220, 100))),
+        goodput.Span(2, 270, 400, False, segment((290, 75), (395, 180))),
     ]
     seconds = goodput.account(0, 400, [(2, 102)], spans)
     assert seconds == {
@@ -114,7 +114,7 @@ def test_lost_time_is_laid_to_its_causes():
 MOMENT = st.tuples(st.floats(-50, 150), st.none() | st.integers(0, 99))
 
 
-@given(st.lists(st.tuples(st.floats(-50, 150), st.floats(-50, 150), st.none() | st.builds(stint, MOMENT, MOMENT))))
+@given(st.lists(st.tuples(st.floats(-50, 150), st.floats(-50, 150), st.none() | st.builds(segment, MOMENT, MOMENT))))
 def test_the_uses_add_up_to_the_whole_whatever_the_clocks_say(attempts):
     spans = [goodput.Span(at, began, ended, True, seen) for at, (began, ended, seen) in enumerate(attempts)]
     seconds = goodput.account(0, 100, [(3, 20)], spans)

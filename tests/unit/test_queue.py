@@ -27,7 +27,7 @@ def test_slots_go_to_the_first_in_line_and_a_refusal_has_a_reason(held, count, w
 
 
 class QueuedRun:
-    """Its waiters, with nothing but the two state machines between them."""
+    """Its queue agents, with nothing but the two state machines between them."""
 
     def __init__(self, name, number, nodes, workers, count):
         self.name, self.place, self.claim = name, (number, name), {"among": [0, 1], "count": count}
@@ -66,7 +66,7 @@ def test_in_any_interleaving_all_runs_are_admitted_in_order_on_slots_of_their_ow
         if run.line.admission and run.name not in seated:
             seated.append(run.name)
             assert all(len(run.entries[each]["slots"]) == run.claim["count"] for each in run.line.chosen)
-        if run.line.stage == "admitted" and chance.random() < 0.2:
+        if run.line.phase == "admitted" and chance.random() < 0.2:
             runs.remove(run)
     assert not runs
     assert seated == sorted(seated)
@@ -77,17 +77,17 @@ def _word(**changes):
     return {**idle, "round": 0, "port": 1, "problem": None} | changes
 
 
-def test_a_run_gives_a_slow_waiter_time_to_join_even_if_it_could_do_without():
+def test_a_run_gives_a_slow_queue_agent_time_to_join_even_if_it_could_do_without():
     line = admission.Line(admission.Needs(1, 0, ("a", "b"), (), None), 0)
     line = admission.hear(line, "a", _word(is_ready=True), 1)
-    assert line.stage == "joining"
+    assert line.phase == "joining"
     assert admission.hear(line, "b", _word(), 2).chosen == ("a",)
     assert admission.hear(line, "a", _word(is_ready=True), admission.JOIN_SECONDS + 1).chosen == ("a",)
 
 
-def test_a_waiter_that_cannot_sit_down_does_not_try_for_ever():
+def test_a_queue_agent_that_cannot_sit_down_does_not_try_for_ever():
     admitted = {"workers": ["a"], "spares": [], "coordinator": "a"}
-    call = {"stage": "seating", "is_active": True, "round": 1, "chosen": ["a"], "admission": admitted}
+    call = {"phase": "seating", "is_active": True, "round": 1, "chosen": ["a"], "admission": admitted}
     troubled = _word(problem="No space left on device")
     assert admission.next_move("b", troubled, call, silence=1000) == "give_up"
-    assert admission.next_move("b", troubled, call | {"stage": "admitted"}, silence=0) == "leave"
+    assert admission.next_move("b", troubled, call | {"phase": "admitted"}, silence=0) == "leave"

@@ -19,8 +19,8 @@ def test_never_two_gangs_and_no_rank_of_a_run_that_counts_as_ended():
     assert sum(len(world.launches) > 1 for world in unforced) > len(unforced) / 4
 
 
-def any_worker(spec, sightings, *_):
-    return [name for name in spec["workers"] if name in sightings]
+def any_worker(spec, node_views, *_):
+    return [name for name in spec["workers"] if name in node_views]
 
 
 def any_launches(*_):

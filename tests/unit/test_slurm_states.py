@@ -37,7 +37,7 @@ def test_an_ending_is_told_even_after_slurm_has_forgotten_the_job(inventory, out
         "receipt": {"job": "4", "is_step": False},
         "job": job and {"state": job, "reason": "None"},
         "output": output,
-        "sightings": [],
+        "node_views": [],
         "problems": {},
         "last_written": 9,
     } | dict.fromkeys(("is_live", "is_stopped", "is_released", "record", "workdir"), False)

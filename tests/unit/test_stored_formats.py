@@ -5,7 +5,7 @@ import json
 import shutil
 
 from clusterctl.inventory.loader import load_inventory
-from clusterctl.node.run.record import drains, node_view
+from clusterctl.node.run.record import drains, inspection
 from clusterctl.node.run.slots import leases
 from clusterctl.node.run.slurm import client, programs
 from clusterctl.node.run.workdir import outputs, results
@@ -43,7 +43,7 @@ def test_notes_on_drained_nodes(monkeypatch):
 def test_what_commands_note_in_a_runs_record(tmp_path):
     record = shutil.copytree(STORED / "run/node1", tmp_path / "run")
     shutil.copytree(STORED / "notes", record, dirs_exist_ok=True)
-    seen = node_view.sight(str(record))
+    seen = inspection.view_of(str(record))
     assert (seen["successors"], seen["off"]) == ([{"first_attempt": 2, "members": ["node1", "node2"]}], ["node2"])
     assert results.keep(str(record), [1], "token") == ["/home/lab/clusterctl/stored-fh7h3a.attempt-1"]
     outputs.note_fetched(str(record), {})

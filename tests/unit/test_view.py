@@ -14,24 +14,24 @@ STORED = json.loads((FIXTURES / "format-1/run/node1/status.json").read_text())
 BUG = root_cause.exit_cause("node2", 1, 1, [])
 
 
-def node(phase="working", alive=True, coordinating=False, gave_up=None, **report):
+def node(phase="working", alive=True, coordinating=False, fenced_at=None, **report):
     run = STORED["run"] | {"state": "running", "ended": None, "cause": None}
-    status = STORED | {"run": run, "gave_up": gave_up, "report": STORED["report"] | {"phase": phase} | report}
+    status = STORED | {"run": run, "fenced_at": fenced_at, "report": STORED["report"] | {"phase": phase} | report}
     return {"status": status, "supervisor_alive": alive, "coordinator_alive": coordinating, "stop_requested": False}
 
 
-def run_of(spec=SPEC, age=0, **sightings):
-    return summarise(spec, sightings, {}, {}, SPEC["created"] + age)
+def run_of(spec=SPEC, age=0, **node_views):
+    return summarise(spec, node_views, {}, {}, SPEC["created"] + age)
 
 
 @pytest.mark.parametrize(
-    ("sightings", "state", "kind"),
+    ("node_views", "state", "kind"),
     [
         ({}, "unknown", None),
         ({"node2": node()}, "running", None),
         ({"node2": node("ended", failures=[BUG])}, "unknown", "exit"),
-        ({"node2": node("ended", alive=False, gave_up=1)}, "lost", "node_lost"),
-        ({"node2": node("ended", alive=False, gave_up=1, all_succeeded=True)}, "lost", "node_lost"),
+        ({"node2": node("ended", alive=False, fenced_at=1)}, "lost", "node_lost"),
+        ({"node2": node("ended", alive=False, fenced_at=1, all_succeeded=True)}, "lost", "node_lost"),
         ({"node1": node("ended", coordinating=True), "node2": node("ended")}, "running", None),
         ({"node1": node("ended"), "node2": node("ended", failures=[BUG])}, "failed", "exit"),
         ({"node1": node(alive=False), "node2": node(alive=False)}, "lost", "node_lost"),
@@ -39,8 +39,8 @@ def run_of(spec=SPEC, age=0, **sightings):
         ({"node2": node(alive=False)}, "unknown", None),
     ],
 )
-def test_state(sightings, state, kind):
-    run = run_of(**sightings)
+def test_state(node_views, state, kind):
+    run = run_of(**node_views)
     assert (run.state, run.cause and run.cause["kind"]) == (state, kind)
 
 
@@ -60,7 +60,7 @@ def test_a_node_that_a_restart_left_out_has_no_say():
 
 def test_a_lost_run_may_revive_while_a_supervisor_awaits_its_coordinator():
     def seen(restarts, alive):
-        return run_of(SPEC | {"restarts": restarts}, node2=node("ended", alive=alive, gave_up=1))
+        return run_of(SPEC | {"restarts": restarts}, node2=node("ended", alive=alive, fenced_at=1))
 
     runs = [seen(1, alive=True), seen(1, alive=False), seen(0, alive=True)]
     assert [(run.state, run.may_revive) for run in runs] == [("lost", True), ("lost", False), ("lost", False)]

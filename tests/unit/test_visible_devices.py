@@ -10,7 +10,7 @@ from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.control import torch_check
 from clusterctl.node.run.planning.launchers import accelerate
 from clusterctl.node.run.slots.visible_devices import ACCELERATOR, USE_CPU, restored, saved, settled
-from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.slot_requests import allotment_for
 from harness import REPOSITORY
 
@@ -53,7 +53,7 @@ def test_a_container_is_given_the_devices_that_the_login_chose():
     def slots(chosen):
         job = SimpleNamespace(container=True, procs_per_node=2, devices_per_proc=None)
         survey = {"preset": {CUDA: chosen}, "accelerators": {"kind": "nvidia", "ids": list("01234567")}}
-        return allotment_for(job, Situation(SimpleNamespace(name="a", slots=None), survey, "", ""), {}, None)["slots"]
+        return allotment_for(job, NodeFacts(SimpleNamespace(name="a", slots=None), survey, "", ""), {}, None)["slots"]
 
     assert slots("4,5") == [4, 5]
     with pytest.raises(BadInput, match="cannot choose a container's devices"):

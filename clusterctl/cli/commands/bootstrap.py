@@ -20,7 +20,7 @@ from clusterctl.inventory.peers import refuse_one_machine_twice
 from clusterctl.node.doctor.occupants import live_runs
 from clusterctl.node.facts.equipment import Equipment, equipment
 from clusterctl.node.network import machine
-from clusterctl.playbook.execution.active_nodes import Roster
+from clusterctl.playbook.execution.active_nodes import ActiveNodes
 from clusterctl.playbook.execution.engine import Engine
 from clusterctl.playbook.loading.loader import load_playbook
 from clusterctl.playbook.loading.sources import Sources
@@ -50,10 +50,10 @@ def bootstrap(
     if named and inventory_file and named != inventory_file:
         raise click.UsageError("Name the inventory once: as the argument, or with -i.")
     inventory = options.open_inventory(named or inventory_file)
-    roster = run_bootstrap(inventory, sources_for(**choices), as_json, stream, force)
-    if len(roster.to_retry()) < len(roster.counts) and not choices["check"]:
+    active_nodes = run_bootstrap(inventory, sources_for(**choices), as_json, stream, force)
+    if len(active_nodes.to_retry()) < len(active_nodes.counts) and not choices["check"]:
         remember(inventory)
-    if roster.to_retry():
+    if active_nodes.to_retry():
         sys.exit(1)
     if not choices["check"] and not as_json:
         terminal.say(f"Next: {options.follow_up('launch pretrain-gpt --follow')}")
@@ -61,7 +61,7 @@ def bootstrap(
 
 def run_bootstrap(
     inventory: Inventory, sources: Sources, as_json: bool = False, stream: bool = False, force: bool = False
-) -> Roster:
+) -> ActiveNodes:
     (play,) = load_playbook(PLAYBOOK, sources)
     variables = bootstrap_checks.known_variables(PLAYBOOK.parent, sources)
     bootstrap_checks.check_variables(variables, inventory, sources)
@@ -83,20 +83,20 @@ def run_bootstrap(
             # They are not waited for twice. But a playbook that comes first may be what starts them.
             if silent and not before:
                 terminal.error(NodesFailed(silent))
-                engine.roster.enrol(nodes.scopes)
+                engine.active_nodes.enrol(nodes.scopes)
                 for name in silent:
-                    engine.roster.count(name, ["unreachable"])
-                    engine.roster.unreachable.add(name)
+                    engine.active_nodes.count(name, ["unreachable"])
+                    engine.active_nodes.unreachable.add(name)
         await drive(engine, plays, display, as_json)
         if engine.brake.is_pulled:
             return engine, {}
         asyncio.get_running_loop().remove_signal_handler(signal.SIGINT)  # There is nothing left to brake.
-        return engine, (await nodes.ask(equipment, but=engine.roster.unreachable)).values
+        return engine, (await nodes.ask(equipment, but=engine.active_nodes.unreachable)).values
 
     engine, found = options.with_fleet(inventory, run)
     if not as_json:
         bootstrap_table.show(found)
-    play_summary.report(engine.roster, {}, as_json, has=found)  # A slow task's own line has its time.
+    play_summary.report(engine.active_nodes, {}, as_json, has=found)  # A slow task's own line has its time.
     if engine.brake.is_pulled:
         raise KeyboardInterrupt
-    return engine.roster
+    return engine.active_nodes

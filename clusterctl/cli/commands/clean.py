@@ -115,7 +115,7 @@ def _show(removals: list[Removal], console: Console) -> None:
                 each.run.id,
                 run_report.state_text(each.run),
                 format_size(each.size),
-                nodeset.fold(each.run.sightings),
+                nodeset.fold(each.run.node_views),
                 ", ".join(dict.fromkeys(each.workdirs.values())) or "(none is removed)",
             )
             for each in removals

@@ -24,7 +24,7 @@ def outputs(wanted: str | None, folder: Path | None, inventory_file: str | None,
 
     async def fetch(fleet: Fleet) -> list[str]:
         run = await run_report.find_run(fleet, wanted)
-        if not run.unreachable and not any(each["outputs"] for each in run.sightings.values()):
+        if not run.unreachable and not any(each["outputs"] for each in run.node_views.values()):
             fix = "List them under 'outputs' in the job. 'clusterctl pull' brings back any file."
             raise ClusterctlError(f"the job of {run.id} names no outputs", fix)
         if run.state != "succeeded":

@@ -16,7 +16,7 @@ from clusterctl.cli.render.play_display import PlayDisplay
 from clusterctl.cli.vault_passwords import open_vault, password_from
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Inventory
-from clusterctl.playbook.execution.active_nodes import Roster
+from clusterctl.playbook.execution.active_nodes import ActiveNodes
 from clusterctl.playbook.execution.engine import Engine
 from clusterctl.playbook.loading.ansible_config import read_ansible_config
 from clusterctl.playbook.loading.extra_variables import read_extra_variables
@@ -68,7 +68,7 @@ def sources_for(
 
 def run_playbook(
     plays: list[Play], sources: Sources, inventory: Inventory, as_json: bool = False, stream: bool = False
-) -> Roster:
+) -> ActiveNodes:
     display = PlayDisplay(
         stream,
         sources.options.verbosity > 0,
@@ -81,10 +81,10 @@ def run_playbook(
         return engine
 
     engine = options.with_fleet(inventory, run)
-    play_summary.report(engine.roster, display.durations, as_json)
+    play_summary.report(engine.active_nodes, display.durations, as_json)
     if engine.brake.is_pulled:
         raise KeyboardInterrupt
-    return engine.roster
+    return engine.active_nodes
 
 
 async def drive(engine: Engine, plays: list[Play], display: PlayDisplay, as_json: bool) -> None:
@@ -103,8 +103,8 @@ async def drive(engine: Engine, plays: list[Play], display: PlayDisplay, as_json
     with display:
         await asyncio.wait([running])
     if not running.cancelled() and running.exception():
-        if engine.roster.counts:
-            play_summary.report(engine.roster, display.durations, as_json)
+        if engine.active_nodes.counts:
+            play_summary.report(engine.active_nodes, display.durations, as_json)
         running.result()
 
 
@@ -152,5 +152,5 @@ def play(
         for file, kind in ((config.password_file, "SSH"), (config.become_password_file, "sudo"))
     )
     options.default_passwords(login, become or config.become_password, config.ask_pass, config.ask_become_pass)
-    roster = run_playbook(plays, sources, inventory, as_json, stream)
-    sys.exit(1 if roster.to_retry() else 0)
+    active_nodes = run_playbook(plays, sources, inventory, as_json, stream)
+    sys.exit(1 if active_nodes.to_retry() else 0)

@@ -13,8 +13,8 @@ from clusterctl.cli.render.failure_report import report_lines
 from clusterctl.cli.render.report_page import page
 from clusterctl.fleet import Fleet
 from clusterctl.node.files import replacing
-from clusterctl.runs.report.history import read_chronicles, read_progress
-from clusterctl.runs.report.summary import Story, tell
+from clusterctl.runs.report.history import read_node_histories, read_progress
+from clusterctl.runs.report.summary import RunSummary, tell
 from clusterctl.runs.status.view import Run
 
 _PLOT_ROWS = 7
@@ -35,23 +35,23 @@ def report(wanted: str | None, inventory_file: str | None, html: Path | None, as
       clusterctl report pretrain-gpt --html report.html
     """
 
-    async def read(fleet: Fleet, run: Run) -> tuple[Story, list[str]]:
-        chronicles, errors = await read_chronicles(fleet, run)
-        progress = await read_progress(fleet, run, chronicles, to_the_end=True)
-        now = run.saved or max((each["clock"] for each in chronicles.values()), default=time.time())
+    async def read(fleet: Fleet, run: Run) -> tuple[RunSummary, list[str]]:
+        node_histories, errors = await read_node_histories(fleet, run)
+        progress = await read_progress(fleet, run, node_histories, to_the_end=True)
+        now = run.saved or max((each["clock"] for each in node_histories.values()), default=time.time())
         missing = nodeset.fold([*run.unreachable, *errors])
         gaps = [f"{missing}: could not be read, so the report may have gaps"] if missing else []
-        return tell(run, chronicles, progress, now), [*gaps, *run.warnings]
+        return tell(run, node_histories, progress, now), [*gaps, *run.warnings]
 
-    story, warnings = with_run(inventory_file, wanted, read)
+    summary, warnings = with_run(inventory_file, wanted, read)
     if html:
         with replacing(html, 0o666) as file:
-            file.write(page(story, warnings))
+            file.write(page(summary, warnings))
         terminal.say(f"Wrote {html}.")
     if as_json:
-        terminal.print_json(story.as_json())
+        terminal.print_json(summary.as_json())
     elif not html:
-        _print(story)
+        _print(summary)
     for warning in warnings:
         terminal.warn(warning)
 
@@ -62,21 +62,21 @@ def _section(title: str, lines: Sequence[str] = ()) -> None:
         terminal.out.print(Text(line))
 
 
-def _print(story: Story) -> None:
-    terminal.out.print(Text.assemble((story.run.id, "bold"), f": {report_parts.headline(story)}"))
+def _print(summary: RunSummary) -> None:
+    terminal.out.print(Text.assemble((summary.run.id, "bold"), f": {report_parts.headline(summary)}"))
     width = min(terminal.out.width, 100)
     _section("Timeline")
-    terminal.print_table((), report_parts.timeline_rows(story))
-    for curve in report_parts.curves(story):
+    terminal.print_table((), report_parts.timeline_rows(summary))
+    for curve in report_parts.curves(summary):
         lines = charts.plot(curve.points, width, _PLOT_ROWS)
         _section(
             curve.title,
             [*lines, (" " * lines[0].index("│") + curve.left).ljust(width - len(curve.right)) + curve.right],
         )
-    _section("Where the time went", [] if story.progress.stints else [report_parts.NO_STEPS])
-    terminal.print_table((), report_parts.time_rows(story))
-    if story.samples:
+    _section("Where the time went", [] if summary.progress.segments else [report_parts.NO_STEPS])
+    terminal.print_table((), report_parts.time_rows(summary))
+    if summary.samples:
         _section("Resource use")
-        terminal.print_table(*report_parts.resource_table(story))
-    for attempt, cause in list(story.failures.items())[-_SHOWN_FAILURES:]:
+        terminal.print_table(*report_parts.resource_table(summary))
+    for attempt, cause in list(summary.failures.items())[-_SHOWN_FAILURES:]:
         _section(f"Failure of attempt {attempt}", report_lines(cause, with_tail=True))

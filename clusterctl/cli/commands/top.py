@@ -87,13 +87,13 @@ def _node_json(now: NodeNow) -> dict[str, Any]:
 
 
 def _progress_json(progress: Progress) -> dict[str, Any]:
-    stint, unit = progress.latest, progress.rate_name
+    segment, unit = progress.latest, progress.rate_name
     return {
-        "progress": stint
+        "progress": segment
         and {
-            "step": stint["last"]["step"],
-            "total": stint["total"],
-            "loss": stint["latest"].get(LOSS),
+            "step": segment["last"]["step"],
+            "total": segment["total"],
+            "loss": segment["latest"].get(LOSS),
             "throughput": progress.recent(unit) if unit else None,
             "unit": unit,
             "seconds_left": progress.seconds_left,

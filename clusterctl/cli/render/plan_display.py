@@ -19,7 +19,8 @@ Row = tuple[str, str]
 def print_plan(plan: Plan) -> None:
     job = plan.job
     terminal.out.print(
-        f"{job.name}: {counted(plan.world_size, 'rank')} by {job.launcher}, coordinated on {plan.cast.coordinator.name}"
+        f"{job.name}: {counted(plan.world_size, 'rank')} by {job.launcher}, "
+        f"coordinated on {plan.allocation.coordinator.name}"
     )
     if job.sync:
         terminal.out.print(f"The code comes from {job.sync}.")
@@ -29,7 +30,7 @@ def print_plan(plan: Plan) -> None:
             f"ranks {nodeset.fold_numbers(node['ranks'])}"
             if node["ranks"]
             else "a spare"
-            if name in plan.troupe
+            if name in plan.compute_nodes
             else "no ranks"
         )
         terminal.out.print(Text(f"\n{name} ({node['address']}): {ranks}", "bold"))

@@ -12,7 +12,7 @@ from clusterctl import nodeset
 from clusterctl.cli import terminal
 from clusterctl.cli.render.play_lines import STYLES, shortened
 from clusterctl.errors import Place, Refused
-from clusterctl.playbook.execution.active_nodes import Roster
+from clusterctl.playbook.execution.active_nodes import ActiveNodes
 from clusterctl.playbook.loading import preflight
 from clusterctl.playbook.loading.extra_variables import TO_FILL_IN
 from clusterctl.playbook.loading.sources import Sources
@@ -24,7 +24,9 @@ _SLOWEST = 3
 _LOOKS_SECRET = re.compile(r"""(pass|pw|secret|token|key|credential|auth)\w*["']?\s*[=:]|://[^/\s]*@""", re.IGNORECASE)
 
 
-def report(roster: Roster, durations: Mapping[tuple[str, Place], float], as_json: bool, **more_json: object) -> None:
+def report(
+    active_nodes: ActiveNodes, durations: Mapping[tuple[str, Place], float], as_json: bool, **more_json: object
+) -> None:
     if slowest := sorted(durations.items(), key=lambda task: -task[1])[:_SLOWEST]:
         terminal.say("\nSlowest tasks:")
         rows = [
@@ -33,16 +35,16 @@ def report(roster: Roster, durations: Mapping[tuple[str, Place], float], as_json
         ]
         terminal.print_table((), rows, terminal.err)
     if as_json:
-        terminal.print_json({"nodes": roster.counts, **more_json})
-    elif roster.counts:
+        terminal.print_json({"nodes": active_nodes.counts, **more_json})
+    elif active_nodes.counts:
         terminal.say("")
-        _print_counts(roster.counts)
-    for handler, nodes in roster.unhandled.items():
+        _print_counts(active_nodes.counts)
+    for handler, nodes in active_nodes.unhandled.items():
         terminal.warn(
             f"the handler '{handler}' was notified on {nodeset.fold(nodes)} and did not run. A retry may not notify it."
         )
-    if retry := roster.to_retry():
-        if unfinished := [name for name in retry if not roster.is_out(name)]:
+    if retry := active_nodes.to_retry():
+        if unfinished := [name for name in retry if not active_nodes.is_out(name)]:
             terminal.say(f"\nThe playbook ended early, and had more to do on {nodeset.fold(unfinished)}.")
         if sys.argv[1:2] != ["demo"]:
             terminal.say(f"{'' if unfinished else chr(10)}To retry: {retry_command(sys.argv[1:], nodeset.fold(retry))}")

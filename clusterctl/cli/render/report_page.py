@@ -10,7 +10,7 @@ from clusterctl.cli.render.charts import Bounds, Point
 from clusterctl.cli.render.failure_report import report_lines
 from clusterctl.cli.render.report_parts import Curve
 from clusterctl.runs.report.goodput import MEANINGS
-from clusterctl.runs.report.summary import Story
+from clusterctl.runs.report.summary import RunSummary
 
 _WIDTH, _HEIGHT, _MARGIN = 380, 150, 52
 _COLOURS = ("#2f7ed8", "#e8823a", "#8f5fc9", "#2aa59b")
@@ -51,32 +51,32 @@ def _table(parent: Element, headings: Sequence[str], rows: Sequence[Sequence[str
     return lines
 
 
-def page(story: Story, warnings: Sequence[str]) -> bytes:
+def page(summary: RunSummary, warnings: Sequence[str]) -> bytes:
     html = Element("html", lang="en")
     head, body = _add(html, "head"), _add(html, "body")
     _add(head, "meta", charset="utf-8")
     _add(head, "meta", http_equiv="Content-Security-Policy", content="default-src 'none'; style-src 'unsafe-inline'")
     _add(head, "meta", name="viewport", content="width=device-width")
-    _add(head, "title", story.run.id)
+    _add(head, "title", summary.run.id)
     _add(head, "style", _STYLE)
-    _add(body, "h1", story.run.id)
-    for line in (report_parts.headline(story), *(f"Warning: {each}" for each in warnings)):
+    _add(body, "h1", summary.run.id)
+    for line in (report_parts.headline(summary), *(f"Warning: {each}" for each in warnings)):
         _add(body, "p", line)
     curves = _add(body, "div", class_="curves")
-    for curve in report_parts.curves(story):
+    for curve in report_parts.curves(summary):
         _chart(_add(curves, "div"), curve)
-    if not story.progress.stints:
+    if not summary.progress.segments:
         _add(body, "p", report_parts.NO_STEPS)
-    _time(body, story)
+    _time(body, summary)
     _add(body, "h2", "Timeline")
-    _table(body, (), report_parts.timeline_rows(story))
-    if story.failures:
+    _table(body, (), report_parts.timeline_rows(summary))
+    if summary.failures:
         _add(body, "h2", "Failures")
-    for attempt, cause in story.failures.items():
+    for attempt, cause in summary.failures.items():
         _add(body, "h3", f"Attempt {attempt}")
         _add(body, "pre", "\n".join(report_lines(cause, with_tail=True)))
-    if story.samples:
-        _resources(body, story)
+    if summary.samples:
+        _resources(body, summary)
     return b"<!doctype html>\n" + tostring(html, "unicode", method="html").encode(errors="backslashreplace")
 
 
@@ -104,22 +104,22 @@ def _chart(parent: Element, curve: Curve) -> None:
     _line(svg, curve.points, bounds, _WIDTH, _HEIGHT)
 
 
-def _time(body: Element, story: Story) -> None:
+def _time(body: Element, summary: RunSummary) -> None:
     _add(body, "h2", "Where the time went")
-    shares, total = _add(body, "div", class_="shares"), sum(story.seconds.values())
-    rows = _table(body, (), report_parts.time_rows(story))[1:]
-    for (use, spent), row in zip(story.seconds.items(), rows, strict=True):
+    shares, total = _add(body, "div", class_="shares"), sum(summary.seconds.values())
+    rows = _table(body, (), report_parts.time_rows(summary))[1:]
+    for (use, spent), row in zip(summary.seconds.items(), rows, strict=True):
         _add(shares, "div", title=use, style=f"width: {spent / total:.2%}; background: {_USE_COLOURS[use]}")
         row[0].text = ""
         _add(row[0], "span", class_="key", style=f"background: {_USE_COLOURS[use]}").tail = use
 
 
-def _resources(body: Element, story: Story) -> None:
+def _resources(body: Element, summary: RunSummary) -> None:
     _add(body, "h2", "Resource use")
-    what = "accelerator" if any("accelerator" in each for each in story.resources.values()) else "cpu"
-    headings, rows = report_parts.resource_table(story)
+    what = "accelerator" if any("accelerator" in each for each in summary.resources.values()) else "cpu"
+    headings, rows = report_parts.resource_table(summary)
     lines = _table(body, [*headings, f"{report_parts.RESOURCES[what][0]} OVER TIME"], rows)[1:]
-    bounds = Bounds(story.run.spec["created"], story.end, 0, 100)
-    for line, samples in zip(lines, story.samples.values(), strict=True):
+    bounds = Bounds(summary.run.spec["created"], summary.end, 0, 100)
+    for line, samples in zip(lines, summary.samples.values(), strict=True):
         svg = _add(_add(line, "td"), "svg", viewBox="0 -1 200 22", width=200, height=22)
         _line(svg, charts.points_of(samples, what, by_step=False), bounds, 200, 20)

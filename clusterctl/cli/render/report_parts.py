@@ -8,7 +8,7 @@ from clusterctl.cli.render import charts
 from clusterctl.cli.render.charts import Point
 from clusterctl.node.run.metrics.progress_lines import LOSS
 from clusterctl.runs.report.goodput import MEANINGS
-from clusterctl.runs.report.summary import Story
+from clusterctl.runs.report.summary import RunSummary
 from clusterctl.units import format_duration, format_size
 
 NO_STEPS = "The log shows no steps. A job's 'progress' can say how to read them."
@@ -36,43 +36,43 @@ class Curve(NamedTuple):
     right: str
 
 
-def headline(story: Story) -> str:
-    run, share = story.run, story.goodput
-    parts = [run.state, run_report.size_text(run), format_duration(story.end - run.spec["created"])]
+def headline(summary: RunSummary) -> str:
+    run, share = summary.run, summary.goodput
+    parts = [run.state, run_report.size_text(run), format_duration(summary.end - run.spec["created"])]
     parts += [f"{run.attempt} attempts"] * (run.attempt > 1) + ([] if share is None else [f"goodput {share:.1%}"])
     return ", ".join(parts)
 
 
-def timeline_rows(story: Story) -> list[list[str]]:
-    created = story.run.spec["created"]
+def timeline_rows(summary: RunSummary) -> list[list[str]]:
+    created = summary.run.spec["created"]
     return [
         [run_report.local_time(time), f"+{format_duration(time - created)}", event, " ".join(detail.split())]
-        for time, event, detail in story.timeline
+        for time, event, detail in summary.timeline
     ]
 
 
-def time_rows(story: Story) -> list[list[str]]:
-    total = sum(story.seconds.values())
+def time_rows(summary: RunSummary) -> list[list[str]]:
+    total = sum(summary.seconds.values())
     return [
         [use, f"{spent:.1f}s" if spent < 60 else format_duration(spent), f"{spent / total:.1%}", MEANINGS[use]]
-        for use, spent in story.seconds.items()
+        for use, spent in summary.seconds.items()
     ]
 
 
-def curves(story: Story) -> list[Curve]:
-    rows, found = story.progress.curve, []
+def curves(summary: RunSummary) -> list[Curve]:
+    rows, found = summary.progress.curve, []
     by_step = charts.is_by_step(rows)
-    for name in filter(None, (LOSS, story.progress.rate_name)):
-        if len(points := charts.points_of(rows, name, by_step, story.run.spec["created"])) > 1:
+    for name in filter(None, (LOSS, summary.progress.rate_name)):
+        if len(points := charts.points_of(rows, name, by_step, summary.run.spec["created"])) > 1:
             left, right = (f"step {x:.0f}" if by_step else format_duration(x) for x in charts.Bounds.of(points)[:2])
             nans = sum(row["values"][name]["nans"] for row in rows if name in row["values"])
             found.append(Curve(f"{name}, {nans} times NaN" if nans else name, points, left, right))
     return found
 
 
-def resource_table(story: Story) -> tuple[list[str], list[list[str]]]:
+def resource_table(summary: RunSummary) -> tuple[list[str], list[list[str]]]:
     """The mean, and of what can run out or overheat the peak."""
-    resources = story.resources
+    resources = summary.resources
     shown = [what for what in RESOURCES if any(what in each for each in resources.values())]
     peaks = ("accelerator_memory", "temperature", "memory")
 

@@ -141,10 +141,10 @@ def _run_lines(overview: Overview, width: int, most_lines: int) -> list[Text]:
 
 def _run_cells(run: Run, progress: Progress) -> list[terminal.Cell]:
     step = rate = loss = ""
-    if stint := progress.latest:
-        step = "/".join(str(each) for each in (stint["last"]["step"], stint["total"]) if each is not None)
-        if LOSS in stint["latest"]:
-            loss = "NaN" if (value := stint["latest"][LOSS]) is None else charts.figure(value)
+    if segment := progress.latest:
+        step = "/".join(str(each) for each in (segment["last"]["step"], segment["total"]) if each is not None)
+        if LOSS in segment["latest"]:
+            loss = "NaN" if (value := segment["latest"][LOSS]) is None else charts.figure(value)
     if (name := progress.rate_name) and (value := progress.recent(name)) is not None:
         rate = f"{charts.figure(value)} {name.replace('tokens', 'tok')}"
     left = progress.seconds_left if run.state == "running" else None

@@ -8,7 +8,7 @@ from clusterctl.playbook.outcome import COUNTS
 
 
 @dataclass
-class Roster:
+class ActiveNodes:
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
     failed: set[str] = field(default_factory=set)  # For good. They still run the `always` of the blocks they are in.
     unreachable: set[str] = field(default_factory=set)

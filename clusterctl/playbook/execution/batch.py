@@ -32,7 +32,7 @@ class Batch:
     ) -> None:
         self.has_ended_the_play = False
         self._runner = runner
-        self._roster = runner.roster
+        self._active_nodes = runner.active_nodes
         self._stage = runner.stage
         self._sources = sources
         self._cast = cast  # All of the play's nodes, in the pattern's order.
@@ -57,13 +57,15 @@ class Batch:
         finally:
             for node in self._nodes:
                 for name in self._handlers.never_run(node.name):
-                    self._roster.unhandled.setdefault(name, []).append(node.name)
-        self._roster.failed |= self._failing
+                    self._active_nodes.unhandled.setdefault(name, []).append(node.name)
+        self._active_nodes.failed |= self._failing
         self._runner.around.brake.check()
 
     def _name_the_hosts(self) -> None:
         def still_in(nodes: list[Node]) -> list[str]:
-            return [node.name for node in nodes if not self._roster.is_out(node.name) and node.name not in self._ended]
+            return [
+                node.name for node in nodes if not self._active_nodes.is_out(node.name) and node.name not in self._ended
+            ]
 
         self._stage.special |= {
             "ansible_play_hosts_all": [node.name for node in self._cast],
@@ -73,7 +75,7 @@ class Batch:
         }
 
     def _going(self, nodes: list[Node]) -> list[Node]:
-        halted = self._failing | self._leaving_role | self._ended | self._roster.unreachable
+        halted = self._failing | self._leaving_role | self._ended | self._active_nodes.unreachable
         return [node for node in nodes if node.name not in halted] if halted else nodes
 
     async def _steps(self, steps: tuple[Step, ...], nodes: list[Node], within: _Within) -> None:
@@ -93,7 +95,9 @@ class Batch:
     async def _block(self, block: Block, nodes: list[Node], within: _Within) -> None:
         await self._steps(block.steps, nodes, replace(within, can_rescue=True) if block.rescue else within)
         if block.rescue:
-            caught = [node for node in nodes if node.name in self._failing and node.name not in self._roster.failed]
+            caught = [
+                node for node in nodes if node.name in self._failing and node.name not in self._active_nodes.failed
+            ]
             self._failing -= {node.name for node in caught}
             await self._steps(block.rescue, caught, within)
         if block.always:
@@ -104,7 +108,7 @@ class Batch:
 
     async def _role(self, role: RoleRun, nodes: list[Node], within: _Within) -> None:
         def tasks_run(node: Node) -> int:
-            return self._roster.counts[node.name]["ok"]
+            return self._active_nodes.counts[node.name]["ok"]
 
         done = self._roles_done[role.identity]
         before = {node: tasks_run(node) for node in nodes if role.repeats or node.name not in done}
@@ -125,7 +129,7 @@ class Batch:
         for node, outcome in done.outcomes.items():
             outcome = self._notify(task, node, outcome)
             done.outcomes[node] = outcome = replace(outcome, is_rescued=within.can_rescue and not outcome.is_refused)
-            self._roster.count(node.name, _counts(task, outcome))
+            self._active_nodes.count(node.name, _counts(task, outcome))
             for each in self._nodes if done.ran_once else [node]:
                 self._runner.take_in(task, each, outcome)
         self._drop_failures(task, done, nodes)
@@ -151,20 +155,20 @@ class Batch:
         wrong = {n: each for n, each in done.outcomes.items() if each.status in ("failed", "rescued", "unreachable")}
         for node, outcome in wrong.items():
             if outcome.status == "unreachable":
-                self._roster.unreachable.add(node.name)
+                self._active_nodes.unreachable.add(node.name)
             with_it = self._nodes if done.errors_are_fatal else nodes if done.ran_once else [node]
             failed_task = {"name": done.activity.title, "action": task.module.name, "args": task.arguments}
             learned = {"ansible_failed_task": failed_task, "ansible_failed_result": outcome.result}
             for each in with_it if outcome.status != "unreachable" or done.errors_are_fatal or done.ran_once else ():
                 self._failing.add(each.name)
                 if outcome.status != "rescued":
-                    self._roster.failed.add(each.name)
+                    self._active_nodes.failed.add(each.name)
                 elif each is node or each not in wrong:
                     self._runner.variables.assign(each, learned)
         if wrong:
-            out = sum(self._roster.is_out(node.name) for node in self._nodes)
+            out = sum(self._active_nodes.is_out(node.name) for node in self._nodes)
             if out * 100 > self._max_fail_percentage * len(self._nodes):
-                self._roster.failed |= {node.name for node in self._nodes}
+                self._active_nodes.failed |= {node.name for node in self._nodes}
                 self._failing |= {node.name for node in self._nodes}
             self._name_the_hosts()
 

@@ -9,7 +9,7 @@ from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.patterns import match_hosts
 from clusterctl.playbook.execution import schedule
-from clusterctl.playbook.execution.active_nodes import Roster
+from clusterctl.playbook.execution.active_nodes import ActiveNodes
 from clusterctl.playbook.execution.batch import Batch
 from clusterctl.playbook.execution.interrupt import Brake, Stopped
 from clusterctl.playbook.execution.node_task import Surroundings
@@ -38,7 +38,7 @@ class _Cast:
 
 class Engine:
     def __init__(self, fleet: Fleet, sources: Sources, observer: Observer) -> None:
-        self.roster = Roster()
+        self.active_nodes = ActiveNodes()
         self.brake = Brake()
         self._inventory = fleet.inventory
         self._sources = sources
@@ -77,14 +77,14 @@ class Engine:
             while left and await self._run_play(left[0]):
                 del left[0]
         except Stopped:
-            self.roster.unfinished |= {node.name for node in self._nodes_of(left[0])}
+            self.active_nodes.unfinished |= {node.name for node in self._nodes_of(left[0])}
         except asyncio.CancelledError:
-            self.roster.unfinished |= {node.name for play in left for node in self._nodes_of(play)}
+            self.active_nodes.unfinished |= {node.name for play in left for node in self._nodes_of(play)}
             raise
         finally:
             relaying.cancel()
             await self._around.routes.close()
-        self.roster.unfinished |= {node.name for play in left[1:] for node in self._nodes_of(play)}
+        self.active_nodes.unfinished |= {node.name for play in left[1:] for node in self._nodes_of(play)}
 
     async def _relay_the_brake(self) -> None:
         await self.brake.until_pulled()
@@ -95,22 +95,22 @@ class Engine:
         cast = self._cast(play)
         if not cast.nodes and not self._sources.options.limit:
             self._observer.warn(f"{play.place}: no node matches '{self._pattern(play)}', so the play is skipped")
-        self.roster.enrol(cast.nodes)
+        self.active_nodes.enrol(cast.nodes)
         if cast.is_free and play.schedule["max_fail_percentage"] is not None:
             self._observer.warn(f"{play.place}: the free strategy does not heed max_fail_percentage")
         stage = Stage(play, list(play.roles))
         names = [role.name for role in play.roles]
         stage.special = {"ansible_play_name": self._name(play), "role_names": names, "ansible_play_role_names": names}
         for number, nodes in enumerate(cast.batches):
-            if not (nodes := [node for node in nodes if not self.roster.is_out(node.name)]):
+            if not (nodes := [node for node in nodes if not self.active_nodes.is_out(node.name)]):
                 continue
             self._observer.play_started(self._name(play), [node.name for node in nodes])
-            runner = TaskRunner(self._around, self._variables, stage, self.roster, cast.is_free)
+            runner = TaskRunner(self._around, self._variables, stage, self.active_nodes, cast.is_free)
             batch = Batch(runner, self._sources, cast.nodes, nodes, 100 if cast.is_free else cast.max_fail_percentage)
             await batch.run()
             # As in Ansible: what comes later may rest on what has just failed everywhere.
-            if all(self.roster.is_out(node.name) for node in nodes):
-                self.roster.unfinished |= {node.name for later in cast.batches[number + 1 :] for node in later}
+            if all(self.active_nodes.is_out(node.name) for node in nodes):
+                self.active_nodes.unfinished |= {node.name for later in cast.batches[number + 1 :] for node in later}
                 return False
             if batch.has_ended_the_play:
                 break

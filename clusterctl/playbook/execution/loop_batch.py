@@ -60,7 +60,7 @@ class _Passenger(NamedTuple):
     reply: "asyncio.Future[dict[str, Any]]"
 
 
-class Convoy:
+class LoopBatch:
     def __init__(self) -> None:
         self.items: list[asyncio.Task[Attempt]] = []
         self._agent: Agent | None = None

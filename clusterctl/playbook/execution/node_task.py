@@ -12,7 +12,7 @@ from clusterctl.node.modules.task import Result
 from clusterctl.playbook.call import Call
 from clusterctl.playbook.execution import background
 from clusterctl.playbook.execution.interrupt import Brake
-from clusterctl.playbook.execution.loop_batch import Convoy, NotYet, Registered, can_travel_together
+from clusterctl.playbook.execution.loop_batch import LoopBatch, NotYet, Registered, can_travel_together
 from clusterctl.playbook.execution.loops import items_of, loop_variables
 from clusterctl.playbook.execution.routes import Route, Routes, refuse_other_facts_modules, route_to
 from clusterctl.playbook.loading.keywords import setting, value_of
@@ -50,7 +50,7 @@ class Execution:
         self._task: Task = activity.task
         self._node = node
         self._scope_of = scope_of
-        self._convoy: Convoy | None = None
+        self._loop_batch: LoopBatch | None = None
 
     async def run(self) -> Outcome:
         scope = None
@@ -98,7 +98,7 @@ class Execution:
         return attempts
 
     async def _together(self, items: Iterable[dict[str, Any]], scope: Scope) -> list[Attempt]:
-        self._convoy = convoy = Convoy()
+        self._loop_batch = loop_batch = LoopBatch()
         register = self._task.register
 
         async def attempt(variables: dict[str, Any], before: asyncio.Task[Attempt] | None) -> Attempt:
@@ -106,14 +106,14 @@ class Execution:
             try:
                 return await self._attempt(own.with_variables(variables), variables)
             except NotYet:
-                await convoy.depart()
+                await loop_batch.depart()
                 return await self._attempt(own.with_variables(variables), variables)
 
         attempts: list[Attempt] = []
 
         def take_results() -> bool:
             """Whether the loop goes on."""
-            for item in itertools.takewhile(asyncio.Task.done, convoy.items[len(attempts) :]):
+            for item in itertools.takewhile(asyncio.Task.done, loop_batch.items[len(attempts) :]):
                 attempts.append(item.result())
                 if _ends_loop(attempts[-1]):
                     return False
@@ -122,16 +122,16 @@ class Execution:
         try:
             for variables in items:
                 self._around.brake.check()
-                await convoy.add(attempt(variables, convoy.items[-1] if convoy.items else None))
-                if (last := convoy.items[-1]).done() and _ends_loop(last.result()):
+                await loop_batch.add(attempt(variables, loop_batch.items[-1] if loop_batch.items else None))
+                if (last := loop_batch.items[-1]).done() and _ends_loop(last.result()):
                     break
                 if not take_results():
                     return attempts
-            await convoy.depart()
+            await loop_batch.depart()
             take_results()
             return attempts
         finally:
-            convoy.disband()
+            loop_batch.disband()
 
     def _skipped(self, scope: Scope) -> Result | None:
         for condition in self._task.keywords.when:
@@ -248,7 +248,7 @@ class Execution:
             find_route=lambda: self._route(attempt, scope),
             tell=lambda kind, text: None if attempt.is_hidden else self._tell(kind, without_secrets(text, secrets)),
             ask=around.observer.ask,
-            convoy=self._convoy,
+            loop_batch=self._loop_batch,
         )
         if module.name == "shell" and not arguments.get("executable"):
             arguments["executable"] = call.route.shell

@@ -8,7 +8,7 @@ from typing import Any
 
 from clusterctl.errors import ClusterctlError
 from clusterctl.inventory.model import Node
-from clusterctl.playbook.execution.active_nodes import Roster
+from clusterctl.playbook.execution.active_nodes import ActiveNodes
 from clusterctl.playbook.execution.interrupt import Stopped
 from clusterctl.playbook.execution.node_task import Execution, Surroundings
 from clusterctl.playbook.execution.variables import Stage, Variables
@@ -32,7 +32,7 @@ class TaskRunner:
     around: Surroundings
     variables: Variables
     stage: Stage
-    roster: Roster
+    active_nodes: ActiveNodes
     is_free: bool
     _throttles: dict[Task, asyncio.Semaphore] = field(default_factory=dict)
 

@@ -123,12 +123,12 @@ async def _inheritances(
     """A run that had no `checkpoints` is taken to have saved where this job does."""
     places = (await fleet.each(nodes, lambda session: session.call(probe.former_place, resumed.id))).require_all()
     workers: list[str] = resumed.as_json()["nodes"]
-    seats = {node.name: workers.index(then) for then, node in resumed.hosts.items() if then in workers}
+    node_count = {node.name: workers.index(then) for then, node in resumed.hosts.items() if then in workers}
     if not any(places.values()):
         raise BadInput(f"none of the nodes of {resumed.id} answers", "Its checkpoints are on them.")
     inherited: dict[str, Inheritance] = {}
     is_handed_on = False
-    for name, place in sorted(places.items(), key=lambda each: each[0] not in seats):
+    for name, place in sorted(places.items(), key=lambda each: each[0] not in node_count):
         workdir, folder, was_shared = place or ("", None, False)
         was_shared = was_shared if folder else is_shared
         # One node speaks for all on shared storage.
@@ -138,8 +138,8 @@ async def _inheritances(
             "run": resumed.id,
             "folder": (folder or checkpoints.folder(workdir, homes[name])) if speaks else None,
             "is_shared": was_shared,
-            "seat": seats.get(name),
-            "seats": len(workers),
+            "node_rank": node_count.get(name),
+            "node_count": len(workers),
             "has_succeeded": resumed.state == "succeeded",
         }
     return inherited

@@ -60,8 +60,8 @@ def from_stored(stored: Mapping[str, Any], spec: Spec, inventory: Inventory, set
     table = _placed(stored["written"])
     for key in _RESOLVED:
         table.pop(key, None)
-    assert spec["recipe"]
-    if container := spec["recipe"]["container"]:
+    assert spec["node_template"]
+    if container := spec["node_template"]["container"]:
         own = table["container"] if isinstance(table["container"], Table) else Table(table.place)
         for key in _IMAGE_SOURCES:
             own.pop(key, None)

@@ -54,11 +54,13 @@ class LogReader:
         self._positions: dict[str, _Position] = {}
 
     def _is_wanted(self, name: str) -> bool:
-        query, sighting = self._query, self._run.sightings.get(name)
+        query, node_view = self._query, self._run.node_views.get(name)
         if self._run.attempt > 1 or self._run.spec.get("restarts"):
             has_a_rank = True  # It may have had any, or may yet get one.
         else:
-            is_asked_for = query.ranks is None or sighting is None or not set(query.ranks).isdisjoint(sighting["ranks"])
+            is_asked_for = (
+                query.ranks is None or node_view is None or not set(query.ranks).isdisjoint(node_view["ranks"])
+            )
             has_a_rank = name in self._run.workers and is_asked_for
         return has_a_rank and (query.nodes is None or self._run.hosts[name].name in query.nodes)
 

@@ -10,24 +10,24 @@ from clusterctl.runs.job.model import Job
 
 
 @dataclass(frozen=True)
-class Cast:
+class Allocation:
     workers: tuple[Node, ...]
     coordinator: Node
     spares: tuple[Node, ...] = ()
     has_head: bool = False  # Then that is the coordinator.
     holders: tuple[Node, ...] = ()  # They only hand on the checkpoints that they have.
     limit: str | None = None  # What they were chosen from.
-    # Of a run for the queue: how many spares it wants. Its `troupe` then has all nodes that it could be given.
+    # Of a run for the queue: how many spares it wants. Its `compute_nodes` then has all nodes that it could be given.
     queued_spares: int | None = None
 
     @property
-    def troupe(self) -> tuple[Node, ...]:
+    def compute_nodes(self) -> tuple[Node, ...]:
         """Those that may have to train."""
         return (*self.workers, *self.spares)
 
     @property
     def members(self) -> tuple[Node, ...]:
-        return tuple(dict.fromkeys((*self.troupe, self.coordinator, *self.holders)))
+        return tuple(dict.fromkeys((*self.compute_nodes, self.coordinator, *self.holders)))
 
 
 def able_nodes(job: Job, inventory: Inventory, limit: str | None) -> list[Node]:
@@ -35,14 +35,14 @@ def able_nodes(job: Job, inventory: Inventory, limit: str | None) -> list[Node]:
     return [node for node in inventory.select(limit) if node.slots != 0 and node in grouped]
 
 
-def recast(cast: Cast, nodes: list[Node]) -> Cast:
+def recast(allocation: Allocation, nodes: list[Node]) -> Allocation:
     """As many workers and spares, from the first of these nodes."""
-    workers, spares = nodes[: len(cast.workers)], nodes[len(cast.workers) : len(cast.troupe)]
-    coordinator = cast.coordinator if cast.has_head else workers[0]
-    return replace(cast, workers=tuple(workers), spares=tuple(spares), coordinator=coordinator)
+    workers, spares = nodes[: len(allocation.workers)], nodes[len(allocation.workers) : len(allocation.compute_nodes)]
+    coordinator = allocation.coordinator if allocation.has_head else workers[0]
+    return replace(allocation, workers=tuple(workers), spares=tuple(spares), coordinator=coordinator)
 
 
-def choose_cast(job: Job, inventory: Inventory, limit: str | None, drained: Collection[str] = ()) -> Cast:
+def choose_allocation(job: Job, inventory: Inventory, limit: str | None, drained: Collection[str] = ()) -> Allocation:
     """Refuses a job that the inventory is too small for. One that only drained nodes are in the way of may shrink."""
     able = able_nodes(job, inventory, limit)
     workers, spares = _split(job, inventory, able)
@@ -61,8 +61,8 @@ def choose_cast(job: Job, inventory: Inventory, limit: str | None, drained: Coll
         out = nodeset.fold(node.name for node in able if node.name in drained)
         problem = f"the job needs {min(least, needed)} of the nodes, and has {len(healthy)} without the drained {out}"
         raise ClusterctlError(problem, "See why with 'clusterctl drain', and bring them back with 'undrain'.")
-    cast = cast_of(inventory, healthy[:needed], healthy[needed : needed + job.recovery.spares], drained)
-    return replace(cast, limit=limit)
+    allocation = allocation_of(inventory, healthy[:needed], healthy[needed : needed + job.recovery.spares], drained)
+    return replace(allocation, limit=limit)
 
 
 def _split(job: Job, inventory: Inventory, able: list[Node]) -> tuple[list[Node], list[Node]]:
@@ -74,6 +74,6 @@ def _split(job: Job, inventory: Inventory, able: list[Node]) -> tuple[list[Node]
     return workers, able[able.index(workers[-1]) + 1 :][: job.recovery.spares] if workers else []
 
 
-def cast_of(inventory: Inventory, workers: list[Node], spares: list[Node], unfit: Collection[str]) -> Cast:
+def allocation_of(inventory: Inventory, workers: list[Node], spares: list[Node], unfit: Collection[str]) -> Allocation:
     head = next((node for node in inventory.nodes if node.name == inventory.head and node.name not in unfit), None)
-    return Cast(tuple(workers), head or workers[0], tuple(spares), has_head=bool(head))
+    return Allocation(tuple(workers), head or workers[0], tuple(spares), has_head=bool(head))

@@ -11,7 +11,7 @@ from clusterctl.runs.job.model import Job
 
 
 @dataclass(frozen=True)
-class Situation:
+class NodeFacts:
     node: Node
     survey: Survey
     address: str

@@ -7,85 +7,92 @@ from typing import Any
 
 from clusterctl.errors import BadInput
 from clusterctl.node.run.planning.node_plan import Layout, layout_of
-from clusterctl.node.run.record.folder import Member, Program, Recipe
+from clusterctl.node.run.record.folder import Member, NodeTemplate, Program
 from clusterctl.node.run.workers.containers import ContainerPlan
 from clusterctl.runs.job.model import Facts, Job
 from clusterctl.runs.job.networks import network_variables
 from clusterctl.runs.job.program import Unmet
-from clusterctl.runs.planning.allocation import Cast
+from clusterctl.runs.planning.allocation import Allocation
 from clusterctl.runs.planning.container_plan import plan_container
 from clusterctl.runs.planning.home_paths import Homes, with_home_paths
-from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.slot_requests import allotment_for
 
 MAX_LAYOUTS = 2000
 
 
-def make_recipe(run_id: str, job: Job, situation: Situation, procs: int, programs: list[Program]) -> Recipe:
-    name, workdir = situation.node.name, situation.workdir_of(run_id)
-    container, engine_options = _container_of(run_id, job, situation)
-    homes = Homes.of(situation.survey["home"], container)
+def make_node_template(
+    run_id: str, job: Job, node_facts: NodeFacts, procs: int, programs: list[Program]
+) -> NodeTemplate:
+    name, workdir = node_facts.node.name, node_facts.workdir_of(run_id)
+    container, engine_options = _container_of(run_id, job, node_facts)
+    homes = Homes.of(node_facts.survey["home"], container)
     return {
         "run_id": run_id,
         "node": name,
         "launcher": job.launcher,
         "slurm_variables": job.slurm_variables,
-        "accelerator": situation.accelerator,
+        "accelerator": node_facts.accelerator,
         "workdir": workdir,
-        "python": situation.python_for(job, has_scripts=bool(programs[0]["source"])),
+        "python": node_facts.python_for(job, has_scripts=bool(programs[0]["source"])),
         "venv": job.venv,
         "conda": job.conda,
         "container": container,
-        "default_env": situation.default_variables(job, procs),
-        "network_env": network_variables(job.network, situation.address, situation.interface),
+        "default_env": node_facts.default_variables(job, procs),
+        "network_env": network_variables(job.network, node_facts.address, node_facts.interface),
         "secrets": list(job.secrets),
         "programs": [with_home_paths(program, homes) for program in programs],
-        "lease": allotment_for(job, situation, programs[0]["env"], engine_options),
+        "lease": allotment_for(job, node_facts, programs[0]["env"], engine_options),
     }
 
 
 def _container_of(
-    run_id: str, job: Job, situation: Situation
+    run_id: str, job: Job, node_facts: NodeFacts
 ) -> tuple[ContainerPlan | None, Callable[[str], list[str]] | None]:
     """Without the options that open devices to it, which wait for its lease; and what gives those of one device."""
-    if not (job.container and situation.engine):
+    if not (job.container and node_facts.engine):
         return None, None
     planned = functools.partial(
         plan_container,
         job.container,
-        situation.engine,
+        node_facts.engine,
         run_id=run_id,
-        node=situation.node.name,
-        workdir=situation.workdir_of(run_id),
-        accelerator=situation.accelerator,
+        node=node_facts.node.name,
+        workdir=node_facts.workdir_of(run_id),
+        accelerator=node_facts.accelerator,
     )
-    container = planned(devices=situation.devices)
-    if not situation.devices:
+    container = planned(devices=node_facts.devices)
+    if not node_facts.devices:
         return container, None
-    alone = {device: planned(devices=[device])["options"] for device in situation.devices}
+    alone = {device: planned(devices=[device])["options"] for device in node_facts.devices}
     container["options"] = [each for each in container["options"] if all(each in own for own in alone.values())]
     return container, lambda device: [each for each in alone[device] if each not in container["options"]]
 
 
 class Layouts:
     def __init__(
-        self, run_id: str, job: Job, cast: Cast, troupe: Mapping[str, Member], situations: Mapping[str, Situation]
+        self,
+        run_id: str,
+        job: Job,
+        allocation: Allocation,
+        compute_nodes: Mapping[str, Member],
+        node_facts_by_name: Mapping[str, NodeFacts],
     ) -> None:
         self._run_id = run_id
         self._job = job
-        self._workers = [node.name for node in cast.workers]
-        self._spares = [node.name for node in cast.spares]
-        self._is_queued = cast.queued_spares is not None
-        self._troupe = troupe
-        self._situations = situations
-        self._even_nodes = len({each["procs"] for each in troupe.values()}) == 1
+        self._workers = [node.name for node in allocation.workers]
+        self._spares = [node.name for node in allocation.spares]
+        self._is_queued = allocation.queued_spares is not None
+        self._compute_nodes = compute_nodes
+        self._node_facts_by_name = node_facts_by_name
+        self._even_nodes = len({each["procs"] for each in compute_nodes.values()}) == 1
         full = len(self._workers)
         least = min(job.recovery.min_nodes or full, full) if job.recovery.restarts else full
         self.sizes = [size for size in range(least, full) if self._can_run_on(size)] + [full]
 
     def _can_run_on(self, size: int) -> bool:
         try:
-            self._program(self._workers[0], layout_of(self._workers[0], self._workers[:size], self._troupe))
+            self._program(self._workers[0], layout_of(self._workers[0], self._workers[:size], self._compute_nodes))
         except Unmet:
             return False
         return True
@@ -94,21 +101,23 @@ class Layouts:
         return self._job.program(self.facts(node, layout))
 
     def facts(self, node: str, layout: Layout) -> Facts:
-        situation = self._situations[node]
+        node_facts = self._node_facts_by_name[node]
         return {
             **layout,
-            "procs_per_node": self._troupe[node]["procs"],
+            "procs_per_node": self._compute_nodes[node]["procs"],
             "even_nodes": self._even_nodes,
-            "accelerator": situation.accelerator,
+            "accelerator": node_facts.accelerator,
             "node": node,
             "run_id": self._run_id,
-            "workdir": situation.workdir_of(self._run_id),
-            "home": situation.survey["home"],
+            "workdir": node_facts.workdir_of(self._run_id),
+            "home": node_facts.survey["home"],
         }
 
     def programs_for(self, node: str) -> list[Program]:
         """Most jobs use few of the layout's variables, or none, so only those that this one asks for are varied."""
-        first = layout_of(node, self._workers if node in self._workers else [*self._workers[:-1], node], self._troupe)
+        first = layout_of(
+            node, self._workers if node in self._workers else [*self._workers[:-1], node], self._compute_nodes
+        )
         programs = [self._program(node, first)]
         varied: set[str] = set()
         may_change = self._job.recovery.restarts or (self._is_queued and self._spares)
@@ -129,7 +138,9 @@ class Layouts:
         choices: list[Sequence[Any]] = [
             self.sizes if varied & {"nnodes", "world_size"} else [full],
             places if "node_rank" in varied else [own],
-            [self._troupe[each]["address"] for each in leaders] if "master_addr" in varied else [first["master_addr"]],
+            [self._compute_nodes[each]["address"] for each in leaders]
+            if "master_addr" in varied
+            else [first["master_addr"]],
         ]
         if len(choices[0]) * len(choices[1]) * len(choices[2]) > MAX_LAYOUTS:
             fix = "Raise 'min_nodes', or have the program read these from its environment."

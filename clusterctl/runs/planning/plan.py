@@ -11,14 +11,14 @@ from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.model.timing import isolation_limit
 from clusterctl.node.run.planning.launchers import LAUNCHERS
 from clusterctl.node.run.planning.node_plan import idle_plan, layout_of, seated_plan
-from clusterctl.node.run.record.folder import FORMAT, Member, NodePlan, PastAttempt, Recipe, Spec
+from clusterctl.node.run.record.folder import FORMAT, Member, NodePlan, NodeTemplate, PastAttempt, Spec
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.job.networks import NEED_AN_ADAPTER
 from clusterctl.runs.job.program import refuse_written_secrets
-from clusterctl.runs.planning.allocation import Cast
+from clusterctl.runs.planning.allocation import Allocation
 from clusterctl.runs.planning.container_plan import require_mounted
-from clusterctl.runs.planning.node_facts import Situation
-from clusterctl.runs.planning.node_templates import Layouts, make_recipe
+from clusterctl.runs.planning.node_facts import NodeFacts
+from clusterctl.runs.planning.node_templates import Layouts, make_node_template
 
 
 @dataclass(frozen=True)
@@ -37,17 +37,17 @@ class Past:
 class Plan:
     id: str
     job: Job
-    cast: Cast
-    situations: Mapping[str, Situation]
-    troupe: dict[str, Member]
+    allocation: Allocation
+    node_facts_by_name: Mapping[str, NodeFacts]
+    compute_nodes: dict[str, Member]
     sizes: list[int]
-    recipes: dict[str, Recipe]
+    node_templates: dict[str, NodeTemplate]
     nodes: dict[str, NodePlan]  # For the first attempt.
     past: Past | None = None
 
     @property
     def workers(self) -> list[str]:
-        return [node.name for node in self.cast.workers]
+        return [node.name for node in self.allocation.workers]
 
     @property
     def world_size(self) -> int:
@@ -59,23 +59,25 @@ class Plan:
 
     @property
     def gathers_outputs(self) -> bool:
-        return bool(self.outputs) and not self.recipes[self.workers[0]]["programs"][0]["uploads_outputs"]
+        return bool(self.outputs) and not self.node_templates[self.workers[0]]["programs"][0]["uploads_outputs"]
 
     @property
     def is_queued(self) -> bool:
-        return self.cast.queued_spares is not None
+        return self.allocation.queued_spares is not None
 
-    def with_recipes(self, changed: Mapping[str, Recipe]) -> "Plan":
+    def with_node_templates(self, changed: Mapping[str, NodeTemplate]) -> "Plan":
         seated = {
-            name: seated_plan(changed[name], self.workers, self.troupe) for name in self.workers if name in changed
+            name: seated_plan(changed[name], self.workers, self.compute_nodes)
+            for name in self.workers
+            if name in changed
         }
-        return replace(self, recipes={**self.recipes, **changed}, nodes={**self.nodes, **seated})
+        return replace(self, node_templates={**self.node_templates, **changed}, nodes={**self.nodes, **seated})
 
     def rehearsal(self, node: str) -> NodePlan:
         """What a worker will run, or a spare would in the last worker's place."""
         if node in self.workers:
             return self.nodes[node]
-        return seated_plan(self.recipes[node], [*self.workers[:-1], node], self.troupe)
+        return seated_plan(self.node_templates[node], [*self.workers[:-1], node], self.compute_nodes)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -83,9 +85,9 @@ class Plan:
             "launcher": self.job.launcher,
             "world_size": self.world_size,
             "nodes": self.workers,
-            "spares": [node.name for node in self.cast.spares][: self.cast.queued_spares],
+            "spares": [node.name for node in self.allocation.spares][: self.allocation.queued_spares],
             "queued": self.is_queued,
-            "coordinator": self.cast.coordinator.name,
+            "coordinator": self.allocation.coordinator.name,
             "sync": self.job.sync and str(self.job.sync),
             "secrets": self.job.secrets,
             "outputs": self.outputs,
@@ -93,8 +95,8 @@ class Plan:
         }
 
     def spec_for(self, node: str, created: float) -> Spec:
-        job, recovery, coordinator = self.job, self.job.recovery, self.cast.coordinator.name
-        spares = self.cast.queued_spares
+        job, recovery, coordinator = self.job, self.job.recovery, self.allocation.coordinator.name
+        spares = self.allocation.queued_spares
         addresses = {name: plan["address"] for name, plan in self.nodes.items()}
         return {
             "format": FORMAT,
@@ -122,9 +124,9 @@ class Plan:
             "history": self.past.history if self.past else [],
             "restarts": recovery.restarts,
             "sizes": self.sizes,
-            "troupe": self.troupe,
+            "compute_nodes": self.compute_nodes,
             "addresses": addresses,
-            "deputy": next((name for name in self.nodes if name != coordinator), None),
+            "backup_notifier": next((name for name in self.nodes if name != coordinator), None),
             "stall_timeout": recovery.stall_timeout,
             "progress": recovery.progress,
             "on_nan": recovery.on_nan,
@@ -133,41 +135,56 @@ class Plan:
             "signatures": job.signatures,
             "notify": job.notify,
             "checkpoints": None,  # Settled once the run is installed.
-            "queue": None if spares is None else {"spares": spares, "has_head": self.cast.has_head},
+            "queue": None if spares is None else {"spares": spares, "has_head": self.allocation.has_head},
             "admission": None,
-            "recipe": self.recipes.get(node),
+            "node_template": self.node_templates.get(node),
             "plan": self.nodes[node],
         }
 
 
-def make_plan(run_id: str, job: Job, cast: Cast, situations: Mapping[str, Situation], past: Past | None = None) -> Plan:
-    workers = [node.name for node in cast.workers]
+def make_plan(
+    run_id: str, job: Job, allocation: Allocation, node_facts_by_name: Mapping[str, NodeFacts], past: Past | None = None
+) -> Plan:
+    workers = [node.name for node in allocation.workers]
     with located(Place(str(job.path))):
-        troupe = _troupe(job, [situations[node.name] for node in cast.troupe], len(workers))
-        layouts = Layouts(run_id, job, cast, troupe, situations)
-        recipes = {
-            name: make_recipe(run_id, job, situations[name], member["procs"], layouts.programs_for(name))
-            for name, member in troupe.items()
+        compute_nodes = _compute_nodes(
+            job, [node_facts_by_name[node.name] for node in allocation.compute_nodes], len(workers)
+        )
+        layouts = Layouts(run_id, job, allocation, compute_nodes, node_facts_by_name)
+        node_templates = {
+            name: make_node_template(run_id, job, node_facts_by_name[name], member["procs"], layouts.programs_for(name))
+            for name, member in compute_nodes.items()
         }
         if not past:
-            refuse_written_secrets(recipes[workers[0]]["programs"], job.secrets)
-        job = job.planned(layouts.facts(workers[0], layout_of(workers[0], workers, troupe)))
-        if len({len(program["after"]) for recipe in recipes.values() for program in recipe["programs"]}) > 1:
+            refuse_written_secrets(node_templates[workers[0]]["programs"], job.secrets)
+        job = job.planned(layouts.facts(workers[0], layout_of(workers[0], workers, compute_nodes)))
+        if (
+            len(
+                {
+                    len(program["after"])
+                    for node_template in node_templates.values()
+                    for program in node_template["programs"]
+                }
+            )
+            > 1
+        ):
             raise BadInput("the nodes would have different numbers of outputs to upload", "Give each the same number.")
         try:
-            nodes = {name: seated_plan(recipes[name], workers, troupe) for name in workers}
+            nodes = {name: seated_plan(node_templates[name], workers, compute_nodes) for name in workers}
         except Refusal as refusal:
             raise BadInput(refusal.problem, refusal.fix) from None
         for name in workers:
-            if container := recipes[name]["container"]:
+            if container := node_templates[name]["container"]:
                 results = [*nodes[name]["outputs"], *([job.checkpoints.path] if job.checkpoints else [])]
-                require_mounted(container, results, situations[name].survey["home"])
-    for node in cast.members[len(workers) :]:
-        nodes[node.name] = idle_plan(node.name, situations[node.name].address, situations[node.name].workdir_of(run_id))
-    return Plan(run_id, job, cast, situations, troupe, layouts.sizes, recipes, nodes, past)
+                require_mounted(container, results, node_facts_by_name[name].survey["home"])
+    for node in allocation.members[len(workers) :]:
+        nodes[node.name] = idle_plan(
+            node.name, node_facts_by_name[node.name].address, node_facts_by_name[node.name].workdir_of(run_id)
+        )
+    return Plan(run_id, job, allocation, node_facts_by_name, compute_nodes, layouts.sizes, node_templates, nodes, past)
 
 
-def _troupe(job: Job, able: Sequence[Situation], workers: int) -> dict[str, Member]:
+def _compute_nodes(job: Job, able: Sequence[NodeFacts], workers: int) -> dict[str, Member]:
     each_takes = job.devices_per_proc or 1
     wanted = (job.procs_per_node or 1) * each_takes
     if too_small := [each.node.name for each in able if 0 < each.slots < wanted]:

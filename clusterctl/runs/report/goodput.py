@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from clusterctl.node.run.metrics.progress import Stint
+from clusterctl.node.run.metrics.progress import Segment
 
 QUEUED, TRAINING = "queued", "training"
 _NO_TIME = 1e-6
@@ -27,7 +27,7 @@ class Span:
     began: float
     ended: float
     has_failed: bool
-    stint: Stint | None
+    segment: Segment | None
 
 
 def account(
@@ -41,9 +41,9 @@ def account(
             if (spans[at - 1].began if at else float("-inf")) < ended <= span.began:
                 until += [(began, idle), (ended, QUEUED)]
         until.append((span.began, idle))
-        if stint := span.stint:
-            first, last = stint["first"]["time"], stint["last"]["time"]
-            kept = first + (last - first) * _kept_share(stint, spans[at + 1 :])
+        if segment := span.segment:
+            first, last = segment["first"]["time"], segment["last"]["time"]
+            kept = first + (last - first) * _kept_share(segment, spans[at + 1 :])
             until += [(first, "starting"), (kept, TRAINING), (last, "redone")]
             until.append((span.ended, "stalled" if span.has_failed else "finishing"))
         else:
@@ -57,11 +57,11 @@ def account(
     return {use: spent for use, spent in seconds.items() if spent > _NO_TIME}
 
 
-def _kept_share(stint: Stint, later: Sequence[Span]) -> float:
+def _kept_share(segment: Segment, later: Sequence[Span]) -> float:
     """What lies past the first step of a later attempt was lost. Steps that count within an epoch cannot tell."""
-    first, last = stint["first"]["step"], stint["last"]["step"]
-    resumed = [step for each in later if each.stint and (step := each.stint["first"]["step"]) is not None]
-    if first is None or last is None or last <= first or stint["wraps"] or not resumed:
+    first, last = segment["first"]["step"], segment["last"]["step"]
+    resumed = [step for each in later if each.segment and (step := each.segment["first"]["step"]) is not None]
+    if first is None or last is None or last <= first or segment["wraps"] or not resumed:
         return 1
     return min(max((min(resumed) - first) / (last - first), 0), 1)
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from clusterctl import nodeset
 from clusterctl.node.run.metrics import series
-from clusterctl.node.run.metrics.node_history import Chronicle
+from clusterctl.node.run.metrics.node_history import NodeHistory
 from clusterctl.node.run.model.causes import Cause, completed
 from clusterctl.runs.report import goodput
 from clusterctl.runs.report.goodput import Span
@@ -16,7 +16,7 @@ from clusterctl.runs.status.view import Run
 
 Event = dict[str, Any]
 # The first of these marks the end of an attempt's work.
-_ENDINGS = ("mourning", "freezing", "ending")
+_ENDINGS = ("collecting_errors", "suspending", "ending")
 
 
 class Moment(NamedTuple):
@@ -26,7 +26,7 @@ class Moment(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Story:
+class RunSummary:
     run: Run
     end: float
     timeline: list[Moment]
@@ -63,10 +63,10 @@ class Story:
         }
 
 
-def tell(run: Run, chronicles: Mapping[str, Chronicle], progress: Progress, now: float) -> Story:
-    told = ({**event, "node": name} for name, each in chronicles.items() for event in each["events"])
+def tell(run: Run, node_histories: Mapping[str, NodeHistory], progress: Progress, now: float) -> RunSummary:
+    told = ({**event, "node": name} for name, each in node_histories.items() for event in each["events"])
     events = sorted(told, key=lambda event: event["time"])
-    end = max(run.last_active, run.spec["created"]) if run.is_over and (run.ended or run.sightings) else now
+    end = max(run.last_active, run.spec["created"]) if run.is_over and (run.ended or run.node_views) else now
     failures = _failures(run, events)
     spans = _spans(events, progress, failures, end)
     waits = _waits(events, end)
@@ -78,8 +78,8 @@ def tell(run: Run, chronicles: Mapping[str, Chronicle], progress: Progress, now:
     ]
     timeline = [Moment(run.spec["created"], "launched"), *sorted(timeline, key=lambda moment: min(moment.time, end))]
     seconds = goodput.account(run.spec["created"], end, waits, spans)
-    samples = {name: each["samples"] for name, each in chronicles.items() if each["samples"]}
-    return Story(run, end, timeline, seconds, failures, progress, samples)
+    samples = {name: each["samples"] for name, each in node_histories.items() if each["samples"]}
+    return RunSummary(run, end, timeline, seconds, failures, progress, samples)
 
 
 def _firsts(events: list[Event], kind: str) -> dict[int, Event]:
@@ -111,13 +111,13 @@ def _spans(events: list[Event], progress: Progress, failures: Mapping[int, Cause
     starts = {attempt: each["time"] for attempt, each in _firsts(events, "attempt_started").items()}
     spans = []
     for attempt, began in starts.items():
-        stint = progress.stints.get(attempt)
+        segment = progress.segments.get(attempt)
         limit = min((time for later, time in starts.items() if later > attempt), default=end)
         decided = (e for e in events if e.get("attempt") == attempt and e.get("stage") in _ENDINGS)
-        given_up = (e for e in events if e["event"] == "gave_up" and began < e["time"] < limit)
-        last_sign = stint["last"]["time"] if stint and limit < end else limit
+        given_up = (e for e in events if e["event"] == "fenced_at" and began < e["time"] < limit)
+        last_sign = segment["last"]["time"] if segment and limit < end else limit
         ended = next((each["time"] for each in (*decided, *given_up)), last_sign)
-        spans.append(Span(attempt, began, ended, attempt in failures, stint))
+        spans.append(Span(attempt, began, ended, attempt in failures, segment))
     return spans
 
 
@@ -126,10 +126,10 @@ def _moments_of(span: Span, is_first: bool, events: list[Event], failures: Mappi
         {e["node"] for e in events if e["event"] == "attempt_started" and e["attempt"] == span.attempt}
     )
     moments = [Moment(span.began, "started" if is_first else "restarted", f"attempt {span.attempt} on {nodes}")]
-    if stint := span.stint:
-        step = stint["first"]["step"]
-        moments.append(Moment(stint["first"]["time"], "first step", "" if step is None else f"step {step}"))
-        if nan := stint["first_nan"]:
+    if segment := span.segment:
+        step = segment["first"]["step"]
+        moments.append(Moment(segment["first"]["time"], "first step", "" if step is None else f"step {step}"))
+        if nan := segment["first_nan"]:
             moments.append(Moment(nan["time"], "loss is NaN", "" if nan["step"] is None else f"step {nan['step']}"))
     if cause := failures.get(span.attempt):
         moments.append(Moment(span.ended, "failure", ": ".join(filter(None, [cause["node"], cause["message"]]))))

@@ -66,11 +66,11 @@ def script_for(run_id: str, request: Request) -> str:
         f"srun --job-name={run_id} --nodes={request.workers + request.spares} --ntasks-per-node=1 --whole \\\n"
         "  --mpi=none --export=ALL --no-kill --kill-on-bad-exit=0 --wait=0"
     )
-    tenants = " \\\n  python3 -I -S -Xutf8 node.pyz slurm.tenant ."
+    slurm_tasks = " \\\n  python3 -I -S -Xutf8 node.pyz slurm_task ."
     if request.allocation:
         step = f"--jobid={request.allocation} --overlap --ntasks={request.workers + request.spares}"
-        return f"#!/bin/sh\n{srun} {step}{tenants}\n: >meeting/released\n"
+        return f"#!/bin/sh\n{srun} {step}{slurm_tasks}\n: >meeting/released\n"
     own = [f"--job-name={run_id}", "--output=meeting/slurm.out", "--export=ALL", "--no-requeue"]
     return "".join(
-        ["#!/bin/sh\n", *(f"#SBATCH {each}\n" for each in (*own, *request.options)), f"exec {srun}{tenants}\n"]
+        ["#!/bin/sh\n", *(f"#SBATCH {each}\n" for each in (*own, *request.options)), f"exec {srun}{slurm_tasks}\n"]
     )

@@ -65,16 +65,16 @@ def _cause(kind: str, message: str, fix: str, node: str | None = None) -> Cause:
 
 def run_of(look: Look, login: Node, now: float) -> Run:
     spec, receipt, job = look["spec"], look["receipt"], look["job"]
-    sightings = {each["node"]: each for each in look["sightings"]}
-    hosts = {name: replace(login, name=name, via=login) for name in sightings}
+    node_views = {each["node"]: each for each in look["node_views"]}
+    hosts = {name: replace(login, name=name, via=login) for name in node_views}
     is_placed = all(
-        name in sightings and sightings[name]["first_attempt"] == spec["first_attempt"] for name in spec["members"]
+        name in node_views and node_views[name]["first_attempt"] == spec["first_attempt"] for name in spec["members"]
     )
     ending = _ending(look)
     state, reason = ending or (job["state"] if job else "UNKNOWN"), job["reason"] if job else ""
     slurm = SlurmJob(receipt["job"] if receipt else None, state, reason, look["record"], look["workdir"], is_placed)
     if is_placed:
-        run = replace(summarise(spec, sightings, hosts, {}, now), slurm=slurm, may_revive=False)
+        run = replace(summarise(spec, node_views, hosts, {}, now), slurm=slurm, may_revive=False)
         is_own_end = run.state in ("succeeded", "stopped") or (
             run.has_verdict and look["is_released"] and ending == "CANCELLED"
         )
@@ -93,7 +93,7 @@ def run_of(look: Look, login: Node, now: float) -> Run:
             None,
             None,
             [],
-            sightings,
+            node_views,
             hosts,
             {},
             slurm=slurm,

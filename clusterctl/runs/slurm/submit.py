@@ -13,11 +13,11 @@ from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.node.run.checkpoints.settings import Inheritance, Settings
 from clusterctl.node.run.control import installation, lifecycle, preflight
 from clusterctl.node.run.slurm import client, programs
-from clusterctl.node.run.slurm.submission import Seats, blank
+from clusterctl.node.run.slurm.submission import NodeTable, blank
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.job.stored_job import as_stored
-from clusterctl.runs.planning.allocation import Cast
-from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.allocation import Allocation
+from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.plan import Past, Plan, make_plan
 from clusterctl.runs.slurm import watch
 from clusterctl.runs.slurm.script import Request, request_for, script_for
@@ -85,12 +85,12 @@ async def plan_submission(
     seen["accelerators"] = {"kind": request.accelerator, "ids": []}
     numbers = range(1, request.workers + request.spares + 1)
     nodes = tuple(replace(login, name=blank(f"node{number}", mark), slots=request.slots or None) for number in numbers)
-    situations = {
-        node.name: Situation(node, seen, blank(f"address{n}", mark), blank(f"interface{n}", mark), is_allocated=True)
+    node_facts_by_name = {
+        node.name: NodeFacts(node, seen, blank(f"address{n}", mark), blank(f"interface{n}", mark), is_allocated=True)
         for n, node in zip(numbers, nodes, strict=True)
     }
-    cast = Cast(nodes[: request.workers], nodes[0], nodes[request.workers :])
-    return Submission(make_plan(run_id, job, cast, situations, past), request, mark)
+    chosen = Allocation(nodes[: request.workers], nodes[0], nodes[request.workers :])
+    return Submission(make_plan(run_id, job, chosen, node_facts_by_name, past), request, mark)
 
 
 async def plan_resubmission(fleet: Fleet, run: Run, wishes: restart.Wishes, say: Say) -> tuple[Submission, Snapshot]:
@@ -117,7 +117,7 @@ def _checkpoints(plan: Plan, resumed: Run | None) -> Settings | None:
     if not (wanted := plan.job.checkpoints):
         return None
     first = plan.workers[0]
-    home = plan.situations[first].survey["home"]
+    home = plan.node_facts_by_name[first].survey["home"]
     inherited: Inheritance | None = None
     if resumed and resumed.slurm:
         former = resumed.spec["checkpoints"]
@@ -125,8 +125,8 @@ def _checkpoints(plan: Plan, resumed: Run | None) -> Settings | None:
             "run": resumed.id,
             "folder": former["folder"] if former else wanted.folder(resumed.slurm.workdir, home),
             "is_shared": True,
-            "seat": 0,
-            "seats": len(resumed.workers),
+            "node_rank": 0,
+            "node_count": len(resumed.workers),
             "has_succeeded": resumed.state == "succeeded",
         }
     folder = wanted.folder(plan.nodes[first]["workdir"], home)
@@ -151,11 +151,11 @@ async def submit(
     files = await prepare_files(fleet, plan, {login: record}, code, resumed, say)
     spec = plan.spec_for(first, time.time())
     spec["checkpoints"] = _checkpoints(plan, resumed)
-    seats: Seats = {
+    seats: NodeTable = {
         "mark": submission.mark,
         "wishes": wishes_of(fleet.inventory, job, login, True),
         "needs": readiness.needs_of(plan, plan.nodes[first]),
-        "recipes": list(plan.recipes.values()),
+        "node_templates": list(plan.node_templates.values()),
     }
     origin: installation.Origin = {"job": as_stored(job), "limit": None, "code": files.code.entries}
     handover = {"credentials": new_credentials(), "secrets": secrets.for_ranks, "notify_secrets": secrets.for_notices}

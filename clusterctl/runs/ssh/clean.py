@@ -31,7 +31,7 @@ async def _measure(fleet: Fleet, run: Run) -> Removal:
     """Nothing may be removed that was not shown."""
     nodes, record = _records(fleet, run)
     found = (await fleet.each(nodes, lambda session: session.call(lifecycle.footprint, record))).require_all()
-    has_outputs = any(each["outputs"] for each in run.sightings.values())
+    has_outputs = any(each["outputs"] for each in run.node_views.values())
     return Removal(
         run,
         size=sum(each["record_bytes"] + each["workdir_bytes"] for each in found.values()),
@@ -65,7 +65,7 @@ async def remove(fleet: Fleet, removals: list[Removal]) -> dict[str, NodeError]:
 
 async def _remove(fleet: Fleet, run: Run) -> dict[str, NodeError]:
     nodes, record = _records(fleet, run)
-    launch = max([run.spec.get("first_attempt", 1), *map(fencing.launch_of, run.sightings.values())])
+    launch = max([run.spec.get("first_attempt", 1), *map(fencing.launch_of, run.node_views.values())])
     # All are asked first, so that a run which has been restarted since it was shown loses nothing anywhere.
     if errors := (
         await fleet.each(nodes, lambda session: session.call(lifecycle.require_ended, record, launch))
@@ -80,4 +80,4 @@ def _records(fleet: Fleet, run: Run) -> tuple[list[Node], str]:
     """The nodes that answer and have its record, and what they know that by."""
     if run.slurm:
         return list(fleet.inventory.nodes), run.slurm.record
-    return [run.hosts[name] for name in run.sightings], run.id
+    return [run.hosts[name] for name in run.node_views], run.id

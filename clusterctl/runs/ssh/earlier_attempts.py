@@ -33,7 +33,7 @@ def past_of(run: Run, spec: Spec, old: Job, new: Job, edited: Collection[str], r
         run.spec["created"],
         next_attempt(run),
         [*run.history, last],
-        list(dict.fromkeys((*run.spec.get("former_members", ()), *run.spec["members"], *run.sightings))),
+        list(dict.fromkeys((*run.spec.get("former_members", ()), *run.spec["members"], *run.node_views))),
         after_done,
         has_result=run.state == "succeeded" or (run.after_done is not None and after_done is None),
     )
@@ -49,8 +49,8 @@ def _changed_variables(old: Job, new: Job) -> dict[str, list[Any]]:
 
 def _facts(run: Run, spec: Spec) -> Facts:
     """The same for both versions of the job, so that only what the user has changed differs."""
-    assert spec["recipe"]
-    procs = [spec["troupe"][name]["procs"] for name in spec["workers"]]
+    assert spec["node_template"]
+    procs = [spec["compute_nodes"][name]["procs"] for name in spec["workers"]]
     return {
         "world_size": run.world_size,
         "nnodes": len(run.workers),
@@ -58,10 +58,10 @@ def _facts(run: Run, spec: Spec) -> Facts:
         "master_addr": spec["master_address"],
         "procs_per_node": procs[0],
         "even_nodes": len(set(procs)) == 1,
-        "accelerator": spec["recipe"]["accelerator"],
+        "accelerator": spec["node_template"]["accelerator"],
         "node": run.workers[0],
         "run_id": run.id,
-        "workdir": spec["recipe"]["workdir"],
+        "workdir": spec["node_template"]["workdir"],
         "home": "/",
     }
 

@@ -47,7 +47,7 @@ class Secrets:
     for_notices: dict[str, str]
 
     def given_to(self, node: str, plan: Plan) -> tuple[dict[str, str], dict[str, str]]:
-        return self.for_ranks if node in plan.troupe else {}, self.for_notices
+        return self.for_ranks if node in plan.compute_nodes else {}, self.for_notices
 
 
 def secrets_from_environment(job: Job) -> Secrets:
@@ -75,12 +75,12 @@ async def launch(
     A plan for the queue returns once the run has its place there. Any other has its slots reserved already.
     `code` has no sources where the nodes' working directories hold it already.
     """
-    cast = plan.cast
+    allocation = plan.allocation
     readiness.require_program_in(code, plan)
     if not readiness.needs_the_workdir(plan):
         await readiness.check_nodes(fleet, plan, say)
     plan = await _provide_image(fleet, plan, say)
-    files = await prepare_files(fleet, plan, dict.fromkeys(cast.troupe, plan.id), code, resumed, say)
+    files = await prepare_files(fleet, plan, dict.fromkeys(allocation.compute_nodes, plan.id), code, resumed, say)
     created = time.time()
     may_have_run = plan.past is not None
     try:
@@ -89,27 +89,27 @@ async def launch(
             await readiness.check_nodes(fleet, plan, say)
         if plan.is_queued:
             may_have_run = True
-            await _start_waiters(fleet, plan, secrets)
+            await _start_queue_agents(fleet, plan, secrets)
         else:
             credentials = new_credentials()
             coordinator = await fleet.each(
-                [cast.coordinator],
+                [allocation.coordinator],
                 lambda s: s.call(lifecycle.start_coordinator, plan.id, credentials, secrets.for_notices),
             )
-            port = coordinator.require_all()[cast.coordinator.name]
+            port = coordinator.require_all()[allocation.coordinator.name]
             may_have_run = True
 
             async def start(session: Session) -> None:
                 given = secrets.given_to(session.node.name, plan)
                 await session.call(lifecycle.start_supervisor, plan.id, credentials, port, *given)
 
-            (await fleet.each(cast.members, start)).require_all()
+            (await fleet.each(allocation.members, start)).require_all()
         return await _until_started(fleet, plan, created, say, await_steps)
     except BaseException:
         # Nodes that we cannot reach give up by themselves, when the others fail to join.
-        await stop_on(fleet, cast.members, plan.id, grace=0, only_if=lambda seen: seen["launched"] == created)
+        await stop_on(fleet, allocation.members, plan.id, grace=0, only_if=lambda seen: seen["launched"] == created)
         if not may_have_run:
-            await fleet.each(cast.members, lambda session: session.call(lifecycle.remove, plan.id))
+            await fleet.each(allocation.members, lambda session: session.call(lifecycle.remove, plan.id))
         raise
 
 
@@ -138,17 +138,19 @@ async def keep_run_code(session: Session) -> str:
     return version
 
 
-async def _start_waiters(fleet: Fleet, plan: Plan, secrets: Secrets) -> None:
-    cast, credentials = plan.cast, new_credentials()
-    waiting = (await fleet.each(cast.troupe, lambda session: session.call(leases.entries))).require_all()
+async def _start_queue_agents(fleet: Fleet, plan: Plan, secrets: Secrets) -> None:
+    allocation, credentials = plan.allocation, new_credentials()
+    waiting = (await fleet.each(allocation.compute_nodes, lambda session: session.call(leases.entries))).require_all()
     ticket = queue_order.next_number(itertools.chain(*waiting.values()), time.time())
 
-    async def start(session: Session, usher_port: int | None = None) -> int | None:
+    async def start(session: Session, admission_controller_port: int | None = None) -> int | None:
         given = secrets.given_to(session.node.name, plan)
-        return await session.call(lifecycle.start_waiter, plan.id, credentials, usher_port, ticket, *given)
+        return await session.call(
+            lifecycle.start_queue_agent, plan.id, credentials, admission_controller_port, ticket, *given
+        )
 
-    port = (await fleet.each([cast.coordinator], start)).require_all()[cast.coordinator.name]
-    others = (node for node in cast.members if node != cast.coordinator)
+    port = (await fleet.each([allocation.coordinator], start)).require_all()[allocation.coordinator.name]
+    others = (node for node in allocation.members if node != allocation.coordinator)
     (await fleet.each(others, lambda session: start(session, port))).require_all()
 
 
@@ -157,27 +159,29 @@ async def _provide_image(fleet: Fleet, plan: Plan, say: Say) -> Plan:
         return plan
     from clusterctl.runs.images.distribution import provide_image  # Other launches are spared its imports.
 
-    engines = {name: situation.engine for name, situation in plan.situations.items() if situation.engine}
-    for name, image in (await provide_image(fleet, plan.cast.troupe, plan.job.container, engines, say)).items():
-        if container := plan.recipes[name]["container"]:
+    engines = {name: node_facts.engine for name, node_facts in plan.node_facts_by_name.items() if node_facts.engine}
+    for name, image in (
+        await provide_image(fleet, plan.allocation.compute_nodes, plan.job.container, engines, say)
+    ).items():
+        if container := plan.node_templates[name]["container"]:
             container["image"] = image
-    return plan.with_recipes(plan.recipes)
+    return plan.with_node_templates(plan.node_templates)
 
 
 async def _install(fleet: Fleet, plan: Plan, files: Files, created: float, resumed: Run | None, say: Say) -> None:
-    job, cast = plan.job, plan.cast
-    origin: installation.Origin = {"job": as_stored(job), "limit": cast.limit, "code": files.code.entries}
+    job, allocation = plan.job, plan.allocation
+    origin: installation.Origin = {"job": as_stored(job), "limit": allocation.limit, "code": files.code.entries}
 
     async def install(session: Session) -> list[str]:
         name, version = session.node.name, await keep_run_code(session)
         spec, old_workdir = plan.spec_for(name, created), files.old_workdirs.get(name)
         return await session.call(installation.install, spec, origin, version, old_workdir, files.removed)
 
-    warnings = (await fleet.each(cast.members, install)).require_all()
+    warnings = (await fleet.each(allocation.members, install)).require_all()
     for line in nodeset.fold_by_text({name: "; ".join(each) for name, each in warnings.items() if each}):
         say(f"warning: {line}")
     if any(node["files"] for node in plan.nodes.values()):
-        (await fleet.each(cast.workers, lambda session: session.call(check_rendered, plan.id))).require_all()
+        (await fleet.each(allocation.workers, lambda session: session.call(check_rendered, plan.id))).require_all()
     try:
         await _settle_checkpoints(fleet, plan, resumed)
     except checkpoints.PartlyShared as error:
@@ -189,9 +193,9 @@ async def _install(fleet: Fleet, plan: Plan, files: Files, created: float, resum
 async def _settle_checkpoints(fleet: Fleet, plan: Plan, resumed: Run | None) -> None:
     if not (wanted := plan.job.checkpoints):
         return
-    members, bystanders = plan.cast.members, plan.nodes.keys() - plan.troupe.keys()
+    members, bystanders = plan.allocation.members, plan.nodes.keys() - plan.compute_nodes.keys()
     workdirs = {name: node["workdir"] for name, node in plan.nodes.items()}
-    homes = {name: situation.survey["home"] for name, situation in plan.situations.items()}
+    homes = {name: node_facts.survey["home"] for name, node_facts in plan.node_facts_by_name.items()}
     settled = await checkpoints.settle(fleet, members, wanted, plan.id, workdirs, homes, resumed, bystanders)
     kept = await fleet.each(
         members, lambda session: session.call(installation.keep_checkpoints, plan.id, settled[session.node.name])
@@ -201,13 +205,13 @@ async def _settle_checkpoints(fleet: Fleet, plan: Plan, resumed: Run | None) -> 
 
 async def _until_started(fleet: Fleet, plan: Plan, created: float, say: Say, await_steps: bool) -> Run:
     in_touch_at = time.monotonic()
-    spec = plan.spec_for(plan.cast.coordinator.name, created)
+    spec = plan.spec_for(plan.allocation.coordinator.name, created)
     has_steps = any(step["command"] or step["share"] for node in plan.nodes.values() for step in node["before"])
     ending = ", after the job's steps ..." if has_steps else " ..."
     if not plan.is_queued and spec["after_done"] is None:
         say(f"Starting {counted(plan.world_size, 'rank')} with {plan.job.launcher}{ending}")
     told: set[str] = set()
-    async with aclosing(watch(fleet, spec, {node.name: node for node in plan.cast.members})) as changes:
+    async with aclosing(watch(fleet, spec, {node.name: node for node in plan.allocation.members})) as changes:
         async for run in changes:
             if run.started or run.is_over or (run.step and not await_steps) or run.has_its_place:
                 return run

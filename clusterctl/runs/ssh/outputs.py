@@ -70,7 +70,7 @@ async def survey(fleet: Fleet, run: Run) -> Results[Holding]:
     async def ask(name: str) -> Holding:
         return await (await fleet.session(run.hosts[name])).call(outputs.survey, run.record_on(name))
 
-    return await fleet.each_named([name for name in run.workers if name in run.sightings], ask)
+    return await fleet.each_named([name for name in run.workers if name in run.node_views], ask)
 
 
 def unfetched(run: Run, holdings: Mapping[str, Holding]) -> list[str]:
@@ -131,7 +131,7 @@ def _silent_workers(run: Run, found: Results[Holding]) -> dict[str, NodeError]:
     only_first = any(holding["where"] == "first" for holding in found.values.values())
     lost = NodeError("no longer has the run's record, so its part of the outputs cannot be fetched")
     workers = run.workers[:1] if only_first else run.workers
-    return {name: run.unreachable.get(name, lost) for name in workers if name not in run.sightings}
+    return {name: run.unreachable.get(name, lost) for name in workers if name not in run.node_views}
 
 
 def _pulls(

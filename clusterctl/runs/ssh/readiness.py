@@ -30,7 +30,7 @@ async def check_nodes(fleet: Fleet, plan: Plan, say: Callable[[str], None]) -> N
         node = plan.rehearsal(session.node.name)
         return await session.call(preflight.check, plan.id, node, needs_of(plan, node))
 
-    checks = await fleet.each(plan.cast.troupe, check)
+    checks = await fleet.each(plan.allocation.compute_nodes, check)
     missing = checks.require_all()
     for problem in dict.fromkeys(problem for each in missing.values() for problem in each):
         nodes = nodeset.fold(name for name, each in missing.items() if problem in each)
@@ -45,12 +45,12 @@ def program_of(job: Job, node: NodePlan) -> str:
 
 
 def needs_of(plan: Plan, node: NodePlan) -> preflight.Needs:
-    job, recipe = plan.job, plan.recipes[node["node"]]
+    job, node_template = plan.job, plan.node_templates[node["node"]]
     program = program_of(job, node)
     is_script = program.endswith(".py")
     path = posixpath.join(node["workdir"], program) if is_relative_file(program) else program
     is_brought = program in node["files"] or (is_relative_file(program) and job.workdir is None)
-    has_devices, launcher_args = recipe["accelerator"] != "cpu", recipe["programs"][0]["launcher_args"]
+    has_devices, launcher_args = node_template["accelerator"] != "cpu", node_template["programs"][0]["launcher_args"]
     modules = list(LAUNCHERS[job.launcher].modules)
     synced = job.sync / program if job.sync and is_script and is_brought else None
     return {
@@ -66,7 +66,7 @@ def needs_of(plan: Plan, node: NodePlan) -> preflight.Needs:
 
 
 def require_program_in(snapshot: Snapshot, plan: Plan) -> None:
-    job, first = plan.job, plan.cast.workers[0].name
+    job, first = plan.job, plan.allocation.workers[0].name
     program = program_of(job, plan.nodes[first])
     path = posixpath.normpath(program)
     if (
@@ -95,7 +95,7 @@ def require_program_in(snapshot: Snapshot, plan: Plan) -> None:
         fix = f"It is in {job.sync}, but ignored. Add '!{path}' to .clusterctlignore there."
     else:
         fix = f"It is not in the synced folder, {job.sync}. Check the job's 'command' and 'sync'."
-    raise ClusterctlError(problem, fix, nodeset.fold(node.name for node in plan.cast.workers))
+    raise ClusterctlError(problem, fix, nodeset.fold(node.name for node in plan.allocation.workers))
 
 
 def _near_name(missing: Path) -> str | None:

@@ -29,17 +29,22 @@ class Overtaken(Busy):
 
 async def reserve(fleet: Fleet, plan: Plan) -> Plan:
     """The nodes' agents hold the slots until the run's supervisors do, so a controller that dies frees them."""
-    claims = {name: recipe["lease"]["claim"] for name, recipe in plan.recipes.items() if recipe["lease"]}
-    nodes = [node for node in plan.cast.troupe if node.name in claims]
+    claims = {
+        name: node_template["lease"]["claim"]
+        for name, node_template in plan.node_templates.items()
+        if node_template["lease"]
+    }
+    nodes = [node for node in plan.allocation.compute_nodes if node.name in claims]
     answers = await fleet.each(
         nodes, lambda s: s.call(reservations.reserve, plan.id, plan.job.name, claims[s.node.name])
     )
     taken = {name: each for name, each in answers.values.items() if each}
     if len(taken) == len(nodes):
         leased = {
-            name: with_slots(plan.recipes[name], each["slots"], each["lock_file"]) for name, each in taken.items()
+            name: with_slots(plan.node_templates[name], each["slots"], each["lock_file"])
+            for name, each in taken.items()
         }
-        return plan.with_recipes(leased)
+        return plan.with_node_templates(leased)
     await fleet.each((node for node in nodes if node.name in taken), lambda s: s.call(reservations.cancel, plan.id))
     answers.require_all()
 

@@ -10,12 +10,12 @@ from clusterctl.errors import BadInput, ClusterctlError
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.control import installation
-from clusterctl.node.run.planning.worker_selection import next_lineup
+from clusterctl.node.run.planning.worker_selection import next_worker_set
 from clusterctl.node.run.record.folder import Spec
 from clusterctl.node.run.slots import leases, queue_order
 from clusterctl.runs.job.model import Job, load_job
 from clusterctl.runs.job.stored_job import from_stored
-from clusterctl.runs.planning.allocation import Cast, able_nodes, cast_of
+from clusterctl.runs.planning.allocation import Allocation, able_nodes, allocation_of
 from clusterctl.runs.planning.plan import Past, Plan, make_plan
 from clusterctl.runs.ssh import survey, takeover
 from clusterctl.runs.ssh.drain import read_notes, set_reason
@@ -48,22 +48,22 @@ async def plan_restart(fleet: Fleet, run: Run, wishes: Wishes, say: Say) -> tupl
     busy = await _busy(fleet, run, silent) - {*run.workers}
     recruits = able if code.sources or not job.sync else set()
     if past.after_done is None:
-        cast = _recast(fleet, run, job, unfit, set(silent), busy, recruits, wishes)
+        allocation = _recast(fleet, run, job, unfit, set(silent), busy, recruits, wishes)
     else:
-        cast = _same_workers(fleet, run, unfit)
-    cast = replace(cast, limit=origin["limit"])
-    if (now := [node.name for node in cast.workers]) != run.workers:
+        allocation = _same_workers(fleet, run, unfit)
+    allocation = replace(allocation, limit=origin["limit"])
+    if (now := [node.name for node in allocation.workers]) != run.workers:
         without = f" without {nodeset.fold(gone)}," if (gone := [n for n in run.workers if n not in now]) else ""
         say(f"Going on{without} on {counted(len(now), 'node')}: {nodeset.fold(now)}.")
-    left_out = (set(run.spec.get("former_members", ())) & able) - unfit - {node.name for node in cast.members}
+    left_out = (set(run.spec.get("former_members", ())) & able) - unfit - {node.name for node in allocation.members}
     if left_out and not recruits and past.after_done is None:
         say(f"To take {nodeset.fold(left_out)} back, add --sync: the code here is no longer the run's.")
-    surveys = (await survey.survey(fleet, job, cast.members, cast)).require_all()
+    surveys = (await survey.survey(fleet, job, allocation.members, allocation)).require_all()
     for name, workdir in run.workdirs_by_host().items():
         if name in surveys and not job.workdir:
             surveys[name]["workdir"] = workdir  # The inventory's work_root may have changed.
-    situations = await survey.situate(fleet, job, cast, surveys)
-    return make_plan(run.id, job, cast, situations, past), code
+    node_facts_by_name = await survey.situate(fleet, job, allocation, surveys)
+    return make_plan(run.id, job, allocation, node_facts_by_name, past), code
 
 
 def recall(
@@ -80,12 +80,12 @@ def recall(
     return past
 
 
-def _same_workers(fleet: Fleet, run: Run, unfit: set[str]) -> Cast:
-    if out := [name for name in run.workers if name in unfit or name not in run.sightings]:
+def _same_workers(fleet: Fleet, run: Run, unfit: set[str]) -> Allocation:
+    if out := [name for name in run.workers if name in unfit or name not in run.node_views]:
         problem = f"the steps that are left of {run.id} need what it trained on {nodeset.fold(out)}"
         fix = "Bring back or undrain that node. To train again without it, add --retrain."
         raise ClusterctlError(problem, fix)
-    return cast_of(fleet.inventory, [run.hosts[name] for name in run.workers], [], unfit)
+    return allocation_of(fleet.inventory, [run.hosts[name] for name in run.workers], [], unfit)
 
 
 async def _busy(fleet: Fleet, run: Run, silent: Collection[str]) -> set[str]:
@@ -104,7 +104,7 @@ def refuse_unless_ended(run: Run, wishes: Wishes) -> None:
         raise ClusterctlError(f"{run.id} has succeeded", fix)
     if run.state in ("running", "starting", "queued"):
         raise ClusterctlError(f"{run.id} is {run.state}", f"Stop it first: clusterctl stop {run.id}")
-    if "troupe" not in run.spec:
+    if "compute_nodes" not in run.spec:
         fix = f"Start a new run from its files: clusterctl launch JOB --resume-from {run.id}"
         raise ClusterctlError(f"{run.id} was launched by a clusterctl that could not restart runs", fix)
     if renamed := [name for name, node in run.hosts.items() if node.name != name]:
@@ -115,10 +115,10 @@ def refuse_unless_ended(run: Run, wishes: Wishes) -> None:
 
 
 async def _read_origin(fleet: Fleet, run: Run) -> tuple[installation.Origin, Spec]:
-    for name in run.spec["troupe"]:
-        if name in run.sightings and run.sightings[name]["first_attempt"] == run.spec["first_attempt"]:
+    for name in run.spec["compute_nodes"]:
+        if name in run.node_views and run.node_views[name]["first_attempt"] == run.spec["first_attempt"]:
             origin, spec = await (await fleet.session(run.hosts[name])).call(installation.read_origin, run.id)
-            if origin and spec["recipe"]:
+            if origin and spec["node_template"]:
                 return origin, spec
     raise ClusterctlError(f"no node that answers has the job of {run.id}", "Use 'launch --resume-from'.")
 
@@ -151,36 +151,38 @@ def _recast(
     busy: set[str],
     recruits: set[str],
     wishes: Wishes,
-) -> Cast:
+) -> Allocation:
     """`recruits` are the nodes that could be given the run's code."""
     inventory = fleet.inventory
     nodes: dict[str, Node] = {node.name: node for node in inventory.nodes}
     # A node without the run's record has lost its disk.
-    standby = [name for name in run.spec["troupe"] if name in run.sightings or name in recruits]
+    standby = [name for name in run.spec["compute_nodes"] if name in run.node_views or name in recruits]
     # An earlier restart may have gone on smaller. Those that it left out get their places back.
-    lineups = [run.spec["workers"], *(past["workers"] or () for past in run.history)]
+    worker_sets = [run.spec["workers"], *(past["workers"] or () for past in run.history)]
     if not wishes.is_unattended:
-        welcome = set(nodes) if isinstance(job.nodes, int) else {name for lineup in lineups for name in lineup}
+        welcome = (
+            set(nodes) if isinstance(job.nodes, int) else {name for worker_set in worker_sets for name in worker_set}
+        )
         standby += [name for name in nodes if name in welcome & recruits and name not in standby]
     fit = [name for name in standby if name not in unfit | busy and nodes[name].slots != 0]
-    wanted = job.nodes if isinstance(job.nodes, int) else max(map(len, lineups))
+    wanted = job.nodes if isinstance(job.nodes, int) else max(map(len, worker_sets))
     full = len(run.spec["workers"]) if wishes.is_unattended else wanted
     # Another size changes the global batch, so it takes the user's word. The present size has had that.
     sizes = {*range(min(wishes.min_nodes or job.recovery.min_nodes or full, full), full + 1)}
     if not (wishes.sync and isinstance(job.nodes, int)):
         sizes.add(min(len(run.workers), full))
-    seats = [*run.workers, *[""] * (full - len(run.workers))]
-    if not (workers := next_lineup(seats, standby, fit, sizes)):
-        out = nodeset.fold(name for name in run.spec["troupe"] if name not in fit)
+    node_count = [*run.workers, *[""] * (full - len(run.workers))]
+    if not (workers := next_worker_set(node_count, standby, fit, sizes)):
+        out = nodeset.fold(name for name in run.spec["compute_nodes"] if name not in fit)
         problem = f"{run.id} needs {counted(min(sizes), 'node')}, and has {len(fit)}" + (
             f", as {out} cannot be used" if out else ""
         )
         smaller = f" To go on smaller, which changes the global batch, add --min-nodes {len(fit)}." if fit else ""
         raise ClusterctlError(problem, f"Bring nodes back, or add --sync so that other nodes can step in.{smaller}")
     spares = [nodes[name] for name in fit if name not in workers][: job.recovery.spares]
-    cast = cast_of(inventory, [nodes[name] for name in workers], spares, unfit)
-    holders = (nodes[name] for name in run.sightings if name not in silent and job.checkpoints)
-    return replace(cast, holders=tuple(node for node in holders if node not in cast.members))
+    allocation = allocation_of(inventory, [nodes[name] for name in workers], spares, unfit)
+    holders = (nodes[name] for name in run.node_views if name not in silent and job.checkpoints)
+    return replace(allocation, holders=tuple(node for node in holders if node not in allocation.members))
 
 
 async def drain_the_dead(fleet: Fleet, run: Run, plan: Plan) -> None:

@@ -23,7 +23,7 @@ async def stop_run(fleet: Fleet, run: Run, grace: float | None, force: bool = Fa
     errors = await stop_on(fleet, run.reachable.values(), run.id, grace, lambda seen: seen["first_attempt"] <= first)
     if run.unreachable or errors:
         off = list(run.unreachable) if force else []
-        stopped = (run.hosts[name] for name in run.sightings if run.hosts[name].name not in errors)
+        stopped = (run.hosts[name] for name in run.node_views if run.hosts[name].name not in errors)
         errors |= (await fleet.each(stopped, lambda session: session.call(succession.note_stop, run.id, off))).errors
     return errors if force else {**run.unreachable, **errors}
 

@@ -18,8 +18,8 @@ from clusterctl.node.run.control import preflight
 from clusterctl.node.run.record import drains
 from clusterctl.node.run.slots import queue_order
 from clusterctl.runs.job.model import Job
-from clusterctl.runs.planning.allocation import Cast, able_nodes, choose_cast, recast
-from clusterctl.runs.planning.node_facts import Situation
+from clusterctl.runs.planning.allocation import Allocation, able_nodes, choose_allocation, recast
+from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.plan import Plan, make_plan
 from clusterctl.runs.planning.slot_requests import slots_wanted
 from clusterctl.runs.ssh.reservation import Busy, Overtaken, reserve
@@ -62,34 +62,36 @@ async def plan_launch(
     if resumed and not (job.checkpoints or limit) and isinstance(job.nodes, int):
         having = resumed.workdirs_by_host()  # Its files are copied within each node.
         limit = ",".join(having) if len(having) >= job.nodes + job.recovery.spares else None
-    casting = _Casting(fleet, job, limit, say, resumed)
-    plan = await casting.plan(await casting.first_choice())
+    allocator = _Allocator(fleet, job, limit, say, resumed)
+    plan = await allocator.plan(await allocator.first_choice())
     if not (obstacles := obstacles_of(plan)):
         return plan
-    spares = len(plan.cast.spares)
-    if isinstance(job.nodes, int) and (others := await casting.alternatives(plan.cast)):
-        wide = await casting.plan(replace(plan.cast, spares=(*plan.cast.spares, *others)))
+    spares = len(plan.allocation.spares)
+    if isinstance(job.nodes, int) and (others := await allocator.alternatives(plan.allocation)):
+        wide = await allocator.plan(replace(plan.allocation, spares=(*plan.allocation.spares, *others)))
         obstacles = obstacles_of(wide)
-        if len(free := [node for node in wide.cast.troupe if node.name not in obstacles]) >= len(plan.cast.troupe):
-            return await casting.plan(recast(plan.cast, free))
+        if len(free := [node for node in wide.allocation.compute_nodes if node.name not in obstacles]) >= len(
+            plan.allocation.compute_nodes
+        ):
+            return await allocator.plan(recast(plan.allocation, free))
         # Its checkpoints are on certain nodes, which have to take part.
         plan = plan if resumed else wide
     if not may_wait:
         raise Busy(job.name, obstacles)
-    return await casting.plan(replace(plan.cast, queued_spares=spares))
+    return await allocator.plan(replace(plan.allocation, queued_spares=spares))
 
 
 def obstacles_of(plan: Plan) -> dict[str, str]:
     """As the nodes were when they were surveyed."""
     found = {}
-    for name, recipe in plan.recipes.items():
-        rivals = queue_order.rivals_of(plan.id, plan.situations[name].survey["leases"])
-        if recipe["lease"] and (obstacle := queue_order.obstacle(recipe["lease"]["claim"], rivals)):
+    for name, node_template in plan.node_templates.items():
+        rivals = queue_order.rivals_of(plan.id, plan.node_facts_by_name[name].survey["leases"])
+        if node_template["lease"] and (obstacle := queue_order.obstacle(node_template["lease"]["claim"], rivals)):
             found[name] = obstacle
     return found
 
 
-class _Casting:
+class _Allocator:
     """It asks each node once, and only those that the launch may take."""
 
     def __init__(self, fleet: Fleet, job: Job, limit: str | None, say: Callable[[str], None], resumed: Run | None):
@@ -98,17 +100,17 @@ class _Casting:
         self._surveys: dict[str, preflight.Survey] = {}
         self._surveyed_to_train: set[str] = set()
         self._errors: dict[str, NodeError] = {}
-        self._situations: dict[str, Situation] = {}
+        self._node_facts_by_name: dict[str, NodeFacts] = {}
 
-    async def _survey(self, nodes: Iterable[Node], cast: Cast) -> None:
-        training = {node.name for node in cast.troupe}
+    async def _survey(self, nodes: Iterable[Node], allocation: Allocation) -> None:
+        training = {node.name for node in allocation.compute_nodes}
         known = (self._surveys.keys() - (training - self._surveyed_to_train)) | self._errors.keys()
-        answers = await survey(self._fleet, self._job, [node for node in nodes if node.name not in known], cast)
+        answers = await survey(self._fleet, self._job, [node for node in nodes if node.name not in known], allocation)
         self._surveys |= answers.values
         self._errors |= answers.errors
         self._surveyed_to_train |= training & answers.values.keys()
         for name in answers.values:
-            self._situations.pop(name, None)
+            self._node_facts_by_name.pop(name, None)
 
     def _drained(self) -> dict[str, str]:
         """Drained nodes are found as the others tell of them."""
@@ -121,60 +123,62 @@ class _Casting:
     def _is_too_small(self, node: Node) -> bool:
         return node.name in self._surveys and 0 < self._slots_of(node) < slots_wanted(self._job, self._slots_of(node))
 
-    async def first_choice(self) -> Cast:
+    async def first_choice(self) -> Allocation:
         """As if nothing else were running."""
         job, inventory = self._job, self._fleet.inventory
         left_out: set[str] = set()
         while True:
-            cast = choose_cast(job, inventory, self._limit, left_out)
-            await self._survey(cast.members, cast)
+            allocation = choose_allocation(job, inventory, self._limit, left_out)
+            await self._survey(allocation.members, allocation)
             drained = self._drained()
-            if not (found := {node.name: drained[node.name] for node in cast.members if node.name in drained}):
+            if not (found := {node.name: drained[node.name] for node in allocation.members if node.name in drained}):
                 break
             for reason in dict.fromkeys(found.values()):
                 self._say(f"Leaving out {nodeset.fold(n for n in found if found[n] == reason)}, drained: {reason}")
             left_out |= found.keys()
-        if isinstance(job.nodes, int) and any(map(self._is_too_small, cast.troupe)):
-            large = await self._usable(cast)
-            if len(large) >= len(cast.troupe):
-                return recast(cast, large)
-        return cast
+        if isinstance(job.nodes, int) and any(map(self._is_too_small, allocation.compute_nodes)):
+            large = await self._usable(allocation)
+            if len(large) >= len(allocation.compute_nodes):
+                return recast(allocation, large)
+        return allocation
 
-    async def _usable(self, cast: Cast) -> list[Node]:
+    async def _usable(self, allocation: Allocation) -> list[Node]:
         able = able_nodes(self._job, self._fleet.inventory, self._limit)
-        await self._survey(able, replace(cast, workers=tuple(able)))
+        await self._survey(able, replace(allocation, workers=tuple(able)))
         unfit = {*self._drained(), *self._errors}
         return [node for node in able if node.name not in unfit and not self._is_too_small(node)]
 
-    async def alternatives(self, cast: Cast) -> list[Node]:
+    async def alternatives(self, allocation: Allocation) -> list[Node]:
         """The other nodes that would run as many ranks as each of these. A job's numbers may well depend on that."""
 
         def ranks_on(node: Node) -> int:
             return slots_wanted(self._job, self._slots_of(node))
 
-        usable = await self._usable(cast)
-        sizes = set(map(ranks_on, cast.troupe))
-        return [node for node in usable if node not in cast.troupe and sizes == {ranks_on(node)}]
+        usable = await self._usable(allocation)
+        sizes = set(map(ranks_on, allocation.compute_nodes))
+        return [node for node in usable if node not in allocation.compute_nodes and sizes == {ranks_on(node)}]
 
-    async def plan(self, cast: Cast) -> Plan:
+    async def plan(self, allocation: Allocation) -> Plan:
         if self._resumed and self._job.checkpoints:
-            holders = [node for name, node in self._resumed.reachable.items() if name in self._resumed.sightings]
-            cast = replace(cast, holders=())
-            cast = replace(cast, holders=tuple(node for node in holders if node not in cast.members))
-        await self._survey(cast.members, cast)
-        if errors := {node.name: self._errors[node.name] for node in cast.members if node.name in self._errors}:
+            holders = [node for name, node in self._resumed.reachable.items() if name in self._resumed.node_views]
+            allocation = replace(allocation, holders=())
+            allocation = replace(allocation, holders=tuple(node for node in holders if node not in allocation.members))
+        await self._survey(allocation.members, allocation)
+        if errors := {node.name: self._errors[node.name] for node in allocation.members if node.name in self._errors}:
             raise NodesFailed(errors)
-        if any(node.name not in self._situations for node in cast.members):
-            self._situations |= await situate(self._fleet, self._job, cast, self._surveys)
-        situations = {node.name: self._situations[node.name] for node in cast.members}
-        return make_plan(self._run_id, self._job, cast, situations)
+        if any(node.name not in self._node_facts_by_name for node in allocation.members):
+            self._node_facts_by_name |= await situate(self._fleet, self._job, allocation, self._surveys)
+        node_facts_by_name = {node.name: self._node_facts_by_name[node.name] for node in allocation.members}
+        return make_plan(self._run_id, self._job, allocation, node_facts_by_name)
 
 
-async def survey(fleet: Fleet, job: Job, nodes: Iterable[Node], cast: Cast) -> Results[preflight.Survey]:
-    troupe = set(cast.troupe)
+async def survey(fleet: Fleet, job: Job, nodes: Iterable[Node], allocation: Allocation) -> Results[preflight.Survey]:
+    compute_nodes = set(allocation.compute_nodes)
 
     def ask(session: Session) -> Awaitable[preflight.Survey]:
-        return session.call(preflight.survey, wishes_of(fleet.inventory, job, session.node, session.node in troupe))
+        return session.call(
+            preflight.survey, wishes_of(fleet.inventory, job, session.node, session.node in compute_nodes)
+        )
 
     return await fleet.each(nodes, ask)
 
@@ -191,23 +195,25 @@ def wishes_of(inventory: Inventory, job: Job, node: Node, is_worker: bool) -> pr
     }
 
 
-async def situate(fleet: Fleet, job: Job, cast: Cast, surveys: dict[str, preflight.Survey]) -> dict[str, Situation]:
+async def situate(
+    fleet: Fleet, job: Job, allocation: Allocation, surveys: dict[str, preflight.Survey]
+) -> dict[str, NodeFacts]:
     nodes = fleet.inventory.nodes
-    addresses = {node.name: peer_address(node, surveys[node.name]["whereabouts"], nodes) for node in cast.members}
+    addresses = {node.name: peer_address(node, surveys[node.name]["whereabouts"], nodes) for node in allocation.members}
     refuse_loopback_among_others(addresses)
-    troupe = set(cast.troupe)
+    compute_nodes = set(allocation.compute_nodes)
     machines: dict[str, network.Machine] = {}
 
-    async def ask(session: Session) -> Situation:
+    async def ask(session: Session) -> NodeFacts:
         node = session.node
-        peer = next((addresses[other.name] for other in cast.troupe if other.name != node.name), None)
+        peer = next((addresses[other.name] for other in allocation.compute_nodes if other.name != node.name), None)
         interface, machines[node.name] = await asyncio.gather(
             session.call(network.interface_toward, addresses[node.name], peer), session.call(network.machine)
         )
-        container = job.container if node in troupe else None
+        container = job.container if node in compute_nodes else None
         engine = await session.call(survey_engine, container.engine) if container else None
-        return Situation(node, surveys[node.name], addresses[node.name], interface, engine)
+        return NodeFacts(node, surveys[node.name], addresses[node.name], interface, engine)
 
-    situations = await fleet.each(cast.members, ask)
-    refuse_one_machine_twice(cast.members, machines)
-    return situations.require_all()
+    node_facts_by_name = await fleet.each(allocation.members, ask)
+    refuse_one_machine_twice(allocation.members, machines)
+    return node_facts_by_name.require_all()

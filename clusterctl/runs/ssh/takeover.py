@@ -32,19 +32,19 @@ def require_proof(run: Run) -> None:
 
 
 def next_attempt(run: Run) -> int:
-    return max([run.attempt, *map(launch_of, run.sightings.values())]) + 1
+    return max([run.attempt, *map(launch_of, run.node_views.values())]) + 1
 
 
 def expected_launches(run: Run, name: str) -> list[list[int]]:
     """As we saw them on that node, or as they are if some command has brought it up to date since."""
-    installed, latest = run.sightings[name]["first_attempt"], launch_of(run.sightings[name])
+    installed, latest = run.node_views[name]["first_attempt"], launch_of(run.node_views[name])
     return [[installed, latest], [installed, max(latest, run.spec["first_attempt"])]]
 
 
 def is_overtaken(seen: Run, now: Run) -> bool:
     return any(
-        name not in seen.sightings or [each["first_attempt"], launch_of(each)] not in expected_launches(seen, name)
-        for name, each in now.sightings.items()
+        name not in seen.node_views or [each["first_attempt"], launch_of(each)] not in expected_launches(seen, name)
+        for name, each in now.node_views.items()
     )
 
 
@@ -56,7 +56,7 @@ async def take_over(fleet: Fleet, run: Run, plan: Plan, force: bool, say: Say) -
     if is_overtaken(run, stopped):
         raise _overtaken(run)
     if not force:
-        if stuck := [name for name in errors if name in stopped.sightings]:
+        if stuck := [name for name in errors if name in stopped.node_views]:
             raise ClusterctlError(f"{nodeset.fold(stuck)}: {errors[stuck[0]].problem}", "Reboot, or add --force.")
         require_proof(stopped)
         await _wait_out(stopped, "--force", say)
@@ -65,7 +65,7 @@ async def take_over(fleet: Fleet, run: Run, plan: Plan, force: bool, say: Say) -
     async def claim(session: Session) -> bool:
         return await session.call(succession.claim, run.id, expected_launches(run, session.node.name), successor)
 
-    claims = await fleet.each((run.hosts[name] for name in stopped.sightings), claim)
+    claims = await fleet.each((run.hosts[name] for name in stopped.node_views), claim)
     if not all(claims.values.values()):
         raise _overtaken(run)
     if claims.errors and not force:
@@ -91,8 +91,10 @@ async def require_own_checkpoint_folder(fleet: Fleet, plan: Plan, silent: Mappin
     if not (checkpoints := plan.job.checkpoints):
         return
     folders = {
-        name: checkpoints.folder(plan.situations[name].workdir_of(plan.id), plan.situations[name].survey["home"])
-        for name in plan.troupe
+        name: checkpoints.folder(
+            plan.node_facts_by_name[name].workdir_of(plan.id), plan.node_facts_by_name[name].survey["home"]
+        )
+        for name in plan.compute_nodes
     }
     if all(plan.id in folder for folder in folders.values()) and not plan.past:
         return
@@ -100,8 +102,8 @@ async def require_own_checkpoint_folder(fleet: Fleet, plan: Plan, silent: Mappin
     for run in runs:
         folder = (run.spec.get("checkpoints") or {}).get("folder", "")
         is_live = not run.is_over or run.may_revive or run.fence.seconds_left
-        waits_for_it = plan.is_queued and len(plan.troupe.keys() - {*run.workers}) < len(plan.workers)
-        ours = [node for node in plan.cast.troupe if folders[node.name] == folder]
+        waits_for_it = plan.is_queued and len(plan.compute_nodes.keys() - {*run.workers}) < len(plan.workers)
+        ours = [node for node in plan.allocation.compute_nodes if folders[node.name] == folder]
         if (
             ours
             and is_live
@@ -114,7 +116,7 @@ async def require_own_checkpoint_folder(fleet: Fleet, plan: Plan, silent: Mappin
 
 
 async def _share_a_folder(fleet: Fleet, plan: Plan, ours: list[Node], run: Run, folder: str) -> bool:
-    if run.spec["checkpoints"]["is_shared"] or any(node.name in run.spec["troupe"] for node in ours):
+    if run.spec["checkpoints"]["is_shared"] or any(node.name in run.spec["compute_nodes"] for node in ours):
         return True
     theirs = [node for name, node in run.reachable.items() if name in run.workers][:1]
     mark, session = secrets.token_hex(4), await fleet.session(ours[0])

@@ -9,8 +9,8 @@ from typing import Any
 from clusterctl.errors import ClusterctlError, Gone, NodeError
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.inventory.model import Node
-from clusterctl.node.run.record import node_view, succession
-from clusterctl.node.run.record.node_view import Sighting
+from clusterctl.node.run.record import inspection, succession
+from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.node.run.slots import leases
 from clusterctl.runs.slurm import watch as slurm
 from clusterctl.runs.status.fencing import launch_of, nodes_concerned, precedence
@@ -30,26 +30,26 @@ async def list_runs(
         return await slurm.list_runs(fleet), {}
     nodes = {node.name: node for node in fleet.inventory.nodes}
     asked = (node for name, node in nodes.items() if name not in (silent or {}))
-    answers = await fleet.each(asked, lambda session: session.call(node_view.list_runs))
+    answers = await fleet.each(asked, lambda session: session.call(inspection.list_runs))
     answers.errors.update(silent or {})
     if not answers.values:
         raise NodesFailed(answers.errors)
-    found: dict[str, dict[str, tuple[Node, Sighting]]] = {}
-    for name, sightings in answers.values.items():
-        for sighting in sightings:
-            found.setdefault(sighting["id"], {})[sighting["node"]] = nodes[name], sighting
+    found: dict[str, dict[str, tuple[Node, NodeView]]] = {}
+    for name, node_views in answers.values.items():
+        for node_view in node_views:
+            found.setdefault(node_view["id"], {})[node_view["node"]] = nodes[name], node_view
     first_seen_on: dict[str, list[str]] = {}
     for run_id, members in found.items():
         newest, _ = max(members.values(), key=lambda member: precedence(member[1]))
         first_seen_on.setdefault(newest.name, []).append(run_id)
     specs = await fleet.each(
         (nodes[name] for name in first_seen_on),
-        lambda session: session.call(node_view.common_specs, first_seen_on[session.node.name]),
+        lambda session: session.call(inspection.common_specs, first_seen_on[session.node.name]),
     )
     runs = []
     for run_id, spec in (item for each in specs.require_all().values() for item in each.items()):
         members = found[run_id]
-        seen = {name: sighting for name, (_, sighting) in members.items()}
+        seen = {name: node_view for name, (_, node_view) in members.items()}
         unseen = [name for name in nodes_concerned(spec, seen) if name not in members and name not in answers.values]
         hosts = {name: node for name, (node, _) in members.items()} | {
             name: nodes[name] for name in unseen if name in nodes
@@ -65,7 +65,7 @@ async def _update_stale_records(fleet: Fleet, run: Run) -> None:
     first = run.spec.get("first_attempt", 1)
     stale = {
         run.hosts[name]: [each["first_attempt"], launch_of(each)]
-        for name, each in run.sightings.items()
+        for name, each in run.node_views.items()
         if launch_of(each) < first
     }
     successor: succession.Successor = {"first_attempt": first, "members": run.spec["members"]}
@@ -93,14 +93,14 @@ async def watch(
 
     `silent` has the nodes that did not answer just now. The verdict may come before they have been tried again.
     """
-    sightings: dict[str, Sighting | None] = {}
+    node_views: dict[str, NodeView | None] = {}
     unreachable = {name: error for name, error in (silent or {}).items() if name in hosts}
     news = asyncio.Event()
 
     async def adopt(session: Session) -> None:
         """Someone has restarted the run, perhaps with another coordinator and other nodes."""
         nonlocal spec, hosts
-        later = (await session.call(node_view.common_specs, [spec["id"]])).get(spec["id"], spec)
+        later = (await session.call(inspection.common_specs, [spec["id"]])).get(spec["id"], spec)
         if later.get("first_attempt", 1) > spec.get("first_attempt", 1):
             new = {
                 node.name: node
@@ -114,15 +114,15 @@ async def watch(
         while True:
             try:
                 session = await fleet.session(node)
-                wait = _LONG_POLL_SECONDS if name in sightings else 0
-                seen = await session.call(node_view.await_change, spec["id"], sightings.get(name), wait)
+                wait = _LONG_POLL_SECONDS if name in node_views else 0
+                seen = await session.call(inspection.await_change, spec["id"], node_views.get(name), wait)
                 if seen and seen["first_attempt"] > spec.get("first_attempt", 1):
                     await adopt(session)
-                sightings[name] = seen
+                node_views[name] = seen
                 unreachable.pop(name, None)
                 news.set()
             except NodeError as error:
-                sightings.pop(name, None)
+                node_views.pop(name, None)
                 unreachable[name] = error
                 news.set()
                 await asyncio.sleep(RETRY_SECONDS)
@@ -134,8 +134,8 @@ async def watch(
             news.clear()
             if all(isinstance(unreachable.get(name), Gone) for name in hosts):
                 raise NodesFailed(unreachable)
-            seen = {name: sighting for name, sighting in sightings.items() if sighting}
-            if not seen and len(sightings) == len(hosts):
+            seen = {name: node_view for name, node_view in node_views.items() if node_view}
+            if not seen and len(node_views) == len(hosts):
                 raise ClusterctlError(f"the records of {spec['id']} have been removed")
             run = summarise(spec, seen, hosts, dict(unreachable), time.time())
             # Until every node has been tried once, only the coordinator's verdict can be believed. Success waits for
@@ -144,7 +144,7 @@ async def watch(
             is_plain = run.has_verdict and (
                 run.state == "failed" or (run.state == "stopped" and not (run.told and run.told["silent"]))
             )
-            if is_plain or len(sightings) + len(unreachable) == len(hosts):
+            if is_plain or len(node_views) + len(unreachable) == len(hosts):
                 yield run
     finally:
         for task in polls:
@@ -175,7 +175,7 @@ async def look_again(fleet: Fleet, run: Run) -> Run:
     if run.slurm:
         return await slurm.look_at(fleet, run.slurm.record)
     hosts = run.reachable
-    answers = await fleet.each(hosts.values(), lambda session: session.call(node_view.sight, run.id))
-    seen = {name: sighting for name, node in hosts.items() if (sighting := answers.values.get(node.name))}
+    answers = await fleet.each(hosts.values(), lambda session: session.call(inspection.view_of, run.id))
+    seen = {name: node_view for name, node in hosts.items() if (node_view := answers.values.get(node.name))}
     gone = {name: answers.errors[node.name] for name, node in hosts.items() if node.name in answers.errors}
     return summarise(run.spec, seen, run.hosts, {**run.unreachable, **gone}, time.time())

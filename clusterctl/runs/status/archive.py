@@ -33,13 +33,13 @@ def is_archive(folder: Path) -> bool:
 
 async def save(fleet: Fleet, run: Run, folder: Path) -> dict[str, NodeError]:
     """Adds to an earlier copy, and removes nothing from it. Returns the nodes that could not be read."""
-    if not run.sightings:
+    if not run.node_views:
         raise ClusterctlError(f"{run.id} has nothing to save, as it has not been on any node")
     earlier = _manifest(folder) if is_archive(folder) else None
     if (earlier["spec"]["id"] != run.id) if earlier else (folder.is_dir() and any(folder.iterdir())):
         raise BadInput(f"{folder} holds something other than an archive of {run.id}", "Name another with --to.")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    manifest = {"format": FORMAT, "saved": time.time(), "spec": run.spec, "sightings": {}}
+    manifest = {"format": FORMAT, "saved": time.time(), "spec": run.spec, "node_views": {}}
     # Only Slurm knew of these.
     manifest["outcome"] = {"state": run.state, "cause": run.cause, "ended": run.ended} if run.slurm else {}
     # First, so that the next try knows an interrupted copy for ours.
@@ -59,9 +59,9 @@ async def save(fleet: Fleet, run: Run, folder: Path) -> dict[str, NodeError]:
                     while data and file.write(data) and file.tell() < size and not path.endswith(".json"):
                         data = await session.call(export.piece, record, path, file.tell())
 
-    copied = await fleet.each_named(run.sightings, copy)
-    sightings = (earlier["sightings"] if earlier else {}) | {name: run.sightings[name] for name in copied.values}
-    write_json(folder / MANIFEST, manifest | {"sightings": sightings})
+    copied = await fleet.each_named(run.node_views, copy)
+    node_views = (earlier["node_views"] if earlier else {}) | {name: run.node_views[name] for name in copied.values}
+    write_json(folder / MANIFEST, manifest | {"node_views": node_views})
     return {**run.unreachable, **copied.errors}
 
 
@@ -71,7 +71,7 @@ def _manifest(folder: Path) -> dict[str, Any]:
         raise _damaged(place)
     if manifest["format"] > FORMAT:
         raise BadInput(f"is in format {manifest['format']}; this clusterctl reads up to {FORMAT}", "Upgrade it.", place)
-    if not isinstance(manifest.get("spec"), dict) or "id" not in manifest["spec"] or "sightings" not in manifest:
+    if not isinstance(manifest.get("spec"), dict) or "id" not in manifest["spec"] or "node_views" not in manifest:
         raise _damaged(place)
     return manifest
 
@@ -85,16 +85,16 @@ def load(folder: Path) -> tuple[Inventory, Run]:
     manifest, place = _manifest(folder), Place(str(folder / MANIFEST))
     here = Node("archive", Login("localhost", is_local=True), place)
     try:
-        sightings = {
+        node_views = {
             name: {**each, "record": str(folder.resolve() / "nodes" / valid_name(name))}
-            for name, each in manifest["sightings"].items()
+            for name, each in manifest["node_views"].items()
         }
         spec = manifest["spec"]
-        hosts = {name: replace(here, name=name, via=here) for name in sightings}
+        hosts = {name: replace(here, name=name, via=here) for name in node_views}
         absent = NodeError("did not answer when the run was saved")
-        unreachable = {name: absent for name in spec["members"] if name not in sightings}
-        run = summarise(spec, sightings, hosts, unreachable, manifest["saved"])  # type: ignore[arg-type]
-        if not sightings:
+        unreachable = {name: absent for name in spec["members"] if name not in node_views}
+        run = summarise(spec, node_views, hosts, unreachable, manifest["saved"])  # type: ignore[arg-type]
+        if not node_views:
             raise _damaged(place)
         outcome = manifest.get("outcome") and {**manifest["outcome"], "warnings": []}
         return Inventory(folder, (here,)), replace(run, saved=manifest["saved"], **outcome or {})

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from clusterctl.node.run.model.timing import FENCE_SECONDS, LAST_WORDS_SECONDS
-from clusterctl.node.run.record.folder import NodeStatus, RunStatus
-from clusterctl.node.run.record.node_view import Sighting
+from clusterctl.node.run.record.folder import CoordinatorStatus, NodeStatus
+from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.node.run.record.succession import Successor
 
 
@@ -22,31 +22,33 @@ class Fence:
     successor: Successor | None = None  # It was, and none of the new nodes answers.
 
 
-def launch_of(sighting: Sighting) -> int:
+def launch_of(node_view: NodeView) -> int:
     """The latest that this node has heard of."""
-    return max([sighting.get("first_attempt", 1), *(note["first_attempt"] for note in sighting.get("successors", ()))])
+    return max(
+        [node_view.get("first_attempt", 1), *(note["first_attempt"] for note in node_view.get("successors", ()))]
+    )
 
 
-def precedence(sighting: Mapping[str, Any]) -> tuple[bool, int, float]:
+def precedence(node_view: Mapping[str, Any]) -> tuple[bool, int, float]:
     """Of the launches that a run's nodes have, the greatest is the run. It takes a spec too.
 
     A restart with --force from a stale record can repeat an earlier number.
     """
-    status = sighting.get("status")
-    is_working = bool(status and sighting["supervisor_alive"] and status["report"]["phase"] != "ended")
-    return is_working, sighting.get("first_attempt", 1), sighting.get("launched", 0)
+    status = node_view.get("status")
+    is_working = bool(status and node_view["supervisor_alive"] and status["report"]["phase"] != "ended")
+    return is_working, node_view.get("first_attempt", 1), node_view.get("launched", 0)
 
 
-def nodes_concerned(spec: Mapping[str, Any], sightings: Mapping[str, Sighting]) -> list[str]:
+def nodes_concerned(spec: Mapping[str, Any], node_views: Mapping[str, NodeView]) -> list[str]:
     """Those that the run may be on: its members, and the members of any later launch that a node has heard of."""
-    later = (name for note in _successors(spec, sightings) for name in note["members"])
+    later = (name for note in _successors(spec, node_views) for name in note["members"])
     # While its own nodes were off, it may have been restarted from the record of one that it had left behind.
-    former = () if is_quorum(_share(spec["members"], sightings)) else spec.get("former_members", ())
+    former = () if is_quorum(_share(spec["members"], node_views)) else spec.get("former_members", ())
     return list(dict.fromkeys((*spec["members"], *later, *former)))
 
 
-def _successors(spec: Mapping[str, Any], sightings: Mapping[str, Sighting]) -> list[Successor]:
-    notes = (note for each in sightings.values() for note in each.get("successors", ()))
+def _successors(spec: Mapping[str, Any], node_views: Mapping[str, NodeView]) -> list[Successor]:
+    notes = (note for each in node_views.values() for note in each.get("successors", ()))
     distinct = {(note["first_attempt"], *note["members"]): note for note in notes}
     return [
         note
@@ -55,30 +57,30 @@ def _successors(spec: Mapping[str, Any], sightings: Mapping[str, Sighting]) -> l
     ]
 
 
-def _share(members: Collection[str], sightings: Mapping[str, Sighting]) -> float:
+def _share(members: Collection[str], node_views: Mapping[str, NodeView]) -> float:
     """Of the members, those that would know of any restart which had reached them."""
-    return sum(name in sightings and has_stayed_up(sightings[name]) for name in members) / max(len(members), 1)
+    return sum(name in node_views and has_stayed_up(node_views[name]) for name in members) / max(len(members), 1)
 
 
 def assess(
     spec: Mapping[str, Any],
-    sightings: Mapping[str, Sighting],
+    node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
-    told: RunStatus | None,
+    told: CoordinatorStatus | None,
     unreachable: Collection[str],
 ) -> Fence:
-    """`statuses` are those of the latest launch that any of the `sightings` has."""
-    latest = max(map(launch_of, sightings.values()), default=1)
-    off = {name for each in sightings.values() if launch_of(each) == latest for name in each.get("off", ())}
+    """`statuses` are those of the latest launch that any of the `node_views` has."""
+    latest = max(map(launch_of, node_views.values()), default=1)
+    off = {name for each in node_views.values() if launch_of(each) == latest for name in each.get("off", ())}
     if not (silent := tuple(name for name in unreachable if name not in off)):
         return Fence()
-    successors = _successors(spec, sightings)
+    successors = _successors(spec, node_views)
     for note in successors:
         # A launch starts only once all of its members have its record.
-        if set(note["members"]) & set(silent) and not set(note["members"]) & set(sightings):
+        if set(note["members"]) & set(silent) and not set(note["members"]) & set(node_views):
             return Fence(silent, math.inf, may_be_superseded=True, successor=note)
-    share = min(_share(each["members"], sightings) for each in (spec, *successors))
-    seconds = seconds_left(spec, sightings, statuses, told, silent)
+    share = min(_share(each["members"], node_views) for each in (spec, *successors))
+    seconds = seconds_left(spec, node_views, statuses, told, silent)
     return Fence(silent, max(seconds, 0), may_be_superseded=not is_quorum(share))
 
 
@@ -86,29 +88,29 @@ def is_quorum(share: float) -> bool:
     return share > 0.5
 
 
-def has_stayed_up(sighting: Sighting) -> bool:
+def has_stayed_up(node_view: NodeView) -> bool:
     """A node that was off may have missed a restart with --force."""
-    return not has_crashed(sighting) and not sighting.get("has_rebooted")
+    return not has_crashed(node_view) and not node_view.get("has_rebooted")
 
 
-def has_crashed(sighting: Sighting) -> bool:
+def has_crashed(node_view: NodeView) -> bool:
     """Then its status may not be the last that it sent."""
-    if not (status := sighting["status"]) or sighting["supervisor_alive"]:
+    if not (status := node_view["status"]) or node_view["supervisor_alive"]:
         return False
     report, run = status["report"], status["run"]
-    has_left = status["gave_up"] or report["stop_grace"] is not None or (run and run["ended"]) or status.get("queue")
+    has_left = status["fenced_at"] or report["stop_grace"] is not None or (run and run["ended"]) or status.get("queue")
     return report["phase"] != "ended" or not has_left
 
 
 def seconds_left(
     spec: Mapping[str, Any],
-    sightings: Mapping[str, Sighting],
+    node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
-    told: RunStatus | None,
+    told: CoordinatorStatus | None,
     silent: Collection[str],
 ) -> float:
     """The soonest that any one proof allows."""
-    if not (beyond := [name for name in spec.get("troupe", spec["workers"]) if name in silent]):
+    if not (beyond := [name for name in spec.get("compute_nodes", spec["workers"]) if name in silent]):
         return 0
     if spec.get("queue") and not spec.get("admission"):
         return math.inf if spec["coordinator"] in silent and len(beyond) >= len(spec["workers"]) else 0
@@ -120,30 +122,30 @@ def seconds_left(
         if not set(told["silent"]) & set(silent):
             return 0
         knowing = (name for name, status in statuses.items() if status["run"] and status["run"]["ended"])
-        proofs += [told.get("ranks_end_in", limit) - _quiet_for(sightings[name]) for name in knowing]
+        proofs += [told.get("ranks_end_in", limit) - _quiet_for(node_views[name]) for name in knowing]
     elif not can_start_an_attempt(spec, told, beyond):
-        proofs += [limit - _quiet_for(sightings[name]) for name in missed_workers(spec, sightings, statuses, told)]
+        proofs += [limit - _quiet_for(node_views[name]) for name in missed_workers(spec, node_views, statuses, told)]
     if spec["coordinator"] not in silent:
-        coordinator = sightings.get(spec["coordinator"])
-        others = (each.get("stopped_for", 0) for each in sightings.values())
+        coordinator = node_views.get(spec["coordinator"])
+        others = (each.get("stopped_for", 0) for each in node_views.values())
         proofs.append(timeout - (coordinator.get("stopped_for", 0) if coordinator else min(others, default=0)))
     return float(min(proofs) + FENCE_SECONDS)
 
 
-def _quiet_for(sighting: Sighting) -> float:
-    return max(sighting.get("quiet_for", 0), sighting.get("stopped_for", 0))
+def _quiet_for(node_view: NodeView) -> float:
+    return max(node_view.get("quiet_for", 0), node_view.get("stopped_for", 0))
 
 
-def can_start_an_attempt(spec: Mapping[str, Any], told: RunStatus | None, beyond: Collection[str]) -> bool:
+def can_start_an_attempt(spec: Mapping[str, Any], told: CoordinatorStatus | None, beyond: Collection[str]) -> bool:
     drained = told.get("drained", {}) if told else {}  # That coordinator will never use them again.
     return bool(spec.get("restarts")) and sum(name not in drained for name in beyond) >= min(spec["sizes"])
 
 
 def missed_workers(
     spec: Mapping[str, Any],
-    sightings: Mapping[str, Sighting],
+    node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
-    told: RunStatus | None,
+    told: CoordinatorStatus | None,
 ) -> list[str]:
     """Those that the attempt cannot go on without. A coordinator does not miss one that has finished."""
     attempt, workers = (told["attempt"], told.get("workers", spec["workers"])) if told else (0, spec["workers"])
@@ -152,7 +154,7 @@ def missed_workers(
         if not (status := statuses.get(name)):
             return False
         report = status["report"]
-        has_forgotten = status.get("revived_in") == report["attempt"] or has_crashed(sightings[name])
+        has_forgotten = status.get("revived_in") == report["attempt"] or has_crashed(node_views[name])
         return has_forgotten or (report["all_succeeded"] and report["attempt"] >= attempt)
 
-    return [name for name in workers if name in sightings and not may_have_finished(name)]
+    return [name for name in workers if name in node_views and not may_have_finished(name)]

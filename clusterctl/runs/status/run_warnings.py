@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from clusterctl import nodeset
-from clusterctl.node.run.record.folder import NodeStatus, RunStatus
-from clusterctl.node.run.record.node_view import Sighting
+from clusterctl.node.run.record.folder import CoordinatorStatus, NodeStatus
+from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.runs.status.fencing import Fence
 from clusterctl.units import counted, format_duration
 
@@ -29,16 +29,16 @@ def about_silent_nodes(spec: Mapping[str, Any], state: str, fence: Fence, may_re
 def about_nodes(
     spec: Mapping[str, Any],
     state: str,
-    sightings: Mapping[str, Sighting],
+    node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
-    told: RunStatus | None,
+    told: CoordinatorStatus | None,
 ) -> list[str]:
     warnings = []
     timeout = format_duration(spec["failure_timeout"])
     silent = told["silent"] if told else []
     ended = {name for name, status in statuses.items() if status["report"]["phase"] == "ended"}
     # Where there is no supervisor, `stop` itself ends what is left.
-    ended |= {name for name, each in sightings.items() if each["stop_requested"] and not each["supervisor_alive"]}
+    ended |= {name for name, each in node_views.items() if each["stop_requested"] and not each["supervisor_alive"]}
     if state in _ENDING:
         silent = [name for name in silent if name not in ended]
         consequence = "had not confirmed that its ranks ended when the run did"
@@ -53,7 +53,7 @@ def about_nodes(
         warnings += [f"{told['alarm']}, and may be hung; {advice}"] if told and told.get("alarm") else []
     if silent:
         warnings.append(f"{nodeset.fold(silent)}: {consequence}")
-    asked = [each for each in sightings.values() if each["stop_requested"]]
+    asked = [each for each in node_views.values() if each["stop_requested"]]
     if asked and state not in _ENDING:
         if any(each["supervisor_alive"] or each["coordinator_alive"] for each in asked):
             warnings.append("it is being stopped; 'stop --grace 0' would kill it now")
@@ -65,7 +65,7 @@ def about_nodes(
         notes = []
         if status["link_problem"] and (state not in _ENDING or not (told and told["started"])):
             notes.append(status["link_problem"])
-        if not sightings[name]["supervisor_alive"] and name not in ended:
+        if not node_views[name]["supervisor_alive"] and name not in ended:
             notes.append("its supervisor was killed, or the node rebooted; 'stop' ends whatever it left")
         if warning := report.get("warning"):
             notes.append(warning)

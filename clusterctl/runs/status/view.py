@@ -12,8 +12,8 @@ from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import completed
 from clusterctl.node.run.queue.admission import settled_by
-from clusterctl.node.run.record.folder import FORMAT, Cause, NodeStatus, PastAttempt, RunStatus
-from clusterctl.node.run.record.node_view import Sighting
+from clusterctl.node.run.record.folder import FORMAT, Cause, CoordinatorStatus, NodeStatus, PastAttempt
+from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.runs.status import fencing, run_warnings
 from clusterctl.runs.status.fencing import Fence
 
@@ -45,17 +45,17 @@ class Run:
     ended: float | None
     cause: Cause | None
     warnings: list[str]
-    sightings: Mapping[str, Sighting]
+    node_views: Mapping[str, NodeView]
     hosts: Mapping[str, Node]
     unreachable: Mapping[str, NodeError]
-    told: RunStatus | None = None  # The coordinator's newest word.
+    told: CoordinatorStatus | None = None  # The coordinator's newest word.
     may_revive: bool = False  # It is lost, but its supervisors would still rejoin a coordinator that was only cut off.
     fence: Fence = field(default_factory=Fence)
     saved: float | None = None  # When, if this is from an archive.
     slurm: SlurmJob | None = None
 
     def record_on(self, name: str) -> str:
-        return self.sightings[name]["record"] if name in self.sightings else self.id
+        return self.node_views[name]["record"] if name in self.node_views else self.id
 
     def _latest(self, key: str, default: Any = None) -> Any:
         """Records from before there were restarts lack some keys."""
@@ -77,14 +77,14 @@ class Run:
     @property
     def has_its_place(self) -> bool:
         """In the queue."""
-        standings = [each["status"].get("queue") for each in self.sightings.values() if each["status"]]
+        standings = [each["status"].get("queue") for each in self.node_views.values() if each["status"]]
         return self.state == "queued" and any(each and each["has_joined"] for each in standings)
 
     @property
     def waits_for(self) -> list[str]:
         if self.slurm:
             return list(filter(None, [self.slurm.waits_for]))
-        standings = {name: each["status"].get("queue") for name, each in self.sightings.items() if each["status"]}
+        standings = {name: each["status"].get("queue") for name, each in self.node_views.items() if each["status"]}
         obstacles = {name: each["obstacle"] for name, each in standings.items() if each and each["obstacle"]}
         return nodeset.fold_by_text(obstacles) if self.state == "queued" else []
 
@@ -107,7 +107,7 @@ class Run:
         if self.is_unplaced:
             return []
         out = {*self.workers, *self._latest("drained", {})}
-        return [name for name in self.spec.get("troupe", ()) if name not in out]
+        return [name for name in self.spec.get("compute_nodes", ()) if name not in out]
 
     @property
     def not_restarted(self) -> str | None:
@@ -121,7 +121,7 @@ class Run:
     def may_be_alive(self) -> bool:
         """Nothing proves that it has no processes and cannot go on."""
         is_in_doubt = self.may_revive or self.fence.seconds_left or self.fence.may_be_superseded
-        return bool(not self.is_over or is_in_doubt or _has_ranks(self.sightings))
+        return bool(not self.is_over or is_in_doubt or _has_ranks(self.node_views))
 
     @property
     def reachable(self) -> dict[str, Node]:
@@ -130,13 +130,13 @@ class Run:
     @property
     def step(self) -> str | None:
         """The name of the job's step that is under way."""
-        statuses = (each["status"] for each in self.sightings.values() if each["supervisor_alive"])
+        statuses = (each["status"] for each in self.node_views.values() if each["supervisor_alive"])
         return next(filter(None, (status["report"].get("step") for status in statuses if status)), None)
 
     @property
     def last_active(self) -> float:
         """A lost run has no recorded end, but its files show when it last wrote."""
-        return self.ended or max(sighting["last_written"] for sighting in self.sightings.values())
+        return self.ended or max(node_view["last_written"] for node_view in self.node_views.values())
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -168,7 +168,7 @@ class Run:
         }
 
     def workdirs(self) -> dict[str, str]:
-        return {name: sighting["workdir"] for name, sighting in self.sightings.items() if name in self.workers}
+        return {name: node_view["workdir"] for name, node_view in self.node_views.items() if name in self.workers}
 
     def workdirs_by_host(self) -> dict[str, str]:
         """By the names in today's inventory."""
@@ -177,25 +177,25 @@ class Run:
 
 def summarise(
     spec: Mapping[str, Any],
-    sightings: Mapping[str, Sighting],
+    node_views: Mapping[str, NodeView],
     hosts: Mapping[str, Node],
     unreachable: Mapping[str, NodeError],
     now: float,
 ) -> Run:
     if spec["format"] > FORMAT:
         raise ClusterctlError(f"{spec['id']} was launched by a newer clusterctl", "Upgrade clusterctl to read it.")
-    statuses_seen = (each["status"] for each in sightings.values() if each["status"])
+    statuses_seen = (each["status"] for each in node_views.values() if each["status"])
     admitted = next(filter(None, (status.get("admission") for status in statuses_seen)), None)
     if spec.get("queue") and admitted:
         spec = {**spec, **settled_by(admitted, spec)} if not spec.get("admission") else spec
-        members = fencing.nodes_concerned(spec, sightings)
+        members = fencing.nodes_concerned(spec, node_views)
         unreachable = {name: error for name, error in unreachable.items() if name in members}
-        hosts = {name: node for name, node in hosts.items() if name in members or name in sightings}
+        hosts = {name: node for name, node in hosts.items() if name in members or name in node_views}
     # A node that was left out of a restart still tells of the time before it.
-    _, first, launched = max(map(fencing.precedence, (spec, *sightings.values())))
+    _, first, launched = max(map(fencing.precedence, (spec, *node_views.values())))
     current = {
         name: each
-        for name, each in sightings.items()
+        for name, each in node_views.items()
         if (each.get("first_attempt", 1), each.get("launched", launched)) == (first, launched)
     }
     if spec.get("admission"):  # The nodes on which it only waited have nothing to say.
@@ -206,7 +206,7 @@ def summarise(
         if (status := each["status"]) and first <= status["report"]["attempt"]
     }
     told = _latest_from_coordinator(statuses, spec["coordinator"])
-    fence = fencing.assess(spec, sightings, statuses, told, unreachable)
+    fence = fencing.assess(spec, node_views, statuses, told, unreachable)
     if later := fence.successor:
         attempt, where = later["first_attempt"], nodeset.fold(later["members"])
         news = [f"it was restarted as attempt {attempt} on {where}, which cannot be reached"]
@@ -220,7 +220,7 @@ def summarise(
             None,
             None,
             news,
-            sightings,
+            node_views,
             hosts,
             unreachable,
             fence=fence,
@@ -233,9 +233,9 @@ def summarise(
         state, cause = _without_verdict(spec, current, statuses, told, fence, now)
     if state == "stopped" and (fence.seconds_left or _has_ranks(current)):
         state, cause = ("stopping", None) if fence.seconds_left < math.inf else ("lost", _loss(spec, statuses))
-    gave_up = max((status["gave_up"] or 0 for status in statuses.values()), default=0) or None
-    is_awaited = any(status["gave_up"] and current[name]["supervisor_alive"] for name, status in statuses.items())
-    may_revive = bool(state == "lost" and spec.get("restarts") and is_awaited and spec["coordinator"] not in sightings)
+    fenced_at = max((status["fenced_at"] or 0 for status in statuses.values()), default=0) or None
+    is_awaited = any(status["fenced_at"] and current[name]["supervisor_alive"] for name, status in statuses.items())
+    may_revive = bool(state == "lost" and spec.get("restarts") and is_awaited and spec["coordinator"] not in node_views)
     return Run(
         id=spec["id"],
         spec=spec,
@@ -243,11 +243,11 @@ def summarise(
         has_verdict=bool(told and told["ended"]),
         attempt=told["attempt"] if told else first,
         started=told["started"] if told else None,
-        ended=(told and told["ended"]) or gave_up if state in FINAL_STATES else None,
+        ended=(told and told["ended"]) or fenced_at if state in FINAL_STATES else None,
         cause=cause and completed(cause),
         warnings=run_warnings.about_nodes(spec, state, current, statuses, told)
         + run_warnings.about_silent_nodes(spec, state, fence, may_revive),
-        sightings=sightings,
+        node_views=node_views,
         hosts=hosts,
         unreachable=unreachable,
         told=told,
@@ -256,16 +256,16 @@ def summarise(
     )
 
 
-def _has_ranks(sightings: Mapping[str, Sighting]) -> bool:
+def _has_ranks(node_views: Mapping[str, NodeView]) -> bool:
     """A node that the coordinator missed may still be ending them after the verdict."""
-    statuses = (each["status"] for each in sightings.values() if each["supervisor_alive"])
+    statuses = (each["status"] for each in node_views.values() if each["supervisor_alive"])
     return any(status and status["report"]["phase"] == "working" for status in statuses)
 
 
-def _latest_from_coordinator(statuses: Mapping[str, NodeStatus], coordinator: str) -> RunStatus | None:
+def _latest_from_coordinator(statuses: Mapping[str, NodeStatus], coordinator: str) -> CoordinatorStatus | None:
     """A node that is cut off holds an old copy. Runs only move forward, so the furthest copy is the newest."""
 
-    def progress(name: str, copy: RunStatus) -> tuple[int, ...]:
+    def progress(name: str, copy: CoordinatorStatus) -> tuple[int, ...]:
         return copy.get("serial", 0), copy["ended"] is not None, copy["started"] is not None, name == coordinator
 
     copies = [(name, status["run"]) for name, status in statuses.items() if status["run"]]
@@ -273,15 +273,15 @@ def _latest_from_coordinator(statuses: Mapping[str, NodeStatus], coordinator: st
 
 
 def _in_queue(
-    spec: Mapping[str, Any], sightings: Mapping[str, Sighting], statuses: Mapping[str, NodeStatus]
+    spec: Mapping[str, Any], node_views: Mapping[str, NodeView], statuses: Mapping[str, NodeStatus]
 ) -> tuple[str, Cause | None]:
-    usher = sightings.get(spec["coordinator"])
-    is_waiting = any(each["supervisor_alive"] for each in sightings.values())
-    if is_waiting and (not usher or usher["supervisor_alive"]):
+    admission_controller = node_views.get(spec["coordinator"])
+    is_waiting = any(each["supervisor_alive"] for each in node_views.values())
+    if is_waiting and (not admission_controller or admission_controller["supervisor_alive"]):
         return "queued", None
-    if any(each["stop_requested"] for each in sightings.values()):
+    if any(each["stop_requested"] for each in node_views.values()):
         return "stopped", None
-    if not usher and not any(status["gave_up"] for status in statuses.values()):
+    if not admission_controller and not any(status["fenced_at"] for status in statuses.values()):
         return "unknown", None
     lost = causes.cause(
         "interrupted", spec["coordinator"], "it kept the run's place in the queue, and was killed or lost"
@@ -291,42 +291,42 @@ def _in_queue(
 
 def _without_verdict(
     spec: Mapping[str, Any],
-    sightings: Mapping[str, Sighting],
+    node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
-    told: RunStatus | None,
+    told: CoordinatorStatus | None,
     fence: Fence,
     now: float,
 ) -> tuple[str, Cause | None]:
-    coordinator = sightings.get(spec["coordinator"])
+    coordinator = node_views.get(spec["coordinator"])
     attempt, workers = (told["attempt"], told.get("workers", spec["workers"])) if told else (0, spec["workers"])
     reports = {name: each["report"] for name, each in statuses.items() if each["report"]["attempt"] >= attempt}
-    alive = [name for name, sighting in sightings.items() if sighting["supervisor_alive"]]
-    in_touch = [name for name in alive if name not in statuses or not statuses[name]["gave_up"]]
+    alive = [name for name, node_view in node_views.items() if node_view["supervisor_alive"]]
+    in_touch = [name for name in alive if name not in statuses or not statuses[name]["fenced_at"]]
     working = [name for name in alive if name not in statuses or statuses[name]["report"]["phase"] != "ended"]
-    working += [name for name in in_touch if name in statuses and statuses[name]["report"].get("is_on_call")]
+    working += [name for name in in_touch if name in statuses and statuses[name]["report"].get("can_restart")]
     if working or (alive and coordinator and coordinator["coordinator_alive"]):
         return (told["state"], told["cause"]) if told else ("starting", None)
     if all(name in reports and reports[name]["all_succeeded"] for name in workers):
         return "succeeded", None
     if any(report["stop_grace"] is not None for report in reports.values()):
         return "stopped", None
-    if sightings and not statuses:
-        if any(sighting["stop_requested"] for sighting in sightings.values()):
+    if node_views and not statuses:
+        if any(node_view["stop_requested"] for node_view in node_views.values()):
             return "stopped", None
         if now - spec.get("launched", spec["created"]) < LAUNCH_SECONDS:
             return "starting", None
         return "lost", causes.cause("interrupted", None, "the launch was interrupted before any rank started")
     failures = [failure for report in reports.values() for failure in report["failures"]]
     finished = [name for name in workers if name in reports and reports[name]["all_succeeded"]]
-    has_given_up = any(status["gave_up"] for name, status in statuses.items() if name in workers)
+    has_given_up = any(status["fenced_at"] for name, status in statuses.items() if name in workers)
     is_bounded = fence.silent and fence.seconds_left < math.inf
     is_abandoned = not alive and not (coordinator and coordinator["coordinator_alive"])
     # Then nothing on this side will ever learn more, and `wait` would never end.
-    is_final = is_abandoned and (is_bounded or any(each["stop_requested"] for each in sightings.values()))
+    is_final = is_abandoned and (is_bounded or any(each["stop_requested"] for each in node_views.values()))
     # With no coordinator nothing can be restarted, so one unfinished worker settles it, whoever else is away.
-    is_cut_short = any(name in sightings and name not in finished for name in workers)
+    is_cut_short = any(name in node_views and name not in finished for name in workers)
     is_headless = coordinator and not coordinator["coordinator_alive"]
-    if has_given_up or is_final or (is_headless and is_cut_short) or set(spec["members"]) <= set(sightings):
+    if has_given_up or is_final or (is_headless and is_cut_short) or set(spec["members"]) <= set(node_views):
         loss = _loss(spec, statuses)
         cause = root_cause.likeliest([loss, *failures])
         # With restarts, it is the loss of the coordinator that has made a failure final.
@@ -336,7 +336,7 @@ def _without_verdict(
 
 
 def _loss(spec: Mapping[str, Any], statuses: Mapping[str, NodeStatus]) -> Cause:
-    if any(status["gave_up"] or status["link_problem"] for status in statuses.values()):
+    if any(status["fenced_at"] or status["link_problem"] for status in statuses.values()):
         return causes.cause("node_lost", spec["coordinator"], "the coordinator stopped answering")
     return causes.cause("node_lost", None, "the supervisors are gone with no verdict: killed, or rebooted")
 

@@ -5,16 +5,24 @@ from __future__ import annotations
 from typing import Mapping, Sequence, TypedDict
 
 from clusterctl.node.run.checkpoints import format1, matching
-from clusterctl.node.run.checkpoints.parts import EMPTY_LEVEL, INITIAL_LEVEL, MAJOR_LEVEL, Nan, Part, Stint, id_of
+from clusterctl.node.run.checkpoints.parts import (
+    EMPTY_LEVEL,
+    INITIAL_LEVEL,
+    MAJOR_LEVEL,
+    AttemptRecord,
+    Nan,
+    Part,
+    id_of,
+)
 from clusterctl.node.run.checkpoints.pointers import Pointer
 
 # With this many begun and none whole, it is more than a first checkpoint that was cut short.
 MANY = 3
 
 
-class Stock(TypedDict):
+class Offer(TypedDict):
     parts: list[Part]
-    stints: list[Stint]
+    attempt_records: list[AttemptRecord]
 
 
 class Source(TypedDict):
@@ -31,26 +39,28 @@ class Choice(TypedDict):
     is_loss: bool  # None is whole, and to start afresh would throw away work that had been saved.
 
 
-def choose(stocks: Mapping[str, Stock]) -> Choice:
+def choose(offers: Mapping[str, Offer]) -> Choice:
     """A first save that may have been cut short is neither taken nor thrown away, but on the user's word."""
-    sure = _choose({node: _confirmed(stock) for node, stock in stocks.items()})
+    sure = _choose({node: _confirmed(offer) for node, offer in offers.items()})
     if sure["name"] and any(each["part"]["is_major"] or each["part"]["is_resumed"] for each in sure["sources"]):
         return sure
-    risky = _choose(stocks)
+    risky = _choose(offers)
     doubted = [each["part"] for each in risky["sources"] if each["part"]["is_unconfirmed"] and each["part"]["is_major"]]
     if not doubted:
         return sure
     return risky if doubted[0]["attempt"] < 1 else {**sure, "unconfirmed": risky["name"]}
 
 
-def _confirmed(stock: Stock) -> Stock:
-    return {**stock, "parts": [part for part in stock["parts"] if not part["is_unconfirmed"]]}
+def _confirmed(offer: Offer) -> Offer:
+    return {**offer, "parts": [part for part in offer["parts"] if not part["is_unconfirmed"]]}
 
 
-def _choose(stocks: Mapping[str, Stock]) -> Choice:
-    stints = sorted((each for stock in stocks.values() for each in stock["stints"]), key=lambda s: s["attempt"])
-    withdrawn = {part_id for stint in stints for part_id in stint["withdrawn"]}
-    held = [(node, part) for node, stock in stocks.items() for part in stock["parts"] if id_of(part) not in withdrawn]
+def _choose(offers: Mapping[str, Offer]) -> Choice:
+    attempt_records = sorted(
+        (each for offer in offers.values() for each in offer["attempt_records"]), key=lambda s: s["attempt"]
+    )
+    withdrawn = {part_id for attempt_record in attempt_records for part_id in attempt_record["withdrawn"]}
+    held = [(node, part) for node, offer in offers.items() for part in offer["parts"] if id_of(part) not in withdrawn]
     sources: dict[str, Source] = {}
     for node, part in sorted(held, key=lambda each: (each[1]["attempt"], each[1]["serial"])):
         sources.setdefault(id_of(part), {"part": part, "holders": []})["holders"].append(node)
@@ -58,27 +68,38 @@ def _choose(stocks: Mapping[str, Stock]) -> Choice:
     candidates = []
     for attempt in sorted({part["attempt"] for _, part in held}, reverse=True):
         own = [part for _, part in held if part["attempt"] == attempt and not format1.is_unnumbered(part)]
-        if own and (whole := _newest_whole(own, [each for each in stints if each["attempt"] == attempt], passed_over)):
+        if own and (
+            whole := _newest_whole(own, [each for each in attempt_records if each["attempt"] == attempt], passed_over)
+        ):
             candidates.append(whole)
             if not _is_restored(whole[0]):
                 break
     # What an attempt began with stands in for the checkpoint that it was restored from, if that is gone.
     found = next((each for each in candidates if each[0]["save"]), candidates[0] if candidates else [])
     is_old = not found or found[0]["format"] == 1
-    loose = {each["part"]["seat"]: each["part"] for each in sources.values() if format1.is_unnumbered(each["part"])}
+    loose = {
+        each["part"]["node_rank"]: each["part"] for each in sources.values() if format1.is_unnumbered(each["part"])
+    }
     found += loose.values() if is_old else ()
     lead = found[0] if found else None
-    since = [each for each in stints if not lead or each["attempt"] >= lead["attempt"]]
+    since = [each for each in attempt_records if not lead or each["attempt"] >= lead["attempt"]]
     is_loss = max(map(_level_reached, since), default=EMPTY_LEVEL) > (lead["level"] if lead else INITIAL_LEVEL)
     is_loss &= not (lead and _is_restored(lead))
     if not lead:
-        is_loss |= any(each["has_overwritten"] for each in stints) or any(part["attempt"] < 1 for _, part in held)
+        is_loss |= any(each["has_overwritten"] for each in attempt_records) or any(
+            part["attempt"] < 1 for _, part in held
+        )
     if lead and format1.is_unnumbered(lead):
-        is_loss = any(_level_reached(each) == MAJOR_LEVEL for each in stints)
+        is_loss = any(_level_reached(each) == MAJOR_LEVEL for each in attempt_records)
     return {
         "name": lead["name"] if lead and (lead["is_progress"] or lead["is_resumed"] or lead["attempt"] < 1) else None,
         "sources": [sources[id_of(part)] for part in found],
-        "pointers": {name: each for stint in stints if is_old for name, each in stint["pointers"].items()},
+        "pointers": {
+            name: each
+            for attempt_record in attempt_records
+            if is_old
+            for name, each in attempt_record["pointers"].items()
+        },
         "passed_over": list(dict.fromkeys(passed_over)),
         "unconfirmed": None,
         "is_loss": is_loss,
@@ -89,17 +110,22 @@ def _is_restored(part: Part) -> bool:
     return part["is_resumed"] and not part["save"]
 
 
-def _level_reached(stint: Stint) -> int:
-    conduct = stint["conduct"]
-    return max(stint["safe_level"], conduct["level"] if conduct["begun"] >= MANY and not stint["nan"] else EMPTY_LEVEL)
+def _level_reached(attempt_record: AttemptRecord) -> int:
+    writer_info = attempt_record["writer_info"]
+    return max(
+        attempt_record["safe_level"],
+        writer_info["level"] if writer_info["begun"] >= MANY and not attempt_record["nan"] else EMPTY_LEVEL,
+    )
 
 
-def _newest_whole(parts: Sequence[Part], stints: Sequence[Stint], passed_over: list[str]) -> list[Part]:
-    by_seat: dict[int, list[Part]] = {}
+def _newest_whole(
+    parts: Sequence[Part], attempt_records: Sequence[AttemptRecord], passed_over: list[str]
+) -> list[Part]:
+    by_node_rank: dict[int, list[Part]] = {}
     for part in {id_of(each): each for each in parts}.values():
-        by_seat.setdefault(part["seat"], []).append(part)
-    nan = _nan_among(stints)
-    for found, missing in matching.matches(by_seat, _levels(parts, stints)):
+        by_node_rank.setdefault(part["node_rank"], []).append(part)
+    nan = _nan_among(attempt_records)
+    for found, missing in matching.matches(by_node_rank, _levels(parts, attempt_records)):
         lead = found[0]
         if missing:
             ranks = ", ".join(map(str, missing[:8])) + (", ..." if missing[8:] else "")
@@ -111,24 +137,28 @@ def _newest_whole(parts: Sequence[Part], stints: Sequence[Stint], passed_over: l
     return []
 
 
-def _nan_among(stints: Sequence[Stint]) -> Nan | None:
-    """What the seat that printed the losses recorded counts for more than what the others last heard of it."""
-    told = {each["conduct"]["seat"]: each["nan"] for each in stints}
-    nans = (nan for nan in told.values() if nan and told.get(nan["seat"], nan))
+def _nan_among(attempt_records: Sequence[AttemptRecord]) -> Nan | None:
+    """What the node that printed the losses recorded counts for more than what the others last heard of it."""
+    told = {each["writer_info"]["node_rank"]: each["nan"] for each in attempt_records}
+    nans = (nan for nan in told.values() if nan and told.get(nan["node_rank"], nan))
     return min(nans, key=lambda nan: nan["at"], default=None)
 
 
-def _levels(parts: Sequence[Part], stints: Sequence[Stint]) -> list[int]:
-    """A seat that nobody can speak for is taken to have written as much as any."""
-    seats, highest = parts[0]["seats"], max(part["level"] for part in parts)
-    lists = [each["levels"] or [] for each in parts] + [each["levels"] or [] for each in stints]
+def _levels(parts: Sequence[Part], attempt_records: Sequence[AttemptRecord]) -> list[int]:
+    """A node that nobody can speak for is taken to have written as much as any."""
+    node_count, highest = parts[0]["node_count"], max(part["level"] for part in parts)
+    lists = [each["levels"] or [] for each in parts] + [each["levels"] or [] for each in attempt_records]
     # After a success, the newest checkpoint is whole with whoever has a part in it.
-    watched = [each["conduct"] for each in stints if not (each["is_hearsay"] and each["conduct"]["has_ended_well"])]
-    known = [matching.levels_among(watched, seats), *(each for each in lists if len(each) == seats)]
+    watched = [
+        each["writer_info"]
+        for each in attempt_records
+        if not (each["is_hearsay"] and each["writer_info"]["has_ended_well"])
+    ]
+    known = [matching.levels_among(watched, node_count), *(each for each in lists if len(each) == node_count)]
     levels = [max(each) for each in zip(*known)]
     for part in parts:
-        levels[part["seat"]] = max(levels[part["seat"]], part["level"])
+        levels[part["node_rank"]] = max(levels[part["node_rank"]], part["level"])
     if not any(max(each) >= highest for each in known[1:]):
-        heard = {stint["conduct"]["seat"] for stint in stints}
-        levels = [level if seat in heard else highest for seat, level in enumerate(levels)]
+        heard = {attempt_record["writer_info"]["node_rank"] for attempt_record in attempt_records}
+        levels = [level if node_rank in heard else highest for node_rank, level in enumerate(levels)]
     return levels

@@ -1,6 +1,6 @@
-"""Reading a vault of format 1, which states no version.
+"""Reading a store of format 1, which states no version.
 
-Its parts hold either one numbered checkpoint or a seat's unnumbered files, and its stints hold the pointers.
+Its parts hold either one numbered checkpoint or a node's unnumbered files, and its attempt records hold the pointers.
 """
 
 from __future__ import annotations
@@ -11,11 +11,11 @@ from clusterctl.node.run.checkpoints.parts import (
     EMPTY_LEVEL,
     MAJOR_LEVEL,
     MINOR_LEVEL,
+    AttemptRecord,
     Mark,
     Part,
-    Stint,
+    new_attempt_record,
     new_manifest,
-    new_stint,
 )
 
 # Format 1 noted which entries the ranks left, but not their files. In `left`, this key has the time of that note.
@@ -26,8 +26,8 @@ def is_unnumbered(part: Part) -> bool:
     return part["format"] == 1 and not part["marks"]
 
 
-def _levels(writers: list[int] | None, seats: int) -> list[int] | None:
-    return None if writers is None else [MAJOR_LEVEL if seat in writers else EMPTY_LEVEL for seat in range(seats)]
+def _levels(writers: list[int] | None, node_count: int) -> list[int] | None:
+    return None if writers is None else [MAJOR_LEVEL if each in writers else EMPTY_LEVEL for each in range(node_count)]
 
 
 def upgraded_manifest(raw: Any) -> Any:
@@ -49,6 +49,8 @@ def upgraded_manifest(raw: Any) -> Any:
         part: Part = {
             **old,  # type: ignore[typeddict-item]
             "format": 1,
+            "node_rank": old["seat"],
+            "node_count": old["seats"],
             "save": 1,
             "level": MAJOR_LEVEL,
             "is_major": True,
@@ -65,15 +67,16 @@ def upgraded_manifest(raw: Any) -> Any:
         return raw
 
 
-def upgraded_stint(raw: Any, written_at: int) -> Stint:
-    conduct = raw["conduct"]
-    stint = new_stint(raw["attempt"], conduct["seat"], conduct["seats"])
-    stint["conduct"].update(conduct)
-    stint["conduct"]["level"] = MAJOR_LEVEL if conduct["begun"] else EMPTY_LEVEL
-    stint["format"], stint["levels"] = 1, _levels(raw["writers"], conduct["seats"])
-    stint["safe_level"] = MAJOR_LEVEL if raw["was_safe"] else MINOR_LEVEL if raw["had_unnumbered"] else EMPTY_LEVEL
-    stint["withdrawn"], stint["pointers"], stint["is_hearsay"] = raw["withdrawn"], raw["pointers"], raw["is_hearsay"]
-    stint["logs"] = raw["unkept"]
+def upgraded_attempt_record(raw: Any, written_at: int) -> AttemptRecord:
+    writer = dict(raw["conduct"])
+    node_rank, node_count = writer.pop("seat"), writer.pop("seats")
+    record = new_attempt_record(raw["attempt"], node_rank, node_count)
+    record["writer_info"].update(writer)  # type: ignore[typeddict-item]
+    record["writer_info"]["level"] = MAJOR_LEVEL if writer["begun"] else EMPTY_LEVEL
+    record["format"], record["levels"] = 1, _levels(raw["writers"], node_count)
+    record["safe_level"] = MAJOR_LEVEL if raw["was_safe"] else MINOR_LEVEL if raw["had_unnumbered"] else EMPTY_LEVEL
+    record["withdrawn"], record["pointers"], record["is_hearsay"] = raw["withdrawn"], raw["pointers"], raw["is_hearsay"]
+    record["logs"] = raw["unkept"]
     if raw["left"] is not None:
-        stint["left"] = {**{name: [] for name in raw["left"]}, LEFT_AT: [written_at]}
-    return stint
+        record["left"] = {**{name: [] for name in raw["left"]}, LEFT_AT: [written_at]}
+    return record

@@ -5,19 +5,19 @@ from __future__ import annotations
 from typing import TypedDict
 
 from clusterctl.node.run.checkpoints import matching
-from clusterctl.node.run.checkpoints.parts import Conduct, Nan, Part
+from clusterctl.node.run.checkpoints.parts import Nan, Part, WriterInfo
 
 
 class Checkpoint(TypedDict):
-    serials: list[int]  # Of each seat's part, or 0.
-    lead: int  # The seat that it goes by.
+    serials: list[int]  # Of each node's part, or 0.
+    lead: int  # The node that it goes by.
     level: int
     name: str | None  # None if the job has not saved yet.
 
 
-class Holding(TypedDict):
+class CheckpointNodeReport(TypedDict):
     attempt: int
-    conduct: Conduct
+    writer_info: WriterInfo
     finished: list[Part]  # The newest few, and those that the ledger names.
     copied: list[int]  # Their serials.
     is_alone: bool  # It has no node to copy to, so `copied` only repeats `finished`.
@@ -65,33 +65,38 @@ ROUNDS_TO_FORGET = 2
 
 
 def _checkpoint(found: list[Part], levels: list[int]) -> Checkpoint:
-    lead, serials = found[0], {each["seat"]: each["serial"] for each in found}
+    lead, serials = found[0], {each["node_rank"]: each["serial"] for each in found}
     return {
-        "serials": [serials.get(seat, 0) for seat in range(len(levels))],
-        "lead": lead["seat"],
+        "serials": [serials.get(node_rank, 0) for node_rank in range(len(levels))],
+        "lead": lead["node_rank"],
         "level": lead["level"],
         "name": lead["name"] if lead["is_progress"] and lead["level"] == max(levels) else None,
     }
 
 
-def advance(ledger: Ledger, holdings: list[Holding]) -> Ledger:
-    """`holdings` are by seat. Nothing moves until all are of one attempt."""
-    attempt, seats = holdings[0]["attempt"] if holdings else 0, len(holdings)
-    seatings = [(each["attempt"], each["conduct"]["seat"], each["conduct"]["seats"]) for each in holdings]
-    if not attempt or seatings != [(attempt, seat, seats) for seat in range(seats)]:
+def advance(ledger: Ledger, holdings: list[CheckpointNodeReport]) -> Ledger:
+    """`holdings` are by node. Nothing moves until all are of one attempt."""
+    attempt, node_count = holdings[0]["attempt"] if holdings else 0, len(holdings)
+    positions = [
+        (each["attempt"], each["writer_info"]["node_rank"], each["writer_info"]["node_count"]) for each in holdings
+    ]
+    if not attempt or positions != [(attempt, node_rank, node_count) for node_rank in range(node_count)]:
         return ledger
     if ledger["attempt"] != attempt:
         ledger = EMPTY
-    levels = matching.levels_among([each["conduct"] for each in holdings], seats)
-    nans = [(each["nan_at"], seat) for seat, each in enumerate(holdings) if each["nan_at"] is not None]
-    nan: Nan | None = {"seat": min(nans)[1], "at": min(nans)[0]} if nans else None
-    finished = {seat: each["finished"] for seat, each in enumerate(holdings)}
+    levels = matching.levels_among([each["writer_info"] for each in holdings], node_count)
+    nans = [(each["nan_at"], node_rank) for node_rank, each in enumerate(holdings) if each["nan_at"] is not None]
+    nan: Nan | None = {"node_rank": min(nans)[1], "at": min(nans)[0]} if nans else None
+    finished = {node_rank: each["finished"] for node_rank, each in enumerate(holdings)}
 
     def is_good(checkpoint: Checkpoint) -> bool:
         found = [
-            part for seat, own in finished.items() for part in own if part["serial"] == checkpoint["serials"][seat]
+            part
+            for node_rank, own in finished.items()
+            for part in own
+            if part["serial"] == checkpoint["serials"][node_rank]
         ]
-        found.sort(key=lambda part: part["seat"] != checkpoint["lead"])
+        found.sort(key=lambda part: part["node_rank"] != checkpoint["lead"])
         return len(found) == sum(map(bool, checkpoint["serials"])) and not matching.is_after(nan, found)
 
     def is_copied(checkpoint: Checkpoint) -> bool:
@@ -100,7 +105,7 @@ def advance(ledger: Ledger, holdings: list[Holding]) -> Ledger:
     newest = whole = last_save = None
     for found, missing in matching.matches(finished, levels):
         # What was restored is on every worker already, which is enough if there are several.
-        if not missing and (found[0]["save"] or not found[0]["is_resumed"] or seats == 1):
+        if not missing and (found[0]["save"] or not found[0]["is_resumed"] or node_count == 1):
             if not newest:
                 newest, main = _checkpoint(found, levels), next(iter(found[0]["marks"].values()), None)
                 last_save = f"{newest['name']} {main['count']}" if newest["name"] and main else None
@@ -135,11 +140,11 @@ def advance(ledger: Ledger, holdings: list[Holding]) -> Ledger:
 
 
 def proven_levels(ledger: Ledger) -> list[int] | None:
-    """Until a whole checkpoint has met them, the levels may only say that a seat is awaited, and are not recorded."""
+    """Until a whole checkpoint has met them, the levels may only say that a node is awaited, and are not recorded."""
     return ledger["levels"] if ledger["whole"] and ledger["whole"]["level"] == max(ledger["levels"]) else None
 
 
-def named_by(ledger: Ledger, seat: int) -> list[int]:
-    """The serials of the seat's parts that are being copied, are safe and are whole, the most urgent first."""
-    named = (each["serials"][seat] for each in (ledger["target"], ledger["secured"], ledger["whole"]) if each)
+def named_by(ledger: Ledger, node_rank: int) -> list[int]:
+    """The serials of the node's parts that are being copied, are safe and are whole, the most urgent first."""
+    named = (each["serials"][node_rank] for each in (ledger["target"], ledger["secured"], ledger["whole"]) if each)
     return list(dict.fromkeys(filter(None, named)))

@@ -1,24 +1,24 @@
-"""Which parts of different seats make one checkpoint. Nothing here does I/O."""
+"""Which parts of different nodes make one checkpoint. Nothing here does I/O."""
 
 from __future__ import annotations
 
 from typing import Iterator, Mapping, Sequence
 
-from clusterctl.node.run.checkpoints.parts import EMPTY_LEVEL, MAJOR_LEVEL, Conduct, Mark, Nan, Part
+from clusterctl.node.run.checkpoints.parts import EMPTY_LEVEL, MAJOR_LEVEL, Mark, Nan, Part, WriterInfo
 
 # The line with the NaN is read a little after it was printed, the more so on a busy node.
 _NAN_LAG_SECONDS = 0.5
 
 
-def levels_among(conducts: Sequence[Conduct], seats: int) -> list[int]:
-    """The level of part that each seat owes. During the first checkpoint, one that has not begun may only be late."""
-    top = max((each["level"] for each in conducts), default=EMPTY_LEVEL)
-    leading = [each for each in conducts if each["level"] == top]
+def levels_among(writer_infos: Sequence[WriterInfo], node_count: int) -> list[int]:
+    """The level of part that each node owes. During the first checkpoint, one that has not begun may only be late."""
+    top = max((each["level"] for each in writer_infos), default=EMPTY_LEVEL)
+    leading = [each for each in writer_infos if each["level"] == top]
     awaits_all = max((each["begun"] for each in leading), default=0) == 1 and any(e["expects_all"] for e in leading)
-    levels = [EMPTY_LEVEL] * seats
-    for each in conducts:
-        if each["seat"] is not None:
-            levels[each["seat"]] = top if awaits_all and not each["has_ended_well"] else each["level"]
+    levels = [EMPTY_LEVEL] * node_count
+    for each in writer_infos:
+        if each["node_rank"] is not None:
+            levels[each["node_rank"]] = top if awaits_all and not each["has_ended_well"] else each["level"]
     return levels
 
 
@@ -57,20 +57,24 @@ def age_of(part: Part) -> tuple[int, list[int], int]:
 
 
 def matches(parts: Mapping[int, Sequence[Part]], levels: Sequence[int]) -> Iterator[tuple[list[Part], list[int]]]:
-    """For each part of the leading seat, newest first: it and those that match, and the seats that have none."""
-    owing = [seat for seat, level in enumerate(levels) if level > EMPTY_LEVEL]
-    newest_first = {seat: sorted(parts.get(seat, ()), key=age_of, reverse=True) for seat in owing}
-    leader = max(owing, key=lambda seat: (bool(newest_first[seat]), levels[seat]), default=None)
+    """For each part of the leading node, newest first: it and those that match, and the nodes that have none."""
+    owing = [node_rank for node_rank, level in enumerate(levels) if level > EMPTY_LEVEL]
+    newest_first = {node_rank: sorted(parts.get(node_rank, ()), key=age_of, reverse=True) for node_rank in owing}
+    leader = max(owing, key=lambda node_rank: (bool(newest_first[node_rank]), levels[node_rank]), default=None)
     for lead in newest_first.get(leader, ()) if leader is not None else ():
         found, missing, marks = [lead], [], dict(lead["marks"])
-        for seat in (each for each in owing if each != leader):
-            wanted = range(min(levels[seat], lead["level"]), lead["level"] + 1)
-            fitting = (each for each in newest_first[seat] if each["level"] in wanted and _belongs(each, lead, marks))
+        for node_rank in (each for each in owing if each != leader):
+            wanted = range(min(levels[node_rank], lead["level"]), lead["level"] + 1)
+            fitting = (
+                each for each in newest_first[node_rank] if each["level"] in wanted and _belongs(each, lead, marks)
+            )
             if part := next(fitting, None):
                 found.append(part)
                 marks = {**part["marks"], **marks}
-            elif lead["level"] == max(levels) or lead["is_resumed"] or levels[seat] <= lead["level"]:
-                missing.append(seat)  # Otherwise it is from before the first save, when that seat may have had nothing.
+            elif lead["level"] == max(levels) or lead["is_resumed"] or levels[node_rank] <= lead["level"]:
+                missing.append(
+                    node_rank
+                )  # Otherwise it is from before the first save, when that node may have had nothing.
         yield found, missing
 
 
@@ -79,5 +83,5 @@ def is_after(nan: Nan | None, found: Sequence[Part]) -> bool:
     if not nan:
         return False
     written = [each for each in found if each["save"] > 0 and each["level"] == found[0]["level"]]
-    timed = [each for each in written if each["seat"] == nan["seat"]] or written
+    timed = [each for each in written if each["node_rank"] == nan["node_rank"]] or written
     return any(each["at"] > nan["at"] - _NAN_LAG_SECONDS for each in timed)

@@ -1,4 +1,4 @@
-"""What a vault holds: parts of checkpoints, and what its node knew of each attempt."""
+"""What a store holds: parts of checkpoints, and what its node knew of each attempt."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from clusterctl.node.run.checkpoints.listing import File, Files
 from clusterctl.node.run.checkpoints.pointers import Pointer
 
 FORMAT = 2
-# How far a seat has got in an attempt: it has no files, only those it began with, small ones, or training state.
+# How far a node has got in an attempt: it has no files, only those it began with, small ones, or training state.
 EMPTY_LEVEL, INITIAL_LEVEL, MINOR_LEVEL, MAJOR_LEVEL = range(4)
 
 
@@ -29,13 +29,13 @@ class Mark(TypedDict):
 
 
 class Part(TypedDict):
-    """One seat's files as they were at one save. An inherited part has an attempt below 1."""
+    """One node's files as they were at one save. An inherited part has an attempt below 1."""
 
     format: int
     attempt: int
-    seat: int
-    serial: int  # Counts this seat's parts in this attempt.
-    seats: int
+    node_rank: int
+    serial: int  # Counts this node's parts in this attempt.
+    node_count: int
     save: int  # Counts its saves. 0 is what the folder held before the first.
     level: int
     is_major: bool  # This very save wrote training state.
@@ -47,11 +47,11 @@ class Part(TypedDict):
     at: float  # Of its last write, in seconds after the ranks started.
     name: str
     size: int
-    levels: list[int] | None  # On a copy: each seat's, which says whose parts make the checkpoint whole.
+    levels: list[int] | None  # On a copy: each node's, which says whose parts make the checkpoint whole.
 
 
 class Habits(TypedDict):
-    """What a seat has learnt of the job's saves."""
+    """What a node has learnt of the job's saves."""
 
     saves: dict[str, list[str]]  # The last saves that wrote each kind of entry, as keys of `shapes`.
     shapes: dict[str, Shape]
@@ -68,7 +68,7 @@ class Manifest(TypedDict):
     part: Part
     files: Files
     checksums: dict[str, int]  # Of a copy.
-    root: str | None  # Where the files are, if not in the vault.
+    root: str | None  # Where the files are, if not in the store.
     unpinned: dict[str, str]  # Where those are that could be neither linked nor copied.
     folder: str  # Where the job wrote them.
     logs: list[str]  # They are kept as far as they go.
@@ -76,30 +76,30 @@ class Manifest(TypedDict):
     habits: Habits | None
 
 
-class Conduct(TypedDict):
-    """What tells whether a seat has a part in every checkpoint."""
+class WriterInfo(TypedDict):
+    """What tells whether a node has a part in every checkpoint."""
 
-    seat: int | None
-    seats: int
+    node_rank: int | None
+    node_count: int
     level: int
     begun: int  # How many saves of that level it has written to, counted only as far as matters.
-    expects_all: bool  # There is reason to think that every seat writes.
+    expects_all: bool  # There is reason to think that every node writes.
     has_ended_well: bool
 
 
 class Nan(TypedDict):
-    """Since when the loss has been NaN, in seconds after the ranks started, and which seat printed it."""
+    """Since when the loss has been NaN, in seconds after the ranks started, and which node printed it."""
 
-    seat: int
+    node_rank: int
     at: float
 
 
-class Stint(TypedDict):
+class AttemptRecord(TypedDict):
     """One node's record of one attempt."""
 
     format: int
     attempt: int
-    conduct: Conduct
+    writer_info: WriterInfo
     levels: list[int] | None  # As the coordinator knew them when a checkpoint was last whole.
     safe_level: int  # Of the last checkpoint that was safe.
     has_overwritten: bool  # A file that the folder held before the run.
@@ -111,13 +111,13 @@ class Stint(TypedDict):
     is_hearsay: bool  # Nobody watched: it was made from what an earlier run left in its folder.
 
 
-def new_stint(attempt: int, seat: int | None, seats: int) -> Stint:
+def new_attempt_record(attempt: int, node_rank: int | None, node_count: int) -> AttemptRecord:
     return {
         "format": FORMAT,
         "attempt": attempt,
-        "conduct": {
-            "seat": seat,
-            "seats": seats,
+        "writer_info": {
+            "node_rank": node_rank,
+            "node_count": node_count,
             "level": EMPTY_LEVEL,
             "begun": 0,
             "expects_all": False,
@@ -159,7 +159,7 @@ def require_known(version: int) -> None:
 
 
 def id_of(part: Part) -> str:
-    return f"{part['attempt']:d}_{part['seat']:d}_{part['serial']:d}"
+    return f"{part['attempt']:d}_{part['node_rank']:d}_{part['serial']:d}"
 
 
 def checked_id(text: Any) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from clusterctl.node.files import read_json
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.checkpoints.store import vault_beside
+from clusterctl.node.run.checkpoints.store import store_beside
 from clusterctl.node.run.record.folder import RunFolder
 
 _FIX = "Give 'checkpoints' the folder that the job saves in, somewhere that this login may write."
@@ -19,10 +19,10 @@ def leave_mark(folder: str, run_id: str, mark: str, is_bystander: bool) -> str:
     real = Path(os.path.realpath(folder))
     if os.path.isfile(real) and not is_bystander:
         raise Refusal(f"{folder}, the job's 'checkpoints', is not a folder", _FIX)
-    vault = vault_beside(real, run_id)
+    store = store_beside(real, run_id)
     try:
-        vault.mkdir(0o700, parents=True, exist_ok=True)
-        (vault / f"mark-{mark}").touch()
+        store.mkdir(0o700, parents=True, exist_ok=True)
+        (store / f"mark-{mark}").touch()
     except OSError as error:
         if not is_bystander:  # A head may well lack the workers' disks.
             raise Refusal(f"cannot keep checkpoints in {folder}: {error.strerror}", _FIX) from None
@@ -30,13 +30,13 @@ def leave_mark(folder: str, run_id: str, mark: str, is_bystander: bool) -> str:
 
 
 def count_marks(folder: str, run_id: str, prefix: str) -> int:
-    vault = vault_beside(Path(folder), run_id)
-    return sum(name.startswith(f"mark-{prefix}") for name in os.listdir(vault)) if os.path.isdir(vault) else 0
+    store = store_beside(Path(folder), run_id)
+    return sum(name.startswith(f"mark-{prefix}") for name in os.listdir(store)) if os.path.isdir(store) else 0
 
 
 def remove_mark(folder: str, run_id: str, mark: str) -> None:
     with contextlib.suppress(OSError):
-        (vault_beside(Path(folder), run_id) / f"mark-{mark}").unlink()
+        (store_beside(Path(folder), run_id) / f"mark-{mark}").unlink()
 
 
 def former_place(run_id: str) -> tuple[str, str | None, bool] | None:

@@ -11,8 +11,8 @@ class Inheritance(TypedDict):
     run: str
     folder: str | None  # None on a node that has nothing to hand on.
     is_shared: bool
-    seat: int | None  # In its last attempt.
-    seats: int
+    node_rank: int | None  # In its last attempt.
+    node_count: int
     has_succeeded: bool
 
 

@@ -16,9 +16,9 @@ from clusterctl.node.run.checkpoints import format1
 from clusterctl.node.run.checkpoints.listing import File, Listing, file_at, signature
 from clusterctl.node.run.checkpoints.parts import (
     FORMAT,
+    AttemptRecord,
     Manifest,
     Part,
-    Stint,
     TooNew,
     checked_manifest,
     id_of,
@@ -31,11 +31,11 @@ _MANIFEST = "manifest.json"
 _HEADROOM_BYTES = 16 * 1024**2
 
 
-def vault_of(run_id: str, settings: Settings) -> Path:
-    return vault_beside(Path(settings["folder"]), run_id)
+def store_of(run_id: str, settings: Settings) -> Path:
+    return store_beside(Path(settings["folder"]), run_id)
 
 
-def vault_beside(folder: Path, run_id: str) -> Path:
+def store_beside(folder: Path, run_id: str) -> Path:
     name = f".clusterctl-vault-{run_id}"
     beside, inside = folder.parent / name, folder / name
     if found := next(filter(os.path.isdir, (beside, inside)), None):
@@ -71,7 +71,7 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
-class Vault:
+class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._parts = path / "parts"
@@ -100,9 +100,9 @@ class Vault:
     def manifests(self) -> list[Manifest]:
         return list(filter(None, (self.manifest(name) for name in self._names() if "." not in name)))
 
-    def latest(self, attempt: int, seat: int) -> list[Manifest]:
-        """One seat's last two parts, which its next one may share files with."""
-        ids = [name for name in self._names() if name.startswith(f"{attempt:d}_{seat:d}_") and "." not in name]
+    def latest(self, attempt: int, node_rank: int) -> list[Manifest]:
+        """One node's last two parts, which its next one may share files with."""
+        ids = [name for name in self._names() if name.startswith(f"{attempt:d}_{node_rank:d}_") and "." not in name]
         return list(filter(None, map(self.manifest, sorted(ids, key=lambda name: int(name.split("_")[2]))[-2:])))
 
     def root_of(self, manifest: Manifest) -> Path:
@@ -111,9 +111,9 @@ class Vault:
     def source_of(self, manifest: Manifest, path: str) -> Path:
         return Path(manifest["unpinned"].get(path) or self.root_of(manifest) / path)
 
-    def spool(self, attempt: int, seat: int) -> Path:
+    def spool(self, attempt: int, node_rank: int) -> Path:
         """Where single files are kept until they are known to belong to a part."""
-        return self._parts / f"{attempt:d}_{seat:d}_0.spool"
+        return self._parts / f"{attempt:d}_{node_rank:d}_0.spool"
 
     def staging(self, part: Part, purpose: str) -> Path:
         """Where a part's files are gathered, until `admit`."""
@@ -152,8 +152,8 @@ class Vault:
             if name.endswith(f".{purpose}"):
                 self.drop(name)
 
-    def drop_others(self, attempt: int, seat: int, kept: list[str]) -> None:
-        prefix = f"{attempt:d}_{seat:d}_"
+    def drop_others(self, attempt: int, node_rank: int, kept: list[str]) -> None:
+        prefix = f"{attempt:d}_{node_rank:d}_"
         for name in self._names():
             if name.startswith(prefix) and "." not in name and name not in kept:
                 self.drop(name)
@@ -165,16 +165,18 @@ class Vault:
             if is_earlier and (with_parts or not (self._parts / name / _MANIFEST).exists()):
                 self.drop(name)
 
-    def stints(self) -> list[Stint]:
-        stints = []
+    def attempt_records(self) -> list[AttemptRecord]:
+        attempt_records = []
         for path in sorted(self.path.glob("stint_*.json")):
             if raw := read_json(path):
                 require_known(raw.get("format", 1))
-                stints.append(raw if "format" in raw else format1.upgraded_stint(raw, path.stat().st_mtime_ns))
-        return stints
+                attempt_records.append(
+                    raw if "format" in raw else format1.upgraded_attempt_record(raw, path.stat().st_mtime_ns)
+                )
+        return attempt_records
 
-    def record(self, stint: Stint) -> None:
-        self.write(f"stint_{stint['attempt']}_{stint['conduct']['seat']}", stint)
+    def record(self, attempt_record: AttemptRecord) -> None:
+        self.write(f"stint_{attempt_record['attempt']}_{attempt_record['writer_info']['node_rank']}", attempt_record)
 
     def origin(self, listing: Listing) -> dict[str, str]:
         """The signature of each entry that the folder held before the run. The first to ask decides it."""
@@ -188,7 +190,7 @@ class Vault:
         write_json(self.path / f"{name}.json", value)
 
     def remove(self) -> None:
-        """At one stroke, so that half a vault is never taken for a whole one."""
+        """At one stroke, so that half a store is never taken for a whole one."""
         with contextlib.suppress(FileNotFoundError):
             self.path.rename(going := temporary_beside(self.path))
             remove_tree(going)

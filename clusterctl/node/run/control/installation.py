@@ -35,7 +35,7 @@ def install(
     orphans.sweep()
     lay_down(folder, spec, origin, version, old_workdir, without)
     furnish(folder, spec)
-    warnings = code_files.check_links(spec["plan"], origin["code"]) if spec["recipe"] else []
+    warnings = code_files.check_links(spec["plan"], origin["code"]) if spec["node_template"] else []
     folder.note("synced", attempt=spec["first_attempt"])
     return warnings
 
@@ -55,13 +55,15 @@ def lay_down(
     for leftover in (folder.attempt_file, folder.stop_file, folder.swept_file):
         leftover.unlink(missing_ok=True)
     pinned_code.pin(version, folder.code_file)
-    if spec["owns_workdir"] and spec["recipe"]:
+    if spec["owns_workdir"] and spec["node_template"]:
         path = Path(spec["plan"]["workdir"])
         if not path.is_dir():
             code_files.make(path, origin["code"], old_workdir, without)
         elif earlier_code is not None:
             code_files.change_code(path, earlier_code, origin["code"], f".before-attempt-{spec['first_attempt']}")
-    write_json(folder.origin_file, origin if spec["recipe"] else {**origin, "code": earlier_code or origin["code"]})
+    write_json(
+        folder.origin_file, origin if spec["node_template"] else {**origin, "code": earlier_code or origin["code"]}
+    )
     blobs.release()
     blobs.prune()
 

@@ -42,21 +42,26 @@ def start_supervisor(
     handover = {"credentials": credentials, "coordinator_port": coordinator_port, "secrets": secrets}
     folder = RunFolder.of(run_id)
     with contextlib.ExitStack() as until_started:
-        if allotment_of(folder.launched_spec()["recipe"]):
+        if allotment_of(folder.launched_spec()["node_template"]):
             until_started.callback(reservations.hand_over(run_id).let_go)
         daemon.spawn(folder, "supervisor", {**handover, "notify_secrets": notify_secrets})
 
 
-def start_waiter(
+def start_queue_agent(
     run_id: str,
     credentials: Credentials,
-    usher_port: int | None,
+    admission_controller_port: int | None,
     ticket: int,
     secrets: dict[str, str],
     notify_secrets: dict[str, str],
 ) -> int | None:
-    """A supervisor that first waits for slots. With no port given it is the usher too, and returns its own."""
-    handover = {"credentials": credentials, "usher_port": usher_port, "ticket": ticket, "secrets": secrets}
+    """A supervisor that first waits for slots. With no port given it also controls admission, and returns its own."""
+    handover = {
+        "credentials": credentials,
+        "admission_controller_port": admission_controller_port,
+        "ticket": ticket,
+        "secrets": secrets,
+    }
     port: int | None = daemon.spawn(RunFolder.of(run_id), "supervisor", {**handover, "notify_secrets": notify_secrets})
     return port
 
@@ -133,10 +138,10 @@ def footprint(run_id: str) -> Footprint:
 
 def _vaults(spec: Spec) -> list[Path]:
     """Our copies of checkpoints, unless they go with the working directory."""
-    from clusterctl.node.run.checkpoints.store import vault_of  # A launch is spared its imports.
+    from clusterctl.node.run.checkpoints.store import store_of  # A launch is spared its imports.
 
-    vault = vault_of(spec["id"], settings) if (settings := spec.get("checkpoints")) else None
-    return [vault] if vault and _own_workdir(spec) not in vault.parents else []
+    store = store_of(spec["id"], settings) if (settings := spec.get("checkpoints")) else None
+    return [store] if store and _own_workdir(spec) not in store.parents else []
 
 
 def _runs_that_name(folder: RunFolder) -> list[str]:

@@ -6,37 +6,40 @@ from dataclasses import replace
 
 from clusterctl.node.run.coordinator.state import Attempt, State
 from clusterctl.node.run.diagnosis import hang_detector
-from clusterctl.node.run.diagnosis.hang_detector import Rhythm, Stall
-from clusterctl.node.run.record.folder import Pulse
+from clusterctl.node.run.diagnosis.hang_detector import HangDetector, Stall
+from clusterctl.node.run.record.folder import Liveness
 
 
-def pulses_of(state: State) -> dict[str, Pulse]:
-    return {node: report["pulse"] for node, report in state.workers_reports.items() if report["pulse"]}
+def liveness_reports_of(state: State) -> dict[str, Liveness]:
+    return {node: report["liveness"] for node, report in state.workers_reports.items() if report["liveness"]}
 
 
-def with_pulse(state: State, earlier: Pulse | None, pulse: Pulse, now: float) -> Attempt:
+def with_liveness(state: State, earlier: Liveness | None, liveness: Liveness, now: float) -> Attempt:
     attempt = state.attempt
-    felt = attempt.rhythm or Rhythm(now, now, now, longest_pause=0 if state.step else state.longest_pause)
-    if pulse["beats"] != (earlier["beats"] if earlier else 0):
+    felt = attempt.hang_detector or HangDetector(now, now, now, longest_pause=0 if state.step else state.longest_pause)
+    if liveness["beats"] != (earlier["beats"] if earlier else 0):
         felt = hang_detector.beaten(felt, now)
-    elif earlier and pulse["moves"] != earlier["moves"]:
+    elif earlier and liveness["moves"] != earlier["moves"]:
         felt = replace(felt, busy_at=now, moved_at=now)
-    elif earlier and pulse["stirs"] != earlier["stirs"]:
+    elif earlier and liveness["stirs"] != earlier["stirs"]:
         felt = replace(felt, busy_at=now)
     # Ranks that print a loss only when it is NaN never show that it has recovered. Another node's do.
-    is_finite = earlier and pulse["finite_losses"] != earlier["finite_losses"] and not pulse["is_nan"]
-    has_recovered = bool(is_finite and any(each["is_nan"] for each in pulses_of(state).values()))
-    steps = [each for each in (attempt.furthest_step, pulse["step"]) if each is not None]
+    is_finite = earlier and liveness["finite_losses"] != earlier["finite_losses"] and not liveness["is_nan"]
+    has_recovered = bool(is_finite and any(each["is_nan"] for each in liveness_reports_of(state).values()))
+    steps = [each for each in (attempt.furthest_step, liveness["step"]) if each is not None]
     return replace(
-        attempt, rhythm=felt, furthest_step=max(steps, default=None), recoveries=attempt.recoveries + has_recovered
+        attempt,
+        hang_detector=felt,
+        furthest_step=max(steps, default=None),
+        recoveries=attempt.recoveries + has_recovered,
     )
 
 
 def watched(state: State, now: float) -> tuple[Attempt, Stall | None]:
     attempt, timeout = state.attempt, state.rules.stall_timeout
-    if not (felt := attempt.rhythm) or not (pulses := pulses_of(state)):
+    if not (felt := attempt.hang_detector) or not (liveness_reports := liveness_reports_of(state)):
         return replace(attempt, is_listening=False, alarm=None), None
-    is_stopped = any(pulse["is_stopped"] for pulse in pulses.values())
+    is_stopped = any(liveness["is_stopped"] for liveness in liveness_reports.values())
     felt = replace(felt, stopped_since=(felt.stopped_since or now) if is_stopped else None)
     # A silent node may be the one that prints. If it stays so, it is lost, and that is the cause.
     if set(state.silent) & set(attempt.workers):
@@ -53,7 +56,7 @@ def watched(state: State, now: float) -> tuple[Attempt, Stall | None]:
     who = f"the step '{state.step}'" if state.step else "the run"
     return replace(
         attempt,
-        rhythm=replace(felt, has_warned=felt.has_warned or bool(stall and not stall.is_final)),
+        hang_detector=replace(felt, has_warned=felt.has_warned or bool(stall and not stall.is_final)),
         is_listening=now - felt.beat_at > hang_detector.LISTEN_SECONDS or not felt.beats,
         alarm=stall and f"{who} {stall.what} for {stall.limit:.0f} s",
     ), stall

@@ -2,9 +2,9 @@
 
 joining -> working -> ending -> over
    ^          |         ^ |
-   |          mourning -+ |       a rank or a step has failed
-   |          freezing -> probing -> ending       the ranks hang
-   +------- resting <-----+       there will be another attempt
+   |          collecting errors -+ |       a rank or a step has failed
+   |          suspending -> dumping stacks -> ending       the ranks hang
+   +------- backoff <-----+       there will be another attempt
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ from clusterctl.node.run.model.timing import (
     isolation_limit,
 )
 from clusterctl.node.run.planning import worker_selection
-from clusterctl.node.run.record.folder import Cause, PastAttempt, Report
+from clusterctl.node.run.record.folder import Cause, NodeReport, PastAttempt
 
 # Where no checkpoints are watched, an attempt that worked this long is taken to have got somewhere.
 PROGRESS_SECONDS = 600.0
@@ -38,7 +38,7 @@ _HISTORY = 20
 
 class Heard(NamedTuple):
     node: str
-    report: Report
+    report: NodeReport
     echo: float = math.inf  # When we sent the newest reply that the node has had.
 
 
@@ -49,7 +49,7 @@ class Tick(NamedTuple):
 class Record(NamedTuple):
     """Write this down before telling anyone."""
 
-    stage: str
+    phase: str
 
 
 class Announce(NamedTuple):
@@ -64,21 +64,21 @@ Action = Union[Record, Announce]
 
 def step(state: State, event: Event, now: float) -> tuple[State, list[Action]]:
     new = _absorb(state, event, now) if isinstance(event, Heard) else state
-    if new.stage != "over":
+    if new.phase != "over":
         new = replace(new, silent=_quiet_for(new, SILENT_SECONDS, now))
         if new.attempt.started_at is None and new.all_workers("all_started"):
             new = _changed(replace(new, started_at=new.started_at or now), started_at=now)
-        new = _RULES[new.stage](new, now)
+        new = _RULES[new.phase](new, now)
         new = replace(new, deadline=_deadline(new))
-    if new.stage == state.stage:
+    if new.phase == state.phase:
         return new, [Announce("stall")] if _has_warned(new) and not _has_warned(state) else []
-    has_failed = state.stage == "ending" and new.attempt.cause is not None
-    news = {"failure": has_failed, "restart": new.stage == "joining", "finish": new.stage == "over"}
-    return new, [Record(new.stage), *(Announce(event) for event, is_so in news.items() if is_so)]
+    has_failed = state.phase == "ending" and new.attempt.cause is not None
+    news = {"failure": has_failed, "restart": new.phase == "joining", "finish": new.phase == "over"}
+    return new, [Record(new.phase), *(Announce(event) for event, is_so in news.items() if is_so)]
 
 
 def _has_warned(state: State) -> bool:
-    return bool(state.attempt.rhythm and state.attempt.rhythm.has_warned)
+    return bool(state.attempt.hang_detector and state.attempt.hang_detector.has_warned)
 
 
 def _deadline(state: State) -> float:
@@ -87,7 +87,7 @@ def _deadline(state: State) -> float:
     unfinished = (node for node in state.attempt.workers if not state.said(node, "all_succeeded"))
     oldest = min((state.echoes[node] for node in unfinished if node in state.echoes), default=math.inf)
     deadline = oldest + isolation_limit(rules.failure_timeout, rules.stop_grace)
-    if state.stage != "over":
+    if state.phase != "over":
         return deadline
     # A node that returns after the verdict gets no longer than it would have had in its absence.
     return min(deadline, max((state.heard_at[node] + rules.failure_timeout for node in state.silent), default=0))
@@ -104,21 +104,23 @@ def _absorb(state: State, heard: Heard, now: float) -> State:
     before = state.report_of(node)
     state = replace(state, reports={**state.reports, node: report}, heard_at={**state.heard_at, node: now})
     state = replace(state, echoes={**state.echoes, node: min(echo, now)})
-    if report["attempt"] != state.attempt.number or state.stage == "over":
+    if report["attempt"] != state.attempt.number or state.phase == "over":
         return state
-    if state.stage == "joining" and not before:
+    if state.phase == "joining" and not before:
         state = replace(state, since=now)  # A large launch is slow, not stuck, while nodes keep joining.
     if node not in state.attempt.workers:
         return state
     # Once the halt is ordered, ranks fail because we are stopping their peers.
-    if report["failures"] and state.stage not in ("ending", "resting"):
+    if report["failures"] and state.phase not in ("ending", "backoff"):
         state = _changed(state, failures={**state.attempt.failures, node: report["failures"][0]})
     if report["holding"] and report["holding"] != (before and before["holding"]):
         holdings = [each["holding"] for each in state.workers_reports.values() if each["holding"]]
         if len(holdings) == len(state.attempt.workers) and holdings[0]["attempt"] == state.attempt.number:
             state = _changed(state, ledger=advance(state.attempt.ledger, holdings))
-    if pulse := report["pulse"]:
-        state = replace(state, attempt=activity.with_pulse(state, before["pulse"] if before else None, pulse, now))
+    if liveness := report["liveness"]:
+        state = replace(
+            state, attempt=activity.with_liveness(state, before["liveness"] if before else None, liveness, now)
+        )
     return state
 
 
@@ -126,8 +128,8 @@ def _quiet_for(state: State, seconds: float, now: float) -> tuple[str, ...]:
     return tuple(node for node, heard_at in state.heard_at.items() if now - heard_at > seconds)
 
 
-def _enter(state: State, stage: str, now: float) -> State:
-    return replace(state, stage=stage, since=now)
+def _enter(state: State, phase: str, now: float) -> State:
+    return replace(state, phase=phase, since=now)
 
 
 def _fail(state: State, now: float, *more: Cause) -> State:
@@ -171,24 +173,24 @@ def _working(state: State, now: float) -> State:
     if stopped := _stop_if_asked(state, now):
         return stopped
     if state.attempt.failures:
-        return _enter(state, "mourning", now)
+        return _enter(state, "collecting_errors", now)
     if lost := _lost(state, _quiet_for(state, state.rules.failure_timeout, now)):
         return _fail(state, now, *lost)
     reports = state.workers_reports.values()
-    if (acts_done := min((report["acts_done"] for report in reports), default=0)) > state.attempt.act:
-        state = _begin_act(state, acts_done)
+    if (stages_done := min((report["stages_done"] for report in reports), default=0)) > state.attempt.stage:
+        state = _begin_stage(state, stages_done)
     attempt, stall = activity.watched(state, now)
     state = replace(state, attempt=attempt)
     if not stall or not stall.is_final:
         return state
     if not state.step and attempt.started_at is not None:
-        return _enter(state, "freezing", now)
-    return _fail(state, now, causes.cause("hang", next(iter(activity.pulses_of(state))), attempt.alarm or ""))
+        return _enter(state, "suspending", now)
+    return _fail(state, now, causes.cause("hang", next(iter(activity.liveness_reports_of(state))), attempt.alarm or ""))
 
 
-def _begin_act(state: State, act: int) -> State:
-    slowest = min(state.workers_reports.values(), key=lambda report: report["acts_done"])
-    return _changed(state, act=act, rhythm=None, after_done=slowest["after_done"])
+def _begin_stage(state: State, stage: int) -> State:
+    slowest = min(state.workers_reports.values(), key=lambda report: report["stages_done"])
+    return _changed(state, stage=stage, hang_detector=None, after_done=slowest["after_done"])
 
 
 def _lost(state: State, quiet: tuple[str, ...]) -> list[Cause]:
@@ -198,27 +200,27 @@ def _lost(state: State, quiet: tuple[str, ...]) -> list[Cause]:
     return [causes.cause("node_lost", node, "its supervisor stopped answering") for node in unfinished]
 
 
-def _mourning(state: State, now: float) -> State:
+def _collecting_errors(state: State, now: float) -> State:
     # A stop reaches the nodes one by one, so a peer's failure can arrive before the stop that caused it.
     if stopped := _stop_if_asked(state, now):
         return stopped
-    wait = LAST_WORDS_SECONDS if state.all_workers("has_inquired") else 2 * LAST_WORDS_SECONDS
+    wait = LAST_WORDS_SECONDS if state.all_workers("has_evidence") else 2 * LAST_WORDS_SECONDS
     return _fail(state, now) if now - state.since >= wait else state
 
 
-def _freezing(state: State, now: float) -> State:
+def _suspending(state: State, now: float) -> State:
     """All ranks stand still before any gives its stack, which ends it and would disturb the others."""
     if stopped := _stop_if_asked(state, now):
         return stopped
     is_ready = state.all_workers("is_frozen") or now - state.since > SILENT_SECONDS
-    return _enter(state, "probing", now) if is_ready else state
+    return _enter(state, "dumping_stacks", now) if is_ready else state
 
 
-def _probing(state: State, now: float) -> State:
+def _dumping_stacks(state: State, now: float) -> State:
     if stopped := _stop_if_asked(state, now):
         return stopped
     groups = {node: each["stacks"] for node, each in state.workers_reports.items() if each["stacks"] is not None}
-    is_complete = len(groups) == len(state.attempt.workers) and state.all_workers("has_inquired")
+    is_complete = len(groups) == len(state.attempt.workers) and state.all_workers("has_evidence")
     if not is_complete and now - state.since <= PROBE_SECONDS:
         return state
     return _fail(state, now, outlier_rank.hang_cause(groups, state.attempt.alarm or "the run hung"))
@@ -258,7 +260,7 @@ def _ending(state: State, now: float) -> State:
     if reason := worker_selection.reason_to_give_up(cause, state.restarts_left, state.earlier_cause, has_progressed):
         return _close(replace(state, not_restarted=reason), now)
     fruitless = 1 if has_progressed else state.fruitless_attempts + 1
-    return replace(_enter(state, "resting", now), fruitless_attempts=fruitless)
+    return replace(_enter(state, "backoff", now), fruitless_attempts=fruitless)
 
 
 def _has_progressed(state: State, now: float) -> bool:
@@ -273,7 +275,7 @@ def _has_progressed(state: State, now: float) -> bool:
         # Alone, the numbers cannot show that there was none: they may start again in each epoch, or be the epoch.
         if any(report["holding"] for report in state.workers_reports.values()):
             return False
-    worked_until = attempt.rhythm.busy_at if attempt.rhythm else now
+    worked_until = attempt.hang_detector.busy_at if attempt.hang_detector else now
     return attempt.started_at is not None and worked_until - attempt.started_at > PROGRESS_SECONDS
 
 
@@ -281,7 +283,7 @@ def _close(state: State, now: float) -> State:
     return replace(_enter(state, "over", now), ended_at=now, silent=tuple(_unended(state)))
 
 
-def _resting(state: State, now: float) -> State:
+def _backoff(state: State, now: float) -> State:
     """The one rule that keeps two attempts apart: every old worker has ended, or has had to kill its ranks by now."""
     if stopped := _stop_if_asked(state, now):
         return stopped
@@ -296,10 +298,10 @@ def _resting(state: State, now: float) -> State:
     # The steps after the ranks work on what those left, so no other node can take a part in them.
     has_trained = attempt.after_done is not None
     standby, sizes = ((), (len(attempt.workers),)) if has_trained else (tuple(rules.procs), rules.sizes)
-    if workers := worker_selection.next_lineup(attempt.workers, standby, fit, sizes):
+    if workers := worker_selection.next_worker_set(attempt.workers, standby, fit, sizes):
         return _begin_attempt(state, workers, absent, now)
     may_return = set(state.silent) - set(state.drained)
-    can_wait = worker_selection.next_lineup(attempt.workers, standby, fit | may_return, sizes)
+    can_wait = worker_selection.next_worker_set(attempt.workers, standby, fit | may_return, sizes)
     if can_wait and now - state.since < REJOIN_TIMEOUTS * rules.failure_timeout:
         return state
     reason = f"it needs {min(rules.sizes)} nodes, and has {len(fit & set(rules.procs))} left"
@@ -329,7 +331,9 @@ def _begin_attempt(state: State, workers: tuple[str, ...], absent: set[str], now
         earlier_cause=old.cause,
         drained={**gone, **state.drained},
         furthest_step=max(steps, default=None),
-        longest_pause=old.rhythm.longest_pause if old.rhythm and old.started_at is not None else state.longest_pause,
+        longest_pause=old.hang_detector.longest_pause
+        if old.hang_detector and old.started_at is not None
+        else state.longest_pause,
     )
 
 
@@ -340,9 +344,9 @@ def _trimmed(history: tuple[PastAttempt, ...]) -> tuple[PastAttempt, ...]:
 _RULES = {
     "joining": _joining,
     "working": _working,
-    "mourning": _mourning,
-    "freezing": _freezing,
-    "probing": _probing,
+    "collecting_errors": _collecting_errors,
+    "suspending": _suspending,
+    "dumping_stacks": _dumping_stacks,
     "ending": _ending,
-    "resting": _resting,
+    "backoff": _backoff,
 }

@@ -24,7 +24,7 @@ from clusterctl.node.run.coordinator.state import (
     time_to_live,
 )
 from clusterctl.node.run.record import daemon
-from clusterctl.node.run.record.folder import Orders, Report, RunFolder, RunStatus, Spec
+from clusterctl.node.run.record.folder import CoordinatorStatus, DesiredState, NodeReport, RunFolder, Spec
 from clusterctl.node.run.rpc import tls
 
 TICK_SECONDS = 0.25
@@ -44,7 +44,7 @@ def main(path: Path) -> None:
 def first_state(spec: Spec, now: float) -> State:
     rules = Rules(
         members=tuple(spec["members"]),
-        procs={node: member["procs"] for node, member in spec["troupe"].items()},
+        procs={node: member["procs"] for node, member in spec["compute_nodes"].items()},
         sizes=tuple(spec["sizes"]),
         failure_timeout=spec["failure_timeout"],
         stop_grace=spec["stop_grace"],
@@ -57,7 +57,7 @@ def first_state(spec: Spec, now: float) -> State:
     return State(rules, attempt, now, spec["stop_grace"], history=tuple(spec["history"]))
 
 
-def news_of(spec: Spec, run: RunStatus) -> dict[str, Any]:
+def news_of(spec: Spec, run: CoordinatorStatus) -> dict[str, Any]:
     return {
         "id": spec["id"],
         "job": spec["job"],
@@ -137,7 +137,7 @@ class Coordinator:
 
     def _is_finished(self) -> bool:
         state = self._state
-        if state.stage != "over":
+        if state.phase != "over":
             return False
         # A node that was cut off may come back. It then learns the verdict here, long before its own time-out.
         waited_out = time.monotonic() - state.since > state.rules.failure_timeout
@@ -148,7 +148,7 @@ class Coordinator:
             self._folder.stop_file.exists() and set(self._links) <= self._departed | set(self._state.silent)
         )
 
-    def _hear(self, node: str, report: Report, link: Link, is_leaving: bool) -> None:
+    def _hear(self, node: str, report: NodeReport, link: Link, is_leaving: bool) -> None:
         if link.echo is None:  # A node has joined only once it has shown that it hears us too.
             link.send(None, self._state.rules.failure_timeout)
             return
@@ -163,7 +163,7 @@ class Coordinator:
         before = self._state
         self._state, actions = decisions.step(before, event, time.monotonic())
         decided = common_orders(self._state)
-        if isinstance(event, decisions.Heard) and self._state.stage == before.stage:
+        if isinstance(event, decisions.Heard) and self._state.phase == before.phase:
             # That can wait for the tick. After a blip, each node's return would otherwise be told to all the others.
             decided["run"]["silent"] = self._decided["run"]["silent"]
         has_news = decided != self._decided or daemons(self._state) != daemons(before)
@@ -172,16 +172,16 @@ class Coordinator:
             self._decided, self._orders = decided, self._stamped(decided)
         for action in actions:
             if isinstance(action, decisions.Record):
-                self._folder.note("decision", stage=action.stage, run=self._orders["run"])
+                self._folder.note("decision", phase=action.phase, run=self._orders["run"])
             else:
                 self._announce(action.event)
         for node in self._links if has_news else ():
             self._send(node)
-        if self._state.stage != before.stage:
-            self._handle(decisions.Tick())  # The new stage may be over already, and then no report will say so.
+        if self._state.phase != before.phase:
+            self._handle(decisions.Tick())  # The new phase may be over already, and then no report will say so.
         return has_news
 
-    def _stamped(self, orders: Orders) -> Orders:
+    def _stamped(self, orders: DesiredState) -> DesiredState:
         run = orders["run"].copy()
         run["started"], run["ended"] = self._on_wall_clock(run["started"]), self._on_wall_clock(run["ended"])
         run["serial"] = self._serial

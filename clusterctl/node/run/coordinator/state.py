@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from typing import Mapping
 
 from clusterctl.node.run.checkpoints.ledger import EMPTY, Ledger
-from clusterctl.node.run.diagnosis.hang_detector import Rhythm
-from clusterctl.node.run.record.folder import Cause, Orders, PastAttempt, Report, RunStatus
+from clusterctl.node.run.diagnosis.hang_detector import HangDetector
+from clusterctl.node.run.record.folder import Cause, CoordinatorStatus, DesiredState, NodeReport, PastAttempt
 
 _ACTIONS = {
     "joining": "wait",
     "working": "work",
-    "mourning": "work",
-    "freezing": "freeze",
-    "probing": "probe",
+    "collecting_errors": "work",
+    "suspending": "freeze",
+    "dumping_stacks": "probe",
     "ending": "halt",
-    "resting": "halt",
+    "backoff": "halt",
     "over": "leave",
 }
 
@@ -41,13 +41,13 @@ class Rules:
 class Attempt:
     number: int
     workers: tuple[str, ...]
-    act: int = 0
+    stage: int = 0
     master_port: int | None = None
     started_at: float | None = None
     failures: Mapping[str, Cause] = field(default_factory=dict)  # By node, in the order of their arrival.
     cause: Cause | None = None
     ledger: Ledger = field(default_factory=lambda: EMPTY)
-    rhythm: Rhythm | None = None
+    hang_detector: HangDetector | None = None
     is_listening: bool = False
     alarm: str | None = None
     furthest_step: int | None = None
@@ -61,8 +61,8 @@ class State:
     attempt: Attempt
     since: float
     grace: float
-    stage: str = "joining"
-    reports: Mapping[str, Report] = field(default_factory=dict)  # Each member's latest, of whichever attempt.
+    phase: str = "joining"
+    reports: Mapping[str, NodeReport] = field(default_factory=dict)  # Each member's latest, of whichever attempt.
     heard_at: Mapping[str, float] = field(default_factory=dict)
     echoes: Mapping[str, float] = field(default_factory=dict)  # When we sent the newest reply that each has had.
     deadline: float = math.inf  # For the attempt's processes.
@@ -79,13 +79,13 @@ class State:
     furthest_step: int | None = None
     longest_pause: float = 0.0
 
-    def report_of(self, node: str) -> Report | None:
+    def report_of(self, node: str) -> NodeReport | None:
         """On the present attempt."""
         report = self.reports.get(node)
         return report if report and report["attempt"] == self.attempt.number else None
 
     @property
-    def workers_reports(self) -> dict[str, Report]:
+    def workers_reports(self) -> dict[str, NodeReport]:
         return {node: report for node in self.attempt.workers if (report := self.report_of(node))}
 
     def said(self, node: str, key: str) -> object:
@@ -105,12 +105,12 @@ class State:
         return self.rules.restarts - (self.attempt.number - self.rules.first_attempt)
 
 
-def run_status(state: State) -> RunStatus:
+def run_status(state: State) -> CoordinatorStatus:
     """Times are on the clock that `step` was given."""
     attempt = state.attempt
-    is_running = attempt.started_at is not None and state.stage != "resting"
+    is_running = attempt.started_at is not None and state.phase != "backoff"
     return {
-        "state": (state.stage == "over" and state.verdict) or ("running" if is_running else "starting"),
+        "state": (state.phase == "over" and state.verdict) or ("running" if is_running else "starting"),
         "attempt": attempt.number,
         "workers": list(attempt.workers),
         "world_size": sum(state.rules.procs[node] for node in attempt.workers),
@@ -119,7 +119,7 @@ def run_status(state: State) -> RunStatus:
         "ranks_end_in": 0 if state.ended_at is None else max(state.deadline - state.ended_at, 0),
         "cause": attempt.cause or state.earlier_cause,
         "silent": list(state.silent),
-        "alarm": attempt.alarm if state.stage == "working" else None,
+        "alarm": attempt.alarm if state.phase == "working" else None,
         "after_done": attempt.after_done,
         "history": list(state.history),
         "not_restarted": state.not_restarted,
@@ -130,20 +130,20 @@ def run_status(state: State) -> RunStatus:
     }
 
 
-def common_orders(state: State) -> Orders:
+def common_orders(state: State) -> DesiredState:
     attempt = state.attempt
     return {
-        "action": _ACTIONS[state.stage],
-        "act": attempt.act,
+        "action": _ACTIONS[state.phase],
+        "stage": attempt.stage,
         "master_port": attempt.master_port,
         "grace": state.grace,
         "is_stop": state.verdict == "stopped",
         "listen": attempt.is_listening,
         "recoveries": attempt.recoveries,
-        "inquire": state.stage in ("mourning", "freezing", "probing"),
+        "inquire": state.phase in ("collecting_errors", "suspending", "dumping_stacks"),
         "ledger": attempt.ledger,
         "daemon": None,
-        "custodians": {},
+        "checkpoint_managers": {},
         "peer": None,
         "run": run_status(state),
     }
@@ -160,17 +160,19 @@ def daemons(state: State) -> Mapping[str, str]:
     return master["daemons"] if master else {}
 
 
-def orders_for(node: str, state: State, common: Orders) -> Orders:
+def orders_for(node: str, state: State, common: DesiredState) -> DesiredState:
     orders = common.copy()
     orders["daemon"] = daemons(state).get(node)
     workers = state.attempt.workers
     if node in workers and state.said(node, "holding"):
-        ports = {name: each["custodian_port"] for name, each in state.reports.items() if name not in state.silent}
-        seat = workers.index(node)
-        others = (*workers[seat + 1 :], *workers[:seat]) or tuple(name for name in ports if name != node)
+        ports = {
+            name: each["checkpoint_manager_port"] for name, each in state.reports.items() if name not in state.silent
+        }
+        node_rank = workers.index(node)
+        others = (*workers[node_rank + 1 :], *workers[:node_rank]) or tuple(name for name in ports if name != node)
         # Not another while a worker is merely silent: copies would be scattered by every blip.
         orders["peer"] = next(
-            ((name, state.reports[name]["custodian_port"]) for name in others if name in state.reports), None
+            ((name, state.reports[name]["checkpoint_manager_port"]) for name in others if name in state.reports), None
         )
-        orders["custodians"] = ports if state.attempt.started_at is None else {}
+        orders["checkpoint_managers"] = ports if state.attempt.started_at is None else {}
     return orders

@@ -23,7 +23,7 @@ _ALWAYS_KEPT = re.compile(r"NVRM: S?Xid|Killed process")
 _KEPT_ENTRIES = 200
 
 
-class Witness:
+class EvidenceCollector:
     """Each source has a thread of its own, so that a hung mount costs only its own part of the answer."""
 
     def __init__(self, folders: Sequence[str], signatures: Sequence[Signature] = ()) -> None:

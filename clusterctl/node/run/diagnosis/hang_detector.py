@@ -23,11 +23,11 @@ _BUSY_LIMIT = (6 * 3600.0, 10)
 
 
 @dataclass(frozen=True)
-class Rhythm:
+class HangDetector:
     beat_at: float
     busy_at: float
     moved_at: float  # When data was last read or written, which a wait that only spins never does.
-    beats: int = 0  # In this act, at most one a second.
+    beats: int = 0  # In this stage, at most one a second.
     longest_pause: float = 0.0  # For ranks, of the whole run.
     stopped_since: float | None = None
     has_warned: bool = False  # Of the present pause.
@@ -39,36 +39,36 @@ class Stall(NamedTuple):
     what: str
 
 
-def beaten(rhythm: Rhythm, now: float) -> Rhythm:
-    if rhythm.beats and int(now) == int(rhythm.beat_at):
-        return replace(rhythm, beat_at=now, busy_at=now, moved_at=now)
-    pause = now - rhythm.beat_at if rhythm.stopped_since is None else 0
-    return Rhythm(now, now, now, rhythm.beats + 1, max(rhythm.longest_pause, pause))
+def beaten(hang_detector: HangDetector, now: float) -> HangDetector:
+    if hang_detector.beats and int(now) == int(hang_detector.beat_at):
+        return replace(hang_detector, beat_at=now, busy_at=now, moved_at=now)
+    pause = now - hang_detector.beat_at if hang_detector.stopped_since is None else 0
+    return HangDetector(now, now, now, hang_detector.beats + 1, max(hang_detector.longest_pause, pause))
 
 
-def timed_stall(rhythm: Rhythm, now: float, stall_timeout: float) -> Stall | None:
+def timed_stall(hang_detector: HangDetector, now: float, stall_timeout: float) -> Stall | None:
     """By the job's own limit."""
-    quiet, idle = now - rhythm.beat_at, now - rhythm.busy_at
-    is_starting_up = not rhythm.beats and idle <= stall_timeout and quiet <= START_UP_SECONDS
+    quiet, idle = now - hang_detector.beat_at, now - hang_detector.busy_at
+    is_starting_up = not hang_detector.beats and idle <= stall_timeout and quiet <= START_UP_SECONDS
     return None if quiet <= stall_timeout or is_starting_up else Stall(True, stall_timeout, "made no progress")
 
 
 def learned_stall(
-    rhythm: Rhythm, now: float, can_restart: bool, patience: float = 0, counts_steps: bool = True
+    hang_detector: HangDetector, now: float, can_restart: bool, patience: float = 0, counts_steps: bool = True
 ) -> Stall | None:
     """No limit is less than `patience`."""
-    quiet, idle = now - rhythm.beat_at, now - rhythm.busy_at
+    quiet, idle = now - hang_detector.beat_at, now - hang_detector.busy_at
 
     def limit(least: float, times: int) -> float:
-        return max(least, times * rhythm.longest_pause)
+        return max(least, times * hang_detector.longest_pause)
 
-    has_learned = rhythm.beats >= BEATS_TO_LEARN
+    has_learned = hang_detector.beats >= BEATS_TO_LEARN
     if idle > (seconds := max(limit(*_IDLE_LIMIT), patience)):
         return Stall(True, seconds, "was silent and idle")
     # A program that prints only as it starts may compute for days.
-    if has_learned and counts_steps and now - rhythm.moved_at > (seconds := max(limit(*_BUSY_LIMIT), patience)):
+    if has_learned and counts_steps and now - hang_detector.moved_at > (seconds := max(limit(*_BUSY_LIMIT), patience)):
         return Stall(True, seconds, "made no progress and moved no data")
-    if rhythm.stopped_since is not None and now - rhythm.stopped_since > STOPPED_SECONDS:
+    if hang_detector.stopped_since is not None and now - hang_detector.stopped_since > STOPPED_SECONDS:
         # Whoever stopped it may mean to continue it, and without a restart that is the run's only way on.
         return Stall(can_restart, STOPPED_SECONDS, "had a stopped process, and made no progress,")
     if idle > (seconds := limit(*(_IDLE_WARNING if has_learned else _IDLE_WARNING_AT_FIRST))):

@@ -10,25 +10,25 @@ from clusterctl.node.run.diagnosis.signature_match import Signature
 from clusterctl.node.run.model.causes import Cause, StackGroup
 
 
-class Inquest:
+class Diagnosis:
     def __init__(self, node: str, marks: dict[str, str], folders: list[str], signatures: list[Signature]) -> None:
         self.stacks: list[StackGroup] | None = None
         self._node = node
         self._marks = marks
-        self._witness = evidence.Witness(folders, signatures)
+        self._collector = evidence.EvidenceCollector(folders, signatures)
         self._frozen: stacks.Frozen | None = None
         self._is_probing = False
 
     @property
-    def has_inquired(self) -> bool:
-        return self._witness.is_done
+    def has_evidence(self) -> bool:
+        return self._collector.is_done
 
     @property
     def is_frozen(self) -> bool:
         return self._frozen is not None
 
     def inquire(self, failures: list[Cause]) -> None:
-        self._witness.ask(root_cause.likeliest(failures))
+        self._collector.ask(root_cause.likeliest(failures))
 
     def freeze(self) -> None:
         if self._frozen is None:
@@ -47,5 +47,5 @@ class Inquest:
 
     def finding(self, failures: list[Cause]) -> list[Cause]:
         """At most one cause: the likeliest on this node."""
-        found = self._witness.answer(self._node, root_cause.likeliest(failures))
+        found = self._collector.answer(self._node, root_cause.likeliest(failures))
         return [found] if found else []

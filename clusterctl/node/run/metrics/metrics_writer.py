@@ -32,7 +32,7 @@ def stored_samples(folder: RunFolder) -> series.Series | None:
     return {"stride": kept["stride"], "rows": kept["rows"]} if is_ours else None
 
 
-class Chronicler:
+class MetricsWriter:
     def __init__(self, folder: RunFolder, pattern: str | None) -> None:
         self._folder = folder
         self._pattern = pattern

@@ -24,11 +24,11 @@ _reading = threading.Lock()
 
 
 class Reading(TypedDict):
-    stints: list[progress.Stint]
+    segments: list[progress.Segment]
     is_whole: bool  # Otherwise there is more log to read, and the next call goes on.
 
 
-class Chronicle(TypedDict):
+class NodeHistory(TypedDict):
     events: list[dict[str, Any]]
     samples: list[series.Row] | None
     clock: float
@@ -41,21 +41,21 @@ def _progress_of(folder: RunFolder) -> tuple[progress.Progress, str | None]:
     return _read_so_far[key]
 
 
-def stints(run_id: str) -> Reading:
+def segments(run_id: str) -> Reading:
     folder = RunFolder.of(run_id)
     with _reading:
         found, pattern = _progress_of(folder)
         is_whole = progress.catch_up(found, folder, pattern, _READING_SECONDS)
-        return {"stints": copy.deepcopy(found["stints"]), "is_whole": is_whole}
+        return {"segments": copy.deepcopy(found["segments"]), "is_whole": is_whole}
 
 
 def curve(run_id: str, limit: int) -> list[series.Row]:
-    """As far as `stints` has read."""
+    """As far as `segments` has read."""
     with _reading:
         return series.thinned(_progress_of(RunFolder.of(run_id))[0]["curve"]["rows"], limit)
 
 
-def chronicle(run_id: str, sample_rows: int) -> Chronicle:
+def node_history(run_id: str, sample_rows: int) -> NodeHistory:
     folder = RunFolder.of(run_id)
     samples = stored_samples(folder)
     rows = series.thinned(samples["rows"], sample_rows) if samples else None
@@ -79,7 +79,7 @@ def events_of(folder: RunFolder) -> list[dict[str, Any]]:
 def _decision(event: dict[str, Any]) -> dict[str, Any]:
     run, stage = event["run"], event["stage"]
     # At other stages the cause is not settled, or is that of an earlier attempt.
-    has_failed = stage == "resting" or run["state"] == "failed"
+    has_failed = stage == "backoff" or run["state"] == "failed"
     return {
         "time": event["time"],
         "event": "decision",

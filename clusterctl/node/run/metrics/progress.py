@@ -31,7 +31,7 @@ class Moment(TypedDict):
     step: int | None
 
 
-class Stint(TypedDict):
+class Segment(TypedDict):
     """One attempt's progress."""
 
     attempt: int
@@ -51,12 +51,12 @@ class Stint(TypedDict):
 class Progress(TypedDict):
     format: int
     cursor: list[int]
-    stints: list[Stint]
+    segments: list[Segment]
     curve: series.Series
 
 
 def fresh() -> Progress:
-    return {"format": FORMAT, "cursor": [1, 0], "stints": [], "curve": series.empty()}
+    return {"format": FORMAT, "cursor": [1, 0], "segments": [], "curve": series.empty()}
 
 
 def stored(folder: RunFolder) -> Progress:
@@ -92,30 +92,30 @@ def take_records(progress: Progress, records: bytes, pattern: str | None = None)
 def _take(progress: Progress, attempt: int, speaker: str, moment: float, mark: Mark) -> None:
     if mark.source == BAR and not mark.step:
         return  # It is drawn before any work, even by a run that resumes.
-    stints = progress["stints"]
-    stint = stints[-1] if stints and stints[-1]["attempt"] == attempt else None
-    if stint and not mark.values and mark.source == ASIDE:
-        stint["is_training"] = True
+    segments = progress["segments"]
+    segment = segments[-1] if segments and segments[-1]["attempt"] == attempt else None
+    if segment and not mark.values and mark.source == ASIDE:
+        segment["is_training"] = True
     if not mark.values and mark.step is None:
         return
-    if stint is None:
-        stints.append(stint := _new_stint(attempt, speaker, moment, mark))
-    elif _takes_over(mark, stint):
-        stint = stints[-1] = _followed_anew(progress, stint, speaker, moment, mark)
-    elif not _belongs(mark, speaker, stint):
+    if segment is None:
+        segments.append(segment := _new_segment(attempt, speaker, moment, mark))
+    elif _takes_over(mark, segment):
+        segment = segments[-1] = _followed_anew(progress, segment, speaker, moment, mark)
+    elif not _belongs(mark, speaker, segment):
         return
     values = dict(mark.values)
-    if mark.source == stint["source"] and speaker == stint["speaker"]:
-        values.update(_advance(stint, moment, mark))
-    step = stint["last"]["step"]
-    stint["is_training"] |= LOSS in values
-    stint["latest"].update({name: value if math.isfinite(value) else None for name, value in values.items()})
-    if not stint["first_nan"] and not math.isfinite(values.get(LOSS, 0)):
-        stint["first_nan"] = {"time": moment, "step": step if mark.step is None else mark.step}
+    if mark.source == segment["source"] and speaker == segment["speaker"]:
+        values.update(_advance(segment, moment, mark))
+    step = segment["last"]["step"]
+    segment["is_training"] |= LOSS in values
+    segment["latest"].update({name: value if math.isfinite(value) else None for name, value in values.items()})
+    if not segment["first_nan"] and not math.isfinite(values.get(LOSS, 0)):
+        segment["first_nan"] = {"time": moment, "step": step if mark.step is None else mark.step}
     series.add(progress["curve"], series.row_of(attempt, moment, step, values), CURVE_ROWS)
 
 
-def _new_stint(attempt: int, speaker: str, moment: float, mark: Mark) -> Stint:
+def _new_segment(attempt: int, speaker: str, moment: float, mark: Mark) -> Segment:
     here: Moment = {"time": moment, "step": mark.step}
     return {
         "attempt": attempt,
@@ -133,17 +133,17 @@ def _new_stint(attempt: int, speaker: str, moment: float, mark: Mark) -> Stint:
     }
 
 
-def _takes_over(mark: Mark, stint: Stint) -> bool:
+def _takes_over(mark: Mark, segment: Segment) -> bool:
     """A bar may have been one for preparing the data, until a loss shows otherwise."""
-    if mark.source == ASIDE or mark.source > stint["source"]:
+    if mark.source == ASIDE or mark.source > segment["source"]:
         return mark.source != ASIDE
-    if stint["source"] != BAR or stint["is_training"] or (mark.source == BAR and mark.total == stint["total"]):
+    if segment["source"] != BAR or segment["is_training"] or (mark.source == BAR and mark.total == segment["total"]):
         return False
-    return stint["last"]["step"] == stint["total"] or (mark.total or 0) > (stint["total"] or 0)
+    return segment["last"]["step"] == segment["total"] or (mark.total or 0) > (segment["total"] or 0)
 
 
-def _followed_anew(progress: Progress, old: Stint, speaker: str, moment: float, mark: Mark) -> Stint:
-    new = _new_stint(old["attempt"], speaker, moment, mark)
+def _followed_anew(progress: Progress, old: Segment, speaker: str, moment: float, mark: Mark) -> Segment:
+    new = _new_segment(old["attempt"], speaker, moment, mark)
     if old["is_training"]:
         return {**new, "is_training": True, "first_nan": old["first_nan"], "latest": old["latest"]}
     curve = progress["curve"]
@@ -151,26 +151,26 @@ def _followed_anew(progress: Progress, old: Stint, speaker: str, moment: float, 
     return new
 
 
-def _belongs(mark: Mark, speaker: str, stint: Stint) -> bool:
+def _belongs(mark: Mark, speaker: str, segment: Segment) -> bool:
     if mark.source == ASIDE:
-        return stint["source"] != MEGATRON and (LOSS not in mark.values or stint["source"] != STEP_LINE)
+        return segment["source"] != MEGATRON and (LOSS not in mark.values or segment["source"] != STEP_LINE)
     if mark.source == BAR:  # One of another length is for an evaluation.
-        is_news = speaker == stint["speaker"] and mark.step != stint["last"]["step"]
-        return stint["source"] == BAR and mark.total == stint["total"] and is_news
-    return mark.source == stint["source"]
+        is_news = speaker == segment["speaker"] and mark.step != segment["last"]["step"]
+        return segment["source"] == BAR and mark.total == segment["total"] and is_news
+    return mark.source == segment["source"]
 
 
-def _advance(stint: Stint, moment: float, mark: Mark) -> dict[str, float]:
+def _advance(segment: Segment, moment: float, mark: Mark) -> dict[str, float]:
     """Gives the rate of steps, now and then."""
-    last, paced = stint["last"], stint["paced"]
-    stint["last"] = {"time": moment, "step": mark.step}
-    stint["total"] = mark.total or stint["total"]
-    stint["longest_pause"] = max(stint["longest_pause"], moment - last["time"])
+    last, paced = segment["last"], segment["paced"]
+    segment["last"] = {"time": moment, "step": mark.step}
+    segment["total"] = mark.total or segment["total"]
+    segment["longest_pause"] = max(segment["longest_pause"], moment - last["time"])
     if mark.step is None or last["step"] is None or paced["step"] is None:
         return {}
     if mark.step < last["step"]:
-        stint["wraps"], stint["paced"] = True, stint["last"]
+        segment["wraps"], segment["paced"] = True, segment["last"]
     elif moment - paced["time"] >= _PACE_SECONDS and mark.step > paced["step"]:
-        stint["paced"] = stint["last"]
+        segment["paced"] = segment["last"]
         return {STEPS: (mark.step - paced["step"]) / (moment - paced["time"])}
     return {}

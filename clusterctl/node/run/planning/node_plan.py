@@ -1,4 +1,4 @@
-"""From a node's recipe and an attempt's line-up, to what that node runs. Nothing here does I/O.
+"""From a node's node template and an attempt's line-up, to what that node runs. Nothing here does I/O.
 
 The controller does this for the first attempt, and each supervisor for the later ones.
 """
@@ -9,8 +9,8 @@ from typing import Mapping, Sequence, TypedDict
 
 from clusterctl.node.accelerators import DEVICE_VARIABLES
 from clusterctl.node.run.planning.launchers import LAUNCHERS
-from clusterctl.node.run.planning.launchers.launch_context import Seat, Worker
-from clusterctl.node.run.record.folder import ATTEMPT, Member, NodePlan, Program, Recipe, Step, Word
+from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Worker
+from clusterctl.node.run.record.folder import ATTEMPT, Member, NodePlan, NodeTemplate, Program, Step, Word
 from clusterctl.node.run.slots.assignment import container_of, variables_of
 
 
@@ -23,17 +23,17 @@ class Layout(TypedDict):
     master_addr: str
 
 
-def layout_of(node: str, lineup: Sequence[str], troupe: Mapping[str, Member]) -> Layout:
+def layout_of(node: str, worker_set: Sequence[str], compute_nodes: Mapping[str, Member]) -> Layout:
     return {
-        "world_size": sum(troupe[name]["procs"] for name in lineup),
-        "nnodes": len(lineup),
-        "node_rank": lineup.index(node),
-        "master_addr": troupe[lineup[0]]["address"],
+        "world_size": sum(compute_nodes[name]["procs"] for name in worker_set),
+        "nnodes": len(worker_set),
+        "node_rank": worker_set.index(node),
+        "master_addr": compute_nodes[worker_set[0]]["address"],
     }
 
 
-def program_for(recipe: Recipe, layout: Layout) -> Program | None:
-    fitting = (each for each in recipe["programs"] if each["assumes"].items() <= layout.items())
+def program_for(node_template: NodeTemplate, layout: Layout) -> Program | None:
+    fitting = (each for each in node_template["programs"] if each["assumes"].items() <= layout.items())
     return next(fitting, None)
 
 
@@ -46,10 +46,12 @@ def idle_plan(node: str, address: str, workdir: str) -> NodePlan:
     }  # fmt: skip
 
 
-def seated_plan(recipe: Recipe, lineup: Sequence[str], troupe: Mapping[str, Member]) -> NodePlan:
-    node, python, launcher = recipe["node"], recipe["python"], LAUNCHERS[recipe["launcher"]]
-    layout = layout_of(node, lineup, troupe)
-    program = program_for(recipe, layout)
+def seated_plan(
+    node_template: NodeTemplate, worker_set: Sequence[str], compute_nodes: Mapping[str, Member]
+) -> NodePlan:
+    node, python, launcher = node_template["node"], node_template["python"], LAUNCHERS[node_template["launcher"]]
+    layout = layout_of(node, worker_set, compute_nodes)
+    program = program_for(node_template, layout)
     assert program, "the controller has worked out every layout that the coordinator may choose"
 
     def runnable(words: list[str]) -> list[str]:
@@ -61,38 +63,45 @@ def seated_plan(recipe: Recipe, lineup: Sequence[str], troupe: Mapping[str, Memb
     def steps(written: list[Step]) -> list[Step]:
         return [{**step, "command": runnable(step["command"]) if is_ours(step["where"]) else []} for step in written]
 
-    seat = Seat(
-        recipe["run_id"],
+    seat = LaunchContext(
+        node_template["run_id"],
         layout["node_rank"],
-        [Worker(name, **troupe[name]) for name in lineup],
-        recipe["accelerator"],
+        [Worker(name, **compute_nodes[name]) for name in worker_set],
+        node_template["accelerator"],
         python,
         runnable(program["command"]),
         program["launcher_args"],
-        recipe["slurm_variables"],
+        node_template["slurm_variables"],
     )
-    launcher.check_arguments(recipe["launcher"], seat)
-    chosen = {**launcher.env(seat), **recipe["network_env"], **variables_of(recipe), **program["env"]}
+    launcher.check_arguments(node_template["launcher"], seat)
+    chosen = {**launcher.env(seat), **node_template["network_env"], **variables_of(node_template), **program["env"]}
     env: dict[str, Word] = {
-        name: value for name, value in {**recipe["default_env"], **chosen}.items() if name not in recipe["secrets"]
+        name: value
+        for name, value in {**node_template["default_env"], **chosen}.items()
+        if name not in node_template["secrets"]
     }
     # A set-up script may choose among the devices of the lease.
     leased = [name for name in DEVICE_VARIABLES if name in env and name not in program["env"]]
-    is_activated = recipe["venv"] or recipe["conda"] or program["source"]
+    is_activated = node_template["venv"] or node_template["conda"] or program["source"]
     return {
         "node": node,
-        "address": troupe[node]["address"],
+        "address": compute_nodes[node]["address"],
         "ranks": list(seat.ranks),
-        "workdir": recipe["workdir"],
+        "workdir": node_template["workdir"],
         "python": python,
         "command": seat.command,
-        "env": {**env, "CLUSTERCTL_RUN": recipe["run_id"], "CLUSTERCTL_NODE": node, "CLUSTERCTL_ATTEMPT": ATTEMPT},
-        "defaults": [*(name for name in recipe["default_env"] if name not in chosen), *leased],
+        "env": {
+            **env,
+            "CLUSTERCTL_RUN": node_template["run_id"],
+            "CLUSTERCTL_NODE": node,
+            "CLUSTERCTL_ATTEMPT": ATTEMPT,
+        },
+        "defaults": [*(name for name in node_template["default_env"] if name not in chosen), *leased],
         "prepend": program["prepend"],
-        "activation": {"venv": recipe["venv"], "conda": recipe["conda"], "source": program["source"]}
+        "activation": {"venv": node_template["venv"], "conda": node_template["conda"], "source": program["source"]}
         if is_activated
         else None,
-        "container": container_of(recipe),
+        "container": container_of(node_template),
         "files": program["files"],
         "tools": launcher.tools(seat),
         "before": steps(program["before"]),

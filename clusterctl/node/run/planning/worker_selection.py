@@ -9,7 +9,7 @@ from clusterctl.node.run.record.folder import Cause
 MAX_BACK_OFF_SECONDS = 60.0
 
 
-def next_lineup(
+def next_worker_set(
     workers: Sequence[str], standby: Iterable[str], fit: Collection[str], sizes: Collection[int]
 ) -> tuple[str, ...] | None:
     """A stand-in takes the place of each worker that is not fit, and the others keep theirs.
@@ -18,9 +18,9 @@ def next_lineup(
     """
     stand_ins = (node for node in standby if node in fit and node not in workers)
     filled = [node if node in fit else next(stand_ins, None) for node in workers]
-    lineup = tuple(node for node in filled if node)
-    size = max((size for size in sizes if size <= len(lineup)), default=0)
-    return lineup[:size] or None
+    worker_set = tuple(node for node in filled if node)
+    size = max((size for size in sizes if size <= len(worker_set)), default=0)
+    return worker_set[:size] or None
 
 
 def reason_to_give_up(cause: Cause, restarts_left: int, previous: Cause | None, has_progressed: bool) -> str | None:

@@ -1,4 +1,4 @@
-"""The first process in a run's container. It starts one act there, and ends it when told or when left alone.
+"""The first process in a run's container. It starts one stage there, and ends it when told or when left alone.
 
 Its orders come through the supervisor's socket, so the container engine never sees or stores a secret.
 """
@@ -26,7 +26,7 @@ def main(path: Path) -> int:
     spec = folder.spec()
     processes.adopt_orphans()
     try:
-        return _Keeper(folder, spec).run()
+        return _ContainerInit(folder, spec).run()
     except Refusal as refusal:
         print(refusal.problem)
         return CANNOT_START
@@ -35,7 +35,7 @@ def main(path: Path) -> int:
             _hand_back(spec["plan"]["workdir"], folder.spec_file.stat())
 
 
-class _Keeper:
+class _ContainerInit:
     def __init__(self, folder: RunFolder, spec: Spec) -> None:
         self._folder = folder
         self._spec = spec
@@ -50,7 +50,7 @@ class _Keeper:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGTERM, lambda *_: self._stopped_from_outside())
         supervisor = Line.to_supervisor(self._folder)
-        supervisor.say({"keeper": True})
+        supervisor.say({"container_init": True})
         while self._teardown.kill_at is None or not self._teardown.go_on(self._scaffolding):
             watched = [waker.fileno(), *([supervisor.connection.fileno()] if supervisor.is_open else [])]
             ready, _, _ = select.select(watched, [], [], None if self._teardown.kill_at is None else 0.05)

@@ -1,4 +1,4 @@
-"""The first two acts of an attempt that resumes: the first seat chooses a checkpoint, and every seat fetches it."""
+"""The first two stages of an attempt that resumes: the first node chooses a checkpoint, and every node fetches it."""
 
 from __future__ import annotations
 
@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from clusterctl.node.refusal import Refusal, problem_of
-from clusterctl.node.run.checkpoints.choice import Choice, Source, Stock, choose
+from clusterctl.node.run.checkpoints.choice import Choice, Offer, Source, choose
 from clusterctl.node.run.checkpoints.listing import Listing, file_at
 from clusterctl.node.run.checkpoints.names import SMALL_FILE_BYTES
 from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, Manifest, id_of
 from clusterctl.node.run.checkpoints.replicate import protocol
 from clusterctl.node.run.checkpoints.restore.placement import Placing
 from clusterctl.node.run.checkpoints.settings import Settings
-from clusterctl.node.run.checkpoints.store import Vault, require_room, vault_of
+from clusterctl.node.run.checkpoints.store import Store, require_room, store_of
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc import tls
 
@@ -44,35 +44,35 @@ class Restore:
         self._node: str = spec["plan"]["node"]
         self._workers: list[str] = spec["workers"]
         self._attempt = int(environment["CLUSTERCTL_ATTEMPT"])
-        self._custodians: dict[str, Any] = json.loads(environment["CLUSTERCTL_CUSTODIANS"])
+        self._checkpoint_managers: dict[str, Any] = json.loads(environment["CLUSTERCTL_CHECKPOINT_MANAGERS"])
         self._context = tls.context_for(json.loads(environment["CLUSTERCTL_SHARING_KEY"]), run_folder, server=False)
-        self._vault = Vault(vault_of(spec["id"], self._settings))
+        self._store = Store(store_of(spec["id"], self._settings))
 
     def _address(self, node: str) -> tuple[str, int]:
-        if node not in self._custodians:
+        if node not in self._checkpoint_managers:
             raise Refusal(f"{node} does not answer")
-        return self._custodians[node][0], self._custodians[node][1]
+        return self._checkpoint_managers[node][0], self._checkpoint_managers[node][1]
 
     def _ask(self, node: str, verb: str, **details: Any) -> Any:
         with protocol.calling(self._address(node), self._context, _ANSWER_SECONDS) as stream:
             protocol.say(stream, {"verb": verb, "attempt": self._attempt, **details})
             return protocol.hear(stream)
 
-    def _stock(self, node: str) -> Stock | None:
+    def _offer(self, node: str) -> Offer | None:
         """To go on without a worker's answer could set aside a checkpoint that is whole."""
         try:
-            stock: Stock = self._ask(node, "stock")
+            offer: Offer = self._ask(node, "offer")
         except (OSError, Refusal) as error:
             if node in self._workers:
                 raise Refusal(f"{node} does not say what it holds: {problem_of(error)}") from None
             print(f"==> {node} does not say which checkpoints it holds: {problem_of(error)}")
             return None
-        return stock
+        return offer
 
     def choose(self) -> None:
         with ThreadPoolExecutor(_ASKED_AT_ONCE) as pool:
-            answers = dict(zip(self._custodians, pool.map(self._stock, self._custodians)))
-        choice = choose({node: stock for node, stock in answers.items() if stock})
+            answers = dict(zip(self._checkpoint_managers, pool.map(self._offer, self._checkpoint_managers)))
+        choice = choose({node: offer for node, offer in answers.items() if offer})
         for reason in choice["passed_over"][:3]:
             print(f"==> {reason}")
         if choice["unconfirmed"]:
@@ -93,20 +93,20 @@ class Restore:
             print(f"==> Resuming from {choice['name']}")
 
     def fetch(self) -> None:
-        seat = self._workers.index(self._node)
+        node_rank = self._workers.index(self._node)
         is_shared = self._settings["is_shared"]
-        if is_shared and seat:
+        if is_shared and node_rank:
             return
         choice: Choice = self._ask(self._workers[0], "tell_choice")["choice"]
-        # With no save yet, each seat gets back what it began with.
-        sources = [each for each in choice["sources"] if choice["name"] or each["part"]["seat"] == seat]
-        lacking = [each for each in sources[seat:] + sources[:seat] if not self._holds(each)]
+        # With no save yet, each node gets back what it began with.
+        sources = [each for each in choice["sources"] if choice["name"] or each["part"]["node_rank"] == node_rank]
+        lacking = [each for each in sources[node_rank:] + sources[:node_rank] if not self._holds(each)]
         size, started = sum(each["part"]["size"] for each in lacking), time.monotonic()
-        require_room(self._vault.path, size - self._vault.staged_size("fetch"), choice["name"] or "the checkpoint")
+        require_room(self._store.path, size - self._store.staged_size("fetch"), choice["name"] or "the checkpoint")
         with ThreadPoolExecutor(_FETCHED_AT_ONCE) as pool:
             list(pool.map(self._bring, lacking))
         manifests = list(map(self._manifest, sources))
-        placing = Placing(self._vault, self._settings, self._attempt, seat)
+        placing = Placing(self._store, self._settings, self._attempt, node_rank)
         placing.place(manifests, choice["pointers"])
         self._note_restored(choice["name"], manifests, placing.users)
         if lacking:
@@ -115,9 +115,9 @@ class Restore:
             print(f"==> Set aside in {placing.aside}: {', '.join(placing.moved)}")
 
     def _note_restored(self, name: str | None, manifests: list[Manifest], users: set[str]) -> None:
-        """For the watcher. Each restored file is looked after by one seat, so that a checkpoint holds it once."""
-        seat, seats = self._workers.index(self._node), len(self._workers)
-        own = [each for each in manifests if each["part"]["seat"] % seats == seat]
+        """For the watcher. Each restored file is looked after by one node, so that a checkpoint holds it once."""
+        node_rank, node_count = self._workers.index(self._node), len(self._workers)
+        own = [each for each in manifests if each["part"]["node_rank"] % node_count == node_rank]
         listing = Listing(Path(self._settings["folder"]), self._settings.get("exclude", ()))
         listing.look()
         foreign = listing.everything().keys() - users - {path for each in own for path in each["files"]}
@@ -127,16 +127,16 @@ class Restore:
         restored = {
             "attempt": self._attempt,
             "name": name,
-            "habits": own[0]["habits"] if own and own[0]["part"]["seats"] == seats else None,
-            "expects_all": bool(writers) and 1 < len(writers) == writers[0]["part"]["seats"],
+            "habits": own[0]["habits"] if own and own[0]["part"]["node_count"] == node_count else None,
+            "expects_all": bool(writers) and 1 < len(writers) == writers[0]["part"]["node_count"],
             "foreign": sorted(foreign) if name else [],
             "logs": [path for each in own for path in each["logs"]],
         }
-        self._vault.write("restored", restored)
+        self._store.write("restored", restored)
 
     def _holds(self, source: Source) -> bool:
         """Another run's files are copied: through a link, this run's job could overwrite them."""
-        if not (manifest := self._vault.manifest(id_of(source["part"]))):
+        if not (manifest := self._store.manifest(id_of(source["part"]))):
             return False
         if manifest["root"]:
             folder, inherit = Path(self._settings["folder"]), self._settings["inherit"]
@@ -144,13 +144,13 @@ class Restore:
             is_here = bool(inherit and inherit["folder"] == self._settings["folder"])
             return is_here and all(file.is_same(file_at(folder / path)) for path, file in large.items())
         sums = {path: checksum for path, checksum in manifest["checksums"].items() if path in manifest["files"]}
-        if any(protocol.checksum_of(self._vault.source_of(manifest, path)) != sums[path] for path in sums):
-            self._vault.drop(id_of(source["part"]))
+        if any(protocol.checksum_of(self._store.source_of(manifest, path)) != sums[path] for path in sums):
+            self._store.drop(id_of(source["part"]))
             return False
         return True
 
     def _manifest(self, source: Source) -> Manifest:
-        if not (manifest := self._vault.manifest(id_of(source["part"]))):
+        if not (manifest := self._store.manifest(id_of(source["part"]))):
             raise Refusal(f"{source['part']['name']} changed while it was being restored")
         return manifest
 
@@ -162,7 +162,7 @@ class Restore:
             try:
                 with protocol.calling(self._address(node), self._context) as stream:
                     protocol.say(stream, {"verb": "give", "id": id_of(source["part"])})
-                    return protocol.receive_part(stream, self._vault, "fetch")
+                    return protocol.receive_part(stream, self._store, "fetch")
             except (OSError, Refusal) as error:
                 reasons.append(f"{node}: {problem_of(error)}")
         raise Refusal(f"{source['part']['name']} could not be fetched from {'; '.join(reasons[:3])}")

@@ -2,7 +2,7 @@
 
 Launchers mix their ranks' output, rewrite arguments, and kill the siblings of a failed rank at once. So a launcher
 is given this to run instead of the user's command. It gives the rank a pipe of its own to the supervisor, reports
-how the rank ended, and keeps a failure from the launcher, since ending the gang is the supervisor's job.
+how the rank ended, and keeps a failure from the launcher, since ending the worker group is the supervisor's job.
 """
 
 from __future__ import annotations

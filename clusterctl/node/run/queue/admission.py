@@ -1,8 +1,8 @@
 """How a queued run comes by slots on all of its nodes at once, as a pure state machine. Nothing here does I/O.
 
-A waiter on each node that the run could use holds its ticket there, and reports to the run's usher. When it is the
-run's turn on enough nodes, the usher has those take their slots. If one cannot, all give them back, so a run never
-holds some slots while it waits for others.
+A queue agent on each node that the run could use holds its ticket there, and reports to the run's admission
+controller. When it is the run's turn on enough nodes, the controller has those take their slots. If one cannot, all
+give them back, so a run never holds some slots while it waits for others.
 
 joining -> waiting <-> taking -> seating -> admitted        and from any but the last: over
 """
@@ -25,7 +25,7 @@ _TAKE_SECONDS = 10.0
 
 
 class Queueing(TypedDict):
-    """In the spec of a run that was queued. Until it is admitted, its `troupe` has every node that it could use."""
+    """In the spec of a run that was queued. Until it is admitted, `compute_nodes` are all that it could use."""
 
     spares: int
     has_head: bool  # Otherwise its first worker is to coordinate it.
@@ -37,7 +37,7 @@ class Admission(TypedDict):
     coordinator: str
 
 
-class Standing(TypedDict):
+class QueuePosition(TypedDict):
     """In the status of a node on which the run waits."""
 
     has_joined: bool
@@ -58,30 +58,30 @@ class Needs(NamedTuple):
 
 def needs_of(spec: Mapping[str, Any]) -> Needs:
     head = spec["coordinator"] if spec["queue"]["has_head"] else None
-    fixtures = tuple(node for node in spec["members"] if node == head or node not in spec["troupe"])
-    return Needs(len(spec["workers"]), spec["queue"]["spares"], tuple(spec["troupe"]), fixtures, head)
+    fixtures = tuple(node for node in spec["members"] if node == head or node not in spec["compute_nodes"])
+    return Needs(len(spec["workers"]), spec["queue"]["spares"], tuple(spec["compute_nodes"]), fixtures, head)
 
 
 def settled_by(admission: Admission, spec: Mapping[str, Any]) -> dict[str, Any]:
     """The keys of the spec, as they would be had the run been launched on these nodes."""
-    troupe, coordinator = [*admission["workers"], *admission["spares"]], admission["coordinator"]
-    bystanders = (node for node in spec["members"] if node not in spec["troupe"])
-    members = list(dict.fromkeys((*troupe, coordinator, *bystanders)))
+    compute_nodes, coordinator = [*admission["workers"], *admission["spares"]], admission["coordinator"]
+    bystanders = (node for node in spec["members"] if node not in spec["compute_nodes"])
+    members = list(dict.fromkeys((*compute_nodes, coordinator, *bystanders)))
     return {
         "admission": admission,
         "workers": admission["workers"],
         "members": members,
-        "troupe": {node: spec["troupe"][node] for node in troupe},
+        "compute_nodes": {node: spec["compute_nodes"][node] for node in compute_nodes},
         "addresses": {node: spec["addresses"][node] for node in members},
         "coordinator": coordinator,
         "coordinator_address": spec["addresses"][coordinator],
-        "master_address": spec["addresses"][troupe[0]],
-        "deputy": next((node for node in members if node != coordinator), None),
+        "master_address": spec["addresses"][compute_nodes[0]],
+        "backup_notifier": next((node for node in members if node != coordinator), None),
     }
 
 
 class Word(TypedDict):
-    """What a waiter tells the usher."""
+    """What a queue agent tells the admission controller."""
 
     is_ready: bool  # It is the run's turn here, and the slots are free.
     is_drained: bool
@@ -94,9 +94,9 @@ class Word(TypedDict):
 
 
 class Call(TypedDict):
-    """What the usher tells all. Like a coordinator's orders, it says how things should be."""
+    """What the admission controller tells all. Like a coordinator's orders, it says how things should be."""
 
-    stage: str
+    phase: str
     is_active: bool
     round: int
     chosen: list[str]
@@ -110,7 +110,7 @@ class Call(TypedDict):
 class Line:
     needs: Needs
     since: float
-    stage: str = "joining"
+    phase: str = "joining"
     words: Mapping[str, Word] = field(default_factory=dict)
     heard_at: Mapping[str, float] = field(default_factory=dict)
     is_active: bool = True
@@ -126,11 +126,11 @@ def hear(line: Line, node: str, word: Word, now: float) -> Line:
 
 
 def step(line: Line, now: float) -> Line:
-    if line.stage in ("admitted", "over"):
+    if line.phase in ("admitted", "over"):
         return line
     if any(word["is_stopping"] for word in line.words.values()):
-        return replace(line, stage="over", since=now, verdict="stopped")
-    return _RULES[line.stage](line, now)
+        return replace(line, phase="over", since=now, verdict="stopped")
+    return _RULES[line.phase](line, now)
 
 
 def heard_within(line: Line, seconds: float, now: float) -> set[str]:
@@ -140,7 +140,7 @@ def heard_within(line: Line, seconds: float, now: float) -> set[str]:
 def _fail(line: Line, now: float, kind: str, node: str, message: str) -> Line:
     if problem := node in line.words and line.words[node]["problem"]:
         kind, message = "supervisor", problem
-    return replace(line, stage="over", since=now, verdict="failed", cause=causes.cause(kind, node, message))
+    return replace(line, phase="over", since=now, verdict="failed", cause=causes.cause(kind, node, message))
 
 
 def _first_missing(needs: Needs, nodes: Collection[str]) -> str:
@@ -148,12 +148,12 @@ def _first_missing(needs: Needs, nodes: Collection[str]) -> str:
 
 
 def _joining(line: Line, now: float) -> Line:
-    """All are waited for, needed or not. One that came after the usher had left would hold up its node's queue."""
+    """All are waited for, needed or not. One that came after admission would hold up its node's queue."""
     needs = line.needs
     if now - line.since <= JOIN_SECONDS and not line.words.keys() >= {*needs.candidates, *needs.fixtures}:
         return line
     if needs.are_met_by(line.words):
-        return _waiting(replace(line, stage="waiting", since=now), now)
+        return _waiting(replace(line, phase="waiting", since=now), now)
     absent = _first_missing(needs, line.words)
     return _fail(line, now, "not_joined", absent, f"did not reach the run's other nodes within {JOIN_SECONDS:g} s")
 
@@ -178,23 +178,23 @@ def _waiting(line: Line, now: float) -> Line:
     ready = [node for node in usable if node in prompt and words[node]["is_ready"]]
     if len(ready) < wanted or not prompt >= set(needs.fixtures):
         return line
-    return replace(line, stage="taking", since=now, round=line.round + 1, chosen=tuple(ready[:wanted]))
+    return replace(line, phase="taking", since=now, round=line.round + 1, chosen=tuple(ready[:wanted]))
 
 
 def _taking(line: Line, now: float) -> Line:
     answers = [line.words[node]["has_slots"] for node in line.chosen if line.words[node]["round"] == line.round]
     if not all(answers) or now - line.since > _TAKE_SECONDS:
-        return replace(line, stage="waiting", since=now, chosen=())
+        return replace(line, phase="waiting", since=now, chosen=())
     if len(answers) < len(line.chosen):
         return line
     workers, spares = list(line.chosen[: line.needs.workers]), list(line.chosen[line.needs.workers :])
     admission: Admission = {"workers": workers, "spares": spares, "coordinator": line.needs.head or workers[0]}
-    return replace(line, stage="seating", since=now, admission=admission)
+    return replace(line, phase="seating", since=now, admission=admission)
 
 
 def _seating(line: Line, now: float) -> Line:
     if not (late := [node for node in (*line.chosen, *line.needs.fixtures) if not line.words[node]["is_seated"]]):
-        return replace(line, stage="admitted", since=now)
+        return replace(line, phase="admitted", since=now)
     troubled = [node for node in late if line.words[node]["problem"]]
     if troubled or now - line.since > JOIN_SECONDS:
         return _fail(line, now, "node_lost", (troubled or late)[0], "it stopped answering as the run was to start")
@@ -207,7 +207,7 @@ _RULES = {"joining": _joining, "waiting": _waiting, "taking": _taking, "seating"
 def call_of(line: Line) -> Call:
     admission = line.admission
     return {
-        "stage": line.stage,
+        "phase": line.phase,
         "is_active": line.is_active,
         "round": line.round,
         "chosen": list(line.chosen),
@@ -219,14 +219,14 @@ def call_of(line: Line) -> Call:
 
 
 def next_move(node: str, own: Word, call: Call | None, silence: float) -> str:
-    """A waiter's rules. One of stop, leave, give_up, stand_aside, wait, take, hold, sit and go."""
+    """A queue agent's rules. One of stop, leave, give_up, stand_aside, wait, take, hold, sit and go."""
     if own["is_stopping"]:
         return "stop"
-    if call and call["stage"] == "over":
+    if call and call["phase"] == "over":
         return "leave"
     if call and call["admission"] and not own["is_seated"] and not own["problem"]:
         return "sit"
-    if call and call["stage"] == "admitted":
+    if call and call["phase"] == "admitted":
         return "go" if own["is_seated"] else "leave"
     if silence > (PATIENCE_SECONDS if call and not call["admission"] else 2 * JOIN_SECONDS):
         return "give_up"

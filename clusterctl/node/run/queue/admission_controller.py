@@ -1,4 +1,4 @@
-"""A thread in one of a queued run's waiters. It carries all their words to the state machine, and its calls back."""
+"""A thread in one of a queued run's queue agents. It carries reports to the state machine, and replies back."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from clusterctl.node.run.queue import admission
 from clusterctl.node.run.record.folder import Spec
 
 
-class Usher:
+class AdmissionController:
     def __init__(self, spec: Spec, context: ssl.SSLContext) -> None:
         self._line = admission.Line(admission.needs_of(spec), time.monotonic())
         self._links: dict[str, Link] = {}
@@ -27,25 +27,25 @@ class Usher:
         self._thread.start()
 
     def finish(self) -> None:
-        """Returns once the other waiters have had their last call."""
+        """Returns once the other queue agents have had their last call."""
         self._is_dismissed = True
         self._thread.join()
 
     async def _serve(self, context: ssl.SSLContext) -> None:
         server = await listen(self._listener, context, self._hear)
         while not self._is_dismissed or self._has_more_to_tell():
-            await asyncio.sleep(TICK_SECONDS if self._line.stage == "waiting" else TICK_SECONDS / 10)
+            await asyncio.sleep(TICK_SECONDS if self._line.phase == "waiting" else TICK_SECONDS / 10)
             self._become(admission.step(self._line, time.monotonic()))
         server.close()
 
     def _has_more_to_tell(self) -> bool:
         line, now = self._line, time.monotonic()
-        if line.stage == "seating":  # This node may be one that was not chosen.
+        if line.phase == "seating":  # This node may be one that was not chosen.
             return True
         seated = {*line.chosen, *line.needs.fixtures}
-        if line.stage == "admitted" and seated - self._departed and now - line.since < JOIN_SECONDS:
+        if line.phase == "admitted" and seated - self._departed and now - line.since < JOIN_SECONDS:
             return True  # The run cannot do without them, however slow they are.
-        is_decided = line.stage in ("admitted", "over") and now - line.since < SILENT_SECONDS
+        is_decided = line.phase in ("admitted", "over") and now - line.since < SILENT_SECONDS
         return is_decided and bool(admission.heard_within(line, SILENT_SECONDS, now) - self._departed)
 
     def _hear(self, node: str, word: admission.Word, link: Link, is_leaving: bool) -> None:

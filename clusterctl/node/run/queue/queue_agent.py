@@ -17,11 +17,11 @@ from clusterctl.node.run.model.timing import JOIN_SECONDS
 from clusterctl.node.run.planning import node_plan
 from clusterctl.node.run.queue import admission
 from clusterctl.node.run.queue.admission import Admission, Call, Word
-from clusterctl.node.run.queue.admission_controller import Usher
+from clusterctl.node.run.queue.admission_controller import AdmissionController
 from clusterctl.node.run.record import daemon, drains
-from clusterctl.node.run.record.folder import FORMAT, Cause, Report, RunFolder, RunStatus, Spec
+from clusterctl.node.run.record.folder import FORMAT, Cause, CoordinatorStatus, NodeReport, RunFolder, Spec
 from clusterctl.node.run.rpc import tls
-from clusterctl.node.run.rpc.coordinator_client import Uplink
+from clusterctl.node.run.rpc.coordinator_client import CoordinatorClient
 from clusterctl.node.run.rpc.waker import Waker
 from clusterctl.node.run.slots import leases, orphans, queue_order
 from clusterctl.node.run.slots.assignment import allotment_of, with_slots
@@ -31,7 +31,7 @@ _FIRST_IN_LINE_SECONDS = 0.2
 _POLL_SECONDS = 0.5
 
 
-class Waiter:
+class QueueAgent:
     def __init__(self, folder: RunFolder, handover: dict[str, Any]) -> None:
         self._folder = folder
         self._spec = spec = folder.launched_spec()
@@ -47,24 +47,26 @@ class Waiter:
         }  # fmt: skip
         self.lease = self._post_ticket(handover["ticket"])
         folder.note("queued", attempt=spec["first_attempt"])
-        credentials, port = handover["credentials"], handover["usher_port"]
-        self._usher = None if port else Usher(spec, tls.context_for(credentials, folder.path, server=True))
+        credentials, port = handover["credentials"], handover["admission_controller_port"]
+        self._admission_controller = (
+            None if port else AdmissionController(spec, tls.context_for(credentials, folder.path, server=True))
+        )
         self._waker = Waker()
         self._wait(is_active=True)
-        self._uplink = Uplink(
+        self._coordinator_client = CoordinatorClient(
             self._node,
-            (spec["coordinator_address"], self._usher.port if self._usher else port),
+            (spec["coordinator_address"], self._admission_controller.port if self._admission_controller else port),
             tls.context_for(credentials, folder.path, server=False),
-            cast(Report, self._word.copy()),
+            cast(NodeReport, self._word.copy()),
             self._waker.wake,
             lambda _: None,
         )
         self._save(None)
-        daemon.announce(self._usher and self._usher.port)
+        daemon.announce(self._admission_controller and self._admission_controller.port)
 
     def _post_ticket(self, number: int) -> leases.Lease | None:
         spec = self._spec
-        if not (allotment := allotment_of(spec["recipe"])):
+        if not (allotment := allotment_of(spec["node_template"])):
             return None
         needs = admission.needs_of(spec)
         ticket: queue_order.Ticket = {
@@ -80,8 +82,8 @@ class Waiter:
         """Gives the coordinator's port, if the run is to start and this node takes part."""
         while True:
             # In this order, the call is at least as new as the time says.
-            silence = time.monotonic() - self._uplink.confirmed_at
-            call = cast("Call | None", self._uplink.orders)
+            silence = time.monotonic() - self._coordinator_client.confirmed_at
+            call = cast("Call | None", self._coordinator_client.orders)
             self._word["is_stopping"] = self._folder.stop_file.exists() or not self._folder.spec_file.exists()
             self._word["is_drained"] = self._drained_for() is not None
             move = admission.next_move(self._node, self._word, call, silence)
@@ -89,7 +91,7 @@ class Waiter:
                 self._make(move, call)
             except (Refusal, OSError) as error:
                 self._word["problem"] = problem_of(error)
-            self._uplink.publish(cast(Report, self._word.copy()))
+            self._coordinator_client.publish(cast(NodeReport, self._word.copy()))
             if move in ("stop", "leave", "give_up", "go") or self._node not in self._spec["members"]:
                 return self._leave(move, call)
             self._save(call)
@@ -97,7 +99,7 @@ class Waiter:
             self._waker.clear()
 
     def _drained_for(self) -> str | None:
-        note = drains.read().get(self._node) if self._spec["recipe"] else None
+        note = drains.read().get(self._node) if self._spec["node_template"] else None
         return note["reason"] if note else None
 
     def _make(self, move: str, call: Call | None) -> None:
@@ -137,20 +139,20 @@ class Waiter:
     def _sit(self, admitted: Admission, chosen: list[str]) -> None:
         """From here on, the record is that of a run which was launched on the chosen nodes."""
         spec = cast(Spec, {**self._spec, **admission.settled_by(admitted, self._spec)})
-        recipe, old = spec["recipe"] if self._node in chosen else None, spec["plan"]
-        if recipe and self.lease:
+        node_template, old = spec["node_template"] if self._node in chosen else None, spec["plan"]
+        if node_template and self.lease:
             if not self.lease.slots and not self._take():
                 raise Refusal("it was out of touch for so long that it gave its slots back")
-            recipe = with_slots(recipe, self.lease.slots, self.lease.lock_file)
+            node_template = with_slots(node_template, self.lease.slots, self.lease.lock_file)
             self.lease.ticket = None
             self.lease.publish()
         else:
             self._end_lease()
         is_worker = self._node in admitted["workers"]
-        spec["recipe"] = recipe
+        spec["node_template"] = node_template
         spec["plan"] = (
-            node_plan.seated_plan(recipe, spec["workers"], spec["troupe"])
-            if recipe and is_worker
+            node_plan.seated_plan(node_template, spec["workers"], spec["compute_nodes"])
+            if node_template and is_worker
             else node_plan.idle_plan(self._node, old["address"], old["workdir"])
         )
         write_json(self._folder.spec_file, spec)
@@ -179,23 +181,29 @@ class Waiter:
             self._end_lease()
             self._folder.note("left_queue", attempt=self._spec["first_attempt"], state=verdict and verdict["state"])
         self._save(call, is_ended=not port, verdict=verdict, has_given_up=move == "give_up")
-        self._uplink.leave(JOIN_SECONDS / 2 if port else 1)  # A supervisor forks next, which no thread may outlast.
-        if self._usher:
-            self._usher.finish()
-        if self._usher and verdict:
+        self._coordinator_client.leave(
+            JOIN_SECONDS / 2 if port else 1
+        )  # A supervisor forks next, which no thread may outlast.
+        if self._admission_controller:
+            self._admission_controller.finish()
+        if self._admission_controller and verdict:
             self._give_notice(verdict)
         return port
 
-    def _verdict(self, state: str, cause: Cause | None) -> RunStatus:
+    def _verdict(self, state: str, cause: Cause | None) -> CoordinatorStatus:
         return {**run_status(first_state(self._spec, 0)), "state": state, "cause": cause, "ended": time.time()}
 
-    def _give_notice(self, verdict: RunStatus) -> None:
+    def _give_notice(self, verdict: CoordinatorStatus) -> None:
         notify, secrets = self._spec["notify"], self._handover["notify_secrets"]
         for event in ("failure", "finish") if verdict["cause"] else ("finish",):
             notifications.send(notify, secrets, event, news_of(self._spec, verdict), self._folder.note).join()
 
     def _save(
-        self, call: Call | None, is_ended: bool = False, verdict: RunStatus | None = None, has_given_up: bool = False
+        self,
+        call: Call | None,
+        is_ended: bool = False,
+        verdict: CoordinatorStatus | None = None,
+        has_given_up: bool = False,
     ) -> None:
         """In the shape of a supervisor's status, as far as its readers need."""
         status = {
@@ -210,12 +218,12 @@ class Waiter:
                 "warning": self._word["problem"],
             },
             "run": verdict,
-            "link_problem": self._uplink.problem,
-            "gave_up": time.time() if has_given_up else None,
+            "link_problem": self._coordinator_client.problem,
+            "fenced_at": time.time() if has_given_up else None,
             "dropped_lines": 0,
             "slots": [],
             "admission": self._spec.get("admission"),
-            "queue": {"has_joined": bool(call and call["stage"] != "joining"), "obstacle": self._obstacle},
+            "queue": {"has_joined": bool(call and call["phase"] != "joining"), "obstacle": self._obstacle},
         }
         if status != self._saved:
             with contextlib.suppress(OSError):  # With a full disk, try again next time.

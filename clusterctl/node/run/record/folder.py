@@ -16,12 +16,12 @@ from clusterctl.node.run.workers.containers import ContainerPlan
 from clusterctl.node.statedir import state_dir
 
 if TYPE_CHECKING:
-    from clusterctl.node.run.checkpoints.ledger import Holding, Ledger
+    from clusterctl.node.run.checkpoints.ledger import CheckpointNodeReport, Ledger
     from clusterctl.node.run.checkpoints.settings import Settings
     from clusterctl.node.run.coordinator.notifications import Notify
     from clusterctl.node.run.diagnosis.signature_match import Signature
     from clusterctl.node.run.model.causes import StackGroup
-    from clusterctl.node.run.queue.admission import Admission, Queueing, Standing
+    from clusterctl.node.run.queue.admission import Admission, Queueing, QueuePosition
     from clusterctl.node.run.slots.assignment import Allotment
 
 FORMAT = 1
@@ -32,7 +32,7 @@ MASTER_PORT: Word = {"runtime": "master_port"}
 ATTEMPT: Word = {"runtime": "attempt"}
 RANK_SHIM: Word = {"runtime": "rank_shim"}
 MPI_DAEMON: Word = {"runtime": "mpi_daemon"}
-CUSTODIANS: Word = {"runtime": "custodians"}
+CHECKPOINT_MANAGERS: Word = {"runtime": "checkpoint_managers"}
 SHARING_KEY: Word = {"runtime": "sharing_key"}
 
 
@@ -109,7 +109,7 @@ class Program(TypedDict):
     uploads_outputs: bool
 
 
-class Recipe(TypedDict):
+class NodeTemplate(TypedDict):
     """All that a node needs to make its plan for any line-up."""
 
     run_id: str
@@ -175,9 +175,9 @@ class Spec(TypedDict):
     history: list[PastAttempt]
     restarts: int
     sizes: list[int]  # The numbers of workers that the job can run on.
-    troupe: dict[str, Member]  # The workers and the spares.
+    compute_nodes: dict[str, Member]  # The workers and the spares.
     addresses: dict[str, str]  # Every member's.
-    deputy: str | None  # The member that gives notice if the coordinator is lost.
+    backup_notifier: str | None  # The member that gives notice if the coordinator is lost.
     stall_timeout: float | None
     progress: str | None
     on_nan: str
@@ -188,7 +188,7 @@ class Spec(TypedDict):
     checkpoints: Settings | None
     queue: Queueing | None
     admission: Admission | None
-    recipe: Recipe | None
+    node_template: NodeTemplate | None
     plan: NodePlan
 
 
@@ -197,7 +197,7 @@ def marks_of(spec: Spec) -> dict[str, str]:
     return {"CLUSTERCTL_RUN": spec["id"], "CLUSTERCTL_NODE": spec["plan"]["node"]}
 
 
-class RunStatus(TypedDict):
+class CoordinatorStatus(TypedDict):
     """The coordinator's view of the whole run, which every supervisor keeps a copy of."""
 
     state: str
@@ -219,7 +219,7 @@ class RunStatus(TypedDict):
     serial: int  # It grows with each change, so that the newest copy can be told.
 
 
-class Pulse(TypedDict):
+class Liveness(TypedDict):
     """The counts only matter in that they change."""
 
     beats: int
@@ -231,13 +231,13 @@ class Pulse(TypedDict):
     step: int | None
 
 
-class Report(TypedDict):
+class NodeReport(TypedDict):
     """What a supervisor knows of its own node. `phase` is waiting, working or ended."""
 
     attempt: int
     phase: str
     master_port: int | None
-    acts_done: int
+    stages_done: int
     after_done: int | None
     step: str | None  # The name of the one that is under way.
     daemons: dict[str, str]  # Until the ranks have started: what mpirun wants run, by node.
@@ -247,21 +247,21 @@ class Report(TypedDict):
     stop_grace: float | None
     survivors: list[int]
     is_retiring: bool
-    is_on_call: bool  # It may yet be asked to run another attempt.
-    has_inquired: bool
+    can_restart: bool  # It may yet be asked to run another attempt.
+    has_evidence: bool
     is_frozen: bool
     stacks: list[StackGroup] | None
-    pulse: Pulse | None  # While its ranks or a step run.
-    holding: Holding | None
-    custodian_port: int
+    liveness: Liveness | None  # While its ranks or a step run.
+    holding: CheckpointNodeReport | None
+    checkpoint_manager_port: int
     warning: str | None
 
 
-class Orders(TypedDict):
+class DesiredState(TypedDict):
     """`action` is wait, work, freeze, probe, halt or leave. They say how things should be, so none needs a replay."""
 
     action: str
-    act: int
+    stage: int
     master_port: int | None
     daemon: str | None
     grace: float
@@ -271,22 +271,22 @@ class Orders(TypedDict):
     inquire: bool  # Look for evidence.
     ledger: Ledger
     peer: tuple[str, int] | None  # The node that takes this one's checkpoints, and its port.
-    custodians: dict[str, int]
-    run: RunStatus
+    checkpoint_managers: dict[str, int]
+    run: CoordinatorStatus
 
 
 class NodeStatus(TypedDict):
     format: int
-    report: Report
-    run: RunStatus | None
+    report: NodeReport
+    run: CoordinatorStatus | None
     link_problem: str | None
-    gave_up: float | None
+    fenced_at: float | None
     last_contact: float | None  # With the coordinator, once it has given up.
     revived_in: int | None  # The attempt in which it replaced a supervisor that was killed.
     dropped_lines: int
     slots: list[int]
     admission: Admission | None
-    queue: Standing | None
+    queue: QueuePosition | None
 
 
 def runs_folder() -> Path:
@@ -364,7 +364,7 @@ class RunFolder:
     def is_working(self) -> bool:
         """A supervisor whose ranks have all ended may live on, waiting for the verdict."""
         report = (read_json(self.status_file) or {}).get("report", {})
-        return self.is_alive("supervisor") and (report.get("phase") != "ended" or report.get("is_on_call", False))
+        return self.is_alive("supervisor") and (report.get("phase") != "ended" or report.get("can_restart", False))
 
     def living_daemons(self) -> set[int]:
         """While a lock is held, the id in it cannot have passed to another process."""

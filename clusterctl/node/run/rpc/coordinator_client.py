@@ -11,7 +11,7 @@ import threading
 import time
 from typing import Callable
 
-from clusterctl.node.run.record.folder import Orders, Report
+from clusterctl.node.run.record.folder import DesiredState, NodeReport
 from clusterctl.node.run.rpc.tls import HANDSHAKE_SECONDS, MAX_MESSAGE_BYTES
 from clusterctl.node.run.rpc.waker import Waker
 
@@ -23,17 +23,17 @@ STUCK_SECONDS = 60.0
 _IO_TIMEOUT = 5.0
 
 
-class Uplink:
+class CoordinatorClient:
     def __init__(
         self,
         node: str,
         coordinator: tuple[str, int],
         context: ssl.SSLContext,
-        report: Report,
+        report: NodeReport,
         on_news: Callable[[], None],
         on_confirmed: Callable[[float], None],
     ) -> None:
-        self.orders: Orders | None = None
+        self.orders: DesiredState | None = None
         self.problem: str | None = None
         # When the newest acknowledged report was sent. The coordinator heard it later, so our time-out ends first.
         self.confirmed_at = time.monotonic()
@@ -53,9 +53,9 @@ class Uplink:
         self._thread = threading.Thread(target=self._keep_connected, daemon=True)
         self._thread.start()
 
-    def publish(self, report: Report) -> None:
+    def publish(self, report: NodeReport) -> None:
         self._published_at = time.monotonic()
-        is_urgent = {**report, "pulse": None} != {**self.report, "pulse": None}
+        is_urgent = {**report, "liveness": None} != {**self.report, "liveness": None}
         self.report = report
         if is_urgent:
             self._waker.wake()

@@ -51,7 +51,7 @@ class Line:
         return [json.loads(line) for line in lines]
 
 
-class Switchboard:
+class LocalServer:
     """`on_message` says whether to hang up."""
 
     def __init__(

@@ -12,7 +12,7 @@ from clusterctl.node.run.slots.leases import VARIABLE
 from clusterctl.node.run.slots.queue_order import Claim
 
 if TYPE_CHECKING:
-    from clusterctl.node.run.record.folder import Recipe
+    from clusterctl.node.run.record.folder import NodeTemplate
     from clusterctl.node.run.workers.containers import ContainerPlan
 
 # The engine's options that name all of a container's devices at once.
@@ -28,9 +28,9 @@ class Allotment(TypedDict):
     engine_options: dict[str, list[str]]  # For each device, what a container needs to be given that one.
 
 
-def allotment_of(recipe: Recipe | None) -> Allotment | None:
+def allotment_of(node_template: NodeTemplate | None) -> Allotment | None:
     """None for a run that takes no lease on this node."""
-    return recipe.get("lease") if recipe else None
+    return node_template.get("lease") if node_template else None
 
 
 def devices_of(allotment: Allotment) -> list[str]:
@@ -39,8 +39,8 @@ def devices_of(allotment: Allotment) -> list[str]:
     return list(dict.fromkeys(devices[slot % len(devices)] for slot in allotment["slots"])) if devices else []
 
 
-def variables_of(recipe: Recipe) -> dict[str, str]:
-    if not (allotment := allotment_of(recipe)):
+def variables_of(node_template: NodeTemplate) -> dict[str, str]:
+    if not (allotment := allotment_of(node_template)):
         return {}
     variables = {"CLUSTERCTL_SLOTS": ",".join(map(str, allotment["slots"]))}
     if allotment["lock_file"]:
@@ -50,14 +50,14 @@ def variables_of(recipe: Recipe) -> dict[str, str]:
     return variables
 
 
-def with_slots(recipe: Recipe, slots: list[int], lock_file: str | None) -> Recipe:
-    old = allotment_of(recipe)
+def with_slots(node_template: NodeTemplate, slots: list[int], lock_file: str | None) -> NodeTemplate:
+    old = allotment_of(node_template)
     assert old
-    return {**recipe, "lease": {**old, "slots": slots, "lock_file": lock_file}}
+    return {**node_template, "lease": {**old, "slots": slots, "lock_file": lock_file}}
 
 
-def container_of(recipe: Recipe) -> ContainerPlan | None:
-    container, allotment = recipe["container"], allotment_of(recipe)
+def container_of(node_template: NodeTemplate) -> ContainerPlan | None:
+    container, allotment = node_template["container"], allotment_of(node_template)
     if not (container and allotment and allotment["engine_options"]):
         return container
     return {**container, "options": [*_engine_options(allotment), *container["options"]]}

@@ -1,4 +1,4 @@
-"""What a run leaves when its supervisor is killed together with its guardian: ranks with no owner, and their slots."""
+"""What a run leaves when its supervisor is killed together with its watchdog: ranks with no owner, and their slots."""
 
 from __future__ import annotations
 

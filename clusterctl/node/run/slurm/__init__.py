@@ -1,3 +1,3 @@
-"""Runs that go through Slurm. On each allocated node a tenant starts the usual supervisor, and copies its record to
+"""Runs that go through Slurm. On each allocated node a Slurm task starts the usual supervisor, and copies its record to
 shared storage, where the login node reads it.
 """

@@ -13,18 +13,18 @@ from typing import Any, Callable, Collection, TypedDict
 from clusterctl.node.files import read_json, remove_tree, write_atomically, write_json
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.control import installation, lifecycle
-from clusterctl.node.run.record import node_view
+from clusterctl.node.run.record import inspection
 from clusterctl.node.run.record.folder import CopiedFolder, Spec
 from clusterctl.node.run.slurm import programs
 from clusterctl.node.run.slurm.programs import JobState
-from clusterctl.node.run.slurm.submission import FORMAT, SEALED, Receipt, Seats, Submission, submissions_folder
+from clusterctl.node.run.slurm.submission import FORMAT, SEALED, NodeTable, Receipt, Submission, submissions_folder
 
 ENDED = (
     "BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT",
 )  # fmt: skip
 # Slurm's administrators ask that it is not polled often.
 _ASKING_SECONDS = 5.0
-# A tenant renews its copy every few seconds, and NFS may show that a minute late.
+# A Slurm task renews its copy every few seconds, and NFS may show that a minute late.
 _STALE_SECONDS = 90.0
 _ENDING_SECONDS = 45.0
 
@@ -41,9 +41,9 @@ class Look(TypedDict):
     is_live: bool
     is_stopped: bool
     is_released: bool  # By the run itself, after its verdict.
-    output: str  # The end of what Slurm and the tenants have printed.
+    output: str  # The end of what Slurm and the Slurm tasks have printed.
     problems: dict[str, list[str]]  # By node: why it could not start, and the fix.
-    sightings: list[node_view.Sighting]
+    node_views: list[inspection.NodeView]
     last_written: float
 
 
@@ -52,7 +52,7 @@ def record_of(work_root: str, run_id: str) -> str:
 
 
 def submit(
-    work_root: str, spec: Spec, origin: installation.Origin, version: str, seats: Seats, script: str,
+    work_root: str, spec: Spec, origin: installation.Origin, version: str, seats: NodeTable, script: str,
     secrets: dict[str, Any], allocation: str | None, old_workdir: str | None, without: Collection[str] = (),
 ) -> str:  # fmt: skip
     """Gives the path of the run's record."""
@@ -125,7 +125,7 @@ def look_at_all(work_root: str) -> list[Look]:
 
 def look(record: str) -> Look | None:
     folder = Submission(Path(record))
-    if not (specs := node_view.common_specs([record])):
+    if not (specs := inspection.common_specs([record])):
         return None
     spec, receipt = specs[record], folder.receipt()
     receipt = receipt if receipt and receipt["first_attempt"] == spec["first_attempt"] else None
@@ -136,14 +136,14 @@ def look(record: str) -> Look | None:
     is_released = folder.released_file.exists()
     is_live = bool(receipt and job and job["state"] not in ENDED and not (receipt["is_step"] and is_released))
     is_suspended = bool(job and job["state"] in ("SUSPENDED", "STOPPED"))
-    sightings = list(filter(None, (_sight(path, is_live, is_suspended) for path in sorted(folder.nodes.glob("*")))))
-    current = [each["record"] for each in sightings if each["first_attempt"] == spec["first_attempt"]]
+    node_views = list(filter(None, (_view_of(path, is_live, is_suspended) for path in sorted(folder.nodes.glob("*")))))
+    current = [each["record"] for each in node_views if each["first_attempt"] == spec["first_attempt"]]
     problems = {path.stem: read_json(path) for path in folder.meeting.glob("*.problem")}
     if not is_live and receipt:
         folder.pad_file.unlink(missing_ok=True)
     return {
         "record": record,
-        "spec": node_view.common_specs(current[:1])[current[0]] if current else spec,
+        "spec": inspection.common_specs(current[:1])[current[0]] if current else spec,
         "workdir": folder.launched_spec()["plan"]["workdir"],
         "receipt": receipt,
         "job": job,
@@ -152,7 +152,7 @@ def look(record: str) -> Look | None:
         "is_released": is_released,
         "output": _end_of(folder.output_file),
         "problems": {node: problem for node, problem in problems.items() if problem},
-        "sightings": sightings,
+        "node_views": node_views,
         "last_written": max(
             path.stat().st_mtime for path in (folder.spec_file, folder.output_file, folder.stop_file) if path.exists()
         ),
@@ -165,13 +165,13 @@ def _state_of(receipt: Receipt) -> JobState | None:
     return _jobs(min(age, 0.5 if age < 10 else _ASKING_SECONDS)).get(receipt["job"])
 
 
-def _sight(path: Path, is_live: bool, is_suspended: bool) -> node_view.Sighting | None:
-    if sighting := node_view.sight(str(path)):
+def _view_of(path: Path, is_live: bool, is_suspended: bool) -> inspection.NodeView | None:
+    if node_view := inspection.view_of(str(path)):
         renewed = path / CopiedFolder.ALIVE
         is_fresh = renewed.exists() and (is_suspended or time.time() - renewed.stat().st_mtime < _STALE_SECONDS)
         if not (is_live and is_fresh):
-            sighting["supervisor_alive"] = sighting["coordinator_alive"] = False
-    return sighting
+            node_view["supervisor_alive"] = node_view["coordinator_alive"] = False
+    return node_view
 
 
 def _end_of(path: Path) -> str:
@@ -201,7 +201,7 @@ def stop(record: str, grace: float | None) -> None:
     spec, receipt = folder.launched_spec(), folder.receipt()
     assert receipt
     patience = (folder.requested_grace(spec["stop_grace"]) or 0) + spec["save_time"] * bool(spec["save_signal"])
-    has(lambda seen: not any(each["supervisor_alive"] for each in seen["sightings"]), patience + _ENDING_SECONDS)
+    has(lambda seen: not any(each["supervisor_alive"] for each in seen["node_views"]), patience + _ENDING_SECONDS)
     if not has(lambda seen: False, 2 if folder.nodes.exists() else 0):
         _cancel(receipt, spec["id"])
     if not has(lambda _: False, 2 * _ENDING_SECONDS):

@@ -11,19 +11,19 @@ from typing import Any, Mapping, TypedDict
 
 from clusterctl.node.files import read_json, write_atomically
 from clusterctl.node.run.control.preflight import Needs, Wishes
-from clusterctl.node.run.record.folder import CopiedFolder, Recipe
+from clusterctl.node.run.record.folder import CopiedFolder, NodeTemplate
 
 FORMAT = 1
 SEALED = "CLUSTERCTL_SEALED"
 
 
-class Seats(TypedDict):
-    """What each tenant needs beside the spec."""
+class NodeTable(TypedDict):
+    """What each Slurm task needs beside the spec."""
 
     mark: str  # Of the blanks.
     wishes: Wishes
     needs: Needs
-    recipes: list[Recipe]
+    node_templates: list[NodeTemplate]
 
 
 class Receipt(TypedDict):

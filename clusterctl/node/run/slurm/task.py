@@ -1,4 +1,4 @@
-"""What srun starts on each node. The tenants meet through files, and each then keeps its supervisor's record copied."""
+"""What srun starts on each node. The tasks meet through files, and each then keeps its supervisor's record copied."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from clusterctl.node.run.planning import node_plan
 from clusterctl.node.run.record import daemon
 from clusterctl.node.run.record.folder import CopiedFolder, RunFolder, Spec
 from clusterctl.node.run.slurm import programs
-from clusterctl.node.run.slurm.submission import SEALED, Seats, Submission, filled_in
+from clusterctl.node.run.slurm.submission import SEALED, NodeTable, Submission, filled_in
 from clusterctl.node.run.workdir import code_files
 from clusterctl.node.run.workers.generated_files import furnish
 from clusterctl.node.statedir import state_dir
@@ -28,7 +28,7 @@ from clusterctl.node.statedir import state_dir
 _POLL_SECONDS = 0.1
 _RENEW_SECONDS = 5.0
 _MEETING_SECONDS = 300.0
-# They describe the tenants. Launchers that find them would take each tenant for a rank, or call srun themselves.
+# They describe the Slurm tasks. Launchers that find them would take each for a rank, or call srun themselves.
 _SLURMS_OWN = ("SLURM_", "SLURMD_", "SRUN_", "PMI_", "PMIX_")
 
 
@@ -40,22 +40,22 @@ def main(path: Path) -> int:
     # Slurm ends a job by signalling all of its processes. The copy has to go on until the others have ended.
     signal.signal(signal.SIGTERM, lambda *_: None)
     processes.adopt_orphans()
-    tenant = _Tenant(Submission(path.resolve()))
+    slurm_task = _SlurmTask(Submission(path.resolve()))
     try:
-        tenant.move_in()
-        return tenant.stay()
+        slurm_task.move_in()
+        return slurm_task.stay()
     except _Abandoned:
         return 1
     except (Refusal, OSError) as error:
         problem = [error.problem, error.fix] if isinstance(error, Refusal) else [describe_os_error(error), ""]
-        print(f"{tenant.name}: {problem[0]}", file=sys.stderr)
-        write_json(tenant.shared.meeting / f"{tenant.name}.problem", problem)
+        print(f"{slurm_task.name}: {problem[0]}", file=sys.stderr)
+        write_json(slurm_task.shared.meeting / f"{slurm_task.name}.problem", problem)
         return 1
     finally:
-        tenant.move_out()
+        slurm_task.move_out()
 
 
-class _Tenant:
+class _SlurmTask:
     def __init__(self, shared: Submission) -> None:
         self.shared = shared
         self.name = os.environ["SLURMD_NODENAME"]
@@ -70,7 +70,7 @@ class _Tenant:
     def move_in(self) -> None:
         arrived, shared, folder = time.time(), self.shared, self._folder
         handover = shared.unseal(os.environ.pop(SEALED))
-        seats: Seats = read_json(shared.seats_file)
+        seats: NodeTable = read_json(shared.seats_file)
         spec = self._own_spec(seats)
         for name in [name for name in os.environ if name.startswith(_SLURMS_OWN) and name != "SLURM_CONF"]:
             del os.environ[name]
@@ -81,11 +81,11 @@ class _Tenant:
         furnish(folder, spec)
         for warning in code_files.check_links(spec["plan"], read_json(shared.origin_file)["code"]):
             print(f"{self.name}: {warning}", file=sys.stderr)
-        assert spec["recipe"]
-        lineup = spec["workers"] if self.name in spec["workers"] else [*spec["workers"][:-1], self.name]
-        rehearsal = node_plan.seated_plan(spec["recipe"], lineup, spec["troupe"])
+        assert spec["node_template"]
+        worker_set = spec["workers"] if self.name in spec["workers"] else [*spec["workers"][:-1], self.name]
+        rehearsal = node_plan.seated_plan(spec["node_template"], worker_set, spec["compute_nodes"])
         preflight.check(spec["id"], rehearsal, filled_in(seats["needs"], seats["mark"], self._known))
-        self._meet("checked", None, len(seats["recipes"]))
+        self._meet("checked", None, len(seats["node_templates"]))
         if self._seat == 0:
             shared.pad_file.unlink(missing_ok=True)
             for_coordinator = {key: handover[key] for key in ("credentials", "notify_secrets")}
@@ -95,9 +95,9 @@ class _Tenant:
             signal.signal(signal.SIGTERM, handler)
         daemon.spawn(folder, "supervisor", {**handover, "coordinator_port": self._await("port", 1)[0]})
 
-    def _own_spec(self, seats: Seats) -> Spec:
+    def _own_spec(self, seats: NodeTable) -> Spec:
         address, interface = self._whereabouts()
-        found = self._meet("arrived", [self.name, address, interface], len(seats["recipes"]))
+        found = self._meet("arrived", [self.name, address, interface], len(seats["node_templates"]))
         python, wishes = preflight.locate_python(seats["wishes"]), seats["wishes"]
         path = os.environ.get("PATH", os.defpath)
         self._known = {
@@ -106,15 +106,15 @@ class _Tenant:
         }
         for number, told in enumerate(found, start=1):
             self._known.update(zip((f"node{number}", f"address{number}", f"interface{number}"), told))
-        blanks = {**self.shared.launched_spec(), "recipe": seats["recipes"][self._seat]}
+        blanks = {**self.shared.launched_spec(), "node_template": seats["node_templates"][self._seat]}
         spec = cast(Spec, filled_in(blanks, seats["mark"], self._known))
         if self._seat and spec["checkpoints"] and (inherited := spec["checkpoints"]["inherit"]):
             inherited["folder"] = None  # One node speaks for all on shared storage.
-        assert spec["recipe"]
+        assert spec["node_template"]
         if self.name in spec["workers"]:
-            spec["plan"] = node_plan.seated_plan(spec["recipe"], spec["workers"], spec["troupe"])
+            spec["plan"] = node_plan.seated_plan(spec["node_template"], spec["workers"], spec["compute_nodes"])
         else:
-            spec["plan"] = node_plan.idle_plan(self.name, address, spec["recipe"]["workdir"])
+            spec["plan"] = node_plan.idle_plan(self.name, address, spec["node_template"]["workdir"])
         return spec
 
     def _whereabouts(self) -> tuple[str, str]:
@@ -192,7 +192,7 @@ class _Tenant:
         wait_until(lambda: not self._folder.is_alive("coordinator"), 0 if verdict and verdict["silent"] else 30)
         processes.send_signal(processes.descendants([os.getpid()], processes.living()), signal.SIGKILL)
         remove_tree(self._folder.path)
-        # srun would wait for the tenant of a dead node until Slurm has given that up, with all other nodes held.
+        # srun would wait for the Slurm task of a dead node until Slurm has given that up, with all other nodes held.
         if (
             self._seat == 0
             and verdict

@@ -11,7 +11,7 @@ from clusterctl.node import processes
 from clusterctl.node.run.logs.logfile import Speaker
 from clusterctl.node.run.metrics.nan_watch import NanWatch
 from clusterctl.node.run.metrics.progress_lines import own_pattern, read_mark
-from clusterctl.node.run.record.folder import Pulse
+from clusterctl.node.run.record.folder import Liveness
 
 # Only the end of each read is searched for steps and NaNs, so that a flood of output costs no more.
 _SEARCHED_BYTES = 4096
@@ -23,7 +23,7 @@ _BUSY_BYTES_A_SECOND = 100_000
 _TRAFFIC = (b"rchar", b"wchar", b"read_bytes")  # Only the last counts what is read through a mapping.
 
 
-class Listener:
+class ActivityMonitor:
     """`hear` is called from the recorder's thread."""
 
     def __init__(self, marks: dict[str, str], pattern: str | None) -> None:
@@ -33,7 +33,7 @@ class Listener:
         self._pattern = re.compile(pattern, re.MULTILINE) if pattern else None
         self._figures = own_pattern(pattern)
         self.nan = NanWatch(self._figures)
-        self._pulse: Pulse = {
+        self._liveness: Liveness = {
             "beats": 0, "stirs": 0, "moves": 0, "finite_losses": 0, "is_nan": False, "is_stopped": False, "step": None,
         }  # fmt: skip
         self._sampled_at = 0.0
@@ -41,13 +41,13 @@ class Listener:
 
     def hear(self, speaker: Speaker, data: bytes) -> None:
         end = data[-_SEARCHED_BYTES:]
-        pulse = self._pulse
-        pulse["stirs"] += 1
-        pulse["beats"] += not self._pattern or bool(self._pattern.search(data.decode(errors="replace")))
+        liveness = self._liveness
+        liveness["stirs"] += 1
+        liveness["beats"] += not self._pattern or bool(self._pattern.search(data.decode(errors="replace")))
         if isinstance(speaker, str):  # A step's.
             return
         if (step := self._step_in(end[-400:])) is not None:
-            self.latest_step, pulse["step"] = step, max(step, pulse["step"] or 0)
+            self.latest_step, liveness["step"] = step, max(step, liveness["step"] or 0)
         if self.latest_step is None and _SAVED.search(end[-400:]):
             self.said_saved_at = time.monotonic()
         # A line's end alone could lack the word that makes it an evaluation's.
@@ -60,14 +60,14 @@ class Listener:
         steps = _STEP.findall(text)
         return int(steps[-1]) if steps else None
 
-    def pulse(self, should_look: bool) -> Pulse:
+    def liveness(self, should_look: bool) -> Liveness:
         now = time.monotonic()
         if not should_look:
-            self._efforts, self._pulse["is_stopped"] = {}, False
+            self._efforts, self._liveness["is_stopped"] = {}, False
         elif now - self._sampled_at >= _SAMPLE_SECONDS:
             self._look(now - self._sampled_at)
             self._sampled_at = now
-        return {**self._pulse, "finite_losses": self.nan.finite_losses, "is_nan": bool(self.nan.streaks)}
+        return {**self._liveness, "finite_losses": self.nan.finite_losses, "is_nan": bool(self.nan.streaks)}
 
     def _look(self, seconds: float) -> None:
         before, self._efforts = self._efforts, {}
@@ -76,7 +76,7 @@ class Listener:
             with contextlib.suppress(OSError, IndexError):
                 state, self._efforts[pid] = _effort(pid)
                 states.add(state)
-        self._pulse["is_stopped"] = b"T" in states
+        self._liveness["is_stopped"] = b"T" in states
         # Processes that cannot be seen, as on macOS or under another user, may well be busy.
         # So may one that waits for a disk, as when a checkpoint is flushed to slow storage.
         may_be_busy = not self._efforts or b"D" in states
@@ -85,8 +85,10 @@ class Listener:
             for pid, (cpu, moved) in self._efforts.items()
             if pid in before
         ]
-        self._pulse["stirs"] += may_be_busy or any(cpu > _BUSY_SHARE_OF_A_CORE * seconds for cpu, _ in gains)
-        self._pulse["moves"] += not self._efforts or any(moved > _BUSY_BYTES_A_SECOND * seconds for _, moved in gains)
+        self._liveness["stirs"] += may_be_busy or any(cpu > _BUSY_SHARE_OF_A_CORE * seconds for cpu, _ in gains)
+        self._liveness["moves"] += not self._efforts or any(
+            moved > _BUSY_BYTES_A_SECOND * seconds for _, moved in gains
+        )
 
 
 def _effort(pid: int) -> tuple[bytes, tuple[float, int]]:

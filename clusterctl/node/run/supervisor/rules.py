@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from clusterctl.node.run.model.timing import JOIN_SECONDS, LAST_WORDS_SECONDS, REJOIN_TIMEOUTS, SILENT_SECONDS
-from clusterctl.node.run.record.folder import Orders
+from clusterctl.node.run.record.folder import DesiredState
 
 
-class Standing(NamedTuple):
+class SupervisorState(NamedTuple):
     attempt: int
     has_begun: bool
     is_ended: bool
@@ -19,7 +19,7 @@ class Standing(NamedTuple):
     is_overdue: bool = False  # The time to live that came with the newest reply is up.
 
 
-def next_move(own: Standing, orders: Orders | None, failure_timeout: float, restarts: int) -> str:
+def next_move(own: SupervisorState, orders: DesiredState | None, failure_timeout: float, restarts: int) -> str:
     """One of leave, fence, stop, kill, turn, halt, and the orders' own wait, work, freeze and probe."""
     action = orders["action"] if orders else "wait"
     if own.is_ended and _may_leave(own, orders, failure_timeout, restarts):
@@ -40,16 +40,16 @@ def next_move(own: Standing, orders: Orders | None, failure_timeout: float, rest
     return action
 
 
-def _patience(own: Standing, action: str, failure_timeout: float) -> float:
+def _patience(own: SupervisorState, action: str, failure_timeout: float) -> float:
     if own.is_stopping and own.is_ended:
         return min(SILENT_SECONDS, failure_timeout)
     return JOIN_SECONDS if action == "wait" and not own.has_begun else failure_timeout
 
 
-def _may_leave(own: Standing, orders: Orders | None, failure_timeout: float, restarts: int) -> bool:
+def _may_leave(own: SupervisorState, orders: DesiredState | None, failure_timeout: float, restarts: int) -> bool:
     action = orders["action"] if orders else "wait"
     if action == "leave" or (own.is_retiring and own.silence < SILENT_SECONDS and action != "work"):
         return True
     # After a cut that heals, there may be another attempt to join.
-    is_on_call = restarts and orders and not own.is_stopping and not own.is_retiring
-    return own.silence > _patience(own, action, failure_timeout) * (REJOIN_TIMEOUTS + 2 if is_on_call else 1)
+    can_restart = restarts and orders and not own.is_stopping and not own.is_retiring
+    return own.silence > _patience(own, action, failure_timeout) * (REJOIN_TIMEOUTS + 2 if can_restart else 1)

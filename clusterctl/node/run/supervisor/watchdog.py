@@ -24,7 +24,7 @@ _MARGIN_SECONDS = 1.0
 _THREAD_EXIT_SECONDS = 10.0
 
 
-class Leash:
+class Deadline:
     """The supervisor's end."""
 
     def __init__(self, descriptor: int, is_revived: bool) -> None:
@@ -34,7 +34,7 @@ class Leash:
 
     def extend(self, deadline: float) -> None:
         """The ranks may live until then, on the monotonic clock."""
-        with contextlib.suppress(OSError):  # A run goes on without its guardian.
+        with contextlib.suppress(OSError):  # A run goes on without its watchdog.
             os.write(self._descriptor, _DEADLINE.pack(deadline))
 
     def release(self) -> None:
@@ -42,18 +42,18 @@ class Leash:
         self.extend(0)
 
 
-def guard(folder: RunFolder, lock: int, supervise: Callable[[Leash], None]) -> None:
+def guard(folder: RunFolder, lock: int, supervise: Callable[[Deadline], None]) -> None:
     """Runs `supervise` in a child, and again if that dies. Returns in both processes."""
     processes.adopt_orphans()
     spec = folder.spec()
-    container = spec["recipe"]["container"] if spec["recipe"] else None
+    container = spec["node_template"]["container"] if spec["node_template"] else None
     wait_until(_is_the_only_thread, _THREAD_EXIT_SECONDS, poll_seconds=0.002)
     for life in range(_REVIVALS + 1):
         read_end, write_end = os.pipe()
         if not (supervisor := os.fork()):
             os.close(read_end)
             folder.sign(lock)
-            return supervise(Leash(write_end, is_revived=life > 0))
+            return supervise(Deadline(write_end, is_revived=life > 0))
         os.close(write_end)
         for number in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
@@ -79,15 +79,15 @@ def _is_the_only_thread() -> bool:
     return len(names_in("/proc/self/task")) <= 1
 
 
-def _watch(leash: int, supervisor: int, container: containers.ContainerPlan | None) -> None:
+def _watch(pipe: int, supervisor: int, container: containers.ContainerPlan | None) -> None:
     """Until the supervisor has gone."""
     deadline = None
     while True:
         timeout = max(deadline + _MARGIN_SECONDS - time.monotonic(), 0) if deadline else None
-        if not select.select([leash], [], [], timeout)[0]:
+        if not select.select([pipe], [], [], timeout)[0]:
             _kill_ranks(supervisor, container)
             deadline = None
-        elif data := os.read(leash, 1024 * _DEADLINE.size):
+        elif data := os.read(pipe, 1024 * _DEADLINE.size):
             (deadline,) = _DEADLINE.unpack(data[-_DEADLINE.size :])
         else:
             return

@@ -39,12 +39,12 @@ class Holding(TypedDict):
 def survey(record: str) -> Holding:
     folder = RunFolder.of(record)
     run = Produced(folder)
-    recipe, wanted = run.spec.get("recipe"), run.spec["plan"].get("outputs", [])
-    paths = wanted or (recipe["programs"][0]["outputs"] if recipe and run.spec["plan"]["ranks"] else [])
+    node_template, wanted = run.spec.get("node_template"), run.spec["plan"].get("outputs", [])
+    paths = wanted or (node_template["programs"][0]["outputs"] if node_template and run.spec["plan"]["ranks"] else [])
     fetched = (read_json(folder.path / _NOTE) or {}).get("signatures", {})
     return {
         "where": outputs_where(run.spec),
-        "is_uploaded": bool(recipe and recipe["programs"][0]["uploads_outputs"]),
+        "is_uploaded": bool(node_template and node_template["programs"][0]["uploads_outputs"]),
         "is_wanted": bool(wanted),
         "outputs": [_look_at(run, location, fetched.get(location)) for location in locate(paths, run.workdir)],
     }

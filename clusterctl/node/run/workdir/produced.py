@@ -79,7 +79,7 @@ def locate(paths: Iterable[str], workdir: str) -> list[str]:
 
 def outputs_where(spec: Spec) -> str:
     """The job's choice of nodes: any, first or every."""
-    return recipe["programs"][0]["outputs_where"] if (recipe := spec.get("recipe")) else "first"
+    return node_template["programs"][0]["outputs_where"] if (node_template := spec.get("node_template")) else "first"
 
 
 def dangling(found: trees.Found, top: str) -> str | None:

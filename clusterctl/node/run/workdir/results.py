@@ -26,7 +26,7 @@ def keep(record: str, succeeded: list[int], token: str) -> list[str]:
     # On Slurm, the nodes' records are in the run's.
     for each in [RunFolder(path) for path in sorted(folder.path.glob("nodes/*"))] or [folder]:
         attempt = (read_json(each.status_file) or {}).get("report", {}).get("attempt")
-        if attempt not in succeeded or not each.launched_spec().get("recipe"):
+        if attempt not in succeeded or not each.launched_spec().get("node_template"):
             continue
         if str(attempt) not in earlier:
             made = _keep(Produced(each), attempt, token)

@@ -1,4 +1,4 @@
-"""A gang in a container. Our one child is the engine's client, and a keeper inside does the rest."""
+"""A worker group in a container. Our one child is the engine's client, and a container init inside does the rest."""
 
 from __future__ import annotations
 
@@ -7,23 +7,23 @@ import os
 import time
 from typing import Any, Mapping
 
-from clusterctl.node.run.planning.stages import Act
+from clusterctl.node.run.planning.stages import Stage
 from clusterctl.node.run.record import daemon
 from clusterctl.node.run.rpc.local_server import Line
 from clusterctl.node.run.workers import containers
-from clusterctl.node.run.workers.worker_group import Gang, Setting
+from clusterctl.node.run.workers.worker_group import Setting, WorkerGroup
 
-# Beyond the grace, for the keeper to finish and the engine to remove the container by itself.
+# Beyond the grace, for the container init to finish and the engine to remove the container by itself.
 _ENGINE_SECONDS = 10.0
 
 
-class ContainerGang(Gang):
-    def __init__(self, setting: Setting, act: Act) -> None:
-        super().__init__(setting, act)
+class ContainerWorkerGroup(WorkerGroup):
+    def __init__(self, setting: Setting, stage: Stage) -> None:
+        super().__init__(setting, stage)
         assert self._plan["container"]
         self._container = self._plan["container"]
         self._runtime: Mapping[str, str] = {}
-        self._keeper: Line | None = None
+        self._container_init: Line | None = None
         self._may_have_container = False
 
     def _start_processes(self, runtime: Mapping[str, str]) -> None:
@@ -31,19 +31,21 @@ class ContainerGang(Gang):
         self._may_have_container = True
         folder = self._setting.folder
         argv = containers.run_argv(
-            self._container, str(folder.path), daemon.role_argv_in_container(folder, "keeper", self._plan["python"])
+            self._container,
+            str(folder.path),
+            daemon.role_argv_in_container(folder, "container_init", self._plan["python"]),
         )
         self._spawn(argv, dict(os.environ), None)
 
     def _hear(self, line: Line, message: dict[str, Any]) -> bool:
-        if "keeper" not in message:
+        if "container_init" not in message:
             return super()._hear(line, message)
-        self._keeper = line
+        self._container_init = line
         if self.is_halting:
             return True
         line.say(
             {
-                "starts": self.act.starts,
+                "starts": self.stage.starts,
                 "runtime": self._runtime,
                 "secrets": self._setting.secrets,
                 "is_scaffolding": self._has_ranks,
@@ -60,9 +62,9 @@ class ContainerGang(Gang):
             self._order(halt=grace)
 
     def _order(self, **order: Any) -> None:
-        if self._keeper and self._keeper.is_open:
+        if self._container_init and self._container_init.is_open:
             with contextlib.suppress(OSError):
-                self._keeper.say({**order, "scaffolding": sorted(self._scaffolding)})
+                self._container_init.say({**order, "scaffolding": sorted(self._scaffolding)})
 
     def _tear_down(self) -> bool:
         assert self._teardown.kill_at is not None

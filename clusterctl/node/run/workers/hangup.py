@@ -1,4 +1,4 @@
-"""Having the kernel kill a process group when its supervisor dies, even if no guardian is left to do it."""
+"""Having the kernel kill a process group when its supervisor dies, even if no watchdog is left to do it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One act's processes on one node: starting them, learning how they end, and ending all that they left."""
+"""One stage's processes on one node: starting them, learning how they end, and ending all that they left."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ from clusterctl.node.run.logs.logfile import Speaker
 from clusterctl.node.run.logs.recorder import Recorder
 from clusterctl.node.run.metrics.early_exit import shortfall
 from clusterctl.node.run.model import causes
-from clusterctl.node.run.planning.stages import RANKS, Act
+from clusterctl.node.run.planning.stages import RANKS, Stage
 from clusterctl.node.run.record.folder import Cause, RunFolder, Spec
-from clusterctl.node.run.rpc.local_server import Line, Switchboard
+from clusterctl.node.run.rpc.local_server import Line, LocalServer
 from clusterctl.node.run.workers import hangup
 from clusterctl.node.run.workers.process_start import CANNOT_START, spelled_out, start_process
 from clusterctl.node.run.workers.rank_discovery import Census
@@ -24,7 +24,7 @@ from clusterctl.node.run.workers.teardown import Teardown
 
 
 class Setting(NamedTuple):
-    """What is the same for every act."""
+    """What is the same for every stage."""
 
     folder: RunFolder
     spec: Spec
@@ -34,9 +34,9 @@ class Setting(NamedTuple):
     secrets: Mapping[str, str]
 
 
-class Gang:
-    def __init__(self, setting: Setting, act: Act) -> None:
-        self.act = act
+class WorkerGroup:
+    def __init__(self, setting: Setting, stage: Stage) -> None:
+        self.stage = stage
         self.failures: list[Cause] = []  # At most one: the likeliest cause on this node.
         self.daemons: dict[str, str] = {}  # The commands that mpirun wants run, by node.
         self.is_ended = False
@@ -47,11 +47,11 @@ class Gang:
         self._hangups = contextlib.ExitStack()
         self._attempt = 0
         self._children: dict[int, tuple[subprocess.Popen[bytes], int | None]] = {}
-        self._switchboard: Switchboard | None = None
+        self._local_server: LocalServer | None = None
         self._census: Census | None = None
         # A step, or a script that calls a launcher itself, has no ranks that report. It speaks for itself, as None.
-        self._has_ranks = act.part == RANKS and not plan["opaque"]
-        self._expected: set[int | None] = set(plan["ranks"]) if self._has_ranks else {None for _ in act.starts}
+        self._has_ranks = stage.part == RANKS and not plan["opaque"]
+        self._expected: set[int | None] = set(plan["ranks"]) if self._has_ranks else {None for _ in stage.starts}
         self._scaffolding: set[int] = set()
         self._started: set[int | None] = set()
         self._succeeded: set[int | None] = set()
@@ -112,15 +112,15 @@ class Gang:
     def start(self, attempt: int, runtime: Mapping[str, str]) -> None:
         self._attempt = attempt
         setting = self._setting
-        if self.act.part == RANKS and self.act.starts and self._plan["opaque"] and setting.spec["check_world_size"]:
+        if self.stage.part == RANKS and self.stage.starts and self._plan["opaque"] and setting.spec["check_world_size"]:
             self._census = Census(setting.spec)
-        if self.act.starts:
-            self._switchboard = Switchboard(setting.folder, setting.selector, self._hear)
+        if self.stage.starts:
+            self._local_server = LocalServer(setting.folder, setting.selector, self._hear)
             self._start_processes(runtime)
 
     def _start_processes(self, runtime: Mapping[str, str]) -> None:
         setting = self._setting
-        for start in self.act.starts:
+        for start in self.stage.starts:
             argv, env = spelled_out(start, self._plan, setting.folder, setting.environment, runtime)
             if pid := self._spawn(argv, {**env, **setting.secrets}, start["rank"]):
                 if start["rank"] is None and self._has_ranks:
@@ -141,7 +141,7 @@ class Gang:
         return child.pid
 
     def _speaker(self, rank: int | None) -> Speaker:
-        return rank if self.act.part == RANKS else self.act.part
+        return rank if self.stage.part == RANKS else self.stage.part
 
     def _hear(self, line: Line, message: dict[str, Any]) -> bool:
         if "shim" in message:
@@ -170,7 +170,7 @@ class Gang:
         return False
 
     def _exited(self, rank: int | None, code: int, pid: int | None = None) -> None:
-        step = {"step": self.act.name} if self.act.name else {}
+        step = {"step": self.stage.name} if self.stage.name else {}
         self._setting.folder.note("exit", attempt=self._attempt, rank=rank, code=code, **step)
         self._codes[rank] = code
         if self.is_halting or self._expects_losses:
@@ -181,8 +181,8 @@ class Gang:
             # Once the ranks have spoken, the launcher's own status adds nothing, and it is often wrong.
             node, tail = self._plan["node"], self._setting.recorder.tail(self._speaker(rank))
             signatures = self._setting.spec["signatures"]
-            if self.act.name:
-                failure = root_cause.step_cause(node, self.act.name, code, tail, signatures)
+            if self.stage.name:
+                failure = root_cause.step_cause(node, self.stage.name, code, tail, signatures)
             elif self._plan["opaque"]:
                 failure = root_cause.script_cause(node, code, tail, signatures)
             else:
@@ -192,13 +192,13 @@ class Gang:
 
     def _take_clean_exit(self, rank: int | None) -> None:
         tail, signatures = self._setting.recorder.tail(self._speaker(rank)), self._setting.spec["signatures"]
-        if self.act.part == RANKS and (
+        if self.stage.part == RANKS and (
             failure := root_cause.clean_exit_cause(self._plan["node"], rank, tail, signatures)
         ):
             self.failures = [root_cause.merged(self.failures[0] if self.failures else None, failure)]
         else:
             self._succeeded.add(rank)
-            if self.act.part == RANKS:
+            if self.stage.part == RANKS:
                 self.shortfall = self.shortfall or shortfall(tail, self._setting.spec["progress"])
 
     def reap(self) -> None:
@@ -219,8 +219,8 @@ class Gang:
         if self.is_halting and not self.is_ended and self._tear_down():
             self._hangups.close()
             self._setting.recorder.finish()
-            if self._switchboard:
-                self._switchboard.close()
+            if self._local_server:
+                self._local_server.close()
             self.is_ended = True
 
     def _tear_down(self) -> bool:

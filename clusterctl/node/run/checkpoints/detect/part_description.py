@@ -14,10 +14,10 @@ from clusterctl.node.run.checkpoints.parts import INITIAL_LEVEL, MAJOR_LEVEL, MI
 _MARKS = 8
 
 
-class Seating(NamedTuple):
+class Position(NamedTuple):
     attempt: int
-    seat: int
-    seats: int
+    node_rank: int
+    node_count: int
     ranks: int  # That write in this node's folder.
     world: int
 
@@ -36,7 +36,9 @@ def name_of(files: Files, contents: Contents) -> str:
     return entry.path if entry.numbers else top_of(entry.path)
 
 
-def describe_part(save: Save, contents: Contents, seating: Seating, serial: int, files: Files, baseline: Files) -> Part:
+def describe_part(
+    save: Save, contents: Contents, position: Position, serial: int, files: Files, baseline: Files
+) -> Part:
     has_major = any(contents.is_major(*each) for each in files.items())
     is_major = save.is_major or save.has_major_past
     is_more_than_a_log = save.index > 1 or not all(map(is_log, save.written))
@@ -46,10 +48,10 @@ def describe_part(save: Save, contents: Contents, seating: Seating, serial: int,
     kinds = sorted(save.marks, key=lambda kind: (kind != main, not save.marks[kind]["is_major"], kind))[:_MARKS]
     return {
         "format": parts.FORMAT,
-        "attempt": seating.attempt,
-        "seat": seating.seat,
+        "attempt": position.attempt,
+        "node_rank": position.node_rank,
         "serial": serial,
-        "seats": seating.seats,
+        "node_count": position.node_count,
         "save": save.index,
         "level": MAJOR_LEVEL if is_major else MINOR_LEVEL if save.written else INITIAL_LEVEL,
         "is_major": save.is_major,

@@ -13,16 +13,16 @@ from clusterctl.node.files import remove_tree
 from clusterctl.node.run.checkpoints.listing import File, Files, file_at
 from clusterctl.node.run.checkpoints.names import SMALL_FILE_BYTES
 from clusterctl.node.run.checkpoints.parts import Manifest
-from clusterctl.node.run.checkpoints.store import Vault, duplicate, flush
+from clusterctl.node.run.checkpoints.store import Store, duplicate, flush
 
 # A copy is made only if the job still has room for its next save, and a neighbour for its own.
 _ROOM_PER_COPY = 3
 
 
 class Spool:
-    def __init__(self, vault: Vault, folder: Path, attempt: int, seat: int) -> None:
+    def __init__(self, store: Store, folder: Path, attempt: int, node_rank: int) -> None:
         self.uncopied: set[str] = set()  # For lack of room, though the job may overwrite them.
-        self._vault, self._folder, self._path = vault, folder, vault.spool(attempt, seat)
+        self._store, self._folder, self._path = store, folder, store.spool(attempt, node_rank)
         self._kept: dict[tuple[str, File], Path] = {}
         self._flushed: set[Path] = set()
         self._last: Files = {}
@@ -33,7 +33,7 @@ class Spool:
         """By a hard link, unless that would not protect it from being overwritten in place."""
         if file.link or (path, file) in self._kept:
             return
-        self._vault.path.mkdir(0o700, parents=True, exist_ok=True)
+        self._store.path.mkdir(0o700, parents=True, exist_ok=True)
         source, target = self._folder / path, self._path / str(next(self._names))
         try:
             inode = source.lstat().st_ino
@@ -60,7 +60,7 @@ class Spool:
 
     def pin(self, manifest: Manifest) -> bool:
         """False if a file is no longer to be had as it was."""
-        staging, sources = self._vault.staging(manifest["part"], "pin"), self.sources(manifest["files"])
+        staging, sources = self._store.staging(manifest["part"], "pin"), self.sources(manifest["files"])
         logs = set(manifest["logs"])
         try:
             for path, file in manifest["files"].items():
@@ -79,7 +79,7 @@ class Spool:
                 if source not in self._flushed or place.stat().st_nlink == 1:
                     flush(place)
                     self._flushed.add(source)
-            self._vault.admit(manifest, staging)
+            self._store.admit(manifest, staging)
         except FileNotFoundError:
             return False
         finally:

@@ -13,7 +13,7 @@ from clusterctl.node.run.checkpoints.choice import MANY
 from clusterctl.node.run.checkpoints.detect import shapes
 from clusterctl.node.run.checkpoints.detect.confirmation import NEXT_STEP_SECONDS
 from clusterctl.node.run.checkpoints.detect.deletions import Deletions
-from clusterctl.node.run.checkpoints.detect.part_description import Seating, describe_part, name_of
+from clusterctl.node.run.checkpoints.detect.part_description import Position, describe_part, name_of
 from clusterctl.node.run.checkpoints.detect.saves import Change, Save, Saves
 from clusterctl.node.run.checkpoints.detect.shapes import Likeness, Trust
 from clusterctl.node.run.checkpoints.detect.spool import Spool
@@ -21,7 +21,7 @@ from clusterctl.node.run.checkpoints.detect.writes import News, Writes
 from clusterctl.node.run.checkpoints.listing import Files, Listing
 from clusterctl.node.run.checkpoints.parts import INITIAL_LEVEL, MAJOR_LEVEL, MINOR_LEVEL, Part, id_of
 from clusterctl.node.run.checkpoints.settings import Settings
-from clusterctl.node.run.checkpoints.store import Vault
+from clusterctl.node.run.checkpoints.store import Store
 
 # A rank's files close as it dies, and that is known only a little later.
 _DOUBT_SECONDS = 2.0
@@ -42,11 +42,11 @@ class Pin:
 
 
 class Watcher:
-    def __init__(self, vault: Vault, settings: Settings, seating: Seating, since: int, began_at: float) -> None:
+    def __init__(self, store: Store, settings: Settings, position: Position, since: int, began_at: float) -> None:
         """The ranks started at `since` by the files' clock, in nanoseconds, and at `began_at` by the monotonic one."""
-        self._vault, self._seating, self._is_shared = vault, seating, settings["is_shared"]
+        self._store, self._position, self._is_shared = store, position, settings["is_shared"]
         self._began_at = self._looked_at = began_at
-        self.stint = parts.new_stint(*seating[:3])
+        self.attempt_record = parts.new_attempt_record(*position[:3])
         self.stirred = 0
         self.stepped_at: float | None = None  # When the ranks last printed a new step, if they print any.
         self.saved_again_at = 0.0  # When the job last began a save after a whole one.
@@ -67,16 +67,16 @@ class Watcher:
             self.listing.files[name] = {path: file for path, file in files.items() if file.mtime not in early}
             if files and not self.listing.files[name]:
                 del self.listing.files[name]
-        vault.origin(self.listing)
-        restored = read_json(vault.path / "restored.json") or {}
-        if restored.get("attempt") != seating.attempt:
+        store.origin(self.listing)
+        restored = read_json(store.path / "restored.json") or {}
+        if restored.get("attempt") != position.attempt:
             restored = {}
         self._all_wrote = bool(restored.get("expects_all")) and not self._is_shared
-        self.stint["safe_level"] = MINOR_LEVEL if restored.get("name") else parts.EMPTY_LEVEL
+        self.attempt_record["safe_level"] = MINOR_LEVEL if restored.get("name") else parts.EMPTY_LEVEL
         self._is_restored = bool(restored.get("name"))
-        self._saves = Saves(seating.world, seating.ranks, restored.get("habits"))
-        self._writes = Writes(self.listing, seating.world, self._is_shared)
-        self._spool = Spool(vault, self.listing.folder, seating.attempt, seating.seat)
+        self._saves = Saves(position.world, position.ranks, restored.get("habits"))
+        self._writes = Writes(self.listing, position.world, self._is_shared)
+        self._spool = Spool(store, self.listing.folder, position.attempt, position.node_rank)
         foreign = set(restored.get("foreign", ()))
         self._baseline = {path: file for path, file in self.listing.everything().items() if path not in foreign}
         self._pin_initial(set(restored.get("logs", ())))
@@ -88,7 +88,7 @@ class Watcher:
         self._saves.start_with(own, self.listing.everything())
         if not contents.files:
             return
-        self.stint["conduct"]["level"] = INITIAL_LEVEL
+        self.attempt_record["writer_info"]["level"] = INITIAL_LEVEL
         for path, file in contents.files.items():
             self._spool.keep(path, file, names.is_weights(path) and not contents.entry_of(path).numbers)
         self._pin(Save(0, files=dict(contents.files)), self._began_at)
@@ -154,10 +154,12 @@ class Watcher:
     def close(self) -> None:
         self._spool.close()
         self._deletions.close()
-        self.stint["left"] = {path: [file.size, file.mtime] for path, file in self.listing.everything().items()}
+        self.attempt_record["left"] = {
+            path: [file.size, file.mtime] for path, file in self.listing.everything().items()
+        }
 
     def _follow(self, news: News, now: float) -> None:
-        saves, conduct, contents = self._saves, self.stint["conduct"], self._saves.contents
+        saves, writer_info, contents = self._saves, self.attempt_record["writer_info"], self._saves.contents
         for path in news.discarded:
             saves.discard(path, now)
         opened = self._writes.unfinished
@@ -179,25 +181,25 @@ class Watcher:
             if pointers.is_mended(write.path, write.file) and (write.file.size or write.file.link):
                 self.pointed_at = write.at
             is_replaced = write.path in self._baseline and contents.is_major(write.path, write.file)
-            self.stint["has_overwritten"] |= is_replaced and not self._is_restored
+            self.attempt_record["has_overwritten"] |= is_replaced and not self._is_restored
             sizes = saves.habits["sizes"].get(names.kind_of(write.path), ())
             if write.path in opened and write.change is Change.REWRITTEN and write.file.size in sizes:
                 self._overwritten_open.add(write.path)
-        self.stint["logs"] = sorted(self._writes.logs)
+        self.attempt_record["logs"] = sorted(self._writes.logs)
         for save in (each for each in (*saves.closed, saves.current) if each.written and writes):
             level = MAJOR_LEVEL if save.is_major else MINOR_LEVEL
-            if level > conduct["level"]:
-                conduct["level"], conduct["expects_all"], self._counted = level, self._all_wrote, set()
-            if level == conduct["level"] and not self._is_shared and not conduct["expects_all"]:
+            if level > writer_info["level"]:
+                writer_info["level"], writer_info["expects_all"], self._counted = level, self._all_wrote, set()
+            if level == writer_info["level"] and not self._is_shared and not writer_info["expects_all"]:
                 state = (each.path for each in writes if not saves.is_report(each.path))
-                is_sharded = any(names.is_shard(path, self._seating.world) for path in state)
-                conduct["expects_all"] = is_sharded or (save.is_major and self._seating.seat > 0)
-            if level == conduct["level"] and len(self._counted) < MANY:
+                is_sharded = any(names.is_shard(path, self._position.world) for path in state)
+                writer_info["expects_all"] = is_sharded or (save.is_major and self._position.node_rank > 0)
+            if level == writer_info["level"] and len(self._counted) < MANY:
                 self._counted.add(save.index)
-            conduct["begun"] = len(self._counted)
+            writer_info["begun"] = len(self._counted)
         if news.discarded and self._counted == {saves.current.index} and not saves.current.written:
-            self._counted, conduct["begun"] = set(), 0  # All that it had written was a log.
-            conduct["level"] = INITIAL_LEVEL if self._baseline else parts.EMPTY_LEVEL
+            self._counted, writer_info["begun"] = set(), 0  # All that it had written was a log.
+            writer_info["level"] = INITIAL_LEVEL if self._baseline else parts.EMPTY_LEVEL
 
     def _distrust(self, save: Save) -> None:
         save.is_cut = True
@@ -205,8 +207,8 @@ class Watcher:
             self._withdraw(pin)
 
     def _withdraw(self, pin: Pin) -> None:
-        self.stint["withdrawn"] = [*self.stint["withdrawn"][-20:], id_of(pin.part)]
-        self._vault.drop(id_of(pin.part))
+        self.attempt_record["withdrawn"] = [*self.attempt_record["withdrawn"][-20:], id_of(pin.part)]
+        self._store.drop(id_of(pin.part))
         del self.pins[pin.part["serial"]]
         if pin.save:
             self._tried.pop(pin.save.index, None)
@@ -275,9 +277,9 @@ class Watcher:
             stale := [path for path in old if save.files.get(path) == self._baseline[path]]
         ):
             return f"{stale[0]} is still as it was before"
-        sharded = {names.kind_of(path) for path in save.written if names.is_shard(path, self._seating.world)}
+        sharded = {names.kind_of(path) for path in save.written if names.is_shard(path, self._position.world)}
         found = max((len(sizes) for kind, sizes in shapes.shape_of(save.written).items() if kind in sharded), default=0)
-        return f"it has shards of {found} of {self._seating.ranks} ranks" if 0 < found < self._seating.ranks else None
+        return f"it has shards of {found} of {self._position.ranks} ranks" if 0 < found < self._position.ranks else None
 
     def _pin(self, save: Save, now: float, is_unconfirmed: bool = False) -> Pin | None:
         contents, files = self._saves.contents, dict(save.files)
@@ -296,7 +298,7 @@ class Watcher:
             path: file for log in self._writes.logs - files.keys() for path, file in self.listing.under(log).items()
         }
         self._serial += 1
-        part = describe_part(save, contents, self._seating, self._serial, files, self._baseline)
+        part = describe_part(save, contents, self._position, self._serial, files, self._baseline)
         part["is_resumed"], part["is_unconfirmed"] = self._is_restored, is_unconfirmed
         part["at"] = round(max(save.last_at - self._began_at, 0.0), 3)
         manifest = parts.new_manifest(part, {**files, **logs}, str(self.listing.folder))
@@ -327,7 +329,7 @@ class Watcher:
         recent = [
             each
             for each in saves.closed
-            if each.written and each.is_major == (self.stint["conduct"]["level"] == MAJOR_LEVEL)
+            if each.written and each.is_major == (self.attempt_record["writer_info"]["level"] == MAJOR_LEVEL)
         ]
         if len(recent) >= MANY and not any(each.is_pinned for each in (*recent[-MANY:], save)):
             return (

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, Callable, Iterator
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints.listing import File, file_at
 from clusterctl.node.run.checkpoints.parts import Manifest, checked_manifest, id_of
-from clusterctl.node.run.checkpoints.store import Vault, duplicate, require_room
+from clusterctl.node.run.checkpoints.store import Store, duplicate, require_room
 
 DIAL_SECONDS = 5
 SILENCE_SECONDS = 300
@@ -68,11 +68,11 @@ def checksum_of(path: Path) -> int:
     return checksum
 
 
-def send_part(stream: BinaryIO, vault: Vault, manifest: Manifest, pace: Callable[[int], None] | None = None) -> None:
+def send_part(stream: BinaryIO, store: Store, manifest: Manifest, pace: Callable[[int], None] | None = None) -> None:
     say(stream, dict(manifest))
     paths = list(manifest["files"])
     for path in (paths[number] for number in hear(stream)["wanted"]):
-        file, place, checksum = manifest["files"][path], vault.source_of(manifest, path), 0
+        file, place, checksum = manifest["files"][path], store.source_of(manifest, path), 0
         with open(place, "rb") as source:
             for left in range(file.size, 0, -_BLOCK_BYTES):
                 block = source.read(size := min(left, _BLOCK_BYTES)).ljust(size, b"\0")
@@ -83,28 +83,28 @@ def send_part(stream: BinaryIO, vault: Vault, manifest: Manifest, pace: Callable
         if not file.is_same(file_at(place)) and path not in manifest["logs"]:
             raise Refusal(f"{path} changed while it was being copied")
         if manifest["checksums"].get(path, checksum) != checksum:
-            vault.drop(id_of(manifest["part"]))
+            store.drop(id_of(manifest["part"]))
             raise Refusal(f"the copy of {path} is damaged")
         say(stream, {"checksum": checksum})
     hear(stream)
 
 
-def receive_part(stream: BinaryIO, vault: Vault, purpose: str, kept_free: int = 0) -> None:
+def receive_part(stream: BinaryIO, store: Store, purpose: str, kept_free: int = 0) -> None:
     """Files that an earlier try or an earlier version of the part brought are not sent again.
 
     Room for `kept_free` more parts of its size must remain, since the job's own saves come first.
     """
     manifest = checked_manifest(hear(stream))
     part, files = manifest["part"], manifest["files"]
-    staging = vault.staging(part, purpose)
-    for known in (each for each in vault.latest(part["attempt"], part["seat"]) if not each["root"]):
+    staging = store.staging(part, purpose)
+    for known in (each for each in store.latest(part["attempt"], part["node_rank"]) if not each["root"]):
         for path, file in files.items():
             if file.is_same(known["files"].get(path)) and not os.path.lexists(staging / path):
                 with contextlib.suppress(OSError):
-                    duplicate(vault.source_of(known, path), staging / path, file, may_link=True)
+                    duplicate(store.source_of(known, path), staging / path, file, may_link=True)
                     manifest["checksums"].update({p: sum_ for p, sum_ in known["checksums"].items() if p == path})
     lacking = {path: file for path, file in files.items() if not file.is_same(file_at(staging / path))}
-    require_room(vault.path, sum(file.size for file in lacking.values()) * (1 + kept_free), f"a copy of {part['name']}")
+    require_room(store.path, sum(file.size for file in lacking.values()) * (1 + kept_free), f"a copy of {part['name']}")
     say(stream, {"wanted": [at for at, path in enumerate(files) if path in lacking and not files[path].link]})
     for path, file in lacking.items():
         target = staging / path
@@ -117,7 +117,7 @@ def receive_part(stream: BinaryIO, vault: Vault, purpose: str, kept_free: int = 
         else:
             manifest["checksums"][path] = _receive_file(stream, target, file)
             files[path] = file_at(target) or file  # This filesystem's times may be coarser.
-    vault.admit({**manifest, "root": None, "unpinned": {}}, staging)
+    store.admit({**manifest, "root": None, "unpinned": {}}, staging)
     say(stream, {})
 
 

@@ -1,4 +1,4 @@
-"""A custodian's port, where the run's other nodes leave parts and ask for them."""
+"""A checkpoint manager's port, where the run's other nodes leave parts and ask for them."""
 
 from __future__ import annotations
 
@@ -12,20 +12,20 @@ from typing import Any, BinaryIO, Callable
 
 from clusterctl.node import network
 from clusterctl.node.refusal import Refusal, describe_os_error
-from clusterctl.node.run.checkpoints.choice import Stock
+from clusterctl.node.run.checkpoints.choice import Offer
 from clusterctl.node.run.checkpoints.parts import checked_id
 from clusterctl.node.run.checkpoints.replicate import protocol
-from clusterctl.node.run.checkpoints.store import Vault
+from clusterctl.node.run.checkpoints.store import Store
 
 # Strangers who connect and say nothing can use up only so many of the supervisor's threads and descriptors.
 _HANDSHAKES = 128
 
 
-class Counter:
+class ReplicaServer:
     def __init__(
-        self, address: str, context: ssl.SSLContext, vault: Callable[[], Vault], stock: Callable[[], Stock]
+        self, address: str, context: ssl.SSLContext, store: Callable[[], Store], offer: Callable[[], Offer]
     ) -> None:
-        self._context, self._vault, self._stock = context, vault, stock
+        self._context, self._store, self._offer = context, store, offer
         self._listener = network.claim_port(address)
         self._listener.listen(1024)
         self.port: int = self._listener.getsockname()[1]
@@ -72,22 +72,22 @@ class Counter:
                 protocol.say(stream, {"refusal": "the request was garbled"})
 
     def _answer(self, request: dict[str, Any], stream: BinaryIO) -> None:
-        vault, verb = self._vault(), request["verb"]
+        store, verb = self._store(), request["verb"]
         if verb == "take":
             purpose = os.urandom(4).hex()
             try:
-                protocol.receive_part(stream, vault, purpose, kept_free=1)
+                protocol.receive_part(stream, store, purpose, kept_free=1)
             finally:
-                vault.drop_staged(purpose)
+                store.drop_staged(purpose)
         elif verb == "give":
-            if not (manifest := vault.manifest(checked_id(request["id"]))):
+            if not (manifest := store.manifest(checked_id(request["id"]))):
                 raise Refusal("it no longer has that part")
-            protocol.send_part(stream, vault, manifest)
+            protocol.send_part(stream, store, manifest)
         elif verb == "keep":
-            vault.drop_others(request["attempt"], request["seat"], list(request["ids"]))
+            store.drop_others(request["attempt"], request["node_rank"], list(request["ids"]))
             protocol.say(stream, {})
-        elif verb == "stock":
-            protocol.say(stream, dict(self._stock()))
+        elif verb == "offer":
+            protocol.say(stream, dict(self._offer()))
         elif verb == "note_choice":
             self._choice = {"attempt": request["attempt"], "choice": request["choice"]}
             protocol.say(stream, {})

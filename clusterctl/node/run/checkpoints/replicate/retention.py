@@ -1,4 +1,4 @@
-"""One seat in one attempt: which of its parts are reported, which are copied, and which are let go."""
+"""One node in one attempt: which of its parts are reported, which are copied, and which are let go."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import copy
 
 from clusterctl.node.run.checkpoints import matching
 from clusterctl.node.run.checkpoints.detect.watcher import Watcher
-from clusterctl.node.run.checkpoints.ledger import Holding, Ledger, named_by, proven_levels
+from clusterctl.node.run.checkpoints.ledger import CheckpointNodeReport, Ledger, named_by, proven_levels
 from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, Nan, Part, id_of
-from clusterctl.node.run.checkpoints.replicate.replicator import Courier, Errand
-from clusterctl.node.run.checkpoints.store import Vault
+from clusterctl.node.run.checkpoints.replicate.replicator import CopyRequest, Replicator
+from clusterctl.node.run.checkpoints.store import Store
 
 _REPORTED = 6
 # The ledger lags, and may yet ask for one of these although the job has replaced it.
@@ -18,11 +18,11 @@ _LAG_SECONDS = 2.0
 _UNMATCHED_TO_WARN, _UNMATCHED_SECONDS = 2, 10.0
 
 
-class Steward:
-    def __init__(self, watcher: Watcher, vault: Vault, courier: Courier, is_shared: bool) -> None:
-        self._watcher, self._vault, self._courier, self._is_shared = watcher, vault, courier, is_shared
-        self._attempt, self._conduct = watcher.stint["attempt"], watcher.stint["conduct"]
-        self._seat = self._conduct["seat"] or 0
+class Retention:
+    def __init__(self, watcher: Watcher, store: Store, replicator: Replicator, is_shared: bool) -> None:
+        self._watcher, self._store, self._replicator, self._is_shared = watcher, store, replicator, is_shared
+        self._attempt, self._writer_info = watcher.attempt_record["attempt"], watcher.attempt_record["writer_info"]
+        self._node_rank = self._writer_info["node_rank"] or 0
         self._named_at: dict[int, float] = {}  # When the ledger last named each part.
         self._unmatched: dict[int, tuple[float, str]] = {}  # The first few saves after the one that is whole.
         self._kept: list[str] = []
@@ -30,8 +30,8 @@ class Steward:
 
     def tend(
         self, ledger: Ledger, peer: tuple[str, int] | None, now: float, nan: Nan | None, may_drop: bool
-    ) -> Holding:
-        pins, named = self._watcher.pins, named_by(ledger, self._seat)
+    ) -> CheckpointNodeReport:
+        pins, named = self._watcher.pins, named_by(ledger, self._node_rank)
         self._named_at.update(dict.fromkeys(named, now))
         if self._checked != (due := (self._watcher.stirred, named)):
             for serial in [each for each in named if each in pins and self._is_overwritten(pins[each].part, peer)]:
@@ -47,36 +47,40 @@ class Steward:
                 del pins[serial]
         kept = sorted(id_of(pin.part) for pin in pins.values())
         if may_drop and kept != self._kept:
-            self._vault.drop_others(self._attempt, self._seat, kept)
+            self._store.drop_others(self._attempt, self._node_rank, kept)
             self._kept = kept
-        needs_copies = not self._is_shared and (peer is not None or self._conduct["seats"] > 1)
-        asked = [each["serials"][self._seat] for each in (ledger["target"], ledger["secured"]) if each]
+        needs_copies = not self._is_shared and (peer is not None or self._writer_info["node_count"] > 1)
+        asked = [each["serials"][self._node_rank] for each in (ledger["target"], ledger["secured"]) if each]
         wanted: list[Part] = [{**pins[each].part, "levels": proven_levels(ledger)} for each in asked if each in pins]
-        self._courier.assign(Errand(peer, self._attempt, self._seat, wanted, kept) if peer and needs_copies else None)
+        self._replicator.assign(
+            CopyRequest(peer, self._attempt, self._node_rank, wanted, kept) if peer and needs_copies else None
+        )
         newest = {part["serial"] for part in ordered[-_REPORTED:]}
         sure = (part for part in ordered if part["serial"] in pins and not part["is_unconfirmed"])
         shown = [part for part in sure if part["serial"] in newest | held]
         return {
             "attempt": self._attempt,
-            "conduct": copy.copy(self._conduct),
+            "writer_info": copy.copy(self._writer_info),
             "finished": shown,
-            "copied": [part["serial"] for part in shown if not needs_copies or self._courier.has_delivered(part, peer)],
+            "copied": [
+                part["serial"] for part in shown if not needs_copies or self._replicator.has_delivered(part, peer)
+            ],
             "is_alone": not needs_copies and not self._is_shared,
             "is_saving": self._watcher.is_saving,
             "is_unconfirmed": self._watcher.has_unconfirmed,
             "confirmed_until": 0.0,
             "nan_at": None,
             "stirred": self._watcher.stirred,
-            "problem": self._courier.problem or self._watcher.problem(now) or self._mismatch(ledger, ordered, now),
+            "problem": self._replicator.problem or self._watcher.problem(now) or self._mismatch(ledger, ordered, now),
         }
 
     def _is_overwritten(self, part: Part, peer: tuple[str, int] | None) -> bool:
         """A file that could only be linked, or not even that, may have been."""
-        return not self._courier.has_delivered(part, peer) and not self._vault.manifest(id_of(part))
+        return not self._replicator.has_delivered(part, peer) and not self._store.manifest(id_of(part))
 
     def _held(self, ordered: list[Part], ledger: Ledger, nan: Nan | None) -> set[int]:
         """Those after the safe one that the ledger may ask for next."""
-        secured = ledger["secured"]["serials"][self._seat] if ledger["secured"] else 0
+        secured = ledger["secured"]["serials"][self._node_rank] if ledger["secured"] else 0
         serials = [part["serial"] for part in ordered]
         later = ordered[serials.index(secured) + 1 :] if secured in serials else ordered
         good = [part for part in later if not matching.is_after(nan, [part])]
@@ -84,9 +88,9 @@ class Steward:
         return {part["serial"] for group in groups for part in group[-_HELD_FOR_THE_LEDGER:]}
 
     def _mismatch(self, ledger: Ledger, ordered: list[Part], now: float) -> str | None:
-        if ledger["attempt"] != self._attempt or ledger["nan"] or self._conduct["level"] < max(ledger["levels"]):
+        if ledger["attempt"] != self._attempt or ledger["nan"] or self._writer_info["level"] < max(ledger["levels"]):
             return None
-        serial = ledger["whole"]["serials"][self._seat] if ledger["whole"] else 0
+        serial = ledger["whole"]["serials"][self._node_rank] if ledger["whole"] else 0
         whole = next((part["save"] for part in ordered if part["serial"] == serial), 0)
         self._unmatched = {save: each for save, each in self._unmatched.items() if save > whole}
         for part in ordered:

@@ -1,4 +1,4 @@
-"""What a node can offer for a restore: its own vault, and what it inherits from the run that this one resumes."""
+"""What a node can offer for a restore: its own store, and what it inherits from the run that this one resumes."""
 
 from __future__ import annotations
 
@@ -7,125 +7,127 @@ from pathlib import Path
 from clusterctl.node.files import read_json
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints import names, parts
-from clusterctl.node.run.checkpoints.choice import Stock
-from clusterctl.node.run.checkpoints.detect.part_description import Seating, describe_part
+from clusterctl.node.run.checkpoints.choice import Offer
+from clusterctl.node.run.checkpoints.detect.part_description import Position, describe_part
 from clusterctl.node.run.checkpoints.detect.saves import Change, Save, Saves, Write
 from clusterctl.node.run.checkpoints.listing import Files, Listing
 from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, Part, id_of
 from clusterctl.node.run.checkpoints.settings import Inheritance, Settings
-from clusterctl.node.run.checkpoints.store import Vault, vault_beside
+from clusterctl.node.run.checkpoints.store import Store, store_beside
 
 # Inherited attempts are numbered this much lower, which keeps their order and puts them before all of ours.
 _GENERATION = 1_000_000
 
 
-def take_stock(vault: Vault, settings: Settings, node: str) -> Stock:
+def take_offer(store: Store, settings: Settings, node: str) -> Offer:
     inherit, mark = settings["inherit"], f"adopted_{node.replace('/', '_')}"
-    if inherit and inherit["folder"] and not (vault.path / f"{mark}.json").exists():
+    if inherit and inherit["folder"] and not (store.path / f"{mark}.json").exists():
         folder, is_same_folder = Path(inherit["folder"]), inherit["folder"] == settings["folder"]
-        old = Vault(vault_beside(folder, inherit["run"]))
-        if old.path == vault.path and (old.stints() or old.manifests()):
+        old = Store(store_beside(folder, inherit["run"]))
+        if old.path == store.path and (old.attempt_records() or old.manifests()):
             pass  # A run that goes on after it succeeded has its own account.
-        elif old.stints() or old.manifests():
-            _adopt_vault(vault, old, folder, is_same_folder)
-        elif inherit["seat"] is not None:
-            _adopt_folder(vault, inherit, Listing(folder, settings.get("exclude", ())), is_same_folder)
-        vault.write(mark, inherit["run"])
-    stock = _stock_of(vault, Path(settings["folder"]))
-    return {**stock, "stints": [{**each, "left": None, "logs": []} for each in stock["stints"]]}
+        elif old.attempt_records() or old.manifests():
+            _adopt_store(store, old, folder, is_same_folder)
+        elif inherit["node_rank"] is not None:
+            _adopt_folder(store, inherit, Listing(folder, settings.get("exclude", ())), is_same_folder)
+        store.write(mark, inherit["run"])
+    offer = _offer_of(store, Path(settings["folder"]))
+    return {**offer, "attempt_records": [{**each, "left": None, "logs": []} for each in offer["attempt_records"]]}
 
 
-def _stock_of(vault: Vault, folder: Path) -> Stock:
+def _offer_of(store: Store, folder: Path) -> Offer:
     """To delete the newest checkpoints of a stopped run is the way to go back to an older one."""
-    manifests, stints = vault.manifests(), vault.stints()
-    last = max((each["attempt"] for each in stints), default=0)
-    for stint in (each for each in stints if each["attempt"] == last):
-        left = {entry for entry in map(names.entry_of, stint["left"] or ()) if entry.is_checkpoint}
+    manifests, attempt_records = store.manifests(), store.attempt_records()
+    last = max((each["attempt"] for each in attempt_records), default=0)
+    for attempt_record in (each for each in attempt_records if each["attempt"] == last):
+        left = {entry for entry in map(names.entry_of, attempt_record["left"] or ()) if entry.is_checkpoint}
         there = sorted((entry for entry in left if (folder / entry.path).exists()), key=lambda each: each.numbers)
         newest = {entry.kind: entry.numbers for entry in there}
         deleted = {(each.kind, each.numbers) for each in left if each.numbers > newest.get(each.kind, each.numbers)}
-        stint["withdrawn"] += [
+        attempt_record["withdrawn"] += [
             id_of(each["part"])
             for each in (manifests if deleted else ())
             if each["part"]["attempt"] <= last
             if any((entry.kind, entry.numbers) in deleted for entry in map(names.entry_of, each["files"]))
         ]
-    return {"parts": [each["part"] for each in manifests], "stints": stints}
+    return {"parts": [each["part"] for each in manifests], "attempt_records": attempt_records}
 
 
-def _adopt_vault(vault: Vault, old: Vault, folder: Path, is_same_folder: bool) -> None:
+def _adopt_store(store: Store, old: Store, folder: Path, is_same_folder: bool) -> None:
     for manifest in old.manifests():
         part: Part = {**manifest["part"], "attempt": manifest["part"]["attempt"] - _GENERATION}
-        vault.refer({**manifest, "part": part}, old.root_of(manifest))
-    for stint in _stock_of(old, folder)["stints"]:
-        stint["attempt"] -= _GENERATION
-        ids = (each.partition("_") for each in stint["withdrawn"])
-        stint["withdrawn"] = [f"{int(attempt) - _GENERATION}_{rest}" for attempt, _, rest in ids]
-        stint["left"] = stint["left"] if is_same_folder else None
-        vault.record(stint)
+        store.refer({**manifest, "part": part}, old.root_of(manifest))
+    for attempt_record in _offer_of(old, folder)["attempt_records"]:
+        attempt_record["attempt"] -= _GENERATION
+        ids = (each.partition("_") for each in attempt_record["withdrawn"])
+        attempt_record["withdrawn"] = [f"{int(attempt) - _GENERATION}_{rest}" for attempt, _, rest in ids]
+        attempt_record["left"] = attempt_record["left"] if is_same_folder else None
+        store.record(attempt_record)
     if is_same_folder and (origin := read_json(old.path / "origin.json")):
-        vault.write("origin", origin)  # So that what the old run left unfinished is set aside.
+        store.write("origin", origin)  # So that what the old run left unfinished is set aside.
 
 
-def _adopt_folder(vault: Vault, inherit: Inheritance, listing: Listing, is_same_folder: bool) -> None:
+def _adopt_folder(store: Store, inherit: Inheritance, listing: Listing, is_same_folder: bool) -> None:
     """Nobody watched it being written, so a checkpoint is judged only against the ones before it."""
-    seat, seats = (0, 1) if inherit["is_shared"] else (inherit["seat"] or 0, inherit["seats"])
-    seating, has_succeeded = Seating(1 - _GENERATION, seat, seats, 1, seats), inherit["has_succeeded"]
+    node_rank, node_count = (0, 1) if inherit["is_shared"] else (inherit["node_rank"] or 0, inherit["node_count"])
+    position, has_succeeded = Position(1 - _GENERATION, node_rank, node_count, 1, node_count), inherit["has_succeeded"]
     listing.look()
     files = listing.everything()
-    numbered = {path: file for path, file in files.items() if names.entry_of(path, seats).is_checkpoint}
-    counted = {names.entry_of(path, seats).numbers[-1:] for path in numbered}
-    numbered.update({path: file for path, file in files.items() if names.entry_of(path, seats).numbers[-1:] in counted})
+    numbered = {path: file for path, file in files.items() if names.entry_of(path, node_count).is_checkpoint}
+    counted = {names.entry_of(path, node_count).numbers[-1:] for path in numbered}
+    numbered.update(
+        {path: file for path, file in files.items() if names.entry_of(path, node_count).numbers[-1:] in counted}
+    )
     numbered = {path: file for path, file in numbered.items() if has_succeeded or not names.is_temporary(path)}
     loose = {path: file for path, file in files.items() if path not in numbered}
     if not has_succeeded:
         loose = {path: file for path, file in loose.items() if not names.is_temporary(path)}
-        _require_one_save(inherit, loose, seats)
-    saves, found = _replayed(numbered, seats, has_succeeded)
-    stint = parts.new_stint(seating.attempt, seat, seats)
-    conduct = stint["conduct"]
+        _require_one_save(inherit, loose, node_count)
+    saves, found = _replayed(numbered, node_count, has_succeeded)
+    attempt_record = parts.new_attempt_record(position.attempt, node_rank, node_count)
+    writer_info = attempt_record["writer_info"]
     for save in found or ([Save(1, written=loose)] if loose and not numbered else []):
         save.is_major = bool(found) or any(saves.contents.is_major(*each) for each in loose.items())
-        part = describe_part(save, saves.contents, seating, save.index, {**loose, **save.files}, {})
+        part = describe_part(save, saves.contents, position, save.index, {**loose, **save.files}, {})
         manifest = parts.new_manifest(part, {**loose, **save.files}, str(listing.folder))
         manifest["logs"], manifest["habits"] = list(filter(names.is_log, loose)), saves.habits_after(saves.current)
-        vault.refer(manifest, listing.folder)
-        conduct["level"] = part["level"]
-    stint["is_hearsay"], conduct["has_ended_well"] = True, has_succeeded
-    conduct["level"] = MAJOR_LEVEL if numbered else conduct["level"]
-    conduct["begun"] = saves.current.index if numbered else int(bool(loose))
-    conduct["expects_all"] = any(names.is_shard(path, seats) for path in files)
-    if seat == 0 and conduct["level"] == MAJOR_LEVEL and not conduct["expects_all"]:
-        stint["levels"] = [MAJOR_LEVEL] + [parts.EMPTY_LEVEL] * (seats - 1)
-    vault.record(stint)
+        store.refer(manifest, listing.folder)
+        writer_info["level"] = part["level"]
+    attempt_record["is_hearsay"], writer_info["has_ended_well"] = True, has_succeeded
+    writer_info["level"] = MAJOR_LEVEL if numbered else writer_info["level"]
+    writer_info["begun"] = saves.current.index if numbered else int(bool(loose))
+    writer_info["expects_all"] = any(names.is_shard(path, node_count) for path in files)
+    if node_rank == 0 and writer_info["level"] == MAJOR_LEVEL and not writer_info["expects_all"]:
+        attempt_record["levels"] = [MAJOR_LEVEL] + [parts.EMPTY_LEVEL] * (node_count - 1)
+    store.record(attempt_record)
     if is_same_folder:
-        vault.write("origin", {"format": parts.FORMAT, "entries": {}})
+        store.write("origin", {"format": parts.FORMAT, "entries": {}})
 
 
-def _require_one_save(inherit: Inheritance, loose: Files, seats: int) -> None:
+def _require_one_save(inherit: Inheritance, loose: Files, node_count: int) -> None:
     weights = sorted(path for path in loose if names.is_weights(path) and "best" not in path)
-    if len(weights) > 1 or any(names.is_shard(path, seats) for path in weights):
+    if len(weights) > 1 or any(names.is_shard(path, node_count) for path in weights):
         raise Refusal(
             f"{inherit['run']} had no 'checkpoints' and did not succeed, so {' and '.join(weights[:2])} may be of "
             "different saves. To take its files as they are, resume it with a job that has no 'checkpoints' either"
         )
 
 
-def _replayed(files: Files, seats: int, has_succeeded: bool) -> tuple[Saves, list[Save]]:
+def _replayed(files: Files, node_count: int, has_succeeded: bool) -> tuple[Saves, list[Save]]:
     """The saves that lack nothing, as if they had been watched."""
-    saves, found = Saves(seats, 1), []
+    saves, found = Saves(node_count, 1), []
     entries: dict[str, Files] = {}
     for path, file in files.items():
-        entries.setdefault(names.entry_of(path, seats).path, {})[path] = file
+        entries.setdefault(names.entry_of(path, node_count).path, {})[path] = file
     # Times may not have survived a copy. They order only what has no numbers in common, as epochs and steps.
     series: dict[str, list[str]] = {}
-    for name in sorted(entries, key=lambda each: names.entry_of(each, seats).numbers):
+    for name in sorted(entries, key=lambda each: names.entry_of(each, node_count).numbers):
         series.setdefault(names.kind_of(name), []).append(name)
-    counts = [{names.entry_of(name, seats).numbers[-1] for name in each} for each in series.values()]
+    counts = [{names.entry_of(name, node_count).numbers[-1] for name in each} for each in series.values()]
     is_one_series = bool(counts and set.intersection(*counts))
 
     def order(name: str) -> tuple[int, ...]:
-        numbers = names.entry_of(name, seats).numbers
+        numbers = names.entry_of(name, node_count).numbers
         return numbers[-1:] + numbers if is_one_series else (max(file.mtime for file in entries[name].values()),)
 
     ordered = next(iter(series.values())) if len(series) == 1 else sorted(entries, key=order)

@@ -13,22 +13,22 @@ from clusterctl.node.run.checkpoints.listing import File, Listing, file_at, sign
 from clusterctl.node.run.checkpoints.parts import Manifest
 from clusterctl.node.run.checkpoints.pointers import Pointer
 from clusterctl.node.run.checkpoints.settings import Settings
-from clusterctl.node.run.checkpoints.store import Vault, duplicate, flush, require_room
+from clusterctl.node.run.checkpoints.store import Store, duplicate, flush, require_room
 
 
 class Placing:
-    def __init__(self, vault: Vault, settings: Settings, attempt: int, seat: int) -> None:
-        self._vault, self._folder, self._seat = vault, Path(settings["folder"]), seat
+    def __init__(self, store: Store, settings: Settings, attempt: int, node_rank: int) -> None:
+        self._store, self._folder, self._node_rank = store, Path(settings["folder"]), node_rank
         self._listing = Listing(self._folder, settings.get("exclude", ()))
         self._listing.look()
         self._found = self._listing.everything()
-        self._origin = vault.origin(self._listing)
-        stints = [each for each in vault.stints() if each["conduct"]["seat"] is not None]
-        last = max(stints, key=lambda each: each["attempt"], default=None)
+        self._origin = store.origin(self._listing)
+        attempt_records = [each for each in store.attempt_records() if each["writer_info"]["node_rank"] is not None]
+        last = max(attempt_records, key=lambda each: each["attempt"], default=None)
         self._left, self._logs = (last["left"], set(last["logs"])) if last else (None, set())
-        self._logs.update(path for each in stints for path in each["logs"] if names.is_log(path))
-        self._versions = {(path, *file[:2]) for each in vault.manifests() for path, file in each["files"].items()}
-        home = self._folder / "clusterctl" if vault.path.parent == self._folder else self._folder
+        self._logs.update(path for each in attempt_records for path in each["logs"] if names.is_log(path))
+        self._versions = {(path, *file[:2]) for each in store.manifests() for path, file in each["files"].items()}
+        home = self._folder / "clusterctl" if store.path.parent == self._folder else self._folder
         self.aside = home.with_name(f"{home.name}.set-aside") / f"attempt-{attempt - 1}"
         self.moved: list[str] = []
         self.users: set[str] = set()  # The paths that the run did not write.
@@ -59,7 +59,7 @@ class Placing:
             if path in self._found and (path in self._logs or (self._is_edit(path) and not is_checkpoint)):
                 continue
             may_link = is_checkpoint and file.size > names.SMALL_FILE_BYTES and not manifest["root"]
-            self._put(self._vault.source_of(manifest, path), path, file, may_link and not self._is_reused(manifest))
+            self._put(self._store.source_of(manifest, path), path, file, may_link and not self._is_reused(manifest))
             self.users.discard(path)
         self._mend_pointers(wanted, old_pointers)
 
@@ -68,12 +68,12 @@ class Placing:
         return bool(manifest["habits"] and manifest["habits"]["reused"])
 
     def _overlaid(self, manifests: list[Manifest]) -> dict[str, tuple[Manifest, File]]:
-        """Of several seats' files at one path, a written one beats a carried one, then the own one, then the first."""
+        """Of several nodes' files at one path, a written one beats a carried one, then the own one, then the first."""
         candidates = []
         for manifest in manifests:
             part, carried = manifest["part"], set(manifest["carried"])
             for path, file in manifest["files"].items():
-                rank = part["attempt"], path not in carried, part["seat"] == self._seat, -part["seat"]
+                rank = part["attempt"], path not in carried, part["node_rank"] == self._node_rank, -part["node_rank"]
                 candidates.append((rank, path, manifest, file))
         return {path: (manifest, file) for _, path, manifest, file in sorted(candidates, key=lambda each: each[0])}
 
@@ -114,7 +114,7 @@ class Placing:
                 self._set_aside(path)
 
     def _put(self, source: Path, path: str, file: File, may_link: bool) -> None:
-        """What the job may overwrite in place is copied, so that the vault's stays as it is."""
+        """What the job may overwrite in place is copied, so that the store's stays as it is."""
         target = self._folder / path
         if file.is_same(file_at(target)):
             return
@@ -124,7 +124,7 @@ class Placing:
             with contextlib.suppress(OSError):
                 duplicate(source, arriving, file, may_link=True)
         if not os.path.lexists(arriving):
-            require_room(self._vault.path, file.size, path)
+            require_room(self._store.path, file.size, path)
             duplicate(source, arriving, file, may_link=False)
             if not file.link:
                 flush(arriving)

@@ -7,7 +7,7 @@ import re
 from typing import Mapping
 
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.planning.launchers.launch_context import Launcher, Seat, options_in
+from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher, options_in
 from clusterctl.node.run.record.folder import MASTER_PORT, RANK_SHIM, Start, Word
 from clusterctl.node.system_files import read
 
@@ -20,35 +20,35 @@ _CHOICES = {
 }
 
 
-def _starts(seat: Seat) -> list[Start]:
-    is_on_cpu = seat.accelerator == "cpu"
-    if is_on_cpu and re.search(r"--mixed[-_]precision[= ]fp16", " ".join(seat.launcher_args)):
+def _starts(context: LaunchContext) -> list[Start]:
+    is_on_cpu = context.accelerator == "cpu"
+    if is_on_cpu and re.search(r"--mixed[-_]precision[= ]fp16", " ".join(context.launcher_args)):
         raise Refusal("accelerate cannot use fp16 on CPUs", "Use bf16, or no mixed precision.")
-    if re.search(r"--gpu[-_]ids[= ](?!all\b)", " ".join(seat.launcher_args)):
+    if re.search(r"--gpu[-_]ids[= ](?!all\b)", " ".join(context.launcher_args)):
         fix = "Set CUDA_VISIBLE_DEVICES in the job's 'env', which leases those."
         raise Refusal("'launcher_args' has --gpu_ids, which could name another run's GPUs", fix)
     # With none of these, and with --cpu too, it starts one process that trains alone, and exits with 0.
-    is_spread = seat.has_option(*_SPREADING, "config_file")
+    is_spread = context.has_option(*_SPREADING, "config_file")
     argv: list[Word] = [
-        seat.python,
+        context.python,
         "-m",
         "accelerate.commands.launch",
-        f"--num_machines={len(seat.workers)}",
-        f"--num_processes={seat.world_size}",
-        f"--machine_rank={seat.node_rank}",
-        f"--main_process_ip={seat.master_for_torchrun}",
+        f"--num_machines={len(context.workers)}",
+        f"--num_processes={context.world_size}",
+        f"--machine_rank={context.node_rank}",
+        f"--main_process_ip={context.master_for_torchrun}",
         "--main_process_port",
         MASTER_PORT,
         "--rdzv_backend=static",
         "--deepspeed_multinode_launcher=standard",  # The default is pdsh, from the first node.
-        *([] if is_spread or seat.world_size == 1 else ["--multi_gpu"]),
+        *([] if is_spread or context.world_size == 1 else ["--multi_gpu"]),
         # Left out, each costs a warning. Given, it would overrule a configuration file.
-        *([] if seat.has_option("config_file") else ["--mixed_precision=no", "--dynamo_backend=no"]),
-        *seat.launcher_args,
+        *([] if context.has_option("config_file") else ["--mixed_precision=no", "--dynamo_backend=no"]),
+        *context.launcher_args,
         "--no_python",
         RANK_SHIM,
     ]
-    return [{"rank": None, "argv": argv, "env": seat.inner_torchrun_env}]
+    return [{"rank": None, "argv": argv, "env": context.inner_torchrun_env}]
 
 
 def overruled(launcher_args: list[str]) -> list[str]:

@@ -5,22 +5,22 @@ from __future__ import annotations
 import base64
 import json
 
-from clusterctl.node.run.planning.launchers.launch_context import Launcher, Seat
+from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher
 from clusterctl.node.run.record.folder import MASTER_PORT, RANK_SHIM, Start, Word
 
 
-def _starts(seat: Seat) -> list[Start]:
-    slots = {worker.name: list(range(worker.procs)) for worker in seat.workers}
+def _starts(context: LaunchContext) -> list[Start]:
+    slots = {worker.name: list(range(worker.procs)) for worker in context.workers}
     argv: list[Word] = [
-        seat.python,
+        context.python,
         "-m",
         "deepspeed.launcher.launch",
         f"--world_info={base64.urlsafe_b64encode(json.dumps(slots).encode()).decode()}",
-        f"--node_rank={seat.node_rank}",
-        f"--master_addr={seat.master_address}",
+        f"--node_rank={context.node_rank}",
+        f"--master_addr={context.master_address}",
         "--master_port",
         MASTER_PORT,
-        *seat.launcher_args,
+        *context.launcher_args,
         "--no_python",
         "--no_local_rank",
         RANK_SHIM,

@@ -15,7 +15,7 @@ class Worker(NamedTuple):
     procs: int
 
 
-class Seat(NamedTuple):
+class LaunchContext(NamedTuple):
     run_id: str
     node_rank: int
     workers: list[Worker]  # In rank order.
@@ -61,18 +61,18 @@ def options_in(words: list[str]) -> set[str]:
 class Launcher(NamedTuple):
     """`starts` raises Refusal for a job that the launcher cannot run."""
 
-    starts: Callable[[Seat], list[Start]]
+    starts: Callable[[LaunchContext], list[Start]]
     modules: tuple[str, ...] = ()  # That the job's Python must have.
     planned_options: tuple[str, ...] | None = None  # Those that the plan sets. None if it takes no options at all.
     needs_even_nodes: bool = False
     is_opaque: bool = False  # Its ranks do not report to the supervisor.
     owns_command: bool = False  # The job's command is not a program, but arguments for the launcher.
-    env: Callable[[Seat], Mapping[str, str]] = lambda seat: {}  # For the ranks, whatever it passes on.
-    tools: Callable[[Seat], dict[str, str]] = lambda seat: {}
+    env: Callable[[LaunchContext], Mapping[str, str]] = lambda context: {}  # For the ranks, whatever it passes on.
+    tools: Callable[[LaunchContext], dict[str, str]] = lambda context: {}
 
-    def check_arguments(self, name: str, seat: Seat) -> None:
-        if self.planned_options is None and seat.launcher_args:
+    def check_arguments(self, name: str, context: LaunchContext) -> None:
+        if self.planned_options is None and context.launcher_args:
             raise Refusal(f"the {name} launcher takes no 'launcher_args'", "Put them in 'command'.")
-        for option in filter(seat.has_option, self.planned_options or ()):
+        for option in filter(context.has_option, self.planned_options or ()):
             fix = "Remove it. The job's 'nodes' and 'procs_per_node' choose the layout."
             raise Refusal(f"'launcher_args' has the option '{option}', which would undo the plan", fix)

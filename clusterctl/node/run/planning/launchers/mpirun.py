@@ -2,30 +2,32 @@
 
 from __future__ import annotations
 
-from clusterctl.node.run.planning.launchers.launch_context import Launcher, Seat
+from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher
 from clusterctl.node.run.record.folder import MASTER_PORT, MPI_DAEMON, Start, Word
 
 _SHIM = "clusterctl-rank"
 _RSH = "clusterctl-rsh"
 
 
-def _starts(seat: Seat) -> list[Start]:
-    rendezvous: dict[str, Word] = {"MASTER_ADDR": seat.master_address, "MASTER_PORT": MASTER_PORT}
-    if seat.node_rank:
+def _starts(context: LaunchContext) -> list[Start]:
+    rendezvous: dict[str, Word] = {"MASTER_ADDR": context.master_address, "MASTER_PORT": MASTER_PORT}
+    if context.node_rank:
         return [{"rank": None, "argv": ["/bin/sh", "-c", MPI_DAEMON], "env": rendezvous}]
     # The names are never dialled. Real ones could be taken for this node's own, or for one another.
-    hosts = [f"{f'clusterctl-{at}' if at else 'localhost'}:{worker.procs}" for at, worker in enumerate(seat.workers)]
+    hosts = [f"{f'clusterctl-{at}' if at else 'localhost'}:{worker.procs}" for at, worker in enumerate(context.workers)]
     argv: list[Word] = [
         "mpirun",
         "--allow-run-as-root",
-        *("-np", str(seat.world_size), "--host", ",".join(hosts), "--map-by", "slot"),
-        *([] if seat.has_option("bind_to") else ["--bind-to", "none"]),  # Or a rank and its data loaders share a core.
+        *("-np", str(context.world_size), "--host", ",".join(hosts), "--map-by", "slot"),
+        *(
+            [] if context.has_option("bind_to") else ["--bind-to", "none"]
+        ),  # Or a rank and its data loaders share a core.
         "--leave-session-attached",  # A daemon that left its supervisor could not be waited for.
         *("--wdir", "/"),  # The shim knows each node's own.
-        *seat.launcher_args,
+        *context.launcher_args,
         _SHIM,
     ]
-    interfaces = {worker.interface for worker in seat.workers}
+    interfaces = {worker.interface for worker in context.workers}
     # Every Docker host has the same address on docker0.
     which, names = ("include", interfaces.pop()) if len(interfaces) == 1 else ("exclude", "lo,docker0,virbr0")
     # As variables, so that the job's own --mca can overrule them. Version 4 reads the first kind, and 5 the second.
@@ -43,12 +45,12 @@ def _starts(seat: Seat) -> list[Start]:
     return [{"rank": None, "argv": argv, "env": {**env, **rendezvous}}]
 
 
-def _env(seat: Seat) -> dict[str, str]:
-    if any(word.startswith("btl") for word in seat.launcher_args):
+def _env(context: LaunchContext) -> dict[str, str]:
+    if any(word.startswith("btl") for word in context.launcher_args):
         return {}
-    env = {"OMPI_MCA_btl_tcp_if_include": seat.workers[seat.node_rank].interface}
+    env = {"OMPI_MCA_btl_tcp_if_include": context.workers[context.node_rank].interface}
     # Nodes on one machine, as in a loopback lab, would give their shared memory the same names.
-    is_one_machine = len({worker.address for worker in seat.workers}) < len(seat.workers)
+    is_one_machine = len({worker.address for worker in context.workers}) < len(context.workers)
     return {**env, "OMPI_MCA_btl": "self,tcp"} if is_one_machine else env
 
 
@@ -56,5 +58,5 @@ LAUNCHER = Launcher(
     _starts,
     planned_options=("n", "np", "N", "H", "host", "hostfile", "machinefile", "npernode", "map_by", "wdir", "wd"),
     env=_env,
-    tools=lambda seat: {_SHIM: "shim", _RSH: "rsh"},
+    tools=lambda context: {_SHIM: "shim", _RSH: "rsh"},
 )

@@ -2,47 +2,47 @@
 
 from __future__ import annotations
 
-from clusterctl.node.run.planning.launchers.launch_context import Launcher, Seat
+from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher
 from clusterctl.node.run.record.folder import MASTER_PORT, Start, Word
 
 
-def _starts(seat: Seat) -> list[Start]:
+def _starts(context: LaunchContext) -> list[Start]:
     # torchrun takes each of these, with PET_ before it, as the default of its option.
     layout: dict[str, Word] = {
-        "NNODES": str(len(seat.workers)),
-        "NODE_RANK": str(seat.node_rank),
-        "NPROC_PER_NODE": str(len(seat.ranks)),
-        "MASTER_ADDR": seat.master_address,
+        "NNODES": str(len(context.workers)),
+        "NODE_RANK": str(context.node_rank),
+        "NPROC_PER_NODE": str(len(context.ranks)),
+        "MASTER_ADDR": context.master_address,
         "MASTER_PORT": MASTER_PORT,
     }
     env = {
         **layout,
         **{f"PET_{name}": value for name, value in layout.items()},
-        **seat.inner_torchrun_env,
-        "PET_MASTER_ADDR": seat.master_for_torchrun,
+        **context.inner_torchrun_env,
+        "PET_MASTER_ADDR": context.master_for_torchrun,
         # As in a PyTorchJob, these two count nodes.
         "RANK": layout["NODE_RANK"],
         "WORLD_SIZE": layout["NNODES"],
         "FORCE_TORCHRUN": "1",  # Without it, LLaMA-Factory trains alone on a node with one device.
-        **(_as_under_srun(seat) if seat.slurm_variables else {}),
+        **(_as_under_srun(context) if context.slurm_variables else {}),
     }
-    return [{"rank": None, "argv": list(seat.command), "env": env}]
+    return [{"rank": None, "argv": list(context.command), "env": env}]
 
 
-def _as_under_srun(seat: Seat) -> dict[str, Word]:
+def _as_under_srun(context: LaunchContext) -> dict[str, Word]:
     """With one task a node. Scripts make their port from the job's id, so that is a number which no other run has."""
-    count, place = str(len(seat.workers)), str(seat.node_rank)
-    nodes = ",".join(worker.address for worker in seat.workers)
+    count, place = str(len(context.workers)), str(context.node_rank)
+    nodes = ",".join(worker.address for worker in context.workers)
     return {
         **dict.fromkeys(("SLURM_JOB_ID", "SLURM_JOBID"), MASTER_PORT),
         **dict.fromkeys(("SLURM_NNODES", "SLURM_JOB_NUM_NODES", "SLURM_NTASKS", "SLURM_NPROCS"), count),
         **dict.fromkeys(("SLURM_NODEID", "SLURM_PROCID"), place),
         **dict.fromkeys(("SLURM_JOB_NODELIST", "SLURM_NODELIST"), nodes),
         "SLURM_LOCALID": "0",
-        "SLURM_GPUS_ON_NODE": str(len(seat.ranks)),
+        "SLURM_GPUS_ON_NODE": str(len(context.ranks)),
     }
 
 
 LAUNCHER = Launcher(
-    _starts, is_opaque=True, tools=lambda seat: {"scontrol": "scontrol"} if seat.slurm_variables else {}
+    _starts, is_opaque=True, tools=lambda context: {"scontrol": "scontrol"} if context.slurm_variables else {}
 )

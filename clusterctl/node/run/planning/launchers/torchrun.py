@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from clusterctl.node.run.planning.launchers.launch_context import Launcher, Seat
+from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher
 from clusterctl.node.run.record.folder import MASTER_PORT, RANK_SHIM, Start, Word
 
 
-def _starts(seat: Seat) -> list[Start]:
+def _starts(context: LaunchContext) -> list[Start]:
     argv: list[Word] = [
-        seat.python,
+        context.python,
         "-m",
         "torch.distributed.run",
-        f"--nnodes={len(seat.workers)}",
-        f"--node-rank={seat.node_rank}",
-        f"--nproc-per-node={len(seat.ranks)}",
-        f"--rdzv-id={seat.run_id}",
-        f"--master-addr={seat.master_for_torchrun}",
+        f"--nnodes={len(context.workers)}",
+        f"--node-rank={context.node_rank}",
+        f"--nproc-per-node={len(context.ranks)}",
+        f"--rdzv-id={context.run_id}",
+        f"--master-addr={context.master_for_torchrun}",
         # Otherwise the workers are told the first node's hostname, which its peers may not be able to resolve.
-        *([f"--local-addr={seat.master_address}"] if seat.node_rank == 0 else []),
+        *([f"--local-addr={context.master_address}"] if context.node_rank == 0 else []),
         "--master-port",
         MASTER_PORT,
         "--max-restarts=0",
-        *seat.launcher_args,
+        *context.launcher_args,
         "--no-python",
         RANK_SHIM,
     ]

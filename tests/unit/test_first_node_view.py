@@ -7,7 +7,7 @@ from contextlib import aclosing
 from pathlib import Path
 from types import SimpleNamespace
 
-from clusterctl.node.run.record import node_view
+from clusterctl.node.run.record import inspection
 from clusterctl.node.run.slurm import task
 from clusterctl.node.run.slurm.submission import Submission
 from clusterctl.runs.ssh.watch import watch
@@ -17,9 +17,9 @@ RECORDS = Path(__file__).parents[1] / "fixtures/format-1/run"
 
 def test_success_is_told_only_with_what_every_node_has_to_say(tmp_path):
     shutil.copytree(RECORDS, tmp_path / "records")
-    seen = {name: node_view.sight(str(tmp_path / "records" / name)) for name in ("node1", "node2")}
-    for sighting in seen.values():
-        sighting["status"]["run"] |= {"state": "succeeded", "cause": None}
+    seen = {name: inspection.view_of(str(tmp_path / "records" / name)) for name in ("node1", "node2")}
+    for node_view in seen.values():
+        node_view["status"]["run"] |= {"state": "succeeded", "cause": None}
 
     async def session(name):
         async def call(function, run, known, wait):
@@ -42,7 +42,7 @@ def test_a_slurm_node_shows_its_supervisor_as_alive_before_it_shows_its_record(t
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(task, "state_dir", lambda: tmp_path / "state")
     monkeypatch.setattr(task.processes, "reap", list)
-    staying, was_alive = task._Tenant(Submission(tmp_path)), []
+    staying, was_alive = task._SlurmTask(Submission(tmp_path)), []
     staying._copy.path.mkdir(parents=True)
     monkeypatch.setattr(staying, "_copy_changes", lambda: was_alive.append(staying._copy.is_alive("supervisor")))
     staying.stay()

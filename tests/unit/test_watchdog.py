@@ -6,14 +6,14 @@ import pytest
 # `_thread` stands for a thread that Python has done with, and the system has not.
 FORKS_AFTER_A_THREAD = """
 import _thread, os, pathlib, sys, time
-from clusterctl.node.run import guardian
+from clusterctl.node.run import watchdog
 from clusterctl.node.run.record import RunFolder
 
 folder, lock = RunFolder(pathlib.Path(sys.argv[1])), _thread.allocate_lock()
-folder.spec_file.write_text('{"recipe": null}')
+folder.spec_file.write_text('{"node_template": null}')
 lock.acquire()
 _thread.start_new_thread(lambda: (time.sleep(0.5), lock.release()), ())
-guardian.guard(folder, folder.hold("supervisor"), lambda leash: print("held" if lock.locked() else "free"))
+watchdog.guard(folder, folder.hold("supervisor"), lambda deadline: print("held" if lock.locked() else "free"))
 """
 
 

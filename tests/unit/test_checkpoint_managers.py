@@ -1,4 +1,4 @@
-"""Watching real files, and custodians that copy and restore them over real TLS."""
+"""Watching real files, and checkpoint managers that copy and restore them over real TLS."""
 
 import os
 import shutil
@@ -12,13 +12,13 @@ import pytest
 from checkpoint_ring import Coordinator, tree
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints import store
-from clusterctl.node.run.checkpoints.detect.part_description import Seating
+from clusterctl.node.run.checkpoints.detect.part_description import Position
 from clusterctl.node.run.checkpoints.detect.shapes import Trust
 from clusterctl.node.run.checkpoints.detect.watcher import Watcher
 from clusterctl.node.run.checkpoints.parts import new_manifest
 from clusterctl.node.run.checkpoints.replicate import protocol
-from clusterctl.node.run.checkpoints.replicate.checkpoint_manager import Custodian
-from clusterctl.node.run.checkpoints.store import Vault
+from clusterctl.node.run.checkpoints.replicate.checkpoint_manager import CheckpointManager
+from clusterctl.node.run.checkpoints.store import Store
 from clusterctl.node.run.rpc import tls
 from clusterctl.transfer.certificate import new_credentials
 from harness import eventually
@@ -35,9 +35,9 @@ class Watch:
     """A watcher on a clock that the test moves."""
 
     def __init__(self, tmp_path):
-        self.folder, self.vault = tmp_path / "ckpt", Vault(tmp_path / "vault")
+        self.folder, self.store = tmp_path / "ckpt", Store(tmp_path / "store")
         self.now, settings = time.monotonic(), {"folder": str(self.folder), "is_shared": False}
-        self.watcher = Watcher(self.vault, settings, Seating(1, 0, 1, 1, 1), time.time_ns() + 10**8, self.now)
+        self.watcher = Watcher(self.store, settings, Position(1, 0, 1, 1, 1), time.time_ns() + 10**8, self.now)
 
     def after(self, seconds, trust=Trust.RUNNING):
         self.watcher.look(self.now, lambda: trust, is_last=trust is not Trust.RUNNING)
@@ -58,7 +58,7 @@ def test_the_first_part_needs_a_long_quiet_and_one_like_it_only_a_moment(watch):
     write(watch.folder / "step2/a.pt", "two")
     assert watch.after(0.3) == ["step1", "step2"]
     shutil.rmtree(watch.folder)
-    assert [tree(watch.vault.root_of(each)) for each in watch.vault.manifests()] == [
+    assert [tree(watch.store.root_of(each)) for each in watch.store.manifests()] == [
         {"step1/a.pt": b"one"},
         {"step2/a.pt": b"two"},
     ]
@@ -77,7 +77,7 @@ def test_a_writer_that_is_killed_half_way_leaves_no_finished_part(watch, written
         writer.kill()
     watch.after(1.1)  # Nobody has heard of its death yet.
     assert watch.after(0, Trust.BROKEN) == ["step1"]
-    assert [each["part"]["name"] for each in watch.vault.manifests()] == ["step1"]
+    assert [each["part"]["name"] for each in watch.store.manifests()] == ["step1"]
 
 
 def test_a_part_that_goes_on_growing_is_withdrawn_and_pinned_again(watch):
@@ -85,9 +85,9 @@ def test_a_part_that_goes_on_growing_is_withdrawn_and_pinned_again(watch):
     assert watch.after(5) == ["step1"]
     write(watch.folder / "step1/b.pt", "b")
     assert watch.after(0.1) == []
-    assert watch.watcher.stint["withdrawn"] == ["1_0_1"]
+    assert watch.watcher.attempt_record["withdrawn"] == ["1_0_1"]
     assert watch.after(5) == ["step1"]
-    assert [sorted(each["files"]) for each in watch.vault.manifests()] == [["step1/a.pt", "step1/b.pt"]]
+    assert [sorted(each["files"]) for each in watch.store.manifests()] == [["step1/a.pt", "step1/b.pt"]]
 
 
 def test_a_job_too_fast_for_any_quiet_still_has_finished_parts_but_not_the_remains_of_one(watch):
@@ -102,31 +102,31 @@ def test_a_file_that_is_overwritten_every_second_is_kept_up_with(watch):
         write(watch.folder / "last.pt", str(version) * BIG)
         watch.after(1)
     write(watch.folder / "last.pt", "cut short")
-    assert tree(watch.vault.root_of(watch.vault.manifests()[-1])) == {"last.pt": b"3" * BIG}
+    assert tree(watch.store.root_of(watch.store.manifests()[-1])) == {"last.pt": b"3" * BIG}
 
 
 class Ring(Coordinator):
-    """Custodians, with the test as their coordinator and their ranks."""
+    """Checkpoint managers, with the test as their coordinator and their ranks."""
 
     def __init__(self, root, run="run", rate=10**9, is_shared=False):
         super().__init__(root, run, is_shared)
         self.rate = rate
 
-    def vault(self, node):
-        return Vault(store.vault_of(self.run, self.settings[node]))
+    def store(self, node):
+        return Store(store.store_of(self.run, self.settings[node]))
 
     def join(self, *nodes, inherit=None):
         for node in nodes:
             settings = {"folder": str(self.folder(node)), "is_shared": self.is_shared, "rate": self.rate}
             self.settings[node] = settings | {"inherit": inherit}
-            self.custodians[node] = Custodian(
+            self.checkpoint_managers[node] = CheckpointManager(
                 self.run, node, "127.0.0.1", self.settings[node], self.credentials, self.root
             )
 
     def begin(self, *workers):
         self.next_attempt(workers)
-        for seat, node in enumerate(workers):
-            self.custodians[node].begin(self.attempt, seat, len(workers))
+        for node_rank, node in enumerate(workers):
+            self.checkpoint_managers[node].begin(self.attempt, node_rank, len(workers))
         self.until(lambda: self.ledger["attempt"] == self.attempt)
 
     def until(self, condition):
@@ -138,8 +138,8 @@ class Ring(Coordinator):
 
     def save(self, step, *nodes, size=BIG):
         for node in nodes or self.workers:
-            seat = self.workers.index(node)
-            write(self.folder(node) / f"step{step}/rank{seat}.pt", bytes([step, seat]) * (size // 2))
+            node_rank = self.workers.index(node)
+            write(self.folder(node) / f"step{step}/rank{node_rank}.pt", bytes([step, node_rank]) * (size // 2))
         write(self.folder(self.workers[0]) / "latest", f"step{step}")
 
     def save_until_safe(self, *steps):
@@ -149,15 +149,15 @@ class Ring(Coordinator):
 
     def end(self, lost=()):
         for node in self.workers:
-            self.custodians[node].distrust()
-            self.custodians[node].end(is_clean=False)
-        eventually(lambda: all(each.is_settled for each in self.custodians.values()))
+            self.checkpoint_managers[node].distrust()
+            self.checkpoint_managers[node].end(is_clean=False)
+        eventually(lambda: all(each.is_settled for each in self.checkpoint_managers.values()))
         for node in lost:
-            self.custodians.pop(node).close(has_succeeded=False)
+            self.checkpoint_managers.pop(node).close(has_succeeded=False)
             shutil.rmtree(self.root / node, ignore_errors=True)
 
     def held(self, node):
-        return sorted((each["part"]["name"], each["part"]["seat"]) for each in self.vault(node).manifests())
+        return sorted((each["part"]["name"], each["part"]["node_rank"]) for each in self.store(node).manifests())
 
 
 @pytest.fixture
@@ -176,8 +176,8 @@ def ring(rings):
     return ring
 
 
-def whole(step, seats=2):
-    return {f"step{step}/rank{seat}.pt": bytes([step, seat]) * (BIG // 2) for seat in range(seats)}
+def whole(step, node_count=2):
+    return {f"step{step}/rank{node_rank}.pt": bytes([step, node_rank]) * (BIG // 2) for node_rank in range(node_count)}
 
 
 def test_a_spare_gets_the_newest_whole_checkpoint_and_a_partial_one_is_set_aside(ring):
@@ -186,8 +186,8 @@ def test_a_spare_gets_the_newest_whole_checkpoint_and_a_partial_one_is_set_aside
     ring.end(lost=["b"])
     ring.begin("a", "spare")
     assert tree(ring.folder("spare")) == whole(2) | {"latest": b"step2"}
-    assert tree(ring.folder("a")) == whole(2) | whole(1, seats=1) | {"latest": b"step2"}
-    assert tree(ring.folder("a").with_name("ckpt.set-aside") / "attempt-1") == whole(3, seats=1)
+    assert tree(ring.folder("a")) == whole(2) | whole(1, node_count=1) | {"latest": b"step2"}
+    assert tree(ring.folder("a").with_name("ckpt.set-aside") / "attempt-1") == whole(3, node_count=1)
     # Before the new attempt has saved anything, the other of the first two nodes is lost too.
     ring.end(lost=["a"])
     ring.join("c")
@@ -204,7 +204,7 @@ def test_space_follows_the_jobs_deletions_and_earlier_attempts_go_once_newer_one
         for node in "ab":
             shutil.rmtree(ring.folder(node) / f"step{step - 2}")
     ring.until(lambda: ring.held("a") == ring.held("b") == [("step4", 0), ("step4", 1), ("step5", 0), ("step5", 1)])
-    ring.custodians.pop("a").close(has_succeeded=True)
+    ring.checkpoint_managers.pop("a").close(has_succeeded=True)
     assert os.listdir(ring.folder("a").parent) == ["ckpt"]
 
 
@@ -228,7 +228,7 @@ def test_a_first_checkpoint_that_is_cut_short_gives_the_folder_back_as_it_was(ri
     before = tree(ring.folder("a"))
     ring.join("a", "b")
     ring.begin("a", "b")
-    eventually((ring.vault("a").path / "origin.json").exists)
+    eventually((ring.store("a").path / "origin.json").exists)
     ring.save(1, "a")
     ring.end()
     ring.begin("a", "b")
@@ -248,7 +248,7 @@ def test_a_torn_last_pt_is_replaced_on_a_single_node_and_on_its_spare(rings):
     ring.join("a", "spare")
     ring.begin("a")
     write(ring.folder("a") / "last.pt", good := bytes([1]) * BIG)
-    ring.custodians["a"].note_saved(time.monotonic())
+    ring.checkpoint_managers["a"].note_saved(time.monotonic())
     ring.until(lambda: ring.ledger["safe"] == "last.pt")
     write(ring.folder("a") / "last.pt", b"torn")
     ring.end()
@@ -267,7 +267,7 @@ def test_a_copy_that_rotted_on_its_disk_is_never_resumed_from(ring):
     ring.until(lambda: ring.ledger["safe"] == "step1")
     ring.save_until_safe(2)
     ring.end(lost=["b"])
-    copy = next(ring.vault("a").path.rglob("step2/rank1.pt"))
+    copy = next(ring.store("a").path.rglob("step2/rank1.pt"))
     status = copy.stat()
     copy.write_bytes(bytes(BIG))
     os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
@@ -317,26 +317,30 @@ def test_a_restore_that_is_interrupted_anywhere_is_finished_by_the_next(ring, mo
                 continue
         assert survived > 3
     assert tree(ring.folder("spare")) == whole(2) | {"latest": b"step2"}
-    assert tree(ring.folder("a")) == whole(2) | whole(1, seats=1) | {"latest": b"step2"}
+    assert tree(ring.folder("a")) == whole(2) | whole(1, node_count=1) | {"latest": b"step2"}
 
 
 def test_strangers_garbage_and_paths_that_lead_out_do_no_harm(ring, tmp_path):
-    address = "127.0.0.1", ring.custodians["b"].port
+    address = "127.0.0.1", ring.checkpoint_managers["b"].port
     with socket.create_connection(address), socket.create_connection(address) as noisy:
         noisy.sendall(os.urandom(5000))
         stranger = tls.context_for(new_credentials(), tmp_path, server=False)
         stranger.load_verify_locations(cadata=ring.credentials["certificate"])
         with pytest.raises((OSError, Refusal)), protocol.calling(address, stranger) as stream:
-            protocol.say(stream, {"verb": "stock"})
+            protocol.say(stream, {"verb": "offer"})
             protocol.hear(stream)
         ring.save_until_safe(1, 2)
-        part = ring.vault("a").manifests()[0]["part"] | {"serial": 99}
+        part = ring.store("a").manifests()[0]["part"] | {"serial": 99}
         file, link = [0, 0, 0o644, ""], [0, 0, 0, str(tmp_path)]
         bad_files = [{"../../../../out": file}, {f"{tmp_path}/out": file}, {"x": link, "x/out": file}, {"x": [1]}]
         manifests = [{"part": part, "files": files} for files in bad_files]
         manifests.append({"part": part | {"attempt": "../.."}, "files": {}})
         requests = [[{"verb": "take"}, new_manifest(each["part"], each["files"], "")] for each in manifests]
-        requests += [[{"verb": "give", "id": "../.."}], [{"verb": "keep", "attempt": "", "seat": 0, "ids": []}], [{}]]
+        requests += [
+            [{"verb": "give", "id": "../.."}],
+            [{"verb": "keep", "attempt": "", "node_rank": 0, "ids": []}],
+            [{}],
+        ]
         for messages in requests:
             member = tls.context_for(ring.credentials, tmp_path, server=False)
             with pytest.raises(Refusal, match=r"path|damaged|name of|garbled"), protocol.calling(address, member) as s:
@@ -354,9 +358,9 @@ def test_a_new_run_on_other_nodes_inherits_and_cannot_damage_the_old_runs_files(
     ring.close()
     before = tree(ring.root / "a/run")
     new = rings(run="next")
-    inherit = {"run": "run", "is_shared": False, "seats": 2, "has_succeeded": False}
-    new.join("a", inherit=inherit | {"folder": str(ring.folder("a")), "seat": 0})
-    new.join("c", inherit=inherit | {"folder": None, "seat": None})
+    inherit = {"run": "run", "is_shared": False, "node_count": 2, "has_succeeded": False}
+    new.join("a", inherit=inherit | {"folder": str(ring.folder("a")), "node_rank": 0})
+    new.join("c", inherit=inherit | {"folder": None, "node_rank": None})
     new.begin("c", "a")
     assert tree(new.folder("a")) == tree(new.folder("c")) == whole(2) | {"latest": b"step2"}
     write(new.folder("a") / "step2/rank0.pt", "saved again, in place")
@@ -374,7 +378,7 @@ def test_a_node_without_room_takes_no_copy_and_restores_nothing(rings, tmp_path)
         ring.save_until_safe(1, 2)
         write(small / "filler", bytes(shutil.disk_usage(small).free - 10 * BIG))
         ring.save(3)
-        ring.until(lambda: "no room for a copy of step3" in (ring.custodians["a"].report()["problem"] or ""))
+        ring.until(lambda: "no room for a copy of step3" in (ring.checkpoint_managers["a"].report()["problem"] or ""))
         assert (ring.ledger["newest"], ring.ledger["safe"]) == ("step3", "step2")
         ring.end()
         before = tree(ring.folder("b"))

@@ -4,22 +4,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.node.run.diagnosis.hang_detector import Rhythm, beaten, learned_stall, timed_stall
-from clusterctl.node.run.supervisor.activity_monitor import Listener
+from clusterctl.node.run.diagnosis.hang_detector import HangDetector, beaten, learned_stall, timed_stall
+from clusterctl.node.run.supervisor.activity_monitor import ActivityMonitor
 
 
 def after(pauses):
-    rhythm, now = Rhythm(0, 0, 0), 0
+    hang_detector, now = HangDetector(0, 0, 0), 0
     for pause in pauses:
-        rhythm = beaten(rhythm, now := now + pause)
-    return rhythm, now
+        hang_detector = beaten(hang_detector, now := now + pause)
+    return hang_detector, now
 
 
 def verdict(pauses, quiet, busy=False, timeout=None):
-    rhythm, now = after(pauses)
-    rhythm = replace(rhythm, busy_at=now + quiet) if busy else rhythm
-    rhythm = replace(rhythm, moved_at=now + quiet) if busy == "with data" else rhythm
-    found = timed_stall(rhythm, now + quiet, timeout) if timeout else learned_stall(rhythm, now + quiet, True)
+    hang_detector, now = after(pauses)
+    hang_detector = replace(hang_detector, busy_at=now + quiet) if busy else hang_detector
+    hang_detector = replace(hang_detector, moved_at=now + quiet) if busy == "with data" else hang_detector
+    found = (
+        timed_stall(hang_detector, now + quiet, timeout) if timeout else learned_stall(hang_detector, now + quiet, True)
+    )
     return found and ("hung" if found.is_final else "suspect")
 
 
@@ -48,14 +50,16 @@ def test_a_learned_limit(pauses, quiet, busy, expected):
 
 
 def test_a_busy_program_that_only_printed_as_it_started_is_never_ended():
-    rhythm, now = after([1] * 10)
-    assert not learned_stall(replace(rhythm, busy_at=now + 10**6), now + 10**6, True, counts_steps=False).is_final
+    hang_detector, now = after([1] * 10)
+    assert not learned_stall(
+        replace(hang_detector, busy_at=now + 10**6), now + 10**6, True, counts_steps=False
+    ).is_final
 
 
 def test_a_stopped_process_ends_an_attempt_early_only_if_another_can_follow():
-    rhythm = Rhythm(0, 0, 0, stopped_since=0)
-    assert [learned_stall(rhythm, 11, can_restart).is_final for can_restart in (True, False)] == [True, False]
-    assert learned_stall(rhythm, 3601, can_restart=False).is_final
+    hang_detector = HangDetector(0, 0, 0, stopped_since=0)
+    assert [learned_stall(hang_detector, 11, can_restart).is_final for can_restart in (True, False)] == [True, False]
+    assert learned_stall(hang_detector, 3601, can_restart=False).is_final
 
 
 def test_a_stall_timeout_allows_only_for_a_busy_start():
@@ -69,13 +73,13 @@ def test_a_pause_of_less_than_three_times_an_earlier_one_is_never_a_hang(pauses,
 
 
 def test_progress_is_found_ahead_of_much_other_output():
-    listener = Listener({}, r"^step \d")
+    listener = ActivityMonitor({}, r"^step \d")
     listener.hear(0, b"step 7\n" + b"a table of metrics\n" * 1000)
-    assert listener.pulse(should_look=False)["beats"] == 1
+    assert listener.liveness(should_look=False)["beats"] == 1
 
 
 @pytest.mark.parametrize(("state", "stirs"), [(b"S", 0), (b"D", 1)])
 def test_a_process_that_waits_for_a_disk_is_busy(monkeypatch, state, stirs):
     monkeypatch.setattr("clusterctl.node.processes.marked", lambda marks: {1})
     monkeypatch.setattr("clusterctl.node.run.supervisor.activity_monitor._effort", lambda pid: (state, (0.0, 0)))
-    assert Listener({}, None).pulse(should_look=True)["stirs"] == stirs
+    assert ActivityMonitor({}, None).liveness(should_look=True)["stirs"] == stirs

@@ -12,10 +12,10 @@ from clusterctl.node.run.record.folder import NodeStatus, RunFolder, runs_folder
 
 _POLL_SECONDS = 0.1
 _AGES = {"quiet_for": 0, "stopped_for": 0}
-_NOT_COMMON = ("plan", "recipe", "signatures")
+_NOT_COMMON = ("plan", "node_template", "signatures")
 
 
-class Sighting(TypedDict):
+class NodeView(TypedDict):
     """One node's part of a run."""
 
     id: str
@@ -30,7 +30,7 @@ class Sighting(TypedDict):
     supervisor_alive: bool
     coordinator_alive: bool
     stop_requested: bool
-    last_written: float  # Zero while ranks run, so that a sighting does not change with each line.
+    last_written: float  # Zero while ranks run, so that a node view does not change with each line.
     successors: list[succession.Successor]
     off: list[str]  # The nodes that `stop --force` has declared to be off.
     has_rebooted: bool  # Since this launch.
@@ -39,9 +39,9 @@ class Sighting(TypedDict):
     stopped_for: float  # Since `stop` found nothing of the run left here.
 
 
-def list_runs() -> list[Sighting]:
+def list_runs() -> list[NodeView]:
     folders = sorted(runs_folder().iterdir()) if runs_folder().is_dir() else []
-    return [sighting for sighting in (sight(folder.name) for folder in folders) if sighting]
+    return [node_view for node_view in (view_of(folder.name) for folder in folders) if node_view]
 
 
 def common_specs(run_ids: list[str]) -> dict[str, dict[str, Any]]:
@@ -52,7 +52,7 @@ def common_specs(run_ids: list[str]) -> dict[str, dict[str, Any]]:
     }
 
 
-def sight(run_id: str) -> Sighting | None:
+def view_of(run_id: str) -> NodeView | None:
     folder = RunFolder.of(run_id)
     spec = read_json(folder.spec_file)
     if not isinstance(spec, dict):
@@ -62,7 +62,7 @@ def sight(run_id: str) -> Sighting | None:
     plan = (read_json(folder.attempt_file) or spec)["plan"]
     status, stop = read_json(folder.status_file), succession.stop_note(folder)
     first = spec.get("first_attempt", 1)
-    sighting: Sighting = {
+    node_view: NodeView = {
         "id": spec["id"],
         "record": run_id,
         "node": plan["node"],
@@ -82,7 +82,7 @@ def sight(run_id: str) -> Sighting | None:
         "quiet_for": _quiet_for(folder, status) if status and status["report"]["attempt"] >= first else 0,
         "stopped_for": max(time.time() - stop["time"], 0) if stop else 0,
     }
-    return sighting
+    return node_view
 
 
 def _last_written(folder: RunFolder) -> float:
@@ -100,26 +100,26 @@ def _has_rebooted(folder: RunFolder) -> bool:
 
 
 def _quiet_for(folder: RunFolder, status: NodeStatus) -> float:
-    since = status.get("last_contact") or status["gave_up"]
+    since = status.get("last_contact") or status["fenced_at"]
     if status["run"] and status["run"]["ended"]:
         with contextlib.suppress(FileNotFoundError):
             since = folder.status_file.stat().st_mtime
     return max(time.time() - since, 0) if since else 0
 
 
-def await_change(run_id: str, known: Sighting | None, timeout: float) -> Sighting | None:
+def await_change(run_id: str, known: NodeView | None, timeout: float) -> NodeView | None:
     folder, deadline = RunFolder.of(run_id), time.monotonic() + timeout
     while True:
         stamps = _stamps(folder)
-        sighting = sight(run_id)
-        if (sighting and {**sighting, **_AGES}) != (known and {**known, **_AGES}) or time.monotonic() >= deadline:
-            return sighting
+        node_view = view_of(run_id)
+        if (node_view and {**node_view, **_AGES}) != (known and {**known, **_AGES}) or time.monotonic() >= deadline:
+            return node_view
         while _stamps(folder) == stamps and time.monotonic() < deadline:
             time.sleep(_POLL_SECONDS)
 
 
 def _stamps(folder: RunFolder) -> list[object]:
-    """They change with a sighting, and unlike it, cost no more for a run of many nodes."""
+    """They change with a node view, and unlike it, cost no more for a run of many nodes."""
     stamps: list[object] = [folder.is_alive("supervisor"), folder.is_alive("coordinator")]
     for path in (folder.spec_file, folder.attempt_file, folder.status_file, folder.stop_file, folder.stopped_file):
         with contextlib.suppress(OSError):
