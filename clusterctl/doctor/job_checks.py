@@ -20,7 +20,7 @@ from clusterctl.node.run.slots.assignment import devices_of
 from clusterctl.node.run.slots.visible_devices import wants_cpu
 from clusterctl.runs.images.distribution import identify_image
 from clusterctl.runs.job.model import Job
-from clusterctl.runs.planning.allocation import Allocation, able_nodes, choose_allocation
+from clusterctl.runs.planning.allocation import Allocation, able_nodes, allocate_nodes
 from clusterctl.runs.planning.plan import Plan, make_plan
 from clusterctl.runs.ssh import readiness
 from clusterctl.runs.ssh.launch import snapshot_of
@@ -108,7 +108,7 @@ async def _plan(fleet: Fleet, job: Job, limit: str | None, found: Examination, s
             ("job", name, unchecked("its accelerators cannot be listed", "Mend that first.")) for name in skipped
         ]
     lenient = replace(job, recovery=replace(job.recovery, min_nodes=1))
-    allocation = choose_allocation(lenient, inventory, limit, unfit)
+    allocation = allocate_nodes(lenient, inventory, limit, unfit)
     others = [
         node
         for node in able

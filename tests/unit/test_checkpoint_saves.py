@@ -427,7 +427,7 @@ def test_a_stop_can_tell_the_end_of_a_save_from_the_start_of_one(rings):
 
 
 def test_the_server_listens_on_the_cluster_address_alone_and_in_the_documented_range(rings):
-    listener = rings("a").checkpoint_managers["a"]._counter._listener
+    listener = rings("a").checkpoint_managers["a"]._server._listener
     host, port = listener.getsockname()
     assert (host, listener.family) == ("127.0.0.1", socket.AF_INET) and port in network.PORTS
 

@@ -6,8 +6,8 @@ import pytest
 # `_thread` stands for a thread that Python has done with, and the system has not.
 FORKS_AFTER_A_THREAD = """
 import _thread, os, pathlib, sys, time
-from clusterctl.node.run import watchdog
-from clusterctl.node.run.record import RunFolder
+from clusterctl.node.run.supervisor import watchdog
+from clusterctl.node.run.record.folder import RunFolder
 
 folder, lock = RunFolder(pathlib.Path(sys.argv[1])), _thread.allocate_lock()
 folder.spec_file.write_text('{"node_template": null}')

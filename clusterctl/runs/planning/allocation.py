@@ -42,7 +42,7 @@ def recast(allocation: Allocation, nodes: list[Node]) -> Allocation:
     return replace(allocation, workers=tuple(workers), spares=tuple(spares), coordinator=coordinator)
 
 
-def choose_allocation(job: Job, inventory: Inventory, limit: str | None, drained: Collection[str] = ()) -> Allocation:
+def allocate_nodes(job: Job, inventory: Inventory, limit: str | None, drained: Collection[str] = ()) -> Allocation:
     """Refuses a job that the inventory is too small for. One that only drained nodes are in the way of may shrink."""
     able = able_nodes(job, inventory, limit)
     workers, spares = _split(job, inventory, able)

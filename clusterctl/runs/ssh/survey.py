@@ -18,7 +18,7 @@ from clusterctl.node.run.control import preflight
 from clusterctl.node.run.record import drains
 from clusterctl.node.run.slots import queue_order
 from clusterctl.runs.job.model import Job
-from clusterctl.runs.planning.allocation import Allocation, able_nodes, choose_allocation, recast
+from clusterctl.runs.planning.allocation import Allocation, able_nodes, allocate_nodes, recast
 from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.plan import Plan, make_plan
 from clusterctl.runs.planning.slot_requests import slots_wanted
@@ -128,7 +128,7 @@ class _Allocator:
         job, inventory = self._job, self._fleet.inventory
         left_out: set[str] = set()
         while True:
-            allocation = choose_allocation(job, inventory, self._limit, left_out)
+            allocation = allocate_nodes(job, inventory, self._limit, left_out)
             await self._survey(allocation.members, allocation)
             drained = self._drained()
             if not (found := {node.name: drained[node.name] for node in allocation.members if node.name in drained}):
