@@ -8,6 +8,7 @@ from pathlib import Path
 from clusterctl import shipped
 from clusterctl.documents.fields import Fields
 from clusterctl.errors import BadInput, Place, suggest
+from clusterctl.runs.job.job_file import relative_to
 
 BUILT_IN = "clusterctl:"
 _ALGORITHMS = {32: "md5", 40: "sha1", 64: "sha256", 128: "sha512"}
@@ -60,7 +61,7 @@ def read_build(own: Fields, beside_job: Path) -> Build | None:
     dockerfile = _find_dockerfile(written, beside_job, place)
     context = beside_job / os.path.expanduser(named) if (named := own.text("context")) else dockerfile.parent
     if not os.path.isdir(context):
-        fix = "Its path is relative to the job file."
+        fix = f"Its path is relative to {relative_to(place)}."
         raise BadInput(f"the context {context} is not a folder", fix, own.place_of("context"))
     table = own.mapping("build_args")
     for name, value in table.items():
@@ -74,7 +75,7 @@ def _find_dockerfile(written: str, beside_job: Path, place: Place) -> Path:
     for candidate in (path, path / "Dockerfile", path / "Containerfile"):
         if os.path.isfile(candidate):
             return candidate.parent.resolve() / candidate.name
-    fix = f"Its path is relative to the job file. A built-in one is named as in 'image: {BUILT_IN}cpu'."
+    fix = f"Its path is relative to {relative_to(place)}. A built-in one is named as in 'image: {BUILT_IN}cpu'."
     raise BadInput(f"there is no Dockerfile at {path}", fix, place)
 
 

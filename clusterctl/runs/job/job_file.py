@@ -1,13 +1,14 @@
-"""Finding a job's file, and reading it together with those that it extends."""
+"""Finding a job's file, and reading it, or a dict in its place, together with the jobs that it extends."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from clusterctl import shipped
 from clusterctl.documents.fields import Fields
+from clusterctl.documents.python_values import from_python
 from clusterctl.documents.values import Table, is_null
 from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BadInput, Place, suggest
@@ -22,6 +23,7 @@ KEYS = (
 )  # fmt: skip
 
 OWN_JOBS = Path("jobs")
+DICT_JOB = Path("<job>")  # A job that is given as a dict counts as this file, in the current folder.
 _FORMS = ("*.yaml", "*.yml", "*/job.yaml")  # In the order in which a launch tries them.
 _MERGED_BY_KEY = ("vars", "env", "prepend", "files", "container", "slurm")
 _NOT_INHERITED = ("name", "description")
@@ -69,11 +71,41 @@ def folder_of(value: Any) -> Path:
     return Path(value.place.file).resolve().parent
 
 
+def relative_to(place: Place) -> str:
+    """What a relative path starts from, for a message."""
+    return "the current folder" if Path(place.file).name.startswith(DICT_JOB.name) else "the job file"
+
+
+def read_job_dict(job: Mapping[str, Any]) -> Fields:
+    own = from_python(job, str(DICT_JOB))
+    fields = _with_base(Fields(own, "the job", KEYS, own.place), DICT_JOB, ())
+    _remove_none(own, fields.table, "")
+    return fields
+
+
+def _remove_none(own: Any, merged: Any, name: str) -> None:
+    """Where a null would reach the program as that word."""
+    if isinstance(own, Table) and name != "vars":
+        for key, item in list(own.items()):
+            if is_null(item) and name in ("env", "files", "build_args"):
+                merged.pop(key, None)
+            _remove_none(item, merged.get(key), key)
+    elif isinstance(own, list):
+        for item in own:
+            if is_null(item):
+                raise BadInput("a list has None", "Leave it out, or give text.", item.place)
+            _remove_none(item, item, "")
+
+
 def read_job_file(path: Path, extended_by: tuple[Path, ...] = ()) -> Fields:
     """Nothing is substituted yet."""
     if path.suffix in (".py", ".sh"):
         raise BadInput(f"{path} is a script, not a job file", "Write a job that runs it: 'clusterctl init' starts one.")
     own = Fields(read_yaml(path, as_written=True), "the job", KEYS, Place(str(path), 1))
+    return _with_base(own, path, extended_by)
+
+
+def _with_base(own: Fields, path: Path, extended_by: tuple[Path, ...]) -> Fields:
     own.require_format(FORMAT)
     if not (name := own.text("extends")):
         return own

@@ -22,7 +22,7 @@ from clusterctl.node.run.planning.node_plan import Layout
 from clusterctl.node.run.record.folder import Program
 from clusterctl.runs.job.checkpoints import Checkpoints, read_checkpoints
 from clusterctl.runs.job.container import Container, read_container
-from clusterctl.runs.job.job_file import KEYS, folder_of, name_of, read_job_file
+from clusterctl.runs.job.job_file import DICT_JOB, KEYS, folder_of, name_of, read_job_dict, read_job_file, relative_to
 from clusterctl.runs.job.networks import NETWORKS
 from clusterctl.runs.job.notify import read_notify
 from clusterctl.runs.job.program import read_program, variable_name
@@ -116,9 +116,12 @@ def _scope(declared: Mapping[str, Any], settings: Mapping[str, Any], facts: Fact
     return JobScope({**planned, **declared, **settings}, planned.keys() - {*declared, *settings})
 
 
-def load_job(path: Path, inventory: Inventory, settings: Mapping[str, str], arguments: Sequence[str]) -> Job:
+def load_job(
+    job: Path | Mapping[str, Any], inventory: Inventory, settings: Mapping[str, str], arguments: Sequence[str]
+) -> Job:
     """`settings` are the -e variables and `arguments` what follows `--`. Neither is a template."""
-    return job_from(read_job_file(path), path, inventory, settings, arguments, {})
+    written, path = (read_job_dict(job), DICT_JOB) if isinstance(job, Mapping) else (read_job_file(job), job)
+    return job_from(written, path, inventory, settings, arguments, {})
 
 
 def job_from(
@@ -219,7 +222,7 @@ def _sync_folder(fields: Fields, written: Fields, scope: JobScope) -> Path | Non
     if named := fields.text("sync"):
         folder = (folder_of(fields.table["sync"]) / os.path.expanduser(named)).resolve()
         if not folder.is_dir():
-            fix = "Its path is relative to the job file."
+            fix = f"Its path is relative to {relative_to(fields.place_of('sync'))}."
             raise BadInput(f"the folder to sync, {folder}, does not exist", fix, fields.place_of("sync"))
         return folder
     if fields.text("workdir"):

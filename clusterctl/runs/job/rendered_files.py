@@ -8,7 +8,7 @@ from clusterctl.documents.fields import Fields
 from clusterctl.documents.text import decode_text, read_bytes
 from clusterctl.documents.values import Text
 from clusterctl.errors import BadInput, Place
-from clusterctl.runs.job.job_file import folder_of
+from clusterctl.runs.job.job_file import folder_of, relative_to
 from clusterctl.templating.job_expressions import compile_file
 from clusterctl.templating.substitution import JobScope
 
@@ -28,7 +28,9 @@ def render_files(job: Fields, scope: JobScope, templates: dict[str, str]) -> dic
             raise BadInput(f"{name} needs the path of a template", f"Write: {name}: {name}.j2", place)
         path = folder_of(template) / os.path.expanduser(str(scope.resolve(template)))
         if str(path) not in templates and not os.path.isfile(path):
-            raise BadInput(f"the template {path} does not exist", "Its path is relative to the job file.", place)
+            raise BadInput(
+                f"the template {path} does not exist", f"Its path is relative to {relative_to(place)}.", place
+            )
         top = Place(str(path), 1)
         if str(path) not in templates:
             templates[str(path)] = decode_text(read_bytes(path), top)

@@ -13,7 +13,7 @@ from clusterctl.documents.values import Text
 from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BAD_PATTERN, BadInput, Place
 from clusterctl.node.run.diagnosis.signature_match import FLAGS, Signature
-from clusterctl.runs.job.job_file import folder_of
+from clusterctl.runs.job.job_file import folder_of, relative_to
 
 FORMAT = 1
 BUILT_IN = Path(__file__).with_name("signatures.yaml")
@@ -39,7 +39,7 @@ def load_signatures(fields: Fields) -> list[Signature]:
         elif item:
             path = folder_of(item) / os.path.expanduser(item)
             if not os.path.isfile(path):
-                fix = "Give a path relative to the job file, or list the signatures here."
+                fix = f"Give a path relative to {relative_to(item.place)}, or list the signatures here."
                 raise BadInput(f"there is no file of signatures at {path}", fix, item.place)
             found += _read_file(path)
     for path in filter(os.path.exists, (users_file(), BUILT_IN)):

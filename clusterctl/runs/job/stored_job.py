@@ -7,11 +7,11 @@ from typing import Any
 
 from clusterctl.documents.fields import Fields
 from clusterctl.documents.values import Items, Table, Text
-from clusterctl.errors import Place
+from clusterctl.errors import ClusterctlError, Place
 from clusterctl.inventory.model import Inventory
 from clusterctl.node.run.record.folder import Spec
-from clusterctl.runs.job.job_file import KEYS
-from clusterctl.runs.job.model import Job, job_from
+from clusterctl.runs.job.job_file import DICT_JOB, KEYS
+from clusterctl.runs.job.model import Job, job_from, load_job
 
 # They name files on the controller. What they stood for is in the run's record.
 _RESOLVED = ("sync", "signatures", "nodes")
@@ -81,3 +81,17 @@ def from_stored(stored: Mapping[str, Any], spec: Spec, inventory: Inventory, set
         nodes=stored["nodes"],
         signatures=spec["signatures"],
     )
+
+
+def read_again(stored: Mapping[str, Any], inventory: Inventory, settings: Mapping[str, str]) -> Job:
+    """For `restart --sync`. A job that was a dict keeps its values, and the files that they name are read again."""
+    path, given = Path(stored["path"]), {**stored["settings"], **settings}
+    is_dict = path.name == DICT_JOB.name
+    if not (needed := Path(stored["sync"] or path.parent) if is_dict else path).exists():
+        raise ClusterctlError(f"--sync reads the job again, and {needed} is not on this machine", "Leave --sync out.")
+    if not is_dict:
+        return load_job(path, inventory, given, stored["arguments"])
+    table = _placed(stored["written"])
+    if stored["sync"]:  # Else it would depend on whether the script is still there.
+        table["sync"] = Text(stored["sync"], table.place, quoted=True)
+    return job_from(Fields(table, "the job", KEYS, table.place), path, inventory, given, stored["arguments"], {})
