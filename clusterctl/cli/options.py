@@ -1,24 +1,21 @@
-"""Options that several commands share, and the way from them to a connected fleet."""
+"""Options that several commands share, and the way from them to the service."""
 
 import asyncio
 import functools
-import shlex
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from clusterctl import nodeset
 from clusterctl.cli import shell_completion, terminal
 from clusterctl.cli.prompts import ask_become_password, gather_passwords, take_from_environment
-from clusterctl.cli.vault_passwords import configured_vault
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput
 from clusterctl.fleet import Fleet
-from clusterctl.inventory.ansible.assembly import with_logins
-from clusterctl.inventory.loader import allocation_inventory, find_inventory, load_inventory
 from clusterctl.inventory.model import Inventory
+from clusterctl.service import core
+from clusterctl.service.core import Service
+from clusterctl.service.events import Emit, Event, Info, Warn
 from clusterctl.ssh.config import SshConfig
 from clusterctl.ssh.dialer import Dialer
 from clusterctl.ssh.prompts import Passwords
@@ -90,19 +87,7 @@ def named_inventory(file: str | None) -> str | None:
 
 
 def open_inventory(file: str | None, vault: Vault | None = None) -> Inventory:
-    """Without `vault`, that of Ansible's settings is used if there is need."""
-    file = named_inventory(file)
-    if not file and (allocated := allocation_inventory()):
-        return allocated
-    path, is_remembered = find_inventory(Path(file) if file else None)
-    if is_remembered:
-        terminal.say(f"Using {path}, the inventory that was last bootstrapped.")
-    inventory = load_inventory(path)
-    if inventory.unread:
-        inventory = with_logins(inventory, vault or configured_vault())
-    for warning in inventory.warnings:
-        terminal.warn(warning)
-    return _ssh_config().applied_to(inventory)
+    return core.open_inventory(named_inventory(file), _ssh_config(), show_message, vault)
 
 
 @functools.cache
@@ -125,23 +110,34 @@ def default_passwords(login: str | None, become: str | None, ask_login: bool, as
         given.become = ask_become_password(given.asker, given.login)
 
 
-def with_fleet(inventory: Inventory, work: Callable[[Fleet], Awaitable[T]]) -> T:
+def show_message(event: Event) -> None:
+    match event:
+        case Info(text):
+            terminal.say(text)
+        case Warn(text):
+            terminal.warn(text)
+
+
+def with_service(inventory: Inventory, work: Callable[[Service], Awaitable[T]], emit: Emit = show_message) -> T:
     given = _passwords()
 
     async def connected() -> T:
         passwords = Passwords(given.asker, given.login, given.become, given.jump)  # Its locks belong to one event loop.
-        async with Fleet(inventory, Dialer(_ssh_config(), passwords)) as fleet:
-            try:
-                return await work(fleet)
-            finally:
-                for file, addresses in fleet.dialer.newly_recorded().items():
-                    terminal.say(f"First contact with {nodeset.fold(addresses)}: recorded the host keys in {file}.")
+        fleet = Fleet(inventory, Dialer(_ssh_config(), passwords))
+        async with core.open_service(fleet, emit, _this_inventory()) as service:
+            return await work(service)
 
     return asyncio.run(connected())
 
 
+def with_fleet(inventory: Inventory, work: Callable[[Fleet], Awaitable[T]]) -> T:
+    return with_service(inventory, lambda service: work(service.fleet))
+
+
+def _this_inventory() -> str | None:
+    return named_inventory(click.get_current_context().params.get("inventory_file"))
+
+
 def follow_up(words: str) -> str:
     """A command to suggest, with the -i that this one was given."""
-    context = click.get_current_context()
-    file = named_inventory(context.params.get("inventory_file"))
-    return f"clusterctl {words}" + (f" -i {shlex.quote(file)}" if file else "")
+    return core.command_line(words, _this_inventory())
