@@ -12,20 +12,23 @@ from typing import Callable
 
 from clusterctl.node import processes
 from clusterctl.node.deadlines import wait_until
+from clusterctl.node.run.model.timing import JOIN_SECONDS
 from clusterctl.node.run.record import daemon
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.workers import containers
 from clusterctl.node.system_files import names_in
 
-_REVIVALS = 5
+_RESPAWNS = 5
 _DEADLINE = struct.Struct("d")
 # The supervisor gets this long to act by itself. It is less than the coordinator's own margin.
 _MARGIN_SECONDS = 1.0
+# The job's set-up scripts may take nearly JOIN_SECONDS, and only then does the supervisor begin to wait that long.
+_FIRST_HEARTBEAT_SECONDS = 2 * JOIN_SECONDS
 _THREAD_EXIT_SECONDS = 10.0
 
 
 class Deadline:
-    """The supervisor's end."""
+    """The supervisor's end of the pipe to its watchdog."""
 
     def __init__(self, descriptor: int, is_revived: bool) -> None:
         self.is_revived = is_revived
@@ -48,7 +51,7 @@ def guard(folder: RunFolder, lock: int, supervise: Callable[[Deadline], None]) -
     spec = folder.spec()
     container = spec["node_template"]["container"] if spec["node_template"] else None
     wait_until(_is_the_only_thread, _THREAD_EXIT_SECONDS, poll_seconds=0.002)
-    for life in range(_REVIVALS + 1):
+    for life in range(_RESPAWNS + 1):
         read_end, write_end = os.pipe()
         if not (supervisor := os.fork()):
             os.close(read_end)
@@ -80,22 +83,28 @@ def _is_the_only_thread() -> bool:
 
 
 def _watch(pipe: int, supervisor: int, container: containers.ContainerPlan | None) -> None:
-    """Until the supervisor has gone."""
-    deadline = None
+    """Until the supervisor has gone. From its start to its release, there is no moment without a deadline."""
+    deadline, has_fired = time.monotonic() + _FIRST_HEARTBEAT_SECONDS, False
     while True:
         timeout = max(deadline + _MARGIN_SECONDS - time.monotonic(), 0) if deadline else None
         if not select.select([pipe], [], [], timeout)[0]:
-            _kill_ranks(supervisor, container)
-            deadline = None
+            # A supervisor that was frozen may wake up and start ranks, on a decision from before the deadline.
+            if not has_fired or _descendants(supervisor):
+                _kill_ranks(supervisor, container)
+            deadline, has_fired = time.monotonic(), True
         elif data := os.read(pipe, 1024 * _DEADLINE.size):
-            (deadline,) = _DEADLINE.unpack(data[-_DEADLINE.size :])
+            deadline, has_fired = _DEADLINE.unpack(data[-_DEADLINE.size :])[0], False
         else:
             return
 
 
+def _descendants(spared: int | None) -> set[int]:
+    return processes.descendants([os.getpid()], processes.living()) - {spared}
+
+
 def _kill_ranks(spared: int | None, container: containers.ContainerPlan | None) -> None:
     for _ in range(100):
-        if not (left := processes.descendants([os.getpid()], processes.living()) - {spared}):
+        if not (left := _descendants(spared)):
             break
         processes.send_signal(left, signal.SIGKILL)
         time.sleep(0.02)
