@@ -8,7 +8,7 @@ from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.fleet import Fleet, Results
 from clusterctl.inventory.model import Node
 from clusterctl.playbook.execution.routes import CONTROLLER, Routes, route_to
-from clusterctl.playbook.execution.variables import Stage, Variables
+from clusterctl.playbook.execution.variables import PlayState, Variables
 from clusterctl.playbook.loading.sources import Sources
 from clusterctl.playbook.model import Play
 
@@ -17,9 +17,9 @@ T = TypeVar("T")
 
 class Nodes:
     def __init__(self, fleet: Fleet, sources: Sources, play: Play) -> None:
-        variables, stage = Variables(fleet.inventory, sources, fleet.dialer), Stage(play, list(play.roles))
+        variables, state = Variables(fleet.inventory, sources, fleet.dialer), PlayState(play, list(play.roles))
         chosen = fleet.inventory.select(sources.options.limit, (CONTROLLER,))
-        self.scopes = {node: variables.scope(node, stage, play.keywords) for node in chosen if node is not CONTROLLER}
+        self.scopes = {node: variables.scope(node, state, play.keywords) for node in chosen if node is not CONTROLLER}
         self._fleet = fleet
         self._keywords = play.keywords
 

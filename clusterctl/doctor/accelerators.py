@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from clusterctl import nodeset
-from clusterctl.doctor.findings import Ruling, Verdict, answers, fail, fail_if, judged, odd_ones, ok, warn
+from clusterctl.doctor.findings import CheckResult, Verdict, answers, fail, fail_if, judge_probe, ok, outliers, warn
 from clusterctl.node.device_health import Memory, memory_fault, unready_in
 from clusterctl.node.doctor.devices import Fabric, Holder
 from clusterctl.node.doctor.probe_runner import Facts
@@ -18,21 +18,21 @@ _THROTTLES = {0x08: "a hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "it
 _RECENT_SECONDS = 24 * 3600
 
 
-def rulings(facts: Mapping[str, Facts], slots: Mapping[str, int | None]) -> Iterator[Ruling]:
+def check(facts: Mapping[str, Facts], slots: Mapping[str, int | None]) -> Iterator[CheckResult]:
     yield from _counts(facts, slots)
-    drivers = odd_ones(answers("driver", facts))
-    yield from judged("driver", "driver", facts, lambda node, version: [_driver(version, drivers.get(node))])
-    yield from judged("fabric_manager", "fabric", facts, lambda _, fabric: [_fabric(fabric)])
-    yield from judged("ecc", "memory", facts, lambda _, memory: _memory(memory))
-    yield from judged("xid", "xids", facts, lambda _, xids: _xids(xids))
-    yield from judged("throttling", "throttling", facts, lambda _, masks: _throttling(masks))
-    yield from judged("health", "health", facts, lambda _, chips: _health(chips))
+    drivers = outliers(answers("driver", facts))
+    yield from judge_probe("driver", "driver", facts, lambda node, version: [_driver(version, drivers.get(node))])
+    yield from judge_probe("fabric_manager", "fabric", facts, lambda _, fabric: [_fabric(fabric)])
+    yield from judge_probe("ecc", "memory", facts, lambda _, memory: _memory(memory))
+    yield from judge_probe("xid", "xids", facts, lambda _, xids: _xids(xids))
+    yield from judge_probe("throttling", "throttling", facts, lambda _, masks: _throttling(masks))
+    yield from judge_probe("health", "health", facts, lambda _, chips: _health(chips))
     yield from foreign_processes(facts)
 
 
-def _counts(facts: Mapping[str, Facts], slots: Mapping[str, int | None]) -> Iterator[Ruling]:
+def _counts(facts: Mapping[str, Facts], slots: Mapping[str, int | None]) -> Iterator[CheckResult]:
     listed: dict[str, Any] = answers("accelerators", facts)
-    odd = odd_ones({node: len(each["ids"]) for node, each in listed.items() if not slots[node]})
+    odd = outliers({node: len(each["ids"]) for node, each in listed.items() if not slots[node]})
     for node, known in facts.items():
         if node in listed:
             yield "accelerators", node, _count(listed[node], slots[node], odd.get(node))
@@ -113,7 +113,7 @@ def _health(chips: Sequence[tuple[str, str]]) -> Iterator[Verdict]:
         yield ok("all cards are OK") if state == "OK" else fail_if(state != "Warning", f"card {card}: {state}", fix)
 
 
-def foreign_processes(facts: Mapping[str, Facts]) -> Iterator[Ruling]:
+def foreign_processes(facts: Mapping[str, Facts]) -> Iterator[CheckResult]:
     def judge(_: str, holders: Sequence[Holder]) -> Iterator[Verdict]:
         devices: dict[str, list[str]] = {}
         for holder in (each for each in holders if not each["run"]):
@@ -123,4 +123,4 @@ def foreign_processes(facts: Mapping[str, Facts]) -> Iterator[Ruling]:
             yield warn(f"{who} is using device {nodeset.fold(held)} outside any run", fix)
         yield ok("nothing but runs is using the devices")
 
-    return judged("foreign_processes", "holders", facts, judge)
+    return judge_probe("foreign_processes", "holders", facts, judge)

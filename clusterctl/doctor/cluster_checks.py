@@ -6,71 +6,71 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from clusterctl.doctor import accelerators, findings, hosts, network
-from clusterctl.doctor.findings import Ruling, fail, ok
+from clusterctl.doctor.findings import CheckResult, fail, ok
 from clusterctl.errors import NodeError
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.inventory.peers import peer_address, same_machines
 from clusterctl.node.doctor import node_checks, peers
-from clusterctl.node.doctor.preflight_probes import Order
+from clusterctl.node.doctor.preflight_probes import Request
 from clusterctl.node.doctor.probe_runner import Facts
 from clusterctl.node.network import machine
 from clusterctl.session.remote import Session
 
 
 @dataclass
-class Examination:
+class ClusterChecks:
     nodes: list[Node] = field(default_factory=list)  # Those that answered.
     facts: dict[str, Facts] = field(default_factory=dict)
     addresses: dict[str, str] = field(default_factory=dict)
-    rulings: list[Ruling] = field(default_factory=list)
+    results: list[CheckResult] = field(default_factory=list)
 
     def accelerator_of(self, node: str) -> str:
         listed = self.facts[node].get("accelerators")
         return listed["value"]["kind"] if listed and listed["value"] else "cpu"
 
 
-def failures(check: str, errors: dict[str, NodeError]) -> Iterable[Ruling]:
+def failures(check: str, errors: dict[str, NodeError]) -> Iterable[CheckResult]:
     return ((check, node, fail(error.problem, error.fix or "Check it there.")) for node, error in errors.items())
 
 
-async def examine(fleet: Fleet, nodes: Sequence[Node], seconds: float) -> Examination:
-    order: Order = {"seconds": seconds, "folders": {"work_root": fleet.inventory.work_root}, "extensions": []}
-    found, token = Examination(), secrets.token_hex(8)
+async def check_cluster(fleet: Fleet, nodes: Sequence[Node], seconds: float) -> ClusterChecks:
+    request: Request = {"seconds": seconds, "folders": {"work_root": fleet.inventory.work_root}, "extensions": []}
+    cluster, token = ClusterChecks(), secrets.token_hex(8)
     offsets, endpoints, machines = {}, {}, {}
 
-    async def look(session: Session) -> None:
+    async def probe(session: Session) -> None:
         node = session.node
-        facts = await session.call(node_checks.examine, order, node.slots != 0)
+        facts = await session.call(node_checks.probe_node, request, node.slots != 0)
         address = peer_address(node, facts["whereabouts"]["value"], fleet.inventory.nodes)
         machines[node.name] = await session.call(machine)
         asked = time.time()
-        port, clock = await session.call(peers.greet_callers, address, token, node.name)
+        port, clock = await session.call(peers.serve_greeting, address, token, node.name)
         offsets[node.name], endpoints[node.name] = (clock - time.time(), clock - asked), (address, port)
-        found.facts[node.name], found.addresses[node.name] = facts, address
+        cluster.facts[node.name], cluster.addresses[node.name] = facts, address
 
     async def dial(session: Session) -> peers.Dialled:
         name = session.node.name
         others = {peer: endpoint for peer, endpoint in endpoints.items() if peer != name}
-        return await session.call(peers.dial, found.addresses[name], others, token, seconds)
+        return await session.call(peers.dial, cluster.addresses[name], others, token, seconds)
 
-    looked = await fleet.each(nodes, look)
-    found.nodes = [node for node in nodes if node.name in looked.values]
-    found.facts = facts = {node.name: found.facts[node.name] for node in found.nodes}
-    found.rulings += [*failures("ssh", looked.errors), *(("ssh", name, ok("answers")) for name in facts)]
-    for names in same_machines(found.nodes, machines):
+    looked = await fleet.each(nodes, probe)
+    cluster.nodes = [node for node in nodes if node.name in looked.values]
+    cluster.facts = facts = {node.name: cluster.facts[node.name] for node in cluster.nodes}
+    cluster.results += [*failures("ssh", looked.errors), *(("ssh", name, ok("answers")) for name in facts)]
+    for names in same_machines(cluster.nodes, machines):
         verdict = fail("these nodes are one and the same machine", "Keep one of them in the inventory.")
-        found.rulings += [("machines", name, verdict) for name in names]
+        cluster.results += [("machines", name, verdict) for name in names]
     if not facts:
-        return found
-    dialled = await fleet.each(found.nodes, dial)
+        return cluster
+    dialled = await fleet.each(cluster.nodes, dial)
     counts = {name: len(each["ids"]) for name, each in findings.answers("accelerators", facts).items()}
-    found.rulings += [
+    cluster.results += [
         *hosts.clocks({name: offsets[name] for name in facts}),
-        *hosts.quick_rulings(facts, {name: count > 1 for name, count in counts.items()}),
-        *hosts.rulings(facts, {name: network.has_rdma(known) for name, known in facts.items()}),
+        *hosts.quick_check(facts, {name: count > 1 for name, count in counts.items()}),
+        *hosts.check(facts, {name: network.has_rdma(known) for name, known in facts.items()}),
         *failures("pairs", dialled.errors),
-        *network.rulings(facts, dialled.values),
-        *accelerators.rulings(facts, {node.name: node.slots for node in nodes}),
+        *network.check(facts, dialled.values),
+        *accelerators.check(facts, {node.name: node.slots for node in nodes}),
     ]
-    return found
+    return cluster

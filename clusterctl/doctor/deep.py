@@ -7,9 +7,9 @@ from typing import Any
 
 from clusterctl import nodeset
 from clusterctl.doctor import node_pairs
-from clusterctl.doctor.cluster_checks import Examination
-from clusterctl.doctor.findings import Ruling, Verdict, fail, fail_if, ok, unchecked
-from clusterctl.doctor.job_checks import IMPORT_TIMEOUTS, Stage, program_text
+from clusterctl.doctor.cluster_checks import ClusterChecks
+from clusterctl.doctor.findings import CheckResult, Verdict, fail, fail_if, ok, unchecked
+from clusterctl.doctor.job_checks import IMPORT_TIMEOUTS, Sandbox, program_text
 from clusterctl.doctor.node_pairs import Pair
 from clusterctl.errors import NodeError
 from clusterctl.fleet import Fleet
@@ -27,14 +27,27 @@ Rates = dict[Pair, float | str]
 
 
 class DeepTests:
-    def __init__(self, fleet: Fleet, found: Examination, stage: Stage, seconds: float, say: Callable[[str], None]):
-        self.rulings: list[Ruling] = []
+    def __init__(
+        self,
+        fleet: Fleet,
+        cluster: ClusterChecks,
+        sandbox: Sandbox,
+        seconds: float,
+        announce: Callable[[str], None],
+    ):
+        self.results: list[CheckResult] = []
         self.matrices: dict[str, Rates] = {}
-        self._fleet, self._found, self._stage, self._seconds, self._say = fleet, found, stage, seconds, say
+        self._fleet, self._cluster, self._sandbox, self._seconds, self._announce = (
+            fleet,
+            cluster,
+            sandbox,
+            seconds,
+            announce,
+        )
         self._nodes = {}
-        for node in (each for each in found.nodes if each.slots != 0):
-            if live := found.facts[node.name]["runs"]["value"]:
-                self.rulings.append(("deep", node.name, unchecked(f"{live[0]} is running there", "Wait for its end.")))
+        for node in (each for each in cluster.nodes if each.slots != 0):
+            if live := cluster.facts[node.name]["runs"]["value"]:
+                self.results.append(("deep", node.name, unchecked(f"{live[0]} is running there", "Wait for its end.")))
             else:
                 self._nodes[node.name] = node
 
@@ -66,14 +79,14 @@ class DeepTests:
     def _conclude(self, check: str, rates: Rates) -> None:
         if rates:
             self.matrices[check] = rates
-            self.rulings += node_pairs.blame(check, rates)
+            self.results += node_pairs.blame(check, rates)
 
     async def _streams(self) -> None:
-        token, addresses = secrets.token_hex(8), self._found.addresses
+        token, addresses = secrets.token_hex(8), self._cluster.addresses
         opened = await self._fleet.each(
-            self._nodes.values(), lambda session: session.call(peers.feed_callers, addresses[session.node.name], token)
+            self._nodes.values(), lambda session: session.call(peers.serve_stream, addresses[session.node.name], token)
         )
-        self.rulings += [("bandwidth", name, unchecked(error.problem)) for name, error in opened.errors.items()]
+        self.results += [("bandwidth", name, unchecked(error.problem)) for name, error in opened.errors.items()]
 
         async def stream(sender: str, receiver: str) -> float:
             source = addresses[sender], opened.values[sender]
@@ -81,18 +94,18 @@ class DeepTests:
                 peers.measure, source, token, _STREAM_SECONDS, self._seconds
             )
 
-        self._say("Timing TCP streams between pairs of nodes ...")
+        self._announce("Timing TCP streams between pairs of nodes ...")
         await self._in_pairs("bandwidth", list(opened.values), stream)
 
     async def _perftest(self) -> None:
-        facts, addresses = self._found.facts, self._found.addresses
+        facts, addresses = self._cluster.facts, self._cluster.addresses
         listed = {name: facts[name]["infiniband"]["value"] or () for name in self._nodes}
         adapters = {name: [port for port in ports if port["state"] == "ACTIVE"] for name, ports in listed.items()}
         equipped = (node for name, node in self._nodes.items() if adapters[name])
         ready = await self._fleet.each(
             equipped, lambda s: s.call(vendor_tests.perftest_ports, addresses[s.node.name], 1)
         )
-        self.rulings += [
+        self.results += [
             ("perftest", name, unchecked(error.problem, error.fix)) for name, error in ready.errors.items()
         ]
 
@@ -112,40 +125,42 @@ class DeepTests:
         await self._in_pairs("perftest", list(ready.values), write)
 
     async def _all_reduce(self) -> None:
-        agents = {name: agent for name, agent in self._stage.agents.items() if name in self._nodes}
+        agents = {name: agent for name, agent in self._sandbox.agents.items() if name in self._nodes}
         asked = await self._fleet.each(
             (self._nodes[name] for name in agents), lambda s: agents[s.node.name].call(job_probes.require_torch)
         )
         reasons = {name: unchecked(error.problem, error.fix) for name, error in asked.errors.items()}
         absent = unchecked("the job's environment could not be entered", "See the check 'job'.")
-        outside = [name for name in self._nodes if name not in agents and name not in self._passed_over()]
-        self.rulings += [("all_reduce", *each) for each in (reasons | dict.fromkeys(outside, absent)).items()]
+        outside = [name for name in self._nodes if name not in agents and name not in self._unallocated()]
+        self.results += [("all_reduce", *each) for each in (reasons | dict.fromkeys(outside, absent)).items()]
         if not (names := list(asked.values)):
             return
-        self._say(f"Running an all-reduce on {nodeset.fold(names)} ...")
+        self._announce(f"Running an all-reduce on {nodeset.fold(names)} ...")
         rounds = node_pairs.rounds_of(names, _COLLECTIVE_ROUNDS) if len(names) > 2 else []
         try:
-            told = await self._collective(names, rounds)
+            reported = await self._collective(names, rounds)
         except NodeError as error:
-            await self._single_out(names, rounds, error)
+            await self._retry_in_pairs(names, rounds, error)
             return
-        first = told[names[0]]
+        first = reported[names[0]]
         ranks = sum(map(self._ranks_on, names))
         message = f"{ranks} ranks sum {format_size(first['size'])} at a bus bandwidth of {format_rate(first['rate'])}"
         message = message if ranks > 1 else "works, and with one rank has no bandwidth to measure"
-        self.rulings += [("all_reduce", name, ok(message)) for name in names]
-        self._conclude_pairs({pair: told[pair[0]]["paired"][at] for at, pairs in enumerate(rounds) for pair in pairs})
+        self.results += [("all_reduce", name, ok(message)) for name in names]
+        self._conclude_pairs(
+            {pair: reported[pair[0]]["paired"][at] for at, pairs in enumerate(rounds) for pair in pairs}
+        )
 
-    def _passed_over(self) -> set[str]:
-        plan = self._stage.plan
+    def _unallocated(self) -> set[str]:
+        plan = self._sandbox.plan
         return self._nodes.keys() - plan.compute_nodes.keys() if plan else set()
 
     def _conclude_pairs(self, rates: Rates) -> None:
         self._conclude("paired_all_reduce", rates | {(other, one): rate for (one, other), rate in rates.items()})
 
-    async def _single_out(self, names: list[str], rounds: list[list[Pair]], error: NodeError) -> None:
+    async def _retry_in_pairs(self, names: list[str], rounds: list[list[Pair]], error: NodeError) -> None:
         fix = "See the other checks. NCCL says more with NCCL_DEBUG=INFO in the job's 'env'."
-        self.rulings += [("all_reduce", name, fail(error.problem, fix)) for name in names]
+        self.results += [("all_reduce", name, fail(error.problem, fix)) for name in names]
 
         async def alone(pair: Pair) -> float:
             return float((await self._collective(list(pair), []))[pair[0]]["rate"])
@@ -156,43 +171,43 @@ class DeepTests:
         self._conclude_pairs(rates)
 
     def _ranks_on(self, name: str) -> int:
-        return self._stage.devices_on(name) or 1
+        return self._sandbox.devices_on(name) or 1
 
     async def _collective(self, names: list[str], rounds: list[list[Pair]]) -> dict[str, Any]:
-        """What each node's first rank tells."""
-        agents, master = self._stage.agents, self._found.addresses[names[0]]
-        seats = [(name, local) for name in names for local in range(self._ranks_on(name))]
-        kinds = {self._found.accelerator_of(name) if self._stage.devices_on(name) else "cpu" for name in names}
+        """What each node's first rank reports."""
+        agents, master = self._sandbox.agents, self._cluster.addresses[names[0]]
+        workers = [(name, local) for name in names for local in range(self._ranks_on(name))]
+        kinds = {self._cluster.accelerator_of(name) if self._sandbox.devices_on(name) else "cpu" for name in names}
         backend = _BACKENDS.get(kinds.pop(), "nccl") if len(kinds) == 1 else "gloo"
-        patience = self._seconds * IMPORT_TIMEOUTS
+        timeout = self._seconds * IMPORT_TIMEOUTS
         argument = {
             "backend": backend,
             "most_bytes": _MOST_BYTES[backend],
-            "seconds": patience / 2,
+            "seconds": timeout / 2,
             "rounds": [
-                [[at for at, seat in enumerate(seats) if seat[0] in pair] for pair in pairs] for pairs in rounds
+                [[at for at, worker in enumerate(workers) if worker[0] in pair] for pair in pairs] for pairs in rounds
             ],
         }
         port = await agents[names[0]].call(job_probes.free_port, master)
-        common = {"MASTER_ADDR": master, "MASTER_PORT": str(port), "WORLD_SIZE": str(len(seats))}
+        common = {"MASTER_ADDR": master, "MASTER_PORT": str(port), "WORLD_SIZE": str(len(workers))}
         ranks = [
             agents[name].call(
                 job_probes.all_reduce,
                 program_text("all_reduce"),
                 argument,
                 {**common, "RANK": str(rank), "LOCAL_RANK": str(local)},
-                patience * (1 + len(rounds)),
+                timeout * (1 + len(rounds)),
             )
-            for rank, (name, local) in enumerate(seats)
+            for rank, (name, local) in enumerate(workers)
         ]
-        told = await _all_or_first_error(ranks)
-        return {name: each for (name, local), each in zip(seats, told, strict=True) if not local}
+        reported = await _all_or_first_error(ranks)
+        return {name: each for (name, local), each in zip(workers, reported, strict=True) if not local}
 
     async def _dcgm(self) -> None:
-        nodes = (node for name, node in self._nodes.items() if self._found.accelerator_of(name) == "nvidia")
+        nodes = (node for name, node in self._nodes.items() if self._cluster.accelerator_of(name) == "nvidia")
         tested = await self._fleet.each(nodes, lambda session: session.call(vendor_tests.dcgm))
-        self.rulings += [("dcgm", name, unchecked(error.problem, error.fix)) for name, error in tested.errors.items()]
-        self.rulings += [
+        self.results += [("dcgm", name, unchecked(error.problem, error.fix)) for name, error in tested.errors.items()]
+        self.results += [
             ("dcgm", name, _of_test(test)) for name, tests in tested.values.items() for test in tests or ()
         ]
 

@@ -29,7 +29,7 @@ class Finding(TypedDict):
 
 
 # A check's name, a node, and what was concluded of it.
-Ruling = tuple[str, str, Verdict]
+CheckResult = tuple[str, str, Verdict]
 
 
 def ok(message: str) -> Verdict:
@@ -52,9 +52,9 @@ def unchecked(reason: str, fix: str = "") -> Verdict:
     return Verdict("warn", f"not checked: {reason}", fix or "Run doctor again, with a longer --timeout.", False)
 
 
-def judged(
+def judge_probe(
     check: str, probe: str, facts: Mapping[str, Facts], judge: Callable[[str, Any], Iterable[Verdict]]
-) -> Iterator[Ruling]:
+) -> Iterator[CheckResult]:
     """`judge` is given each node and its probe's answer. A probe that gave none never counts as passed."""
     for node, known in facts.items():
         if not (outcome := known.get(probe)):
@@ -71,7 +71,7 @@ def answers(probe: str, facts: Mapping[str, Facts]) -> dict[str, Any]:
     return {node: value for node, value in values.items() if value is not None}
 
 
-def odd_ones(values: Mapping[str, T]) -> dict[str, str]:
+def outliers(values: Mapping[str, T]) -> dict[str, str]:
     """For each node that differs from most, what the others have. Where no value leads, every node is odd."""
     ranked = Counter(values.values()).most_common(2)
     if len(ranked) < 2:
@@ -86,10 +86,10 @@ def odd_ones(values: Mapping[str, T]) -> dict[str, str]:
     return odd | tied
 
 
-def fold(rulings: Iterable[Ruling]) -> list[Finding]:
+def fold(results: Iterable[CheckResult]) -> list[Finding]:
     """In the order of the checks, and within one the worst first."""
     checks: dict[str, dict[Verdict, dict[str, None]]] = {}
-    for check, node, verdict in rulings:
+    for check, node, verdict in results:
         checks.setdefault(check, {}).setdefault(verdict, {})[node] = None
     findings: list[Finding] = []
     for check, verdicts in checks.items():

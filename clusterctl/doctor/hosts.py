@@ -4,7 +4,7 @@ import shlex
 import statistics
 from collections.abc import Iterator, Mapping
 
-from clusterctl.doctor.findings import Ruling, Verdict, answers, fail, fail_if, judged, ok, unchecked, warn
+from clusterctl.doctor.findings import CheckResult, Verdict, answers, fail, fail_if, judge_probe, ok, unchecked, warn
 from clusterctl.node.doctor.login import Logind, Memlock
 from clusterctl.node.doctor.probe_runner import Facts
 from clusterctl.node.doctor.storage import Disk, Space
@@ -20,23 +20,23 @@ _NO_SHM, _TOO_LITTLE_SHM_FOR_NCCL, _LITTLE_SHM = _MIB, 128 * _MIB, _GIB
 _BASE = "Run 'clusterctl bootstrap --tags base'."
 
 
-def quick_rulings(facts: Mapping[str, Facts], needs_shm: Mapping[str, bool]) -> Iterator[Ruling]:
-    yield from judged("disk", "disks", facts, lambda _, disks: _disks(disks))
-    yield from judged("shm", "shm", facts, lambda node, space: [shared_memory(space, needs_shm.get(node, False))])
-    yield from judged("logind", "logind", facts, lambda _, settings: _logind(settings))
-    yield from judged("leftovers", "leftovers", facts, lambda _, left: _leftovers(left))
-    yield from judged("jit_locks", "locks", facts, lambda _, locks: _locks(locks))
+def quick_check(facts: Mapping[str, Facts], needs_shm: Mapping[str, bool]) -> Iterator[CheckResult]:
+    yield from judge_probe("disk", "disks", facts, lambda _, disks: _disks(disks))
+    yield from judge_probe("shm", "shm", facts, lambda node, space: [shared_memory(space, needs_shm.get(node, False))])
+    yield from judge_probe("logind", "logind", facts, lambda _, settings: _logind(settings))
+    yield from judge_probe("leftovers", "leftovers", facts, lambda _, left: _leftovers(left))
+    yield from judge_probe("jit_locks", "locks", facts, lambda _, locks: _locks(locks))
 
 
-def rulings(facts: Mapping[str, Facts], has_rdma: Mapping[str, bool]) -> Iterator[Ruling]:
-    yield from judged("mounts", "mounts", facts, lambda _, mounts: _mounts(mounts))
-    yield from judged("memlock", "memlock", facts, lambda node, limit: [memlock(limit, has_rdma[node], _BASE)])
+def check(facts: Mapping[str, Facts], has_rdma: Mapping[str, bool]) -> Iterator[CheckResult]:
+    yield from judge_probe("mounts", "mounts", facts, lambda _, mounts: _mounts(mounts))
+    yield from judge_probe("memlock", "memlock", facts, lambda node, limit: [memlock(limit, has_rdma[node], _BASE)])
     for node, note in drains.newest(answers("drains", facts).values()).items():
         if note["reason"] and node in facts:
             yield "drained", node, warn(f"is drained: {note['reason']}", "Once it is mended: clusterctl undrain NODE")
 
 
-def clocks(offsets: Mapping[str, tuple[float, float]]) -> Iterator[Ruling]:
+def clocks(offsets: Mapping[str, tuple[float, float]]) -> Iterator[CheckResult]:
     """Each node's clock is ahead of ours by something between its two figures."""
     middles = sorted((low + high) / 2 for low, high in offsets.values())
     # Of two that differ, the one further from this machine is taken to be wrong.

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from clusterctl.doctor import hosts, job_paths, network, software
-from clusterctl.doctor.cluster_checks import Examination, failures
-from clusterctl.doctor.findings import Ruling, answers, fail, judged, odd_ones, ok, unchecked
+from clusterctl.doctor.cluster_checks import ClusterChecks, failures
+from clusterctl.doctor.findings import CheckResult, answers, fail, judge_probe, ok, outliers, unchecked
 from clusterctl.errors import BadInput, ClusterctlError, NodeError
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.node.doctor import cleanup, job_probes, scratch
@@ -39,17 +39,17 @@ def program_text(name: str) -> str:
 
 
 @dataclass
-class Stage:
-    """The agents that stand in a job's environment, on the nodes where it could be entered."""
+class Sandbox:
+    """The agents that run in a job's environment, on the nodes where it could be entered."""
 
     plan: Plan | None = None
     agents: dict[str, Agent] = field(default_factory=dict)
-    rulings: list[Ruling] = field(default_factory=list)
+    results: list[CheckResult] = field(default_factory=list)
 
-    async def strike(self, fleet: Fleet) -> None:
+    async def clean_up(self, fleet: Fleet) -> None:
         """The agents would do so by themselves, but only after the command has returned."""
         await fleet.each(
-            self.plan.allocation.compute_nodes if self.plan else (), lambda session: session.call(cleanup.tidy_up)
+            self.plan.allocation.compute_nodes if self.plan else (), lambda session: session.call(cleanup.clean_up)
         )
 
     def devices_on(self, node: str) -> int:
@@ -59,18 +59,18 @@ class Stage:
         return len(devices_of(lease)) if lease and not is_on_cpus else 0
 
 
-async def set_stage(fleet: Fleet, job: Job, limit: str | None, found: Examination) -> Stage:
-    stage = Stage()
+async def enter_job(fleet: Fleet, job: Job, limit: str | None, cluster: ClusterChecks) -> Sandbox:
+    sandbox = Sandbox()
     try:
-        stage.plan = plan = await _plan(fleet, job, limit, found, stage)
+        sandbox.plan = plan = await _plan(fleet, job, limit, cluster, sandbox)
         code = await snapshot_of(fleet, job)
         readiness.require_program_in(code, plan)
     except NodesFailed as error:
-        return replace(stage, plan=None, rulings=[*stage.rulings, *failures("job", dict(error.errors))])
+        return replace(sandbox, plan=None, results=[*sandbox.results, *failures("job", dict(error.errors))])
     except ClusterctlError as error:
         verdict = fail(error.problem, error.fix or "Check the job.")
-        return Stage(rulings=[*stage.rulings, *(("job", node.name, verdict) for node in found.nodes)])
-    images = await _images(fleet, plan, stage) if job.container else {}
+        return Sandbox(results=[*sandbox.results, *(("job", node.name, verdict) for node in cluster.nodes)])
+    images = await _images(fleet, plan, sandbox) if job.container else {}
     files = _code_files(code)
 
     async def enter(session: Session) -> Agent:
@@ -79,7 +79,7 @@ async def set_stage(fleet: Fleet, job: Job, limit: str | None, found: Examinatio
             container["image"] = images[session.node.name]
         rendered = {name: os.fsencode(text) for name, text in node["files"].items()}
         own = node["workdir"] if job.workdir else None
-        python = await session.call(scratch.furnish, node, own, files | rendered)
+        python = await session.call(scratch.populate, node, own, files | rendered)
         agent = await session.as_user(None, python) if python else session.agent
         await agent.call(job_probes.enter, node)
         return agent
@@ -87,24 +87,24 @@ async def set_stage(fleet: Fleet, job: Job, limit: str | None, found: Examinatio
     entered = await fleet.each(
         (node for node in plan.allocation.compute_nodes if not job.container or node.name in images), enter
     )
-    stage.agents = entered.values
-    stage.rulings += [
+    sandbox.agents = entered.values
+    sandbox.results += [
         *failures("job", entered.errors),
-        *(("job", name, ok("can be planned and entered")) for name in stage.agents),
+        *(("job", name, ok("can be planned and entered")) for name in sandbox.agents),
     ]
-    return stage
+    return sandbox
 
 
-async def _plan(fleet: Fleet, job: Job, limit: str | None, found: Examination, stage: Stage) -> Plan:
+async def _plan(fleet: Fleet, job: Job, limit: str | None, cluster: ClusterChecks, sandbox: Sandbox) -> Plan:
     """On every node that a launch might choose, if they are alike enough for one plan."""
     inventory = fleet.inventory
-    unfit = {node.name for node in inventory.nodes if node.name not in found.facts}
+    unfit = {node.name for node in inventory.nodes if node.name not in cluster.facts}
     unfit |= {
-        name for name, known in found.facts.items() if "accelerators" in known and known["accelerators"]["problem"]
+        name for name, known in cluster.facts.items() if "accelerators" in known and known["accelerators"]["problem"]
     }
     able = able_nodes(job, inventory, limit)
-    if skipped := [node.name for node in able if node.name in unfit and node.name in found.facts]:
-        stage.rulings += [
+    if skipped := [node.name for node in able if node.name in unfit and node.name in cluster.facts]:
+        sandbox.results += [
             ("job", name, unchecked("its accelerators cannot be listed", "Mend that first.")) for name in skipped
         ]
     lenient = replace(job, recovery=replace(job.recovery, min_nodes=1))
@@ -119,13 +119,13 @@ async def _plan(fleet: Fleet, job: Job, limit: str | None, found: Examination, s
     folders = (await fleet.each(wide.compute_nodes, lambda session: session.call(scratch.make))).require_all()
     for name, folder in folders.items():
         surveys[name]["workdir"] = surveys[name]["workdir"] or posixpath.join(folder, "work")
-    node_facts_by_name, run_id = await situate(fleet, job, wide, surveys), new_run_id(job)
+    node_facts, run_id = await situate(fleet, job, wide, surveys), new_run_id(job)
     with contextlib.suppress(BadInput):
-        return make_plan(run_id, job, wide, node_facts_by_name)
-    return make_plan(run_id, job, allocation, node_facts_by_name)
+        return make_plan(run_id, job, wide, node_facts)
+    return make_plan(run_id, job, allocation, node_facts)
 
 
-async def _images(fleet: Fleet, plan: Plan, stage: Stage) -> dict[str, str]:
+async def _images(fleet: Fleet, plan: Plan, sandbox: Sandbox) -> dict[str, str]:
     """A node that lacks the image is not given it: that may take an hour, and is the launch's work."""
     assert plan.job.container
     _, _, names = await identify_image(fleet, plan.job.container)
@@ -139,8 +139,8 @@ async def _images(fleet: Fleet, plan: Plan, stage: Stage) -> dict[str, str]:
 
     held = await fleet.each(plan.allocation.compute_nodes, find)
     images = {name: image for name, image in held.values.items() if image}
-    odd = odd_ones({name: image["content"][:12] for name, image in images.items()})
-    stage.rulings += failures("image", held.errors)
+    odd = outliers({name: image["content"][:12] for name, image in images.items()})
+    sandbox.results += failures("image", held.errors)
     for name in held.values:
         verdict = ok("is there, and the same on all that have it")
         if name not in images:
@@ -149,7 +149,7 @@ async def _images(fleet: Fleet, plan: Plan, stage: Stage) -> dict[str, str]:
             verdict = fail(
                 f"differs from the image {odd[name]}", "Remove it there, and the next launch copies the other."
             )
-        stage.rulings.append(("image", name, verdict))
+        sandbox.results.append(("image", name, verdict))
     return {name: image["id"] for name, image in images.items()}
 
 
@@ -177,41 +177,44 @@ def _paths_of(plan: Plan, node: NodePlan) -> dict[str, str]:
     return paths
 
 
-async def rehearse(fleet: Fleet, stage: Stage, found: Examination, seconds: float) -> list[Ruling]:
-    if not (plan := stage.plan):
+async def check_job(fleet: Fleet, sandbox: Sandbox, cluster: ClusterChecks, seconds: float) -> list[CheckResult]:
+    if not (plan := sandbox.plan):
         return []
-    nodes = {name: plan.rehearsal(name) for name in stage.agents}
+    nodes = {name: plan.rehearsal(name) for name in sandbox.agents}
     paths: Mapping[str, dict[str, str]] = {name: _paths_of(plan, node) for name, node in nodes.items()}
 
     async def ask(session: Session) -> Facts:
         name = session.node.name
         needs, program = readiness.needs_of(plan, nodes[name]), readiness.program_of(plan.job, nodes[name])
-        order: job_probes.Order = {
+        request: job_probes.Request = {
             "needs": needs,
             "script": program if program.endswith(".py") else None,
-            "inquiry": program_text("inquiry"),
-            "accelerator": plan.node_facts_by_name[name].accelerator if stage.devices_on(name) else None,
+            "report_program": program_text("python_report"),
+            "accelerator": plan.node_facts_by_name[name].accelerator if sandbox.devices_on(name) else None,
             "paths": paths[name],
             "seconds": seconds,
             "import_seconds": seconds * IMPORT_TIMEOUTS,
         }
-        return await stage.agents[name].call(job_probes.rehearse, order)
+        return await sandbox.agents[name].call(job_probes.probe_job, request)
 
     asked = await fleet.each((node for node in plan.allocation.compute_nodes if node.name in nodes), ask)
     facts, has_steps = asked.values, any(node["before"] for node in nodes.values())
     raise_limit = "Raise the container's 'memlock'."
     return [
         *failures("job", asked.errors),
-        *software.rulings(facts, {name: stage.devices_on(name) for name in facts}, has_steps),
-        *judged("paths", "paths", facts, lambda *_: ()),
-        *job_paths.path_rulings(paths, answers("paths", facts), has_steps),
-        *judged(
-            "container_shm", "shm", facts, lambda name, space: [hosts.shared_memory(space, stage.devices_on(name) > 1)]
+        *software.check(facts, {name: sandbox.devices_on(name) for name in facts}, has_steps),
+        *judge_probe("paths", "paths", facts, lambda *_: ()),
+        *job_paths.check_paths(paths, answers("paths", facts), has_steps),
+        *judge_probe(
+            "container_shm",
+            "shm",
+            facts,
+            lambda name, space: [hosts.shared_memory(space, sandbox.devices_on(name) > 1)],
         ),
-        *judged(
+        *judge_probe(
             "container_memlock",
             "memlock",
             facts,
-            lambda name, limit: [hosts.memlock(limit, network.has_rdma(found.facts[name]), raise_limit)],
+            lambda name, limit: [hosts.memlock(limit, network.has_rdma(cluster.facts[name]), raise_limit)],
         ),
     ]

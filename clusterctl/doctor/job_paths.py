@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 
 from clusterctl import nodeset
-from clusterctl.doctor.findings import Ruling, fail, fail_if, odd_ones, ok, warn
+from clusterctl.doctor.findings import CheckResult, fail, fail_if, ok, outliers, warn
 from clusterctl.node.doctor.probe_runner import Outcome
 from clusterctl.node.doctor.storage import Place
 from clusterctl.node.run.record.folder import NodePlan
@@ -37,9 +37,9 @@ def named_paths(plan: NodePlan, home: str | None = None) -> dict[str, str]:
     return paths
 
 
-def path_rulings(
+def check_paths(
     paths: Mapping[str, Mapping[str, str]], places: Mapping[str, Mapping[str, Outcome]], has_steps: bool
-) -> Iterator[Ruling]:
+) -> Iterator[CheckResult]:
     for key in dict.fromkeys(key for each in places.values() for key in each):
         label = key if key in (WORK_ROOT, CHECKPOINTS) else key.rpartition(" ")[0]
         asked = {node: each[key] for node, each in places.items() if key in each}
@@ -52,9 +52,9 @@ def path_rulings(
             yield from _sharing(label, paths[next(iter(found))][key], found)
 
 
-def _inputs(label: str, paths: Mapping[str, str], found: Mapping[str, Place], has_steps: bool) -> Iterator[Ruling]:
+def _inputs(label: str, paths: Mapping[str, str], found: Mapping[str, Place], has_steps: bool) -> Iterator[CheckResult]:
     having = [node for node, place in found.items() if place["exists"]]
-    sizes = odd_ones({node: f"{found[node]['size']:,} bytes" for node in having if found[node]["size"] is not None})
+    sizes = outliers({node: f"{found[node]['size']:,} bytes" for node in having if found[node]["size"] is not None})
     for node, place in found.items():
         path = paths[node]
         fix = f"Put it there: clusterctl push SOURCE {shlex.quote(path)}"
@@ -73,7 +73,7 @@ def _inputs(label: str, paths: Mapping[str, str], found: Mapping[str, Place], ha
             yield "paths", node, ok(f"{path} ({label}) is there{size}")
 
 
-def _sharing(label: str, path: str, found: Mapping[str, Place]) -> Iterator[Ruling]:
+def _sharing(label: str, path: str, found: Mapping[str, Place]) -> Iterator[CheckResult]:
     has_server = any(place["is_remote"] for place in found.values())
     sharers: dict[str, list[str]] = {}
     for node, place in found.items():

@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Iterator, Mapping
 
 from clusterctl import nodeset
-from clusterctl.doctor.findings import Ruling, Verdict, answers, fail, fail_if, judged, odd_ones, ok, warn
+from clusterctl.doctor.findings import CheckResult, Verdict, answers, fail, fail_if, judge_probe, ok, outliers, warn
 from clusterctl.node.doctor.adapters import Hostname, Interface, Port
 from clusterctl.node.doctor.peers import STALLED, Dialled
 from clusterctl.node.doctor.probe_runner import Facts
@@ -17,11 +17,11 @@ _OPEN_PORTS = (
 _MATCH_MTU = "Give the nodes, and the switches between them, one MTU: sudo ip link set INTERFACE mtu N"
 
 
-def rulings(facts: Mapping[str, Facts], dialled: Mapping[str, Dialled]) -> Iterator[Ruling]:
+def check(facts: Mapping[str, Facts], dialled: Mapping[str, Dialled]) -> Iterator[CheckResult]:
     yield from _pairs(dialled)
-    yield from judged("hostname", "hostname", facts, lambda _, found: [_hostname(found)])
+    yield from judge_probe("hostname", "hostname", facts, lambda _, found: [_hostname(found)])
     own = {node: known for node, known in facts.items() if node in dialled}
-    yield from judged("subnets", "interfaces", own, lambda node, found: _subnets(found, dialled[node]))
+    yield from judge_probe("subnets", "interfaces", own, lambda node, found: _subnets(found, dialled[node]))
     yield from _mtus(answers("interfaces", own), dialled)
     yield from _infiniband(facts)
 
@@ -30,7 +30,7 @@ def has_rdma(known: Facts) -> bool:
     return any(port["state"] == "ACTIVE" for port in known["infiniband"]["value"] or ())
 
 
-def _pairs(dialled: Mapping[str, Dialled]) -> Iterator[Ruling]:
+def _pairs(dialled: Mapping[str, Dialled]) -> Iterator[CheckResult]:
     """A node that none can reach is named once, and not by each of its peers."""
     if len(dialled) < 2:
         return
@@ -79,21 +79,21 @@ def _subnets(interfaces: Mapping[str, Interface], dialled: Dialled) -> Iterator[
     yield ok("no other interface overlaps the training one")
 
 
-def _mtus(interfaces: Mapping[str, Mapping[str, Interface]], dialled: Mapping[str, Dialled]) -> Iterator[Ruling]:
+def _mtus(interfaces: Mapping[str, Mapping[str, Interface]], dialled: Mapping[str, Dialled]) -> Iterator[CheckResult]:
     training = {node: found.get(dialled[node]["interface"]) for node, found in interfaces.items()}
     mtus = {node: each["mtu"] for node, each in training.items() if each}
-    odd = odd_ones(mtus)
+    odd = outliers(mtus)
     for node, mtu in mtus.items():
         message = f"{dialled[node]['interface']} has an MTU of {mtu}, against {odd.get(node)}"
         yield "mtu", node, warn(message, _MATCH_MTU) if node in odd else ok(f"is {mtu} on the training interface")
 
 
-def _infiniband(facts: Mapping[str, Facts]) -> Iterator[Ruling]:
+def _infiniband(facts: Mapping[str, Facts]) -> Iterator[CheckResult]:
     """Many machines have ports with no cable, so a node is judged beside the others."""
     ports: dict[str, list[Port]] = answers("infiniband", facts)
     active = {node: [port for port in each if port["state"] == "ACTIVE"] for node, each in ports.items()}
     most = max(map(len, active.values()), default=0)
-    odd_rates = odd_ones({node: _rates(each) for node, each in active.items() if each and len(each) == most})
+    odd_rates = outliers({node: _rates(each) for node, each in active.items() if each and len(each) == most})
 
     def judge(node: str, own: list[Port]) -> Iterator[Verdict]:
         down = ", ".join(
@@ -114,7 +114,7 @@ def _infiniband(facts: Mapping[str, Facts]) -> Iterator[Ruling]:
         elif own:
             yield ok(f"{len(active[node])} active at {_rates(active[node])}")
 
-    return judged("infiniband", "infiniband", facts, judge)
+    return judge_probe("infiniband", "infiniband", facts, judge)
 
 
 def _rates(ports: list[Port]) -> str:

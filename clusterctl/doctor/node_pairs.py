@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from clusterctl import nodeset
-from clusterctl.doctor.findings import Ruling, Verdict, fail, fail_if, ok
+from clusterctl.doctor.findings import CheckResult, Verdict, fail, fail_if, ok
 from clusterctl.units import format_rate
 
 Pair = tuple[str, str]
@@ -11,7 +11,7 @@ Pair = tuple[str, str]
 Rates = Mapping[Pair, float | str]
 
 MAX_ROUNDS = 7
-# Of the usual rate. A gang goes at the pace of its slowest link.
+# Of the usual rate. Training goes at the pace of its slowest link.
 _SLOW, _CRIPPLING = 1 / 3, 1 / 10
 _FIX = (
     "Check its cable, its switch's port and any traffic shaping (ethtool, tc qdisc). Meanwhile: clusterctl drain NODE"
@@ -39,7 +39,7 @@ def is_bad(rate: float | str, usual: float) -> bool:
     return isinstance(rate, str) or rate < usual * _SLOW
 
 
-def blame(check: str, rates: Rates) -> Iterator[Ruling]:
+def blame(check: str, rates: Rates) -> Iterator[CheckResult]:
     """A node that does badly with each of several partners is at fault. What remains is the fault of a link."""
     usual = usual_rate(rates)
     bad = {pair: rate for pair, rate in rates.items() if is_bad(rate, usual)}

@@ -21,15 +21,15 @@ async def glance_at(fleet: Fleet, plan: Plan, warn: Callable[[str], None]) -> No
     """Refuses a launch that would surely fail."""
     job = plan.job
 
-    async def look(session: Session) -> Facts:
+    async def probe(session: Session) -> Facts:
         name = session.node.name
         node_facts, node_template = plan.node_facts_by_name[name], plan.node_templates.get(name)
         folders = {"work_root": node_facts.survey["work_root"]} if node_template and not job.workdir else {}
         extensions = [node_template["programs"][0]["env"].get("TORCH_EXTENSIONS_DIR", "")] if node_template else []
-        order: preflight_probes.Order = {"seconds": _SECONDS, "folders": folders, "extensions": extensions}
-        return await session.call(preflight_probes.glance, order, node_facts.accelerator == "nvidia")
+        request: preflight_probes.Request = {"seconds": _SECONDS, "folders": folders, "extensions": extensions}
+        return await session.call(preflight_probes.probe_for_launch, request, node_facts.accelerator == "nvidia")
 
-    facts = (await fleet.each(plan.allocation.members, look)).require_all()
+    facts = (await fleet.each(plan.allocation.members, probe)).require_all()
     for name, known in facts.items():
         if job.container or name not in plan.compute_nodes or plan.node_facts_by_name[name].accelerator == "cpu":
             del known["shm"]
@@ -38,7 +38,7 @@ async def glance_at(fleet: Fleet, plan: Plan, warn: Callable[[str], None]) -> No
         known["disks"]["value"] = {role: disk for role, disk in disks.items() if not disk["space"]["problem"]}
     needs_shm = {name: member["procs"] > 1 for name, member in plan.compute_nodes.items()}
     refusals = []
-    for finding in fold([*hosts.quick_rulings(facts, needs_shm), *accelerators.foreign_processes(facts)]):
+    for finding in fold([*hosts.quick_check(facts, needs_shm), *accelerators.foreign_processes(facts)]):
         text = f"{nodeset.fold(finding['nodes'])}: {finding['message']}\n  {finding['fix']}"
         if finding["level"] == "fail" and finding["check"] in _DECISIVE:
             refusals.append(text)

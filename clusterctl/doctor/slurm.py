@@ -1,6 +1,6 @@
 """The one check of a job that can be made before Slurm has given it nodes."""
 
-from clusterctl.doctor.findings import Ruling, Verdict, fail, ok
+from clusterctl.doctor.findings import CheckResult, Verdict, fail, ok
 from clusterctl.errors import ClusterctlError
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.node.run.slurm import client
@@ -10,7 +10,7 @@ from clusterctl.runs.ssh import readiness
 from clusterctl.runs.ssh.launch import snapshot_of
 
 
-async def ask_slurm(fleet: Fleet, job: Job) -> list[Ruling]:
+async def ask_slurm(fleet: Fleet, job: Job) -> list[CheckResult]:
     login = fleet.inventory.nodes[0]
     try:
         submission = await plan_submission(fleet, job, None)

@@ -1,9 +1,9 @@
-"""Judging what a job's Python said on each node. Nothing here does I/O."""
+"""Judging what a job's Python reported on each node. Nothing here does I/O."""
 
 from collections.abc import Iterator, Mapping
 
-from clusterctl.doctor.findings import Ruling, Verdict, answers, fail, fail_if, judged, odd_ones, ok, warn
-from clusterctl.node.doctor.job_probes import Inquiry
+from clusterctl.doctor.findings import CheckResult, Verdict, answers, fail, fail_if, judge_probe, ok, outliers, warn
+from clusterctl.node.doctor.job_probes import PythonReport
 from clusterctl.node.doctor.probe_runner import Facts
 
 _SAME_EVERYWHERE = "Install one version on all nodes. 'clusterctl bootstrap' does so for its environments."
@@ -13,15 +13,17 @@ _TOOLS = ("pip", "setuptools", "wheel")
 _SHOWN_PACKAGES = 5
 
 
-def rulings(facts: Mapping[str, Facts], devices: Mapping[str, int], has_steps: bool) -> Iterator[Ruling]:
+def check(facts: Mapping[str, Facts], devices: Mapping[str, int], has_steps: bool) -> Iterator[CheckResult]:
     """`devices` is how many the job should find on each node."""
-    yield from judged("program", "program", facts, lambda _, lacking: _program(lacking, has_steps))
-    yield from judged("imports", "inquiry", facts, lambda _, inquiry: _imports(inquiry, has_steps))
+    yield from judge_probe("program", "program", facts, lambda _, lacking: _program(lacking, has_steps))
+    yield from judge_probe("imports", "python_report", facts, lambda _, report: _imports(report, has_steps))
     with_devices = {node: known for node, known in facts.items() if devices[node]}
-    yield from judged("devices", "inquiry", with_devices, lambda node, inquiry: _devices(inquiry, devices[node]))
-    inquiries: dict[str, Inquiry] = answers("inquiry", facts)
-    yield from _versions(inquiries)
-    yield from _packages(inquiries)
+    yield from judge_probe(
+        "devices", "python_report", with_devices, lambda node, report: _devices(report, devices[node])
+    )
+    reports: dict[str, PythonReport] = answers("python_report", facts)
+    yield from _versions(reports)
+    yield from _packages(reports)
 
 
 def _program(lacking: list[tuple[str, str, bool]], has_steps: bool) -> Iterator[Verdict]:
@@ -29,54 +31,52 @@ def _program(lacking: list[tuple[str, str, bool]], has_steps: bool) -> Iterator[
     yield ok("the interpreter, launcher and script are there")
 
 
-def _imports(inquiry: Inquiry, has_steps: bool) -> Iterator[Verdict]:
-    for module, error in inquiry.get("failed_imports", {}).items():
-        may_come = (has_steps or inquiry["bends_path"]) and error.startswith("ModuleNotFoundError")
-        yield fail_if(not may_come, f"import {module}: {error}", f"Install or mend it for {inquiry['executable']}.")
-    if (trying := inquiry.get("trying")) and trying != "devices":
-        yield fail(f"{trying}: {inquiry['ending']}", f"Try it there with {inquiry['executable']}.")
-    yield ok(
-        f"{', '.join(inquiry['modules'][:8]) or 'nothing'}{', ...' * bool(inquiry['modules'][8:])} can be imported"
-    )
+def _imports(report: PythonReport, has_steps: bool) -> Iterator[Verdict]:
+    for module, error in report.get("failed_imports", {}).items():
+        may_come = (has_steps or report["bends_path"]) and error.startswith("ModuleNotFoundError")
+        yield fail_if(not may_come, f"import {module}: {error}", f"Install or mend it for {report['executable']}.")
+    if (trying := report.get("trying")) and trying != "devices":
+        yield fail(f"{trying}: {report['ending']}", f"Try it there with {report['executable']}.")
+    yield ok(f"{', '.join(report['modules'][:8]) or 'nothing'}{', ...' * bool(report['modules'][8:])} can be imported")
 
 
-def _devices(inquiry: Inquiry, wanted: int) -> Iterator[Verdict]:
+def _devices(report: PythonReport, wanted: int) -> Iterator[Verdict]:
     fix = "Check that torch is a build for these devices and this driver, and the checks of the driver above."
-    if problem := inquiry.get("device_problem") or (inquiry.get("trying") == "devices" and inquiry["ending"]):
+    if problem := report.get("device_problem") or (report.get("trying") == "devices" and report["ending"]):
         yield fail(f"torch cannot start the devices: {problem}", fix)
-    elif "devices" not in inquiry:
+    elif "devices" not in report:
         yield Verdict("warn", "not checked: torch could not be imported", "Start the devices there by hand.", False)
-    elif inquiry["devices"] < wanted:
-        yield fail(f"torch finds {inquiry['devices']} of {wanted} devices", "Look for a variable that hides some.")
+    elif report["devices"] < wanted:
+        yield fail(f"torch finds {report['devices']} of {wanted} devices", "Look for a variable that hides some.")
     else:
-        yield ok(f"torch computes on {inquiry['devices']}")
+        yield ok(f"torch computes on {report['devices']}")
 
 
-def _versions(inquiries: Mapping[str, Inquiry]) -> Iterator[Ruling]:
-    pythons = {node: each["python"] for node, each in inquiries.items()}
-    minors = odd_ones({node: version.rpartition(".")[0] for node, version in pythons.items()})
-    for node, others in odd_ones(pythons).items():
+def _versions(reports: Mapping[str, PythonReport]) -> Iterator[CheckResult]:
+    pythons = {node: each["python"] for node, each in reports.items()}
+    minors = outliers({node: version.rpartition(".")[0] for node, version in pythons.items()})
+    for node, others in outliers(pythons).items():
         yield (
             "versions",
             node,
             fail_if(node in minors, f"Python is {pythons[node]}, against {others}", _SAME_EVERYWHERE),
         )
-    nccl = {node: each["nccl"] for node, each in inquiries.items() if "nccl" in each}
-    for node, others in odd_ones(nccl).items():
+    nccl = {node: each["nccl"] for node, each in reports.items() if "nccl" in each}
+    for node, others in outliers(nccl).items():
         yield "versions", node, fail(f"NCCL is {nccl[node]}, against {others}", _SAME_EVERYWHERE)
-    for node, each in inquiries.items():
+    for node, each in reports.items():
         known = {"Python": each["python"], "torch": each["packages"].get("torch"), "NCCL": each.get("nccl")}
         yield "versions", node, ok(", ".join(f"{name} {version}" for name, version in known.items() if version))
 
 
-def _packages(inquiries: Mapping[str, Inquiry]) -> Iterator[Ruling]:
+def _packages(reports: Mapping[str, PythonReport]) -> Iterator[CheckResult]:
     imported = {
-        module.partition(".")[0].lower().replace("_", "-") for each in inquiries.values() for module in each["modules"]
+        module.partition(".")[0].lower().replace("_", "-") for each in reports.values() for module in each["modules"]
     }
     minor: dict[str, list[str]] = {}
-    for package in sorted({name for each in inquiries.values() for name in each["packages"]} - {*_TOOLS}):
-        versions = {node: each["packages"].get(package, "missing") for node, each in inquiries.items()}
-        for node, others in odd_ones(versions).items():
+    for package in sorted({name for each in reports.values() for name in each["packages"]} - {*_TOOLS}):
+        versions = {node: each["packages"].get(package, "missing") for node, each in reports.items()}
+        for node, others in outliers(versions).items():
             difference = f"{package} is {versions[node]}, against {others}"
             if package in imported or (package in _VITAL and "missing" not in versions.values()):
                 yield "packages", node, fail(difference, _SAME_EVERYWHERE)
@@ -85,5 +85,5 @@ def _packages(inquiries: Mapping[str, Inquiry]) -> Iterator[Ruling]:
     for node, differences in minor.items():
         more = f"; and {len(differences) - _SHOWN_PACKAGES} more" if differences[_SHOWN_PACKAGES:] else ""
         yield "packages", node, warn("; ".join(differences[:_SHOWN_PACKAGES]) + more, _SAME_EVERYWHERE)
-    if len(inquiries) > 1:
-        yield from (("packages", node, ok("are the same as on the other nodes")) for node in inquiries)
+    if len(reports) > 1:
+        yield from (("packages", node, ok("are the same as on the other nodes")) for node in reports)

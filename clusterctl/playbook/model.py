@@ -99,6 +99,10 @@ class Task:
     outer: Inherited | None = None  # An include's tasks inherit from around it, and not from it.
     refusal: BadInput | None = None  # Why it cannot run, should it be reached.
 
+    def handler_names(self, name: str) -> list[str]:
+        """What `notify` can call it, given its rendered name."""
+        return [name, *(f"{role.name} : {name}" for role in self.keywords.roles[-1:])]
+
 
 @dataclass(frozen=True)
 class Block:

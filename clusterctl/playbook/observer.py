@@ -1,4 +1,4 @@
-"""What the engine tells whoever shows its progress."""
+"""The engine's progress events."""
 
 import time
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class Observer:
 
     def play_started(self, name: str, nodes: list[str]) -> None: ...
     def task_started(self, activity: Activity) -> None: ...
-    def node_told(self, activity: Activity, node: str, kind: str, text: str) -> None:
+    def node_reported(self, activity: Activity, node: str, kind: str, text: str) -> None:
         """`kind`: a program `prints`, or the task `waits` for something, `retries`, or makes `progress`."""
 
     def node_finished(self, activity: Activity, node: str) -> None: ...

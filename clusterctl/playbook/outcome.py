@@ -13,7 +13,7 @@ HIDDEN = "the output is hidden by no_log"
 
 
 @dataclass
-class Attempt:
+class ItemResult:
     """One item of a loop, or all of a task that has none."""
 
     result: Result = field(default_factory=dict)
@@ -34,25 +34,25 @@ class Attempt:
 @dataclass(frozen=True)
 class Outcome:
     result: Result
-    attempts: list[Attempt]
+    items: list[ItemResult]
     is_rescued: bool = False
 
     @property
     def status(self) -> str:
-        if wrong := [attempt for attempt in self.attempts if attempt.went_wrong]:
-            if all(attempt.is_ignored for attempt in wrong):
+        if wrong := [item for item in self.items if item.went_wrong]:
+            if all(item.is_ignored for item in wrong):
                 return "ignored"
             return "unreachable" if self.result.get("unreachable") else "rescued" if self.is_rescued else "failed"
         return next((flag for flag in ("skipped", "changed") if self.result.get(flag)), "ok")
 
     @property
     def is_refused(self) -> bool:
-        return any(attempt.is_refused for attempt in self.attempts)
+        return any(item.is_refused for item in self.items)
 
-    def successes(self) -> list[Attempt]:
+    def successes(self) -> list[ItemResult]:
         """If one item fails, Ansible takes nothing from the others."""
         succeeded = self.status in ("ok", "changed")
-        return [attempt for attempt in self.attempts if succeeded and not attempt.result.get("skipped")]
+        return [item for item in self.items if succeeded and not item.result.get("skipped")]
 
     def counts(self) -> list[str]:
         """As Ansible counts: a change is also an ok, and so is an ignored failure."""
@@ -71,8 +71,8 @@ def completed(result: Result) -> Result:
     return result
 
 
-def of_loop(attempts: list[Attempt]) -> Result:
-    results = [attempt.result | attempt.loop_variables for attempt in attempts]
+def of_loop(items: list[ItemResult]) -> Result:
+    results = [item.result | item.loop_variables for item in items]
     if not results:
         return {"changed": False, "skipped": True, "skipped_reason": "No items in the list", "results": []}
     flags = {flag: True for flag in ("changed", "failed", "unreachable") if any(each.get(flag) for each in results)}

@@ -20,8 +20,8 @@ from clusterctl.inventory.peers import refuse_one_machine_twice
 from clusterctl.node.doctor.occupants import live_runs
 from clusterctl.node.facts.equipment import Equipment, equipment
 from clusterctl.node.network import machine
-from clusterctl.playbook.execution.active_nodes import ActiveNodes
 from clusterctl.playbook.execution.engine import Engine
+from clusterctl.playbook.execution.recap import Recap
 from clusterctl.playbook.loading.loader import load_playbook
 from clusterctl.playbook.loading.sources import Sources
 
@@ -50,10 +50,10 @@ def bootstrap(
     if named and inventory_file and named != inventory_file:
         raise click.UsageError("Name the inventory once: as the argument, or with -i.")
     inventory = options.open_inventory(named or inventory_file)
-    active_nodes = run_bootstrap(inventory, sources_for(**choices), as_json, stream, force)
-    if len(active_nodes.to_retry()) < len(active_nodes.counts) and not choices["check"]:
+    recap = run_bootstrap(inventory, sources_for(**choices), as_json, stream, force)
+    if len(recap.to_retry()) < len(recap.counts) and not choices["check"]:
         remember(inventory)
-    if active_nodes.to_retry():
+    if recap.to_retry():
         sys.exit(1)
     if not choices["check"] and not as_json:
         terminal.say(f"Next: {options.follow_up('launch pretrain-gpt --follow')}")
@@ -61,7 +61,7 @@ def bootstrap(
 
 def run_bootstrap(
     inventory: Inventory, sources: Sources, as_json: bool = False, stream: bool = False, force: bool = False
-) -> ActiveNodes:
+) -> Recap:
     (play,) = load_playbook(PLAYBOOK, sources)
     variables = bootstrap_checks.known_variables(PLAYBOOK.parent, sources)
     bootstrap_checks.check_variables(variables, inventory, sources)
@@ -74,7 +74,7 @@ def run_bootstrap(
         before, after = (own_playbooks(moment, nodes.scopes, sources) for moment in ("before", "after"))
         plays = [*before, play, *after]
         engine = Engine(fleet, sources, display)
-        engine.examine(plays)
+        engine.check(plays)
         if not (force or sources.options.check):
             runs = await nodes.ask(live_runs)
             bootstrap_checks.refuse_live_runs(runs.values)
@@ -83,20 +83,20 @@ def run_bootstrap(
             # They are not waited for twice. But a playbook that comes first may be what starts them.
             if silent and not before:
                 terminal.error(NodesFailed(silent))
-                engine.active_nodes.enrol(nodes.scopes)
+                engine.recap.add(nodes.scopes)
                 for name in silent:
-                    engine.active_nodes.count(name, ["unreachable"])
-                    engine.active_nodes.unreachable.add(name)
+                    engine.recap.count(name, ["unreachable"])
+                    engine.recap.unreachable.add(name)
         await drive(engine, plays, display, as_json)
-        if engine.brake.is_pulled:
+        if engine.interrupt.is_requested:
             return engine, {}
-        asyncio.get_running_loop().remove_signal_handler(signal.SIGINT)  # There is nothing left to brake.
-        return engine, (await nodes.ask(equipment, but=engine.active_nodes.unreachable)).values
+        asyncio.get_running_loop().remove_signal_handler(signal.SIGINT)  # There is nothing left to interrupt.
+        return engine, (await nodes.ask(equipment, but=engine.recap.unreachable)).values
 
     engine, found = options.with_fleet(inventory, run)
     if not as_json:
         bootstrap_table.show(found)
-    play_summary.report(engine.active_nodes, {}, as_json, has=found)  # A slow task's own line has its time.
-    if engine.brake.is_pulled:
+    play_summary.report(engine.recap, {}, as_json, has=found)  # A slow task's own line has its time.
+    if engine.interrupt.is_requested:
         raise KeyboardInterrupt
-    return engine.active_nodes
+    return engine.recap

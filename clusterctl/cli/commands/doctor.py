@@ -7,8 +7,8 @@ import click
 from clusterctl import shipped
 from clusterctl.cli import options, shell_completion, terminal
 from clusterctl.cli.render.doctor_display import print_findings, print_matrix
-from clusterctl.doctor.cluster_checks import examine
-from clusterctl.doctor.findings import Ruling, fold
+from clusterctl.doctor.cluster_checks import check_cluster
+from clusterctl.doctor.findings import CheckResult, fold
 from clusterctl.doctor.node_pairs import Rates
 from clusterctl.fleet import Fleet
 
@@ -46,32 +46,32 @@ def doctor(
     nodes, job = inventory.select(limit), None
     if job_name or deep or inventory.slurm is not None:  # Otherwise it is spared their imports.
         from clusterctl.doctor.deep import DeepTests
-        from clusterctl.doctor.job_checks import rehearse, set_stage
+        from clusterctl.doctor.job_checks import check_job, enter_job
         from clusterctl.doctor.slurm import ask_slurm
         from clusterctl.runs.job.job_file import find_job
         from clusterctl.runs.job.model import load_job
 
         job = load_job(find_job(job_name) if job_name else shipped.JOBS / "hello/job.yaml", inventory, settings, ())
 
-    async def check(fleet: Fleet) -> tuple[list[Ruling], Mapping[str, Rates]]:
-        found = await examine(fleet, nodes, timeout)
+    async def check(fleet: Fleet) -> tuple[list[CheckResult], Mapping[str, Rates]]:
+        found = await check_cluster(fleet, nodes, timeout)
         if not (job and found.nodes):
-            return found.rulings, {}
+            return found.results, {}
         if inventory.slurm is not None:
-            return found.rulings + await ask_slurm(fleet, job if job_name else replace(job, nodes=1)), {}
-        stage = await set_stage(fleet, job, limit, found)
-        rulings = found.rulings + stage.rulings
+            return found.results + await ask_slurm(fleet, job if job_name else replace(job, nodes=1)), {}
+        sandbox = await enter_job(fleet, job, limit, found)
+        results = found.results + sandbox.results
         if job_name:
             terminal.say(f"Trying {job.name} in its environment ...")
-            rulings += await rehearse(fleet, stage, found, timeout)
-        tests = DeepTests(fleet, found, stage, timeout, terminal.say) if deep else None
+            results += await check_job(fleet, sandbox, found, timeout)
+        tests = DeepTests(fleet, found, sandbox, timeout, terminal.say) if deep else None
         if tests:
             await tests.run()
-        await stage.strike(fleet)
-        return (rulings + tests.rulings, tests.matrices) if tests else (rulings, {})
+        await sandbox.clean_up(fleet)
+        return (results + tests.results, tests.matrices) if tests else (results, {})
 
-    rulings, matrices = options.with_fleet(inventory, check)
-    findings = fold(rulings)
+    results, matrices = options.with_fleet(inventory, check)
+    findings = fold(results)
     if as_json:
         links = [_link(check, *each) for check, rates in matrices.items() for each in rates.items()]
         terminal.print_json({"findings": findings, "links": links})

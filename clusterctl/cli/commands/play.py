@@ -16,8 +16,8 @@ from clusterctl.cli.render.play_display import PlayDisplay
 from clusterctl.cli.vault_passwords import open_vault, password_from
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Inventory
-from clusterctl.playbook.execution.active_nodes import ActiveNodes
 from clusterctl.playbook.execution.engine import Engine
+from clusterctl.playbook.execution.recap import Recap
 from clusterctl.playbook.loading.ansible_config import read_ansible_config
 from clusterctl.playbook.loading.extra_variables import read_extra_variables
 from clusterctl.playbook.loading.loader import load_playbook
@@ -68,7 +68,7 @@ def sources_for(
 
 def run_playbook(
     plays: list[Play], sources: Sources, inventory: Inventory, as_json: bool = False, stream: bool = False
-) -> ActiveNodes:
+) -> Recap:
     display = PlayDisplay(
         stream,
         sources.options.verbosity > 0,
@@ -81,30 +81,30 @@ def run_playbook(
         return engine
 
     engine = options.with_fleet(inventory, run)
-    play_summary.report(engine.active_nodes, display.durations, as_json)
-    if engine.brake.is_pulled:
+    play_summary.report(engine.recap, display.durations, as_json)
+    if engine.interrupt.is_requested:
         raise KeyboardInterrupt
-    return engine.active_nodes
+    return engine.recap
 
 
 async def drive(engine: Engine, plays: list[Play], display: PlayDisplay, as_json: bool) -> None:
-    """Runs the plays with their progress shown, and Ctrl-C as the brake."""
+    """Runs the plays with their progress shown, and Ctrl-C as the interrupt."""
     running = asyncio.create_task(engine.run(plays))
 
     def interrupt() -> None:
-        if engine.brake.is_pulled:
+        if engine.interrupt.is_requested:
             display.left_running()
             running.cancel()
         else:
-            engine.brake.pull()
+            engine.interrupt.request()
             display.stopping()
 
     asyncio.get_running_loop().add_signal_handler(signal.SIGINT, interrupt)
     with display:
         await asyncio.wait([running])
     if not running.cancelled() and running.exception():
-        if engine.active_nodes.counts:
-            play_summary.report(engine.active_nodes, display.durations, as_json)
+        if engine.recap.counts:
+            play_summary.report(engine.recap, display.durations, as_json)
         running.result()
 
 
@@ -152,5 +152,5 @@ def play(
         for file, kind in ((config.password_file, "SSH"), (config.become_password_file, "sudo"))
     )
     options.default_passwords(login, become or config.become_password, config.ask_pass, config.ask_become_pass)
-    active_nodes = run_playbook(plays, sources, inventory, as_json, stream)
-    sys.exit(1 if active_nodes.to_retry() else 0)
+    recap = run_playbook(plays, sources, inventory, as_json, stream)
+    sys.exit(1 if recap.to_retry() else 0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from clusterctl.cli.render.play_display import PlayDisplay
 from clusterctl.playbook.observer import Activity
-from clusterctl.playbook.outcome import SHOWN, Attempt, Outcome
+from clusterctl.playbook.outcome import SHOWN, ItemResult, Outcome
 
 _LONGEST_EVIDENCE = 200
 _DOWNLOADERS = frozenset(("apt", "apt_repository", "dnf", "get_url", "git", "package", "pip"))
@@ -34,7 +34,7 @@ NO_INDEX = Cause(
 )
 
 
-def diagnose(module: str, said: str) -> tuple[Cause, str] | None:
+def diagnose(module: str, output: str) -> tuple[Cause, str] | None:
     """With the line that gives it away. A mount or a script may also have no route, but not to a mirror."""
     signs = {
         FULL_DISK: r"No space left on device|Disk quota exceeded|enough free space in|more space (needed )?on the",
@@ -42,7 +42,7 @@ def diagnose(module: str, said: str) -> tuple[Cause, str] | None:
         NO_MIRROR: _NO_ROUTE if module in _DOWNLOADERS else rf"(Failed to fetch|Curl error).*({_NO_ROUTE})",
     }
     for cause, sign in signs.items() if module not in ("assert", "fail") else ():
-        if line := next((line for line in said.splitlines() if re.search(sign, line)), None):
+        if line := next((line for line in output.splitlines() if re.search(sign, line)), None):
             return cause, line.strip()[:_LONGEST_EVIDENCE]
     return None
 
@@ -52,24 +52,24 @@ class BootstrapDisplay(PlayDisplay):
         super().__init__(stream, in_full=False, names_plays=False)
 
     def task_finished(self, activity: Activity, outcomes: dict[str, Outcome]) -> None:
-        attempts = [attempt for outcome in outcomes.values() for attempt in outcome.attempts]
+        items = [item for outcome in outcomes.values() for item in outcome.items]
         is_news = any(outcome.status not in ("ok", "skipped") for outcome in outcomes.values())
-        if not is_news and not any(each.result.get(key) for each in attempts for key in (SHOWN, "warnings", "diff")):
+        if not is_news and not any(each.result.get(key) for each in items for key in (SHOWN, "warnings", "diff")):
             return
         # What a tool prints differs a little from node to node, so the first node's line stands for all.
         evidence: dict[Cause, str] = {}
 
-        def explained(attempt: Attempt) -> Attempt:
-            said = "\n".join(str(attempt.result.get(key) or "") for key in ("msg", "stderr", "stdout"))
-            is_own_failure = attempt.result.get("failed") and not attempt.delegate
-            if not is_own_failure or not (found := diagnose(activity.task.module.name, said)):
-                return attempt
+        def explained(item: ItemResult) -> ItemResult:
+            output = "\n".join(str(item.result.get(key) or "") for key in ("msg", "stderr", "stdout"))
+            is_own_failure = item.result.get("failed") and not item.delegate
+            if not is_own_failure or not (found := diagnose(activity.task.module.name, output)):
+                return item
             cause, line = found
-            quoted = [] if attempt.is_hidden else [evidence.setdefault(cause, line)]  # The cause alone is no secret.
+            quoted = [] if item.is_hidden else [evidence.setdefault(cause, line)]  # The cause alone is no secret.
             message = "\n  ".join([cause.problem, *quoted, cause.fix])
-            return replace(attempt, result={"failed": True, "msg": message}, label=None, is_hidden=False)
+            return replace(item, result={"failed": True, "msg": message}, label=None, is_hidden=False)
 
         super().task_finished(
             activity,
-            {name: replace(each, attempts=list(map(explained, each.attempts))) for name, each in outcomes.items()},
+            {name: replace(each, items=list(map(explained, each.items))) for name, each in outcomes.items()},
         )

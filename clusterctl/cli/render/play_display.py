@@ -34,8 +34,8 @@ class PlayDisplay(Observer):
         self._in_full = in_full
         self._names_plays = names_plays
         self._busy: dict[str, Activity] = {}
-        self._latest: dict[str, str] = {}  # What each busy node last told.
-        self._said: set[object] = set()
+        self._latest: dict[str, str] = {}  # What each busy node last printed.
+        self._printed: set[object] = set()
         self._unprinted: dict[tuple[str, Task], tuple[Activity, dict[str, Outcome], float]] = {}
         self._is_asking = False
 
@@ -72,9 +72,9 @@ class PlayDisplay(Observer):
         frame = _FRAMES[int(now / _TICK_SECONDS) % len(_FRAMES)] if sys.stderr.encoding == "utf-8" else "*"
         lines = [
             terminal.printable(
-                f"{frame} {nodes:{width}}  {title} {format_duration(seconds)}  {told}".replace("\n", " ")
+                f"{frame} {nodes:{width}}  {title} {format_duration(seconds)}  {latest}".replace("\n", " ")
             )
-            for nodes, title, seconds, told in rows[:room]
+            for nodes, title, seconds, latest in rows[:room]
         ]
         rest = [node for nodes in list(doing.values())[room:] for node in nodes]
         return lines + ([f"  and {nodeset.fold(rest)}"] if rest else [])
@@ -87,7 +87,7 @@ class PlayDisplay(Observer):
     def task_started(self, activity: Activity) -> None:
         self._busy |= dict.fromkeys(activity.nodes, activity)
 
-    def node_told(self, activity: Activity, node: str, kind: str, text: str) -> None:
+    def node_reported(self, activity: Activity, node: str, kind: str, text: str) -> None:
         self._latest[node] = text.rstrip().rpartition("\n")[2].rpartition("\r")[2]
         if kind == "prints" and self.watches == "all":
             lines = text.removesuffix("\n").split("\n")
@@ -96,8 +96,8 @@ class PlayDisplay(Observer):
             terminal.say(f"{activity.title}: {node}: {text}")
 
     def _is_new(self, message: object) -> bool:
-        is_new = message not in self._said
-        self._said.add(message)
+        is_new = message not in self._printed
+        self._printed.add(message)
         return is_new
 
     def node_finished(self, activity: Activity, node: str) -> None:
@@ -120,8 +120,8 @@ class PlayDisplay(Observer):
                 self.durations[title, task.place] += ended - activity.began
             if lines := task_lines(title, task, outcomes, ended - activity.began, self._in_full):
                 terminal.tell(Text("\n").join(lines))
-            for attempt in (each for outcome in outcomes.values() for each in outcome.attempts if not each.is_hidden):
-                for warning in attempt.result.get("warnings") or ():
+            for item in (each for outcome in outcomes.values() for each in outcome.items if not each.is_hidden):
+                for warning in item.result.get("warnings") or ():
                     self.warn(f"{task.place}: {warning}")
 
     def warn(self, message: str) -> None:

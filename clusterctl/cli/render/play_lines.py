@@ -11,7 +11,7 @@ from rich.text import Text
 from clusterctl import nodeset
 from clusterctl.cli.terminal import printable
 from clusterctl.playbook.model import Task
-from clusterctl.playbook.outcome import HIDDEN, SHOWN, Attempt, Outcome
+from clusterctl.playbook.outcome import HIDDEN, SHOWN, ItemResult, Outcome
 from clusterctl.units import format_duration
 
 STYLES = {
@@ -35,7 +35,7 @@ def task_lines(title: str, task: Task, outcomes: dict[str, Outcome], seconds: fl
         if (status := outcome.status) != "skipped":
             by_status[status].append(name)
             for detail in dict.fromkeys(
-                each for attempt in outcome.attempts for each in _details(task, attempt, status, in_full)
+                each for item in outcome.items for each in _details(task, item, status, in_full)
             ):
                 by_detail[detail].append(name)
     is_slow = seconds >= _WORTH_MENTIONING_SECONDS
@@ -44,7 +44,7 @@ def task_lines(title: str, task: Task, outcomes: dict[str, Outcome], seconds: fl
         return []
     statuses = (Text.assemble(f"{nodeset.fold(by_status[s])} ", (s, STYLES[s])) for s in STYLES if s in by_status)
     headline = Text(f"{printable(title)}: ") + Text(", ").join(statuses)
-    delegates = {each.delegate for outcome in outcomes.values() for each in outcome.attempts if not each.is_hidden} - {
+    delegates = {each.delegate for outcome in outcomes.values() for each in outcome.items if not each.is_hidden} - {
         None
     }
     remarks = [f"on {printable(str(each))}" for each in delegates if len(delegates) == 1]
@@ -60,21 +60,21 @@ def task_lines(title: str, task: Task, outcomes: dict[str, Outcome], seconds: fl
     return lines
 
 
-def _details(task: Task, attempt: Attempt, status: str, in_full: bool) -> Iterator[tuple[str, str]]:
+def _details(task: Task, item: ItemResult, status: str, in_full: bool) -> Iterator[tuple[str, str]]:
     """Each with the status to show before it, if any."""
-    result = attempt.result
-    if attempt.is_hidden and not result.get("unreachable"):
-        yield from [(_FAILED_BUT.get(status, status), f"{task.place}: {HIDDEN}")] if attempt.went_wrong else []
-    elif attempt.went_wrong:
-        yield _FAILED_BUT.get(status, status), _failure(task, attempt, in_full)
+    result = item.result
+    if item.is_hidden and not result.get("unreachable"):
+        yield from [(_FAILED_BUT.get(status, status), f"{task.place}: {HIDDEN}")] if item.went_wrong else []
+    elif item.went_wrong:
+        yield _FAILED_BUT.get(status, status), _failure(task, item, in_full)
     elif SHOWN in result:
         yield "", result[SHOWN]
     elif diff := result.get("diff"):
         yield from (("", text) for each in (diff if isinstance(diff, list) else [diff]) if (text := _diff(each)))
 
 
-def _failure(task: Task, attempt: Attempt, in_full: bool) -> str:
-    result = attempt.result
+def _failure(task: Task, item: ItemResult, in_full: bool) -> str:
+    result = item.result
     message = str(result.get("msg") or "its failed_when holds")
     if result.get("unreachable"):
         return message
@@ -84,8 +84,8 @@ def _failure(task: Task, attempt: Attempt, in_full: bool) -> str:
     ]
     place = "" if re.match(r"\S+:\d+: ", message) else f"{task.place}: "
     headline, *rest = f"{place}{message}".splitlines()
-    if attempt.label is not None:
-        headline += f" (item: {shortened(' '.join(attempt.label.split()), _LONGEST_LABEL)})"
+    if item.label is not None:
+        headline += f" (item: {shortened(' '.join(item.label.split()), _LONGEST_LABEL)})"
     return "\n".join([headline, *rest, *(f"  {shortened(line, _LONGEST_OUTPUT_LINE)}" for line in output)])
 
 

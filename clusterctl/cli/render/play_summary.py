@@ -12,7 +12,7 @@ from clusterctl import nodeset
 from clusterctl.cli import terminal
 from clusterctl.cli.render.play_lines import STYLES, shortened
 from clusterctl.errors import Place, Refused
-from clusterctl.playbook.execution.active_nodes import ActiveNodes
+from clusterctl.playbook.execution.recap import Recap
 from clusterctl.playbook.loading import preflight
 from clusterctl.playbook.loading.extra_variables import TO_FILL_IN
 from clusterctl.playbook.loading.sources import Sources
@@ -24,9 +24,7 @@ _SLOWEST = 3
 _LOOKS_SECRET = re.compile(r"""(pass|pw|secret|token|key|credential|auth)\w*["']?\s*[=:]|://[^/\s]*@""", re.IGNORECASE)
 
 
-def report(
-    active_nodes: ActiveNodes, durations: Mapping[tuple[str, Place], float], as_json: bool, **more_json: object
-) -> None:
+def report(recap: Recap, durations: Mapping[tuple[str, Place], float], as_json: bool, **more_json: object) -> None:
     if slowest := sorted(durations.items(), key=lambda task: -task[1])[:_SLOWEST]:
         terminal.say("\nSlowest tasks:")
         rows = [
@@ -35,16 +33,16 @@ def report(
         ]
         terminal.print_table((), rows, terminal.err)
     if as_json:
-        terminal.print_json({"nodes": active_nodes.counts, **more_json})
-    elif active_nodes.counts:
+        terminal.print_json({"nodes": recap.counts, **more_json})
+    elif recap.counts:
         terminal.say("")
-        _print_counts(active_nodes.counts)
-    for handler, nodes in active_nodes.unhandled.items():
+        _print_counts(recap.counts)
+    for handler, nodes in recap.unhandled.items():
         terminal.warn(
             f"the handler '{handler}' was notified on {nodeset.fold(nodes)} and did not run. A retry may not notify it."
         )
-    if retry := active_nodes.to_retry():
-        if unfinished := [name for name in retry if not active_nodes.is_out(name)]:
+    if retry := recap.to_retry():
+        if unfinished := [name for name in retry if not recap.is_out(name)]:
             terminal.say(f"\nThe playbook ended early, and had more to do on {nodeset.fold(unfinished)}.")
         if sys.argv[1:2] != ["demo"]:
             terminal.say(f"{'' if unfinished else chr(10)}To retry: {retry_command(sys.argv[1:], nodeset.fold(retry))}")
@@ -86,7 +84,7 @@ def _print_counts(counts: dict[str, dict[str, int]]) -> None:
 
 
 def report_findings(plays: list[Play], sources: Sources) -> None:
-    findings = preflight.examine(plays, sources)
+    findings = preflight.check(plays, sources)
     for error in findings.possible:
         terminal.warn(f"{error}\n  It is behind a condition, so only a node that gets there will fail.")
     if findings.certain:

@@ -11,23 +11,23 @@ from typing import Callable
 
 from clusterctl.node import agent, processes
 
-_chores: list[Callable[[], object]] = []
-_tidying = threading.Lock()
-_CHORE_SECONDS = 45
+_callbacks: list[Callable[[], object]] = []
+_cleaning = threading.Lock()
+_CLEANUP_SECONDS = 45
 
 
 @functools.lru_cache(maxsize=None)
-def watch_the_link() -> None:
+def exit_with_connection() -> None:
     """From now on, the end of the connection ends the agent with all that it started, even if a call is stuck."""
     processes.adopt_orphans()
-    threading.Thread(target=_leave, daemon=False).start()
+    threading.Thread(target=_exit_when_disconnected, daemon=False).start()
 
 
-def at_the_end(chore: Callable[[], object]) -> None:
-    _chores.append(chore)
+def on_exit(callback: Callable[[], object]) -> None:
+    _callbacks.append(callback)
 
 
-def end_programs() -> None:
+def kill_descendants() -> None:
     # A second look finds what was forked during the first.
     for _ in range(2):
         if not (started := processes.descendants([os.getpid()], processes.living())):
@@ -35,16 +35,16 @@ def end_programs() -> None:
         processes.send_signal(started, signal.SIGKILL)
 
 
-def tidy_up() -> None:
-    with _tidying:
-        end_programs()
-        while _chores:
+def clean_up() -> None:
+    with _cleaning:
+        kill_descendants()
+        while _callbacks:
             with contextlib.suppress(OSError):
-                _chores.pop()()
+                _callbacks.pop()()
 
 
-def _leave() -> None:
+def _exit_when_disconnected() -> None:
     agent.called_off.wait()
-    signal.alarm(_CHORE_SECONDS)  # A chore may meet a hung mount too.
-    tidy_up()
+    signal.alarm(_CLEANUP_SECONDS)  # A callback may meet a hung mount too.
+    clean_up()
     os._exit(0)

@@ -106,7 +106,7 @@ def _amd_holders(ask: Ask) -> list[Holder]:
     if ask.name == "amd-smi":
         # How deep a process lies in a GPU's object differs between releases.
         gpus = {str(gpu["gpu"]): json.dumps(gpu) for gpu in amd_smi_gpus(ask("process", "--json"))}
-        return _holders((gpu, pid) for gpu, told in gpus.items() for pid in re.findall(r'"pid": (\d+)', told))
+        return _holders((gpu, pid) for gpu, reported in gpus.items() for pid in re.findall(r'"pid": (\d+)', reported))
     listed = re.findall(r"PID (\d+) is using \d+ DRM device\(s\):\n([\d ]+)", ask("--showpidgpus"))
     return _holders((device, pid) for pid, devices in listed for device in devices.split())
 

@@ -32,9 +32,9 @@ class _Entered(NamedTuple):
 _entered: list[_Entered] = []
 
 
-class Order(TypedDict):
+class Request(TypedDict):
     needs: preflight.Needs
-    inquiry: str  # The program's text.
+    report_program: str  # The program's text.
     script: str | None  # As the job names it.
     accelerator: str | None  # The kind to initialise.
     paths: dict[str, str]
@@ -42,8 +42,8 @@ class Order(TypedDict):
     import_seconds: float
 
 
-class Inquiry(TypedDict, total=False):
-    """What programs/inquiry.py said before it ended. With `trying`, it did not come back from that."""
+class PythonReport(TypedDict, total=False):
+    """What programs/python_report.py reported before it ended. With `trying`, it did not come back from that."""
 
     python: str
     executable: str
@@ -59,24 +59,27 @@ class Inquiry(TypedDict, total=False):
 
 
 def enter(plan: NodePlan) -> None:
-    cleanup.watch_the_link()
+    cleanup.exit_with_connection()
     env = job_environment(plan)
     caches = tempfile.mkdtemp(prefix="clusterctl-doctor-")
-    cleanup.at_the_end(lambda: shutil.rmtree(caches, ignore_errors=True))
+    cleanup.on_exit(lambda: shutil.rmtree(caches, ignore_errors=True))
     _entered[:] = [_Entered(plan, {**env, **dict.fromkeys(_CACHES, caches), "PYTHONDONTWRITEBYTECODE": "1"})]
 
 
-def rehearse(order: Order) -> Facts:
+def probe_job(request: Request) -> Facts:
     plan = _entered[0].plan
-    paths = {key: os.path.join(workdir_of(plan), os.path.expanduser(path)) for key, path in order["paths"].items()}
+    paths = {key: os.path.join(workdir_of(plan), os.path.expanduser(path)) for key, path in request["paths"].items()}
     probes: dict[str, Probe] = {
-        "program": lambda: _lacking(order["needs"]),
-        "paths": lambda: storage.places(paths, order["seconds"]),
+        "program": lambda: _lacking(request["needs"]),
+        "paths": lambda: storage.places(paths, request["seconds"]),
     }
     if plan["container"]:
         probes.update(shm=storage.shared_memory, memlock=login.memlock)
-    facts = gather(probes, order["seconds"], MARGIN_SECONDS)
-    return {**facts, **gather({"inquiry": lambda: _inquire(order)}, order["import_seconds"], MARGIN_SECONDS)}
+    facts = gather(probes, request["seconds"], MARGIN_SECONDS)
+    return {
+        **facts,
+        **gather({"python_report": lambda: _python_report(request)}, request["import_seconds"], MARGIN_SECONDS),
+    }
 
 
 def _lacking(needs: preflight.Needs) -> list[tuple[str, str, bool]]:
@@ -94,29 +97,29 @@ def _under_python(program: str, argument: Any, seconds: float, variables: Mappin
     return run_within([python, "-c", program, json.dumps(argument)], seconds, {**env, **variables}, workdir_of(plan))
 
 
-def _told(output: str) -> dict[str, Any]:
+def _reported(output: str) -> dict[str, Any]:
     """A module may print what it likes, even half a line."""
     notes = (line.partition(_MARK)[2] for line in output.split("\n")[:-1])
     return {key: value for note in notes if note for key, value in json.loads(note).items()}
 
 
-def _inquire(order: Order) -> Inquiry | None:
+def _python_report(request: Request) -> PythonReport | None:
     plan, env = _entered[0]
-    if not order["needs"]["python"] and not shutil.which(plan["python"], path=env.get("PATH")):
+    if not request["needs"]["python"] and not shutil.which(plan["python"], path=env.get("PATH")):
         return None
     folders = [each for each in env.get("PYTHONPATH", "").split(":") if each.startswith(workdir_of(plan))]
-    script = order["script"] and os.path.join(workdir_of(plan), order["script"])
+    script = request["script"] and os.path.join(workdir_of(plan), request["script"])
     own: Imports = imports_of(script, folders) if script else {"modules": [], "bends_path": False}
-    modules = list(dict.fromkeys([*order["needs"]["modules"], *own["modules"]]))
+    modules = list(dict.fromkeys([*request["needs"]["modules"], *own["modules"]]))
     try:
-        argument = {"modules": modules, "accelerator": order["accelerator"]}
-        said = _under_python(order["inquiry"], argument, order["import_seconds"], {})
-        output, ending = said.out, f"Python ended with status {said.status}: {last_line(said.err)}".rstrip(": ")
+        argument = {"modules": modules, "accelerator": request["accelerator"]}
+        result = _under_python(request["report_program"], argument, request["import_seconds"], {})
+        output, ending = result.out, f"Python ended with status {result.status}: {last_line(result.err)}".rstrip(": ")
     except Late as late:
-        output, ending = late.out, f"no answer within {order['import_seconds']:g} s"
-    if "packages" not in (told := _told(output)):
+        output, ending = late.out, f"no answer within {request['import_seconds']:g} s"
+    if "packages" not in (reported := _reported(output)):
         raise Refusal(f"the job's Python does not work: {ending}", "Run it there by hand.")
-    return {**told, "ending": ending, "bends_path": own["bends_path"], "modules": modules}  # type: ignore[return-value]
+    return {**reported, "ending": ending, "bends_path": own["bends_path"], "modules": modules}  # type: ignore[return-value]
 
 
 def require_torch() -> None:
@@ -137,9 +140,9 @@ def free_port(address: str) -> int:
 def all_reduce(program: str, argument: Any, variables: Mapping[str, str], seconds: float) -> dict[str, Any]:
     """Be one rank of it."""
     try:
-        said = _under_python(program, argument, seconds, variables)
+        result = _under_python(program, argument, seconds, variables)
     except Late:
         raise Refusal(f"it did not end within {seconds:g} s") from None
-    if "problem" in (told := _told(said.out)) or "rate" not in told:
-        raise Refusal(told.get("problem") or last_line(said.err) or f"a rank ended with status {said.status}")
-    return told
+    if "problem" in (reported := _reported(result.out)) or "rate" not in reported:
+        raise Refusal(reported.get("problem") or last_line(result.err) or f"a rank ended with status {result.status}")
+    return reported

@@ -41,9 +41,9 @@ def logind(seconds: float) -> Logind | None:
     """Asked, not read from its files: they may have changed since it started."""
     if not re.search(r"/session-[^/]+\.scope", read("/proc/self/cgroup")):
         return None  # It does not manage this login.
-    said = run_within(["busctl", "get-property", *_MANAGER, *_SETTINGS], seconds)
-    if len(answers := said.out.splitlines()) != len(_SETTINGS):
-        raise Refusal(f"logind does not tell its settings: {last_line(said.err)}", "Read /etc/systemd/logind.conf.")
+    result = run_within(["busctl", "get-property", *_MANAGER, *_SETTINGS], seconds)
+    if len(answers := result.out.splitlines()) != len(_SETTINGS):
+        raise Refusal(f"logind does not tell its settings: {last_line(result.err)}", "Read /etc/systemd/logind.conf.")
     user = pwd.getpwuid(os.getuid()).pw_name
     only, spared = (re.findall(r'"([^"]*)"', answer) for answer in answers[1:3])
     is_spared = user in (spared or ["root"])

@@ -9,11 +9,11 @@ from clusterctl.node.doctor.probe_runner import MARGIN_SECONDS, Facts, Probe, an
 from clusterctl.node.statedir import has_state
 
 
-def examine(order: preflight_probes.Order, trains: bool) -> Facts:
-    seconds = order["seconds"]
-    cleanup.watch_the_link()
+def probe_node(request: preflight_probes.Request, trains: bool) -> Facts:
+    seconds = request["seconds"]
+    cleanup.exit_with_connection()
     probes: dict[str, Probe] = {
-        **preflight_probes.quick_probes(order),
+        **preflight_probes.quick_probes(request),
         "mounts": lambda: storage.mounts(seconds),
         "memlock": login.memlock,
         "runs": occupants.live_runs,

@@ -13,8 +13,8 @@ from clusterctl.node import processes
 from clusterctl.node.statedir import has_state
 from clusterctl.node.system_files import names_in, read
 
-# A command line is all that can be seen of another user's run.
-_DAEMON = re.compile(r"/runs/([^/\0]+)/node\.pyz\0(supervisor|keeper)\0")
+# A command line is all that can be seen of another user's run. In release 0.1, container_init is called keeper.
+_DAEMON = re.compile(r"/runs/([^/\0]+)/node\.pyz\0(supervisor|container_init|keeper)\0")
 _EXTENSIONS = ("~/.cache/torch_extensions", "~/clusterctl/container-home/.cache/torch_extensions")
 # With a shared home, another node may be the one that is compiling.
 _LONGEST_BUILD_SECONDS = 30 * 60
@@ -39,7 +39,7 @@ def live_runs() -> list[str]:
     """Every user's, but for those that wait in the queue."""
     # A loopback lab's node is only a home folder, which no other user's run shares.
     daemons = [] if "CLUSTERCTL_LAB_NODE" in os.environ else _daemons()
-    runs = {each.run for each in daemons if each.role == "supervisor" and _is_a_neighbours(each.pid)}
+    runs = {each.run for each in daemons if each.role == "supervisor" and _belongs_to_another_user(each.pid)}
     if has_state():
         from clusterctl.node.run.record.live_runs import live_runs  # A node that has had no run is spared it.
 
@@ -52,7 +52,7 @@ def live_runs() -> list[str]:
     return sorted(runs - {entry["run"] for entry in entries if entry["ticket"] and not entry["slots"]})
 
 
-def _is_a_neighbours(pid: int) -> bool:
+def _belongs_to_another_user(pid: int) -> bool:
     """Another user's, and not inside some container that is a node of its own."""
     status = read(f"/proc/{pid}/status")
     owner = re.search(r"(?m)^Uid:\s+(\d+)", status)

@@ -15,7 +15,7 @@ from clusterctl.node import network
 from clusterctl.node.host import raise_descriptor_limit
 from clusterctl.node.refusal import Refusal, describe_os_error
 
-SILENT, STALLED, STRANGER = "no answer", "it connects, but large packets are lost", "something else answers there"
+SILENT, STALLED, WRONG_PEER = "no answer", "it connects, but large packets are lost", "something else answers there"
 # More than a jumbo frame, so that a switch which drops full-sized packets shows.
 _GREETING_BYTES = 10_000
 _AT_ONCE = 500
@@ -51,7 +51,7 @@ def _listen(address: str, serve: Callable[[socket.socket], None]) -> int:
     return int(listener.getsockname()[1])
 
 
-def greet_callers(address: str, token: str, node: str) -> tuple[int, float]:
+def serve_greeting(address: str, token: str, node: str) -> tuple[int, float]:
     """Gives the port. And the time, since no other call answers as promptly."""
     greeting = _greeting(token, node)
 
@@ -78,53 +78,53 @@ def dial(address: str, peers: Mapping[str, Endpoint], token: str, seconds: float
 
 def _begin(endpoint: Endpoint) -> socket.socket:
     family, kind, _, _, target = socket.getaddrinfo(endpoint[0].encode(), endpoint[1], type=socket.SOCK_STREAM)[0]
-    call = socket.socket(family, kind)
-    call.setblocking(False)
-    if (code := call.connect_ex(target)) not in (0, errno.EINPROGRESS):
-        call.close()
+    connection = socket.socket(family, kind)
+    connection.setblocking(False)
+    if (code := connection.connect_ex(target)) not in (0, errno.EINPROGRESS):
+        connection.close()
         raise OSError(code, os.strerror(code))
-    return call
+    return connection
 
 
 def _dial_at_once(peers: Mapping[str, Endpoint], token: str, seconds: float, sources: dict[str, str]) -> dict[str, str]:
-    problems, heard = {}, dict.fromkeys(peers, b"")
+    problems, received = {}, dict.fromkeys(peers, b"")
     with selectors.DefaultSelector() as waiting:
-        calls = {}
+        sockets = {}
         for name, endpoint in peers.items():
             try:
-                calls[name] = _begin(endpoint)
+                sockets[name] = _begin(endpoint)
             except OSError as error:
                 problems[name] = describe_os_error(error).lower()
             else:
-                sources[name] = calls[name].getsockname()[0]
-                waiting.register(calls[name], selectors.EVENT_READ, name)
+                sources[name] = sockets[name].getsockname()[0]
+                waiting.register(sockets[name], selectors.EVENT_READ, name)
         deadline = time.monotonic() + seconds
-        while calls and (ready := waiting.select(max(deadline - time.monotonic(), 0))):
+        while sockets and (ready := waiting.select(max(deadline - time.monotonic(), 0))):
             for name in (key.data for key, _ in ready):
                 try:
-                    data = calls[name].recv(_GREETING_BYTES)
-                    heard[name] += data
-                    if data and len(heard[name]) < _GREETING_BYTES:
+                    data = sockets[name].recv(_GREETING_BYTES)
+                    received[name] += data
+                    if data and len(received[name]) < _GREETING_BYTES:
                         continue
-                    problems[name] = "" if heard[name] == _greeting(token, name) else STRANGER
+                    problems[name] = "" if received[name] == _greeting(token, name) else WRONG_PEER
                 except OSError as error:
                     problems[name] = describe_os_error(error).lower()
-                waiting.unregister(calls[name])
-                calls.pop(name).close()
-    for name, call in calls.items():
-        with call:
-            problems[name] = STALLED if _is_connected(call) else SILENT
+                waiting.unregister(sockets[name])
+                sockets.pop(name).close()
+    for name, connection in sockets.items():
+        with connection:
+            problems[name] = STALLED if _is_connected(connection) else SILENT
     return problems
 
 
-def _is_connected(call: socket.socket) -> bool:
+def _is_connected(connection: socket.socket) -> bool:
     try:
-        return bool(call.getpeername())
+        return bool(connection.getpeername())
     except OSError:
         return False
 
 
-def feed_callers(address: str, token: str) -> int:
+def serve_stream(address: str, token: str) -> int:
     """Gives a port that sends as fast as it can to whoever says the token, until they hang up."""
     chunk = bytes(_CHUNK_BYTES)
 
@@ -151,23 +151,23 @@ def measure(peer: Endpoint, token: str, duration: float, seconds: float) -> floa
     """Bytes a second that arrive from the peer."""
     buffer = bytearray(_CHUNK_BYTES)
     try:
-        with socket.create_connection((peer[0], peer[1]), seconds) as call:
-            call.sendall(token.encode())
-            if not call.recv_into(buffer):
+        with socket.create_connection((peer[0], peer[1]), seconds) as connection:
+            connection.sendall(token.encode())
+            if not connection.recv_into(buffer):
                 raise Refusal("the connection was closed")
-            _drain(call, buffer, _WARM_UP_SECONDS)
+            _drain(connection, buffer, _WARM_UP_SECONDS)
             began = time.monotonic()
-            return _drain(call, buffer, duration) / (time.monotonic() - began)
+            return _drain(connection, buffer, duration) / (time.monotonic() - began)
     except socket.timeout:
         raise Refusal(SILENT) from None
 
 
-def _drain(call: socket.socket, buffer: bytearray, duration: float) -> int:
+def _drain(connection: socket.socket, buffer: bytearray, duration: float) -> int:
     count, deadline = 0, time.monotonic() + duration
     with contextlib.suppress(socket.timeout):
         while (left := deadline - time.monotonic()) > 0:
-            call.settimeout(left)
-            if not (more := call.recv_into(buffer)):
+            connection.settimeout(left)
+            if not (more := connection.recv_into(buffer)):
                 raise Refusal("the connection was closed")
             count += more
     return count

@@ -8,25 +8,25 @@ from clusterctl.node.doctor import devices, login, occupants, storage
 from clusterctl.node.doctor.probe_runner import MARGIN_SECONDS, Facts, Probe, gather
 
 
-class Order(TypedDict):
+class Request(TypedDict):
     seconds: float  # For each probe.
     folders: dict[str, str]  # Those that a run writes in, by role.
     extensions: list[str]  # Where the job has torch build its extensions.
 
 
-def quick_probes(order: Order) -> dict[str, Probe]:
+def quick_probes(request: Request) -> dict[str, Probe]:
     return {
-        "disks": lambda: storage.disks(order["folders"], order["seconds"]),
+        "disks": lambda: storage.disks(request["folders"], request["seconds"]),
         "shm": storage.shared_memory,
-        "logind": lambda: login.logind(order["seconds"]),
+        "logind": lambda: login.logind(request["seconds"]),
         "leftovers": occupants.leftovers,
-        "locks": lambda: occupants.stale_locks(order["extensions"]),
+        "locks": lambda: occupants.stale_locks(request["extensions"]),
     }
 
 
-def glance(order: Order, has_nvidia_gpus: bool) -> Facts:
+def probe_for_launch(request: Request, has_nvidia_gpus: bool) -> Facts:
     """The other makers' programs are too slow to start."""
-    probes = quick_probes(order)
+    probes = quick_probes(request)
     if has_nvidia_gpus:
-        probes["holders"] = devices.probes_for("nvidia", order["seconds"])["holders"]
-    return gather(probes, order["seconds"], MARGIN_SECONDS)
+        probes["holders"] = devices.probes_for("nvidia", request["seconds"])["holders"]
+    return gather(probes, request["seconds"], MARGIN_SECONDS)

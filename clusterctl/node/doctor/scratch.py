@@ -1,4 +1,4 @@
-"""A private folder that stands in for a run's own, and the way from it into the job's container."""
+"""A private folder that stands in for a run's own, and a launcher there for the Python of the job's container."""
 
 from __future__ import annotations
 
@@ -36,12 +36,12 @@ def make() -> str:
         has_room = disk.f_bavail * disk.f_frsize > _ROOM_BYTES and (disk.f_favail > 1000 or not disk.f_files)
         if has_room and not disk.f_flag & getattr(os, "ST_NOEXEC", 0):
             folder = tempfile.mkdtemp(prefix="clusterctl-doctor-", dir=place)
-            cleanup.at_the_end(lambda: shutil.rmtree(folder, ignore_errors=True))  # noqa: B023
+            cleanup.on_exit(lambda: shutil.rmtree(folder, ignore_errors=True))  # noqa: B023
             return folder
     raise Refusal(f"there is no room for a temporary folder in {', '.join(_PLACES)}", "Make room in one of them.")
 
 
-def furnish(plan: NodePlan, own_workdir: str | None, files: Mapping[str, bytes]) -> str | None:
+def populate(plan: NodePlan, own_workdir: str | None, files: Mapping[str, bytes]) -> str | None:
     """`files` go into the stand-in working directory. Gives a program that acts as the Python of the container."""
     require_workdir(own_workdir)
     if not own_workdir:
@@ -50,10 +50,10 @@ def furnish(plan: NodePlan, own_workdir: str | None, files: Mapping[str, bytes])
             path = Path(plan["workdir"], name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-    return _way_into(plan["container"], make(), plan["python"]) if plan["container"] else None
+    return _container_python(plan["container"], make(), plan["python"]) if plan["container"] else None
 
 
-def _way_into(planned: containers.ContainerPlan, scratch: str, python: str) -> str:
+def _container_python(planned: containers.ContainerPlan, scratch: str, python: str) -> str:
     container = planned.copy()
     # A launch would make these. We do without them, and the home that is among them.
     absent = [folder for folder in planned["folders"] if not os.path.isdir(folder)]
@@ -62,12 +62,12 @@ def _way_into(planned: containers.ContainerPlan, scratch: str, python: str) -> s
     homes = [f"--env=HOME={folder}" for folder in absent]
     container["options"] = ["--env=HOME=/tmp" if option in homes else option for option in planned["options"]]
     containers.prepare(container)
-    folder = Path(scratch, "way-in")
+    folder = Path(scratch, "container")
     folder.mkdir()
     argv = containers.run_argv(container, str(folder), daemon.python_in_container(python))
     (folder / "argv.json").write_text(json.dumps(argv))
     words = shlex.join([sys.executable, *PYTHON_FLAGS, "-c", _EXEC, str(folder / "argv.json")])
     (folder / "python").write_text(f'#!/bin/sh\nexec {words} "$@"\n')
     (folder / "python").chmod(0o700)
-    cleanup.at_the_end(lambda: containers.remove(container))
+    cleanup.on_exit(lambda: containers.remove(container))
     return str(folder / "python")

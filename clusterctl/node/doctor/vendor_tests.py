@@ -42,14 +42,14 @@ def perftest(adapter: Port, port: int, server: str | None) -> float:
     """Bytes a second. Without `server`, this is the end that is written to."""
     argv = [_PERFTEST, "-d", adapter["device"], "-i", adapter["number"], "-p", str(port), "-s", str(1024 * 1024)]
     argv += ["-D", "2", "-F", "--report_gbits", *filter(None, [server])]
-    patience = time.monotonic() + _PERFTEST_SECONDS / 3
+    timeout = time.monotonic() + _PERFTEST_SECONDS / 3
     while True:
-        said = run_within(argv, _PERFTEST_SECONDS)
-        if found := _RESULT.search(said.out):
+        result = run_within(argv, _PERFTEST_SECONDS)
+        if found := _RESULT.search(result.out):
             return float(found[1]) * 1e9 / 8
-        is_early = server and "Couldn't connect" in said.out + said.err
-        if not is_early or time.monotonic() > patience:
-            raise Refusal(f"{_PERFTEST} on {adapter['device']} failed: {last_line(said.err or said.out)}")
+        is_early = server and "Couldn't connect" in result.out + result.err
+        if not is_early or time.monotonic() > timeout:
+            raise Refusal(f"{_PERFTEST} on {adapter['device']} failed: {last_line(result.err or result.out)}")
         time.sleep(0.2)
 
 
@@ -57,10 +57,10 @@ def dcgm() -> list[Test] | None:
     """Its shortest diagnostic."""
     if not shutil.which("dcgmi"):
         return None
-    said = run_within(["dcgmi", "diag", "-r", "1"], _DCGM_SECONDS)
-    if not (tests := dcgm_tests(said.out)):
+    result = run_within(["dcgmi", "diag", "-r", "1"], _DCGM_SECONDS)
+    if not (tests := dcgm_tests(result.out)):
         fix = "Start its host engine: sudo systemctl start nvidia-dcgm"
-        raise Refusal(f"dcgmi ran no test: {last_line(said.out + said.err)}", fix)
+        raise Refusal(f"dcgmi ran no test: {last_line(result.out + result.err)}", fix)
     return tests
 
 

@@ -4,7 +4,7 @@ from clusterctl.documents.values import Text
 from clusterctl.errors import BadInput
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 from clusterctl.playbook.loading.value_checks import listed
 from clusterctl.playbook.outcome import SHOWN
 from clusterctl.templating import ansible

@@ -11,7 +11,7 @@ from clusterctl.node.modules.files.remote_copy import copy_on_node
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
 from clusterctl.playbook.actions.file_upload import Source, Tree, send_file, send_tree
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 
 
 @module(diff=True)

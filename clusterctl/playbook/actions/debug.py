@@ -5,7 +5,7 @@ from typing import Any
 from clusterctl.errors import BadInput
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 from clusterctl.playbook.outcome import MEANINGFUL, SHOWN
 from clusterctl.templating import ansible
 from clusterctl.templating.scope import OMIT, UndefinedVariable

@@ -2,7 +2,7 @@ from typing import Any
 
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 
 
 @module()

@@ -13,7 +13,7 @@ from clusterctl.node.modules.files.fetch_source import PIECE_BYTES, describe_sou
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
 from clusterctl.node.refusal import describe_os_error
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 
 _PIECES_IN_FLIGHT = 4
 

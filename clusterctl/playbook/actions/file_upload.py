@@ -14,7 +14,7 @@ from clusterctl.node.files import digest_of
 from clusterctl.node.modules.files import copy_target
 from clusterctl.node.modules.files.copy_target import Offer, Placement
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 from clusterctl.transfer.upload import stage
 
 # Up to this much travels with the question whether it differs, which saves a round trip.
@@ -38,7 +38,7 @@ class Source:
             status = path.stat()
             if not stat.S_ISREG(status.st_mode):
                 raise BadInput(f"{path} on this machine is not a file, a folder or a link")
-            checksum, encrypted = _examine(path, status.st_ino, status.st_ctime_ns, status.st_size)
+            checksum, encrypted = _inspect(path, status.st_ino, status.st_ctime_ns, status.st_size)
         except OSError as error:
             raise _unreadable(path, error) from None
         mode = stat.S_IMODE(status.st_mode)
@@ -125,7 +125,7 @@ def _batches(sources: list[Source]) -> Iterator[list[Source]]:
 
 
 @functools.cache
-def _examine(path: Path, *version: int) -> tuple[str, bool]:
+def _inspect(path: Path, *version: int) -> tuple[str, bool]:
     """Its checksum, and whether it is encrypted. Once for all nodes."""
     with path.open("rb") as file:
         return digest_of(path, "sha1"), is_encrypted(file.read(1024))

@@ -6,7 +6,7 @@ from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BAD_PATTERN, BadInput, Place
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 from clusterctl.playbook.loading.value_checks import mapping, variable_name
 
 

@@ -2,7 +2,7 @@ from typing import Literal
 
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 
 Action = Literal[
     "clear_facts", "end_batch", "end_host", "end_play", "end_role", "flush_handlers", "noop", "reset_connection"

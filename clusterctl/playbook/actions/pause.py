@@ -4,7 +4,7 @@ import datetime
 from clusterctl.errors import BadInput
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 
 
 @module()
@@ -31,9 +31,9 @@ async def pause(
         )
     else:
         if prompt:
-            call.tell("waits", prompt)
+            call.report("waits", prompt)
         await asyncio.sleep(max(int(seconds or (minutes or 0) * 60), 1))
     ended = datetime.datetime.now()
     elapsed = (ended - began).total_seconds()
-    said = f"{elapsed / 60:.2f} minutes" if seconds is None else f"{elapsed:.2f} seconds"
-    return result | {"stop": str(ended), "delta": int(elapsed), "stdout": f"Paused for {said}"}
+    duration = f"{elapsed / 60:.2f} minutes" if seconds is None else f"{elapsed:.2f} seconds"
+    return result | {"stop": str(ended), "delta": int(elapsed), "stdout": f"Paused for {duration}"}

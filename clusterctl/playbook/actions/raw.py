@@ -1,6 +1,6 @@
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 
 
 @module(free_form="line", check=False)

@@ -8,7 +8,7 @@ from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.system.reboot_request import begin_reboot
 from clusterctl.node.modules.task import Result
 from clusterctl.playbook.actions.wait_for_connection import keep_trying
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 
 
 @module()

@@ -6,7 +6,7 @@ from clusterctl.errors import BadInput
 from clusterctl.node.modules.commands.sent_script import run_script
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 
 
 @module(free_form="cmd")

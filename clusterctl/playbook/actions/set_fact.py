@@ -3,7 +3,7 @@ from typing import Any
 from clusterctl.errors import BadInput
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 from clusterctl.playbook.loading.value_checks import variable_name
 
 

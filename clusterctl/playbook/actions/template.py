@@ -9,7 +9,7 @@ from clusterctl.node.modules.files.copy_target import Placement
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
 from clusterctl.playbook.actions.file_upload import Source, send_file
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 from clusterctl.templating.ansible import render_file
 
 

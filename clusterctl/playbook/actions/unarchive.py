@@ -4,7 +4,7 @@ from clusterctl.errors import BadInput
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
 from clusterctl.node.modules.transfers import extraction
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 from clusterctl.transfer.upload import stage
 
 

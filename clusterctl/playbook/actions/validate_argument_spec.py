@@ -4,8 +4,8 @@ from typing import Any
 from clusterctl.errors import Unsupported
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
 from clusterctl.playbook.conversion import convert
+from clusterctl.playbook.execution.call import Call
 
 _TYPES = {"bool": bool, "dict": dict[str, Any], "float": float, "int": int, "list": list[Any]}
 _RELATIONS = ("mutually_exclusive", "required_by", "required_if", "required_one_of", "required_together")

@@ -6,7 +6,7 @@ from clusterctl.errors import Gone, NodeError
 from clusterctl.node.modules.control.ping import ping
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 
 
 @module(check=False)
@@ -44,5 +44,5 @@ async def keep_trying(
             patience *= 1.5  # A slow login, or a queue of them, must get through in the end.
         if problem is None or time.monotonic() >= deadline:
             return problem
-        call.tell("retries", problem)
+        call.report("retries", problem)
         await asyncio.sleep(sleep)

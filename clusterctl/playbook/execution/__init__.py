@@ -1,0 +1,1 @@
+"""Running plays: the engine, batches of nodes, one task on one node, variables and connections."""

@@ -8,9 +8,9 @@ from typing import Any
 from clusterctl.errors import Gone, Unreachable
 from clusterctl.node.modules.commands import jobs
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
+from clusterctl.playbook.execution.call import Call
 
-# The node ends a job at its limit. This much longer is allowed for hearing of that.
+# The node ends a job at its limit. This much longer is allowed for its result to arrive.
 _GRACE_SECONDS = 30
 
 
@@ -33,5 +33,5 @@ async def await_end(call: Call, job: str, limit: int) -> Result:
         except Unreachable as error:
             if isinstance(error, Gone) or time.monotonic() > deadline:
                 raise
-            call.tell("waits", "the connection was lost; trying again")
+            call.report("waits", "the connection was lost; trying again")
             await asyncio.sleep(1)

@@ -9,13 +9,13 @@ from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.patterns import match_hosts
 from clusterctl.playbook.execution import schedule
-from clusterctl.playbook.execution.active_nodes import ActiveNodes
 from clusterctl.playbook.execution.batch import Batch
-from clusterctl.playbook.execution.interrupt import Brake, Stopped
-from clusterctl.playbook.execution.node_task import Surroundings
+from clusterctl.playbook.execution.interrupt import Interrupt, Stopped
+from clusterctl.playbook.execution.node_task import RunContext
+from clusterctl.playbook.execution.recap import Recap
 from clusterctl.playbook.execution.routes import CONTROLLER, Routes
 from clusterctl.playbook.execution.task_runner import TaskRunner
-from clusterctl.playbook.execution.variables import Stage, Variables
+from clusterctl.playbook.execution.variables import PlayState, Variables
 from clusterctl.playbook.loading import preflight
 from clusterctl.playbook.loading.keywords import value_of
 from clusterctl.playbook.loading.sources import Sources
@@ -29,7 +29,7 @@ _MAX_WARNINGS = 5
 
 
 @dataclass(frozen=True)
-class _Cast:
+class _Targets:
     nodes: list[Node]
     batches: list[list[Node]]
     is_free: bool
@@ -38,15 +38,17 @@ class _Cast:
 
 class Engine:
     def __init__(self, fleet: Fleet, sources: Sources, observer: Observer) -> None:
-        self.active_nodes = ActiveNodes()
-        self.brake = Brake()
+        self.recap = Recap()
+        self.interrupt = Interrupt()
         self._inventory = fleet.inventory
         self._sources = sources
         self._observer = observer
         self._variables = Variables(fleet.inventory, sources, fleet.dialer)
-        self._around = Surroundings(sources.options, Routes(fleet), observer, self.brake, self._variables.node_called)
+        self._context = RunContext(
+            sources.options, Routes(fleet), observer, self.interrupt, self._variables.node_called
+        )
 
-    def examine(self, plays: list[Play]) -> None:
+    def check(self, plays: list[Play]) -> None:
         """Refuses what is sure to go wrong, and warns of what may. No node is touched."""
         options = self._sources.options
         for error in preflight.unknown_tags(plays, options.tags):
@@ -56,12 +58,12 @@ class Engine:
         self._allowed()
         sure_to_run = []
         for play in plays:
-            cast = self._cast_if_known(play)
-            for node in cast.nodes if cast else ():
+            targets = self._targets_if_known(play)
+            for node in targets.nodes if targets else ():
                 self._variables.inventory_variables(node, play.keywords.playbook_folder)
-            if cast and cast.nodes:
+            if targets and targets.nodes:
                 sure_to_run.append(play)
-        findings = preflight.examine(sure_to_run, self._sources)
+        findings = preflight.check(sure_to_run, self._sources)
         if findings.certain:
             raise Refused(findings.certain)
         for error in findings.possible[:_MAX_WARNINGS]:
@@ -70,47 +72,49 @@ class Engine:
             self._observer.warn(f"and the same for {counted(more, 'more task')} behind a condition")
 
     async def run(self, plays: list[Play]) -> None:
-        self.examine(plays)
+        self.check(plays)
         left = list(plays)
-        relaying = asyncio.create_task(self._relay_the_brake())
+        relaying = asyncio.create_task(self._relay_interrupt())
         try:
             while left and await self._run_play(left[0]):
                 del left[0]
         except Stopped:
-            self.active_nodes.unfinished |= {node.name for node in self._nodes_of(left[0])}
+            self.recap.unfinished |= {node.name for node in self._nodes_of(left[0])}
         except asyncio.CancelledError:
-            self.active_nodes.unfinished |= {node.name for play in left for node in self._nodes_of(play)}
+            self.recap.unfinished |= {node.name for play in left for node in self._nodes_of(play)}
             raise
         finally:
             relaying.cancel()
-            await self._around.routes.close()
-        self.active_nodes.unfinished |= {node.name for play in left[1:] for node in self._nodes_of(play)}
+            await self._context.routes.close()
+        self.recap.unfinished |= {node.name for play in left[1:] for node in self._nodes_of(play)}
 
-    async def _relay_the_brake(self) -> None:
-        await self.brake.until_pulled()
-        await self._around.routes.call_off()
+    async def _relay_interrupt(self) -> None:
+        await self.interrupt.wait()
+        await self._context.routes.call_off()
 
     async def _run_play(self, play: Play) -> bool:
         """Whether the playbook goes on."""
-        cast = self._cast(play)
-        if not cast.nodes and not self._sources.options.limit:
+        targets = self._targets(play)
+        if not targets.nodes and not self._sources.options.limit:
             self._observer.warn(f"{play.place}: no node matches '{self._pattern(play)}', so the play is skipped")
-        self.active_nodes.enrol(cast.nodes)
-        if cast.is_free and play.schedule["max_fail_percentage"] is not None:
+        self.recap.add(targets.nodes)
+        if targets.is_free and play.schedule["max_fail_percentage"] is not None:
             self._observer.warn(f"{play.place}: the free strategy does not heed max_fail_percentage")
-        stage = Stage(play, list(play.roles))
+        state = PlayState(play, list(play.roles))
         names = [role.name for role in play.roles]
-        stage.special = {"ansible_play_name": self._name(play), "role_names": names, "ansible_play_role_names": names}
-        for number, nodes in enumerate(cast.batches):
-            if not (nodes := [node for node in nodes if not self.active_nodes.is_out(node.name)]):
+        state.special = {"ansible_play_name": self._name(play), "role_names": names, "ansible_play_role_names": names}
+        for number, nodes in enumerate(targets.batches):
+            if not (nodes := [node for node in nodes if not self.recap.is_out(node.name)]):
                 continue
             self._observer.play_started(self._name(play), [node.name for node in nodes])
-            runner = TaskRunner(self._around, self._variables, stage, self.active_nodes, cast.is_free)
-            batch = Batch(runner, self._sources, cast.nodes, nodes, 100 if cast.is_free else cast.max_fail_percentage)
+            runner = TaskRunner(self._context, self._variables, state, self.recap, targets.is_free)
+            batch = Batch(
+                runner, self._sources, targets.nodes, nodes, 100 if targets.is_free else targets.max_fail_percentage
+            )
             await batch.run()
             # As in Ansible: what comes later may rest on what has just failed everywhere.
-            if all(self.active_nodes.is_out(node.name) for node in nodes):
-                self.active_nodes.unfinished |= {node.name for later in cast.batches[number + 1 :] for node in later}
+            if all(self.recap.is_out(node.name) for node in nodes):
+                self.recap.unfinished |= {node.name for later in targets.batches[number + 1 :] for node in later}
                 return False
             if batch.has_ended_the_play:
                 break
@@ -122,16 +126,16 @@ class Engine:
 
     def _name(self, play: Play) -> str:
         try:
-            return str(self._variables.scope(None, Stage(play, list(play.roles)), play.keywords).resolve(play.name))
+            return str(self._variables.scope(None, PlayState(play, list(play.roles)), play.keywords).resolve(play.name))
         except ClusterctlError:
             return str(play.name)
 
     def _pattern(self, play: Play) -> str:
-        scope = self._variables.scope(None, Stage(play, list(play.roles)), play.keywords)
+        scope = self._variables.scope(None, PlayState(play, list(play.roles)), play.keywords)
         return ",".join(map(str, listed(scope.resolve(play.hosts))))
 
-    def _cast(self, play: Play) -> _Cast:
-        scope = self._variables.scope(None, Stage(play, list(play.roles)), play.keywords)
+    def _targets(self, play: Play) -> _Targets:
+        scope = self._variables.scope(None, PlayState(play, list(play.roles)), play.keywords)
         allowed = self._allowed()
         with located(play.place):
             chosen = {key: value_of(key, written, scope) for key, written in play.schedule.items()}
@@ -141,16 +145,16 @@ class Engine:
             names = match_hosts(pattern, groups, here)
             found = dict.fromkeys(filter(None, map(self._variables.node_called, names)))
             nodes = [node for node in found if allowed is None or node.name in allowed]
-            return _Cast(
+            return _Targets(
                 nodes,
                 schedule.batches(schedule.in_order(nodes, chosen["order"] or "inventory"), chosen["serial"] or []),
                 str(chosen["strategy"]).endswith("free"),
                 schedule.percentage(chosen["max_fail_percentage"] or "100"),
             )
 
-    def _cast_if_known(self, play: Play) -> _Cast | None:
+    def _targets_if_known(self, play: Play) -> _Targets | None:
         try:
-            return self._cast(play)
+            return self._targets(play)
         except UndefinedVariable:
             if "hostvars" in str([play.hosts, play.schedule]):
                 return None  # An earlier play may set it.
@@ -158,6 +162,6 @@ class Engine:
 
     def _nodes_of(self, play: Play) -> list[Node]:
         try:
-            return self._cast(play).nodes
+            return self._targets(play).nodes
         except BadInput:
             return []

@@ -8,10 +8,6 @@ from clusterctl.playbook.model import Task
 from clusterctl.templating.scope import Scope, is_template
 
 
-def answers_to(handler: Task, name: str) -> list[str]:
-    return [name, *(f"{role.name} : {name}" for role in handler.keywords.roles[-1:])]
-
-
 class Handlers:
     """A topic is matched to its handlers at the flush, since a role included before that may bring more."""
 
@@ -55,7 +51,7 @@ class Handlers:
         files = {handler.place.file: at for at, handler in enumerate(self._loaded.values())}
         ranked = sorted(self._loaded.values(), key=lambda handler: -files[handler.place.file])
         names = {handler: _name(handler, scope) for handler in reversed(ranked)}
-        called = [handler for handler, name in names.items() if topic in answers_to(handler, name)][-1:]
+        called = [handler for handler, name in names.items() if topic in handler.handler_names(name)][-1:]
         listeners = {_listener_key(each, name): each for each, name in names.items() if topic in each.listen}
         return [*called, *listeners.values()]
 

@@ -11,27 +11,27 @@ class Stopped(Exception):
     pass
 
 
-class Brake:
+class Interrupt:
     def __init__(self) -> None:
-        self._pulled = asyncio.Event()
+        self._requested = asyncio.Event()
 
-    def pull(self) -> None:
-        self._pulled.set()
+    def request(self) -> None:
+        self._requested.set()
 
     @property
-    def is_pulled(self) -> bool:
-        return self._pulled.is_set()
+    def is_requested(self) -> bool:
+        return self._requested.is_set()
 
-    async def until_pulled(self) -> None:
-        await self._pulled.wait()
+    async def wait(self) -> None:
+        await self._requested.wait()
 
     def check(self) -> None:
-        if self.is_pulled:
+        if self.is_requested:
             raise Stopped
 
-    async def abandoning(self, work: Awaitable[T]) -> T:
+    async def unless_requested(self, work: Awaitable[T]) -> T:
         """For work that is only waiting, which nobody should have to sit out."""
-        working, watching = asyncio.ensure_future(work), asyncio.ensure_future(self._pulled.wait())
+        working, watching = asyncio.ensure_future(work), asyncio.ensure_future(self._requested.wait())
         try:
             await asyncio.wait((working, watching), return_when=asyncio.FIRST_COMPLETED)
             if not working.done():
@@ -42,4 +42,4 @@ class Brake:
             watching.cancel()
 
     async def sleep(self, seconds: float) -> None:
-        await self.abandoning(asyncio.sleep(seconds))
+        await self.unless_requested(asyncio.sleep(seconds))

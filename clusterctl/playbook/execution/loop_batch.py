@@ -11,7 +11,7 @@ from clusterctl.errors import ClusterctlError
 from clusterctl.node.modules import task
 from clusterctl.node.modules.task import Result
 from clusterctl.playbook.model import Task
-from clusterctl.playbook.outcome import Attempt
+from clusterctl.playbook.outcome import ItemResult
 from clusterctl.session.agent import Agent, result_of
 
 # Quick ones, so that nobody misses being able to watch an item or to stop after it.
@@ -19,7 +19,7 @@ _MODULES = frozenset({"blockinfile", "copy", "file", "ini_file", "lineinfile", "
 _MOST_ITEMS = 32
 
 
-def can_travel_together(looped: Task) -> bool:
+def can_batch(looped: Task) -> bool:
     """Not if anything has to happen between one item's result and the next item."""
     assert looped.loop
     is_paced = "pause" in looped.loop.control or "timeout" in looped.keywords.settings or looped.time_limit
@@ -34,7 +34,7 @@ class NotYet(BaseException):  # Not an Exception, which a template would take fo
 class Registered(Mapping[str, Any]):
     """The variable in which an item sees the result of the one before it."""
 
-    def __init__(self, name: str, before: "asyncio.Task[Attempt]") -> None:
+    def __init__(self, name: str, before: "asyncio.Task[ItemResult]") -> None:
         self._name = name
         self._before = before
 
@@ -55,51 +55,51 @@ class Registered(Mapping[str, Any]):
         return 1
 
 
-class _Passenger(NamedTuple):
+class _Pending(NamedTuple):
     request: task.Request
     reply: "asyncio.Future[dict[str, Any]]"
 
 
 class LoopBatch:
     def __init__(self) -> None:
-        self.items: list[asyncio.Task[Attempt]] = []
+        self.items: list[asyncio.Task[ItemResult]] = []
         self._agent: Agent | None = None
-        self._passengers: list[_Passenger] = []
+        self._pending: list[_Pending] = []
         self._is_ready_for_next = asyncio.Event()
 
-    async def add(self, item: Coroutine[Any, Any, Attempt]) -> None:
-        """Returns when the item has joined, or has ended without."""
+    async def add(self, item: Coroutine[Any, Any, ItemResult]) -> None:
+        """Returns when the item has submitted its call, or has ended without one."""
         self._is_ready_for_next = is_ready = asyncio.Event()
         self.items.append(asyncio.create_task(item))
         self.items[-1].add_done_callback(lambda _: is_ready.set())
         await is_ready.wait()
-        if len(self._passengers) >= _MOST_ITEMS:
-            await self.depart()
+        if len(self._pending) >= _MOST_ITEMS:
+            await self.flush()
 
-    async def join(self, agent: Agent, request: task.Request) -> Result:
+    async def submit(self, agent: Agent, request: task.Request) -> Result:
         if agent is not self._agent:
-            await self.depart()
+            await self.flush()
         self._agent = agent
-        self._passengers.append(passenger := _Passenger(request, asyncio.get_running_loop().create_future()))
+        self._pending.append(pending := _Pending(request, asyncio.get_running_loop().create_future()))
         self._is_ready_for_next.set()
-        result: Result = result_of(await passenger.reply)
+        result: Result = result_of(await pending.reply)
         return result
 
-    async def depart(self) -> None:
-        """Returns when those who had joined have their results."""
-        passengers, self._passengers = self._passengers, []
-        if not self._agent or not passengers:
+    async def flush(self) -> None:
+        """Returns when the items that were waiting have their results."""
+        batch, self._pending = self._pending, []
+        if not self._agent or not batch:
             return
         try:
-            replies = await self._agent.call(task.perform_each, [each.request for each in passengers])
+            replies = await self._agent.call(task.perform_each, [each.request for each in batch])
         except ClusterctlError as error:
-            for passenger in passengers:
-                passenger.reply.set_exception(error)
+            for pending in batch:
+                pending.reply.set_exception(error)
         else:
-            for passenger, reply in zip(passengers, replies, strict=True):
-                passenger.reply.set_result(reply)
-        await asyncio.sleep(0)  # In which they all end, since joining is the last thing that an item waits for.
+            for pending, reply in zip(batch, replies, strict=True):
+                pending.reply.set_result(reply)
+        await asyncio.sleep(0)  # Lets them all end, since the reply is the last thing that an item waits for.
 
-    def disband(self) -> None:
+    def cancel(self) -> None:
         for item in self.items:
             item.cancel()

@@ -9,10 +9,10 @@ from typing import Any
 from clusterctl.errors import BadInput, ClusterctlError, CouldNotRun, NodeError, Unreachable, Unsupported
 from clusterctl.inventory.model import Node
 from clusterctl.node.modules.task import Result
-from clusterctl.playbook.call import Call
 from clusterctl.playbook.execution import background
-from clusterctl.playbook.execution.interrupt import Brake
-from clusterctl.playbook.execution.loop_batch import LoopBatch, NotYet, Registered, can_travel_together
+from clusterctl.playbook.execution.call import Call
+from clusterctl.playbook.execution.interrupt import Interrupt
+from clusterctl.playbook.execution.loop_batch import LoopBatch, NotYet, Registered, can_batch
 from clusterctl.playbook.execution.loops import items_of, loop_variables
 from clusterctl.playbook.execution.routes import Route, Routes, refuse_other_facts_modules, route_to
 from clusterctl.playbook.loading.keywords import setting, value_of
@@ -21,7 +21,7 @@ from clusterctl.playbook.model import GATHERING_TASK, Loop, Task
 from clusterctl.playbook.module_table import FAMILIES
 from clusterctl.playbook.observer import Activity, Observer
 from clusterctl.playbook.options import Options
-from clusterctl.playbook.outcome import Attempt, Outcome, completed, of_loop, without_secrets
+from clusterctl.playbook.outcome import ItemResult, Outcome, completed, of_loop, without_secrets
 from clusterctl.templating.ansible import holds
 from clusterctl.templating.errors import UnknownName
 from clusterctl.templating.scope import OMIT, Scope, UndefinedVariable
@@ -33,19 +33,19 @@ _ONLY_WAIT = ("pause", "reboot", "wait_for", "wait_for_connection")
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class RunContext:
     """What all tasks of a run share."""
 
     options: Options
     routes: Routes
     observer: Observer
-    brake: Brake
+    interrupt: Interrupt
     node_called: Callable[[str], Node | None]
 
 
-class Execution:
-    def __init__(self, around: Surroundings, activity: Activity, node: Node, scope_of: Callable[[Node], Scope]) -> None:
-        self._around = around
+class NodeTask:
+    def __init__(self, context: RunContext, activity: Activity, node: Node, scope_of: Callable[[Node], Scope]) -> None:
+        self._context = context
         self._activity = activity
         self._task: Task = activity.task
         self._node = node
@@ -58,80 +58,78 @@ class Execution:
             scope = self._scope_of(self._node)
             if self._task.loop:
                 return await self._run_loop(self._task.loop, scope)
-            attempt = await self._attempt(scope, {})
+            item = await self._run_item(scope, {})
         except ClusterctlError as error:
-            attempt = self._judged(self._failed(Attempt(), error), scope)
-        return Outcome(attempt.result, [attempt])
+            item = self._apply_ignore_keywords(self._failed(ItemResult(), error), scope)
+        return Outcome(item.result, [item])
 
     async def _run_loop(self, loop: Loop, scope: Scope) -> Outcome:
         task = self._task
         try:
-            items = items_of(loop, task.module.name, scope)
+            values = items_of(loop, task.module.name, scope)
         except UndefinedVariable:
             if skipped := self._skipped(scope):
-                return Outcome(skipped, [Attempt(skipped)])
+                return Outcome(skipped, [ItemResult(skipped)])
             raise
-        each = loop_variables(loop, items, scope)
-        attempts = await (
-            self._together(each, scope) if can_travel_together(task) else self._in_turn(loop, each, scope)
-        )
-        return Outcome(of_loop(attempts), attempts)
+        each = loop_variables(loop, values, scope)
+        items = await (self._in_batches(each, scope) if can_batch(task) else self._in_turn(loop, each, scope))
+        return Outcome(of_loop(items), items)
 
-    async def _in_turn(self, loop: Loop, items: Iterable[dict[str, Any]], scope: Scope) -> list[Attempt]:
+    async def _in_turn(self, loop: Loop, per_item: Iterable[dict[str, Any]], scope: Scope) -> list[ItemResult]:
         task = self._task
-        attempts: list[Attempt] = []
+        items: list[ItemResult] = []
         earlier: dict[str, Any] = {}  # Each item sees what the items before it have set.
-        for variables in items:
-            if attempts and "pause" in loop.control:
-                await self._around.brake.sleep(value_of("pause", loop.control["pause"], scope, 0))
-            self._around.brake.check()
-            attempts.append(attempt := await self._attempt(scope.with_variables(earlier | variables), variables))
-            if task.module.name == "set_fact" and not attempt.went_wrong:
-                earlier = earlier | attempt.result.get("ansible_facts", {})
+        for variables in per_item:
+            if items and "pause" in loop.control:
+                await self._context.interrupt.sleep(value_of("pause", loop.control["pause"], scope, 0))
+            self._context.interrupt.check()
+            items.append(item := await self._run_item(scope.with_variables(earlier | variables), variables))
+            if task.module.name == "set_fact" and not item.went_wrong:
+                earlier = earlier | item.result.get("ansible_facts", {})
             if task.register:
-                earlier = earlier | {task.register: attempt.result}
-            if _ends_loop(attempt):
+                earlier = earlier | {task.register: item.result}
+            if _ends_loop(item):
                 break
             after = scope.with_variables(earlier | variables)
             if loop.break_when and all(holds(condition, after) for condition in loop.break_when):
                 break
-        return attempts
+        return items
 
-    async def _together(self, items: Iterable[dict[str, Any]], scope: Scope) -> list[Attempt]:
+    async def _in_batches(self, per_item: Iterable[dict[str, Any]], scope: Scope) -> list[ItemResult]:
         self._loop_batch = loop_batch = LoopBatch()
         register = self._task.register
 
-        async def attempt(variables: dict[str, Any], before: asyncio.Task[Attempt] | None) -> Attempt:
+        async def run_item(variables: dict[str, Any], before: asyncio.Task[ItemResult] | None) -> ItemResult:
             own = scope.with_variables(Registered(register, before)) if register and before else scope
             try:
-                return await self._attempt(own.with_variables(variables), variables)
+                return await self._run_item(own.with_variables(variables), variables)
             except NotYet:
-                await loop_batch.depart()
-                return await self._attempt(own.with_variables(variables), variables)
+                await loop_batch.flush()
+                return await self._run_item(own.with_variables(variables), variables)
 
-        attempts: list[Attempt] = []
+        items: list[ItemResult] = []
 
         def take_results() -> bool:
             """Whether the loop goes on."""
-            for item in itertools.takewhile(asyncio.Task.done, loop_batch.items[len(attempts) :]):
-                attempts.append(item.result())
-                if _ends_loop(attempts[-1]):
+            for finished in itertools.takewhile(asyncio.Task.done, loop_batch.items[len(items) :]):
+                items.append(finished.result())
+                if _ends_loop(items[-1]):
                     return False
             return True
 
         try:
-            for variables in items:
-                self._around.brake.check()
-                await loop_batch.add(attempt(variables, loop_batch.items[-1] if loop_batch.items else None))
+            for variables in per_item:
+                self._context.interrupt.check()
+                await loop_batch.add(run_item(variables, loop_batch.items[-1] if loop_batch.items else None))
                 if (last := loop_batch.items[-1]).done() and _ends_loop(last.result()):
                     break
                 if not take_results():
-                    return attempts
-            await loop_batch.depart()
+                    return items
+            await loop_batch.flush()
             take_results()
-            return attempts
+            return items
         finally:
-            loop_batch.disband()
+            loop_batch.cancel()
 
     def _skipped(self, scope: Scope) -> Result | None:
         for condition in self._task.keywords.when:
@@ -141,56 +139,56 @@ class Execution:
                 return {"changed": False, "skipped": True, **reason}
         return None
 
-    async def _attempt(self, scope: Scope, variables: dict[str, Any]) -> Attempt:
+    async def _run_item(self, scope: Scope, variables: dict[str, Any]) -> ItemResult:
         task, keywords = self._task, self._task.keywords
-        attempt = Attempt(loop_variables=variables)
+        item = ItemResult(loop_variables=variables)
         try:
             if skipped := self._skipped(scope):
-                attempt.result = skipped
-                return attempt
+                item.result = skipped
+                return item
             if task.refusal:
                 raise Unsupported(task.refusal.problem, task.refusal.fix, task.refusal.place)
             if task.loop:
                 own = variables[variables["ansible_loop_var"]]
-                attempt.label = str(value_of("label", task.loop.control.get("label"), scope, own))
-            attempt.is_hidden = setting(keywords, "no_log", scope, False)
-            attempt.delegate = setting(keywords, "delegate_to", scope)
-            if attempt.delegate == "":
+                item.label = str(value_of("label", task.loop.control.get("label"), scope, own))
+            item.is_hidden = setting(keywords, "no_log", scope, False)
+            item.delegate = setting(keywords, "delegate_to", scope)
+            if item.delegate == "":
                 raise BadInput("'delegate_to' is empty", "To run on the node itself, give 'omit'.")
-            attempt.facts_go_to_delegate = setting(keywords, "delegate_facts", scope, False)
-            attempt.result = await self._with_retries(attempt, scope)
-            if attempt.result.get("changed"):
-                attempt.notify = tuple(map(str, listed(setting(keywords, "notify", scope))))
+            item.facts_go_to_delegate = setting(keywords, "delegate_facts", scope, False)
+            item.result = await self._with_retries(item, scope)
+            if item.result.get("changed"):
+                item.notify = tuple(map(str, listed(setting(keywords, "notify", scope))))
         except ClusterctlError as error:
-            self._failed(attempt, error)
-        return self._judged(attempt, scope)
+            self._failed(item, error)
+        return self._apply_ignore_keywords(item, scope)
 
-    def _failed(self, attempt: Attempt, error: ClusterctlError) -> Attempt:
+    def _failed(self, item: ItemResult, error: ClusterctlError) -> ItemResult:
         if not isinstance(error, NodeError):
             error.place = error.place or self._task.place
-        attempt.is_refused = isinstance(error, Unsupported | UnknownName)
+        item.is_refused = isinstance(error, Unsupported | UnknownName)
         kind = "unreachable" if isinstance(error, Unreachable) else "failed"
-        attempt.result = {"changed": False, **attempt.result, kind: True, "msg": str(error)}
-        return attempt
+        item.result = {"changed": False, **item.result, kind: True, "msg": str(error)}
+        return item
 
-    def _judged(self, attempt: Attempt, scope: Scope | None) -> Attempt:
+    def _apply_ignore_keywords(self, item: ItemResult, scope: Scope | None) -> ItemResult:
         keywords = self._task.keywords
-        if attempt.went_wrong and not attempt.is_refused:
-            attempt.is_hidden = "no_log" in keywords.settings  # Until that is known to be false.
+        if item.went_wrong and not item.is_refused:
+            item.is_hidden = "no_log" in keywords.settings  # Until that is known to be false.
             try:
                 if scope is not None:
-                    attempt.is_hidden = setting(keywords, "no_log", scope, False)
-                    ignoring = "ignore_unreachable" if attempt.result.get("unreachable") else "ignore_errors"
-                    attempt.is_ignored = setting(keywords, ignoring, scope, False)
+                    item.is_hidden = setting(keywords, "no_log", scope, False)
+                    ignoring = "ignore_unreachable" if item.result.get("unreachable") else "ignore_errors"
+                    item.is_ignored = setting(keywords, ignoring, scope, False)
             except BadInput as error:
-                attempt.result["msg"] = f"{attempt.result.get('msg', '')}\n{error}"
-        return attempt
+                item.result["msg"] = f"{item.result.get('msg', '')}\n{error}"
+        return item
 
-    async def _with_retries(self, attempt: Attempt, scope: Scope) -> Result:
+    async def _with_retries(self, item: ItemResult, scope: Scope) -> Result:
         task, retry = self._task, self._task.retry
         retries = max(value_of("retries", retry.retries, scope, 3), 0) if retry else 0
         for number in range(1, retries + 2):
-            attempt.result = result = completed(await self._call_module(attempt, scope))
+            item.result = result = completed(await self._call_module(item, scope))
             if retries:
                 result["attempts"] = number
             after = scope.with_variables({task.register: result}) if task.register else scope
@@ -204,8 +202,8 @@ class Execution:
             if all(holds(condition, after) for condition in retry.until) if retry.until else not result["failed"]:
                 return result
             if number <= retries:
-                self._tell("retries", f"try {number} of {retries + 1} did not do")
-                await self._around.brake.sleep(max(value_of("delay", retry.delay, scope, 5), 0))
+                self._report("retries", f"try {number} of {retries + 1} did not do")
+                await self._context.interrupt.sleep(max(value_of("delay", retry.delay, scope, 5), 0))
         problem = f"gave up after {retries + 1} tries" + (f": {result['msg']}" if result.get("msg") else "")
         return result | {"failed": True, "attempts": retries, "msg": problem}
 
@@ -225,18 +223,18 @@ class Execution:
         module.check_complete(arguments)
         return arguments
 
-    async def _call_module(self, attempt: Attempt, scope: Scope) -> Result:
-        task, module, around = self._task, self._task.module, self._around
+    async def _call_module(self, item: ItemResult, scope: Scope) -> Result:
+        task, module, context = self._task, self._task.module, self._context
         arguments = self._arguments(scope)
-        check = setting(task.keywords, "check_mode", scope, around.options.check)
+        check = setting(task.keywords, "check_mode", scope, context.options.check)
         if check and not module.traits.check:
             return {"skipped": True, "msg": f"{module.name} cannot run in check mode"}
         secrets = [str(arguments[name]) for name in module.traits.secrets if arguments.get(name)]
         settings = {
             "check": check,
-            "diff": setting(task.keywords, "diff", scope, around.options.diff),
+            "diff": setting(task.keywords, "diff", scope, context.options.diff),
             "environment": {} if module.name in _TOUCH_NO_NODE else _environment(task, scope),
-            "watch": "nothing" if attempt.is_hidden or secrets else around.observer.watches,
+            "watch": "nothing" if item.is_hidden or secrets else context.observer.watches,
         }
         call = Call(
             scope=scope,
@@ -244,10 +242,10 @@ class Execution:
             folders=task.keywords.folders,
             written=task.arguments,
             settings=settings,
-            routes=around.routes,
-            find_route=lambda: self._route(attempt, scope),
-            tell=lambda kind, text: None if attempt.is_hidden else self._tell(kind, without_secrets(text, secrets)),
-            ask=around.observer.ask,
+            routes=context.routes,
+            find_route=lambda: self._route(item, scope),
+            report=lambda kind, text: None if item.is_hidden else self._report(kind, without_secrets(text, secrets)),
+            ask=context.observer.ask,
             loop_batch=self._loop_batch,
         )
         if module.name == "shell" and not arguments.get("executable"):
@@ -260,7 +258,7 @@ class Execution:
         try:
             async with asyncio.timeout(seconds):
                 work = self._perform(call, arguments)
-                result = await (around.brake.abandoning(work) if module.name in _ONLY_WAIT else work)
+                result = await (context.interrupt.unless_requested(work) if module.name in _ONLY_WAIT else work)
         except TimeoutError:
             raise CouldNotRun(f"did not end within its timeout of {seconds} s, and may still be running") from None
         except (CouldNotRun, Unreachable, Unsupported, UnknownName):
@@ -280,22 +278,24 @@ class Execution:
         started = await background.start(call, function, arguments, limit, waits)
         if not waits or started.get("failed"):
             return started
-        return await self._around.brake.abandoning(background.await_end(call, started["ansible_job_id"], limit))
+        return await self._context.interrupt.unless_requested(
+            background.await_end(call, started["ansible_job_id"], limit)
+        )
 
-    def _route(self, attempt: Attempt, scope: Scope) -> Route:
+    def _route(self, item: ItemResult, scope: Scope) -> Route:
         node = self._node
-        if attempt.delegate:
-            if not (delegate := self._around.node_called(attempt.delegate)):
-                raise Unsupported(f"cannot delegate to '{attempt.delegate}'", "Add it to the inventory.")
+        if item.delegate:
+            if not (delegate := self._context.node_called(item.delegate)):
+                raise Unsupported(f"cannot delegate to '{item.delegate}'", "Add it to the inventory.")
             node = delegate
-        return route_to(node, self._task.keywords, scope, self._scope_of(node) if attempt.delegate else scope)
+        return route_to(node, self._task.keywords, scope, self._scope_of(node) if item.delegate else scope)
 
-    def _tell(self, kind: str, text: str) -> None:
-        self._around.observer.node_told(self._activity, self._node.name, kind, text)
+    def _report(self, kind: str, text: str) -> None:
+        self._context.observer.node_reported(self._activity, self._node.name, kind, text)
 
 
-def _ends_loop(attempt: Attempt) -> bool:
-    return attempt.is_refused or (bool(attempt.result.get("unreachable")) and not attempt.is_ignored)
+def _ends_loop(item: ItemResult) -> bool:
+    return item.is_refused or (bool(item.result.get("unreachable")) and not item.is_ignored)
 
 
 def _environment(task: Task, scope: Scope) -> dict[str, str]:

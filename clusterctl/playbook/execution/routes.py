@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from clusterctl.inventory.login import Login
 from clusterctl.inventory.model import Node, valid_user
 from clusterctl.inventory.ssh_arguments import asks_for_agent, side_effects, split_arguments
 from clusterctl.node.agent import call_off
+from clusterctl.playbook.loading.ansible_config import FACTS_MODULES, SSH_PROGRAMS, SUDO_FLAGS, SUDO_PROGRAMS
 from clusterctl.playbook.loading.keywords import setting, value_of
 from clusterctl.playbook.loading.value_checks import listed
 from clusterctl.playbook.model import Inherited
@@ -30,12 +30,6 @@ CONTROLLER = Node("localhost", Login("127.0.0.1"), Place("localhost"))
 # A native inventory's `ssh.options`. Ansible's variables add to them.
 OWN_SSH_ARGUMENTS = "clusterctl_ssh_options"
 
-SSH_PROGRAMS = ("ssh", "/usr/bin/ssh")
-SUDO_PROGRAMS = ("sudo", "/usr/bin/sudo")
-SUDO_FLAGS = tuple(
-    " ".join(flags) for size in (1, 2, 3) for flags in itertools.permutations(("-H", "-S", "-n"), size) if "-H" in flags
-)
-FACTS_MODULES = ("smart", "setup")
 # These would change how a task runs. Each is refused, unless it has one of these values.
 _FIXED: dict[str, tuple[str, ...]] = {"ansible_async_dir": ("~/.ansible_async",)}
 _FIXED_FOR_SUDO: dict[str, tuple[str, ...]] = {

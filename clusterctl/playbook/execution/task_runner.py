@@ -1,4 +1,4 @@
-"""Running one task on many nodes at once, and taking in what they report."""
+"""Running one task on many nodes at once, and storing the variables that it sets."""
 
 import asyncio
 import contextlib
@@ -8,10 +8,10 @@ from typing import Any
 
 from clusterctl.errors import ClusterctlError
 from clusterctl.inventory.model import Node
-from clusterctl.playbook.execution.active_nodes import ActiveNodes
 from clusterctl.playbook.execution.interrupt import Stopped
-from clusterctl.playbook.execution.node_task import Execution, Surroundings
-from clusterctl.playbook.execution.variables import Stage, Variables
+from clusterctl.playbook.execution.node_task import NodeTask, RunContext
+from clusterctl.playbook.execution.recap import Recap
+from clusterctl.playbook.execution.variables import PlayState, Variables
 from clusterctl.playbook.loading.keywords import setting
 from clusterctl.playbook.model import Task
 from clusterctl.playbook.observer import Activity
@@ -20,7 +20,7 @@ from clusterctl.templating.scope import Scope
 
 
 @dataclass(frozen=True)
-class Round:
+class TaskResults:
     activity: Activity
     outcomes: dict[Node, Outcome]  # After Ctrl-C, some may be missing.
     ran_once: bool
@@ -29,20 +29,20 @@ class Round:
 
 @dataclass
 class TaskRunner:
-    around: Surroundings
+    context: RunContext
     variables: Variables
-    stage: Stage
-    active_nodes: ActiveNodes
+    state: PlayState
+    recap: Recap
     is_free: bool
     _throttles: dict[Task, asyncio.Semaphore] = field(default_factory=dict)
 
     def scope(self, node: Node, task: Task) -> Scope:
-        return self.variables.scope(node, self.stage, task.keywords)
+        return self.variables.scope(node, self.state, task.keywords)
 
-    async def run(self, task: Task, nodes: list[Node]) -> Round:
+    async def run(self, task: Task, nodes: list[Node]) -> TaskResults:
         title, once, is_fatal, throttle = self._for_all_nodes(task, nodes[0])
         if self.is_free and (once or is_fatal):
-            self.around.observer.warn(f"{task.place}: the free strategy heeds neither run_once nor any_errors_fatal")
+            self.context.observer.warn(f"{task.place}: the free strategy heeds neither run_once nor any_errors_fatal")
             once = is_fatal = False
         runners = nodes[:1] if once else nodes
         activity = Activity(title, task, [node.name for node in runners], self.is_free)
@@ -52,14 +52,14 @@ class TaskRunner:
         async def run_on(node: Node) -> None:
             with contextlib.suppress(Stopped):
                 async with turn or contextlib.nullcontext():
-                    self.around.brake.check()
+                    self.context.interrupt.check()
                     scope_of = functools.partial(self.scope, task=task)
-                    outcomes[node] = await Execution(self.around, activity, node, scope_of).run()
-            self.around.observer.node_finished(activity, node.name)
+                    outcomes[node] = await NodeTask(self.context, activity, node, scope_of).run()
+            self.context.observer.node_finished(activity, node.name)
 
-        self.around.observer.task_started(activity)
+        self.context.observer.task_started(activity)
         await asyncio.gather(*map(run_on, runners))
-        return Round(activity, {node: outcomes[node] for node in runners if node in outcomes}, once, is_fatal)
+        return TaskResults(activity, {node: outcomes[node] for node in runners if node in outcomes}, once, is_fatal)
 
     def _for_all_nodes(self, task: Task, first: Node) -> tuple[str, bool, bool, int]:
         """As in Ansible, the first node's variables decide these."""
@@ -75,11 +75,11 @@ class TaskRunner:
         is_fatal = setting(keywords, "any_errors_fatal", scope, False)
         return title, once or (ends_all and not self.is_free), is_fatal, setting(keywords, "throttle", scope, 0)
 
-    def take_in(self, task: Task, node: Node, outcome: Outcome) -> None:
+    def set_variables(self, task: Task, node: Node, outcome: Outcome) -> None:
         """The variables that the task has set."""
-        for attempt in outcome.successes():
-            facts: dict[str, Any] = attempt.result.get("ansible_facts") or {}
-            delegate = attempt.delegate if attempt.facts_go_to_delegate else None
+        for item in outcome.successes():
+            facts: dict[str, Any] = item.result.get("ansible_facts") or {}
+            delegate = item.delegate if item.facts_go_to_delegate else None
             owner = self.variables.node_called(delegate) if delegate else node
             if not facts or not owner:
                 continue
@@ -88,6 +88,6 @@ class TaskRunner:
             elif task.module.name == "set_fact":
                 self.variables.assign(owner, facts)
             else:
-                self.variables.learn_facts(owner, facts)
+                self.variables.add_facts(owner, facts)
         if task.register:
             self.variables.assign(node, {task.register: outcome.result})

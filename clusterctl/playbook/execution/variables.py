@@ -35,7 +35,7 @@ _NOT_A_FACT = re.compile(
 
 
 @dataclass
-class _Learned:
+class _RuntimeVariables:
     facts: dict[str, Any] = field(default_factory=dict)  # As a module returned them, and under `ansible_facts`.
     included: dict[str, Any] = field(default_factory=dict)  # By include_vars.
     assigned: dict[str, Any] = field(default_factory=dict)  # By set_fact and register.
@@ -43,7 +43,7 @@ class _Learned:
 
 
 @dataclass
-class Stage:
+class PlayState:
     """A play while it runs."""
 
     play: Play
@@ -58,7 +58,7 @@ class Variables:
         self._sources = sources
         self._dialer = dialer
         self._nodes = {CONTROLLER.name: CONTROLLER} | {node.name: node for node in inventory.nodes}
-        self._learned: dict[Node, _Learned] = {}
+        self._runtime: dict[Node, _RuntimeVariables] = {}
         self._from_files: dict[tuple[Path, str, str], dict[str, Any]] = {}
         self._from_inventory: dict[tuple[Path, Node], dict[str, Any]] = {}
         self._everywhere: dict[str, Any] = {
@@ -84,23 +84,23 @@ class Variables:
         at_address = [node for node in self._inventory.nodes if node.login.address == name] if by_address else []
         return at_address[0] if len(at_address) == 1 else None
 
-    def _of(self, node: Node) -> _Learned:
-        if node not in self._learned:
-            self._learned[node] = _Learned()
-            self.learn_facts(node, {})
-        return self._learned[node]
+    def _of(self, node: Node) -> _RuntimeVariables:
+        if node not in self._runtime:
+            self._runtime[node] = _RuntimeVariables()
+            self.add_facts(node, {})
+        return self._runtime[node]
 
-    def learn_facts(self, node: Node, returned: dict[str, Any]) -> None:
-        learned = self._of(node)
-        facts = learned.facts.get("ansible_facts", {}) | {
+    def add_facts(self, node: Node, returned: dict[str, Any]) -> None:
+        runtime = self._of(node)
+        facts = runtime.facts.get("ansible_facts", {}) | {
             name if name == "ansible_local" else name.removeprefix("ansible_"): value
             for name, value in returned.items()
         }
         injected = returned.keys() if self._sources.options.inject_facts else returned.keys() & {"ansible_local"}
-        learned.facts |= {name: returned[name] for name in injected if not _NOT_A_FACT.fullmatch(name)}
-        learned.facts["ansible_facts"] = facts
+        runtime.facts |= {name: returned[name] for name in injected if not _NOT_A_FACT.fullmatch(name)}
+        runtime.facts["ansible_facts"] = facts
         whereabouts = facts.get("clusterctl_whereabouts")
-        learned.identity = {
+        runtime.identity = {
             "inventory_hostname": node.name,
             "inventory_hostname_short": node.name if re.fullmatch(r"[\d.]+", node.name) else node.name.split(".")[0],
             "group_names": [] if node is CONTROLLER else sorted(node.groups) or ["ungrouped"],
@@ -112,13 +112,13 @@ class Variables:
             "clusterctl_login_key": self._dialer.key_to_install(node.login),
         }
         if node.slots is not None:
-            learned.identity["clusterctl_slots"] = node.slots
+            runtime.identity["clusterctl_slots"] = node.slots
         elif "clusterctl_accelerators" in facts:
-            learned.identity["clusterctl_slots"] = facts["clusterctl_accelerators"] or 1
+            runtime.identity["clusterctl_slots"] = facts["clusterctl_accelerators"] or 1
 
     def forget_facts(self, node: Node) -> None:
         self._of(node).facts = {}
-        self.learn_facts(node, {})
+        self.add_facts(node, {})
 
     def include(self, node: Node, values: dict[str, Any]) -> None:
         self._of(node).included.update(values)
@@ -155,9 +155,9 @@ class Variables:
     def _outside_plays(self, name: str, playbook_folder: Path) -> Scope:
         if not (node := self.node_called(name, by_address=False)):
             raise KeyError(name)
-        learned = self._of(node)
-        lower = (_login_defaults(node, {}), self.inventory_variables(node, playbook_folder), learned.facts)
-        upper = (learned.included, learned.assigned, self._sources.options.variables, learned.identity)
+        runtime = self._of(node)
+        lower = (_login_defaults(node, {}), self.inventory_variables(node, playbook_folder), runtime.facts)
+        upper = (runtime.included, runtime.assigned, self._sources.options.variables, runtime.identity)
         variables = _OfOneHost(merged(*lower, *upper, self._special(playbook_folder)))
         return playbook_scope(variables, self._sources.options.vault)
 
@@ -165,39 +165,39 @@ class Variables:
         hostvars = _HostVars(lambda name: self._outside_plays(name, playbook_folder), self._everywhere["groups"]["all"])
         return self._everywhere | {"hostvars": hostvars, "playbook_dir": str(playbook_folder)}
 
-    def scope(self, node: Node | None, stage: Stage, keywords: Inherited) -> Scope:
+    def scope(self, node: Node | None, state: PlayState, keywords: Inherited) -> Scope:
         """Without a node it is for the play's own keywords."""
-        play, folder = stage.play, keywords.playbook_folder
-        learned = self._of(node) if node else _Learned()
+        play, folder = state.play, keywords.playbook_folder
+        runtime = self._of(node) if node else _RuntimeVariables()
         lower = merged(
             _login_defaults(node, keywords.settings) if node else {},
             play.configured_variables,
             self._sources.options.default_variables,
-            *(role.all_defaults for role in stage.roles),
+            *(role.all_defaults for role in state.roles),
             keywords.role_defaults,
             self.inventory_variables(node, folder) if node else {},
-            learned.facts,
+            runtime.facts,
             play.vars,
         )
         upper = merged(
-            *(role.all_vars for role in stage.roles),
+            *(role.all_vars for role in state.roles),
             keywords.role_vars,
             keywords.vars,
-            learned.included,
-            learned.assigned,
+            runtime.included,
+            runtime.assigned,
             keywords.parameters,
             self._sources.options.variables,
-            learned.identity,
+            runtime.identity,
             self._special(folder),
-            stage.special,
-            _whereabouts_in_playbook(keywords),
+            state.special,
+            _role_and_path_variables(keywords),
         )
         vault = self._sources.options.vault
         for names in play.vars_files:
             try:
                 spelled = playbook_scope(lower | upper, vault).resolve(list(names))
             except UndefinedVariable as error:
-                if learned.facts.get("ansible_facts"):  # Until then, it may be named after a fact.
+                if runtime.facts.get("ansible_facts"):  # Until then, it may be named after a fact.
                     warnings.warn(
                         f"{names[0].place}: {error.problem}, so this file of variables is not read", stacklevel=1
                     )
@@ -232,7 +232,7 @@ def _stated_options(node: Node) -> dict[str, Any]:
     return {OWN_SSH_ARGUMENTS: shlex.join(node.login.ssh_arguments)} if node.login.ssh_arguments else {}
 
 
-def _whereabouts_in_playbook(keywords: Inherited) -> dict[str, Any]:
+def _role_and_path_variables(keywords: Inherited) -> dict[str, Any]:
     special: dict[str, Any] = {"ansible_search_path": [str(folder) for folder in keywords.folders]}
     if keywords.roles:
         parents, role = keywords.including_roles, keywords.roles[-1]

@@ -1,5 +1,6 @@
 """What the user's ansible.cfg and ANSIBLE_* variables mean for a playbook. Each that matters is honoured or refused."""
 
+import itertools
 import os
 import shlex
 from collections.abc import Callable, Mapping
@@ -15,12 +16,19 @@ from clusterctl.inventory.ansible.config_file import ConfigFile, Setting, find_c
 from clusterctl.inventory.ansible.connection import is_local_connection, parsed
 from clusterctl.inventory.model import valid_user
 from clusterctl.inventory.ssh_arguments import split_arguments
-from clusterctl.playbook.execution.routes import FACTS_MODULES, SSH_PROGRAMS, SUDO_FLAGS, SUDO_PROGRAMS
 from clusterctl.playbook.loading.plugins import PLUGIN_FOLDERS, refuse_overrides
 from clusterctl.playbook.options import Options, split_tags
 
 _Reader = Callable[[Setting], Any]
 _Ours = tuple[str, ...] | str | bool | None
+
+# The values of these settings that mean what clusterctl does anyway.
+SSH_PROGRAMS = ("ssh", "/usr/bin/ssh")
+SUDO_PROGRAMS = ("sudo", "/usr/bin/sudo")
+SUDO_FLAGS = tuple(
+    " ".join(flags) for size in (1, 2, 3) for flags in itertools.permutations(("-H", "-S", "-n"), size) if "-H" in flags
+)
+FACTS_MODULES = ("smart", "setup")
 
 
 def _as(parse: Callable[[str], Any]) -> _Reader:

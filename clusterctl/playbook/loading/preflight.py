@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from clusterctl.errors import BadInput, suggest
-from clusterctl.playbook.execution.handlers import answers_to
 from clusterctl.playbook.loading.sources import MissingFile, Sources, circle
 from clusterctl.playbook.loading.step_reader import StepReader
 from clusterctl.playbook.loading.task_reader import INCLUDES
@@ -20,10 +19,10 @@ class Findings:
     possible: list[BadInput] = field(default_factory=list)  # Behind a condition.
 
 
-def examine(plays: list[Play], sources: Sources) -> Findings:
+def check(plays: list[Play], sources: Sources) -> Findings:
     findings = Findings()
     for play in plays:
-        _Examination(play, sources, findings).run()
+        _PlayCheck(play, sources, findings).run()
     for errors in (findings.certain, findings.possible):
         errors[:] = {str(error): error for error in errors}.values()
     return findings
@@ -40,7 +39,7 @@ def unknown_tags(plays: list[Play], asked_for: frozenset[str]) -> list[BadInput]
     ]
 
 
-class _Examination:
+class _PlayCheck:
     def __init__(self, play: Play, sources: Sources, findings: Findings) -> None:
         self._play = play
         self._options = sources.options
@@ -56,7 +55,7 @@ class _Examination:
         self._walk(self._play.steps, is_sure=True, through=())
         self._findings.possible += [handler.refusal for handler in self._play.handlers if handler.refusal]
         handlers = [*self._play.handlers, *self._reader.handlers]
-        names = {name for handler in handlers for name in (*answers_to(handler, handler.name), *handler.listen)}
+        names = {name for handler in handlers for name in (*handler.handler_names(handler.name), *handler.listen)}
         if self._handlers_are_known and not any(map(is_template, names)):
             for task, is_sure in self._notifying:
                 for name in map(str, listed(task.keywords.settings["notify"])):

@@ -55,13 +55,13 @@ class Sources:
         return self._role(self._role_folder(name, outer, beside, place), outer, defaults, variables, ())
 
     def _role_folder(self, name: str, outer: Inherited, beside: list[Path], place: Place) -> Path:
-        shelves = [outer.playbook_folder / "roles", *self.options.roles_path, *beside]
-        for shelf in (*shelves, outer.playbook_folder, Path.cwd()):
-            if name and os.path.isdir(folder := shelf / os.path.expanduser(name)):
+        search_path = [outer.playbook_folder / "roles", *self.options.roles_path, *beside]
+        for parent in (*search_path, outer.playbook_folder, Path.cwd()):
+            if name and os.path.isdir(folder := parent / os.path.expanduser(name)):
                 return Path(os.path.abspath(folder))
-        known = [each.name for shelf in shelves for each in shelf.glob("*/")]
+        known = [each.name for parent in search_path for each in parent.glob("*/")]
         fix = f"{suggest(name, known)} Roles kept elsewhere are found with --roles-path.".strip()
-        raise MissingFile(f"there is no role '{name}' in {shelves[0]}", fix, place)
+        raise MissingFile(f"there is no role '{name}' in {search_path[0]}", fix, place)
 
     def _role(self, folder: Path, outer: Inherited, defaults: str, variables: str, needed_by: tuple[Path, ...]) -> Role:
         if (folder, defaults, variables) in self._roles:

@@ -169,8 +169,8 @@ class StepReader:
         steps = self._argument_check(role, tasks_from, inner) if validate else []
         if file := role_file(role.folder / "tasks", tasks_from):
             steps.append(self._file(file, inner, "tasks", entry.place))
-        telling = [item for item in entry.items() if item[0] not in own_keywords or item[0] in ("tags", "vars", "when")]
-        identity = repr((role.folder, tasks_from, sorted(telling, key=str)))
+        own = [item for item in entry.items() if item[0] not in own_keywords or item[0] in ("tags", "vars", "when")]
+        identity = repr((role.folder, tasks_from, sorted(own, key=str)))
         return Block((*needed, RoleRun(tuple(steps), identity, repeats)))
 
     def _argument_check(self, role: Role, entry_point: str, inner: Inherited) -> list[Step]:

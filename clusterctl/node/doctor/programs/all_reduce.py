@@ -18,7 +18,7 @@ _ENOUGH_SECONDS = 0.2
 _REPEATS = 4
 
 
-def tell(**facts: Any) -> None:
+def report(**facts: Any) -> None:
     os.write(1, f"\nclusterctl-doctor {json.dumps(facts)}\n".encode())
 
 
@@ -63,7 +63,7 @@ def main(backend: str, most_bytes: int, seconds: float, rounds: list[list[list[i
         paired.append(None if own is None else bus_bandwidth(device, own, most_bytes)[0])
     dist.all_reduce(last := torch.zeros(1, device=device))  # Rank 0 keeps the store, and must not leave first.
     last.item()
-    tell(rate=rate, size=size, paired=paired)
+    report(rate=rate, size=size, paired=paired)
     dist.destroy_process_group()
 
 
@@ -73,5 +73,5 @@ if __name__ == "__main__":
     except Exception as error:
         lines = str(error).strip().splitlines()
         # NCCL ends its message with the cause.
-        tell(problem=f"{type(error).__name__}: {' '.join(dict.fromkeys(lines[:1] + lines[-1:]))}"[:500])
+        report(problem=f"{type(error).__name__}: {' '.join(dict.fromkeys(lines[:1] + lines[-1:]))}"[:500])
         os._exit(1)

@@ -27,7 +27,7 @@ class Call:
     settings: dict[str, Any]  # The node's `Task`.
     routes: Routes
     find_route: Callable[[], Route]
-    tell: Callable[[str, str], None]  # As the node's `Task.tell`.
+    report: Callable[[str, str], None]  # Takes a kind and a text, as `Observer.node_reported` does.
     ask: Callable[[str, bool], Awaitable[str | None]]
     loop_batch: LoopBatch | None = None
 
@@ -41,23 +41,23 @@ class Call:
 
     async def agent(self) -> Agent:
         if self.loop_batch:
-            await self.loop_batch.depart()  # The earlier items come first.
+            await self.loop_batch.flush()  # The earlier items come first.
         return await self.routes.agent(self.route)
 
     async def on_node(self, function: Callable[..., Result], /, **arguments: Any) -> Result:
         agent = await self.agent()
         agent.needs(function)
-        with agent.listening(self.tell):
+        with agent.listening(self.report):
             return await agent.call(task.perform, function.__module__, function.__name__, self.settings, arguments)
 
     async def last_on_node(self, function: Callable[..., Result], /, **arguments: Any) -> Result:
-        """For a call after which the module waits for nothing more. In a loop, it may travel with others."""
+        """For a call after which the module waits for nothing more. In a loop, it may be batched with others."""
         # On the controller, an item's lookups may read what the one before has written.
         if not self.loop_batch or self.route.local_folder:
             return await self.on_node(function, **arguments)
         agent = await self.routes.agent(self.route)
         agent.needs(function)
-        return await self.loop_batch.join(agent, (function.__module__, function.__name__, self.settings, arguments))
+        return await self.loop_batch.submit(agent, (function.__module__, function.__name__, self.settings, arguments))
 
     def find(self, name: str, subfolder: str) -> Path:
         name = os.path.expanduser(name)

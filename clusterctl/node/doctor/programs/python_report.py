@@ -1,6 +1,6 @@
-"""Tells the versions of an environment, imports what the job imports, and starts each accelerator.
+"""Reports the versions of an environment, imports what the job imports, and starts each accelerator.
 
-It says what it is about to try, so that a hang or a crash can be laid at the right door.
+It reports each step before trying it, so that a hang or a crash is blamed on the right one.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ import sys
 from typing import Any
 
 
-def tell(**facts: Any) -> None:
+def report(**facts: Any) -> None:
     os.write(1, f"\nclusterctl-doctor {json.dumps(facts)}\n".encode())
 
 
@@ -38,12 +38,12 @@ def try_imports(modules: list[str]) -> None:
     failed: dict[str, str] = {}
     for module in modules:
         if module.partition(".")[0] not in failed:
-            tell(trying=f"import {module}")
+            report(trying=f"import {module}")
             try:
                 importlib.import_module(module)
             except BaseException as error:  # A module may well call sys.exit.
                 failed[module] = described(error)
-                tell(failed_imports=failed)
+                report(failed_imports=failed)
 
 
 def start_devices(kind: str) -> None:
@@ -57,7 +57,7 @@ def start_devices(kind: str) -> None:
     for index in range(runtime.device_count()):
         if torch.ones(8, device=f"{name}:{index}").sum().item() != 8:
             raise RuntimeError(f"device {index} cannot count to 8")
-    tell(devices=runtime.device_count())
+    report(devices=runtime.device_count())
 
 
 def nccl_version() -> str | None:
@@ -68,17 +68,17 @@ def nccl_version() -> str | None:
 
 
 def main(modules: list[str], accelerator: str | None) -> None:
-    tell(python=platform.python_version(), executable=sys.executable, packages=packages())
+    report(python=platform.python_version(), executable=sys.executable, packages=packages())
     try_imports(modules)
     if accelerator and importlib.util.find_spec("torch"):
-        tell(trying="devices")
+        report(trying="devices")
         try:
             start_devices(accelerator)
         except Exception as error:
-            tell(device_problem=described(error))
+            report(device_problem=described(error))
     if version := nccl_version():
-        tell(nccl=version)
-    tell(trying=None)
+        report(nccl=version)
+    report(trying=None)
     os._exit(0)  # A module's threads must not hold up the answer.
 
 

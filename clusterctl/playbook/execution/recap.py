@@ -1,4 +1,4 @@
-"""Which nodes are still in a playbook, and their counts."""
+"""How each node has fared in a playbook so far, like the PLAY RECAP of Ansible."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -8,14 +8,14 @@ from clusterctl.playbook.outcome import COUNTS
 
 
 @dataclass
-class ActiveNodes:
+class Recap:
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
     failed: set[str] = field(default_factory=set)  # For good. They still run the `always` of the blocks they are in.
     unreachable: set[str] = field(default_factory=set)
     unfinished: set[str] = field(default_factory=set)  # The playbook ended early, and had more for them to do.
     unhandled: dict[str, list[str]] = field(default_factory=dict)  # Handlers that were notified and never ran.
 
-    def enrol(self, nodes: Iterable[Node]) -> None:
+    def add(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
             self.counts.setdefault(node.name, dict.fromkeys(COUNTS, 0))
 
