@@ -11,7 +11,7 @@ from clusterctl.cli import options, terminal
 from clusterctl.cli.render.failure_report import report_lines
 from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.fleet import Fleet
-from clusterctl.node.run.record.folder import PastAttempt
+from clusterctl.node.run.model.spec import PastAttempt
 from clusterctl.runs.ssh.watch import await_revival, list_runs
 from clusterctl.runs.status.last_launch import refuse_if_hidden
 from clusterctl.runs.status.view import NoSuchRun, Run, pick

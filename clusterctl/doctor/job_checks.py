@@ -15,7 +15,7 @@ from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.node.doctor import cleanup, job_probes, scratch
 from clusterctl.node.doctor.probe_runner import Facts
 from clusterctl.node.images import store
-from clusterctl.node.run.record.folder import NodePlan
+from clusterctl.node.run.model.plan import NodePlan
 from clusterctl.node.run.slots.assignment import devices_of
 from clusterctl.node.run.slots.visible_devices import wants_cpu
 from clusterctl.runs.images.distribution import identify_image

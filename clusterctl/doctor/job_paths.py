@@ -9,7 +9,7 @@ from clusterctl import nodeset
 from clusterctl.doctor.findings import CheckResult, fail, fail_if, ok, outliers, warn
 from clusterctl.node.doctor.probe_runner import Outcome
 from clusterctl.node.doctor.storage import Place
-from clusterctl.node.run.record.folder import NodePlan
+from clusterctl.node.run.model.plan import NodePlan
 from clusterctl.units import format_size
 
 WORK_ROOT, CHECKPOINTS = "the work root", "the checkpoint folder"

@@ -1,17 +1,18 @@
 """What a record that version 1 wrote lets us prove about a node that does not answer."""
 
-import json
 import math
 
 import pytest
 
 from clusterctl.errors import NodeError
+from clusterctl.node.run.record.migration import load_record
 from clusterctl.runs.status.fencing import can_start_an_attempt
 from clusterctl.runs.status.view import summarise
 from harness import FIXTURES
 
-STORED = json.loads((FIXTURES / "format-1/run/node2/status.json").read_text())
-SPEC = json.loads((FIXTURES / "format-1/run/node2/spec.json").read_text()) | {"failure_timeout": 15, "stop_grace": 10}
+STORED = load_record(FIXTURES / "format-1/run/node2/status.json")
+SPEC = load_record(FIXTURES / "format-1/run/node2/spec.json") | {"failure_timeout": 15, "stop_grace": 10}
+SPEC["isolation_limit"] = 2 * 15 + 10 + 2  # As format 1 is read.
 
 
 def seen_from_node2(spec=SPEC, report=(), **node_view):

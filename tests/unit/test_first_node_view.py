@@ -1,13 +1,13 @@
 """A run is not judged by a first look that has caught only a part of it."""
 
 import asyncio
-import json
 import shutil
 from contextlib import aclosing
 from pathlib import Path
 from types import SimpleNamespace
 
 from clusterctl.node.run.record import inspection
+from clusterctl.node.run.record.migration import load_record
 from clusterctl.node.run.slurm import task
 from clusterctl.node.run.slurm.submission import Submission
 from clusterctl.runs.ssh.watch import watch
@@ -29,7 +29,7 @@ def test_success_is_told_only_with_what_every_node_has_to_say(tmp_path):
         return SimpleNamespace(call=call)
 
     async def first():
-        spec = json.loads((RECORDS / "node1/spec.json").read_text())
+        spec = load_record(RECORDS / "node1/spec.json")
         async with aclosing(watch(SimpleNamespace(session=session), spec, {name: name for name in seen})) as changes:
             return await anext(changes)
 

@@ -16,7 +16,7 @@ from clusterctl.node.accelerators import count_accelerators, find_accelerators
 from clusterctl.node.files import replacing
 from clusterctl.node.mount_table import Mount, mount_of
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.record import inspection, pinned_code
+from clusterctl.node.run.record import inspection, migration, pinned_code
 from clusterctl.session import node_code
 from harness import FIXTURES, REPOSITORY
 
@@ -153,7 +153,7 @@ def test_each_file_travels_with_all_that_it_imports():
 def test_waiting_for_a_change_reads_a_runs_files_only_when_they_have_changed(tmp_path, monkeypatch):
     run = str(shutil.copytree(FIXTURES / "format-1/run/node1", tmp_path / "run"))
     known, read = inspection.view_of(run), []
-    monkeypatch.setattr(inspection, "read_json", lambda path: read.append(path.name) or files.read_json(path))
+    monkeypatch.setattr(migration, "read_json", lambda path: read.append(path.name) or files.read_json(path))
     threading.Timer(1, (tmp_path / "run/stop").touch).start()
     changed = inspection.await_change(run, known, 60)
     assert changed["quiet_for"] > known["quiet_for"]

@@ -17,6 +17,7 @@ from clusterctl.node import blobs, trees
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.programs import upload_links
 from clusterctl.node.run.record.folder import RunFolder
+from clusterctl.node.run.record.migration import load_record
 from clusterctl.node.run.workdir import outputs, results
 from clusterctl.node.run.workdir.inherited_files import superseded
 from clusterctl.node.run.workdir.produced import Produced, note_beside
@@ -88,7 +89,7 @@ def small_disk(folder):
 
 def record_for(tmp_path, workdir):
     record = shutil.copytree(FIXTURES / "format-1/slurm/stored-e4zdv3/nodes/node2", tmp_path / "record")
-    spec = json.loads((record / "spec.json").read_text())
+    spec = load_record(record / "spec.json")
     spec["plan"] |= {"workdir": str(workdir), "outputs": ["model"]}
     (record / "spec.json").write_text(json.dumps(spec))
     (workdir / "model").mkdir(parents=True)

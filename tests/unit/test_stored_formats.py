@@ -13,6 +13,7 @@ from clusterctl.runs.slurm.states import run_of
 from harness import FIXTURES
 
 STORED = FIXTURES / "format-1"
+NOTES = FIXTURES / "format-2/notes"
 
 
 def test_a_slurm_run_that_slurm_has_forgotten(tmp_path, monkeypatch):
@@ -42,9 +43,9 @@ def test_notes_on_drained_nodes(monkeypatch):
 
 def test_what_commands_note_in_a_runs_record(tmp_path):
     record = shutil.copytree(STORED / "run/node1", tmp_path / "run")
-    shutil.copytree(STORED / "notes", record, dirs_exist_ok=True)
+    shutil.copytree(NOTES, record, dirs_exist_ok=True)
     seen = inspection.view_of(str(record))
     assert (seen["successors"], seen["off"]) == ([{"first_attempt": 2, "members": ["node1", "node2"]}], ["node2"])
     assert results.keep(str(record), [1], "token") == ["/home/lab/clusterctl/stored-fh7h3a.attempt-1"]
     outputs.note_fetched(str(record), {})
-    assert json.loads((record / "fetched.json").read_text()) == json.loads((STORED / "notes/fetched.json").read_text())
+    assert json.loads((record / "fetched.json").read_text()) == json.loads((NOTES / "fetched.json").read_text())

@@ -1,16 +1,15 @@
 """A run's state where the coordinator has given no verdict."""
 
-import json
-
 import pytest
 
 from clusterctl.errors import BadInput, ClusterctlError
 from clusterctl.node.run.diagnosis import root_cause
+from clusterctl.node.run.record.migration import load_record
 from clusterctl.runs.status.view import pick, summarise
 from harness import FIXTURES
 
-SPEC = json.loads((FIXTURES / "format-1/run/node1/spec.json").read_text())
-STORED = json.loads((FIXTURES / "format-1/run/node1/status.json").read_text())
+SPEC = load_record(FIXTURES / "format-1/run/node1/spec.json")
+STORED = load_record(FIXTURES / "format-1/run/node1/status.json")
 BUG = root_cause.exit_cause("node2", 1, 1, [])
 
 
@@ -69,7 +68,7 @@ def test_a_lost_run_may_revive_while_a_supervisor_awaits_its_coordinator():
 
 def test_a_later_format_is_refused():
     with pytest.raises(ClusterctlError, match="newer clusterctl"):
-        run_of(SPEC | {"format": 2})
+        run_of(SPEC | {"format": 3})
 
 
 def test_a_run_is_picked_by_id_job_or_unique_prefix():

@@ -7,8 +7,8 @@ from rich.text import Text
 
 from clusterctl import nodeset
 from clusterctl.cli import terminal
+from clusterctl.node.run.model.plan import NodePlan, Step, Word
 from clusterctl.node.run.planning.launchers import LAUNCHERS
-from clusterctl.node.run.record.folder import NodePlan, Step, Word
 from clusterctl.node.run.workers.containers import mount_option
 from clusterctl.runs.planning.plan import Plan
 from clusterctl.units import counted

@@ -15,7 +15,7 @@ from clusterctl.node.doctor.probe_runner import MARGIN_SECONDS, Facts, Probe, ga
 from clusterctl.node.imports import Imports, imports_of
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.control import preflight
-from clusterctl.node.run.record.folder import NodePlan
+from clusterctl.node.run.model.plan import NodePlan
 from clusterctl.node.run.workers.environment import job_environment, workdir_of
 
 # Where importing torch, DeepSpeed and their like would otherwise leave files.

@@ -72,14 +72,13 @@ def leftovers() -> dict[str, list[int]]:
     """The processes of each of this login's runs that has no supervisor any more."""
     if not has_state():
         return {}
-    from clusterctl.node.files import read_json
     from clusterctl.node.run.record.folder import RunFolder
 
     left: dict[str, list[int]] = {}
     for pid, env in processes.environments({}).items():
         if run := env.get("CLUSTERCTL_RUN"):
             folder = RunFolder.of(run)
-            spec = None if folder.is_alive("supervisor") else read_json(folder.spec_file)
+            spec = None if folder.is_alive("supervisor") else folder.find_spec()
             if spec and spec["plan"]["node"] == env.get("CLUSTERCTL_NODE") and os.path.exists(f"/proc/{pid}"):
                 left.setdefault(run, []).append(pid)
     return left

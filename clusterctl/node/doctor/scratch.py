@@ -16,8 +16,8 @@ from clusterctl.node.doctor import cleanup
 from clusterctl.node.host import PYTHON_FLAGS
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.control.preflight import require_workdir
+from clusterctl.node.run.model.plan import ContainerPlan, NodePlan
 from clusterctl.node.run.record import daemon
-from clusterctl.node.run.record.folder import NodePlan
 from clusterctl.node.run.workers import containers
 
 _PLACES = ("/tmp", "/var/tmp", "/dev/shm", "~")
@@ -53,7 +53,7 @@ def populate(plan: NodePlan, own_workdir: str | None, files: Mapping[str, bytes]
     return _container_python(plan["container"], make(), plan["python"]) if plan["container"] else None
 
 
-def _container_python(planned: containers.ContainerPlan, scratch: str, python: str) -> str:
+def _container_python(planned: ContainerPlan, scratch: str, python: str) -> str:
     container = planned.copy()
     # A launch would make these. We do without them, and the home that is among them.
     absent = [folder for folder in planned["folders"] if not os.path.isdir(folder)]

@@ -10,7 +10,7 @@ from clusterctl.documents.fields import Fields, one_of, truth
 from clusterctl.documents.values import Table, Text
 from clusterctl.errors import BadInput
 from clusterctl.node.images.engines import ENGINES, UNLIMITED
-from clusterctl.node.run.workers.containers import Mount
+from clusterctl.node.run.model.plan import Mount
 from clusterctl.runs.job.image_source import BUILT_IN, Build, Tarball, built_in_dockerfile, read_build, read_tarball
 from clusterctl.units import parse_size
 

@@ -15,11 +15,10 @@ from clusterctl.errors import BadInput, suggest
 from clusterctl.inventory.model import MAX_SLOTS, Inventory
 from clusterctl.inventory.slurm import KEYS as SLURM_KEYS
 from clusterctl.inventory.slurm import SlurmSettings, read_slurm
-from clusterctl.node.run.coordinator.notifications import Notify
-from clusterctl.node.run.diagnosis.signature_match import Signature
+from clusterctl.node.run.model.plan import Program
+from clusterctl.node.run.model.spec import Notify, Signature
 from clusterctl.node.run.planning.launchers import LAUNCHERS
 from clusterctl.node.run.planning.node_plan import Layout
-from clusterctl.node.run.record.folder import Program
 from clusterctl.runs.job.checkpoints import Checkpoints, read_checkpoints
 from clusterctl.runs.job.container import Container, read_container
 from clusterctl.runs.job.job_file import DICT_JOB, KEYS, folder_of, name_of, read_job_dict, read_job_file, relative_to

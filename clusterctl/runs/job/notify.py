@@ -5,7 +5,8 @@ import re
 
 from clusterctl.documents.fields import Fields
 from clusterctl.errors import BadInput, suggest
-from clusterctl.node.run.coordinator.notifications import EVENTS, Notify
+from clusterctl.node.run.coordinator.notifications import EVENTS
+from clusterctl.node.run.model.spec import Notify
 from clusterctl.runs.job.program import variable_name
 from clusterctl.runs.job.steps import words_of
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from clusterctl.documents.fields import Fields
 from clusterctl.documents.values import Table, Text
 from clusterctl.errors import BadInput
-from clusterctl.node.run.record.folder import Program
+from clusterctl.node.run.model.plan import Program
 from clusterctl.runs.job.rendered_files import render_files
 from clusterctl.runs.job.steps import paths_of, read_outputs, read_steps, words_of
 from clusterctl.runs.job.substitution import filled, holds

@@ -12,7 +12,8 @@ from clusterctl.documents.fields import Fields, one_of, truth
 from clusterctl.documents.values import Text
 from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BAD_PATTERN, BadInput, Place
-from clusterctl.node.run.diagnosis.signature_match import FLAGS, Signature
+from clusterctl.node.run.diagnosis.signature_match import FLAGS
+from clusterctl.node.run.model.spec import Signature
 from clusterctl.runs.job.job_file import folder_of, relative_to
 
 FORMAT = 1

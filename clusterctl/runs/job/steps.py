@@ -8,7 +8,7 @@ from typing import Any
 from clusterctl.documents.fields import Fields, one_of
 from clusterctl.documents.values import Items, Table
 from clusterctl.errors import BadInput, Place
-from clusterctl.node.run.record.folder import Step
+from clusterctl.node.run.model.plan import Step
 from clusterctl.runs.job.substitution import filled, holds
 from clusterctl.templating.substitution import JobScope
 

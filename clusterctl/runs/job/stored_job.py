@@ -9,7 +9,7 @@ from clusterctl.documents.fields import Fields
 from clusterctl.documents.values import Items, Table, Text
 from clusterctl.errors import ClusterctlError, Place
 from clusterctl.inventory.model import Inventory
-from clusterctl.node.run.record.folder import Spec
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.runs.job.job_file import DICT_JOB, KEYS
 from clusterctl.runs.job.model import Job, job_from, load_job
 

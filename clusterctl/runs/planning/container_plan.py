@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from clusterctl.errors import BadInput
 from clusterctl.node.images.engines import UNLIMITED, Engine
-from clusterctl.node.run.workers.containers import ContainerPlan, Mount
+from clusterctl.node.run.model.plan import ContainerPlan, Mount
 from clusterctl.runs.job.container import Container
 from clusterctl.units import format_size
 

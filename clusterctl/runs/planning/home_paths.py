@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Self
 
+from clusterctl.node.run.model.plan import ContainerPlan, Program, Step
 from clusterctl.node.run.model.tilde import expand_argument
-from clusterctl.node.run.record.folder import Program, Step
-from clusterctl.node.run.workers.containers import ContainerPlan
 
 _SETS_HOME = "--env=HOME="
 _CONFIGURATIONS = (".json", ".yaml", ".yml", ".toml")

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from clusterctl.errors import BadInput
+from clusterctl.node.run.model.plan import ContainerPlan, NodeTemplate, Program
+from clusterctl.node.run.model.spec import Member
 from clusterctl.node.run.planning.node_plan import Layout, layout_of
-from clusterctl.node.run.record.folder import Member, NodeTemplate, Program
-from clusterctl.node.run.workers.containers import ContainerPlan
 from clusterctl.runs.job.model import Facts, Job
 from clusterctl.runs.job.networks import network_variables
 from clusterctl.runs.job.program import Unmet

@@ -8,10 +8,11 @@ from clusterctl import nodeset
 from clusterctl.documents.fields import located
 from clusterctl.errors import BadInput, Place
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.model.plan import NodePlan, NodeTemplate
+from clusterctl.node.run.model.spec import FORMAT, Member, PastAttempt, Spec
 from clusterctl.node.run.model.timing import isolation_limit
 from clusterctl.node.run.planning.launchers import LAUNCHERS
 from clusterctl.node.run.planning.node_plan import idle_plan, layout_of, seated_plan
-from clusterctl.node.run.record.folder import FORMAT, Member, NodePlan, NodeTemplate, PastAttempt, Spec
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.job.networks import NEED_AN_ADAPTER
 from clusterctl.runs.job.program import refuse_written_secrets

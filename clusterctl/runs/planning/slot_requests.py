@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 
 from clusterctl.errors import BadInput
 from clusterctl.node.accelerators import MAKERS, ids_in
-from clusterctl.node.run.slots.assignment import Allotment
-from clusterctl.node.run.slots.queue_order import Claim
+from clusterctl.node.run.model.plan import Allotment, Claim
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.planning.node_facts import NodeFacts
 

@@ -113,8 +113,8 @@ def _spans(events: list[Event], progress: Progress, failures: Mapping[int, Cause
     for attempt, began in starts.items():
         segment = progress.segments.get(attempt)
         limit = min((time for later, time in starts.items() if later > attempt), default=end)
-        decided = (e for e in events if e.get("attempt") == attempt and e.get("stage") in _ENDINGS)
-        given_up = (e for e in events if e["event"] == "fenced_at" and began < e["time"] < limit)
+        decided = (e for e in events if e.get("attempt") == attempt and e.get("phase") in _ENDINGS)
+        given_up = (e for e in events if e["event"] == "fenced" and began < e["time"] < limit)
         last_sign = segment["last"]["time"] if segment and limit < end else limit
         ended = next((each["time"] for each in (*decided, *given_up)), last_sign)
         spans.append(Span(attempt, began, ended, attempt in failures, segment))

@@ -4,7 +4,8 @@ import posixpath
 from collections.abc import Collection
 from typing import Any
 
-from clusterctl.node.run.record.folder import PastAttempt, Program, Spec
+from clusterctl.node.run.model.plan import Program
+from clusterctl.node.run.model.spec import PastAttempt, Spec
 from clusterctl.runs.job.model import Facts, Job
 from clusterctl.runs.planning.plan import Past
 from clusterctl.runs.ssh.takeover import next_attempt

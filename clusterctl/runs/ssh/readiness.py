@@ -11,8 +11,8 @@ from clusterctl.errors import ClusterctlError
 from clusterctl.fleet import Fleet
 from clusterctl.node.run.control import preflight
 from clusterctl.node.run.control.torch_check import computes_with_torch
+from clusterctl.node.run.model.plan import NodePlan
 from clusterctl.node.run.planning.launchers import LAUNCHERS, accelerate
-from clusterctl.node.run.record.folder import NodePlan
 from clusterctl.node.system_files import names_in
 from clusterctl.runs.job.model import Job, is_relative_file
 from clusterctl.runs.planning.plan import Plan

@@ -10,8 +10,8 @@ from clusterctl.errors import BadInput, ClusterctlError
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.control import installation
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.planning.worker_selection import next_worker_set
-from clusterctl.node.run.record.folder import Spec
 from clusterctl.node.run.slots import leases, queue_order
 from clusterctl.runs.job.model import Job, load_job
 from clusterctl.runs.job.stored_job import from_stored

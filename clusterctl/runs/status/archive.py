@@ -13,11 +13,12 @@ from clusterctl.errors import BadInput, ClusterctlError, NodeError, Place
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.login import Login
 from clusterctl.inventory.model import Inventory, Node, valid_name
-from clusterctl.node.files import read_json, replacing, write_json
+from clusterctl.node.files import replacing, write_json
+from clusterctl.node.run.model.spec import FORMAT
 from clusterctl.node.run.record import export
+from clusterctl.node.run.record.migration import load_record
 from clusterctl.runs.status.view import Run, summarise
 
-FORMAT = 1
 MANIFEST = "archive.json"
 # The names come from a node.
 _FILE = re.compile(r"(logs/)?\w[\w.-]*")
@@ -66,14 +67,14 @@ async def save(fleet: Fleet, run: Run, folder: Path) -> dict[str, NodeError]:
 
 
 def _manifest(folder: Path) -> dict[str, Any]:
-    manifest, place = read_json(folder / MANIFEST), Place(str(folder / MANIFEST))
-    if not isinstance(manifest, dict) or not isinstance(manifest.get("format"), int):
+    manifest, place = load_record(folder / MANIFEST), Place(str(folder / MANIFEST))
+    if not manifest or not isinstance(manifest.get("format"), int):
         raise _damaged(place)
     if manifest["format"] > FORMAT:
         raise BadInput(f"is in format {manifest['format']}; this clusterctl reads up to {FORMAT}", "Upgrade it.", place)
     if not isinstance(manifest.get("spec"), dict) or "id" not in manifest["spec"] or "node_views" not in manifest:
         raise _damaged(place)
-    return manifest
+    return dict(manifest)
 
 
 def _damaged(place: Place) -> BadInput:

@@ -8,8 +8,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from clusterctl.node.run.model.timing import FENCE_SECONDS, LAST_WORDS_SECONDS
-from clusterctl.node.run.record.folder import CoordinatorStatus, NodeStatus
+from clusterctl.node.run.model.status import CoordinatorStatus, NodeStatus
+from clusterctl.node.run.model.timing import FENCE_SECONDS
 from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.node.run.record.succession import Successor
 
@@ -116,13 +116,16 @@ def seconds_left(
         return math.inf if spec["coordinator"] in silent and len(beyond) >= len(spec["workers"]) else 0
     timeout = spec["failure_timeout"]
     # A run whose coordinator gives out no deadlines has to miss a worker, and then get its order to halt through.
-    limit = spec.get("isolation_limit", 2 * timeout + spec["stop_grace"] + 2 * LAST_WORDS_SECONDS)
+    limit = spec["isolation_limit"]
     proofs = [math.inf]
     if told and told["ended"]:
         if not set(told["silent"]) & set(silent):
             return 0
         knowing = (name for name, status in statuses.items() if status["run"] and status["run"]["ended"])
-        proofs += [told.get("ranks_end_in", limit) - _quiet_for(node_views[name]) for name in knowing]
+        proofs += [
+            (limit if told["ranks_end_in"] is None else told["ranks_end_in"]) - _quiet_for(node_views[name])
+            for name in knowing
+        ]
     elif not can_start_an_attempt(spec, told, beyond):
         proofs += [limit - _quiet_for(node_views[name]) for name in missed_workers(spec, node_views, statuses, told)]
     if spec["coordinator"] not in silent:

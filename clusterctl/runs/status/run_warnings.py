@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from clusterctl import nodeset
-from clusterctl.node.run.record.folder import CoordinatorStatus, NodeStatus
+from clusterctl.node.run.model.status import CoordinatorStatus, NodeStatus
 from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.runs.status.fencing import Fence
 from clusterctl.units import counted, format_duration

@@ -10,9 +10,10 @@ from clusterctl.errors import BadInput, ClusterctlError, NodeError, suggest
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.model import causes
-from clusterctl.node.run.model.causes import completed
+from clusterctl.node.run.model.causes import Cause, completed
+from clusterctl.node.run.model.spec import FORMAT, PastAttempt
+from clusterctl.node.run.model.status import CoordinatorStatus, NodeStatus
 from clusterctl.node.run.queue.admission import settled_by
-from clusterctl.node.run.record.folder import FORMAT, Cause, CoordinatorStatus, NodeStatus, PastAttempt
 from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.runs.status import fencing, run_warnings
 from clusterctl.runs.status.fencing import Fence

@@ -15,7 +15,7 @@ class Checkpoint(TypedDict):
     name: str | None  # None if the job has not saved yet.
 
 
-class CheckpointNodeReport(TypedDict):
+class CheckpointReport(TypedDict):
     attempt: int
     writer_info: WriterInfo
     finished: list[Part]  # The newest few, and those that the ledger names.
@@ -74,7 +74,7 @@ def _checkpoint(found: list[Part], levels: list[int]) -> Checkpoint:
     }
 
 
-def advance(ledger: Ledger, holdings: list[CheckpointNodeReport]) -> Ledger:
+def advance(ledger: Ledger, holdings: list[CheckpointReport]) -> Ledger:
     """`holdings` are by node. Nothing moves until all are of one attempt."""
     attempt, node_count = holdings[0]["attempt"] if holdings else 0, len(holdings)
     positions = [

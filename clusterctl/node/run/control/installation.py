@@ -9,8 +9,9 @@ from clusterctl.node import blobs
 from clusterctl.node.files import read_json, write_json
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints.settings import Settings
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.record import pinned_code, succession
-from clusterctl.node.run.record.folder import RunFolder, Spec
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.slots import orphans
 from clusterctl.node.run.workdir import code_files
 from clusterctl.node.run.workers.generated_files import furnish
@@ -46,12 +47,12 @@ def lay_down(
     """All that does not depend on which of the run's nodes this is."""
     earlier_code = _make_way(folder, spec)
     with succession.locked(folder):
-        earlier = read_json(folder.spec_file) or {}
-        is_taken = earlier.get("first_attempt", 0) >= spec["first_attempt"]
+        earlier = folder.find_spec()
+        is_taken = earlier and earlier["first_attempt"] >= spec["first_attempt"]
         if is_taken or succession.latest_launch(folder) > spec["first_attempt"] or folder.is_alive("supervisor"):
             raise Refusal("someone else is restarting this run", "See how that goes with 'clusterctl status'.")
         # First, so that whatever an interrupted launch leaves behind can be found and cleaned.
-        write_json(folder.spec_file, {**spec, "former_checkpoints": earlier.get("checkpoints")})
+        write_json(folder.spec_file, {**spec, "former_checkpoints": earlier and earlier["checkpoints"]})
     for leftover in (folder.attempt_file, folder.stop_file, folder.swept_file):
         leftover.unlink(missing_ok=True)
     pinned_code.pin(version, folder.code_file)
@@ -74,8 +75,8 @@ def _make_way(folder: RunFolder, spec: Spec) -> list[blobs.Entry] | None:
         folder.path.mkdir(parents=True)
         return None
     except FileExistsError:
-        earlier = read_json(folder.spec_file) or {}
-    if spec["first_attempt"] == 1 or earlier.get("plan", spec["plan"])["node"] != spec["plan"]["node"]:
+        earlier = folder.find_spec() or spec
+    if spec["first_attempt"] == 1 or earlier["plan"]["node"] != spec["plan"]["node"]:
         problem = "is the same machine and account as another node of this run"
         raise Refusal(problem, "List each machine once in the inventory.")
     return list((read_json(folder.origin_file) or {}).get("code", []))
@@ -83,8 +84,8 @@ def _make_way(folder: RunFolder, spec: Spec) -> list[blobs.Entry] | None:
 
 def keep_checkpoints(run_id: str, settings: Settings) -> None:
     folder = RunFolder.of(run_id)
-    spec = read_json(folder.spec_file)
-    former = spec["former_checkpoints"]
+    spec = folder.launched_spec()
+    former = spec.get("former_checkpoints")
     # The run may have ended before it took over what it inherits.
     if former and former["folder"] == settings["folder"] and not settings["inherit"]:
         settings["inherit"] = former["inherit"]

@@ -12,8 +12,9 @@ from clusterctl.node import blobs, processes
 from clusterctl.node.deadlines import wait_until
 from clusterctl.node.files import read_json, remove_tree, size_of_tree, temporary_beside, write_json
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.model.spec import Spec, marks_of
 from clusterctl.node.run.record import daemon, succession
-from clusterctl.node.run.record.folder import RunFolder, Spec, marks_of, runs_folder
+from clusterctl.node.run.record.folder import RunFolder, runs_folder
 from clusterctl.node.run.slots import reservations
 from clusterctl.node.run.slots.assignment import allotment_of
 from clusterctl.node.run.workers import containers
@@ -74,8 +75,8 @@ class Launch(TypedDict):
 
 
 def latest_launch(run_id: str) -> Launch:
-    spec = read_json(RunFolder.of(run_id).spec_file) or {}
-    return {"first_attempt": spec.get("first_attempt", 1), "launched": spec.get("launched")}
+    spec = RunFolder.of(run_id).find_spec()
+    return {"first_attempt": spec["first_attempt"] if spec else 1, "launched": spec["launched"] if spec else None}
 
 
 def request_stop(run_id: str, grace: float | None) -> None:
@@ -147,7 +148,7 @@ def _vaults(spec: Spec) -> list[Path]:
 def _runs_that_name(folder: RunFolder) -> list[str]:
     """A run that resumes from another has that run's folder, and so its id, in its workdir, command or variables."""
     others = (RunFolder(path) for path in folder.path.parent.iterdir() if path != folder.path)
-    return [other.path.name for other in others if folder.path.name in str(read_json(other.spec_file))]
+    return [other.path.name for other in others if folder.path.name in str(other.find_spec())]
 
 
 def _own_workdir(spec: Spec) -> Path | None:
@@ -170,7 +171,7 @@ def require_ended(run_id: str, launch: int | None) -> None:
     folder = RunFolder.of(run_id)
     if launch is not None and succession.latest_launch(folder) > launch:
         raise Refusal(f"{folder.path.name} has been restarted meanwhile", "See how that goes with 'clusterctl status'.")
-    has_verdict = ((read_json(folder.status_file) or {}).get("run") or {}).get("ended")
+    has_verdict = (status := folder.status()) and status["run"] and status["run"]["ended"]
     if folder.is_working() or (folder.is_alive("coordinator") and not has_verdict):
         raise Refusal(f"{run_id} is still running", f"Stop it first: clusterctl stop {run_id}")
 

@@ -16,9 +16,10 @@ from clusterctl.node.accelerators import DEVICE_VARIABLES, Accelerators, find_ac
 from clusterctl.node.deadlines import run_within
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.control import torch_check
+from clusterctl.node.run.model.plan import ContainerPlan, NodePlan
 from clusterctl.node.run.planning.launchers import accelerate
 from clusterctl.node.run.record import daemon, drains
-from clusterctl.node.run.record.folder import NodePlan, RunFolder
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.slots import orphans
 from clusterctl.node.run.slots.queue_order import Entry
 from clusterctl.node.run.slots.visible_devices import ACCELERATOR
@@ -132,9 +133,7 @@ def require_workdir(workdir: str | None) -> None:
         raise Refusal(f"the workdir {workdir} does not exist", "Create it, or use 'sync' to send your code.")
 
 
-def _check_in_container(
-    folder: RunFolder, container: containers.ContainerPlan, plan: NodePlan, needs: Needs
-) -> list[str]:
+def _check_in_container(folder: RunFolder, container: ContainerPlan, plan: NodePlan, needs: Needs) -> list[str]:
     containers.prepare(container)
     argv = containers.run_argv(
         container, str(folder.path), daemon.role_argv_in_container(folder, "preflight", plan["python"])

@@ -7,7 +7,7 @@ from dataclasses import replace
 from clusterctl.node.run.coordinator.state import Attempt, State
 from clusterctl.node.run.diagnosis import hang_detector
 from clusterctl.node.run.diagnosis.hang_detector import HangDetector, Stall
-from clusterctl.node.run.record.folder import Liveness
+from clusterctl.node.run.model.status import Liveness
 
 
 def liveness_reports_of(state: State) -> dict[str, Liveness]:

@@ -19,6 +19,9 @@ from clusterctl.node.run.coordinator import activity
 from clusterctl.node.run.coordinator.state import Attempt, State
 from clusterctl.node.run.diagnosis import outlier_rank, root_cause
 from clusterctl.node.run.model import causes
+from clusterctl.node.run.model.causes import Cause
+from clusterctl.node.run.model.spec import PastAttempt
+from clusterctl.node.run.model.status import NodeReport
 from clusterctl.node.run.model.timing import (
     FENCE_SECONDS,
     JOIN_SECONDS,
@@ -29,7 +32,6 @@ from clusterctl.node.run.model.timing import (
     isolation_limit,
 )
 from clusterctl.node.run.planning import worker_selection
-from clusterctl.node.run.record.folder import Cause, NodeReport, PastAttempt
 
 # Where no checkpoints are watched, an attempt that worked this long is taken to have got somewhere.
 PROGRESS_SECONDS = 600.0

@@ -23,8 +23,10 @@ from clusterctl.node.run.coordinator.state import (
     orders_for,
     time_to_live,
 )
+from clusterctl.node.run.model.spec import Spec
+from clusterctl.node.run.model.status import CoordinatorStatus, DesiredState, NodeReport
 from clusterctl.node.run.record import daemon
-from clusterctl.node.run.record.folder import CoordinatorStatus, DesiredState, NodeReport, RunFolder, Spec
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc import tls
 
 TICK_SECONDS = 0.25

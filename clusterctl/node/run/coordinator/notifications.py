@@ -16,10 +16,11 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
-from typing import Any, Callable, Mapping, TypedDict
+from typing import Any, Callable, Mapping
 
 from clusterctl.node.refusal import describe_os_error
 from clusterctl.node.run.logs.lines import LineCutter
+from clusterctl.node.run.model.spec import Notify
 from clusterctl.node.run.model.tilde import expand_argument
 
 EVENTS = ("stall", "failure", "restart", "finish")
@@ -27,13 +28,6 @@ EVENTS = ("stall", "failure", "restart", "finish")
 SECONDS = 20.0
 _REQUEST_SECONDS = 5.0
 _PAUSES = (1.0, 3.0)
-
-
-class Notify(TypedDict):
-    webhook: str | None
-    webhook_env: str | None  # The name of the secret that holds the URL.
-    command: list[str]
-    events: list[str]
 
 
 def send(

@@ -8,7 +8,9 @@ from typing import Mapping
 
 from clusterctl.node.run.checkpoints.ledger import EMPTY, Ledger
 from clusterctl.node.run.diagnosis.hang_detector import HangDetector
-from clusterctl.node.run.record.folder import Cause, CoordinatorStatus, DesiredState, NodeReport, PastAttempt
+from clusterctl.node.run.model.causes import Cause
+from clusterctl.node.run.model.spec import PastAttempt
+from clusterctl.node.run.model.status import CoordinatorStatus, DesiredState, NodeReport
 
 _ACTIONS = {
     "joining": "wait",

@@ -12,8 +12,8 @@ from typing import Any, Callable, Sequence
 from clusterctl.node.run.diagnosis import kernel_log, signature_match
 from clusterctl.node.run.diagnosis.host_faults import SHARED_MEMORY, Findings, weighed
 from clusterctl.node.run.diagnosis.kernel_log import Entry
-from clusterctl.node.run.diagnosis.signature_match import Signature
 from clusterctl.node.run.model.causes import Cause
+from clusterctl.node.run.model.spec import Signature
 
 ANSWER_SECONDS = 0.8
 # The maker's program is slower. It is asked only about a fault that a rank has named.

@@ -8,9 +8,9 @@ from typing import NamedTuple, Sequence
 
 from clusterctl.node.run.diagnosis import root_cause, signature_match
 from clusterctl.node.run.diagnosis.kernel_log import Entry, OomKills
-from clusterctl.node.run.diagnosis.signature_match import Signature
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause, completed
+from clusterctl.node.run.model.spec import Signature
 
 SHARED_MEMORY = "/dev/shm"
 # A fault that the attempt outlived by more than this no longer outranks a rank's own error.

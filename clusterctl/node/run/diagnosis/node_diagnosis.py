@@ -6,8 +6,8 @@ import threading
 from typing import Callable
 
 from clusterctl.node.run.diagnosis import evidence, root_cause, stacks
-from clusterctl.node.run.diagnosis.signature_match import Signature
 from clusterctl.node.run.model.causes import Cause, StackGroup
+from clusterctl.node.run.model.spec import Signature
 
 
 class Diagnosis:

@@ -9,10 +9,11 @@ from typing import Iterable, Mapping, Sequence
 
 from clusterctl.node.run.diagnosis import signature_match
 from clusterctl.node.run.diagnosis.error_lines import KEPT_CHARACTERS, closing_words, last_words
-from clusterctl.node.run.diagnosis.signature_match import Match, Signature
+from clusterctl.node.run.diagnosis.signature_match import Match
 from clusterctl.node.run.logs import launcher_output
 from clusterctl.node.run.model import rank_sets
 from clusterctl.node.run.model.causes import ROLES, Cause, Echoes, cause, completed
+from clusterctl.node.run.model.spec import Signature
 
 MAX_EVIDENCE = 8
 _MAX_ECHO_NODES = 32

@@ -6,9 +6,10 @@ import contextlib
 import re
 import signal
 import threading
-from typing import Iterator, NamedTuple, Sequence, TypedDict
+from typing import Iterator, NamedTuple, Sequence
 
 from clusterctl.node.run.model.causes import Cause
+from clusterctl.node.run.model.spec import Signature
 
 FLAGS = re.IGNORECASE | re.MULTILINE
 MAX_LINE_CHARACTERS = 1000
@@ -17,16 +18,6 @@ _QUOTATION = re.compile(r"""(?<!\w)b?(["'`]).*?(?:(?<!\\)\1(?!\w)|$)""")
 
 # Patterns that were given up on, so that a node with many ranks pays for each only once.
 _unusable: dict[str, str] = {}
-
-
-class Signature(TypedDict):
-    name: str
-    source: str  # output, clean_exit or kernel
-    pattern: str
-    role: str
-    restartable: bool
-    faults_node: bool
-    fix: str
 
 
 class Match(NamedTuple):

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
-import json
 import threading
 import time
 from typing import Any, TypedDict
@@ -64,26 +62,22 @@ def node_history(run_id: str, sample_rows: int) -> NodeHistory:
 
 def events_of(folder: RunFolder) -> list[dict[str, Any]]:
     """Without the ranks' exits, and with little of what each decision repeats."""
-    events = []
-    with contextlib.suppress(FileNotFoundError), open(folder.path / "events.jsonl", "rb") as file:
-        for line in file:
-            with contextlib.suppress(ValueError, KeyError, TypeError):  # A power cut can leave a damaged line.
-                event = json.loads(line)
-                if event["event"] != "exit" and float(event["time"]):
-                    events.append(_decision(event) if event["event"] == "decision" else event)
+    events = [
+        _decision(each) if each["event"] == "decision" else each for each in folder.events() if each["event"] != "exit"
+    ]
     for event in [each for each in events if each.get("cause")][:-WHOLE_CAUSES]:
         event["cause"] = {key: event["cause"].get(key) for key in _HEADLINE}
     return events
 
 
 def _decision(event: dict[str, Any]) -> dict[str, Any]:
-    run, stage = event["run"], event["stage"]
-    # At other stages the cause is not settled, or is that of an earlier attempt.
-    has_failed = stage == "backoff" or run["state"] == "failed"
+    run, phase = event["run"], event["phase"]
+    # In other phases the cause is not settled, or is that of an earlier attempt.
+    has_failed = phase == "backoff" or run["state"] == "failed"
     return {
         "time": event["time"],
         "event": "decision",
-        "stage": stage,
+        "phase": phase,
         "attempt": run["attempt"],
         "state": run["state"],
         "cause": run["cause"] if has_failed else None,

@@ -11,14 +11,14 @@ import re
 import time
 from typing import TypedDict
 
-from clusterctl.node.files import read_json
 from clusterctl.node.run.logs.log_reader import read_block
 from clusterctl.node.run.logs.logfile import LINE, PROGRESS, STEP_PARTS
 from clusterctl.node.run.metrics import progress_lines, series
 from clusterctl.node.run.metrics.progress_lines import ASIDE, BAR, CLUES, LOSS, MEGATRON, STEP_LINE, STEPS, Mark
+from clusterctl.node.run.model.spec import FORMAT
 from clusterctl.node.run.record.folder import RunFolder
+from clusterctl.node.run.record.migration import load_record
 
-FORMAT = 1
 FILE = "progress.json"
 CURVE_ROWS = 512
 # Lines are stamped as they are read, often several at once, so a shorter span would give a wild rate.
@@ -60,8 +60,8 @@ def fresh() -> Progress:
 
 
 def stored(folder: RunFolder) -> Progress:
-    progress: Progress = read_json(folder.path / FILE)
-    return progress if isinstance(progress, dict) and progress.get("format") == FORMAT else fresh()
+    progress: Progress | None = load_record(folder.path / FILE)
+    return progress if progress and progress["format"] == FORMAT else fresh()
 
 
 def catch_up(progress: Progress, folder: RunFolder, pattern: str | None, cpu_seconds: float) -> bool:

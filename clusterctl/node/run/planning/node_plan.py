@@ -8,9 +8,10 @@ from __future__ import annotations
 from typing import Mapping, Sequence, TypedDict
 
 from clusterctl.node.accelerators import DEVICE_VARIABLES
+from clusterctl.node.run.model.plan import ATTEMPT, NodePlan, NodeTemplate, Program, Step, Word
+from clusterctl.node.run.model.spec import Member
 from clusterctl.node.run.planning.launchers import LAUNCHERS
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Worker
-from clusterctl.node.run.record.folder import ATTEMPT, Member, NodePlan, NodeTemplate, Program, Step, Word
 from clusterctl.node.run.slots.assignment import container_of, variables_of
 
 

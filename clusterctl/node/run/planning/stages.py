@@ -4,16 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from clusterctl.node.run.record.folder import (
-    ATTEMPT,
-    CHECKPOINT_MANAGERS,
-    MASTER_PORT,
-    SHARING_KEY,
-    Spec,
-    Start,
-    Step,
-    role,
-)
+from clusterctl.node.run.model.plan import ATTEMPT, CHECKPOINT_MANAGERS, MASTER_PORT, SHARING_KEY, Start, Step, role
+from clusterctl.node.run.model.spec import Spec
 
 RANKS = "ranks"
 

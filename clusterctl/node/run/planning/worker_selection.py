@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Collection, Iterable, Sequence
 
-from clusterctl.node.run.record.folder import Cause
+from clusterctl.node.run.model.causes import Cause
 
 MAX_BACK_OFF_SECONDS = 60.0
 

@@ -13,7 +13,9 @@ from typing import Any
 
 from clusterctl.node import processes
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.record.folder import RANK_SHIM, RunFolder, Spec
+from clusterctl.node.run.model.plan import RANK_SHIM
+from clusterctl.node.run.model.spec import Spec
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc.local_server import Line
 from clusterctl.node.run.rpc.waker import Waker
 from clusterctl.node.run.workers.environment import job_environment, workdir_of

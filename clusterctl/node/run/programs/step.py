@@ -10,7 +10,9 @@ import sys
 from pathlib import Path
 
 from clusterctl.node.refusal import describe_os_error
-from clusterctl.node.run.record.folder import RunFolder, Spec, Step
+from clusterctl.node.run.model.plan import Step
+from clusterctl.node.run.model.spec import Spec
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.workers.environment import workdir_of
 from clusterctl.node.run.workers.process_start import CANNOT_START
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Collection, Mapping, NamedTuple, TypedDict
 
 from clusterctl.node.run.model import causes
+from clusterctl.node.run.model.spec import Admission
 from clusterctl.node.run.model.timing import JOIN_SECONDS, SILENT_SECONDS
 from clusterctl.node.run.slots.leases import STALE_SECONDS
 
@@ -22,26 +23,6 @@ if TYPE_CHECKING:
 # How long a run waits for nodes that have gone silent. It holds nobody back meanwhile.
 PATIENCE_SECONDS = 600.0
 _TAKE_SECONDS = 10.0
-
-
-class Queueing(TypedDict):
-    """In the spec of a run that was queued. Until it is admitted, `compute_nodes` are all that it could use."""
-
-    spares: int
-    has_head: bool  # Otherwise its first worker is to coordinate it.
-
-
-class Admission(TypedDict):
-    workers: list[str]
-    spares: list[str]
-    coordinator: str
-
-
-class QueuePosition(TypedDict):
-    """In the status of a node on which the run waits."""
-
-    has_joined: bool
-    obstacle: str | None
 
 
 class Needs(NamedTuple):

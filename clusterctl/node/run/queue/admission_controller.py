@@ -9,9 +9,9 @@ import time
 
 from clusterctl.node import network
 from clusterctl.node.run.coordinator.main import TICK_SECONDS, Link, listen
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.model.timing import JOIN_SECONDS, SILENT_SECONDS
 from clusterctl.node.run.queue import admission
-from clusterctl.node.run.record.folder import Spec
 
 
 class AdmissionController:

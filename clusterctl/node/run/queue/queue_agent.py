@@ -13,13 +13,16 @@ from clusterctl.node.run.control import lifecycle
 from clusterctl.node.run.coordinator import notifications
 from clusterctl.node.run.coordinator.main import first_state, news_of
 from clusterctl.node.run.coordinator.state import run_status
+from clusterctl.node.run.model.causes import Cause
+from clusterctl.node.run.model.spec import FORMAT, Admission, Spec
+from clusterctl.node.run.model.status import CoordinatorStatus, NodeReport
 from clusterctl.node.run.model.timing import JOIN_SECONDS
 from clusterctl.node.run.planning import node_plan
 from clusterctl.node.run.queue import admission
-from clusterctl.node.run.queue.admission import Admission, Call, Word
+from clusterctl.node.run.queue.admission import Call, Word
 from clusterctl.node.run.queue.admission_controller import AdmissionController
 from clusterctl.node.run.record import daemon, drains
-from clusterctl.node.run.record.folder import FORMAT, Cause, CoordinatorStatus, NodeReport, RunFolder, Spec
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc import tls
 from clusterctl.node.run.rpc.coordinator_client import CoordinatorClient
 from clusterctl.node.run.rpc.waker import Waker

@@ -6,9 +6,9 @@ import contextlib
 import time
 from typing import Any, TypedDict
 
-from clusterctl.node.files import read_json
+from clusterctl.node.run.model.status import NodeStatus
 from clusterctl.node.run.record import succession
-from clusterctl.node.run.record.folder import NodeStatus, RunFolder, runs_folder
+from clusterctl.node.run.record.folder import RunFolder, runs_folder
 
 _POLL_SECONDS = 0.1
 _AGES = {"quiet_for": 0, "stopped_for": 0}
@@ -46,31 +46,32 @@ def list_runs() -> list[NodeView]:
 
 def common_specs(run_ids: list[str]) -> dict[str, dict[str, Any]]:
     """What is the same on all of a run's nodes. It names every one of them, so only one is asked for it."""
-    specs = {run_id: read_json(RunFolder.of(run_id).spec_file) for run_id in run_ids}
+    specs = {run_id: RunFolder.of(run_id).find_spec() for run_id in run_ids}
     return {
-        run_id: {key: spec[key] for key in spec if key not in _NOT_COMMON} for run_id, spec in specs.items() if spec
+        run_id: {key: value for key, value in spec.items() if key not in _NOT_COMMON}
+        for run_id, spec in specs.items()
+        if spec
     }
 
 
 def view_of(run_id: str) -> NodeView | None:
     folder = RunFolder.of(run_id)
-    spec = read_json(folder.spec_file)
-    if not isinstance(spec, dict):
+    if not (spec := folder.find_spec()):
         return None
     # Asked before the status is read: a process that was gone by then has written its last.
     supervisor_alive, coordinator_alive = folder.is_alive("supervisor"), folder.is_alive("coordinator")
-    plan = (read_json(folder.attempt_file) or spec)["plan"]
-    status, stop = read_json(folder.status_file), succession.stop_note(folder)
-    first = spec.get("first_attempt", 1)
+    plan = folder.in_latest_attempt(spec)["plan"]
+    status, stop = folder.status(), succession.stop_note(folder)
+    first = spec["first_attempt"]
     node_view: NodeView = {
         "id": spec["id"],
         "record": run_id,
         "node": plan["node"],
         "ranks": plan["ranks"],
         "workdir": plan["workdir"],
-        "outputs": plan.get("outputs", []),
+        "outputs": plan["outputs"],
         "first_attempt": first,
-        "launched": spec.get("launched") or spec["created"],
+        "launched": spec["launched"],
         "status": status,
         "supervisor_alive": supervisor_alive,
         "coordinator_alive": coordinator_alive,
@@ -100,7 +101,7 @@ def _has_rebooted(folder: RunFolder) -> bool:
 
 
 def _quiet_for(folder: RunFolder, status: NodeStatus) -> float:
-    since = status.get("last_contact") or status["fenced_at"]
+    since = status["last_contact"] or status["fenced_at"]
     if status["run"] and status["run"]["ended"]:
         with contextlib.suppress(FileNotFoundError):
             since = folder.status_file.stat().st_mtime

@@ -11,7 +11,8 @@ import time
 from typing import Iterator, TypedDict
 
 from clusterctl.node.files import read_json, write_json
-from clusterctl.node.run.record.folder import FORMAT, RunFolder
+from clusterctl.node.run.model.spec import FORMAT
+from clusterctl.node.run.record.folder import RunFolder
 
 
 class Successor(TypedDict):
@@ -42,7 +43,7 @@ def successors_of(folder: RunFolder, first_attempt: int) -> list[Successor]:
 
 
 def _installed(folder: RunFolder) -> int:
-    return int((read_json(folder.spec_file) or {}).get("first_attempt", 1))
+    return spec["first_attempt"] if (spec := folder.find_spec()) else 1
 
 
 def latest_launch(folder: RunFolder) -> int:

@@ -11,7 +11,7 @@ import threading
 import time
 from typing import Callable
 
-from clusterctl.node.run.record.folder import DesiredState, NodeReport
+from clusterctl.node.run.model.status import DesiredState, NodeReport
 from clusterctl.node.run.rpc.tls import HANDSHAKE_SECONDS, MAX_MESSAGE_BYTES
 from clusterctl.node.run.rpc.waker import Waker
 

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, Callable, Mapping, NamedTuple, Sequence
 from clusterctl.node import network
 from clusterctl.node.files import is_same_time, replacing, temporary_beside
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.record.folder import Spec
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.rpc import tls
 from clusterctl.node.trees import Found
 

@@ -6,26 +6,16 @@ The controller does this for a run that starts at once, and each node for one th
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING
 
+from clusterctl.node.run.model.plan import Allotment
 from clusterctl.node.run.slots.leases import VARIABLE
-from clusterctl.node.run.slots.queue_order import Claim
 
 if TYPE_CHECKING:
-    from clusterctl.node.run.record.folder import NodeTemplate
-    from clusterctl.node.run.workers.containers import ContainerPlan
+    from clusterctl.node.run.model.plan import ContainerPlan, NodeTemplate
 
 # The engine's options that name all of a container's devices at once.
 _LISTING = re.compile(r'(--gpus="device=|--env=ROCR_VISIBLE_DEVICES=)(\w+)("?)')
-
-
-class Allotment(TypedDict):
-    claim: Claim
-    slots: list[int]  # Until they are leased, the first that it could get.
-    lock_file: str | None  # Once they are.
-    devices: list[str]  # By slot. Empty where slots only count processes.
-    variable: str | None  # The one that hides other devices, unless the user or an engine sees to that.
-    engine_options: dict[str, list[str]]  # For each device, what a container needs to be given that one.
 
 
 def allotment_of(node_template: NodeTemplate | None) -> Allotment | None:

@@ -24,8 +24,9 @@ from typing import Any, Iterator
 
 from clusterctl.node.deadlines import wait_until
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.model.plan import Claim
 from clusterctl.node.run.slots import queue_order
-from clusterctl.node.run.slots.queue_order import Claim, Entry, Ticket
+from clusterctl.node.run.slots.queue_order import Entry, Ticket
 from clusterctl.node.statedir import state_dir
 
 FORMAT = 1

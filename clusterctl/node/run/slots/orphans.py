@@ -7,8 +7,8 @@ import signal
 
 from clusterctl.node import processes
 from clusterctl.node.deadlines import wait_until
-from clusterctl.node.files import read_json
-from clusterctl.node.run.record.folder import RunFolder, marks_of, runs_folder
+from clusterctl.node.run.model.spec import marks_of
+from clusterctl.node.run.record.folder import RunFolder, runs_folder
 from clusterctl.node.run.slots import leases
 from clusterctl.node.run.slots.queue_order import Entry
 
@@ -18,13 +18,13 @@ _DYING_SECONDS = 5.0
 def _is_abandoned(folder: RunFolder) -> bool:
     if folder.is_alive("supervisor"):  # Asked first: one that ends well meanwhile has by then said so.
         return False
-    report = (read_json(folder.status_file) or {}).get("report")
+    report = status["report"] if (status := folder.status()) else None
     return bool(report and report["phase"] == "working") and not folder.swept_file.exists()
 
 
 def sweep() -> None:
     for folder in filter(_is_abandoned, map(RunFolder, runs_folder().glob("*"))):
-        if spec := read_json(folder.spec_file):
+        if spec := folder.find_spec():
             processes.send_signal(processes.marked(marks_of(spec)), signal.SIGKILL)
             with contextlib.suppress(OSError):
                 folder.swept_file.touch()

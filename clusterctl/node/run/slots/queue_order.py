@@ -5,19 +5,13 @@ from __future__ import annotations
 from typing import Iterable, Sequence, Tuple, TypedDict
 
 from clusterctl.node.run.model import rank_sets
+from clusterctl.node.run.model.plan import Claim
 
 # JSON carries whole numbers exactly up to here.
 LAST_NUMBER = 2**53
 
 # A ticket's number, and its run's id for a tie. It is the same on every node, so no two runs wait for each other.
 Place = Tuple[int, str]
-
-
-class Claim(TypedDict):
-    """What a run wants of one node: `count` of these slots."""
-
-    among: list[int]
-    count: int
 
 
 class Ticket(TypedDict):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TypedDict
 
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.model.plan import Claim
 from clusterctl.node.run.slots import leases, orphans
-from clusterctl.node.run.slots.queue_order import Claim
 
 _RESERVED: dict[str, leases.Lease] = {}
 

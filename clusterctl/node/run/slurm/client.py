@@ -13,8 +13,9 @@ from typing import Any, Callable, Collection, TypedDict
 from clusterctl.node.files import read_json, remove_tree, write_atomically, write_json
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.control import installation, lifecycle
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.record import inspection
-from clusterctl.node.run.record.folder import CopiedFolder, Spec
+from clusterctl.node.run.record.folder import CopiedFolder
 from clusterctl.node.run.slurm import programs
 from clusterctl.node.run.slurm.programs import JobState
 from clusterctl.node.run.slurm.submission import FORMAT, SEALED, NodeTable, Receipt, Submission, submissions_folder

@@ -11,7 +11,8 @@ from typing import Any, Mapping, TypedDict
 
 from clusterctl.node.files import read_json, write_atomically
 from clusterctl.node.run.control.preflight import Needs, Wishes
-from clusterctl.node.run.record.folder import CopiedFolder, NodeTemplate
+from clusterctl.node.run.model.plan import NodeTemplate
+from clusterctl.node.run.record.folder import CopiedFolder
 
 FORMAT = 1
 SEALED = "CLUSTERCTL_SEALED"

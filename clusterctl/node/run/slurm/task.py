@@ -16,9 +16,11 @@ from clusterctl.node.deadlines import wait_until
 from clusterctl.node.files import read_json, remove_tree, write_atomically, write_json
 from clusterctl.node.refusal import Refusal, describe_os_error
 from clusterctl.node.run.control import preflight
+from clusterctl.node.run.model.spec import Spec
+from clusterctl.node.run.model.status import CoordinatorStatus
 from clusterctl.node.run.planning import node_plan
 from clusterctl.node.run.record import daemon
-from clusterctl.node.run.record.folder import CopiedFolder, RunFolder, Spec
+from clusterctl.node.run.record.folder import CopiedFolder, RunFolder
 from clusterctl.node.run.slurm import programs
 from clusterctl.node.run.slurm.submission import SEALED, NodeTable, Submission, filled_in
 from clusterctl.node.run.workdir import code_files
@@ -169,11 +171,11 @@ class _SlurmTask:
                     write_json(self._copy.path / CopiedFolder.ALIVE, alive)
                     told, renewed_at = alive, time.monotonic()
             if "supervisor" not in alive and not (alive and self._verdict() is None):
-                return int((self._verdict() or {}).get("state") != "succeeded")
+                return int(not (verdict := self._verdict()) or verdict["state"] != "succeeded")
             time.sleep(_POLL_SECONDS)
 
-    def _verdict(self) -> dict[str, Any] | None:
-        run = (read_json(self._folder.status_file) or {}).get("run")
+    def _verdict(self) -> CoordinatorStatus | None:
+        run = status["run"] if (status := self._folder.status()) else None
         return run if run and run["ended"] else None
 
     def _copy_changes(self) -> None:

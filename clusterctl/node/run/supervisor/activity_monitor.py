@@ -11,7 +11,7 @@ from clusterctl.node import processes
 from clusterctl.node.run.logs.logfile import Speaker
 from clusterctl.node.run.metrics.nan_watch import NanWatch
 from clusterctl.node.run.metrics.progress_lines import own_pattern, read_mark
-from clusterctl.node.run.record.folder import Liveness
+from clusterctl.node.run.model.status import Liveness
 
 # Only the end of each read is searched for steps and NaNs, so that a flood of output costs no more.
 _SEARCHED_BYTES = 4096

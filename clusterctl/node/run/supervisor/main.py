@@ -12,14 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from clusterctl.node import host, processes
-from clusterctl.node.files import read_json, write_json
+from clusterctl.node.files import write_json
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.logs.logfile import LogWriter
 from clusterctl.node.run.logs.recorder import Recorder
 from clusterctl.node.run.metrics.metrics_writer import MetricsWriter
 from clusterctl.node.run.model import causes
+from clusterctl.node.run.model.spec import FORMAT, Spec
+from clusterctl.node.run.model.status import DesiredState, NodeReport, NodeStatus
 from clusterctl.node.run.record import daemon, drains
-from clusterctl.node.run.record.folder import FORMAT, DesiredState, NodeReport, NodeStatus, RunFolder, Spec
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc import tls
 from clusterctl.node.run.rpc.coordinator_client import CoordinatorClient
 from clusterctl.node.run.rpc.waker import Waker
@@ -118,7 +120,7 @@ class Supervisor:
     def _first_node_attempt(self, is_revived: bool) -> NodeAttempt:
         if not is_revived:
             return self._new_node_attempt(self._spec["first_attempt"], self._spec["workers"], self._spec["after_done"])
-        attempt = (read_json(self._folder.status_file) or {}).get("report", {}).get("attempt", 1)
+        attempt = status["report"]["attempt"] if (status := self._folder.status()) else 1
         node_attempt = self._new_node_attempt(
             max(attempt, self._spec["first_attempt"]), self._folder.spec()["workers"], None
         )
@@ -216,7 +218,7 @@ class Supervisor:
         node_attempt = self._node_attempt
         if not self._fenced_at:
             self._fenced_at = time.time()
-            self._folder.note("fenced_at", reason=self._coordinator_client.problem)
+            self._folder.note("fenced", reason=self._coordinator_client.problem)
         if self._stop_grace is None and not node_attempt.work.all_succeeded and not node_attempt.work.is_ended:
             node_attempt.fail("it lost touch with the coordinator, and ended its ranks", "node_lost")
         node_attempt.work.halt(0)

@@ -14,9 +14,11 @@ from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.diagnosis.node_diagnosis import Diagnosis
 from clusterctl.node.run.logs.logfile import Speaker
 from clusterctl.node.run.model import causes
+from clusterctl.node.run.model.causes import Cause
+from clusterctl.node.run.model.spec import Spec, marks_of
+from clusterctl.node.run.model.status import DesiredState, Liveness
 from clusterctl.node.run.planning import node_plan
 from clusterctl.node.run.planning.stages import RANKS
-from clusterctl.node.run.record.folder import Cause, DesiredState, Liveness, Spec, marks_of
 from clusterctl.node.run.supervisor.activity_monitor import ActivityMonitor
 from clusterctl.node.run.supervisor.stage_runner import StageRunner
 from clusterctl.node.run.workers.environment import job_environment

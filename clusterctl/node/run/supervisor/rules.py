@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from clusterctl.node.run.model.status import DesiredState
 from clusterctl.node.run.model.timing import JOIN_SECONDS, LAST_WORDS_SECONDS, REJOIN_TIMEOUTS, SILENT_SECONDS
-from clusterctl.node.run.record.folder import DesiredState
 
 
 class SupervisorState(NamedTuple):

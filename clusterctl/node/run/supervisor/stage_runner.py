@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Mapping
 
+from clusterctl.node.run.model.plan import MPI_DAEMON
 from clusterctl.node.run.planning.stages import RANKS, stages_of
-from clusterctl.node.run.record.folder import MPI_DAEMON
 from clusterctl.node.run.workers.container_group import ContainerWorkerGroup
 from clusterctl.node.run.workers.worker_group import Setting, WorkerGroup
 

@@ -12,6 +12,7 @@ from typing import Callable
 
 from clusterctl.node import processes
 from clusterctl.node.deadlines import wait_until
+from clusterctl.node.run.model.plan import ContainerPlan
 from clusterctl.node.run.model.timing import JOIN_SECONDS
 from clusterctl.node.run.record import daemon
 from clusterctl.node.run.record.folder import RunFolder
@@ -82,7 +83,7 @@ def _is_the_only_thread() -> bool:
     return len(names_in("/proc/self/task")) <= 1
 
 
-def _watch(pipe: int, supervisor: int, container: containers.ContainerPlan | None) -> None:
+def _watch(pipe: int, supervisor: int, container: ContainerPlan | None) -> None:
     """Until the supervisor has gone. From its start to its release, there is no moment without a deadline."""
     deadline, has_fired = time.monotonic() + _FIRST_HEARTBEAT_SECONDS, False
     while True:
@@ -102,7 +103,7 @@ def _descendants(spared: int | None) -> set[int]:
     return processes.descendants([os.getpid()], processes.living()) - {spared}
 
 
-def _kill_ranks(spared: int | None, container: containers.ContainerPlan | None) -> None:
+def _kill_ranks(spared: int | None, container: ContainerPlan | None) -> None:
     for _ in range(100):
         if not (left := _descendants(spared)):
             break

@@ -11,7 +11,7 @@ from typing import Collection
 from clusterctl.node import blobs, trees
 from clusterctl.node.files import digest_of, make_private, remove_tree, temporary_beside
 from clusterctl.node.refusal import Refusal, describe_os_error
-from clusterctl.node.run.record.folder import NodePlan
+from clusterctl.node.run.model.plan import NodePlan
 from clusterctl.node.run.workdir.produced import walk_workdir
 
 

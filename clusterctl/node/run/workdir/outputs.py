@@ -11,7 +11,8 @@ from typing import TypedDict
 from clusterctl.node import trees
 from clusterctl.node.files import read_json, write_json
 from clusterctl.node.refusal import Refusal, problem_of
-from clusterctl.node.run.record.folder import FORMAT, RunFolder
+from clusterctl.node.run.model.spec import FORMAT
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.workdir.produced import Produced, dangling, locate, outputs_where, shared_identity
 
 _NOTE = "fetched.json"

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import glob
-import json
+import itertools
 import os
 from pathlib import Path
 from typing import Iterable, Iterator
@@ -13,7 +12,8 @@ from clusterctl.node import trees
 from clusterctl.node.blobs import Entry
 from clusterctl.node.files import digest_of, identity_of, read_json
 from clusterctl.node.mount_table import is_on_network
-from clusterctl.node.run.record.folder import RunFolder, Spec
+from clusterctl.node.run.model.spec import Spec
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.system_files import read
 
 _disks: dict[int, str] = {}
@@ -27,10 +27,8 @@ class Produced:
         origin = read_json(folder.origin_file) or read_json(folder.path.parent.parent / folder.origin_file.name) or {}
         self.synced_from: str | None = origin.get("job", {}).get("sync")
         self.given: dict[str, Entry] = {entry["path"]: entry for entry in origin.get("code", ())}
-        self._began = self.spec["created"]
-        # That was by the controller's clock, which may be ahead of this node's.
-        with contextlib.suppress(OSError, ValueError), open(folder.path / "events.jsonl") as events:
-            self._began = min(self._began, json.loads(events.readline())["time"])
+        # The spec's time is by the controller's clock, which may be ahead of this node's.
+        self._began = min([self.spec["created"], *(each["time"] for each in itertools.islice(folder.events(), 1))])
 
     def is_new(self, found: trees.Found) -> bool:
         """Whether a file or a link dates from the run. In a folder of the user's, only its time can tell."""

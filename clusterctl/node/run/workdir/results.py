@@ -11,7 +11,8 @@ from typing import Iterator
 from clusterctl.node import trees
 from clusterctl.node.files import read_json, remove_tree, write_json
 from clusterctl.node.refusal import Refusal, describe_os_error
-from clusterctl.node.run.record.folder import FORMAT, RunFolder
+from clusterctl.node.run.model.spec import FORMAT
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.workdir.produced import Produced, is_bookkeeping, locate
 from clusterctl.node.statedir import state_dir
 
@@ -25,7 +26,7 @@ def keep(record: str, succeeded: list[int], token: str) -> list[str]:
     copies: dict[str, list[str]] = {}
     # On Slurm, the nodes' records are in the run's.
     for each in [RunFolder(path) for path in sorted(folder.path.glob("nodes/*"))] or [folder]:
-        attempt = (read_json(each.status_file) or {}).get("report", {}).get("attempt")
+        attempt = status["report"]["attempt"] if (status := each.status()) else None
         if attempt not in succeeded or not each.launched_spec().get("node_template"):
             continue
         if str(attempt) not in earlier:

@@ -15,7 +15,7 @@ from typing import Iterator, Mapping
 
 from clusterctl.node.files import read_json
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.record.folder import Activation
+from clusterctl.node.run.model.plan import Activation
 
 BOOTSTRAPPED = "~/clusterctl/envs"
 # A supervisor has 30 s to join its run.

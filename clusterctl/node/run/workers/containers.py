@@ -7,32 +7,12 @@ import os
 import re
 import time
 from pathlib import Path
-from typing import TypedDict
 
 from clusterctl.node.deadlines import Late, Said, run_within
 from clusterctl.node.refusal import Refusal, problem_of
+from clusterctl.node.run.model.plan import ContainerPlan, Mount
 
 _ANSWER_SECONDS = 30
-
-
-class Mount(TypedDict):
-    source: str
-    target: str
-    read_only: bool
-
-
-class ContainerPlan(TypedDict):
-    """`workdir` is where the node's working directory is seen inside. `lacks` is a problem and its fix, or empty."""
-
-    program: str
-    image: str
-    labels: list[str]
-    options: list[str]
-    mounts: list[Mount]
-    workdir: Mount
-    folders: list[str]  # Those of the mounts that are ours to make.
-    keep_entrypoint: bool
-    lacks: list[str]
 
 
 def ask_engine(argv: list[str]) -> Said:

@@ -7,7 +7,8 @@ import sys
 from typing import Mapping
 
 from clusterctl.node.accelerators import DEVICE_VARIABLES
-from clusterctl.node.run.record.folder import NodePlan, RunFolder
+from clusterctl.node.run.model.plan import NodePlan
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.slots import visible_devices
 from clusterctl.node.run.workers.activation import activated
 

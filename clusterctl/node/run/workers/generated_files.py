@@ -9,8 +9,9 @@ from pathlib import Path
 
 from clusterctl.node.files import digest_of, replacing
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.record import daemon
-from clusterctl.node.run.record.folder import RunFolder, Spec
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.statedir import state_dir
 
 

@@ -7,8 +7,9 @@ import subprocess
 from typing import Mapping
 
 from clusterctl.node.refusal import describe_os_error
+from clusterctl.node.run.model.plan import NodePlan, Start, Word, role_named_by
 from clusterctl.node.run.record import daemon
-from clusterctl.node.run.record.folder import NodePlan, RunFolder, Start, Word, role_named_by
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.slots import leases, visible_devices
 from clusterctl.node.run.workers.environment import with_tools
 

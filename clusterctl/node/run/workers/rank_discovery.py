@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from clusterctl.node import processes
-from clusterctl.node.run.record.folder import Spec, marks_of
+from clusterctl.node.run.model.spec import Spec, marks_of
 
 _EAGER_SECONDS = 60
 

@@ -14,8 +14,10 @@ from clusterctl.node.run.logs.logfile import Speaker
 from clusterctl.node.run.logs.recorder import Recorder
 from clusterctl.node.run.metrics.early_exit import shortfall
 from clusterctl.node.run.model import causes
+from clusterctl.node.run.model.causes import Cause
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.planning.stages import RANKS, Stage
-from clusterctl.node.run.record.folder import Cause, RunFolder, Spec
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc.local_server import Line, LocalServer
 from clusterctl.node.run.workers import hangup
 from clusterctl.node.run.workers.process_start import CANNOT_START, spelled_out, start_process

@@ -15,7 +15,7 @@ from clusterctl.node.run.checkpoints.detect import confirmation
 from clusterctl.node.run.checkpoints.detect.part_description import Position
 from clusterctl.node.run.checkpoints.detect.shapes import Trust
 from clusterctl.node.run.checkpoints.detect.watcher import Watcher
-from clusterctl.node.run.checkpoints.ledger import EMPTY, ROUNDS_TO_FORGET, CheckpointNodeReport, Ledger, proven_levels
+from clusterctl.node.run.checkpoints.ledger import EMPTY, ROUNDS_TO_FORGET, CheckpointReport, Ledger, proven_levels
 from clusterctl.node.run.checkpoints.parts import EMPTY_LEVEL, MINOR_LEVEL, AttemptRecord, Nan, new_attempt_record
 from clusterctl.node.run.checkpoints.replicate.replica_server import ReplicaServer
 from clusterctl.node.run.checkpoints.replicate.replicator import Replicator
@@ -54,7 +54,7 @@ class _NodeAttempt:
         return confirmation.confirmed_until(done, went_on, self.began_at)
 
 
-def _idle(attempt: int, node_rank: int | None, node_count: int) -> CheckpointNodeReport:
+def _idle(attempt: int, node_rank: int | None, node_count: int) -> CheckpointReport:
     return {
         "attempt": attempt,
         "writer_info": new_attempt_record(attempt, node_rank, node_count)["writer_info"],
@@ -139,7 +139,7 @@ class CheckpointManager:
     def is_settled(self) -> bool:
         return not self._node_attempt or self._node_attempt.is_settled
 
-    def report(self) -> CheckpointNodeReport:
+    def report(self) -> CheckpointReport:
         node_attempt = self._node_attempt
         if not node_attempt or node_attempt.position.attempt != self._holding["attempt"]:
             return {**self._holding, "nan_at": None}

@@ -6,7 +6,7 @@ import copy
 
 from clusterctl.node.run.checkpoints import matching
 from clusterctl.node.run.checkpoints.detect.watcher import Watcher
-from clusterctl.node.run.checkpoints.ledger import CheckpointNodeReport, Ledger, named_by, proven_levels
+from clusterctl.node.run.checkpoints.ledger import CheckpointReport, Ledger, named_by, proven_levels
 from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, Nan, Part, id_of
 from clusterctl.node.run.checkpoints.replicate.replicator import CopyRequest, Replicator
 from clusterctl.node.run.checkpoints.store import Store
@@ -30,7 +30,7 @@ class Retention:
 
     def tend(
         self, ledger: Ledger, peer: tuple[str, int] | None, now: float, nan: Nan | None, may_drop: bool
-    ) -> CheckpointNodeReport:
+    ) -> CheckpointReport:
         pins, named = self._watcher.pins, named_by(ledger, self._node_rank)
         self._named_at.update(dict.fromkeys(named, now))
         if self._checked != (due := (self._watcher.stirred, named)):

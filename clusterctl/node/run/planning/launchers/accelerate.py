@@ -7,8 +7,8 @@ import re
 from typing import Mapping
 
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.model.plan import MASTER_PORT, RANK_SHIM, Start, Word
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher, options_in
-from clusterctl.node.run.record.folder import MASTER_PORT, RANK_SHIM, Start, Word
 from clusterctl.node.system_files import read
 
 _SPREADING = ("multi_gpu", "use_deepspeed", "use_fsdp", "use_megatron_lm")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Callable, Mapping, NamedTuple
 
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.record.folder import Start, Word
+from clusterctl.node.run.model.plan import Start, Word
 
 
 class Worker(NamedTuple):

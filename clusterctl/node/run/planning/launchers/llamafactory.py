@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.model.plan import MASTER_PORT, Start, Word
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher
-from clusterctl.node.run.record.folder import MASTER_PORT, Start, Word
 
 _SHIM = "clusterctl-rank"
 

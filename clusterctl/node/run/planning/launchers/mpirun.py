@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from clusterctl.node.run.model.plan import MASTER_PORT, MPI_DAEMON, Start, Word
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher
-from clusterctl.node.run.record.folder import MASTER_PORT, MPI_DAEMON, Start, Word
 
 _SHIM = "clusterctl-rank"
 _RSH = "clusterctl-rsh"

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from clusterctl.node.run.model.plan import MASTER_PORT, RANK_SHIM, Start, Word
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher
-from clusterctl.node.run.record.folder import MASTER_PORT, RANK_SHIM, Start, Word
 
 
 def _starts(context: LaunchContext) -> list[Start]:

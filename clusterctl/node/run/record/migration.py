@@ -1,0 +1,101 @@
+"""The one reader of a run's record, which gives what format 1 stored in today's shape.
+
+No file is rewritten, since the run may be live, and its own daemons keep the code that they were launched with.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Callable, Dict
+
+from clusterctl.node.files import read_json
+from clusterctl.node.run.model.spec import FORMAT
+from clusterctl.node.run.model.timing import LAST_WORDS_SECONDS
+
+Record = Dict[str, Any]
+
+_SPEC_KEYS = {"troupe": "compute_nodes", "deputy": "backup_notifier", "recipe": "node_template"}
+_INHERITANCE_KEYS = {"seat": "node_rank", "seats": "node_count"}
+_STATUS_KEYS = {"gave_up": "fenced_at"}
+_REPORT_KEYS = {
+    "acts_done": "stages_done",
+    "is_on_call": "can_restart",
+    "has_inquired": "has_evidence",
+    "pulse": "liveness",
+    "custodian_port": "checkpoint_manager_port",
+}
+_PROGRESS_KEYS = {"stints": "segments"}
+_EVENTS = {"gave_up": "fenced"}
+_PHASES = {"mourning": "collecting_errors", "freezing": "suspending", "probing": "dumping_stacks", "resting": "backoff"}
+
+
+def load_record(path: Path) -> Any:
+    """None if the file is missing or damaged. One of a later format is given as it is, for the caller to refuse."""
+    if not isinstance(record := read_json(path), dict):
+        return None
+    try:
+        return _UPGRADES[path.name](record) if record.get("format", 1) == 1 else record
+    except (KeyError, TypeError, AttributeError):
+        return None
+
+
+def _renamed(record: Record, keys: dict[str, str]) -> Record:
+    return {keys.get(key, key): value for key, value in record.items()}
+
+
+def _upgraded_spec(old: Record) -> Record:
+    """An archive's has only what all nodes share."""
+    spec: Record = {**_renamed(old, _SPEC_KEYS), "format": FORMAT, "former_members": [], "after_done": None}
+    # Its ranks had no time to live: they could outlast the coordinator's wait, and then their own.
+    spec["isolation_limit"] = 2 * spec["failure_timeout"] + spec["stop_grace"] + 2 * LAST_WORDS_SECONDS
+    template = spec.get("node_template")
+    for program in filter(None, [spec.get("plan"), *(template["programs"] if template else ())]):
+        _upgrade_steps(program)
+    for settings in filter(None, (spec["checkpoints"], spec.get("former_checkpoints"))):
+        settings["exclude"] = []
+        settings["inherit"] = settings["inherit"] and _renamed(settings["inherit"], _INHERITANCE_KEYS)
+    return spec
+
+
+def _upgrade_steps(program: Record) -> None:
+    for step in (*program["before"], *program["after"]):
+        step.setdefault("collect", None)
+
+
+def _upgraded_attempt(attempt: Record) -> Record:
+    """It states no format."""
+    _upgrade_steps(attempt["plan"])
+    return attempt
+
+
+def _upgraded_status(old: Record) -> Record:
+    status = {**_renamed(old, _STATUS_KEYS), "format": FORMAT, "last_contact": None, "revived_in": None}
+    status["report"] = {**_renamed(old["report"], _REPORT_KEYS), "after_done": None}
+    status["run"] = old["run"] and {**old["run"], "ranks_end_in": None, "after_done": None}
+    return status
+
+
+def upgraded_event(event: Record) -> Record:
+    """A restarted run's file has lines of both formats."""
+    event["event"] = _EVENTS.get(event["event"], event["event"])
+    if phase := event.pop("stage", None):
+        event["phase"] = _PHASES.get(phase, phase)
+    return event
+
+
+def _upgraded_archive(old: Record) -> Record:
+    spec = _upgraded_spec(old["spec"])
+    node_views = old.pop("sightings")
+    for view in node_views.values():
+        view.update(launched=spec["launched"], successors=[], off=[], has_rebooted=False, quiet_for=0, stopped_for=0)
+        view["status"] = view["status"] and _upgraded_status(view["status"])
+    return {**old, "format": FORMAT, "spec": spec, "node_views": node_views}
+
+
+_UPGRADES: dict[str, Callable[[Record], Record]] = {
+    "spec.json": _upgraded_spec,
+    "attempt.json": _upgraded_attempt,
+    "status.json": _upgraded_status,
+    "progress.json": lambda old: {**_renamed(old, _PROGRESS_KEYS), "format": FORMAT},
+    "archive.json": _upgraded_archive,
+}
