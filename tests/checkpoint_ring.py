@@ -130,8 +130,8 @@ class SteppedRing(Coordinator):
             each._turn()
             assert "not being kept safe" not in (each.report()["problem"] or "")
             replicator, deadline = each._replicator, time.monotonic() + 60
-            while (copy_request := replicator._copy_request) and not all(
-                replicator.has_delivered(p, copy_request.peer) for p in copy_request.wanted
+            while (request := replicator._request) and not all(
+                replicator.has_delivered(p, request.peer) for p in request.wanted
             ):
                 assert time.monotonic() < deadline, replicator.problem
                 time.sleep(0.001)

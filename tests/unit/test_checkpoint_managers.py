@@ -10,6 +10,7 @@ import time
 import pytest
 
 from checkpoint_ring import Coordinator, tree
+from clusterctl.node import messages
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints import store
 from clusterctl.node.run.checkpoints.detect.part_description import Position
@@ -326,27 +327,27 @@ def test_strangers_garbage_and_paths_that_lead_out_do_no_harm(ring, tmp_path):
         noisy.sendall(os.urandom(5000))
         stranger = tls.context_for(new_credentials(), tmp_path, server=False)
         stranger.load_verify_locations(cadata=ring.credentials["certificate"])
-        with pytest.raises((OSError, Refusal)), protocol.calling(address, stranger) as stream:
-            protocol.say(stream, {"verb": "offer"})
-            protocol.hear(stream)
+        with pytest.raises((OSError, Refusal)), protocol.connect(address, stranger) as stream:
+            messages.send(stream, {"verb": "get_offer"})
+            messages.receive(stream)
         ring.save_until_safe(1, 2)
         part = ring.store("a").manifests()[0]["part"] | {"serial": 99}
         file, link = [0, 0, 0o644, ""], [0, 0, 0, str(tmp_path)]
         bad_files = [{"../../../../out": file}, {f"{tmp_path}/out": file}, {"x": link, "x/out": file}, {"x": [1]}]
         manifests = [{"part": part, "files": files} for files in bad_files]
         manifests.append({"part": part | {"attempt": "../.."}, "files": {}})
-        requests = [[{"verb": "take"}, new_manifest(each["part"], each["files"], "")] for each in manifests]
+        requests = [[{"verb": "put_part"}, new_manifest(each["part"], each["files"], "")] for each in manifests]
         requests += [
-            [{"verb": "give", "id": "../.."}],
-            [{"verb": "keep", "attempt": "", "node_rank": 0, "ids": []}],
+            [{"verb": "get_part", "id": "../.."}],
+            [{"verb": "keep_only", "attempt": "", "node_rank": 0, "ids": []}],
             [{}],
         ]
-        for messages in requests:
+        for request in requests:
             member = tls.context_for(ring.credentials, tmp_path, server=False)
-            with pytest.raises(Refusal, match=r"path|damaged|name of|garbled"), protocol.calling(address, member) as s:
-                for message in messages:
-                    protocol.say(s, message)
-                protocol.hear(s)
+            with pytest.raises(Refusal, match=r"path|damaged|name of|garbled"), protocol.connect(address, member) as s:
+                for message in request:
+                    messages.send(s, message)
+                messages.receive(s)
         ring.save_until_safe(3)
     assert not list(tmp_path.rglob("out"))
 

@@ -1,92 +1,67 @@
-"""Blocks from node to node, over mutual TLS. A request is one line of JSON, and its answer the blocks with lengths."""
+"""The blocks of a push, from node to node. A request lists pieces, and its answer is each block behind its length.
+
+They need no checksum here, since the destination compares each block with the digest that the controller gave it.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import json
-import socket
-import ssl
 import struct
 import tempfile
-import threading
 from pathlib import Path
-from typing import Callable
+from typing import BinaryIO, Callable
 
+from clusterctl.node import messages
 from clusterctl.node.network import claim_port
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.rpc.tls import Credentials, context_for
+from clusterctl.node.run.rpc import tls
 from clusterctl.node.transfer.model import BLOCK_BYTES, Piece
 
 _CONNECT_SECONDS = 4
 _SILENCE_SECONDS = 20
-_MAX_REQUEST_BYTES = 8 * 1024 * 1024
-_MAX_HANDSHAKES = 64
+_MAX_REQUEST_BYTES = 8 * 1024**2
 _LENGTH = struct.Struct("!I")
 
 
 class Relay:
-    def __init__(self, credentials: Credentials, address: str, read: Callable[[str, int, int], bytes]) -> None:
+    def __init__(self, credentials: tls.Credentials, address: str, read: Callable[[str, int, int], bytes]) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            self._as_server = context_for(credentials, Path(folder), server=True)
-            self._as_client = context_for(credentials, Path(folder), server=False)
+            self._context, as_server = (tls.context_for(credentials, Path(folder), server) for server in (False, True))
         self._read = read
-        self._idle: dict[tuple[str, int], list[ssl.SSLSocket]] = {}
-        self._handshakes = threading.Semaphore(_MAX_HANDSHAKES)
-        self._listener = claim_port(address)
-        self._listener.listen(_MAX_HANDSHAKES)
-        self.port: int = self._listener.getsockname()[1]
-        threading.Thread(target=self._accept, daemon=True).start()
+        self._idle: dict[tuple[str, int], list[BinaryIO]] = {}
+        self._server = tls.Server(claim_port(address), as_server, self._serve)
+        self.port = self._server.port
 
-    def _accept(self) -> None:
-        with contextlib.suppress(OSError):
-            while self._handshakes.acquire():
-                threading.Thread(target=self._serve, args=(self._listener.accept()[0],), daemon=True).start()
-
-    def _serve(self, plain: socket.socket) -> None:
-        with contextlib.suppress(OSError, ValueError, TypeError, LookupError, Refusal), plain:
-            try:
-                plain.settimeout(_SILENCE_SECONDS)
-                plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                connection = self._as_server.wrap_socket(plain, server_side=True)
-            finally:
-                self._handshakes.release()
-            connection.settimeout(None)
-            with connection, connection.makefile("rwb") as stream:
-                while request := stream.readline(_MAX_REQUEST_BYTES):
-                    for path, offset, length, _ in json.loads(request):
-                        data = self._read(path, offset, min(length, BLOCK_BYTES))
-                        stream.write(_LENGTH.pack(len(data)))
-                        stream.write(data)
-                    stream.flush()
+    def _serve(self, stream: BinaryIO) -> None:
+        with contextlib.suppress(ValueError, TypeError, LookupError, Refusal):
+            while True:
+                for path, offset, length, _ in messages.receive(stream, _MAX_REQUEST_BYTES):
+                    data = self._read(path, offset, min(length, BLOCK_BYTES))
+                    stream.write(_LENGTH.pack(len(data)))
+                    stream.write(data)
+                stream.flush()
 
     def fetch(self, address: str, port: int, pieces: list[Piece]) -> list[bytes]:
         idle = self._idle.setdefault((address, port), [])
         try:
-            connection = idle.pop()
+            stream = idle.pop()
         except IndexError:
-            with socket.create_connection((address, port), _CONNECT_SECONDS) as plain:
-                plain.settimeout(_SILENCE_SECONDS)
-                plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                connection = self._as_client.wrap_socket(plain)
-        try:
-            connection.sendall(json.dumps(pieces).encode() + b"\n")
-            contents = []
-            with connection.makefile("rb") as stream:
-                for _, _, most, _ in pieces:
-                    header = stream.read(_LENGTH.size)
-                    if len(header) < _LENGTH.size or (length := _LENGTH.unpack(header)[0]) > most:
-                        raise ConnectionError("the connection broke")
-                    contents.append(stream.read(length))
-        except OSError:
-            connection.close()
-            raise
-        idle.append(connection)
-        return contents
+            stream = tls.stream_of(tls.connect((address, port), self._context, _CONNECT_SECONDS), _SILENCE_SECONDS)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(stream.close)
+            messages.send(stream, pieces)
+            blocks = []
+            for _, _, most, _ in pieces:
+                header = stream.read(_LENGTH.size)
+                if len(header) < _LENGTH.size or (length := _LENGTH.unpack(header)[0]) > most:
+                    raise ConnectionError("the connection broke")
+                blocks.append(stream.read(length))
+            on_failure.pop_all()
+        idle.append(stream)
+        return blocks
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._listener.shutdown(socket.SHUT_RDWR)  # Closing alone does not end an accept().
-        self._listener.close()
+        self._server.close()
         for idle in list(self._idle.values()):
-            for connection in idle:
-                connection.close()
+            for stream in idle:
+                stream.close()

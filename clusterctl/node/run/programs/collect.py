@@ -13,14 +13,14 @@ import threading
 from pathlib import Path
 from typing import BinaryIO, Iterator
 
-from clusterctl.node import trees
+from clusterctl.node import messages, trees
 from clusterctl.node.files import digest_of, read_json, write_json
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.programs import upload_links
 from clusterctl.node.run.programs.step import step_named
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc import peer_copy
-from clusterctl.node.run.rpc.peer_copy import Entry, hear, say
+from clusterctl.node.run.rpc.peer_copy import Entry, receive_list, send_list
 from clusterctl.node.run.workdir.produced import Produced, locate, note_beside, outputs_where, shared_identity
 from clusterctl.node.run.workers.environment import workdir_of
 
@@ -33,7 +33,7 @@ def main(path: Path) -> int:
     is_first = spec["plan"]["node"] == spec["workers"][0]
     try:
         if where == "any" and len(spec["workers"]) > 1:
-            peer_copy.meet(spec, int(port), outputs.take, outputs.offer)
+            peer_copy.connect_workers(spec, int(port), outputs.take, outputs.offer)
         if is_first or where == "every":
             for _, top in outputs.tops():
                 upload_links.replace(run, top)
@@ -47,7 +47,7 @@ class _Outputs:
     def __init__(self, run: Produced, paths: list[str]) -> None:
         self._run, self._paths, self._workdir = run, paths, workdir_of(run.spec["plan"])
         self._attempt = f"{run.spec['id']} {os.environ['CLUSTERCTL_ATTEMPT']}"
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def tops(self) -> Iterator[tuple[str, str]]:
         """Each as any node would spell it, and where it is."""
@@ -67,21 +67,23 @@ class _Outputs:
             for found in trees.walk(top)
             if not stat.S_ISDIR(found.status.st_mode) and not self._is_as_synced(top, found)
         ]
-        identities = [shared_identity(found.location, found.status) for _, found in made]
-        say(stream, [self._run.spec["plan"]["node"], [peer_copy.entry_of(*each) for each in made], identities])
-        say(stream, [digest_of(Path(made[number][1].location)) for number in hear(stream)])
-        peer_copy.send([found for _, found in made], stream)
+        messages.send(stream, self._run.spec["plan"]["node"])
+        send_list(stream, [peer_copy.entry_of(*each) for each in made])
+        send_list(stream, [shared_identity(found.location, found.status) for _, found in made])
+        send_list(stream, [digest_of(Path(made[number][1].location)) for number in receive_list(stream)])
+        peer_copy.send_files(stream, [found for _, found in made])
 
     def take(self, stream: BinaryIO) -> None:
-        node, listed, identities = hear(stream)
-        entries = [Entry(*each) for each in listed]
+        node = messages.receive(stream)
+        entries = [Entry(*each) for each in receive_list(stream)]
+        identities = receive_list(stream)
         paths = [self._place_of(node, entry) for entry in entries]
-        with self._turn:
+        with self._lock:
             # On shared storage they are the very same files, and nothing is read.
             lacking = [number for number, path in enumerate(paths) if not _is_the_file(path, identities[number])]
             doubtful = [number for number in lacking if not entries[number].link and paths[number].is_file()]
-            say(stream, doubtful)
-            same = {number for number, digest in zip(doubtful, hear(stream)) if digest_of(paths[number]) == digest}
+            send_list(stream, doubtful)
+            same = {n for n, digest in zip(doubtful, receive_list(stream)) if digest_of(paths[n]) == digest}
             notes = {top: read_json(self._note_of(top)) or {} for top in {entry.top for entry in entries}}
             wanted = {}
             for number in sorted(set(lacking) - same):
@@ -90,7 +92,7 @@ class _Outputs:
                     peer_copy.make_link(path, entry)
                 elif not entry.link:
                     wanted[number] = self._free_place(node, entry, path, notes[entry.top])
-            peer_copy.receive(entries, wanted, stream)
+            peer_copy.receive_files(stream, entries, wanted)
             # An earlier copy that is still right counts as this attempt's, so that no other node's replaces it.
             kept = {n: paths[n] for n, entry in enumerate(entries) if str(paths[n]) in notes[entry.top]}
             for number, path in (copies := {**kept, **wanted}).items():

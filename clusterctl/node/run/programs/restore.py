@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from clusterctl.node import file_stream, messages
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.checkpoints.choice import Choice, Offer, Source, choose
 from clusterctl.node.run.checkpoints.listing import Listing, file_at
@@ -54,14 +55,13 @@ class Restore:
         return self._checkpoint_managers[node][0], self._checkpoint_managers[node][1]
 
     def _ask(self, node: str, verb: str, **details: Any) -> Any:
-        with protocol.calling(self._address(node), self._context, _ANSWER_SECONDS) as stream:
-            protocol.say(stream, {"verb": verb, "attempt": self._attempt, **details})
-            return protocol.hear(stream)
+        message = {"verb": verb, "attempt": self._attempt, **details}
+        return protocol.request(self._address(node), self._context, message, _ANSWER_SECONDS)
 
     def _offer(self, node: str) -> Offer | None:
         """To go on without a worker's answer could set aside a checkpoint that is whole."""
         try:
-            offer: Offer = self._ask(node, "offer")
+            offer: Offer = self._ask(node, "get_offer")
         except (OSError, Refusal) as error:
             if node in self._workers:
                 raise Refusal(f"{node} does not say what it holds: {problem_of(error)}") from None
@@ -86,7 +86,7 @@ class Restore:
         inherit, is_bare = self._settings["inherit"], not choice["name"]
         if inherit and is_bare and inherit["run"] != self._run_id:
             raise Refusal(f"{inherit['run']} left none on the nodes that answer")
-        self._ask(self._node, "note_choice", choice=choice)
+        self._ask(self._node, "put_choice", choice=choice)
         if is_bare:
             print("==> This run has no whole checkpoint yet, so the job starts as it did at first")
         else:
@@ -97,7 +97,7 @@ class Restore:
         is_shared = self._settings["is_shared"]
         if is_shared and node_rank:
             return
-        choice: Choice = self._ask(self._workers[0], "tell_choice")["choice"]
+        choice: Choice = self._ask(self._workers[0], "get_choice")
         # With no save yet, each node gets back what it began with.
         sources = [each for each in choice["sources"] if choice["name"] or each["part"]["node_rank"] == node_rank]
         lacking = [each for each in sources[node_rank:] + sources[:node_rank] if not self._holds(each)]
@@ -143,10 +143,11 @@ class Restore:
             large = {path: file for path, file in manifest["files"].items() if file.size > SMALL_FILE_BYTES}
             is_here = bool(inherit and inherit["folder"] == self._settings["folder"])
             return is_here and all(file.is_same(file_at(folder / path)) for path, file in large.items())
-        sums = {path: checksum for path, checksum in manifest["checksums"].items() if path in manifest["files"]}
-        if any(protocol.checksum_of(self._store.source_of(manifest, path)) != sums[path] for path in sums):
-            self._store.drop(id_of(source["part"]))
-            return False
+        for path in manifest["checksums"].keys() & manifest["files"].keys():
+            with open(self._store.source_of(manifest, path), "rb") as file:
+                if file_stream.checksum_of(file) != manifest["checksums"][path]:
+                    self._store.drop(id_of(source["part"]))
+                    return False
         return True
 
     def _manifest(self, source: Source) -> Manifest:
@@ -160,8 +161,8 @@ class Restore:
         turn = self._workers.index(self._node) % len(holders)
         for node in sorted(holders[turn:] + holders[:turn], key=lambda holder: holder != self._node):
             try:
-                with protocol.calling(self._address(node), self._context) as stream:
-                    protocol.say(stream, {"verb": "give", "id": id_of(source["part"])})
+                with protocol.connect(self._address(node), self._context) as stream:
+                    messages.send(stream, {"verb": "get_part", "id": id_of(source["part"])})
                     return protocol.receive_part(stream, self._store, "fetch")
             except (OSError, Refusal) as error:
                 reasons.append(f"{node}: {problem_of(error)}")

@@ -16,7 +16,7 @@ from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.programs.step import folder_of, step_named
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc import peer_copy
-from clusterctl.node.run.rpc.peer_copy import Entry, hear, say
+from clusterctl.node.run.rpc.peer_copy import Entry
 
 
 def main(path: Path) -> int:
@@ -30,21 +30,21 @@ def main(path: Path) -> int:
     listed: list[tuple[str, trees.Found]] = []
 
     def offer(stream: BinaryIO) -> None:
-        say(stream, [peer_copy.entry_of(*each) for each in listed])
-        peer_copy.send([found for _, found in listed], stream)
+        peer_copy.send_list(stream, [peer_copy.entry_of(*each) for each in listed])
+        peer_copy.send_files(stream, [found for _, found in listed])
 
     def fetch(stream: BinaryIO) -> None:
-        entries = [Entry(*each) for each in hear(stream)]
+        entries = [Entry(*each) for each in peer_copy.receive_list(stream)]
         paths = (tops[entry.top] / entry.path for entry in entries)
         wanted = {number: path for number, path in enumerate(paths) if _prepare(path, entries[number])}
-        peer_copy.receive(entries, wanted, stream)
+        peer_copy.receive_files(stream, entries, wanted)
         if wanted:
             print(f"==> {step['name']}: copied {len(wanted):,} of its files from {spec['workers'][0]}")
 
     try:
         if spec["plan"]["node"] == spec["workers"][0]:
             listed += ((at, found) for at, top in tops.items() for found in trees.walk(str(top)))
-        peer_copy.meet(spec, int(port), offer, fetch)
+        peer_copy.connect_workers(spec, int(port), offer, fetch)
     except (OSError, Refusal) as error:
         print(f"cannot share: {problem_of(error)}")
         return 1

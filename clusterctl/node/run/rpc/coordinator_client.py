@@ -1,24 +1,24 @@
-"""A supervisor's line to the coordinator. It has its own thread, so that no disk or log can delay a heartbeat."""
+"""A supervisor's connection to the coordinator. It has its own thread, so that no disk or log can delay a heartbeat."""
 
 from __future__ import annotations
 
-import json
 import math
 import select
-import socket
 import ssl
 import threading
 import time
 from typing import Callable
 
+from clusterctl.node import messages
+from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.model.status import DesiredState, NodeReport
-from clusterctl.node.run.rpc.tls import HANDSHAKE_SECONDS, MAX_MESSAGE_BYTES
+from clusterctl.node.run.rpc import tls
 from clusterctl.node.run.rpc.waker import Waker
 
 HEARTBEAT_SECONDS = 1.0
 # TCP's own retries back off to minutes. After a blip, a new connection is much quicker.
 REDIAL_SECONDS = 5.0
-# A supervisor that has been stuck this long, as on a dead disk, is no longer vouched for.
+# A supervisor that has been stuck this long, as on a dead disk, sends no more heartbeats.
 STUCK_SECONDS = 60.0
 _IO_TIMEOUT = 5.0
 
@@ -35,11 +35,11 @@ class CoordinatorClient:
     ) -> None:
         self.orders: DesiredState | None = None
         self.problem: str | None = None
-        # When the newest acknowledged report was sent. The coordinator heard it later, so our time-out ends first.
+        # When the newest acknowledged report was sent. The coordinator received it later, so our time-out ends first.
         self.confirmed_at = time.monotonic()
-        self.expires_at = math.inf  # For the ranks. `on_confirmed` is given it.
+        self.expires_at = math.inf  # The ranks' deadline, which `on_confirmed` is given.
         self.last_contact = time.time()
-        self._echo: float | None = None
+        self._echo: float | None = None  # The coordinator's clock in its newest reply, which shows that we receive.
         self._node = node
         self._coordinator = coordinator
         self._context = context
@@ -68,19 +68,16 @@ class CoordinatorClient:
     def _keep_connected(self) -> None:
         while not self._leaving:
             try:
-                raw = socket.create_connection(self._coordinator, timeout=_IO_TIMEOUT)
-                raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                raw.settimeout(HANDSHAKE_SECONDS)
-                with raw, self._context.wrap_socket(raw) as link:
-                    self._converse(link)
-            except (OSError, ValueError) as error:
+                with tls.connect(self._coordinator, self._context, _IO_TIMEOUT) as link:
+                    self._exchange_heartbeats(link)
+            except (OSError, Refusal) as error:
                 address, port = self._coordinator
                 self.problem = f"cannot reach the coordinator at {address} port {port}: {error}"
                 time.sleep(HEARTBEAT_SECONDS / 2)
 
-    def _converse(self, link: ssl.SSLSocket) -> None:
+    def _exchange_heartbeats(self, link: ssl.SSLSocket) -> None:
         sent_at: dict[int, float] = {}
-        received = b""
+        decoder = messages.Decoder(messages.MAX_HEARTBEAT_BYTES)
         due = 0.0
         while True:
             while time.monotonic() - self._published_at > STUCK_SECONDS:
@@ -98,7 +95,7 @@ class CoordinatorClient:
                 }
                 sent_at[self._number] = now
                 link.settimeout(_IO_TIMEOUT)
-                link.sendall(json.dumps(message).encode() + b"\n")
+                link.sendall(messages.encode(message))
                 if leaving:
                     link.recv(1)  # Closing with a reply unread would reset the connection, and lose the message.
                     return
@@ -111,10 +108,7 @@ class CoordinatorClient:
             if self._waker.fileno() in ready:
                 self._waker.clear()
                 due = 0.0
-            *lines, received = (received + _read_available(link)).split(b"\n")
-            if len(received) > MAX_MESSAGE_BYTES:
-                raise ValueError("a message is too large")
-            for reply in map(json.loads, lines):
+            for reply in decoder.feed(_read_available(link)):
                 # First, so that old orders never seem fresh.
                 self.orders = reply["orders"] or self.orders
                 self.confirmed_at = sent_at.get(reply["acknowledged"], self.confirmed_at)

@@ -1,26 +1,26 @@
-"""The socket on which a run's own helpers talk to their supervisor: a JSON object a line, and perhaps a descriptor."""
+"""The Unix socket on which the programs of a run reach their supervisor. A message may carry a descriptor."""
 
 from __future__ import annotations
 
 import array
 import contextlib
-import json
 import selectors
 import socket
 from typing import Any, Callable
 
+from clusterctl.node import messages
 from clusterctl.node.network import short_socket_path
 from clusterctl.node.run.record.folder import RunFolder
 
 
 class Line:
-    """Either end."""
+    """Either end of one connection."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.connection = connection
         self.descriptors: list[int] = []
         self.is_open = True
-        self._unread = b""
+        self._decoder = messages.Decoder()
 
     @classmethod
     def to_supervisor(cls, folder: RunFolder) -> Line:
@@ -30,7 +30,7 @@ class Line:
         return cls(connection)
 
     def say(self, message: dict[str, Any], descriptor: int | None = None) -> None:
-        data = json.dumps(message).encode() + b"\n"
+        data = messages.encode(message)
         if descriptor is not None:
             rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [descriptor]))
             data = data[self.connection.sendmsg([data], [rights]) :]
@@ -47,12 +47,11 @@ class Line:
                 descriptors.frombytes(payload)
         self.descriptors += descriptors
         self.is_open = bool(data)
-        *lines, self._unread = (self._unread + data).split(b"\n")
-        return [json.loads(line) for line in lines]
+        return self._decoder.feed(data)
 
 
 class LocalServer:
-    """`on_message` says whether to hang up."""
+    """`on_message` returns whether to close the connection."""
 
     def __init__(
         self, folder: RunFolder, selector: selectors.BaseSelector, on_message: Callable[[Line, dict[str, Any]], bool]
@@ -68,9 +67,9 @@ class LocalServer:
 
     def _accept(self) -> None:
         line = Line(self._listener.accept()[0])
-        self._selector.register(line.connection, selectors.EVENT_READ, lambda: self._attend(line))
+        self._selector.register(line.connection, selectors.EVENT_READ, lambda: self._read(line))
 
-    def _attend(self, line: Line) -> None:
+    def _read(self, line: Line) -> None:
         if any([self._on_message(line, message) for message in line.hear()]) or not line.is_open:  # noqa: C419
             self._selector.unregister(line.connection)
             line.connection.close()
