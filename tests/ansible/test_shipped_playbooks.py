@@ -1,4 +1,4 @@
-"""The playbooks that clusterctl ships are plain Ansible."""
+"""The playbooks that clusterctl ships are plain Ansible, but for the module `bootstrap_environments`."""
 
 import os
 import shutil
@@ -29,7 +29,9 @@ def test_ansible_accepts_bootstrap_and_every_file_of_tasks(tmp_path):
     modules = tmp_path / "ansible_collections/ansible/posix/plugins/modules"
     modules.mkdir(parents=True)
     (modules / "mount.py").touch()
+    (modules / "bootstrap_environments.py").touch()
     settings = {"ROLES_PATH": PLAYBOOKS / "roles", "COLLECTIONS_PATH": tmp_path, "COLLECTIONS_SCAN_SYS_PATH": False}
+    settings["LIBRARY"] = modules
     environment = {f"ANSIBLE_{name}": str(value) for name, value in settings.items()}
     done = subprocess.run(
         [program, "--syntax-check", "-i", "node,", *playbooks, tmp_path / "all.yml"],
