@@ -200,7 +200,7 @@ def under_clusterctl(lab, case, check, variables=None):
         async with Fleet(replace(inventory, nodes=tuple(nodes))) as fleet:
             engine = Engine(fleet, sources, Recorder())
             await engine.run(load_playbook(case.playbook, sources))
-            return engine.roster.counts
+            return engine.recap.counts
 
     return tasks, asyncio.run(run())
 
