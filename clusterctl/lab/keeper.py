@@ -1,6 +1,5 @@
 """The one process that holds a lab together. It starts the nodes, hands out sockets, and makes faults."""
 
-import json
 import os
 import socket
 import sys
@@ -12,6 +11,7 @@ from clusterctl.errors import ClusterctlError
 from clusterctl.lab.loopback import Loopbacks
 from clusterctl.lab.machines import Machines
 from clusterctl.lab.record import Lab, LabNode, sudo_caller
+from clusterctl.node import messages
 from clusterctl.node.host import raise_descriptor_limit
 from clusterctl.node.network import short_socket_path
 
@@ -49,14 +49,15 @@ class Keeper:
 
     def _answer(self, caller: socket.socket) -> None:
         with caller, caller.makefile("rb") as requests:
-            if not (line := requests.readline()):
+            try:
+                request = messages.receive(requests)
+            except ConnectionError:
                 return
-            request = json.loads(line)
             if request["action"] == "socket":
                 with socket.socket() as inside:
                     socket.send_fds(caller, [b"."], [inside.fileno()])
             else:
-                caller.sendall(json.dumps(self._perform(request["action"], request["nodes"])).encode())
+                caller.sendall(messages.encode(self._perform(request["action"], request["nodes"])))
 
     def _perform(self, action: str, names: list[str]) -> dict[str, Any]:
         with self._lock:

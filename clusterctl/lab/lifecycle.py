@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import secrets
 import subprocess
@@ -19,6 +18,7 @@ from clusterctl.inventory.loader import load_inventory
 from clusterctl.inventory.model import CONTROL
 from clusterctl.lab import access, image, loopback, machines, sweep
 from clusterctl.lab.record import LAB_MARK, Lab, default_folder
+from clusterctl.node import messages
 from clusterctl.node.files import remove_tree
 from clusterctl.ssh.identities import generate_key_pair
 from clusterctl.ssh.lab_socket import call_keeper
@@ -160,8 +160,8 @@ def await_nodes(lab: Lab, names: Collection[str]) -> None:
 def ask_keeper(lab: Lab, action: str, names: Collection[str]) -> dict[str, str]:
     """Have the keeper kill, cut, restore or reboot nodes, or do nothing. Returns every node's state."""
     with call_keeper(lab.keeper_socket, timeout=300) as keeper, keeper.makefile("rb") as replies:
-        keeper.sendall(json.dumps({"action": action, "nodes": list(names)}).encode() + b"\n")
-        reply = json.loads(replies.read() or '{"problem": "the lab ended"}')
+        keeper.sendall(messages.encode({"action": action, "nodes": list(names)}))
+        reply = messages.receive(replies) if replies.peek() else {"problem": "the lab ended"}
     if "problem" in reply:
         raise ClusterctlError(reply["problem"])
     states: dict[str, str] = reply["states"]
