@@ -50,7 +50,10 @@ def test_node_code_is_python_3_8_and_imports_only_itself_and_the_standard_librar
         ):
             if isinstance(node, ast.Import):
                 imported |= {alias.name for alias in node.names}
+                # The search for what must travel with a file sees only `from clusterctl.node... import`.
+                assert not any(alias.name.startswith("clusterctl") for alias in node.names), path
             elif isinstance(node, ast.ImportFrom):
+                assert not node.level, path
                 imported.add(node.module)
     foreign = {name for name in imported if name.partition(".")[0] not in sys.stdlib_module_names}
     assert foreign and all(name.startswith("clusterctl.node") for name in foreign)
