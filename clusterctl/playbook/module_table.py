@@ -41,3 +41,5 @@ HOMES = {
     for name in names.split()
 }
 HOMES |= {name: "clusterctl.playbook.actions.includes" for name in HOMES if name.endswith(("_role", "_tasks"))}
+# Only for the shipped role `environment`, so the reference leaves it out.
+HOMES["bootstrap_environments"] = "clusterctl.playbook.actions.bootstrap_environments"
