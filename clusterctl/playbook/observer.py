@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
+from clusterctl.errors import ClusterctlError
 from clusterctl.playbook.model import Task
 from clusterctl.playbook.outcome import Outcome
 
@@ -31,6 +32,7 @@ class Observer:
     def node_finished(self, activity: Activity, node: str) -> None: ...
     def task_finished(self, activity: Activity, outcomes: dict[str, Outcome]) -> None: ...
     def warn(self, message: str) -> None: ...
+    def error(self, error: ClusterctlError) -> None: ...
 
     async def ask(self, prompt: str, echo: bool) -> str | None:
         """None if there is nobody to ask."""

@@ -10,6 +10,7 @@ SHOWN = "clusterctl_shown"  # A result's text for the user.
 # Keys of a result that the engine acts on.
 MEANINGFUL = ("ansible_facts", "changed", "diff", "failed", "results", "skipped", "unreachable", "warnings", SHOWN)
 HIDDEN = "the output is hidden by no_log"
+OUTPUT_LINES = 8  # How many of a failed program's last lines are quoted.
 
 
 @dataclass
@@ -30,6 +31,10 @@ class ItemResult:
     def went_wrong(self) -> bool:
         return bool(self.result.get("failed") or self.result.get("unreachable"))
 
+    @property
+    def message(self) -> str:
+        return str(self.result.get("msg") or "its failed_when holds")
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -48,6 +53,15 @@ class Outcome:
     @property
     def is_refused(self) -> bool:
         return any(item.is_refused for item in self.items)
+
+    @property
+    def problem(self) -> str:
+        """Of the first item that went wrong, for a caller that saw no progress."""
+        item = next(item for item in self.items if item.went_wrong and not item.is_ignored)
+        if item.is_hidden and not item.result.get("unreachable"):
+            return HIDDEN
+        stderr = str(item.result.get("stderr") or "").strip().splitlines()[-OUTPUT_LINES:]
+        return "\n".join([item.message, *(line for line in stderr if line not in item.message)])
 
     def successes(self) -> list[ItemResult]:
         """If one item fails, Ansible takes nothing from the others."""

@@ -15,8 +15,8 @@ def nodes(count):
     return [f"n{number}" for number in range(count)]
 
 
-def troubled(rulings):
-    return {node: verdict.message for _, node, verdict in rulings if verdict.level != "ok"}
+def troubled(results):
+    return {node: verdict.message for _, node, verdict in results if verdict.level != "ok"}
 
 
 @given(st.integers(0, 40))
@@ -43,7 +43,7 @@ def test_one_slow_link_is_blamed_as_a_link():
 
 def test_a_probe_that_gave_no_answer_is_not_passed():
     facts = {"a": {"shm": unanswered("no answer")}, "b": {"shm": answered({"free": 2**40})}}
-    found = findings.fold(hosts.quick_rulings(facts, {}))
+    found = findings.fold(hosts.quick_check(facts, {}))
     assert [(each["nodes"], each["level"], each["checked"]) for each in found] == [
         (["a"], "warn", False),
         (["b"], "ok", True),
@@ -59,7 +59,7 @@ def test_a_firewalled_node_and_a_slow_adapter_are_each_named_once():
     dialled = {node: {"interface": "eth0", "detours": {}, "problems": each} for node, each in problems.items()}
     port = {"device": "mlx5_0", "number": "1", "state": "ACTIVE"}
     facts = {node: {"infiniband": answered([{**port, "rate": 100 if node == "n1" else 400}])} for node in nodes(4)}
-    assert troubled(network.rulings(facts, dialled)) == {
+    assert troubled(network.check(facts, dialled)) == {
         "n2": "no other node can connect to it: no answer",
         "n1": "its ports run at 100 Gbit/s, against 400 Gbit/s on n[0,2-3]",
     }

@@ -31,7 +31,7 @@ def examine(folder, tasks, files=(), **options):
         (folder / name).write_text(text)
     sources = Sources(Options(**options))
     try:
-        findings = preflight.examine(load_playbook(folder / "play.yml", sources), sources)
+        findings = preflight.check(load_playbook(folder / "play.yml", sources), sources)
     except BadInput as error:
         return str(error), ""
     return "\n".join(map(str, findings.certain)), "\n".join(map(str, findings.possible))
@@ -164,7 +164,7 @@ def test_any_playbook_is_read_or_refused_with_a_place(tmp_path_factory, play, ta
     path.write_text(json.dumps([{"hosts": "all", "tasks": [task], **play}]))
     sources = Sources(Options())
     try:
-        findings = preflight.examine(load_playbook(path, sources), sources)
+        findings = preflight.check(load_playbook(path, sources), sources)
     except BadInput as error:
         findings = preflight.Findings([error])
     assert all(error.place for error in findings.certain + findings.possible)

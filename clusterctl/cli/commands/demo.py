@@ -36,8 +36,7 @@ def demo(count: int, kind: str | None) -> None:
     with lifecycle.temporary_lab(count, kind, terminal.say) as lab:
         inventory = load_inventory(lab.inventory)
         _heading("clusterctl bootstrap inventory.yaml -e clusterctl_build_tools=false")  # The job compiles nothing.
-        if run_bootstrap(inventory, Sources(Options(variables={"clusterctl_build_tools": False}))).to_retry():
-            sys.exit(1)
+        run_bootstrap(inventory, Sources(Options(variables={"clusterctl_build_tools": False})), remember=False)
         _heading(f"clusterctl launch {_JOB} --follow")
         job = load_job(shipped.JOBS / _JOB / "job.yaml", inventory, {}, ())
         succeeded = options.with_fleet(

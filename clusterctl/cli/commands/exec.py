@@ -1,17 +1,12 @@
-import asyncio
-import contextlib
 import sys
 
 import click
 
-from clusterctl.cli import options
-from clusterctl.cli.render.exec_display import Collected, Streamed, TimedOut, report_endings
-from clusterctl.errors import NodeError
-from clusterctl.fleet import Fleet
-from clusterctl.inventory.model import Node, valid_user
-from clusterctl.session.commands import Command
-from clusterctl.session.remote import sudo_to
-from clusterctl.tasks import task_group
+from clusterctl.cli import options, terminal
+from clusterctl.cli.render.exec_display import Streamed, Waiting, print_folded
+from clusterctl.fleet import NodesFailed
+from clusterctl.service.events import Event
+from clusterctl.service.execute import ExecRequest, ExecResult, execute
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
@@ -47,49 +42,22 @@ def exec(  # noqa: A001
       clusterctl exec --become -- 'dmesg | grep -i xid'
     """
     inventory = options.open_inventory(inventory_file)
-    nodes = inventory.select(limit)
-    names = [node.name for node in nodes]
-    display = Collected(names) if fold or as_json else Streamed(names)
-    user = valid_user(become_user) if become_user else "root" if become else None
-    endings: dict[str, int | NodeError] = {}
+    result = ExecResult(inventory.select(limit))
+    request = ExecRequest(command, become, become_user, timeout, fanout, streams=not (fold or as_json))
+    display = Streamed() if request.streams else Waiting(node.name for node in result.nodes)
 
-    async def run_on(fleet: Fleet, node: Node) -> int:
-        with contextlib.closing(await fleet.dialer.connect(node.login)) as connection:
-            running = await Command.start(
-                connection, list(command), sudo_to(user, connection, node.login, fleet.dialer.passwords)
-            )
-            try:
-                async with asyncio.timeout(timeout or None):
-                    return await running.relay(*display.receivers(node.name))
-            except BaseException as error:
-                if not isinstance(error, NodeError):
-                    await running.end()
-                if isinstance(error, TimeoutError):
-                    raise TimedOut(f"was ended after the timeout of {timeout:g} s") from None
-                raise
-
-    async def run(fleet: Fleet) -> None:
-        turns = asyncio.Semaphore(fanout or len(nodes))
-
-        async def take_turn(node: Node) -> None:
-            async with turns:
-                try:
-                    endings[node.name] = await run_on(fleet, node)
-                except NodeError as error:
-                    endings[node.name] = error
-                finally:
-                    display.finished(node.name)
-
-        async with task_group() as group:
-            for node in nodes:
-                group.create_task(take_turn(node))
+    def show(event: Event) -> None:
+        display.show(event)
+        options.show_message(event)
 
     try:
         with display:
-            options.with_fleet(inventory, run)
+            options.with_service(inventory, lambda service: execute(service, request, result), show)
     finally:
-        in_order = {name: endings[name] for name in names if name in endings}
-        if isinstance(display, Collected):
-            display.print_json(in_order) if as_json else display.print_folded(in_order)
-        report_endings(in_order, names)
-    sys.exit(0 if all(ending == 0 for ending in endings.values()) else 1)
+        if as_json:
+            terminal.print_json(result.as_json())
+        elif fold:
+            print_folded(result)
+        if errors := result.errors():
+            terminal.error(NodesFailed(errors))
+    sys.exit(1 if errors else 0)

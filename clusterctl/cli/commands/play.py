@@ -10,20 +10,20 @@ from typing import Any
 import click
 
 from clusterctl.cli import options, terminal
-from clusterctl.cli.play_inventory import inventory_for_play
 from clusterctl.cli.render import play_summary
 from clusterctl.cli.render.play_display import PlayDisplay
-from clusterctl.cli.vault_passwords import open_vault, password_from
-from clusterctl.fleet import Fleet
-from clusterctl.inventory.model import Inventory
-from clusterctl.playbook.execution.engine import Engine
+from clusterctl.cli.vault_passwords import open_vault
+from clusterctl.playbook.execution.engine import Driver, Engine
 from clusterctl.playbook.execution.recap import Recap
+from clusterctl.playbook.loading import preflight
 from clusterctl.playbook.loading.ansible_config import read_ansible_config
 from clusterctl.playbook.loading.extra_variables import read_extra_variables
 from clusterctl.playbook.loading.loader import load_playbook
 from clusterctl.playbook.loading.sources import Sources
 from clusterctl.playbook.model import Play, merged
 from clusterctl.playbook.options import Options, split_tags
+from clusterctl.service import play as operation
+from clusterctl.service.play_inventory import inventory_for_play
 
 _FILE = click.Path(path_type=Path)
 
@@ -66,46 +66,38 @@ def sources_for(
     )
 
 
-def run_playbook(
-    plays: list[Play], sources: Sources, inventory: Inventory, as_json: bool = False, stream: bool = False
-) -> Recap:
-    display = PlayDisplay(
-        stream,
-        sources.options.verbosity > 0,
-        names_plays=len(plays) > 1 or any(play.schedule["serial"] for play in plays),
-    )
+def driver(display: PlayDisplay, as_json: bool) -> Driver:
+    """Runs plays with their progress shown. Ctrl-C stops them after the running task, and a second one at once."""
 
-    async def run(fleet: Fleet) -> Engine:
-        engine = Engine(fleet, sources, display)
-        await drive(engine, plays, display, as_json)
-        return engine
+    async def drive(engine: Engine, plays: list[Play]) -> None:
+        running, loop = asyncio.create_task(engine.run(plays)), asyncio.get_running_loop()
 
-    engine = options.with_fleet(inventory, run)
-    play_summary.report(engine.recap, display.durations, as_json)
-    if engine.interrupt.is_requested:
+        def interrupt() -> None:
+            if engine.interrupt.is_requested:
+                display.left_running()
+                running.cancel()
+            else:
+                engine.interrupt.request()
+                display.stopping()
+
+        loop.add_signal_handler(signal.SIGINT, interrupt)
+        with display:
+            await asyncio.wait([running])
+        if not engine.interrupt.is_requested:
+            loop.remove_signal_handler(signal.SIGINT)
+        if not running.cancelled() and running.exception():
+            if engine.recap.counts:
+                play_summary.report(engine.recap, display.durations, engine.recap.as_json() if as_json else None)
+            running.result()
+
+    return drive
+
+
+def exit_unless_successful(recap: Recap) -> None:
+    if recap.was_interrupted:
         raise KeyboardInterrupt
-    return engine.recap
-
-
-async def drive(engine: Engine, plays: list[Play], display: PlayDisplay, as_json: bool) -> None:
-    """Runs the plays with their progress shown, and Ctrl-C as the interrupt."""
-    running = asyncio.create_task(engine.run(plays))
-
-    def interrupt() -> None:
-        if engine.interrupt.is_requested:
-            display.left_running()
-            running.cancel()
-        else:
-            engine.interrupt.request()
-            display.stopping()
-
-    asyncio.get_running_loop().add_signal_handler(signal.SIGINT, interrupt)
-    with display:
-        await asyncio.wait([running])
-    if not running.cancelled() and running.exception():
-        if engine.recap.counts:
-            play_summary.report(engine.recap, display.durations, as_json)
-        running.result()
+    if recap.to_retry():
+        sys.exit(1)
 
 
 @click.command()
@@ -139,18 +131,21 @@ def play(
     chosen["settings"] = {keyword: value for keyword, value in settings.items() if value}
     chosen["roles_path"] = tuple(path.absolute() for path in chosen["roles_path"])
     has_password = chosen["vault_password_file"] or chosen["ask_vault_pass"]
-    chosen["vault_password_file"] += tuple(file for file in config.vault_files if not has_password or file.exists())
+    chosen["vault_password_file"] = operation.vault_files(
+        config, chosen["vault_password_file"], chosen["ask_vault_pass"]
+    )
     chosen["ask_vault_pass"] |= config.ask_vault_pass and not has_password and terminal.can_ask()
     sources = Sources(config.applied_to(sources_for(**chosen).options))
     plays = load_playbook(playbook, sources)
     if syntax_check:
-        play_summary.report_findings(plays, sources)
+        play_summary.report_findings(preflight.check(plays, sources), len(plays))
         return
-    inventory = options.open_inventory(inventory_for_play(inventory_file, config.inventory), sources.options.vault)
-    login, become = (
-        os.fsdecode(password_from(file, kind)) if file else None
-        for file, kind in ((config.password_file, "SSH"), (config.become_password_file, "sudo"))
-    )
-    options.default_passwords(login, become or config.become_password, config.ask_pass, config.ask_become_pass)
-    recap = run_playbook(plays, sources, inventory, as_json, stream)
-    sys.exit(1 if recap.to_retry() else 0)
+    named = inventory_for_play(options.named_inventory(inventory_file), config.inventory, options.show_message)
+    inventory = options.open_inventory(named, sources.options.vault)
+    options.default_passwords(*operation.configured_passwords(config), config.ask_pass, config.ask_become_pass)
+    names_plays = len(plays) > 1 or any(play.schedule["serial"] for play in plays)
+    display = PlayDisplay(stream, sources.options.verbosity > 0, names_plays)
+    drive = driver(display, as_json)
+    recap = options.with_service(inventory, lambda service: operation.play(service, plays, sources, display, drive))
+    play_summary.report(recap, display.durations, recap.as_json() if as_json else None)
+    exit_unless_successful(recap)

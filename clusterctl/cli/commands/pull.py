@@ -1,23 +1,17 @@
-import os
-
 import click
 
 from clusterctl.cli import options, shell_completion
+from clusterctl.cli.commands.push import conclude, transfer_options
 from clusterctl.cli.render import transfer_display
-from clusterctl.errors import BadInput
-from clusterctl.transfer import pull as pulling
+from clusterctl.service import transfer
 from clusterctl.transfer.listing import exclusion_rules
 from clusterctl.transfer.push import Request
 
 
 @click.command()
-@click.argument("source", callback=transfer_display.path_on_nodes)
-@click.argument("dest", callback=transfer_display.path, shell_complete=shell_completion.files)
-@options.inventory_option
-@options.limit_option
-@transfer_display.exclude_option
-@transfer_display.checksum_option
-@transfer_display.keep_links_option
+@click.argument("source")
+@click.argument("dest", shell_complete=shell_completion.files)
+@transfer_options
 @click.option("-b", "--become", is_flag=True, help="Read as root, through sudo.")
 @options.json_option
 def pull(
@@ -25,9 +19,9 @@ def pull(
     dest: str,
     inventory_file: str | None,
     limit: str | None,
-    excluded: tuple[str, ...],
-    by_checksum: bool,
-    keeps_links: bool,
+    exclude: tuple[str, ...],
+    checksum: bool,
+    keep_links: bool,
     become: bool,
     as_json: bool,
 ) -> None:
@@ -38,11 +32,9 @@ def pull(
     \b
       clusterctl pull '~/clusterctl/RUN/ckpt' results --limit gpu01
     """
-    request = Request(source, dest, exclusion_rules(excluded), become, by_checksum, keeps_links=keeps_links)
-    if os.path.lexists(dest) and not os.path.isdir(dest):
-        raise BadInput(f"{dest} is not a folder", "DEST is the folder that gets a folder for each node.")
+    request = Request(source, dest, exclusion_rules(exclude), become, checksum, keeps_links=keep_links)
     inventory = options.open_inventory(inventory_file)
     nodes = inventory.select(limit)
     with transfer_display.Bar() as bar:
-        report = options.with_fleet(inventory, lambda fleet: pulling.pull(fleet, nodes, request, bar))
-    transfer_display.conclude(report, as_json)
+        result = options.with_service(inventory, lambda service: transfer.pull(service, nodes, request, bar))
+    conclude(result, as_json)

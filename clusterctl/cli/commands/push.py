@@ -1,35 +1,54 @@
+import contextlib
+import sys
+from collections.abc import Callable
+
 import click
 
-from clusterctl import nodeset
 from clusterctl.cli import options, shell_completion, terminal
 from clusterctl.cli.render import transfer_display
-from clusterctl.transfer import push as pushing
-from clusterctl.transfer.ends import Watcher
+from clusterctl.fleet import NodesFailed
+from clusterctl.service import transfer
 from clusterctl.transfer.listing import exclusion_rules
-from clusterctl.units import format_size
+from clusterctl.transfer.push import Request
 
 
-class _Preview(Watcher):
-    def __init__(self, is_printing: bool) -> None:
-        self._is_printing = is_printing
-        self.changes: dict[str, list[str]] = {}
+def transfer_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Those that pull has too."""
+    for option in (
+        click.option(
+            "--keep-links", is_flag=True, help="Copy a link that leaves SOURCE as a link, not as its content."
+        ),
+        click.option("--checksum", is_flag=True, help="Compare contents even where size and time are the same."),
+        click.option(
+            "--exclude", metavar="PATTERN", multiple=True, help="Leave out, as in .gitignore. Can be repeated."
+        ),
+        options.limit_option,
+        options.inventory_option,
+    ):
+        command = option(command)
+    return command
 
-    def changed(self, path: str, nodes: list[str]) -> None:
-        path = "./" if path == "/" else path
-        if not self._is_printing:
-            self.changes[path or "."] = nodes
-        elif path:
-            print(f"{nodeset.fold(nodes)}: {terminal.printable(path)}")
+
+def conclude(result: transfer.TransferResult, as_json: bool) -> None:
+    if as_json:
+        terminal.print_json(result.as_json())
+    else:
+        transfer_display.print_summary(result)
+    report = result.report
+    for warning in dict.fromkeys(report.warnings):
+        terminal.warn(warning)
+    if report.trouble:
+        terminal.error(report.trouble)
+    if report.errors:
+        raise NodesFailed(report.errors)
+    if report.trouble:
+        sys.exit(1)
 
 
 @click.command()
-@click.argument("source", callback=transfer_display.path, shell_complete=shell_completion.files)
-@click.argument("dest", callback=transfer_display.path_on_nodes)
-@options.inventory_option
-@options.limit_option
-@transfer_display.exclude_option
-@transfer_display.checksum_option
-@transfer_display.keep_links_option
+@click.argument("source", shell_complete=shell_completion.files)
+@click.argument("dest")
+@transfer_options
 @click.option("--include-secrets", is_flag=True, help="Also send the keys, .env files and credentials in a folder.")
 @click.option("-b", "--become", is_flag=True, help="Write as root, through sudo.")
 @click.option("-n", "--dry-run", is_flag=True, help="Only list what would change.")
@@ -39,9 +58,9 @@ def push(
     dest: str,
     inventory_file: str | None,
     limit: str | None,
-    excluded: tuple[str, ...],
-    by_checksum: bool,
-    keeps_links: bool,
+    exclude: tuple[str, ...],
+    checksum: bool,
+    keep_links: bool,
     include_secrets: bool,
     become: bool,
     dry_run: bool,
@@ -55,20 +74,10 @@ def push(
       clusterctl push corpus data/corpus
       clusterctl push model.pt '~/models/'
     """
-    request = pushing.Request(
-        source, dest, exclusion_rules(excluded), become, by_checksum, dry_run, keeps_links, include_secrets
-    )
-    pushing.find_source(source)
+    request = Request(source, dest, exclusion_rules(exclude), become, checksum, dry_run, keep_links, include_secrets)
     inventory = options.open_inventory(inventory_file)
     nodes = inventory.select(limit)
-    if dry_run:
-        preview = _Preview(is_printing=not as_json)
-        report = options.with_fleet(inventory, lambda fleet: pushing.push(fleet, nodes, request, preview))
-        transfer_display.conclude(report, as_json, is_dry=True, changes=preview.changes)
-        return
-    with transfer_display.Bar() as bar:
-        report = options.with_fleet(inventory, lambda fleet: pushing.push(fleet, nodes, request, bar))
-    sent = sum(receipt.from_source for receipt in report.receipts.values())
-    if not as_json and (relayed := sum(receipt.from_peers for receipt in report.receipts.values())):
-        terminal.say(f"{format_size(sent)} left this machine, and {format_size(relayed)} went from node to node.")
-    transfer_display.conclude(report, as_json, bytes_sent=sent)
+    preview = contextlib.nullcontext(None if as_json else transfer_display.Preview())
+    with preview if dry_run else transfer_display.Bar() as watcher:
+        result = options.with_service(inventory, lambda service: transfer.push(service, nodes, request, watcher))
+    conclude(result, as_json)

@@ -10,6 +10,7 @@ from clusterctl.cli import options, shell_completion, terminal
 from clusterctl.errors import BadInput, NodeError
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.inventory.model import Node
+from clusterctl.service.core import Service
 from clusterctl.ssh import interactive
 from clusterctl.ssh.connection import SshConnection
 from clusterctl.ssh.interactive import Forward
@@ -58,12 +59,12 @@ def ssh(
     line = shlex.join(command) if command[1:] else "".join(command) or None
     with_terminal = sys.stdin.isatty() and (sys.stdout.isatty() or not line)
 
-    async def visit(fleet: Fleet) -> int | list[str]:
+    async def visit(service: Service) -> int | list[str]:
         """The shell's status, or the program that must do it for us."""
         try:
-            connection = await fleet.dialer.connect(node.login)
+            connection = await service.fleet.dialer.connect(node.login)
             if not isinstance(connection, SshConnection):
-                return _program(fleet, node, line, forwards, only_forwards, with_terminal)
+                return _program(service.fleet, node, line, forwards, only_forwards, with_terminal)
             for forward in forwards:
                 await interactive.open_forward(connection, forward)
                 terminal.say(
@@ -75,7 +76,7 @@ def ssh(
         except NodeError as error:
             raise NodesFailed({node.name: error}) from None
 
-    ending = options.with_fleet(inventory, visit)
+    ending = options.with_service(inventory, visit)
     if isinstance(ending, list):
         os.execvp(ending[0], ending)
     sys.exit(ending)

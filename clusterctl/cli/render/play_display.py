@@ -13,7 +13,7 @@ from rich.text import Text
 from clusterctl import nodeset
 from clusterctl.cli import terminal
 from clusterctl.cli.render.play_lines import shortened, task_lines
-from clusterctl.errors import Place
+from clusterctl.errors import ClusterctlError, Place
 from clusterctl.playbook.model import Task
 from clusterctl.playbook.observer import Activity, Observer
 from clusterctl.playbook.outcome import Outcome
@@ -127,6 +127,9 @@ class PlayDisplay(Observer):
     def warn(self, message: str) -> None:
         if self._is_new(message):
             terminal.warn(message)
+
+    def error(self, error: ClusterctlError) -> None:
+        terminal.error(error)
 
     def stopping(self) -> None:
         def announce() -> None:

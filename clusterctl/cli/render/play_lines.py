@@ -11,7 +11,7 @@ from rich.text import Text
 from clusterctl import nodeset
 from clusterctl.cli.terminal import printable
 from clusterctl.playbook.model import Task
-from clusterctl.playbook.outcome import HIDDEN, SHOWN, ItemResult, Outcome
+from clusterctl.playbook.outcome import HIDDEN, OUTPUT_LINES, SHOWN, ItemResult, Outcome
 from clusterctl.units import format_duration
 
 STYLES = {
@@ -23,7 +23,6 @@ STYLES = {
     "rescued": "magenta",
 }
 _FAILED_BUT = {"ignored": "failed (ignored)", "rescued": "failed (rescued)"}
-_OUTPUT_LINES = 8
 _LONGEST_OUTPUT_LINE = 1000
 _LONGEST_LABEL = 60
 _WORTH_MENTIONING_SECONDS = 2
@@ -74,13 +73,12 @@ def _details(task: Task, item: ItemResult, status: str, in_full: bool) -> Iterat
 
 
 def _failure(task: Task, item: ItemResult, in_full: bool) -> str:
-    result = item.result
-    message = str(result.get("msg") or "its failed_when holds")
+    result, message = item.result, item.message
     if result.get("unreachable"):
         return message
     streams = (str(result.get(stream) or "").strip().splitlines() for stream in ("stdout", "stderr"))
     output = [
-        line for lines in streams for line in (lines if in_full else lines[-_OUTPUT_LINES:]) if line not in message
+        line for lines in streams for line in (lines if in_full else lines[-OUTPUT_LINES:]) if line not in message
     ]
     place = "" if re.match(r"\S+:\d+: ", message) else f"{task.place}: "
     headline, *rest = f"{place}{message}".splitlines()

@@ -13,10 +13,8 @@ from clusterctl.cli import terminal
 from clusterctl.cli.render.play_lines import STYLES, shortened
 from clusterctl.errors import Place, Refused
 from clusterctl.playbook.execution.recap import Recap
-from clusterctl.playbook.loading import preflight
 from clusterctl.playbook.loading.extra_variables import TO_FILL_IN
-from clusterctl.playbook.loading.sources import Sources
-from clusterctl.playbook.model import Play
+from clusterctl.playbook.loading.preflight import Findings
 from clusterctl.playbook.outcome import COUNTS
 from clusterctl.units import counted, format_duration
 
@@ -24,7 +22,8 @@ _SLOWEST = 3
 _LOOKS_SECRET = re.compile(r"""(pass|pw|secret|token|key|credential|auth)\w*["']?\s*[=:]|://[^/\s]*@""", re.IGNORECASE)
 
 
-def report(recap: Recap, durations: Mapping[tuple[str, Place], float], as_json: bool, **more_json: object) -> None:
+def report(recap: Recap, durations: Mapping[tuple[str, Place], float], json: Mapping[str, object] | None) -> None:
+    """`json` is printed in place of the table of counts."""
     if slowest := sorted(durations.items(), key=lambda task: -task[1])[:_SLOWEST]:
         terminal.say("\nSlowest tasks:")
         rows = [
@@ -32,8 +31,8 @@ def report(recap: Recap, durations: Mapping[tuple[str, Place], float], as_json: 
             for (title, place), seconds in slowest
         ]
         terminal.print_table((), rows, terminal.err)
-    if as_json:
-        terminal.print_json({"nodes": recap.counts, **more_json})
+    if json:
+        terminal.print_json(json)
     elif recap.counts:
         terminal.say("")
         _print_counts(recap.counts)
@@ -83,10 +82,9 @@ def _print_counts(counts: dict[str, dict[str, int]]) -> None:
     )
 
 
-def report_findings(plays: list[Play], sources: Sources) -> None:
-    findings = preflight.check(plays, sources)
+def report_findings(findings: Findings, plays: int) -> None:
     for error in findings.possible:
         terminal.warn(f"{error}\n  It is behind a condition, so only a node that gets there will fail.")
     if findings.certain:
         raise Refused(findings.certain)
-    terminal.say(f"{counted(len(plays), 'play')} read; nothing is sure to be refused.")
+    terminal.say(f"{counted(plays, 'play')} read; nothing is sure to be refused.")

@@ -1,48 +1,24 @@
-"""What push and pull have in common: options, the progress bar and the summary."""
+"""What push and pull print: the progress bar, a dry run's changes and the summary."""
 
-import re
 import sys
 import time
 from collections import defaultdict
-from typing import Any, Self
-
-import click
+from typing import Self
 
 from clusterctl import nodeset
 from clusterctl.cli import terminal
-from clusterctl.errors import ClusterctlError
-from clusterctl.fleet import NodesFailed
+from clusterctl.service.transfer import TransferResult
 from clusterctl.transfer.ends import Receipt, Watcher
-from clusterctl.transfer.push import Report
 from clusterctl.units import format_duration, format_size
 
 _BAR_WIDTH = 30
 _REDRAW_SECONDS = 0.1
 
-exclude_option = click.option(
-    "--exclude", "excluded", metavar="PATTERN", multiple=True, help="Leave out, as in .gitignore. Can be repeated."
-)
-checksum_option = click.option(
-    "--checksum", "by_checksum", is_flag=True, help="Compare contents even where size and time are the same."
-)
-keep_links_option = click.option(
-    "--keep-links", "keeps_links", is_flag=True, help="Copy a link that leaves SOURCE as a link, not as its content."
-)
 
-
-def path(ctx: click.Context, parameter: click.Parameter, value: str) -> str:
-    if not value:
-        raise click.BadParameter("it is empty.")
-    return value
-
-
-def path_on_nodes(ctx: click.Context, parameter: click.Parameter, value: str) -> str:
-    """Either habit would quietly make a folder with an odd name."""
-    if re.match(r"[\w.@-]+:(/|~|$)", value):
-        raise click.BadParameter("give only the path, and pick nodes with --limit. For a name with ':', begin with ./")
-    if value.startswith("$"):
-        raise click.BadParameter("variables are not expanded on the nodes. Write '~' for the home folder.")
-    return path(ctx, parameter, value)
+class Preview(Watcher):
+    def changed(self, path: str, nodes: list[str]) -> None:
+        if path:
+            print(f"{nodeset.fold(nodes)}: {terminal.printable('./' if path == '/' else path)}")
 
 
 class Bar(Watcher):
@@ -82,24 +58,17 @@ class Bar(Watcher):
         terminal.foot.draw([line])
 
 
-def conclude(report: Report, as_json: bool, is_dry: bool = False, **more: Any) -> None:
-    if as_json:
-        nodes = {name: _as_json(each, report.errors.get(name)) for name, each in report.receipts.items()}
-        terminal.print_json({"nodes": nodes, "error": report.trouble and report.trouble.problem} | more)
-    else:
-        alike = defaultdict(list)
-        for name, receipt in report.receipts.items():
-            if name not in report.errors:
-                alike[receipt.path, _in_words(receipt, is_dry)].append(name)
-        terminal.print_table((), ((nodeset.fold(names), *row) for row, names in alike.items()))
-    for warning in dict.fromkeys(report.warnings):
-        terminal.warn(warning)
-    if report.trouble:
-        terminal.error(report.trouble)
-    if report.errors:
-        raise NodesFailed(report.errors)
-    if report.trouble:
-        sys.exit(1)
+def print_summary(result: TransferResult) -> None:
+    report = result.report
+    if result.bytes_sent is not None and (relayed := sum(each.from_peers for each in report.receipts.values())):
+        terminal.say(
+            f"{format_size(result.bytes_sent)} left this machine, and {format_size(relayed)} went from node to node."
+        )
+    alike = defaultdict(list)
+    for name, receipt in report.receipts.items():
+        if name not in report.errors:
+            alike[receipt.path, _in_words(receipt, is_dry=result.changes is not None)].append(name)
+    terminal.print_table((), ((nodeset.fold(names), *row) for row, names in alike.items()))
 
 
 def _in_words(receipt: Receipt, is_dry: bool) -> str:
@@ -110,14 +79,3 @@ def _in_words(receipt: Receipt, is_dry: bool) -> str:
     if is_dry:
         return f"{receipt.changed:,} would change, {format_size(receipt.received)} would travel"
     return f"{receipt.changed:,} changed, {format_size(receipt.received)} travelled"
-
-
-def _as_json(receipt: Receipt, error: ClusterctlError | None) -> dict[str, Any]:
-    return {
-        "path": receipt.path or None,
-        "changed": receipt.changed,
-        "bytes": receipt.received,
-        "bytes_from_peers": receipt.from_peers,
-        "written_by": receipt.written_by,
-        "error": error and error.problem,
-    }

@@ -155,6 +155,8 @@ class Batch:
     def _drop_failures(self, task: Task, done: TaskResults, nodes: list[Node]) -> None:
         failures = {n: each for n, each in done.outcomes.items() if each.status in ("failed", "rescued", "unreachable")}
         for node, outcome in failures.items():
+            if outcome.status != "rescued":
+                self._recap.errors.setdefault(node.name, f"{done.activity.title}: {outcome.problem}")
             if outcome.status == "unreachable":
                 self._recap.unreachable.add(node.name)
             with_it = self._nodes if done.errors_are_fatal else nodes if done.ran_once else [node]

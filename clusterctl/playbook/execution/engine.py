@@ -1,6 +1,7 @@
 """Running a playbook: its plays in order, each on one batch of nodes after another."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from clusterctl.documents.fields import located
@@ -27,6 +28,9 @@ from clusterctl.units import counted
 
 _MAX_WARNINGS = 5
 
+# `Engine.run`, or a wrapper of it that also handles Ctrl-C.
+Driver = Callable[["Engine", list[Play]], Awaitable[None]]
+
 
 @dataclass(frozen=True)
 class _Targets:
@@ -50,11 +54,8 @@ class Engine:
 
     def check(self, plays: list[Play]) -> None:
         """Refuses what is sure to go wrong, and warns of what may. No node is touched."""
-        options = self._sources.options
-        for error in preflight.unknown_tags(plays, options.tags):
-            raise error
-        for error in preflight.unknown_tags(plays, options.skip_tags):
-            self._observer.warn(f"{error.problem}. {error.fix}")
+        if not preflight.has_includes(plays):  # One may bring more tags.
+            preflight.check_tags(plays, self._sources.options, self._observer.warn)
         self._allowed()
         sure_to_run = []
         for play in plays:
@@ -84,6 +85,7 @@ class Engine:
             self.recap.unfinished |= {node.name for play in left for node in self._nodes_of(play)}
             raise
         finally:
+            self.recap.was_interrupted = self.interrupt.is_requested
             relaying.cancel()
             await self._context.routes.close()
         self.recap.unfinished |= {node.name for play in left[1:] for node in self._nodes_of(play)}
@@ -126,16 +128,16 @@ class Engine:
 
     def _name(self, play: Play) -> str:
         try:
-            return str(self._variables.scope(None, PlayState(play, list(play.roles)), play.keywords).resolve(play.name))
+            return str(self._variables.play_scope(play).resolve(play.name))
         except ClusterctlError:
             return str(play.name)
 
     def _pattern(self, play: Play) -> str:
-        scope = self._variables.scope(None, PlayState(play, list(play.roles)), play.keywords)
+        scope = self._variables.play_scope(play)
         return ",".join(map(str, listed(scope.resolve(play.hosts))))
 
     def _targets(self, play: Play) -> _Targets:
-        scope = self._variables.scope(None, PlayState(play, list(play.roles)), play.keywords)
+        scope = self._variables.play_scope(play)
         allowed = self._allowed()
         with located(play.place):
             chosen = {key: value_of(key, written, scope) for key, written in play.schedule.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from clusterctl.inventory.model import Node
 from clusterctl.playbook.outcome import COUNTS
@@ -14,6 +15,8 @@ class Recap:
     unreachable: set[str] = field(default_factory=set)
     unfinished: set[str] = field(default_factory=set)  # The playbook ended early, and had more for them to do.
     unhandled: dict[str, list[str]] = field(default_factory=dict)  # Handlers that were notified and never ran.
+    errors: dict[str, str] = field(default_factory=dict)  # By node: the first failure that took it out.
+    was_interrupted: bool = False
 
     def add(self, nodes: Iterable[Node]) -> None:
         for node in nodes:
@@ -28,3 +31,6 @@ class Recap:
 
     def to_retry(self) -> list[str]:
         return sorted(self.failed | self.unreachable | self.unfinished)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"nodes": self.counts, "errors": self.errors}

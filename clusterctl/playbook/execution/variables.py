@@ -165,8 +165,11 @@ class Variables:
         hostvars = _HostVars(lambda name: self._outside_plays(name, playbook_folder), self._everywhere["groups"]["all"])
         return self._everywhere | {"hostvars": hostvars, "playbook_dir": str(playbook_folder)}
 
+    def play_scope(self, play: Play, node: Node | None = None) -> Scope:
+        """Before the play has begun. Without a node it is for the play's own keywords."""
+        return self.scope(node, PlayState(play, list(play.roles)), play.keywords)
+
     def scope(self, node: Node | None, state: PlayState, keywords: Inherited) -> Scope:
-        """Without a node it is for the play's own keywords."""
         play, folder = state.play, keywords.playbook_folder
         runtime = self._of(node) if node else _RuntimeVariables()
         lower = merged(

@@ -1,5 +1,6 @@
 """Finding, before any node is touched, the steps that cannot run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from clusterctl.errors import BadInput, suggest
@@ -8,6 +9,7 @@ from clusterctl.playbook.loading.step_reader import StepReader
 from clusterctl.playbook.loading.task_reader import INCLUDES
 from clusterctl.playbook.loading.value_checks import listed
 from clusterctl.playbook.model import Block, Play, Step, Task, is_selected, tasks_in
+from clusterctl.playbook.options import Options
 from clusterctl.templating.ansible import is_template
 
 _SPECIAL_TAGS = {"all", "always", "never", "tagged", "untagged"}
@@ -28,15 +30,16 @@ def check(plays: list[Play], sources: Sources) -> Findings:
     return findings
 
 
-def unknown_tags(plays: list[Play], asked_for: frozenset[str]) -> list[BadInput]:
-    tasks = [task for play in plays for task in tasks_in(play.steps)]
-    known = _SPECIAL_TAGS.union(*(task.keywords.tags for task in tasks))
-    if any(task.module.name in INCLUDES for task in tasks):
-        return []  # An include may bring more.
-    return [
-        BadInput(f"no task has the tag '{tag}'", suggest(tag, known - _SPECIAL_TAGS))
-        for tag in sorted(asked_for - known)
-    ]
+def check_tags(plays: list[Play], options: Options, warn: Callable[[str], None]) -> None:
+    known = {tag for play in plays for task in tasks_in(play.steps) for tag in task.keywords.tags} - _SPECIAL_TAGS
+    for tag in sorted(options.tags - known - _SPECIAL_TAGS):
+        raise BadInput(f"no task has the tag '{tag}'", suggest(tag, known))
+    for tag in sorted(options.skip_tags - known - _SPECIAL_TAGS):
+        warn(f"no task has the tag '{tag}'. {suggest(tag, known)}")
+
+
+def has_includes(plays: list[Play]) -> bool:
+    return any(task.module.name in INCLUDES for play in plays for task in tasks_in(play.steps))
 
 
 class _PlayCheck:

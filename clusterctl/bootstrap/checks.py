@@ -1,19 +1,15 @@
 """What bootstrap refuses before it changes anything."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from clusterctl import nodeset
-from clusterctl.cli import terminal
 from clusterctl.errors import BadInput, ClusterctlError, suggest
 from clusterctl.inventory.model import Inventory
 from clusterctl.playbook.loading.sources import Sources
-from clusterctl.playbook.model import Play, tasks_in
-from clusterctl.playbook.options import Options
 from clusterctl.templating.scope import Scope
 
-_SPECIAL_TAGS = {"all", "always", "never", "tagged", "untagged"}
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\x85\u2028\u2029]")
 _LOGIN = re.compile(r"://[^/]*@")
 # Their values are only arguments or paths, or their role checks them or takes them line by line.
@@ -25,11 +21,13 @@ _PUBLIC_URLS = {f"clusterctl_{name}_url" for name in ("cuda", "docker", "nvidia_
 
 
 def known_variables(playbooks: Path, sources: Sources) -> set[str]:
-    """By the files, since a role that is only included is not among the play's."""
+    """Read from the files, since a role that is only included is not among the play's roles."""
     return {name for file in playbooks.glob("roles/*/defaults/main.yml") for name in sources.variables(file)}
 
 
-def check_variables(known: Collection[str], inventory: Inventory, sources: Sources) -> None:
+def check_variables(
+    known: Collection[str], inventory: Inventory, sources: Sources, warn: Callable[[str], None]
+) -> None:
     def unknown(variables: Mapping[str, object]) -> list[BadInput]:
         return [
             BadInput(f"bootstrap has no variable '{name}'", suggest(name, known), getattr(name, "place", None))
@@ -39,12 +37,12 @@ def check_variables(known: Collection[str], inventory: Inventory, sources: Sourc
 
     for error in unknown(sources.options.variables) + unknown(inventory.playbook_vars):
         raise error
-    of_some = [
+    per_group_or_node = [
         *(group.variables for group in inventory.ansible_groups.values()),
         *(n.variables for n in inventory.nodes),
     ]
-    for message in dict.fromkeys(str(error) for variables in of_some for error in unknown(variables)):
-        terminal.warn(message)
+    for message in dict.fromkeys(str(error) for variables in per_group_or_node for error in unknown(variables)):
+        warn(message)
 
 
 def check_values(known: Collection[str], scopes: Iterable[Scope]) -> None:
@@ -71,15 +69,6 @@ def _texts_in(value: object) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for item in [*value, *value.values()] if isinstance(value, dict) else value:
             yield from _texts_in(item)
-
-
-def check_tags(play: Play, options: Options) -> None:
-    """The engine cannot, since for all that it knows an include brings more."""
-    known = {tag for task in tasks_in(play.steps) for tag in task.keywords.tags} - _SPECIAL_TAGS
-    for tag in sorted(options.tags - known - _SPECIAL_TAGS):
-        raise BadInput(f"no task has the tag '{tag}'", suggest(tag, known))
-    for tag in sorted(options.skip_tags - known - _SPECIAL_TAGS):
-        terminal.warn(f"no task has the tag '{tag}'. {suggest(tag, known)}")
 
 
 def refuse_live_runs(runs: Mapping[str, list[str]]) -> None:

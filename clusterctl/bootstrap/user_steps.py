@@ -19,10 +19,10 @@ from clusterctl.playbook.model import Play, is_selected
 from clusterctl.templating.scope import Scope, UndefinedVariable
 
 _KEYS = ("path", "args", "root", "every_time")
-_OF_A_PLAY = ("hosts", "import_playbook", "ansible.builtin.import_playbook")
+_PLAY_KEYS = ("hosts", "import_playbook", "ansible.builtin.import_playbook")
 
 
-def own_playbooks(moment: str, scopes: Mapping[Node, Scope], sources: Sources) -> list[Play]:
+def user_playbooks(moment: str, scopes: Mapping[Node, Scope], sources: Sources) -> list[Play]:
     """A play cannot include a playbook. So the role is told to pass over these, and they run beside bootstrap's."""
     options, variable, tags = sources.options, f"clusterctl_{moment}", frozenset({moment})
     if not is_selected(tags, options.tags, options.skip_tags):
@@ -92,4 +92,4 @@ def _is_yaml(file: Path) -> bool:
 
 def _is_playbook(file: Path, sources: Sources) -> bool:
     entries = tables(sources.read(file), "a task or a play", Place(str(file), 1)) if _is_yaml(file) else []
-    return any(key in entry for entry in entries for key in _OF_A_PLAY)
+    return any(key in entry for entry in entries for key in _PLAY_KEYS)

@@ -1,0 +1,58 @@
+"""Checking a cluster, and a job on it. The nodes' agents do not survive this, so the fleet must serve nothing else."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from clusterctl import shipped
+from clusterctl.doctor.cluster_checks import check_cluster
+from clusterctl.doctor.findings import Finding, fold
+from clusterctl.doctor.node_pairs import Rates
+from clusterctl.service.core import Service
+
+
+@dataclass(frozen=True)
+class DoctorResult:
+    findings: list[Finding]
+    matrices: Mapping[str, Rates] = field(default_factory=dict)  # By check.
+
+    def as_json(self) -> dict[str, Any]:
+        def link(check: str, pair: tuple[str, str], rate: float | str) -> dict[str, object]:
+            figure, problem = (None, rate) if isinstance(rate, str) else (rate, None)
+            return {"check": check, "from": pair[0], "to": pair[1], "bytes_per_second": figure, "problem": problem}
+
+        links = [link(check, *each) for check, rates in self.matrices.items() for each in rates.items()]
+        return {"findings": self.findings, "links": links}
+
+
+async def doctor(
+    service: Service, job_name: str | None, settings: dict[str, str], limit: str | None, deep: bool, timeout: float
+) -> DoctorResult:
+    fleet, inventory = service.fleet, service.inventory
+    nodes = inventory.select(limit)
+    if not (job_name or deep or inventory.slurm is not None):
+        return DoctorResult(fold((await check_cluster(fleet, nodes, timeout)).results))
+    # The plain check above is spared these imports.
+    from clusterctl.doctor.deep import DeepTests
+    from clusterctl.doctor.job_checks import check_job, enter_job
+    from clusterctl.doctor.slurm import ask_slurm
+    from clusterctl.runs.job.job_file import find_job
+    from clusterctl.runs.job.model import load_job
+
+    job = load_job(find_job(job_name) if job_name else shipped.JOBS / "hello/job.yaml", inventory, settings, ())
+    cluster = await check_cluster(fleet, nodes, timeout)
+    if not cluster.nodes:
+        return DoctorResult(fold(cluster.results))
+    if inventory.slurm is not None:
+        return DoctorResult(fold(cluster.results + await ask_slurm(fleet, job if job_name else replace(job, nodes=1))))
+    sandbox = await enter_job(fleet, job, limit, cluster)
+    results, matrices = cluster.results + sandbox.results, {}
+    if job_name:
+        service.say(f"Trying {job.name} in its environment ...")
+        results += await check_job(fleet, sandbox, cluster, timeout)
+    if deep:
+        tests = DeepTests(fleet, cluster, sandbox, timeout, service.say)
+        await tests.run()
+        results, matrices = results + tests.results, tests.matrices
+    await sandbox.clean_up(fleet)
+    return DoctorResult(fold(results), matrices)
