@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 
 from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.node.run.coordinator import decisions, state
-from clusterctl.node.run.coordinator.main import first_state
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.timing import isolation_limit
 from clusterctl.node.run.supervisor import rules as supervisor_rules
@@ -41,7 +40,7 @@ class Supervisor:
     expires_at: float = math.inf
     echo: float | None = None
     phase: str = "waiting"
-    orders: dict | None = None
+    desired: dict | None = None
     ranks_until: float | None = None  # They live until then, and ignore TERM.
     failed_at: float | None = None
     failures: list = field(default_factory=list)
@@ -75,23 +74,28 @@ class Supervisor:
             self.stop_grace is not None,
             is_overdue=now > self.expires_at,
         )
-        move = supervisor_rules.next_move(own, self.orders, TIMEOUT, self.spec["restarts"])
-        is_cut_off = move == "fence" or (move == "leave" and own.silence > TIMEOUT and not self.verdict_at)
-        self.fenced_at = (self.fenced_at or now) if is_cut_off else self.fenced_at if move == "stop" else None
-        if move == "fence" and self.phase != "ended":
+        action = supervisor_rules.next_action(own, self.desired, TIMEOUT, self.spec["restarts"])
+        is_cut_off = action == "fence" or (action == "exit" and own.silence > TIMEOUT and not self.verdict_at)
+        self.fenced_at = (self.fenced_at or now) if is_cut_off else self.fenced_at if action == "stop" else None
+        if action == "fence" and self.phase != "ended":
             self.failures = self.failures or [causes.cause("node_lost", self.name, "it lost touch")]
-        if move in ("fence", "kill"):
+        if action in ("fence", "kill"):
             self.end_ranks(now)
-        elif move in ("halt", "stop"):
-            self.end_ranks(now + (self.stop_grace if move == "stop" else self.orders["grace"]))
-        elif move == "turn":
+        elif action in ("terminate", "stop"):
+            self.end_ranks(now + (self.stop_grace if action == "stop" else self.desired["grace"]))
+        elif action == "next_attempt":
             self.has_begun = self.has_succeeded = False
-            self.attempt, self.phase, self.failures, self.failed_at = self.orders["run"]["attempt"], "waiting", [], None
-        elif move == "work" and self.phase == "waiting":
+            self.attempt, self.phase, self.failures, self.failed_at = (
+                self.desired["run"]["attempt"],
+                "waiting",
+                [],
+                None,
+            )
+        elif action == "work" and self.phase == "waiting":
             self.has_begun = True
-            is_seated = self.name in self.orders["run"]["workers"]
-            self.phase, self.ranks_until = ("working", math.inf) if is_seated else ("ended", None)
-        self.is_gone = move == "leave"
+            is_worker = self.name in self.desired["run"]["workers"]
+            self.phase, self.ranks_until = ("working", math.inf) if is_worker else ("ended", None)
+        self.is_gone = action == "exit"
 
     def report(self):
         return IDLE | {
@@ -105,7 +109,7 @@ class Supervisor:
         }
 
     def status(self):
-        run = self.orders and self.orders["run"]
+        run = self.desired and self.desired["run"]
         return {
             "report": self.report(),
             "run": run,
@@ -119,18 +123,18 @@ class Launch:
     """One coordinator and its supervisors. A restart begins another."""
 
     def __init__(self, spec, now):
-        self.spec, self.state, self.serial = spec, first_state(spec, now), 0
+        self.spec, self.state, self.serial = spec, state.first_state(spec, now), 0
         self.supervisors = {name: Supervisor(name, spec, spec["first_attempt"], now, now) for name in spec["members"]}
         self.has_coordinator = True
 
     def handle(self, event, now):
         self.state, _ = decisions.step(self.state, event, now)
 
-    def orders(self):
+    def desired(self):
         self.serial += 1
-        orders = state.common_orders(self.state)
-        orders["run"]["serial"] = self.serial
-        return orders
+        desired = state.common_desired_state(self.state)
+        desired["run"]["serial"] = self.serial
+        return desired
 
 
 @dataclass
@@ -185,7 +189,7 @@ class World:
         self.now = 0
         self.launches = [Launch(self.spec_for(self.nodes, 1), 0)]
         self.records = {name: Record(self.launches[0].spec, self.launches[0]) for name in self.nodes}
-        self.declared_dead = {}  # Launches, with who said so.
+        self.declared_dead = {}  # Launches, with who reported so.
         self.attempts_run = set()
 
     def spec_for(self, members, first_attempt):
@@ -237,28 +241,28 @@ class World:
                 each.tick(self.now)
                 if (self.now % 1 == 0 or each.is_gone) and self.now >= each.frozen_until:
                     heartbeat = each.report(), each.echo, self.now
-                    self.send(each.name, launch.spec["coordinator"], self.hear, launch, each, *heartbeat)
+                    self.send(each.name, launch.spec["coordinator"], self.receive_heartbeat, launch, each, *heartbeat)
 
     def send(self, sender, receiver, handle, *message):
         is_lost = self.cut_until.get((sender, receiver), 0) > self.now or self.random.random() < self.loss
         if not is_lost or sender == receiver:
             self.later(self.random.uniform(0, self.delay), lambda: handle(*message))
 
-    def hear(self, launch, supervisor, report, echo, sent_at):
+    def receive_heartbeat(self, launch, supervisor, report, echo, sent_at):
         if launch.has_coordinator:
             if echo is not None:
-                launch.handle(decisions.Heard(supervisor.name, report, echo), self.now)
-            orders = None if echo is None else launch.orders()
+                launch.handle(decisions.Heartbeat(supervisor.name, report, echo), self.now)
+            desired = None if echo is None else launch.desired()
             ttl = TIMEOUT if echo is None else state.time_to_live(supervisor.name, launch.state, self.now)
-            reply = supervisor, orders, sent_at, ttl, self.now
+            reply = supervisor, desired, sent_at, ttl, self.now
             self.send(launch.spec["coordinator"], supervisor.name, self.acknowledge, *reply)
 
-    def acknowledge(self, supervisor, orders, sent_at, ttl, clock):
+    def acknowledge(self, supervisor, desired, sent_at, ttl, clock):
         is_in_order = sent_at > supervisor.confirmed_at and clock >= (supervisor.echo or 0)
         if is_in_order and self.now >= supervisor.frozen_until and not supervisor.is_gone:
-            supervisor.orders, supervisor.confirmed_at = orders or supervisor.orders, sent_at
+            supervisor.desired, supervisor.confirmed_at = desired or supervisor.desired, sent_at
             supervisor.expires_at, supervisor.echo, supervisor.last_contact = sent_at + ttl, clock, self.now
-            if orders and orders["action"] == "leave":
+            if desired and desired["action"] == "exit":
                 supervisor.verdict_at = supervisor.verdict_at or self.now
 
     # Faults
@@ -360,7 +364,7 @@ class World:
         return self.restart()
 
     def forced_restart(self):
-        """The user's word is true: the others are off, until the restart is through."""
+        """What the user says is true: the others are off, until the restart is through."""
         reached = self.answering(self.some_nodes())
         for name in set(self.nodes) - set(reached):
             self.switch_off(name, self.now + 10)

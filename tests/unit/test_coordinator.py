@@ -6,6 +6,7 @@ import socket
 from types import SimpleNamespace
 
 from clusterctl.node.run.coordinator.main import Coordinator, listen
+from clusterctl.node.run.model.spec import FORMAT
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc import tls
 from clusterctl.transfer.certificate import new_credentials
@@ -15,7 +16,7 @@ SPEC = {
     "members": ["a"], "workers": ["a"], "compute_nodes": {"a": {"procs": 1}}, "sizes": [1],
     "first_attempt": 1, "restarts": 0,
     "history": [], "failure_timeout": 15, "stop_grace": 10, "stall_timeout": None, "notify": None, "after_done": None,
-    "progress": None,
+    "progress": None, "format": FORMAT,
 }  # fmt: skip
 
 
@@ -25,7 +26,7 @@ def test_a_run_whose_nodes_have_all_ended_is_over_with_the_last_report(tmp_path)
     coordinator, link = Coordinator(folder, {}), SimpleNamespace(send=lambda orders, ttl: told.append(orders), echo=0)
     for report in (IDLE, IDLE | {"phase": "ended", "all_started": True, "all_succeeded": True}):
         coordinator._hear("a", report, link, is_leaving=False)
-    assert (told[-1]["action"], told[-1]["run"]["state"]) == ("leave", "succeeded")
+    assert (told[-1]["action"], told[-1]["run"]["state"]) == ("exit", "succeeded")
 
 
 def test_orders_do_not_wait_for_the_last_ones_to_be_acknowledged(tmp_path):

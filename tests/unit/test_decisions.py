@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from clusterctl.documents.fields import Fields
 from clusterctl.errors import Place
-from clusterctl.node.run.coordinator.decisions import Announce, Heard, Record, Tick, step
-from clusterctl.node.run.coordinator.state import Attempt, Rules, State, common_orders, orders_for
+from clusterctl.node.run.coordinator.decisions import Heartbeat, Record, SendNotice, Tick, step
+from clusterctl.node.run.coordinator.state import Attempt, Settings, State, common_desired_state, desired_state_for
 from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.model.timing import SILENT_SECONDS
 from clusterctl.node.run.planning.worker_selection import next_worker_set
@@ -13,7 +13,7 @@ from clusterctl.runs.job.signatures import load_signatures
 from simulation import IDLE
 
 NODES = ("a", "b", "c")
-STAGES = ["joining", "working", "collecting_errors", "ending", "over"]
+PHASES = ["joining", "working", "collecting_errors", "ending", "over"]
 WAITING = IDLE
 WORKING = WAITING | {"phase": "working", "all_started": True}
 ENDED = WORKING | {"phase": "ended"}
@@ -23,45 +23,45 @@ ECHO = root_cause.exit_cause("a", 0, 1, ["RuntimeError: Connection closed by pee
 BUG = root_cause.exit_cause("b", 1, 1, ["[rank1]: KeyError: 'x'"], SIGNATURES)
 
 
-def orders(state, node=""):
-    return orders_for(node, state, common_orders(state))
+def desired(state, node=""):
+    return desired_state_for(node, state, common_desired_state(state))
 
 
 def first_state(workers=NODES, restarts=0):
-    rules = Rules(NODES, dict.fromkeys(NODES, 1), (len(workers),), 20, 10, restarts=restarts)
-    return State(rules, Attempt(1, workers), since=0, grace=10)
+    settings = Settings(NODES, dict.fromkeys(NODES, 1), (len(workers),), 20, 10, restarts=restarts)
+    return State(settings, Attempt(1, workers), since=0, grace=10)
 
 
-class RunSummary:
-    def __init__(self, joined=NODES, **rules):
-        self.state = first_state(**rules)
+class Scenario:
+    def __init__(self, joined=NODES, **settings):
+        self.state = first_state(**settings)
         self.announced = []
         for report in (WAITING, WORKING):
             self.at(0, **dict.fromkeys(joined, report))
 
     def at(self, now, **reports):
-        for event in [*(Heard(node, report) for node, report in reports.items()), Tick()]:
+        for event in [*(Heartbeat(node, report) for node, report in reports.items()), Tick()]:
             self.state, actions = step(self.state, event, now)
-            self.announced += [action.event for action in actions if isinstance(action, Announce)]
-        return orders(self.state)
+            self.announced += [action.event for action in actions if isinstance(action, SendNotice)]
+        return desired(self.state)
 
 
-def test_a_failure_halts_everyone_after_a_second_and_the_bystander_is_not_blamed():
-    story = RunSummary()
-    assert story.at(1, a=WORKING | {"failures": [ECHO]})["action"] == "work"
-    assert story.at(1.9, b=WORKING | {"failures": [BUG]})["action"] == "work"
-    assert story.at(2)["action"] == "halt"
+def test_a_failure_terminates_everyone_after_a_second_and_the_bystander_is_not_blamed():
+    scenario = Scenario()
+    assert scenario.at(1, a=WORKING | {"failures": [ECHO]})["action"] == "work"
+    assert scenario.at(1.9, b=WORKING | {"failures": [BUG]})["action"] == "work"
+    assert scenario.at(2)["action"] == "terminate"
     killed_by_us = root_cause.exit_cause("c", 2, -15, [])
-    run = story.at(3, a=ENDED, b=ENDED, c=ENDED | {"failures": [killed_by_us]})["run"]
+    run = scenario.at(3, a=ENDED, b=ENDED, c=ENDED | {"failures": [killed_by_us]})["run"]
     assert (run["state"], run["cause"]["message"]) == ("failed", "rank 1 exited with status 1: KeyError: 'x'")
 
 
 def test_a_silent_node_is_blamed_before_those_who_missed_it():
-    story = RunSummary()
-    story.at(1, a=WORKING | {"failures": [ECHO]})
-    story.at(2)
-    assert story.at(3, a=ENDED, b=ENDED)["action"] == "halt"
-    run = story.at(6)["run"]
+    scenario = Scenario()
+    scenario.at(1, a=WORKING | {"failures": [ECHO]})
+    scenario.at(2)
+    assert scenario.at(3, a=ENDED, b=ENDED)["action"] == "terminate"
+    run = scenario.at(6)["run"]
     assert (run["state"], run["cause"]["kind"], run["cause"]["node"], run["silent"]) == (
         "failed",
         "node_lost",
@@ -71,111 +71,111 @@ def test_a_silent_node_is_blamed_before_those_who_missed_it():
 
 
 def test_silence_is_shown_at_once_and_ends_the_run_only_at_the_timeout():
-    story = RunSummary()
-    quiet = story.at(19, a=WORKING, b=WORKING)
+    scenario = Scenario()
+    quiet = scenario.at(19, a=WORKING, b=WORKING)
     assert (quiet["action"], quiet["run"]["silent"]) == ("work", ["c"])
-    assert story.at(21)["action"] == "halt"
+    assert scenario.at(21)["action"] == "terminate"
 
 
 def test_a_stop_outranks_the_failure_that_it_caused():
-    story = RunSummary()
-    story.at(1, a=WORKING | {"failures": [ECHO]})
-    assert story.at(1.2, b=WORKING | {"stop_grace": 3})["grace"] == 3
-    run = story.at(2, **dict.fromkeys(NODES, ENDED))["run"]
+    scenario = Scenario()
+    scenario.at(1, a=WORKING | {"failures": [ECHO]})
+    assert scenario.at(1.2, b=WORKING | {"stop_grace": 3})["grace"] == 3
+    run = scenario.at(2, **dict.fromkeys(NODES, ENDED))["run"]
     assert (run["state"], run["cause"]) == ("stopped", None)
 
 
 def test_a_node_that_never_joins_fails_the_launch():
-    story = RunSummary(joined=("a", "b"))
-    assert story.at(29)["action"] == "wait"
-    assert story.at(31)["run"]["cause"]["node"] == "c"
+    scenario = Scenario(joined=("a", "b"))
+    assert scenario.at(29)["action"] == "wait"
+    assert scenario.at(31)["run"]["cause"]["node"] == "c"
 
 
-def test_an_stage_begins_when_every_node_has_done_the_one_before():
-    story = RunSummary()
+def test_a_stage_begins_when_every_node_has_done_the_one_before():
+    scenario = Scenario()
     done = WORKING | {"stages_done": 1}
-    assert story.at(1, a=done, b=done)["stage"] == 0
-    assert story.at(2, c=done)["stage"] == 1
-    story.at(3, a=WORKING | {"stages_done": 2}, b=done | {"failures": [BUG]}, c=WORKING | {"stages_done": 2})
-    assert story.at(3.5, b=WORKING | {"stages_done": 2})["stage"] == 1
+    assert scenario.at(1, a=done, b=done)["stage"] == 0
+    assert scenario.at(2, c=done)["stage"] == 1
+    scenario.at(3, a=WORKING | {"stages_done": 2}, b=done | {"failures": [BUG]}, c=WORKING | {"stages_done": 2})
+    assert scenario.at(3.5, b=WORKING | {"stages_done": 2})["stage"] == 1
 
 
 def test_each_node_is_given_only_its_own_daemon():
-    story = RunSummary()
-    story.at(1, a=WORKING | {"daemons": {"b": "orted 1"}}, c=WORKING | {"daemons": {"c": "not from mpirun"}})
-    assert [orders(story.state, node)["daemon"] for node in NODES] == [None, "orted 1", None]
+    scenario = Scenario()
+    scenario.at(1, a=WORKING | {"daemons": {"b": "orted 1"}}, c=WORKING | {"daemons": {"c": "not from mpirun"}})
+    assert [desired(scenario.state, node)["daemon"] for node in NODES] == [None, "orted 1", None]
 
 
 def test_a_spare_takes_a_lost_nodes_place_only_once_that_must_have_killed_its_ranks():
-    story = RunSummary(workers=("a", "b"), restarts=1)
-    story.at(1, a=WORKING | {"failures": [ECHO]}, c=ENDED)
-    story.at(3, a=ENDED, c=ENDED)
+    scenario = Scenario(workers=("a", "b"), restarts=1)
+    scenario.at(1, a=WORKING | {"failures": [ECHO]}, c=ENDED)
+    scenario.at(3, a=ENDED, c=ENDED)
     for now in (6, 7, 21.9):
-        assert story.at(now, a=ENDED, c=ENDED)["run"]["attempt"] == 1
-    run = story.at(22.1, a=ENDED, c=ENDED)["run"]
+        assert scenario.at(now, a=ENDED, c=ENDED)["run"]["attempt"] == 1
+    run = scenario.at(22.1, a=ENDED, c=ENDED)["run"]
     assert (run["attempt"], run["workers"], list(run["drained"])) == (2, ["a", "c"], ["b"])
-    assert story.announced == ["failure", "restart"]
+    assert scenario.announced == ["failure", "restart"]
 
 
 def test_a_bug_burns_no_spare_and_a_faulty_node_is_replaced():
     for fault, workers in ((BUG, ["a", "b"]), (BUG | {"faults_node": True}, ["a", "c"])):
-        story = RunSummary(workers=("a", "b"), restarts=1)
-        story.at(1, b=WORKING | {"failures": [fault]})
-        story.at(2)
-        assert story.at(3, **dict.fromkeys(NODES, ENDED))["run"]["workers"] == workers
+        scenario = Scenario(workers=("a", "b"), restarts=1)
+        scenario.at(1, b=WORKING | {"failures": [fault]})
+        scenario.at(2)
+        assert scenario.at(3, **dict.fromkeys(NODES, ENDED))["run"]["workers"] == workers
 
 
-def test_a_step_number_that_stands_still_does_not_make_a_long_attempt_fruitless():
+def test_a_step_number_that_stands_still_does_not_make_a_long_attempt_count_as_no_progress():
     for seconds, attempts in ((30, 2), (3600, 3)):
-        story, now = RunSummary(restarts=5), 0
+        scenario, now = Scenario(restarts=5), 0
         for attempt in (1, 2):
             waiting, working, ended = (each | {"attempt": attempt} for each in (WAITING, WORKING, ENDED))
-            story.at(now, **dict.fromkeys(NODES, waiting))
+            scenario.at(now, **dict.fromkeys(NODES, waiting))
             for now in range(now, now + seconds, 10):  # noqa: B020
                 liveness = LIVENESS | {"beats": now, "stirs": now, "step": 0}
-                story.at(now, **dict.fromkeys(NODES, working | {"liveness": liveness}))
-            story.at(now, b=working | {"failures": [BUG]})
+                scenario.at(now, **dict.fromkeys(NODES, working | {"liveness": liveness}))
+            scenario.at(now, b=working | {"failures": [BUG]})
             for now in (now + 3, now + 4):  # noqa: B020
-                story.at(now, **dict.fromkeys(NODES, ended))
-        assert story.state.attempt.number == attempts
+                scenario.at(now, **dict.fromkeys(NODES, ended))
+        assert scenario.state.attempt.number == attempts
 
 
 @pytest.mark.parametrize("restarts", [0, 3])
 @pytest.mark.parametrize("step_name", [None, "Download"])
-def test_a_quiet_run_is_told_of_once_and_ended_only_after_an_hour(restarts, step_name):
-    story = RunSummary(restarts=restarts)
+def test_a_quiet_run_is_warned_of_once_and_ended_only_after_an_hour(restarts, step_name):
+    scenario = Scenario(restarts=restarts)
 
     def at(now, beats):
-        return story.at(
+        return scenario.at(
             now, **dict.fromkeys(NODES, WORKING | {"step": step_name, "liveness": LIVENESS | {"beats": beats}})
         )
 
     for now in range(10):
         at(now, beats=now)
     assert {at(now, beats=9)["action"] for now in range(10, 3600, 4)} == {"work"}
-    assert story.announced == ["stall"]
+    assert scenario.announced == ["stall"]
     assert ("the step 'Download'" if step_name else "the run") in at(3604, beats=9)["run"]["alarm"]
     at(3608, beats=9)
     assert at(3612, beats=9)["action"] != "work"
 
 
 def test_a_failed_step_after_the_ranks_is_tried_again_alone_and_on_the_same_nodes():
-    story = RunSummary(workers=("a", "b"), restarts=3)
+    scenario = Scenario(workers=("a", "b"), restarts=3)
     evaluating = WORKING | {"stages_done": 2, "after_done": 1}
-    story.at(1, a=evaluating, b=evaluating)
-    story.at(2, a=evaluating | {"failures": [BUG]})
-    story.at(3)
-    run = story.at(4, **dict.fromkeys(NODES, ENDED))["run"]
+    scenario.at(1, a=evaluating, b=evaluating)
+    scenario.at(2, a=evaluating | {"failures": [BUG]})
+    scenario.at(3)
+    run = scenario.at(4, **dict.fromkeys(NODES, ENDED))["run"]
     assert (run["attempt"], run["after_done"], run["workers"]) == (2, 1, ["a", "b"])
     for now in range(5, 130):
-        run = story.at(now, **dict.fromkeys("ac", (WAITING if now < 25 else ENDED) | {"attempt": 2}))["run"]
+        run = scenario.at(now, **dict.fromkeys("ac", (WAITING if now < 25 else ENDED) | {"attempt": 2}))["run"]
     assert (run["attempt"], run["not_restarted"]) == (2, "the steps that are left need the nodes that trained")
 
 
 def test_a_finite_loss_on_one_node_ends_the_streak_of_another():
-    story = RunSummary()
+    scenario = Scenario()
     for now, finite in enumerate((1, 1, 2), start=1):
-        given = story.at(
+        given = scenario.at(
             now,
             a=WORKING | {"liveness": LIVENESS | {"finite_losses": finite}},
             b=WORKING | {"liveness": LIVENESS | {"is_nan": True}},
@@ -184,22 +184,22 @@ def test_a_finite_loss_on_one_node_ends_the_streak_of_another():
 
 
 def test_a_node_that_comes_back_in_time_keeps_its_place():
-    story = RunSummary(restarts=1)
+    scenario = Scenario(restarts=1)
     for now in (21, 22, 23, 60):
-        assert story.at(now, a=ENDED, b=ENDED)["run"]["attempt"] == 1
-    assert story.at(61, c=ENDED)["run"]["attempt"] == 2
-    story = RunSummary(restarts=1)
-    ends = [story.at(now, a=ENDED, b=ENDED)["run"]["not_restarted"] for now in (21, 22, 100, 103)]
+        assert scenario.at(now, a=ENDED, b=ENDED)["run"]["attempt"] == 1
+    assert scenario.at(61, c=ENDED)["run"]["attempt"] == 2
+    scenario = Scenario(restarts=1)
+    ends = [scenario.at(now, a=ENDED, b=ENDED)["run"]["not_restarted"] for now in (21, 22, 100, 103)]
     assert ends[-2:] == [None, "it needs 3 nodes, and has 2 left"]
 
 
 @given(st.permutations("abcdef"), st.integers(1, 6), st.sets(st.sampled_from("abcdef")), st.sets(st.integers(1, 6)))
 def test_a_worker_set_is_fit_and_of_an_allowed_size_and_keeps_places_while_it_is_full(nodes, count, fit, sizes):
     workers, sizes = nodes[:count], {size for size in sizes if size < count} | {count}
-    worker_set = next_worker_set(workers, nodes, fit, sizes) or ()
-    assert len(worker_set) == max((size for size in sizes if size <= len(fit)), default=0) == len(set(worker_set) & fit)
-    if len(worker_set) == count:
-        assert all(new == old for new, old in zip(worker_set, workers, strict=True) if old in fit)
+    chosen = next_worker_set(workers, nodes, fit, sizes) or ()
+    assert len(chosen) == max((size for size in sizes if size <= len(fit)), default=0) == len(set(chosen) & fit)
+    if len(chosen) == count:
+        assert all(new == old for new, old in zip(chosen, workers, strict=True) if old in fit)
 
 
 REPORTS = st.sampled_from(
@@ -209,7 +209,9 @@ REPORTS = st.sampled_from(
         *(WORKING | {"failures": [BUG]}, WORKING | {"stop_grace": 1}, ENDED | {"attempt": 0}),
     ]
 )
-EVENTS = st.builds(Heard, st.sampled_from([*NODES, *NODES, "stranger"]), REPORTS, st.floats(0, 200)) | st.just(Tick())
+EVENTS = st.builds(Heartbeat, st.sampled_from([*NODES, *NODES, "stranger"]), REPORTS, st.floats(0, 200)) | st.just(
+    Tick()
+)
 
 
 @given(st.lists(st.tuples(EVENTS, st.sampled_from([0, 0, 0, 0.3, 2, 25])), min_size=10, max_size=60))
@@ -218,11 +220,11 @@ def test_whatever_happens(history):
     for event, delay in history:
         now += delay
         before, (state, actions) = state, step(state, event, now)
-        assert STAGES.index(state.phase) >= STAGES.index(before.phase)
+        assert PHASES.index(state.phase) >= PHASES.index(before.phase)
         assert before.verdict in (None, state.verdict)
-        if orders(state)["action"] != orders(before)["action"]:
+        if desired(state)["action"] != desired(before)["action"]:
             assert actions[0] == Record(state.phase)
-        if orders(state)["action"] == "work":
+        if desired(state)["action"] == "work":
             assert set(state.reports) == set(NODES)
         if state.attempt.stage > before.attempt.stage:
             assert not state.attempt.failures
@@ -230,13 +232,13 @@ def test_whatever_happens(history):
         if state.verdict == "succeeded" and not before.verdict:
             assert all(state.reports[node]["all_succeeded"] for node in NODES)
         if before.phase == "over":
-            assert orders(state) == orders(before)
+            assert desired(state) == desired(before)
         elif state.phase == "over":
-            assert (orders(state)["run"]["cause"] is not None) == (state.verdict == "failed")
+            assert (desired(state)["run"]["cause"] is not None) == (state.verdict == "failed")
             for node, report in state.reports.items():
-                assert report["phase"] == "ended" or now - state.heard_at[node] > SILENT_SECONDS
+                assert report["phase"] == "ended" or now - state.last_seen[node] > SILENT_SECONDS
     # When everyone falls silent, it always comes to an end.
-    for _ in STAGES:
+    for _ in PHASES:
         now += 100
         state, _ = step(state, Tick(), now)
     assert state.phase == "over"

@@ -4,24 +4,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.node.run.diagnosis.hang_detector import HangDetector, beaten, learned_stall, timed_stall
+from clusterctl.node.run.coordinator.hang_detector import learned_stall, progressed, timed_stall
+from clusterctl.node.run.coordinator.state import Activity
 from clusterctl.node.run.supervisor.activity_monitor import ActivityMonitor
 
 
 def after(pauses):
-    hang_detector, now = HangDetector(0, 0, 0), 0
+    activity, now = Activity(0, 0, 0), 0
     for pause in pauses:
-        hang_detector = beaten(hang_detector, now := now + pause)
-    return hang_detector, now
+        activity = progressed(activity, now := now + pause)
+    return activity, now
 
 
 def verdict(pauses, quiet, busy=False, timeout=None):
-    hang_detector, now = after(pauses)
-    hang_detector = replace(hang_detector, busy_at=now + quiet) if busy else hang_detector
-    hang_detector = replace(hang_detector, moved_at=now + quiet) if busy == "with data" else hang_detector
-    found = (
-        timed_stall(hang_detector, now + quiet, timeout) if timeout else learned_stall(hang_detector, now + quiet, True)
-    )
+    activity, now = after(pauses)
+    activity = replace(activity, busy_at=now + quiet) if busy else activity
+    activity = replace(activity, io_at=now + quiet) if busy == "with data" else activity
+    found = timed_stall(activity, now + quiet, timeout) if timeout else learned_stall(activity, now + quiet, True)
     return found and ("hung" if found.is_final else "suspect")
 
 
@@ -50,16 +49,14 @@ def test_a_learned_limit(pauses, quiet, busy, expected):
 
 
 def test_a_busy_program_that_only_printed_as_it_started_is_never_ended():
-    hang_detector, now = after([1] * 10)
-    assert not learned_stall(
-        replace(hang_detector, busy_at=now + 10**6), now + 10**6, True, counts_steps=False
-    ).is_final
+    activity, now = after([1] * 10)
+    assert not learned_stall(replace(activity, busy_at=now + 10**6), now + 10**6, True, counts_steps=False).is_final
 
 
 def test_a_stopped_process_ends_an_attempt_early_only_if_another_can_follow():
-    hang_detector = HangDetector(0, 0, 0, stopped_since=0)
-    assert [learned_stall(hang_detector, 11, can_restart).is_final for can_restart in (True, False)] == [True, False]
-    assert learned_stall(hang_detector, 3601, can_restart=False).is_final
+    activity = Activity(0, 0, 0, stopped_since=0)
+    assert [learned_stall(activity, 11, can_restart).is_final for can_restart in (True, False)] == [True, False]
+    assert learned_stall(activity, 3601, can_restart=False).is_final
 
 
 def test_a_stall_timeout_allows_only_for_a_busy_start():
@@ -73,13 +70,13 @@ def test_a_pause_of_less_than_three_times_an_earlier_one_is_never_a_hang(pauses,
 
 
 def test_progress_is_found_ahead_of_much_other_output():
-    listener = ActivityMonitor({}, r"^step \d")
-    listener.hear(0, b"step 7\n" + b"a table of metrics\n" * 1000)
-    assert listener.liveness(should_look=False)["beats"] == 1
+    monitor = ActivityMonitor({}, r"^step \d")
+    monitor.feed(0, b"step 7\n" + b"a table of metrics\n" * 1000)
+    assert monitor.liveness(should_sample=False)["beats"] == 1
 
 
 @pytest.mark.parametrize(("state", "stirs"), [(b"S", 0), (b"D", 1)])
 def test_a_process_that_waits_for_a_disk_is_busy(monkeypatch, state, stirs):
     monkeypatch.setattr("clusterctl.node.processes.marked", lambda marks: {1})
-    monkeypatch.setattr("clusterctl.node.run.supervisor.activity_monitor._effort", lambda pid: (state, (0.0, 0)))
-    assert ActivityMonitor({}, None).liveness(should_look=True)["stirs"] == stirs
+    monkeypatch.setattr("clusterctl.node.run.supervisor.activity_monitor._usage_of", lambda pid: (state, (0.0, 0)))
+    assert ActivityMonitor({}, None).liveness(should_sample=True)["stirs"] == stirs

@@ -43,6 +43,7 @@ def supervise(deadline):
     deadline.extend(time.monotonic() + 60)
     first = status_of_a_process(0.3)
     deadline.release()
+    deadline.extend(time.monotonic())
     print(first, status_of_a_process(0.3))
 
 watchdog._FIRST_HEARTBEAT_SECONDS = 60

@@ -1,10 +1,9 @@
 """The coordinator's rules, as a pure state machine: `step(state, event, now) -> (state, actions)`.
 
 joining -> working -> ending -> over
-   ^          |         ^ |
-   |          collecting errors -+ |       a rank or a step has failed
-   |          suspending -> dumping stacks -> ending       the ranks hang
-   +------- backoff <-----+       there will be another attempt
+working -> collecting_errors -> ending               a rank or a step has failed
+working -> suspending -> dumping_stacks -> ending    the ranks hang, as hang_detector judges
+ending -> backoff -> joining                         there will be another attempt
 """
 
 from __future__ import annotations
@@ -15,13 +14,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Union
 
 from clusterctl.node.run.checkpoints.ledger import advance
-from clusterctl.node.run.coordinator import activity
-from clusterctl.node.run.coordinator.state import Attempt, State
+from clusterctl.node.run.coordinator import hang_detector
+from clusterctl.node.run.coordinator.state import Activity, Attempt, State
 from clusterctl.node.run.diagnosis import outlier_rank, root_cause
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.spec import PastAttempt
-from clusterctl.node.run.model.status import NodeReport
+from clusterctl.node.run.model.status import Liveness, NodeReport
 from clusterctl.node.run.model.timing import (
     FENCE_SECONDS,
     JOIN_SECONDS,
@@ -38,7 +37,7 @@ PROGRESS_SECONDS = 600.0
 _HISTORY = 20
 
 
-class Heard(NamedTuple):
+class Heartbeat(NamedTuple):
     node: str
     report: NodeReport
     echo: float = math.inf  # When we sent the newest reply that the node has had.
@@ -54,80 +53,96 @@ class Record(NamedTuple):
     phase: str
 
 
-class Announce(NamedTuple):
+class SendNotice(NamedTuple):
     """Tell the user of a stall, a failure, a restart or the finish."""
 
     event: str
 
 
-Event = Union[Heard, Tick]
-Action = Union[Record, Announce]
+Event = Union[Heartbeat, Tick]
+Action = Union[Record, SendNotice]
 
 
 def step(state: State, event: Event, now: float) -> tuple[State, list[Action]]:
-    new = _absorb(state, event, now) if isinstance(event, Heard) else state
+    new = _with_heartbeat(state, event, now) if isinstance(event, Heartbeat) else state
     if new.phase != "over":
-        new = replace(new, silent=_quiet_for(new, SILENT_SECONDS, now))
+        new = replace(new, silent=_silent_for(new, SILENT_SECONDS, now))
         if new.attempt.started_at is None and new.all_workers("all_started"):
-            new = _changed(replace(new, started_at=new.started_at or now), started_at=now)
-        new = _RULES[new.phase](new, now)
+            new = _with_attempt(replace(new, started_at=new.started_at or now), started_at=now)
+        new = _stop_if_asked(new, now) or _RULES[new.phase](new, now)
         new = replace(new, deadline=_deadline(new))
     if new.phase == state.phase:
-        return new, [Announce("stall")] if _has_warned(new) and not _has_warned(state) else []
+        return new, [SendNotice("stall")] if _has_warned(new) and not _has_warned(state) else []
     has_failed = state.phase == "ending" and new.attempt.cause is not None
-    news = {"failure": has_failed, "restart": new.phase == "joining", "finish": new.phase == "over"}
-    return new, [Record(new.phase), *(Announce(event) for event, is_so in news.items() if is_so)]
+    events = {"failure": has_failed, "restart": new.phase == "joining", "finish": new.phase == "over"}
+    return new, [Record(new.phase), *(SendNotice(event) for event, has_happened in events.items() if has_happened)]
 
 
 def _has_warned(state: State) -> bool:
-    return bool(state.attempt.hang_detector and state.attempt.hang_detector.has_warned)
+    return bool(state.attempt.activity and state.attempt.activity.has_warned)
 
 
 def _deadline(state: State) -> float:
     """Whoever has stopped one unfinished worker can work out from this when the rest of the attempt must be gone."""
-    rules = state.rules
-    unfinished = (node for node in state.attempt.workers if not state.said(node, "all_succeeded"))
+    settings = state.settings
+    unfinished = (node for node in state.attempt.workers if not state.reported(node, "all_succeeded"))
     oldest = min((state.echoes[node] for node in unfinished if node in state.echoes), default=math.inf)
-    deadline = oldest + isolation_limit(rules.failure_timeout, rules.stop_grace)
+    deadline = oldest + isolation_limit(settings.failure_timeout, settings.stop_grace)
     if state.phase != "over":
         return deadline
     # A node that returns after the verdict gets no longer than it would have had in its absence.
-    return min(deadline, max((state.heard_at[node] + rules.failure_timeout for node in state.silent), default=0))
+    return min(deadline, max((state.last_seen[node] + settings.failure_timeout for node in state.silent), default=0))
 
 
-def _changed(state: State, **changes: Any) -> State:
+def _with_attempt(state: State, **changes: Any) -> State:
     return replace(state, attempt=replace(state.attempt, **changes))
 
 
-def _absorb(state: State, heard: Heard, now: float) -> State:
-    node, report, echo = heard
-    if node not in state.rules.members:
+def _with_heartbeat(state: State, heartbeat: Heartbeat, now: float) -> State:
+    node, report, echo = heartbeat
+    if node not in state.settings.members:
         return state
     before = state.report_of(node)
-    state = replace(state, reports={**state.reports, node: report}, heard_at={**state.heard_at, node: now})
-    state = replace(state, echoes={**state.echoes, node: min(echo, now)})
+    last_seen, echoes = {**state.last_seen, node: now}, {**state.echoes, node: min(echo, now)}
+    state = replace(state, reports={**state.reports, node: report}, last_seen=last_seen, echoes=echoes)
     if report["attempt"] != state.attempt.number or state.phase == "over":
         return state
     if state.phase == "joining" and not before:
         state = replace(state, since=now)  # A large launch is slow, not stuck, while nodes keep joining.
     if node not in state.attempt.workers:
         return state
-    # Once the halt is ordered, ranks fail because we are stopping their peers.
+    # Once termination is ordered, ranks fail because we are stopping their peers.
     if report["failures"] and state.phase not in ("ending", "backoff"):
-        state = _changed(state, failures={**state.attempt.failures, node: report["failures"][0]})
+        state = _with_attempt(state, failures={**state.attempt.failures, node: report["failures"][0]})
     if report["holding"] and report["holding"] != (before and before["holding"]):
         holdings = [each["holding"] for each in state.workers_reports.values() if each["holding"]]
         if len(holdings) == len(state.attempt.workers) and holdings[0]["attempt"] == state.attempt.number:
-            state = _changed(state, ledger=advance(state.attempt.ledger, holdings))
+            state = _with_attempt(state, ledger=advance(state.attempt.ledger, holdings))
     if liveness := report["liveness"]:
-        state = replace(
-            state, attempt=activity.with_liveness(state, before["liveness"] if before else None, liveness, now)
-        )
+        state = _with_liveness(state, before["liveness"] if before else None, liveness, now)
     return state
 
 
-def _quiet_for(state: State, seconds: float, now: float) -> tuple[str, ...]:
-    return tuple(node for node, heard_at in state.heard_at.items() if now - heard_at > seconds)
+def _with_liveness(state: State, earlier: Liveness | None, liveness: Liveness, now: float) -> State:
+    attempt = state.attempt
+    activity = attempt.activity or Activity(now, now, now, longest_pause=0 if state.step else state.longest_pause)
+    # Ranks that print a loss only when it is NaN never show that it has recovered. Another node's do.
+    is_finite = earlier and liveness["finite_losses"] != earlier["finite_losses"] and not liveness["is_nan"]
+    has_recovered = bool(is_finite and any(each["is_nan"] for each in state.liveness.values()))
+    return _with_attempt(
+        state,
+        activity=hang_detector.observe(activity, earlier, liveness, now),
+        furthest_step=_furthest(attempt.furthest_step, liveness["step"]),
+        recoveries=attempt.recoveries + has_recovered,
+    )
+
+
+def _furthest(*steps: int | None) -> int | None:
+    return max((each for each in steps if each is not None), default=None)
+
+
+def _silent_for(state: State, seconds: float, now: float) -> tuple[str, ...]:
+    return tuple(node for node, last_seen in state.last_seen.items() if now - last_seen > seconds)
 
 
 def _enter(state: State, phase: str, now: float) -> State:
@@ -136,32 +151,31 @@ def _enter(state: State, phase: str, now: float) -> State:
 
 def _fail(state: State, now: float, *more: Cause) -> State:
     cause = root_cause.likeliest([*state.attempt.failures.values(), *more])
-    return replace(_enter(_changed(state, cause=cause), "ending", now), verdict="failed")
+    return replace(_enter(_with_attempt(state, cause=cause), "ending", now), verdict="failed")
 
 
 def _stop_if_asked(state: State, now: float) -> State | None:
+    """A stop outranks a failure: it reaches the nodes one by one, so a failure that it causes can arrive before it."""
+    if state.phase == "ending" or (state.phase == "working" and state.all_workers("all_succeeded")):
+        return None
     for report in state.reports.values():
         if report["stop_grace"] is not None:
             earlier = state.attempt.cause or state.earlier_cause
             stopping = replace(state, grace=report["stop_grace"], verdict="stopped", earlier_cause=earlier)
-            return _enter(_changed(stopping, cause=None), "ending", now)
+            return _enter(_with_attempt(stopping, cause=None), "ending", now)
     return None
 
 
 def _joining(state: State, now: float) -> State:
-    if stopped := _stop_if_asked(state, now):
-        return stopped
     if state.attempt.failures:
         return _fail(state, now)
     # At the launch even a spare must join, while the user is there to see that it cannot.
-    is_launch = state.attempt.number == state.rules.first_attempt
-    absent = [
-        node for node in (state.rules.members if is_launch else state.attempt.workers) if not state.report_of(node)
-    ]
-    if not absent:
+    is_launch = state.attempt.number == state.settings.first_attempt
+    expected = state.settings.members if is_launch else state.attempt.workers
+    if not (absent := [node for node in expected if not state.report_of(node)]):
         port = state.reports[state.attempt.workers[0]]["master_port"]
-        return _changed(_enter(state, "working", now), master_port=port)
-    if not is_launch and (lost := _lost(state, _quiet_for(state, state.rules.failure_timeout, now))):
+        return _with_attempt(_enter(state, "working", now), master_port=port)
+    if not is_launch and (lost := _lost(state, _silent_for(state, state.settings.failure_timeout, now))):
         return _fail(state, now, *lost)
     if now - state.since > JOIN_SECONDS:
         message = f"did not reach the coordinator within {JOIN_SECONDS:g} s"
@@ -172,55 +186,46 @@ def _joining(state: State, now: float) -> State:
 def _working(state: State, now: float) -> State:
     if state.all_workers("all_succeeded"):
         return replace(_enter(state, "ending", now), verdict="succeeded")
-    if stopped := _stop_if_asked(state, now):
-        return stopped
     if state.attempt.failures:
         return _enter(state, "collecting_errors", now)
-    if lost := _lost(state, _quiet_for(state, state.rules.failure_timeout, now)):
+    if lost := _lost(state, _silent_for(state, state.settings.failure_timeout, now)):
         return _fail(state, now, *lost)
     reports = state.workers_reports.values()
     if (stages_done := min((report["stages_done"] for report in reports), default=0)) > state.attempt.stage:
         state = _begin_stage(state, stages_done)
-    attempt, stall = activity.watched(state, now)
+    attempt, stall = hang_detector.judge(state, now)
     state = replace(state, attempt=attempt)
     if not stall or not stall.is_final:
         return state
     if not state.step and attempt.started_at is not None:
         return _enter(state, "suspending", now)
-    return _fail(state, now, causes.cause("hang", next(iter(activity.liveness_reports_of(state))), attempt.alarm or ""))
+    return _fail(state, now, causes.cause("hang", next(iter(state.liveness)), attempt.alarm or ""))
 
 
 def _begin_stage(state: State, stage: int) -> State:
     slowest = min(state.workers_reports.values(), key=lambda report: report["stages_done"])
-    return _changed(state, stage=stage, hang_detector=None, after_done=slowest["after_done"])
+    return _with_attempt(state, stage=stage, activity=None, after_done=slowest["after_done"])
 
 
-def _lost(state: State, quiet: tuple[str, ...]) -> list[Cause]:
+def _lost(state: State, silent: tuple[str, ...]) -> list[Cause]:
     """A node whose ranks have all finished is not missed."""
-    workers = (node for node in state.attempt.workers if node in quiet)
-    unfinished = (node for node in workers if not state.said(node, "all_succeeded"))
+    workers = (node for node in state.attempt.workers if node in silent)
+    unfinished = (node for node in workers if not state.reported(node, "all_succeeded"))
     return [causes.cause("node_lost", node, "its supervisor stopped answering") for node in unfinished]
 
 
 def _collecting_errors(state: State, now: float) -> State:
-    # A stop reaches the nodes one by one, so a peer's failure can arrive before the stop that caused it.
-    if stopped := _stop_if_asked(state, now):
-        return stopped
     wait = LAST_WORDS_SECONDS if state.all_workers("has_evidence") else 2 * LAST_WORDS_SECONDS
     return _fail(state, now) if now - state.since >= wait else state
 
 
 def _suspending(state: State, now: float) -> State:
     """All ranks stand still before any gives its stack, which ends it and would disturb the others."""
-    if stopped := _stop_if_asked(state, now):
-        return stopped
     is_ready = state.all_workers("is_frozen") or now - state.since > SILENT_SECONDS
     return _enter(state, "dumping_stacks", now) if is_ready else state
 
 
 def _dumping_stacks(state: State, now: float) -> State:
-    if stopped := _stop_if_asked(state, now):
-        return stopped
     groups = {node: each["stacks"] for node, each in state.workers_reports.items() if each["stacks"] is not None}
     is_complete = len(groups) == len(state.attempt.workers) and state.all_workers("has_evidence")
     if not is_complete and now - state.since <= PROBE_SECONDS:
@@ -228,41 +233,35 @@ def _dumping_stacks(state: State, now: float) -> State:
     return _fail(state, now, outlier_rank.hang_cause(groups, state.attempt.alarm or "the run hung"))
 
 
-def _unended(state: State) -> list[str]:
+def _busy_workers(state: State) -> list[str]:
     """The workers that may still have processes of this attempt."""
     workers = (node for node in state.attempt.workers if node in state.reports)
-    return [node for node in workers if state.said(node, "phase") != "ended"]
+    return [node for node in workers if state.reported(node, "phase") != "ended"]
 
 
 def _ending(state: State, now: float) -> State:
-    if any(node not in state.silent for node in _unended(state)):
+    if any(node not in state.silent for node in _busy_workers(state)):
         return state
     attempt = state.attempt
     if not attempt.cause:
-        return _close(state, now)
+        return _finish(state, now)
     cause = functools.reduce(root_cause.merged, _lost(state, state.silent), attempt.cause)
     ranks, first = {}, 0
     for node in attempt.workers:
-        ranks[node] = list(range(first, first := first + state.rules.procs[node]))
+        ranks[node] = list(range(first, first := first + state.settings.procs[node]))
     cause = root_cause.concluded(cause, ranks)
-    drained = {
-        node: "processes there survive SIGKILL" for node, each in state.workers_reports.items() if each["survivors"]
-    }
-    drained.update(
-        {
-            each["node"] or "": root_cause.drain_reason(each)
-            for each in (*attempt.failures.values(), cause)
-            if each["faults_node"]
-        }
-    )
-    state = _changed(replace(state, drained={**drained, **state.drained}), cause=cause)
-    if not state.rules.restarts or (cause["kind"] == "not_joined" and attempt.number == state.rules.first_attempt):
-        return _close(state, now)
+    reports, faults = state.workers_reports, (*attempt.failures.values(), cause)
+    drained = {node: "processes there survive SIGKILL" for node, report in reports.items() if report["survivors"]}
+    drained.update({each["node"] or "": root_cause.drain_reason(each) for each in faults if each["faults_node"]})
+    state = _with_attempt(replace(state, drained={**drained, **state.drained}), cause=cause)
+    has_never_joined = cause["kind"] == "not_joined" and attempt.number == state.settings.first_attempt
+    if has_never_joined or not state.settings.restarts:
+        return _finish(state, now)
     has_progressed = _has_progressed(state, now)
     if reason := worker_selection.reason_to_give_up(cause, state.restarts_left, state.earlier_cause, has_progressed):
-        return _close(replace(state, not_restarted=reason), now)
-    fruitless = 1 if has_progressed else state.fruitless_attempts + 1
-    return replace(_enter(state, "backoff", now), fruitless_attempts=fruitless)
+        return _finish(replace(state, not_restarted=reason), now)
+    count = 1 if has_progressed else state.attempts_without_progress + 1
+    return replace(_enter(state, "backoff", now), attempts_without_progress=count)
 
 
 def _has_progressed(state: State, now: float) -> bool:
@@ -277,39 +276,36 @@ def _has_progressed(state: State, now: float) -> bool:
         # Alone, the numbers cannot show that there was none: they may start again in each epoch, or be the epoch.
         if any(report["holding"] for report in state.workers_reports.values()):
             return False
-    worked_until = attempt.hang_detector.busy_at if attempt.hang_detector else now
+    worked_until = attempt.activity.busy_at if attempt.activity else now
     return attempt.started_at is not None and worked_until - attempt.started_at > PROGRESS_SECONDS
 
 
-def _close(state: State, now: float) -> State:
-    return replace(_enter(state, "over", now), ended_at=now, silent=tuple(_unended(state)))
+def _finish(state: State, now: float) -> State:
+    return replace(_enter(state, "over", now), ended_at=now, silent=tuple(_busy_workers(state)))
 
 
 def _backoff(state: State, now: float) -> State:
     """The one rule that keeps two attempts apart: every old worker has ended, or has had to kill its ranks by now."""
-    if stopped := _stop_if_asked(state, now):
-        return stopped
-    rules, attempt = state.rules, state.attempt
-    fenced = _quiet_for(state, rules.failure_timeout + FENCE_SECONDS, now)
-    if not set(_unended(state)) <= set(fenced) or now - state.since < worker_selection.back_off(
-        state.fruitless_attempts
-    ):
+    settings, attempt = state.settings, state.attempt
+    fenced = _silent_for(state, settings.failure_timeout + FENCE_SECONDS, now)
+    backoff = worker_selection.backoff_seconds(state.attempts_without_progress)
+    if not set(_busy_workers(state)) <= set(fenced) or now - state.since < backoff:
         return state
     absent = {*state.silent, *(node for node, report in state.reports.items() if report["is_retiring"])}
     fit = set(state.reports) - absent - set(state.drained)
     # The steps after the ranks work on what those left, so no other node can take a part in them.
     has_trained = attempt.after_done is not None
-    standby, sizes = ((), (len(attempt.workers),)) if has_trained else (tuple(rules.procs), rules.sizes)
+    standby, sizes = ((), (len(attempt.workers),)) if has_trained else (tuple(settings.procs), settings.sizes)
     if workers := worker_selection.next_worker_set(attempt.workers, standby, fit, sizes):
         return _begin_attempt(state, workers, absent, now)
     may_return = set(state.silent) - set(state.drained)
     can_wait = worker_selection.next_worker_set(attempt.workers, standby, fit | may_return, sizes)
-    if can_wait and now - state.since < REJOIN_TIMEOUTS * rules.failure_timeout:
+    if can_wait and now - state.since < REJOIN_TIMEOUTS * settings.failure_timeout:
         return state
-    reason = f"it needs {min(rules.sizes)} nodes, and has {len(fit & set(rules.procs))} left"
+    reason = f"it needs {min(settings.sizes)} nodes, and has {len(fit & set(settings.procs))} left"
     if has_trained:
         reason = "the steps that are left need the nodes that trained"
-    return _close(replace(state, not_restarted=reason), now)
+    return _finish(replace(state, not_restarted=reason), now)
 
 
 def _begin_attempt(state: State, workers: tuple[str, ...], absent: set[str], now: float) -> State:
@@ -323,7 +319,6 @@ def _begin_attempt(state: State, workers: tuple[str, ...], absent: set[str], now
         "message": old.cause["message"],
     }
     gone = {node: "it stopped answering, and the run went on without it" for node in old.workers if node in absent}
-    steps = [each for each in (state.furthest_step, old.furthest_step) if each is not None]
     return replace(
         _enter(state, "joining", now),
         attempt=Attempt(old.number + 1, workers, after_done=old.after_done),
@@ -332,10 +327,8 @@ def _begin_attempt(state: State, workers: tuple[str, ...], absent: set[str], now
         history=_trimmed((*state.history, past)),
         earlier_cause=old.cause,
         drained={**gone, **state.drained},
-        furthest_step=max(steps, default=None),
-        longest_pause=old.hang_detector.longest_pause
-        if old.hang_detector and old.started_at is not None
-        else state.longest_pause,
+        furthest_step=_furthest(state.furthest_step, old.furthest_step),
+        longest_pause=(old.activity if old.activity and old.started_at is not None else state).longest_pause,
     )
 
 

@@ -1,4 +1,4 @@
-"""The coordinator's process: it carries supervisors' reports to the state machine, and its orders back."""
+"""The coordinator's process: it carries supervisors' reports to the state machine, and the desired state back."""
 
 from __future__ import annotations
 
@@ -15,16 +15,13 @@ from typing import Any, Callable
 from clusterctl.node import host, network
 from clusterctl.node.run.coordinator import decisions, notifications
 from clusterctl.node.run.coordinator.state import (
-    Attempt,
-    Rules,
-    State,
-    common_orders,
+    common_desired_state,
     daemons,
-    orders_for,
+    desired_state_for,
+    first_state,
     time_to_live,
 )
-from clusterctl.node.run.model.spec import Spec
-from clusterctl.node.run.model.status import CoordinatorStatus, DesiredState, NodeReport
+from clusterctl.node.run.model.status import DesiredState, NodeReport
 from clusterctl.node.run.record import daemon
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc import tls
@@ -34,41 +31,13 @@ TICK_SECONDS = 0.25
 
 def main(path: Path) -> None:
     folder = RunFolder(path)
-    handover, _ = daemon.detach(folder, "coordinator")
+    startup, _ = daemon.detach(folder, "coordinator")
     host.raise_descriptor_limit()
-    context = tls.context_for(handover["credentials"], path, server=True)
+    context = tls.context_for(startup["credentials"], path, server=True)
     listener = network.claim_port(folder.spec()["coordinator_address"])
     listener.listen(1024)
     daemon.announce(listener.getsockname()[1])
-    asyncio.run(Coordinator(folder, handover["notify_secrets"]).serve(listener, context))
-
-
-def first_state(spec: Spec, now: float) -> State:
-    rules = Rules(
-        members=tuple(spec["members"]),
-        procs={node: member["procs"] for node, member in spec["compute_nodes"].items()},
-        sizes=tuple(spec["sizes"]),
-        failure_timeout=spec["failure_timeout"],
-        stop_grace=spec["stop_grace"],
-        first_attempt=spec["first_attempt"],
-        restarts=spec["restarts"],
-        stall_timeout=spec["stall_timeout"],
-        has_progress_pattern=bool(spec["progress"]),
-    )
-    attempt = Attempt(spec["first_attempt"], tuple(spec["workers"]), after_done=spec["after_done"])
-    return State(rules, attempt, now, spec["stop_grace"], history=tuple(spec["history"]))
-
-
-def news_of(spec: Spec, run: CoordinatorStatus) -> dict[str, Any]:
-    return {
-        "id": spec["id"],
-        "job": spec["job"],
-        "state": run["state"],
-        "attempt": run["attempt"],
-        "nodes": run["workers"],
-        "cause": run["cause"],
-        "alarm": run["alarm"],
-    }
+    asyncio.run(Coordinator(folder, startup["notify_secrets"]).serve(listener, context))
 
 
 @dataclass
@@ -124,10 +93,10 @@ class Coordinator:
         self._state = first_state(self._spec, time.monotonic())
         self._wall_clock_offset = time.time() - time.monotonic()
         self._serial = 0
-        self._decided = common_orders(self._state)
-        self._orders = self._stamped(self._decided)
+        self._decided = common_desired_state(self._state)
+        self._desired = self._stamped(self._decided)
         self._links: dict[str, Link] = {}
-        self._departed: set[str] = set()
+        self._exited: set[str] = set()
         self._notices: list[threading.Thread] = []
 
     async def serve(self, listener: socket.socket, context: ssl.SSLContext) -> None:
@@ -142,66 +111,61 @@ class Coordinator:
         if state.phase != "over":
             return False
         # A node that was cut off may come back. It then learns the verdict here, long before its own time-out.
-        waited_out = time.monotonic() - state.since > state.rules.failure_timeout
-        return set(state.reports) <= self._departed or waited_out or self._is_dismissed()
+        has_timed_out = time.monotonic() - state.since > state.settings.failure_timeout
+        return set(state.reports) <= self._exited or has_timed_out or self._is_no_longer_needed()
 
-    def _is_dismissed(self) -> bool:
+    def _is_no_longer_needed(self) -> bool:
         return not self._folder.spec_file.exists() or (
-            self._folder.stop_file.exists() and set(self._links) <= self._departed | set(self._state.silent)
+            self._folder.stop_file.exists() and set(self._links) <= self._exited | set(self._state.silent)
         )
 
     def _hear(self, node: str, report: NodeReport, link: Link, is_leaving: bool) -> None:
         if link.echo is None:  # A node has joined only once it has shown that it hears us too.
-            link.send(None, self._state.rules.failure_timeout)
+            link.send(None, self._state.settings.failure_timeout)
             return
         self._links[node] = link
-        if not self._handle(decisions.Heard(node, report, link.echo)):
+        if not self._handle(decisions.Heartbeat(node, report, link.echo)):
             self._send(node)
         if is_leaving:
-            self._departed.add(node)
+            self._exited.add(node)
 
     def _handle(self, event: decisions.Event) -> bool:
-        """Whether every node was sent the orders, as they are at once when they change."""
+        """Returns whether the desired state has changed, in which case every node has been sent it."""
         before = self._state
         self._state, actions = decisions.step(before, event, time.monotonic())
-        decided = common_orders(self._state)
-        if isinstance(event, decisions.Heard) and self._state.phase == before.phase:
+        decided = common_desired_state(self._state)
+        if isinstance(event, decisions.Heartbeat) and self._state.phase == before.phase:
             # That can wait for the tick. After a blip, each node's return would otherwise be told to all the others.
             decided["run"]["silent"] = self._decided["run"]["silent"]
-        has_news = decided != self._decided or daemons(self._state) != daemons(before)
-        if has_news:
+        has_changed = decided != self._decided or daemons(self._state) != daemons(before)
+        if has_changed:
             self._serial += decided["run"] != self._decided["run"]
-            self._decided, self._orders = decided, self._stamped(decided)
+            self._decided, self._desired = decided, self._stamped(decided)
         for action in actions:
             if isinstance(action, decisions.Record):
-                self._folder.note("decision", phase=action.phase, run=self._orders["run"])
+                self._folder.note("decision", phase=action.phase, run=self._desired["run"])
             else:
-                self._announce(action.event)
-        for node in self._links if has_news else ():
+                self._notify(action.event)
+        for node in self._links if has_changed else ():
             self._send(node)
         if self._state.phase != before.phase:
             self._handle(decisions.Tick())  # The new phase may be over already, and then no report will say so.
-        return has_news
+        return has_changed
 
-    def _stamped(self, orders: DesiredState) -> DesiredState:
-        run = orders["run"].copy()
+    def _stamped(self, desired: DesiredState) -> DesiredState:
+        run = desired["run"].copy()
         run["started"], run["ended"] = self._on_wall_clock(run["started"]), self._on_wall_clock(run["ended"])
         run["serial"] = self._serial
-        return {**orders, "run": run}
+        return {**desired, "run": run}
 
     def _on_wall_clock(self, moment: float | None) -> float | None:
         return None if moment is None else moment + self._wall_clock_offset
 
-    def _announce(self, event: str) -> None:
-        spec = self._spec
-        if spec["notify"]:
-            news = news_of(spec, self._orders["run"])
-            self._notices = [each for each in self._notices if each.is_alive()]
-            self._notices.append(
-                notifications.send(spec["notify"], self._notify_secrets, event, news, self._folder.note)
-            )
+    def _notify(self, event: str) -> None:
+        if self._spec["notify"]:
+            notice = notifications.notify(self._folder, self._spec, self._notify_secrets, event, self._desired["run"])
+            self._notices = [*(each for each in self._notices if each.is_alive()), notice]
 
     def _send(self, node: str) -> None:
-        self._links[node].send(
-            orders_for(node, self._state, self._orders), time_to_live(node, self._state, time.monotonic())
-        )
+        ttl = time_to_live(node, self._state, time.monotonic())
+        self._links[node].send(desired_state_for(node, self._state, self._desired), ttl)

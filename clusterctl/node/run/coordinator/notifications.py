@@ -20,8 +20,10 @@ from typing import Any, Callable, Mapping
 
 from clusterctl.node.refusal import describe_os_error
 from clusterctl.node.run.logs.lines import LineCutter
-from clusterctl.node.run.model.spec import Notify
+from clusterctl.node.run.model.spec import Notify, Spec
+from clusterctl.node.run.model.status import CoordinatorStatus
 from clusterctl.node.run.model.tilde import expand_argument
+from clusterctl.node.run.record.folder import RunFolder
 
 EVENTS = ("stall", "failure", "restart", "finish")
 # The most that a notice takes, so the longest that it is worth waiting for one.
@@ -30,30 +32,38 @@ _REQUEST_SECONDS = 5.0
 _PAUSES = (1.0, 3.0)
 
 
-def send(
-    notify: Notify | None, secrets: Mapping[str, str], event: str, run: Mapping[str, Any], note: Callable[..., None]
+def notify(
+    folder: RunFolder, spec: Spec, secrets: Mapping[str, str], event: str, status: CoordinatorStatus
 ) -> threading.Thread:
-    """`note` is as RunFolder's. It is told how each delivery went, and never the URL."""
+    run = {"id": spec["id"], "job": spec["job"], "state": status["state"], "attempt": status["attempt"]}
+    details = {"nodes": status["workers"], "cause": status["cause"], "alarm": status["alarm"]}
+    return send(spec["notify"], secrets, event, {**run, **details}, folder.note)
 
-    def deliver(by: str, attempt: Callable[[], str | None]) -> None:
+
+def send(
+    settings: Notify | None, secrets: Mapping[str, str], event: str, run: Mapping[str, Any], note: Callable[..., None]
+) -> threading.Thread:
+    """`note` is as RunFolder's. It records how each delivery went, and never the URL."""
+
+    def deliver(by: str, try_it: Callable[[], str | None]) -> None:
         try:
-            problem = attempt()
+            problem = try_it()
         except Exception as error:  # Its text might quote the URL.
             problem = type(error).__name__
         note("notice", about=event, by=by, problem=problem)
 
     def deliver_all() -> None:
-        if not notify or event not in notify["events"]:
+        if not settings or event not in settings["events"]:
             return
-        is_cause_news = event == "failure" or "failure" not in notify["events"]
-        body = {**run, "event": event, "text": _text_of(event, run, is_cause_news)}
-        ways: dict[str, Callable[[], str | None]] = {}
-        if notify["webhook"] or notify["webhook_env"]:
-            ways["webhook"] = lambda: _post(notify["webhook"] or secrets.get(notify["webhook_env"] or ""), body)
-        if notify["command"]:
-            ways["command"] = lambda: _run(notify["command"], secrets, body)
+        with_cause = event == "failure" or "failure" not in settings["events"]
+        body = {**run, "event": event, "text": _text_of(event, run, with_cause)}
+        channels: dict[str, Callable[[], str | None]] = {}
+        if settings["webhook"] or settings["webhook_env"]:
+            channels["webhook"] = lambda: _post(settings["webhook"] or secrets.get(settings["webhook_env"] or ""), body)
+        if settings["command"]:
+            channels["command"] = lambda: _run(settings["command"], secrets, body)
         deadline = time.monotonic() + SECONDS
-        threads = [threading.Thread(target=deliver, args=way, daemon=True) for way in ways.items()]
+        threads = [threading.Thread(target=deliver, args=channel, daemon=True) for channel in channels.items()]
         for each in threads:
             each.start()
         for each in threads:
@@ -148,8 +158,8 @@ def _run(command: list[str], secrets: Mapping[str, str], body: Mapping[str, Any]
         if not process.returncode:
             return None
         output.seek(max(output.seek(0, os.SEEK_END) - 65536, 0))
-        said = LineCutter(map(os.fsencode, secrets.values())).feed(output.read(65536) + b"\n")
-    last_line = said.decode(errors="replace").strip().rpartition("\n")[2][:300]
+        printed = LineCutter(map(os.fsencode, secrets.values())).feed(output.read(65536) + b"\n")
+    last_line = printed.decode(errors="replace").strip().rpartition("\n")[2][:300]
     return f"it exited with status {process.returncode}" + (f": {last_line}" if last_line else "")
 
 

@@ -1,4 +1,4 @@
-"""What the coordinator knows, and the orders that follow from it. Nothing here does I/O."""
+"""What the coordinator knows, and the desired state that follows from it. Nothing here does I/O."""
 
 from __future__ import annotations
 
@@ -7,29 +7,28 @@ from dataclasses import dataclass, field
 from typing import Mapping
 
 from clusterctl.node.run.checkpoints.ledger import EMPTY, Ledger
-from clusterctl.node.run.diagnosis.hang_detector import HangDetector
 from clusterctl.node.run.model.causes import Cause
-from clusterctl.node.run.model.spec import PastAttempt
-from clusterctl.node.run.model.status import CoordinatorStatus, DesiredState, NodeReport
+from clusterctl.node.run.model.spec import PastAttempt, Spec
+from clusterctl.node.run.model.status import CoordinatorStatus, DesiredState, Liveness, NodeReport
 
 _ACTIONS = {
     "joining": "wait",
     "working": "work",
     "collecting_errors": "work",
-    "suspending": "freeze",
-    "dumping_stacks": "probe",
-    "ending": "halt",
-    "backoff": "halt",
-    "over": "leave",
+    "suspending": "suspend",
+    "dumping_stacks": "dump_stacks",
+    "ending": "terminate",
+    "backoff": "terminate",
+    "over": "exit",
 }
 
 
 @dataclass(frozen=True)
-class Rules:
+class Settings:
     """What never changes during a coordinator's life."""
 
     members: tuple[str, ...]
-    procs: Mapping[str, int]  # Of those that can train, in the order in which they stand in.
+    procs: Mapping[str, int]  # Of those that can train, in the order in which they replace a worker.
     sizes: tuple[int, ...]  # The numbers of workers that the job can run on.
     failure_timeout: float
     stop_grace: float
@@ -37,6 +36,19 @@ class Rules:
     restarts: int = 0
     stall_timeout: float | None = None
     has_progress_pattern: bool = False
+
+
+@dataclass(frozen=True)
+class Activity:
+    """When the workers last showed each sign of life, which is what hang_detector goes by."""
+
+    progress_at: float
+    busy_at: float
+    io_at: float  # When data was last read or written, which a wait that only spins never does.
+    progress_seconds: int = 0  # How many seconds of this stage have had any.
+    longest_pause: float = 0.0  # For ranks, of the whole run.
+    stopped_since: float | None = None
+    has_warned: bool = False  # Of the present pause.
 
 
 @dataclass(frozen=True)
@@ -49,8 +61,8 @@ class Attempt:
     failures: Mapping[str, Cause] = field(default_factory=dict)  # By node, in the order of their arrival.
     cause: Cause | None = None
     ledger: Ledger = field(default_factory=lambda: EMPTY)
-    hang_detector: HangDetector | None = None
-    is_listening: bool = False
+    activity: Activity | None = None
+    samples_processes: bool = False
     alarm: str | None = None
     furthest_step: int | None = None
     recoveries: int = 0
@@ -59,13 +71,13 @@ class Attempt:
 
 @dataclass(frozen=True)
 class State:
-    rules: Rules
+    settings: Settings
     attempt: Attempt
     since: float
     grace: float
     phase: str = "joining"
     reports: Mapping[str, NodeReport] = field(default_factory=dict)  # Each member's latest, of whichever attempt.
-    heard_at: Mapping[str, float] = field(default_factory=dict)
+    last_seen: Mapping[str, float] = field(default_factory=dict)
     echoes: Mapping[str, float] = field(default_factory=dict)  # When we sent the newest reply that each has had.
     deadline: float = math.inf  # For the attempt's processes.
     silent: tuple[str, ...] = ()
@@ -77,7 +89,7 @@ class State:
     earlier_after_done: int | None = None
     not_restarted: str | None = None
     drained: Mapping[str, str] = field(default_factory=dict)  # With the reason for each.
-    fruitless_attempts: int = 0
+    attempts_without_progress: int = 0
     furthest_step: int | None = None
     longest_pause: float = 0.0
 
@@ -90,12 +102,16 @@ class State:
     def workers_reports(self) -> dict[str, NodeReport]:
         return {node: report for node in self.attempt.workers if (report := self.report_of(node))}
 
-    def said(self, node: str, key: str) -> object:
+    @property
+    def liveness(self) -> dict[str, Liveness]:
+        return {node: report["liveness"] for node, report in self.workers_reports.items() if report["liveness"]}
+
+    def reported(self, node: str, key: str) -> object:
         report = self.report_of(node)
         return report.get(key) if report else None
 
     def all_workers(self, flag: str) -> bool:
-        return all(self.said(node, flag) for node in self.attempt.workers)
+        return all(self.reported(node, flag) for node in self.attempt.workers)
 
     @property
     def step(self) -> str | None:
@@ -104,7 +120,23 @@ class State:
 
     @property
     def restarts_left(self) -> int:
-        return self.rules.restarts - (self.attempt.number - self.rules.first_attempt)
+        return self.settings.restarts - (self.attempt.number - self.settings.first_attempt)
+
+
+def first_state(spec: Spec, now: float) -> State:
+    settings = Settings(
+        members=tuple(spec["members"]),
+        procs={node: member["procs"] for node, member in spec["compute_nodes"].items()},
+        sizes=tuple(spec["sizes"]),
+        failure_timeout=spec["failure_timeout"],
+        stop_grace=spec["stop_grace"],
+        first_attempt=spec["first_attempt"],
+        restarts=spec["restarts"],
+        stall_timeout=spec["stall_timeout"],
+        has_progress_pattern=bool(spec["progress"]),
+    )
+    attempt = Attempt(spec["first_attempt"], tuple(spec["workers"]), after_done=spec["after_done"])
+    return State(settings, attempt, now, spec["stop_grace"], history=tuple(spec["history"]))
 
 
 def run_status(state: State) -> CoordinatorStatus:
@@ -115,7 +147,7 @@ def run_status(state: State) -> CoordinatorStatus:
         "state": (state.phase == "over" and state.verdict) or ("running" if is_running else "starting"),
         "attempt": attempt.number,
         "workers": list(attempt.workers),
-        "world_size": sum(state.rules.procs[node] for node in attempt.workers),
+        "world_size": sum(state.settings.procs[node] for node in attempt.workers),
         "started": state.started_at,
         "ended": state.ended_at,
         "ranks_end_in": 0 if state.ended_at is None else max(state.deadline - state.ended_at, 0),
@@ -132,7 +164,7 @@ def run_status(state: State) -> CoordinatorStatus:
     }
 
 
-def common_orders(state: State) -> DesiredState:
+def common_desired_state(state: State) -> DesiredState:
     attempt = state.attempt
     return {
         "action": _ACTIONS[state.phase],
@@ -140,7 +172,7 @@ def common_orders(state: State) -> DesiredState:
         "master_port": attempt.master_port,
         "grace": state.grace,
         "is_stop": state.verdict == "stopped",
-        "listen": attempt.is_listening,
+        "listen": attempt.samples_processes,
         "recoveries": attempt.recoveries,
         "inquire": state.phase in ("collecting_errors", "suspending", "dumping_stacks"),
         "ledger": attempt.ledger,
@@ -153,7 +185,7 @@ def common_orders(state: State) -> DesiredState:
 
 def time_to_live(node: str, state: State, now: float) -> float:
     """For the node's processes, counted from when it sent the heartbeat that this answers."""
-    report, timeout = state.reports.get(node), state.rules.failure_timeout
+    report, timeout = state.reports.get(node), state.settings.failure_timeout
     return timeout if report and report["phase"] == "ended" else min(timeout, state.deadline - now)
 
 
@@ -162,19 +194,16 @@ def daemons(state: State) -> Mapping[str, str]:
     return master["daemons"] if master else {}
 
 
-def orders_for(node: str, state: State, common: DesiredState) -> DesiredState:
-    orders = common.copy()
-    orders["daemon"] = daemons(state).get(node)
+def desired_state_for(node: str, state: State, common: DesiredState) -> DesiredState:
+    desired = common.copy()
+    desired["daemon"] = daemons(state).get(node)
     workers = state.attempt.workers
-    if node in workers and state.said(node, "holding"):
-        ports = {
-            name: each["checkpoint_manager_port"] for name, each in state.reports.items() if name not in state.silent
-        }
+    if node in workers and state.reported(node, "holding"):
+        ports = {name: report["checkpoint_manager_port"] for name, report in state.reports.items()}
+        answering = {name: port for name, port in ports.items() if name not in state.silent}
         node_rank = workers.index(node)
-        others = (*workers[node_rank + 1 :], *workers[:node_rank]) or tuple(name for name in ports if name != node)
+        others = (*workers[node_rank + 1 :], *workers[:node_rank]) or tuple(name for name in answering if name != node)
         # Not another while a worker is merely silent: copies would be scattered by every blip.
-        orders["peer"] = next(
-            ((name, state.reports[name]["checkpoint_manager_port"]) for name in others if name in state.reports), None
-        )
-        orders["checkpoint_managers"] = ports if state.attempt.started_at is None else {}
-    return orders
+        desired["peer"] = next(((name, ports[name]) for name in others if name in ports), None)
+        desired["checkpoint_managers"] = answering if state.attempt.started_at is None else {}
+    return desired

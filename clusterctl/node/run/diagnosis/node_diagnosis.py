@@ -17,7 +17,7 @@ class Diagnosis:
         self._marks = marks
         self._collector = evidence.EvidenceCollector(folders, signatures)
         self._frozen: stacks.Frozen | None = None
-        self._is_probing = False
+        self._is_dumping = False
 
     @property
     def has_evidence(self) -> bool:
@@ -27,25 +27,25 @@ class Diagnosis:
     def is_frozen(self) -> bool:
         return self._frozen is not None
 
-    def inquire(self, failures: list[Cause]) -> None:
+    def collect_evidence(self, failures: list[Cause]) -> None:
         self._collector.ask(root_cause.likeliest(failures))
 
-    def freeze(self) -> None:
+    def suspend(self) -> None:
         if self._frozen is None:
             self._frozen = stacks.freeze(self._marks)
 
-    def probe(self, tail_of: Callable[[int], list[str]]) -> None:
-        self.freeze()
+    def dump_stacks(self, tail_of: Callable[[int], list[str]]) -> None:
+        self.suspend()
 
         def take() -> None:
             assert self._frozen is not None
             self.stacks = stacks.take(self._frozen, tail_of)
 
-        if not self._is_probing:
-            self._is_probing = True
+        if not self._is_dumping:
+            self._is_dumping = True
             threading.Thread(target=take, daemon=True).start()
 
-    def finding(self, failures: list[Cause]) -> list[Cause]:
+    def local_cause(self, failures: list[Cause]) -> list[Cause]:
         """At most one cause: the likeliest on this node."""
         found = self._collector.answer(self._node, root_cause.likeliest(failures))
         return [found] if found else []

@@ -5,11 +5,11 @@ The controller does this for the first attempt, and each supervisor for the late
 
 from __future__ import annotations
 
-from typing import Mapping, Sequence, TypedDict
+from typing import Mapping, Sequence, TypedDict, cast
 
 from clusterctl.node.accelerators import DEVICE_VARIABLES
 from clusterctl.node.run.model.plan import ATTEMPT, NodePlan, NodeTemplate, Program, Step, Word
-from clusterctl.node.run.model.spec import Member
+from clusterctl.node.run.model.spec import Member, Spec
 from clusterctl.node.run.planning.launchers import LAUNCHERS
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Worker
 from clusterctl.node.run.slots.assignment import container_of, variables_of
@@ -111,3 +111,15 @@ def seated_plan(
         "after": steps(program["after"]),
         "outputs": program["outputs"] if is_ours(program["outputs_where"]) else [],
     }
+
+
+def with_workers(spec: Spec, workers: list[str]) -> Spec:
+    """One node's spec, for an attempt on these workers."""
+    old, template, compute_nodes = spec["plan"], spec["node_template"], spec["compute_nodes"]
+    if template and old["node"] in workers:
+        plan = seated_plan(template, workers, compute_nodes)
+    else:
+        plan = idle_plan(old["node"], old["address"], old["workdir"])
+    layout = layout_of(workers[0], workers, compute_nodes)
+    changes = {"workers": workers, "world_size": layout["world_size"], "master_address": layout["master_addr"]}
+    return cast(Spec, {**spec, **changes, "plan": plan})

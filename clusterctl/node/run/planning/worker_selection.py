@@ -6,21 +6,21 @@ from typing import Collection, Iterable, Sequence
 
 from clusterctl.node.run.model.causes import Cause
 
-MAX_BACK_OFF_SECONDS = 60.0
+MAX_BACKOFF_SECONDS = 60.0
 
 
 def next_worker_set(
     workers: Sequence[str], standby: Iterable[str], fit: Collection[str], sizes: Collection[int]
 ) -> tuple[str, ...] | None:
-    """A stand-in takes the place of each worker that is not fit, and the others keep theirs.
+    """A spare takes the place of each worker that is not fit, and the others keep theirs.
 
-    With too few stand-ins the gaps close, and the line-up is cut to the largest of the allowed sizes.
+    With too few spares the gaps close, and the list is cut to the largest of the allowed sizes.
     """
-    stand_ins = (node for node in standby if node in fit and node not in workers)
-    filled = [node if node in fit else next(stand_ins, None) for node in workers]
-    worker_set = tuple(node for node in filled if node)
-    size = max((size for size in sizes if size <= len(worker_set)), default=0)
-    return worker_set[:size] or None
+    spares = (node for node in standby if node in fit and node not in workers)
+    filled = [node if node in fit else next(spares, None) for node in workers]
+    chosen = tuple(node for node in filled if node)
+    size = max((size for size in sizes if size <= len(chosen)), default=0)
+    return chosen[:size] or None
 
 
 def reason_to_give_up(cause: Cause, restarts_left: int, previous: Cause | None, has_progressed: bool) -> str | None:
@@ -34,6 +34,6 @@ def reason_to_give_up(cause: Cause, restarts_left: int, previous: Cause | None, 
     return None
 
 
-def back_off(fruitless_attempts: int) -> float:
+def backoff_seconds(failures_in_a_row: int) -> float:
     """No wait after the first failure, then 2 s, 4 s and so on."""
-    return 0.0 if fruitless_attempts <= 1 else min(2.0 ** min(fruitless_attempts - 1, 10), MAX_BACK_OFF_SECONDS)
+    return 0.0 if failures_in_a_row <= 1 else min(2.0 ** min(failures_in_a_row - 1, 10), MAX_BACKOFF_SECONDS)

@@ -1,10 +1,11 @@
-"""How a queued run comes by slots on all of its nodes at once, as a pure state machine. Nothing here does I/O.
+"""How a queued run gets slots on all of its nodes at once, as a pure state machine. Nothing here does I/O.
 
 A queue agent on each node that the run could use holds its ticket there, and reports to the run's admission
 controller. When it is the run's turn on enough nodes, the controller has those take their slots. If one cannot, all
-give them back, so a run never holds some slots while it waits for others.
+give them back, so a run never holds some slots while it waits for others. Once all have theirs, each
+node binds the run: it rewrites its record as that of a run launched on the chosen nodes.
 
-joining -> waiting <-> taking -> seating -> admitted        and from any but the last: over
+joining -> waiting <-> taking -> binding -> admitted        and from any but the last: over
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from clusterctl.node.run.model.causes import Cause
 
 # How long a run waits for nodes that have gone silent. It holds nobody back meanwhile.
-PATIENCE_SECONDS = 600.0
+SILENCE_LIMIT_SECONDS = 600.0
 _TAKE_SECONDS = 10.0
 
 
@@ -29,18 +30,18 @@ class Needs(NamedTuple):
     workers: int
     spares: int
     candidates: tuple[str, ...]
-    fixtures: tuple[str, ...]  # They take part whichever are chosen.
+    required: tuple[str, ...]  # They take part whichever are chosen.
     head: str | None
 
     def are_met_by(self, nodes: Collection[str]) -> bool:
-        able = sum(node in nodes for node in self.candidates)
-        return able >= self.workers + self.spares and all(node in nodes for node in self.fixtures)
+        available = sum(node in nodes for node in self.candidates)
+        return available >= self.workers + self.spares and all(node in nodes for node in self.required)
 
 
 def needs_of(spec: Mapping[str, Any]) -> Needs:
     head = spec["coordinator"] if spec["queue"]["has_head"] else None
-    fixtures = tuple(node for node in spec["members"] if node == head or node not in spec["compute_nodes"])
-    return Needs(len(spec["workers"]), spec["queue"]["spares"], tuple(spec["compute_nodes"]), fixtures, head)
+    required = tuple(node for node in spec["members"] if node == head or node not in spec["compute_nodes"])
+    return Needs(len(spec["workers"]), spec["queue"]["spares"], tuple(spec["compute_nodes"]), required, head)
 
 
 def settled_by(admission: Admission, spec: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,21 +62,21 @@ def settled_by(admission: Admission, spec: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-class Word(TypedDict):
+class AgentReport(TypedDict):
     """What a queue agent tells the admission controller."""
 
     is_ready: bool  # It is the run's turn here, and the slots are free.
     is_drained: bool
     round: int  # The latest in which it was told to take slots.
     has_slots: bool
-    is_seated: bool
+    is_bound: bool
     port: int | None  # The coordinator's, from the node that has started it.
     is_stopping: bool
     problem: str | None
 
 
-class Call(TypedDict):
-    """What the admission controller tells all. Like a coordinator's orders, it says how things should be."""
+class Decision(TypedDict):
+    """What the admission controller tells all. It says how things should be, so it needs no replay."""
 
     phase: str
     is_active: bool
@@ -88,12 +89,12 @@ class Call(TypedDict):
 
 
 @dataclass(frozen=True)
-class Line:
+class State:
     needs: Needs
     since: float
     phase: str = "joining"
-    words: Mapping[str, Word] = field(default_factory=dict)
-    heard_at: Mapping[str, float] = field(default_factory=dict)
+    reports: Mapping[str, AgentReport] = field(default_factory=dict)
+    last_seen: Mapping[str, float] = field(default_factory=dict)
     is_active: bool = True
     round: int = 0
     chosen: tuple[str, ...] = ()
@@ -102,119 +103,119 @@ class Line:
     cause: Cause | None = None
 
 
-def hear(line: Line, node: str, word: Word, now: float) -> Line:
-    return step(replace(line, words={**line.words, node: word}, heard_at={**line.heard_at, node: now}), now)
+def with_report(state: State, node: str, report: AgentReport, now: float) -> State:
+    return step(replace(state, reports={**state.reports, node: report}, last_seen={**state.last_seen, node: now}), now)
 
 
-def step(line: Line, now: float) -> Line:
-    if line.phase in ("admitted", "over"):
-        return line
-    if any(word["is_stopping"] for word in line.words.values()):
-        return replace(line, phase="over", since=now, verdict="stopped")
-    return _RULES[line.phase](line, now)
+def step(state: State, now: float) -> State:
+    if state.phase in ("admitted", "over"):
+        return state
+    if any(report["is_stopping"] for report in state.reports.values()):
+        return replace(state, phase="over", since=now, verdict="stopped")
+    return _RULES[state.phase](state, now)
 
 
-def heard_within(line: Line, seconds: float, now: float) -> set[str]:
-    return {node for node, at in line.heard_at.items() if now - at <= seconds}
+def seen_within(state: State, seconds: float, now: float) -> set[str]:
+    return {node for node, at in state.last_seen.items() if now - at <= seconds}
 
 
-def _fail(line: Line, now: float, kind: str, node: str, message: str) -> Line:
-    if problem := node in line.words and line.words[node]["problem"]:
+def _fail(state: State, now: float, kind: str, node: str, message: str) -> State:
+    if problem := node in state.reports and state.reports[node]["problem"]:
         kind, message = "supervisor", problem
-    return replace(line, phase="over", since=now, verdict="failed", cause=causes.cause(kind, node, message))
+    return replace(state, phase="over", since=now, verdict="failed", cause=causes.cause(kind, node, message))
 
 
 def _first_missing(needs: Needs, nodes: Collection[str]) -> str:
-    return next(node for node in (*needs.fixtures, *needs.candidates) if node not in nodes)
+    return next(node for node in (*needs.required, *needs.candidates) if node not in nodes)
 
 
-def _joining(line: Line, now: float) -> Line:
+def _joining(state: State, now: float) -> State:
     """All are waited for, needed or not. One that came after admission would hold up its node's queue."""
-    needs = line.needs
-    if now - line.since <= JOIN_SECONDS and not line.words.keys() >= {*needs.candidates, *needs.fixtures}:
-        return line
-    if needs.are_met_by(line.words):
-        return _waiting(replace(line, phase="waiting", since=now), now)
-    absent = _first_missing(needs, line.words)
-    return _fail(line, now, "not_joined", absent, f"did not reach the run's other nodes within {JOIN_SECONDS:g} s")
+    needs = state.needs
+    if now - state.since <= JOIN_SECONDS and not state.reports.keys() >= {*needs.candidates, *needs.required}:
+        return state
+    if needs.are_met_by(state.reports):
+        return _waiting(replace(state, phase="waiting", since=now), now)
+    absent = _first_missing(needs, state.reports)
+    return _fail(state, now, "not_joined", absent, f"did not reach the run's other nodes within {JOIN_SECONDS:g} s")
 
 
-def _waiting(line: Line, now: float) -> Line:
+def _waiting(state: State, now: float) -> State:
     """`since` is when it last had enough nodes that answer."""
-    needs, words = line.needs, line.words
-    sound = {node for node in (*needs.fixtures, *needs.candidates) if not (node in words and words[node]["problem"])}
-    if not needs.are_met_by(sound):
-        return _fail(line, now, "supervisor", _first_missing(needs, sound), "")
-    present = heard_within(line, STALE_SECONDS, now) & sound
+    needs, reports = state.needs, state.reports
+    failed = {node for node, report in reports.items() if report["problem"]}
+    healthy = {*needs.required, *needs.candidates} - failed
+    if not needs.are_met_by(healthy):
+        return _fail(state, now, "supervisor", _first_missing(needs, healthy), "")
+    present = seen_within(state, STALE_SECONDS, now) & healthy
     if needs.are_met_by(present):
-        line = replace(line, since=now)
-    elif now - line.since > PATIENCE_SECONDS:
-        return _fail(
-            line, now, "node_lost", _first_missing(needs, present), "it stopped answering while the run waited"
-        )
-    usable = [node for node in needs.candidates if node in present and not words[node]["is_drained"]]
+        state = replace(state, since=now)
+    elif now - state.since > SILENCE_LIMIT_SECONDS:
+        message = "it stopped answering while the run waited"
+        return _fail(state, now, "node_lost", _first_missing(needs, present), message)
+    usable = [node for node in needs.candidates if node in present and not reports[node]["is_drained"]]
     wanted = needs.workers + needs.spares
-    line = replace(line, is_active=needs.are_met_by(present) and len(usable) >= wanted)
-    prompt = heard_within(line, SILENT_SECONDS, now)
-    ready = [node for node in usable if node in prompt and words[node]["is_ready"]]
-    if len(ready) < wanted or not prompt >= set(needs.fixtures):
-        return line
-    return replace(line, phase="taking", since=now, round=line.round + 1, chosen=tuple(ready[:wanted]))
+    state = replace(state, is_active=needs.are_met_by(present) and len(usable) >= wanted)
+    responsive = seen_within(state, SILENT_SECONDS, now)
+    ready = [node for node in usable if node in responsive and reports[node]["is_ready"]]
+    if len(ready) < wanted or not responsive >= set(needs.required):
+        return state
+    return replace(state, phase="taking", since=now, round=state.round + 1, chosen=tuple(ready[:wanted]))
 
 
-def _taking(line: Line, now: float) -> Line:
-    answers = [line.words[node]["has_slots"] for node in line.chosen if line.words[node]["round"] == line.round]
-    if not all(answers) or now - line.since > _TAKE_SECONDS:
-        return replace(line, phase="waiting", since=now, chosen=())
-    if len(answers) < len(line.chosen):
-        return line
-    workers, spares = list(line.chosen[: line.needs.workers]), list(line.chosen[line.needs.workers :])
-    admission: Admission = {"workers": workers, "spares": spares, "coordinator": line.needs.head or workers[0]}
-    return replace(line, phase="seating", since=now, admission=admission)
+def _taking(state: State, now: float) -> State:
+    answers = [state.reports[node]["has_slots"] for node in state.chosen if state.reports[node]["round"] == state.round]
+    if not all(answers) or now - state.since > _TAKE_SECONDS:
+        return replace(state, phase="waiting", since=now, chosen=())
+    if len(answers) < len(state.chosen):
+        return state
+    workers, spares = list(state.chosen[: state.needs.workers]), list(state.chosen[state.needs.workers :])
+    admission: Admission = {"workers": workers, "spares": spares, "coordinator": state.needs.head or workers[0]}
+    return replace(state, phase="binding", since=now, admission=admission)
 
 
-def _seating(line: Line, now: float) -> Line:
-    if not (late := [node for node in (*line.chosen, *line.needs.fixtures) if not line.words[node]["is_seated"]]):
-        return replace(line, phase="admitted", since=now)
-    troubled = [node for node in late if line.words[node]["problem"]]
-    if troubled or now - line.since > JOIN_SECONDS:
-        return _fail(line, now, "node_lost", (troubled or late)[0], "it stopped answering as the run was to start")
-    return line
+def _binding(state: State, now: float) -> State:
+    if not (late := [node for node in (*state.chosen, *state.needs.required) if not state.reports[node]["is_bound"]]):
+        return replace(state, phase="admitted", since=now)
+    failed = [node for node in late if state.reports[node]["problem"]]
+    if failed or now - state.since > JOIN_SECONDS:
+        return _fail(state, now, "node_lost", (failed or late)[0], "it stopped answering as the run was to start")
+    return state
 
 
-_RULES = {"joining": _joining, "waiting": _waiting, "taking": _taking, "seating": _seating}
+_RULES = {"joining": _joining, "waiting": _waiting, "taking": _taking, "binding": _binding}
 
 
-def call_of(line: Line) -> Call:
-    admission = line.admission
+def decision_of(state: State) -> Decision:
+    admission = state.admission
     return {
-        "phase": line.phase,
-        "is_active": line.is_active,
-        "round": line.round,
-        "chosen": list(line.chosen),
+        "phase": state.phase,
+        "is_active": state.is_active,
+        "round": state.round,
+        "chosen": list(state.chosen),
         "admission": admission,
-        "port": line.words[admission["coordinator"]]["port"] if admission else None,
-        "verdict": line.verdict,
-        "cause": line.cause,
+        "port": state.reports[admission["coordinator"]]["port"] if admission else None,
+        "verdict": state.verdict,
+        "cause": state.cause,
     }
 
 
-def next_move(node: str, own: Word, call: Call | None, silence: float) -> str:
-    """A queue agent's rules. One of stop, leave, give_up, stand_aside, wait, take, hold, sit and go."""
-    if own["is_stopping"]:
+def next_action(node: str, report: AgentReport, decision: Decision | None, silence: float) -> str:
+    """A queue agent's rules. One of stop, exit, give_up, pause, wait, take, hold, bind and start."""
+    if report["is_stopping"]:
         return "stop"
-    if call and call["phase"] == "over":
-        return "leave"
-    if call and call["admission"] and not own["is_seated"] and not own["problem"]:
-        return "sit"
-    if call and call["phase"] == "admitted":
-        return "go" if own["is_seated"] else "leave"
-    if silence > (PATIENCE_SECONDS if call and not call["admission"] else 2 * JOIN_SECONDS):
+    if decision and decision["phase"] == "over":
+        return "exit"
+    if decision and decision["admission"] and not report["is_bound"] and not report["problem"]:
+        return "bind"
+    if decision and decision["phase"] == "admitted":
+        return "start" if report["is_bound"] else "exit"
+    if silence > (SILENCE_LIMIT_SECONDS if decision and not decision["admission"] else 2 * JOIN_SECONDS):
         return "give_up"
-    if own["is_seated"]:
+    if report["is_bound"]:
         return "hold"
-    if silence > STALE_SECONDS or own["is_drained"] or own["problem"] or (call and not call["is_active"]):
-        return "stand_aside"
-    if call and node in call["chosen"]:
-        return "take" if own["round"] < call["round"] else "hold"
+    if silence > STALE_SECONDS or report["is_drained"] or report["problem"] or (decision and not decision["is_active"]):
+        return "pause"
+    if decision and node in decision["chosen"]:
+        return "take" if report["round"] < decision["round"] else "hold"
     return "wait"

@@ -16,10 +16,10 @@ from clusterctl.node.run.queue import admission
 
 class AdmissionController:
     def __init__(self, spec: Spec, context: ssl.SSLContext) -> None:
-        self._line = admission.Line(admission.needs_of(spec), time.monotonic())
+        self._state = admission.State(admission.needs_of(spec), time.monotonic())
         self._links: dict[str, Link] = {}
-        self._departed: set[str] = set()
-        self._is_dismissed = False
+        self._exited: set[str] = set()
+        self._is_closing = False
         self._listener = network.claim_port(spec["coordinator_address"])
         self._listener.listen(1024)
         self.port: int = self._listener.getsockname()[1]
@@ -27,36 +27,36 @@ class AdmissionController:
         self._thread.start()
 
     def finish(self) -> None:
-        """Returns once the other queue agents have had their last call."""
-        self._is_dismissed = True
+        """Returns once the other queue agents have had the final decision."""
+        self._is_closing = True
         self._thread.join()
 
     async def _serve(self, context: ssl.SSLContext) -> None:
         server = await listen(self._listener, context, self._hear)
-        while not self._is_dismissed or self._has_more_to_tell():
-            await asyncio.sleep(TICK_SECONDS if self._line.phase == "waiting" else TICK_SECONDS / 10)
-            self._become(admission.step(self._line, time.monotonic()))
+        while not self._is_closing or self._is_still_needed():
+            await asyncio.sleep(TICK_SECONDS if self._state.phase == "waiting" else TICK_SECONDS / 10)
+            self._update(admission.step(self._state, time.monotonic()))
         server.close()
 
-    def _has_more_to_tell(self) -> bool:
-        line, now = self._line, time.monotonic()
-        if line.phase == "seating":  # This node may be one that was not chosen.
+    def _is_still_needed(self) -> bool:
+        state, now = self._state, time.monotonic()
+        if state.phase == "binding":  # This node may be one that was not chosen.
             return True
-        seated = {*line.chosen, *line.needs.fixtures}
-        if line.phase == "admitted" and seated - self._departed and now - line.since < JOIN_SECONDS:
+        bound = {*state.chosen, *state.needs.required}
+        if state.phase == "admitted" and bound - self._exited and now - state.since < JOIN_SECONDS:
             return True  # The run cannot do without them, however slow they are.
-        is_decided = line.phase in ("admitted", "over") and now - line.since < SILENT_SECONDS
-        return is_decided and bool(admission.heard_within(line, SILENT_SECONDS, now) - self._departed)
+        is_decided = state.phase in ("admitted", "over") and now - state.since < SILENT_SECONDS
+        return is_decided and bool(admission.seen_within(state, SILENT_SECONDS, now) - self._exited)
 
-    def _hear(self, node: str, word: admission.Word, link: Link, is_leaving: bool) -> None:
+    def _hear(self, node: str, report: admission.AgentReport, link: Link, is_leaving: bool) -> None:
         self._links[node] = link
-        self._become(admission.hear(self._line, node, word, time.monotonic()))
-        link.send(admission.call_of(self._line))
+        self._update(admission.with_report(self._state, node, report, time.monotonic()))
+        link.send(admission.decision_of(self._state))
         if is_leaving:
-            self._departed.add(node)
+            self._exited.add(node)
 
-    def _become(self, line: admission.Line) -> None:
-        before, self._line = self._line, line
-        if (call := admission.call_of(line)) != admission.call_of(before):
+    def _update(self, state: admission.State) -> None:
+        before, self._state = self._state, state
+        if (decision := admission.decision_of(state)) != admission.decision_of(before):
             for link in self._links.values():
-                link.send(call)
+                link.send(decision)

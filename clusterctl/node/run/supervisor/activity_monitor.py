@@ -24,22 +24,22 @@ _TRAFFIC = (b"rchar", b"wchar", b"read_bytes")  # Only the last counts what is r
 
 
 class ActivityMonitor:
-    """`hear` is called from the recorder's thread."""
+    """`feed` is called from the recorder's thread."""
 
     def __init__(self, marks: dict[str, str], pattern: str | None) -> None:
         self.latest_step: int | None = None
-        self.said_saved_at: float | None = None
+        self.printed_saved_at: float | None = None
         self._marks = marks
         self._pattern = re.compile(pattern, re.MULTILINE) if pattern else None
-        self._figures = own_pattern(pattern)
-        self.nan = NanWatch(self._figures)
+        self._metrics_pattern = own_pattern(pattern)
+        self.nan = NanWatch(self._metrics_pattern)
         self._liveness: Liveness = {
             "beats": 0, "stirs": 0, "moves": 0, "finite_losses": 0, "is_nan": False, "is_stopped": False, "step": None,
         }  # fmt: skip
         self._sampled_at = 0.0
-        self._efforts: dict[int, tuple[float, int]] = {}
+        self._usages: dict[int, tuple[float, int]] = {}
 
-    def hear(self, speaker: Speaker, data: bytes) -> None:
+    def feed(self, speaker: Speaker, data: bytes) -> None:
         end = data[-_SEARCHED_BYTES:]
         liveness = self._liveness
         liveness["stirs"] += 1
@@ -49,49 +49,47 @@ class ActivityMonitor:
         if (step := self._step_in(end[-400:])) is not None:
             self.latest_step, liveness["step"] = step, max(step, liveness["step"] or 0)
         if self.latest_step is None and _SAVED.search(end[-400:]):
-            self.said_saved_at = time.monotonic()
+            self.printed_saved_at = time.monotonic()
         # A line's end alone could lack the word that makes it an evaluation's.
         self.nan.hear(speaker, end if len(end) == len(data) else end.partition(b"\n")[2], time.monotonic())
 
     def _step_in(self, text: bytes) -> int | None:
-        if self._figures and "step" in self._figures.groupindex:
-            marks = (read_mark(line, self._figures) for line in reversed(text.splitlines()))
+        if self._metrics_pattern and "step" in self._metrics_pattern.groupindex:
+            marks = (read_mark(line, self._metrics_pattern) for line in reversed(text.splitlines()))
             return next((mark.step for mark in marks if mark), None)
         steps = _STEP.findall(text)
         return int(steps[-1]) if steps else None
 
-    def liveness(self, should_look: bool) -> Liveness:
+    def liveness(self, should_sample: bool) -> Liveness:
         now = time.monotonic()
-        if not should_look:
-            self._efforts, self._liveness["is_stopped"] = {}, False
+        if not should_sample:
+            self._usages, self._liveness["is_stopped"] = {}, False
         elif now - self._sampled_at >= _SAMPLE_SECONDS:
-            self._look(now - self._sampled_at)
+            self._sample(now - self._sampled_at)
             self._sampled_at = now
         return {**self._liveness, "finite_losses": self.nan.finite_losses, "is_nan": bool(self.nan.streaks)}
 
-    def _look(self, seconds: float) -> None:
-        before, self._efforts = self._efforts, {}
+    def _sample(self, seconds: float) -> None:
+        before, self._usages = self._usages, {}
         states = set()
         for pid in processes.marked(self._marks):
             with contextlib.suppress(OSError, IndexError):
-                state, self._efforts[pid] = _effort(pid)
+                state, self._usages[pid] = _usage_of(pid)
                 states.add(state)
         self._liveness["is_stopped"] = b"T" in states
         # Processes that cannot be seen, as on macOS or under another user, may well be busy.
         # So may one that waits for a disk, as when a checkpoint is flushed to slow storage.
-        may_be_busy = not self._efforts or b"D" in states
+        may_be_busy = not self._usages or b"D" in states
         gains = [
             (cpu - before[pid][0], moved - before[pid][1])
-            for pid, (cpu, moved) in self._efforts.items()
+            for pid, (cpu, moved) in self._usages.items()
             if pid in before
         ]
         self._liveness["stirs"] += may_be_busy or any(cpu > _BUSY_SHARE_OF_A_CORE * seconds for cpu, _ in gains)
-        self._liveness["moves"] += not self._efforts or any(
-            moved > _BUSY_BYTES_A_SECOND * seconds for _, moved in gains
-        )
+        self._liveness["moves"] += not self._usages or any(moved > _BUSY_BYTES_A_SECOND * seconds for _, moved in gains)
 
 
-def _effort(pid: int) -> tuple[bytes, tuple[float, int]]:
+def _usage_of(pid: int) -> tuple[bytes, tuple[float, int]]:
     """Its state; and the CPU seconds and the bytes read and written so far, with those of its finished children."""
     with open(f"/proc/{pid}/stat", "rb") as file:
         fields = file.read().rpartition(b")")[2].split()

@@ -1,4 +1,4 @@
-"""The supervisor's process: it owns all that a run starts on one node, and does as the coordinator orders."""
+"""The supervisor's process: it owns all that a run starts on one node, and brings it to the desired state."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from clusterctl.node import host, processes
-from clusterctl.node.files import write_json
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.logs.logfile import LogWriter
 from clusterctl.node.run.logs.recorder import Recorder
 from clusterctl.node.run.metrics.metrics_writer import MetricsWriter
 from clusterctl.node.run.model import causes
-from clusterctl.node.run.model.spec import FORMAT, Spec
-from clusterctl.node.run.model.status import DesiredState, NodeReport, NodeStatus
+from clusterctl.node.run.model.spec import Spec
+from clusterctl.node.run.model.status import CoordinatorStatus, DesiredState, NodeReport
 from clusterctl.node.run.record import daemon, drains
 from clusterctl.node.run.record.folder import RunFolder
+from clusterctl.node.run.record.status_writer import StatusWriter
 from clusterctl.node.run.rpc import tls
 from clusterctl.node.run.rpc.coordinator_client import CoordinatorClient
 from clusterctl.node.run.rpc.waker import Waker
@@ -29,32 +29,32 @@ from clusterctl.node.run.slots.assignment import allotment_of
 from clusterctl.node.run.slots.leases import Lease, new_name
 from clusterctl.node.run.supervisor import rules, watchdog
 from clusterctl.node.run.supervisor.node_attempt import NodeAttempt
-from clusterctl.node.run.workers.worker_group import Setting
+from clusterctl.node.run.workers.worker_group import Context
 
 POLL_SECONDS = 0.25
-HALT_POLL_SECONDS = 0.05
+FAST_POLL_SECONDS = 0.05
 # Held until the ranks have ended, so that even a full disk has room for the verdict.
 RESERVE_BYTES = 128 * 1024
 
 
 def main(path: Path) -> None:
     folder = RunFolder(path)
-    handover, lock = daemon.detach(folder, "supervisor")
+    startup, lock = daemon.detach(folder, "supervisor")
     host.raise_descriptor_limit()
     # Taken before the watchdog forks, so that the slots stay the run's while a killed supervisor is replaced.
-    if "ticket" in handover:
+    if "ticket" in startup:
         from clusterctl.node.run.queue.queue_agent import QueueAgent  # Other launches are spared its imports.
 
-        queue_agent = QueueAgent(folder, handover)
+        queue_agent = QueueAgent(folder, startup)
         if not (port := queue_agent.wait()):
             return
-        handover["coordinator_port"], lease = port, queue_agent.lease
+        startup["coordinator_port"], lease = port, queue_agent.lease
     else:
         lease = _join_lease(folder.launched_spec())
 
     def supervise(deadline: watchdog.Deadline) -> None:
         processes.adopt_orphans()
-        supervisor = Supervisor(folder, handover, deadline, lease)
+        supervisor = Supervisor(folder, startup, deadline, lease)
         daemon.announce(os.getpid())
         supervisor.run()
 
@@ -73,65 +73,62 @@ def _join_lease(spec: Spec) -> Lease | None:
 
 class Supervisor:
     def __init__(
-        self, folder: RunFolder, handover: dict[str, Any], deadline: watchdog.Deadline, lease: Lease | None
+        self, folder: RunFolder, startup: dict[str, Any], deadline: watchdog.Deadline, lease: Lease | None
     ) -> None:
         self._folder = folder
         self._spec = spec = folder.launched_spec()
         self._node = spec["plan"]["node"]
-        self._handover = handover
+        self._startup = startup
         self._deadline = deadline
         self._lease = lease
-        self._sharing_key = json.dumps(handover["credentials"])
+        self._sharing_key = json.dumps(startup["credentials"])
         self._selector = selectors.DefaultSelector()
         self._log = LogWriter(folder.logs, spec["log_size"])
-        recorder = Recorder(self._log, [os.fsencode(value) for value in handover["secrets"].values()])
+        recorder = Recorder(self._log, [os.fsencode(value) for value in startup["secrets"].values()])
         self._metrics_writer = MetricsWriter(folder, spec["progress"])
-        self._setting = Setting(folder, spec, recorder, self._selector, {}, handover["secrets"])
+        self._context = Context(folder, spec, recorder, self._selector, {}, startup["secrets"])
         self._checkpoint_manager = None
         if settings := spec["checkpoints"]:
-            from clusterctl.node.run.checkpoints.replicate.checkpoint_manager import (
-                CheckpointManager,  # Other runs are spared its imports.
-            )
+            # Other runs are spared its imports.
+            from clusterctl.node.run.checkpoints.replicate.checkpoint_manager import CheckpointManager
 
             address = spec["plan"]["address"]
             self._checkpoint_manager = CheckpointManager(
-                spec["id"], self._node, address, settings, handover["credentials"], folder.path
+                spec["id"], self._node, address, settings, startup["credentials"], folder.path
             )
         self._failed_first = False  # A stop that comes after a failure must not take its place in the record.
         self._stop_grace: float | None = None
         self._fenced_at: float | None = None
-        self._is_retiring = False
-        self._noted_drains: set[str] = set()
-        self._saved: NodeStatus | None = None
-        self._orders: DesiredState | None = None
-        self._node_attempt = self._first_node_attempt(deadline.is_revived)
-        self._revived_in = self._node_attempt.attempt if deadline.is_revived else None
+        self._has_had_sigterm = self._is_retiring = False
         waker = self._wake_on_signals()
-        self._coordinator_client = CoordinatorClient(
+        self._noted_drains: set[str] = set()
+        self._status = StatusWriter(folder)
+        self._desired: DesiredState | None = None
+        self._attempt = self._first_attempt(deadline.is_respawned)
+        self._respawned_in = self._attempt.number if deadline.is_respawned else None
+        self._client = CoordinatorClient(
             self._node,
-            (spec["coordinator_address"], handover["coordinator_port"]),
-            tls.context_for(handover["credentials"], folder.path, server=False),
+            (spec["coordinator_address"], startup["coordinator_port"]),
+            tls.context_for(startup["credentials"], folder.path, server=False),
             self._report(),
             waker.wake,
             deadline.extend,
         )
         self._save()
 
-    def _first_node_attempt(self, is_revived: bool) -> NodeAttempt:
-        if not is_revived:
-            return self._new_node_attempt(self._spec["first_attempt"], self._spec["workers"], self._spec["after_done"])
-        attempt = status["report"]["attempt"] if (status := self._folder.status()) else 1
-        node_attempt = self._new_node_attempt(
-            max(attempt, self._spec["first_attempt"]), self._folder.spec()["workers"], None
-        )
-        node_attempt.fail("its supervisor was killed")
-        node_attempt.work.halt(0)
-        return node_attempt
+    def _first_attempt(self, is_respawned: bool) -> NodeAttempt:
+        if not is_respawned:
+            return self._new_attempt(self._spec["first_attempt"], self._spec["workers"], self._spec["after_done"])
+        number = status["report"]["attempt"] if (status := self._folder.status()) else 1
+        attempt = self._new_attempt(max(number, self._spec["first_attempt"]), self._folder.spec()["workers"], None)
+        attempt.fail("its supervisor was killed")
+        attempt.stages.terminate(0)
+        return attempt
 
-    def _new_node_attempt(self, attempt: int, workers: list[str], after_done: int | None) -> NodeAttempt:
+    def _new_attempt(self, attempt: int, workers: list[str], after_done: int | None) -> NodeAttempt:
         with contextlib.suppress(OSError):
             self._folder.reserve_file.write_bytes(os.urandom(RESERVE_BYTES))
-        return NodeAttempt(self._setting, attempt, workers, after_done, self._checkpoint_manager)
+        return NodeAttempt(self._context, attempt, workers, after_done, self._checkpoint_manager)
 
     def _wake_on_signals(self) -> Waker:
         waker = Waker()
@@ -139,114 +136,106 @@ class Supervisor:
         signal.set_wakeup_fd(waker.write_end, warn_on_full_buffer=False)
         for number in (signal.SIGCHLD, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
-        signal.signal(signal.SIGTERM, lambda *_: self._retire())
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_has_had_sigterm", True))
         return waker
 
-    def _retire(self) -> None:
-        self._is_retiring = True
-        self._node_attempt.fail("its supervisor was sent SIGTERM, as at a shutdown")
-
     def run(self) -> None:
-        move = ""
-        while move != "leave":
-            is_hurried = self._node_attempt.work.is_tearing_down or move == "turn"
-            events = self._selector.select(HALT_POLL_SECONDS if is_hurried else POLL_SECONDS)
+        action = ""
+        while action != "exit":
+            is_urgent = self._attempt.stages.is_tearing_down or action == "next_attempt"
+            events = self._selector.select(FAST_POLL_SECONDS if is_urgent else POLL_SECONDS)
+            # Not in the handler, which may run while one attempt gives way to the next, and would fail the old one.
+            if self._has_had_sigterm:
+                self._is_retiring = True
+                self._attempt.fail("its supervisor was sent SIGTERM, as at a shutdown")
             try:
                 for key, _ in events:
                     key.data()
-                self._node_attempt.tend(self._orders)
-                move = self._obey()
-                self._node_attempt.tend(self._orders)
+                self._attempt.poll(self._desired)
+                action = self._reconcile()
+                self._attempt.poll(self._desired)
             except Exception as error:  # Whatever goes wrong here, the ranks must not be left without an owner.
-                self._node_attempt.fail(f"its supervisor failed: {type(error).__name__}: {error}")
-                self._node_attempt.work.halt(self._spec["stop_grace"])
-            self._tend_lease(is_leaving=move == "leave")
-            self._coordinator_client.publish(self._report())
+                self._attempt.fail(f"its supervisor failed: {type(error).__name__}: {error}")
+                self._attempt.stages.terminate(self._spec["stop_grace"])
+            self._update_lease(is_exiting=action == "exit")
+            self._client.publish(self._report())
             self._save()
-        self._leave()
+        self._exit()
 
-    def _tend_lease(self, is_leaving: bool) -> None:
-        """The slots are free before anyone is told that the run is over, unless something of it is left."""
-        work = self._node_attempt.work
-        is_last_attempt = is_leaving or self._stop_grace is not None or not self._spec["restarts"]
-        if self._lease and work.is_ended and is_last_attempt and not work.worker_group.survivors:
+    def _update_lease(self, is_exiting: bool) -> None:
+        """The slots are free before anyone learns that the run is over, unless something of it is left."""
+        stages = self._attempt.stages
+        is_last_attempt = is_exiting or self._stop_grace is not None or not self._spec["restarts"]
+        if self._lease and stages.is_ended and is_last_attempt and not stages.group.survivors:
             self._lease.end()
         elif self._lease:
             self._lease.renew()
 
-    def _obey(self) -> str:
-        # In this order, the orders are at least as new as the time says.
-        silence = time.monotonic() - self._coordinator_client.confirmed_at
-        is_overdue = time.monotonic() > self._coordinator_client.expires_at
-        self._orders = orders = self._coordinator_client.orders
-        node_attempt, spec = self._node_attempt, self._spec
+    def _reconcile(self) -> str:
+        # In this order, the desired state is at least as new as `silence` says.
+        silence = time.monotonic() - self._client.confirmed_at
+        is_overdue = time.monotonic() > self._client.expires_at
+        self._desired = desired = self._client.orders
+        attempt, spec = self._attempt, self._spec
         self._stop_grace = self._folder.requested_grace(spec["stop_grace"])
-        if (
-            self._stop_grace is None
-            and node_attempt.work.worker_group.is_halting
-            and node_attempt.failed_at is not None
-        ):
+        if self._stop_grace is None and attempt.stages.group.is_terminating and attempt.failed_at is not None:
             self._failed_first = not spec["restarts"]
-        standing = rules.SupervisorState(
-            node_attempt.attempt,
-            node_attempt.work.has_begun,
-            node_attempt.work.is_ended,
+        state = rules.SupervisorState(
+            attempt.number,
+            attempt.stages.has_begun,
+            attempt.stages.is_ended,
             silence,
-            None if node_attempt.failed_at is None else time.monotonic() - node_attempt.failed_at,
+            None if attempt.failed_at is None else time.monotonic() - attempt.failed_at,
             self._stop_grace is not None,
             self._is_retiring,
             is_overdue,
         )
-        move = rules.next_move(standing, orders, spec["failure_timeout"], spec["restarts"])
-        if move == "fence" or (move == "leave" and silence > spec["failure_timeout"] and not self._has_verdict):
+        action = rules.next_action(state, desired, spec["failure_timeout"], spec["restarts"])
+        if action == "fence" or (action == "exit" and silence > spec["failure_timeout"] and not self._has_verdict):
             self._fence()
-        elif move == "stop" and self._stop_grace is not None:
-            self._coordinator_client.publish(self._report())  # Before our peers' ranks notice.
-            node_attempt.stop(self._stop_grace, orders["ledger"]["last_save"] if orders else None)
-        elif orders:
+        elif action == "stop" and self._stop_grace is not None:
+            self._client.publish(self._report())  # Before our peers' ranks notice.
+            attempt.stop(self._stop_grace, desired["ledger"]["last_save"] if desired else None)
+        elif desired:
             self._fenced_at = None
-            self._follow(move, orders)
-        elif move == "halt":
-            node_attempt.work.halt(spec["stop_grace"])
-        return move
+            self._apply(action, desired)
+        elif action == "terminate":
+            attempt.stages.terminate(spec["stop_grace"])
+        return action
 
     @property
     def _has_verdict(self) -> bool:
-        return bool(self._orders and self._orders["action"] == "leave")
+        return bool(self._desired and self._desired["action"] == "exit")
 
     def _fence(self) -> None:
-        node_attempt = self._node_attempt
+        attempt = self._attempt
         if not self._fenced_at:
             self._fenced_at = time.time()
-            self._folder.note("fenced", reason=self._coordinator_client.problem)
-        if self._stop_grace is None and not node_attempt.work.all_succeeded and not node_attempt.work.is_ended:
-            node_attempt.fail("it lost touch with the coordinator, and ended its ranks", "node_lost")
-        node_attempt.work.halt(0)
+            self._folder.note("fenced", reason=self._client.problem)
+        if self._stop_grace is None and not attempt.stages.all_succeeded and not attempt.stages.is_ended:
+            attempt.fail("it lost touch with the coordinator, and ended its ranks", "node_lost")
+        attempt.stages.terminate(0)
 
-    def _follow(self, move: str, orders: DesiredState) -> None:
-        node_attempt, run = self._node_attempt, orders["run"]
-        if move == "turn":
-            node_attempt.close()
-            self._node_attempt = self._new_node_attempt(run["attempt"], run["workers"], run["after_done"])
-            if orders["action"] in ("work", "freeze", "probe") and self._node_attempt.is_seated:
-                self._node_attempt.fail(
-                    "its supervisor was killed"
-                )  # Its predecessor had joined, and could not note it.
-        elif move == "kill":
-            node_attempt.work.halt(0)
-        elif move == "halt" and orders["is_stop"]:
-            node_attempt.stop(orders["grace"], orders["ledger"]["last_save"])
-        elif move == "halt":
-            node_attempt.work.halt(orders["grace"])
-        elif move in ("freeze", "probe"):
-            node_attempt.freeze(then_probe=move == "probe")
-        elif move == "work":
-            node_attempt.go_on(orders, self._sharing_key)
-        if self._checkpoint_manager and run["attempt"] == self._node_attempt.attempt:
-            peer = orders["peer"]
-            self._checkpoint_manager.obey(
-                orders["ledger"], (self._spec["addresses"][peer[0]], peer[1]) if peer else None
-            )
+    def _apply(self, action: str, desired: DesiredState) -> None:
+        attempt, run = self._attempt, desired["run"]
+        if action == "next_attempt":
+            attempt.close()
+            self._attempt = self._new_attempt(run["attempt"], run["workers"], run["after_done"])
+            if desired["action"] in ("work", "suspend", "dump_stacks") and self._attempt.is_worker:
+                self._attempt.fail("its supervisor was killed")  # Its predecessor had joined, and could not note it.
+        elif action == "kill":
+            attempt.stages.terminate(0)
+        elif action == "terminate" and desired["is_stop"]:
+            attempt.stop(desired["grace"], desired["ledger"]["last_save"])
+        elif action == "terminate":
+            attempt.stages.terminate(desired["grace"])
+        elif action in ("suspend", "dump_stacks"):
+            attempt.suspend(then_dump_stacks=action == "dump_stacks")
+        elif action == "work":
+            attempt.advance(desired, self._sharing_key)
+        if self._checkpoint_manager and run["attempt"] == self._attempt.number:
+            peer = desired["peer"]
+            self._checkpoint_manager.obey(desired["ledger"], peer and (self._spec["addresses"][peer[0]], peer[1]))
         if new := run["drained"].keys() - self._noted_drains:
             self._noted_drains |= new
             with contextlib.suppress(OSError):
@@ -254,87 +243,59 @@ class Supervisor:
                 drains.add({node: {"reason": reason, "time": time.time()} for node, reason in why.items()})
 
     def _report(self) -> NodeReport:
-        node_attempt, work = self._node_attempt, self._node_attempt.work
+        attempt, stages = self._attempt, self._attempt.stages
         holding = self._checkpoint_manager.report() if self._checkpoint_manager else None
+        should_sample = bool(self._desired and self._desired["listen"])
         return {
-            "attempt": node_attempt.attempt,
-            "phase": "ended" if work.is_ended else "waiting" if work.is_untouched else "working",
-            "master_port": node_attempt.master_port,
-            "stages_done": work.stages_done,
-            "after_done": work.after_done,
-            "step": work.step,
-            "daemons": {} if work.all_started else dict(work.worker_group.daemons),
-            "all_started": work.all_started,
-            "all_succeeded": node_attempt.all_succeeded,
-            "failures": node_attempt.failures,
+            "attempt": attempt.number,
+            "phase": "ended" if stages.is_ended else "waiting" if stages.is_pending else "working",
+            "master_port": attempt.master_port,
+            "stages_done": stages.stages_done,
+            "after_done": stages.after_done,
+            "step": stages.step,
+            "daemons": {} if stages.all_started else dict(stages.group.daemons),
+            "all_started": stages.all_started,
+            "all_succeeded": attempt.all_succeeded,
+            "failures": attempt.failures,
             "stop_grace": None if self._failed_first else self._stop_grace,
-            "survivors": work.worker_group.survivors,
+            "survivors": stages.group.survivors,
             "is_retiring": self._is_retiring,
             "can_restart": bool(self._spec["restarts"]) and not self._has_verdict and not self._fenced_at,
-            "has_evidence": node_attempt.diagnosis.has_evidence,
-            "is_frozen": node_attempt.diagnosis.is_frozen,
-            "stacks": node_attempt.diagnosis.stacks,
-            "liveness": node_attempt.liveness(
-                bool(self._orders and self._orders["listen"]), holding["stirred"] if holding else 0
-            ),
+            "has_evidence": attempt.diagnosis.has_evidence,
+            "is_frozen": attempt.diagnosis.is_frozen,
+            "stacks": attempt.diagnosis.stacks,
+            "liveness": attempt.liveness(should_sample, holding["stirred"] if holding else 0),
             "holding": holding,
             "checkpoint_manager_port": self._checkpoint_manager.port if self._checkpoint_manager else 0,
-            "warning": node_attempt.warning or (holding["problem"] if holding else None),
+            "warning": attempt.warning or (holding["problem"] if holding else None),
         }
 
     def _save(self) -> None:
-        status: NodeStatus = {
-            "format": FORMAT,
-            "report": {
-                **self._coordinator_client.report,
-                "liveness": None,
-                "holding": None,
-            },  # They change all the time.
-            "run": self._orders["run"] if self._orders else None,
-            "link_problem": self._coordinator_client.problem,
-            "fenced_at": self._fenced_at,
-            "last_contact": self._coordinator_client.last_contact if self._fenced_at else None,
-            "revived_in": self._revived_in,
-            "dropped_lines": self._log.dropped_lines,
-            "slots": self._lease.slots if self._lease else [],
-            "admission": self._spec.get("admission"),
-            "queue": None,
-        }
-        if status != self._saved:
-            with contextlib.suppress(OSError):  # With a full disk, try again next time.
-                if self._node_attempt.work.is_ended:
-                    self._folder.reserve_file.unlink(missing_ok=True)
-                write_json(self._folder.status_file, status)
-                self._saved = status
+        self._status.write(
+            report={**self._client.report, "liveness": None, "holding": None},  # They change all the time.
+            run=self._desired["run"] if self._desired else None,
+            link_problem=self._client.problem,
+            fenced_at=self._fenced_at,
+            last_contact=self._client.last_contact if self._fenced_at else None,
+            revived_in=self._respawned_in,
+            dropped_lines=self._log.dropped_lines,
+            slots=self._lease.slots if self._lease else [],
+            admission=self._spec["admission"],
+        )
 
-    def _leave(self) -> None:
+    def _exit(self) -> None:
         self._folder.note("supervisor_left")
-        self._coordinator_client.leave()
+        self._client.leave()
         self._deadline.release()
         self._metrics_writer.close()
-        spec, run = self._spec, self._orders and self._orders["run"]
+        spec, run = self._spec, self._desired and self._desired["run"]
         if self._checkpoint_manager:
             self._checkpoint_manager.close(has_succeeded=bool(run and run["state"] == "succeeded"))
-        if (
-            run
-            and self._fenced_at
-            and spec["notify"]
-            and self._node == spec["backup_notifier"]
-            and self._stop_grace is None
-        ):
-            from clusterctl.node.run.coordinator import (
-                notifications,  # It takes a fifth of a supervisor's start to import.
-            )
+        is_backup_notifier = spec["notify"] and self._node == spec["backup_notifier"]
+        if run and self._fenced_at and is_backup_notifier and self._stop_grace is None:
+            # It takes a fifth of a supervisor's start to import.
+            from clusterctl.node.run.coordinator import notifications
 
             cause = causes.cause("node_lost", spec["coordinator"], f"{self._node} lost touch with the coordinator")
-            news = {
-                "id": spec["id"],
-                "job": spec["job"],
-                "state": "lost",
-                "attempt": run["attempt"],
-                "nodes": run["workers"],
-                "cause": cause,
-            }
-            notifications.send(
-                spec["notify"], self._handover["notify_secrets"], "failure", news, self._folder.note
-            ).join()
+            lost: CoordinatorStatus = {**run, "state": "lost", "cause": cause, "alarm": None}
+            notifications.notify(self._folder, spec, self._startup["notify_secrets"], "failure", lost).join()

@@ -1,4 +1,4 @@
-"""A supervisor's rules: what to do next, given its orders and their age. Nothing here does I/O."""
+"""A supervisor's rules: what to do next, given the desired state and its age. Nothing here does I/O."""
 
 from __future__ import annotations
 
@@ -19,37 +19,37 @@ class SupervisorState(NamedTuple):
     is_overdue: bool = False  # The time to live that came with the newest reply is up.
 
 
-def next_move(own: SupervisorState, orders: DesiredState | None, failure_timeout: float, restarts: int) -> str:
-    """One of leave, fence, stop, kill, turn, halt, and the orders' own wait, work, freeze and probe."""
-    action = orders["action"] if orders else "wait"
-    if own.is_ended and _may_leave(own, orders, failure_timeout, restarts):
-        return "leave"
-    if action != "leave" and own.silence > _patience(own, action, failure_timeout):
+def next_action(state: SupervisorState, desired: DesiredState | None, failure_timeout: float, restarts: int) -> str:
+    """One of exit, fence, stop, kill, next_attempt and terminate, or else the action that the coordinator asks for."""
+    action = desired["action"] if desired else "wait"
+    if state.is_ended and _may_exit(state, desired, failure_timeout, restarts):
+        return "exit"
+    if action != "exit" and state.silence > _silence_limit(state, action, failure_timeout):
         # The coordinator may take us for dead from now on, so nothing here may go on writing.
         return "fence"
-    if own.is_overdue and not own.is_ended and (own.has_begun or action != "wait"):
+    if state.is_overdue and not state.is_ended and (state.has_begun or action != "wait"):
         return "kill"
-    if own.is_stopping:
+    if state.is_stopping:
         return "stop"
-    if orders and orders["run"]["attempt"] > own.attempt:
-        return "turn" if own.is_ended else "kill"
-    if action in ("halt", "leave"):
-        return "halt"
-    if own.failed_for is not None and own.failed_for > 3 * LAST_WORDS_SECONDS and action in ("wait", "work"):
-        return "halt"  # The coordinator should have said so by now.
+    if desired and desired["run"]["attempt"] > state.attempt:
+        return "next_attempt" if state.is_ended else "kill"
+    if action in ("terminate", "exit"):
+        return "terminate"
+    if state.failed_for is not None and state.failed_for > 3 * LAST_WORDS_SECONDS and action in ("wait", "work"):
+        return "terminate"  # The coordinator should have said so by now.
     return action
 
 
-def _patience(own: SupervisorState, action: str, failure_timeout: float) -> float:
-    if own.is_stopping and own.is_ended:
+def _silence_limit(state: SupervisorState, action: str, failure_timeout: float) -> float:
+    if state.is_stopping and state.is_ended:
         return min(SILENT_SECONDS, failure_timeout)
-    return JOIN_SECONDS if action == "wait" and not own.has_begun else failure_timeout
+    return JOIN_SECONDS if action == "wait" and not state.has_begun else failure_timeout
 
 
-def _may_leave(own: SupervisorState, orders: DesiredState | None, failure_timeout: float, restarts: int) -> bool:
-    action = orders["action"] if orders else "wait"
-    if action == "leave" or (own.is_retiring and own.silence < SILENT_SECONDS and action != "work"):
+def _may_exit(state: SupervisorState, desired: DesiredState | None, failure_timeout: float, restarts: int) -> bool:
+    action = desired["action"] if desired else "wait"
+    if action == "exit" or (state.is_retiring and state.silence < SILENT_SECONDS and action != "work"):
         return True
     # After a cut that heals, there may be another attempt to join.
-    can_restart = restarts and orders and not own.is_stopping and not own.is_retiring
-    return own.silence > _patience(own, action, failure_timeout) * (REJOIN_TIMEOUTS + 2 if can_restart else 1)
+    can_restart = restarts and desired and not state.is_stopping and not state.is_retiring
+    return state.silence > _silence_limit(state, action, failure_timeout) * (REJOIN_TIMEOUTS + 2 if can_restart else 1)

@@ -1,4 +1,4 @@
-"""One node's way through the stages of one attempt, a worker group for each."""
+"""Runs the stages of one attempt on one node, in order, with a WorkerGroup for each."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Mapping
 from clusterctl.node.run.model.plan import MPI_DAEMON
 from clusterctl.node.run.planning.stages import RANKS, stages_of
 from clusterctl.node.run.workers.container_group import ContainerWorkerGroup
-from clusterctl.node.run.workers.worker_group import Setting, WorkerGroup
+from clusterctl.node.run.workers.worker_group import Context, WorkerGroup
 
 if TYPE_CHECKING:
     from clusterctl.node.run.checkpoints.replicate.checkpoint_manager import CheckpointManager
@@ -18,35 +18,33 @@ _SETTLE_SECONDS = 10.0
 
 
 class StageRunner:
-    def __init__(self, setting: Setting, attempt: int, checkpoint_manager: CheckpointManager | None) -> None:
-        self._setting = setting
+    def __init__(self, context: Context, attempt: int, checkpoint_manager: CheckpointManager | None) -> None:
+        self._context = context
         self._attempt = attempt
         self._checkpoint_manager = checkpoint_manager
-        self._stages = stages_of(setting.spec, attempt)
+        self._stages = stages_of(context.spec, attempt)
         self._ranks_stage = next((at for at, stage in enumerate(self._stages) if stage.part == RANKS), -1)
-        self._is_called_off = False
+        self._is_cancelled = False
         self._is_watched = False  # By the checkpoint manager.
         self._settle_by = 0.0
         self._number = 0
-        self.worker_group = self._new_worker_group()
+        self.group = self._new_group()
 
-    def _new_worker_group(self) -> WorkerGroup:
+    def _new_group(self) -> WorkerGroup:
         stage = self._stages[self._number]
-        return (ContainerWorkerGroup if self._setting.spec["plan"]["container"] and not stage.is_ours else WorkerGroup)(
-            self._setting, stage
-        )
+        is_in_container = self._context.spec["plan"]["container"] and not stage.is_ours
+        return (ContainerWorkerGroup if is_in_container else WorkerGroup)(self._context, stage)
 
     @property
     def _is_stage_over(self) -> bool:
-        is_settling = (
-            self._checkpoint_manager and time.monotonic() < self._settle_by and not self._checkpoint_manager.is_settled
-        )
-        return self.worker_group.is_ended and not self._is_watched and not is_settling
+        manager = self._checkpoint_manager
+        is_settling = manager and time.monotonic() < self._settle_by and not manager.is_settled
+        return self.group.is_ended and not self._is_watched and not is_settling
 
     @property
     def stages_done(self) -> int:
         """A stage counts once all that it left is gone. The last is never counted, since none follows."""
-        return self._number + (self._is_stage_over and self.worker_group.all_succeeded and not self._is_in_last_stage)
+        return self._number + (self._is_stage_over and self.group.all_succeeded and not self._is_in_last_stage)
 
     @property
     def after_done(self) -> int | None:
@@ -59,95 +57,76 @@ class StageRunner:
 
     @property
     def has_begun(self) -> bool:
-        return self._number > 0 or self.worker_group.has_begun
+        return self._number > 0 or self.group.has_begun
 
     @property
-    def is_untouched(self) -> bool:
-        return self._number == 0 and self.worker_group.is_untouched
+    def is_pending(self) -> bool:
+        return self._number == 0 and self.group.is_pending
 
     @property
     def step(self) -> str | None:
-        is_at_work = (
-            self.worker_group.stage.starts and not self.worker_group.is_untouched and not self.worker_group.is_ended
-        )
-        return self.worker_group.stage.name if is_at_work else None
+        group = self.group
+        return group.stage.name if group.stage.starts and not group.is_pending and not group.is_ended else None
 
     @property
     def is_running(self) -> bool:
-        worker_group = self.worker_group
-        return (
-            bool(worker_group.stage.starts)
-            and worker_group.has_begun
-            and not worker_group.all_succeeded
-            and not worker_group.is_halting
-        )
+        group = self.group
+        return bool(group.stage.starts) and group.has_begun and not group.all_succeeded and not group.is_terminating
 
     @property
     def has_running_ranks(self) -> bool:
-        worker_group = self.worker_group
-        return (
-            self._number == self._ranks_stage
-            and worker_group.all_started
-            and not worker_group.all_succeeded
-            and not worker_group.is_halting
-        )
+        return self._number == self._ranks_stage and self.group.all_started and self.is_running
 
     @property
     def all_started(self) -> bool:
-        return (
-            self.worker_group.all_started
-            if self._number == self._ranks_stage
-            else self._number > self._ranks_stage and self.has_begun
-        )
+        if self._number == self._ranks_stage:
+            return self.group.all_started
+        return self._number > self._ranks_stage and self.has_begun
 
     @property
     def all_succeeded(self) -> bool:
-        return self._is_in_last_stage and self.worker_group.all_succeeded
+        return self._is_in_last_stage and self.group.all_succeeded
 
     @property
     def is_tearing_down(self) -> bool:
-        return self.worker_group.is_halting and not self._is_stage_over
+        return self.group.is_terminating and not self._is_stage_over
 
     @property
     def is_ended(self) -> bool:
-        return self._is_stage_over and (self._is_called_off or self._is_in_last_stage)
+        return self._is_stage_over and (self._is_cancelled or self._is_in_last_stage)
 
-    def halt(self, grace: float) -> None:
-        self._is_called_off = True
-        self._distrust()
-        self.worker_group.halt(grace)
+    def terminate(self, grace: float) -> None:
+        self._is_cancelled = True
+        self._distrust_checkpoints()
+        self.group.terminate(grace)
 
-    def _distrust(self) -> None:
+    def _distrust_checkpoints(self) -> None:
         if self._checkpoint_manager and self._is_watched:
             self._checkpoint_manager.distrust()
 
-    def tend(self) -> None:
-        self.worker_group.reap()
-        if self.worker_group.has_lost_a_process:
-            self._distrust()
-        self.worker_group.continue_halt()
-        if self._checkpoint_manager and self._is_watched and self.worker_group.is_ended:
+    def poll(self) -> None:
+        self.group.reap()
+        if self.group.has_failed_exit:
+            self._distrust_checkpoints()
+        self.group.continue_termination()
+        if self._checkpoint_manager and self._is_watched and self.group.is_ended:
             self._is_watched, self._settle_by = False, time.monotonic() + _SETTLE_SECONDS
-            self._checkpoint_manager.end(self.worker_group.has_ended_cleanly)
+            self._checkpoint_manager.end(self.group.has_ended_cleanly)
 
-    def go_on(self, allowed_stage: int, runtime: Mapping[str, str]) -> None:
-        if self._is_called_off:
+    def advance(self, allowed_stage: int, runtime: Mapping[str, str]) -> None:
+        if self._is_cancelled:
             return
         if self._number < self.stages_done <= allowed_stage:
             self._number += 1
-            self.worker_group = self._new_worker_group()
-        awaits_mpirun = (
-            any(MPI_DAEMON in start["argv"] for start in self.worker_group.stage.starts) and not runtime["mpi_daemon"]
-        )
-        if self.worker_group.is_untouched and not awaits_mpirun:
-            spec = self._setting.spec
-            if self._checkpoint_manager and self._number == self._ranks_stage and spec["plan"]["ranks"]:
+            self.group = self._new_group()
+        needs_mpi_daemon = any(MPI_DAEMON in start["argv"] for start in self.group.stage.starts)
+        if self.group.is_pending and (runtime["mpi_daemon"] or not needs_mpi_daemon):
+            spec = self._context.spec
+            workers, plan = spec["workers"], spec["plan"]
+            if self._checkpoint_manager and self._number == self._ranks_stage and plan["ranks"]:
                 self._is_watched = True
-                node_rank, ranks = (
-                    spec["workers"].index(spec["plan"]["node"]),
-                    (len(spec["plan"]["ranks"]), spec["world_size"]),
-                )
-                self._checkpoint_manager.begin(self._attempt, node_rank, len(spec["workers"]), ranks)
-            self.worker_group.start(self._attempt, runtime)
-        if self.worker_group.is_done:
-            self.worker_group.halt(self._setting.spec["stop_grace"])
+                ranks = len(plan["ranks"]), spec["world_size"]
+                self._checkpoint_manager.begin(self._attempt, workers.index(plan["node"]), len(workers), ranks)
+            self.group.start(self._attempt, runtime)
+        if self.group.is_done:
+            self.group.terminate(self._context.spec["stop_grace"])

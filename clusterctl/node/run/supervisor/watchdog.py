@@ -31,8 +31,8 @@ _THREAD_EXIT_SECONDS = 10.0
 class Deadline:
     """The supervisor's end of the pipe to its watchdog."""
 
-    def __init__(self, descriptor: int, is_revived: bool) -> None:
-        self.is_revived = is_revived
+    def __init__(self, descriptor: int, is_respawned: bool) -> None:
+        self.is_respawned = is_respawned
         self._descriptor = descriptor
         os.set_blocking(descriptor, False)
 
@@ -57,7 +57,7 @@ def guard(folder: RunFolder, lock: int, supervise: Callable[[Deadline], None]) -
         if not (supervisor := os.fork()):
             os.close(read_end)
             folder.sign(lock)
-            return supervise(Deadline(write_end, is_revived=life > 0))
+            return supervise(Deadline(write_end, is_respawned=life > 0))
         os.close(write_end)
         for number in (signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
@@ -94,7 +94,9 @@ def _watch(pipe: int, supervisor: int, container: ContainerPlan | None) -> None:
                 _kill_ranks(supervisor, container)
             deadline, has_fired = time.monotonic(), True
         elif data := os.read(pipe, 1024 * _DEADLINE.size):
-            deadline, has_fired = _DEADLINE.unpack(data[-_DEADLINE.size :])[0], False
+            received = [each for (each,) in _DEADLINE.iter_unpack(data)]
+            # A release is final, although the heartbeat's thread may still pass on a late reply.
+            deadline, has_fired = received[-1] if deadline and all(received) else 0, False
         else:
             return
 

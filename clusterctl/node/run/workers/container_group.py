@@ -11,15 +11,15 @@ from clusterctl.node.run.planning.stages import Stage
 from clusterctl.node.run.record import daemon
 from clusterctl.node.run.rpc.local_server import Line
 from clusterctl.node.run.workers import containers
-from clusterctl.node.run.workers.worker_group import Setting, WorkerGroup
+from clusterctl.node.run.workers.worker_group import Context, WorkerGroup
 
 # Beyond the grace, for the container init to finish and the engine to remove the container by itself.
 _ENGINE_SECONDS = 10.0
 
 
 class ContainerWorkerGroup(WorkerGroup):
-    def __init__(self, setting: Setting, stage: Stage) -> None:
-        super().__init__(setting, stage)
+    def __init__(self, context: Context, stage: Stage) -> None:
+        super().__init__(context, stage)
         assert self._plan["container"]
         self._container = self._plan["container"]
         self._runtime: Mapping[str, str] = {}
@@ -29,7 +29,7 @@ class ContainerWorkerGroup(WorkerGroup):
     def _start_processes(self, runtime: Mapping[str, str]) -> None:
         self._runtime = runtime
         self._may_have_container = True
-        folder = self._setting.folder
+        folder = self._context.folder
         argv = containers.run_argv(
             self._container,
             str(folder.path),
@@ -41,13 +41,13 @@ class ContainerWorkerGroup(WorkerGroup):
         if "container_init" not in message:
             return super()._hear(line, message)
         self._container_init = line
-        if self.is_halting:
+        if self.is_terminating:
             return True
         line.say(
             {
                 "starts": self.stage.starts,
                 "runtime": self._runtime,
-                "secrets": self._setting.secrets,
+                "secrets": self._context.secrets,
                 "is_scaffolding": self._has_ranks,
             }
         )
@@ -57,7 +57,7 @@ class ContainerWorkerGroup(WorkerGroup):
     def send(self, signal_name: str) -> None:
         self._order(signal=signal_name)
 
-    def halt(self, grace: float) -> None:
+    def terminate(self, grace: float) -> None:
         if self._teardown.begin(grace):
             self._order(halt=grace)
 
@@ -73,5 +73,5 @@ class ContainerWorkerGroup(WorkerGroup):
         if self._may_have_container:
             self._may_have_container = False
             if left := containers.remove(self._container):
-                self._setting.folder.note("containers_left", containers=left)
+                self._context.folder.note("containers_left", containers=left)
         return self._teardown.go_on([])  # The shims' ids are the container's, and mean nothing here.

@@ -25,7 +25,7 @@ from clusterctl.node.run.workers.rank_discovery import Census
 from clusterctl.node.run.workers.teardown import Teardown
 
 
-class Setting(NamedTuple):
+class Context(NamedTuple):
     """What is the same for every stage."""
 
     folder: RunFolder
@@ -37,14 +37,14 @@ class Setting(NamedTuple):
 
 
 class WorkerGroup:
-    def __init__(self, setting: Setting, stage: Stage) -> None:
+    def __init__(self, context: Context, stage: Stage) -> None:
         self.stage = stage
         self.failures: list[Cause] = []  # At most one: the likeliest cause on this node.
         self.daemons: dict[str, str] = {}  # The commands that mpirun wants run, by node.
         self.is_ended = False
         self.shortfall: str | None = None
-        self._setting = setting
-        self._plan = plan = setting.spec["plan"]
+        self._context = context
+        self._plan = plan = context.spec["plan"]
         self._teardown = Teardown()
         self._hangups = contextlib.ExitStack()
         self._attempt = 0
@@ -58,7 +58,7 @@ class WorkerGroup:
         self._started: set[int | None] = set()
         self._succeeded: set[int | None] = set()
         self._codes: dict[int | None, int] = {}  # Also of those that ended because we asked.
-        self._expects_losses = False
+        self._expects_exits = False
 
     @property
     def survivors(self) -> list[int]:
@@ -69,11 +69,11 @@ class WorkerGroup:
         return bool(self._attempt)
 
     @property
-    def is_untouched(self) -> bool:
-        return not self._attempt and not self.is_halting
+    def is_pending(self) -> bool:
+        return not self._attempt and not self.is_terminating
 
     @property
-    def is_halting(self) -> bool:
+    def is_terminating(self) -> bool:
         return self._teardown.kill_at is not None
 
     @property
@@ -90,7 +90,7 @@ class WorkerGroup:
         return self.all_succeeded and not self._children
 
     @property
-    def has_lost_a_process(self) -> bool:
+    def has_failed_exit(self) -> bool:
         return any(self._codes.values())
 
     @property
@@ -101,30 +101,30 @@ class WorkerGroup:
     def has_ended_cleanly(self) -> bool:
         return all(self._codes.get(each) == 0 for each in self._expected)
 
-    def expect_losses(self) -> None:
+    def expect_exits(self) -> None:
         """From now on an exit is our own doing: neither a failure nor a success."""
-        self._expects_losses = True
+        self._expects_exits = True
 
     def tail_of(self, rank: int) -> list[str]:
-        return self._setting.recorder.tail(rank if self._has_ranks else None)
+        return self._context.recorder.tail(rank if self._has_ranks else None)
 
     def send(self, signal_name: str) -> None:
         self._teardown.send_to_ranks(signal_name, self._scaffolding)
 
     def start(self, attempt: int, runtime: Mapping[str, str]) -> None:
         self._attempt = attempt
-        setting = self._setting
-        if self.stage.part == RANKS and self.stage.starts and self._plan["opaque"] and setting.spec["check_world_size"]:
-            self._census = Census(setting.spec)
+        context = self._context
+        if self.stage.part == RANKS and self.stage.starts and self._plan["opaque"] and context.spec["check_world_size"]:
+            self._census = Census(context.spec)
         if self.stage.starts:
-            self._local_server = LocalServer(setting.folder, setting.selector, self._hear)
+            self._local_server = LocalServer(context.folder, context.selector, self._hear)
             self._start_processes(runtime)
 
     def _start_processes(self, runtime: Mapping[str, str]) -> None:
-        setting = self._setting
+        context = self._context
         for start in self.stage.starts:
-            argv, env = spelled_out(start, self._plan, setting.folder, setting.environment, runtime)
-            if pid := self._spawn(argv, {**env, **setting.secrets}, start["rank"]):
+            argv, env = spelled_out(start, self._plan, context.folder, context.environment, runtime)
+            if pid := self._spawn(argv, {**env, **context.secrets}, start["rank"]):
                 if start["rank"] is None and self._has_ranks:
                     self._scaffolding.add(pid)
                 else:
@@ -132,7 +132,7 @@ class WorkerGroup:
 
     def _spawn(self, argv: list[str], env: dict[str, str], rank: int | None) -> int | None:
         read_end, write_end = os.pipe()
-        self._setting.recorder.add(read_end, self._attempt, self._speaker(rank))
+        self._context.recorder.add(read_end, self._attempt, self._speaker(rank))
         child = start_process(argv, env, self._plan["workdir"], write_end)
         if child is None:
             self._exited(rank, CANNOT_START)
@@ -149,7 +149,7 @@ class WorkerGroup:
         if "shim" in message:
             self._scaffolding.update(message["shim"])
             if self._is_as_planned(message["world_size"], message["rank"]):
-                self._setting.recorder.add(line.descriptors[0], self._attempt, message["rank"])
+                self._context.recorder.add(line.descriptors[0], self._attempt, message["rank"])
         elif "started" in message:
             self._started.add(message["started"])
         elif "exited" in message:
@@ -160,29 +160,29 @@ class WorkerGroup:
         return False
 
     def _is_as_planned(self, world_size: int, rank: int | None) -> bool:
-        planned = self._setting.spec["world_size"]
+        planned = self._context.spec["world_size"]
         if world_size != planned:
             problem = f"its ranks were given a world size of {world_size}, and the plan has {planned}"
         elif rank is not None and rank not in self._plan["ranks"]:
             problem = f"the launcher started rank {rank} here, which the plan has elsewhere"
         else:
             return True
-        if not self.is_halting and not self.failures:
+        if not self.is_terminating and not self.failures:
             self.failures = [causes.cause("world_size", self._plan["node"], problem)]
         return False
 
     def _exited(self, rank: int | None, code: int, pid: int | None = None) -> None:
         step = {"step": self.stage.name} if self.stage.name else {}
-        self._setting.folder.note("exit", attempt=self._attempt, rank=rank, code=code, **step)
+        self._context.folder.note("exit", attempt=self._attempt, rank=rank, code=code, **step)
         self._codes[rank] = code
-        if self.is_halting or self._expects_losses:
+        if self.is_terminating or self._expects_exits:
             return
         if rank in self._expected and code == 0:
             self._take_clean_exit(rank)
         elif rank is not None or not (self.failures or self.all_succeeded):
             # Once the ranks have spoken, the launcher's own status adds nothing, and it is often wrong.
-            node, tail = self._plan["node"], self._setting.recorder.tail(self._speaker(rank))
-            signatures = self._setting.spec["signatures"]
+            node, tail = self._plan["node"], self._context.recorder.tail(self._speaker(rank))
+            signatures = self._context.spec["signatures"]
             if self.stage.name:
                 failure = root_cause.step_cause(node, self.stage.name, code, tail, signatures)
             elif self._plan["opaque"]:
@@ -193,7 +193,7 @@ class WorkerGroup:
             self.failures = [root_cause.merged(self.failures[0] if self.failures else None, failure)]
 
     def _take_clean_exit(self, rank: int | None) -> None:
-        tail, signatures = self._setting.recorder.tail(self._speaker(rank)), self._setting.spec["signatures"]
+        tail, signatures = self._context.recorder.tail(self._speaker(rank)), self._context.spec["signatures"]
         if self.stage.part == RANKS and (
             failure := root_cause.clean_exit_cause(self._plan["node"], rank, tail, signatures)
         ):
@@ -201,7 +201,7 @@ class WorkerGroup:
         else:
             self._succeeded.add(rank)
             if self.stage.part == RANKS:
-                self.shortfall = self.shortfall or shortfall(tail, self._setting.spec["progress"])
+                self.shortfall = self.shortfall or shortfall(tail, self._context.spec["progress"])
 
     def reap(self) -> None:
         """Also collects orphans, which the kernel hands to us."""
@@ -213,14 +213,14 @@ class WorkerGroup:
         if self._census and self._children and (world_size := self._census.world_size()) is not None:
             self._is_as_planned(world_size, None)
 
-    def halt(self, grace: float) -> None:
+    def terminate(self, grace: float) -> None:
         """Begin to end everything, with KILL after the grace. A later call can only bring the KILL forward."""
         self._teardown.begin(grace)
 
-    def continue_halt(self) -> None:
-        if self.is_halting and not self.is_ended and self._tear_down():
+    def continue_termination(self) -> None:
+        if self.is_terminating and not self.is_ended and self._tear_down():
             self._hangups.close()
-            self._setting.recorder.finish()
+            self._context.recorder.finish()
             if self._local_server:
                 self._local_server.close()
             self.is_ended = True
