@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import socket
 import ssl
 import threading
@@ -12,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Callable
 
-from clusterctl.node import host, network
+from clusterctl.node import host, messages, network
+from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.coordinator import decisions, notifications
 from clusterctl.node.run.coordinator.state import (
     common_desired_state,
@@ -53,7 +53,7 @@ class Link:
         reply.update(ttl=ttl, clock=time.monotonic())
         self.sent = orders
         if not self.writer.is_closing():
-            self.writer.write(json.dumps(reply).encode() + b"\n")
+            self.writer.write(messages.encode(reply))
 
 
 async def listen(
@@ -67,10 +67,10 @@ async def listen(
             # asyncio does this only for sockets of its own making. Without it, an order waits 40 ms for an ACK.
             writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while line := await reader.readline():
-                message = json.loads(line)
+                message = messages.decode(line)
                 link.number, link.echo = message["number"], message["echo"]
                 hear(message["node"], message["report"], link, message["leaving"])
-        except (OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError, Refusal):
             pass  # The supervisor dials again.
         finally:
             writer.close()
@@ -80,7 +80,7 @@ async def listen(
         sock=listener,
         ssl=context,
         backlog=1024,
-        limit=tls.MAX_MESSAGE_BYTES,
+        limit=messages.MAX_HEARTBEAT_BYTES,
         ssl_handshake_timeout=tls.HANDSHAKE_SECONDS,
     )
 
