@@ -11,6 +11,10 @@ def schema_file(kind: str) -> Path:
     return shipped.SCHEMAS / f"{kind}.schema.json"
 
 
+def schema_text(kind: str) -> str:
+    return schema_file(kind).read_text()
+
+
 @click.command()
 @click.argument("kind", type=click.Choice(KINDS))
 def schema(kind: str) -> None:
