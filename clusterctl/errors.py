@@ -1,7 +1,7 @@
 """Errors that are meant for people: each gives the place, the fact and the next step."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -33,6 +33,10 @@ class ClusterctlError(Exception):
         headline = f"{self.place}: {self.problem}" if self.place else self.problem
         return "\n  ".join(headline.splitlines() + self.fix.splitlines())
 
+    def parts(self) -> Sequence["ClusterctlError"]:
+        """The errors that it stands for, to be shown one by one."""
+        return [self]
+
 
 class BadInput(ClusterctlError):
     """The command line or one of the user's files is wrong."""
@@ -50,6 +54,9 @@ class Refused(BadInput):
     def __init__(self, errors: list[BadInput]) -> None:
         super().__init__("\n".join(map(str, errors)))
         self.errors = errors
+
+    def parts(self) -> Sequence[ClusterctlError]:
+        return self.errors
 
 
 class NodeError(ClusterctlError):

@@ -16,6 +16,8 @@ from clusterctl.ssh.dialer import Dialer
 
 T = TypeVar("T")
 
+RETRY_SECONDS = 1.0  # For those who follow a node, and dial again when they lose it.
+
 
 def fold_errors(errors: Mapping[str, NodeError]) -> list[ClusterctlError]:
     """One error for each distinct problem, placed at the set of nodes that has it."""
@@ -31,7 +33,10 @@ class NodesFailed(ClusterctlError):
         self.errors = errors
 
     def __str__(self) -> str:
-        return "\n".join(map(str, fold_errors(self.errors)))
+        return "\n".join(map(str, self.parts()))
+
+    def parts(self) -> list[ClusterctlError]:
+        return fold_errors(self.errors)
 
 
 @dataclass

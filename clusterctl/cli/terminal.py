@@ -5,14 +5,13 @@ import json
 import re
 import signal
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
-from clusterctl.errors import ClusterctlError, NodeError, Refused
-from clusterctl.fleet import NodesFailed, fold_errors
+from clusterctl.errors import ClusterctlError
 
 Cell = str | Text
 
@@ -43,7 +42,7 @@ def can_ask() -> bool:
 
 @contextlib.contextmanager
 def interruptible() -> Iterator[None]:
-    """For a prompt inside `with_fleet`. There Ctrl-C only cancels the task, which a blocked prompt would not see."""
+    """For a prompt inside `with_service`. There Ctrl-C only cancels the task, which a blocked prompt would not see."""
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         yield
@@ -93,14 +92,8 @@ def warn(message: str) -> None:
 
 
 def error(failure: ClusterctlError) -> None:
-    several: Sequence[ClusterctlError] = failure.errors if isinstance(failure, Refused) else [failure]
-    for each in fold_errors(failure.errors) if isinstance(failure, NodesFailed) else several:
+    for each in failure.parts():
         tell(Text.assemble(("error: ", "bold red"), printable(str(each))))
-
-
-def warn_of_nodes(errors: Mapping[str, NodeError]) -> None:
-    for each in fold_errors(errors):
-        warn(str(each))
 
 
 def print_json(value: Any) -> None:

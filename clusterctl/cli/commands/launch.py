@@ -1,16 +1,23 @@
+import json
 import shlex
 import sys
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 import click
 
-from clusterctl import nodeset
 from clusterctl.cli import options, shell_completion, terminal
+from clusterctl.cli.commands.logs import show_event
+from clusterctl.cli.render.log_display import open_display
 from clusterctl.cli.render.plan_display import print_plan
-from clusterctl.cli.starting import Starter
+from clusterctl.cli.render.run_display import announce_start
+from clusterctl.inventory.model import Inventory
 from clusterctl.runs.job.job_file import find_job
 from clusterctl.runs.job.model import Job, load_job
-from clusterctl.runs.ssh.launch import secrets_from_environment
-from clusterctl.runs.ssh.survey import obstacles_of, plan_launch
+from clusterctl.runs.status.view import RunState
+from clusterctl.service import launch as operation
+from clusterctl.service.core import Service
+from clusterctl.service.events import Event
 
 
 class _PassingArguments(click.Command):
@@ -80,28 +87,51 @@ def launch(
     job = load_job(find_job(job_name), inventory, settings, arguments)
     _warn_of_forgotten_flags(job)
     if not dry_run:
-        secrets_from_environment(job)  # Refused before any node is dialled.
-        has_started = options.with_fleet(
-            inventory,
-            lambda fleet: Starter(fleet, follow, as_json, queue=queue, skip_checks=skip_checks).launch(
-                job, limit, resume_from
-            ),
-        )
-        sys.exit(0 if has_started else 1)
-    if inventory.slurm is not None:
-        from clusterctl.runs.slurm.submit import plan_submission  # Other launches are spared its imports.
-
-        submission = options.with_fleet(inventory, lambda fleet: plan_submission(fleet, job, limit, is_shown=True))
-        if as_json:
-            terminal.print_json(submission.plan.as_json() | {"script": submission.script})
-        else:
-            terminal.out.print(submission.script)
-            print_plan(submission.plan)
-        return
-    plan = options.with_fleet(inventory, lambda fleet: plan_launch(fleet, job, limit, terminal.say, may_wait=True))
-    if plan.is_queued:
-        terminal.warn("\n  ".join(["it would have to wait, with --queue:", *nodeset.fold_by_text(obstacles_of(plan))]))
+        begin = partial(operation.launch, job=job, limit=limit, queue=queue, resume_from=resume_from)
+        sys.exit(0 if start_run(inventory, begin, follow, as_json, skip_checks) else 1)
+    found = options.with_service(inventory, lambda service: operation.dry_run(service, job, limit))
     if as_json:
-        terminal.print_json(plan.as_json())
-    else:
-        print_plan(plan)
+        terminal.print_json(found.plan.as_json() | ({"script": found.script} if found.script else {}))
+        return
+    if found.script:
+        terminal.out.print(found.script)
+    print_plan(found.plan)
+
+
+def start_run(
+    inventory: Inventory,
+    begin: Callable[[Service, operation.StartOptions], Awaitable[operation.Launched]],
+    follow: bool,
+    as_json: bool = False,
+    skip_checks: bool = False,
+    is_noted: bool = True,
+) -> bool:
+    """Whether every rank started and, with `follow`, whether the run then succeeded."""
+    start = operation.StartOptions(not follow, skip_checks, is_noted)
+
+    def show(event: Event) -> None:
+        if isinstance(event, operation.Launched):
+            announce_start(event.run)
+            if as_json or not follow:
+                print(json.dumps(event.run.as_json()) if as_json else event.run.id, flush=True)
+        show_event(event)
+
+    async def work(service: Service) -> bool:
+        if (launched := await begin(service, start)).has_failed:
+            return False
+        if not follow:
+            terminal.say(f"Follow it: {service.command(f'logs {launched.run.id} --follow')}")
+            return True
+        if not (ended := await operation.follow(service, launched, start, partial(open_display, as_json, True))):
+            return False
+        if as_json:
+            print(json.dumps(ended.run.as_json()), flush=True)
+        if ended.run.state == RunState.SUCCEEDED and ended.prepared.plan.gathers_outputs:
+            from clusterctl.cli.render.transfer_display import Bar  # Other launches are spared these imports.
+            from clusterctl.service.outputs import gather_outputs
+
+            with Bar() as bar:
+                terminal.say(f"Its outputs: {', '.join(await gather_outputs(service, ended.run, None, bar))}")
+        return ended.run.state == RunState.SUCCEEDED
+
+    return options.with_service(inventory, work, show)

@@ -1,27 +1,24 @@
-import asyncio
 import datetime
-import re
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import click
 
-from clusterctl import nodeset
-from clusterctl.cli import options, run_report, terminal
-from clusterctl.cli.reading import with_run
-from clusterctl.cli.render.log_display import LogDisplay, open_display
-from clusterctl.errors import BAD_PATTERN, BadInput
-from clusterctl.fleet import Fleet, NodesFailed
-from clusterctl.inventory.model import valid_name
+from clusterctl.cli import options, terminal
+from clusterctl.cli.render import run_display
+from clusterctl.cli.render.log_display import open_display
+from clusterctl.fleet import NodesFailed
 from clusterctl.node.files import size_of_tree
-from clusterctl.runs.logs.log_reader import LogQuery, LogReader
-from clusterctl.runs.ssh.watch import await_end
-from clusterctl.runs.status import archive
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.logs.reader import LogQuery, checked_pattern, parse_ranks
+from clusterctl.service import archives
+from clusterctl.service import logs as operation
+from clusterctl.service.events import Event
+from clusterctl.service.runs import RunEnded
 from clusterctl.units import format_size, parse_duration
 
-_TICK_SECONDS = 0.2
+T = TypeVar("T")
 
 
 @click.command()
@@ -62,82 +59,42 @@ def logs(
     if save or folder:
         if not save or follow or ranks or limit or tail is not None or since or pattern:
             raise click.UsageError("--save keeps all of a run, and goes with no other option than --to.")
-        options.with_fleet(options.open_inventory(inventory_file), lambda fleet: _save(fleet, wanted, folder, as_json))
+        _save(inventory_file, wanted, folder, as_json)
         return
     age, moment = _parse_since(since)
-    query = LogQuery(None, _parse_ranks(ranks), tail, age, moment, _checked(pattern))
-
-    async def read(fleet: Fleet, run: Run) -> None:
-        if query.ranks and max(query.ranks) >= max(run.world_size, run.spec["world_size"]):
-            raise BadInput(f"{run.id} has no rank {max(query.ranks)}", f"It has {run_report.size_text(run)}.")
-        known = {node.name: node for node in (*fleet.inventory.nodes, *run.hosts.values())}
-        nodes = {node.name for node in replace(fleet.inventory, nodes=tuple(known.values())).select(limit)}
-        if limit and not any(node.name in nodes for node in run.hosts.values()):
-            raise BadInput(f"{run.id} has no ranks on {limit}", f"It has {run_report.size_text(run)}.")
-        limited = replace(query, nodes=nodes) if limit else query
-        await show_logs(fleet, run, limited, follow and not run.saved, as_json, fold=not no_fold)
-
-    with_run(inventory_file, wanted, read)
+    chosen = _parsed(parse_ranks, ",".join(ranks), "--rank") if ranks else None
+    query = LogQuery(None, chosen, tail, age, moment, pattern and _parsed(checked_pattern, pattern, "--grep"))
+    inventory = archives.inventory_for(wanted, lambda: options.open_inventory(inventory_file))
+    display = partial(open_display, as_json, not no_fold)
+    options.with_service(
+        inventory, lambda service: operation.logs(service, wanted, query, limit, follow, display), show_event
+    )
 
 
-async def _save(fleet: Fleet, wanted: str | None, folder: Path | None, as_json: bool) -> None:
-    run = await run_report.find_run(fleet, wanted)
-    folder = folder or archive.default_folder() / valid_name(run.id)
-    errors = await archive.save(fleet, run, folder)
+def show_event(event: Event) -> None:
+    if isinstance(event, RunEnded):
+        run_display.announce_end(event.run, options.follow_up)
+    options.show_message(event)
+
+
+def _save(inventory_file: str | None, wanted: str | None, folder: Path | None, as_json: bool) -> None:
+    inventory = options.open_inventory(inventory_file)
+    run, path, errors = options.with_service(inventory, lambda service: archives.save(service, wanted, folder))
     if as_json:
-        terminal.print_json({"id": run.id, "path": str(folder), "missing": list(errors)})
+        terminal.print_json({"id": run.id, "path": str(path), "missing": list(errors)})
     else:
-        print(folder)
+        print(path)
     later = "" if run.is_over else f" It is {run.state}: save it again later, to add the rest."
-    terminal.say(f"Saved {format_size(size_of_tree(folder))} of {run.id}.{later}")
+    terminal.say(f"Saved {format_size(size_of_tree(path))} of {run.id}.{later}")
     if errors:
         raise NodesFailed(errors)
 
 
-async def show_logs(fleet: Fleet, run: Run, query: LogQuery, follow: bool, as_json: bool, fold: bool = True) -> Run:
-    """Returns the run as it was last seen."""
-    news, ending = run_report.News(run), None
+def _parsed(parse: Callable[[str], T], text: str, flag: str) -> T:
     try:
-        if follow and run.is_unplaced and not run.is_over:
-            terminal.say(f"Waiting for the turn of {run.id} ...")
-            run = await await_end(fleet, run, news, until=lambda run: run.is_over or not run.is_unplaced)
-        ending = asyncio.create_task(await_end(fleet, run, news)) if follow else None
-        with closing(open_display(as_json, fold, run.spec["launcher"])) as display:
-            ticking = asyncio.create_task(_keep_ticking(display))
-            reader = LogReader(fleet, run, query, display.show, terminal.warn)
-            try:
-                missing = await reader.read(is_live=lambda: ending is not None and not ending.done())
-            finally:
-                ticking.cancel()
-        run = await ending if ending else run
-    except asyncio.CancelledError:
-        if follow and (not ending or not ending.done() or ending.cancelled()):
-            run_report.announce_detached(run.id)
-        raise
-    finally:
-        if ending:
-            ending.cancel()
-    if missing:
-        terminal.warn(f"{nodeset.fold(missing)}: could not be read to the end, so lines are missing above")
-    if follow:
-        run_report.announce_end(run)
-    else:
-        for warning in run.warnings:
-            terminal.warn(warning)
-    return run
-
-
-async def _keep_ticking(display: LogDisplay) -> None:
-    while True:
-        await asyncio.sleep(_TICK_SECONDS)
-        display.tick()
-
-
-def _parse_ranks(given: tuple[str, ...]) -> list[int] | None:
-    try:
-        return [int(rank) for rank in nodeset.expand(f"[{','.join(given)}]")] if given else None
-    except (BadInput, ValueError):
-        raise click.BadParameter("Give ranks like 0, or 0,4-7.", param_hint="--rank") from None
+        return parse(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint=flag) from None
 
 
 def _parse_since(text: str | None) -> tuple[float | None, float | None]:
@@ -154,11 +111,3 @@ def _parse_since(text: str | None) -> tuple[float | None, float | None]:
         raise click.BadParameter(
             "Give an age like 10m, or a time like '2030-01-31 14:00'.", param_hint="--since"
         ) from None
-
-
-def _checked(pattern: str | None) -> str | None:
-    try:
-        re.compile(pattern or "")
-    except BAD_PATTERN as error:
-        raise click.BadParameter(f"It is not a regular expression: {error}.", param_hint="--grep") from None
-    return pattern

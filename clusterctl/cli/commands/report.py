@@ -1,21 +1,17 @@
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 from rich.text import Text
 
-from clusterctl import nodeset
 from clusterctl.cli import options, terminal
-from clusterctl.cli.reading import with_run
 from clusterctl.cli.render import charts, report_parts
 from clusterctl.cli.render.failure_report import report_lines
 from clusterctl.cli.render.report_page import page
-from clusterctl.fleet import Fleet
 from clusterctl.node.files import replacing
-from clusterctl.runs.report.history import read_node_histories, read_progress
-from clusterctl.runs.report.summary import RunSummary, tell
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.report.summary import RunSummary
+from clusterctl.service import report as operation
+from clusterctl.service.archives import inventory_for
 
 _PLOT_ROWS = 7
 _SHOWN_FAILURES = 3
@@ -34,16 +30,8 @@ def report(wanted: str | None, inventory_file: str | None, html: Path | None, as
     \b
       clusterctl report pretrain-gpt --html report.html
     """
-
-    async def read(fleet: Fleet, run: Run) -> tuple[RunSummary, list[str]]:
-        node_histories, errors = await read_node_histories(fleet, run)
-        progress = await read_progress(fleet, run, node_histories, to_the_end=True)
-        now = run.saved or max((each["clock"] for each in node_histories.values()), default=time.time())
-        missing = nodeset.fold([*run.unreachable, *errors])
-        gaps = [f"{missing}: could not be read, so the report may have gaps"] if missing else []
-        return tell(run, node_histories, progress, now), [*gaps, *run.warnings]
-
-    summary, warnings = with_run(inventory_file, wanted, read)
+    inventory = inventory_for(wanted, lambda: options.open_inventory(inventory_file))
+    summary, warnings = options.with_service(inventory, lambda service: operation.report(service, wanted))
     if html:
         with replacing(html, 0o666) as file:
             file.write(page(summary, warnings))

@@ -1,11 +1,12 @@
 import sys
+from functools import partial
 
 import click
 
-from clusterctl.cli import options, run_report
-from clusterctl.cli.starting import Starter
-from clusterctl.fleet import Fleet
-from clusterctl.runs.ssh.restart import Wishes
+from clusterctl.cli import options
+from clusterctl.cli.commands.launch import start_run
+from clusterctl.runs.launch.options import RestartOptions
+from clusterctl.service import launch as operation
 
 
 @click.command()
@@ -37,11 +38,5 @@ def restart(
       clusterctl restart
       clusterctl restart pretrain-gpt --sync --follow
     """
-
-    async def go_on(fleet: Fleet) -> bool:
-        run = await run_report.find_run(fleet, wanted)
-        return await Starter(fleet, follow, as_json, skip_checks=skip_checks).restart(
-            run, Wishes(sync, force, settings, min_nodes, retrain)
-        )
-
-    sys.exit(0 if options.with_fleet(options.open_inventory(inventory_file), go_on) else 1)
+    begin = partial(operation.restart, wanted=wanted, options=RestartOptions(sync, force, settings, min_nodes, retrain))
+    sys.exit(0 if start_run(options.open_inventory(inventory_file), begin, follow, as_json, skip_checks) else 1)

@@ -2,11 +2,12 @@ import time
 
 import click
 
-from clusterctl.cli import options, run_report, terminal
-from clusterctl.fleet import Fleet
-from clusterctl.runs.ssh.watch import list_queue
-from clusterctl.runs.status.occupancy import Waiting, with_own_knowledge
-from clusterctl.runs.status.view import Run
+from clusterctl.cli import options, terminal
+from clusterctl.cli.render import run_display
+from clusterctl.runs.status import describe
+from clusterctl.runs.status.occupancy import Waiting
+from clusterctl.runs.status.view import RunStatus
+from clusterctl.service.runs import list_runs_and_queue
 from clusterctl.units import counted, format_duration
 
 _MORE_REASONS = 3
@@ -21,12 +22,7 @@ def runs(inventory_file: str | None, as_json: bool) -> None:
     \b
       clusterctl runs --json
     """
-
-    async def look(fleet: Fleet) -> tuple[list[Run], list[Waiting]]:
-        found, silent = await run_report.list_and_warn(fleet)
-        return found, with_own_knowledge(await list_queue(fleet, silent), found)
-
-    found, queue = options.with_fleet(options.open_inventory(inventory_file), look)
+    found, queue = options.with_service(options.open_inventory(inventory_file), list_runs_and_queue)
     if as_json:
         terminal.print_json({"runs": [run.as_json() for run in found], "queue": queue})
         return
@@ -42,14 +38,14 @@ def runs(inventory_file: str | None, as_json: bool) -> None:
         terminal.print_table(("QUEUE", "RUN", "USER", "NEEDS", "WAITED", "WHY"), rows)
 
 
-def _run_row(run: Run) -> list[terminal.Cell]:
+def _run_row(run: RunStatus) -> list[terminal.Cell]:
     return [
         run.id,
-        run_report.state_text(run),
-        run_report.local_time(run.spec["created"]),
-        run_report.duration_text(run),
+        run_display.state_text(run),
+        describe.local_time(run.spec["created"]),
+        describe.duration_text(run),
         str(run.world_size),
-        run_report.nodes_text(run),
+        describe.nodes_text(run),
     ]
 
 

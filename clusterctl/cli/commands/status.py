@@ -1,6 +1,8 @@
 import click
 
-from clusterctl.cli import options, run_report, terminal
+from clusterctl.cli import options, terminal
+from clusterctl.cli.render import run_display
+from clusterctl.service.runs import find_run
 
 
 @click.command()
@@ -15,8 +17,8 @@ def status(wanted: str | None, inventory_file: str | None, as_json: bool) -> Non
     \b
       clusterctl status pretrain-gpt
     """
-    run = options.with_fleet(options.open_inventory(inventory_file), lambda fleet: run_report.find_run(fleet, wanted))
+    run = options.with_service(options.open_inventory(inventory_file), lambda service: find_run(service, wanted))
     if as_json:
         terminal.print_json(run.as_json())
     else:
-        run_report.print_status(run)
+        run_display.print_status(run, options.follow_up)

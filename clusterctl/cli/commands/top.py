@@ -12,10 +12,11 @@ from rich.console import Group
 
 from clusterctl.cli import options, terminal
 from clusterctl.cli.render.top_display import frame
-from clusterctl.fleet import Fleet
 from clusterctl.node.run.metrics.progress_lines import LOSS
-from clusterctl.runs.report.history import Progress
-from clusterctl.runs.ssh.overview import NodeNow, Overview
+from clusterctl.runs.report.overview import NodeNow
+from clusterctl.runs.report.progress import Progress
+from clusterctl.service.core import Service
+from clusterctl.service.top import LiveOverview
 
 _REDRAW_SECONDS = 0.5
 _SCROLLS = {b"j": 1, b"\x1b[B": 1, b"k": -1, b"\x1b[A": -1, b" ": 10, b"\x1b[6~": 10, b"b": -10, b"\x1b[5~": -10}
@@ -33,13 +34,12 @@ def top(inventory_file: str | None, limit: str | None, every: float, once: bool,
     \b
       clusterctl top --limit h100
     """
-    inventory = options.open_inventory(inventory_file)
 
-    async def show(fleet: Fleet) -> None:
-        overview = Overview(fleet, inventory.select(limit))
+    async def show(service: Service) -> None:
+        overview = LiveOverview(service, limit)
         if not (once or as_json) and sys.stdin.isatty() and terminal.out.is_interactive:
             # A password may be asked for, which has to come before the screen and the keys are taken.
-            await fleet.each(inventory.select(limit)[:1], lambda _: asyncio.sleep(0))
+            await overview.log_in_to_one()
             await _show_live(overview, max(every, _REDRAW_SECONDS))
             return
         await overview.look()
@@ -51,7 +51,7 @@ def top(inventory_file: str | None, limit: str | None, every: float, once: bool,
         else:
             terminal.out.print(*frame(overview, terminal.out.width, None), sep="\n")
 
-    options.with_fleet(inventory, show)
+    options.with_service(options.open_inventory(inventory_file), show)
 
 
 @contextlib.contextmanager
@@ -68,7 +68,7 @@ def _keys() -> Iterator[asyncio.Queue[bytes]]:
         termios.tcsetattr(keyboard, termios.TCSADRAIN, before)
 
 
-async def _show_live(overview: Overview, every: float) -> None:
+async def _show_live(overview: LiveOverview, every: float) -> None:
     scrolled, key = 0, b""
     async with overview.kept_fresh(every):
         with _keys() as pressed, terminal.out.screen() as screen:

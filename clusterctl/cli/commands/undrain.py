@@ -14,4 +14,4 @@ def undrain(patterns: tuple[str, ...], inventory_file: str | None, as_json: bool
     \b
       clusterctl undrain gpu07
     """
-    change(options.open_inventory(inventory_file), patterns, None, as_json)
+    change(inventory_file, patterns, None, as_json)

@@ -1,12 +1,11 @@
-import asyncio
 import sys
 
 import click
 
-from clusterctl.cli import options, run_report, terminal
-from clusterctl.fleet import Fleet
-from clusterctl.runs.ssh.watch import await_end
-from clusterctl.runs.status.view import Run
+from clusterctl.cli import options, terminal
+from clusterctl.cli.render import run_display
+from clusterctl.runs.status.view import RunState
+from clusterctl.service import runs
 
 
 @click.command()
@@ -19,20 +18,8 @@ def wait(wanted: str | None, inventory_file: str | None, as_json: bool) -> None:
     \b
       clusterctl launch pretrain-gpt && clusterctl wait && echo done
     """
-
-    async def until_over(fleet: Fleet) -> Run:
-        run = await run_report.find_run(fleet, wanted)
-        try:
-            news = run_report.News(run)
-            while not (run := await run_report.outwait_cut(fleet, run)).is_over:
-                run = await await_end(fleet, run, news)
-            return run
-        except asyncio.CancelledError:
-            run_report.announce_detached(run.id)
-            raise
-
-    run = options.with_fleet(options.open_inventory(inventory_file), until_over)
+    run = options.with_service(options.open_inventory(inventory_file), lambda service: runs.wait(service, wanted))
     if as_json:
         terminal.print_json(run.as_json())
-    run_report.announce_end(run)
-    sys.exit(0 if run.state == "succeeded" else 1)
+    run_display.announce_end(run, options.follow_up)
+    sys.exit(0 if run.state == RunState.SUCCEEDED else 1)

@@ -1,27 +1,27 @@
 """Log records on their way out: as JSON, as plain lines for a pipe, or folded and redrawn on a terminal."""
 
+import asyncio
+import contextlib
 import itertools
 import json
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from operator import attrgetter
 from typing import Protocol
 
 from clusterctl import nodeset
 from clusterctl.cli import terminal
-from clusterctl.node.run.logs.logfile import LINE, PROGRESS
+from clusterctl.node.run.logs.logfile import LINE
 from clusterctl.runs.logs.log_folding import Fold, Folder
-from clusterctl.runs.logs.log_merge import Record
+from clusterctl.runs.logs.log_merge import ProgressThinner, Record, Sink, Source
+from clusterctl.runs.status.view import RunStatus
 
-# In a pipe, a bar that never ends a line still shows that the run is alive.
-PIPED_PROGRESS_SECONDS = 30
+_TICK_SECONDS = 0.2
 _MAX_BARS = 8
 _COLOURS = (36, 32, 35, 34, 33)
 
 _speaker_of, _text_of = attrgetter("node", "rank", "part"), attrgetter("text")
-
-Source = tuple[str, int | None]
 
 
 class LogDisplay(Protocol):
@@ -30,14 +30,26 @@ class LogDisplay(Protocol):
     def close(self) -> None: ...
 
 
-def open_display(as_json: bool, fold: bool, launcher: str) -> LogDisplay:
-    if sys.stdout.isatty() and terminal.out.is_interactive and not as_json:
-        return _OnTerminal(launcher, fold)
-    return _InPipe(launcher, as_json)
+@contextlib.asynccontextmanager
+async def open_display(as_json: bool, fold: bool, run: RunStatus) -> AsyncIterator[Sink]:
+    launcher = run.spec["launcher"]
+    is_redrawn = sys.stdout.isatty() and terminal.out.is_interactive and not as_json
+    display: LogDisplay = _OnTerminal(launcher, fold) if is_redrawn else _InPipe(launcher, as_json)
 
+    async def keep_ticking() -> None:
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            display.tick()
 
-def _decoded(record: Record) -> str:
-    return record.text.decode(errors="backslashreplace")
+    async def show(records: list[Record]) -> None:
+        display.show(records)
+
+    ticking = asyncio.create_task(keep_ticking())
+    try:
+        yield show
+    finally:
+        ticking.cancel()
+        display.close()
 
 
 def _label(records: Sequence[Record], launcher: str) -> str:
@@ -54,26 +66,14 @@ class _InPipe:
     def __init__(self, launcher: str, as_json: bool) -> None:
         self._launcher = launcher
         self._as_json = as_json
-        # For each unfinished bar: when it was last shown or began, and its state if that has not been shown.
-        self._bars: dict[Source, tuple[float, Record | None]] = {}
+        self._thinner = ProgressThinner()
 
     def show(self, records: list[Record]) -> None:
-        shown = []
-        for record in records:
-            if record.kind == LINE:
-                shown.append(record)
-                if self._bars:
-                    self._bars.pop((record.node, record.rank), None)
-            elif record.kind == PROGRESS:
-                since, _ = self._bars.get((record.node, record.rank), (record.time, None))
-                is_due = record.time - since >= PIPED_PROGRESS_SECONDS
-                self._bars[record.node, record.rank] = (record.time, None) if is_due else (since, record)
-                shown += [record] if is_due else []
-        self._write(shown)
+        self._write(self._thinner.thin(records))
 
     def _write(self, records: list[Record]) -> None:
         if self._as_json:
-            text = "".join(json.dumps(_as_object(record)) + "\n" for record in records)
+            text = "".join(json.dumps(record.as_json()) + "\n" for record in records)
         else:
             text = terminal.printable_bytes(b"".join(map(self._labelled, itertools.groupby(records, _speaker_of))))
         sys.stdout.write(text)
@@ -88,14 +88,7 @@ class _InPipe:
         pass
 
     def close(self) -> None:
-        self._write([record for _, record in self._bars.values() if record])
-
-
-def _as_object(record: Record) -> dict[str, object]:
-    described = {"node": record.node, "rank": record.rank, "attempt": record.attempt, "time": record.time}
-    if record.part:
-        described["step"] = record.part
-    return {**described, "text": _decoded(record), **({} if record.kind == LINE else {"progress": True})}
+        self._write(self._thinner.rest())
 
 
 class _OnTerminal:
@@ -139,7 +132,7 @@ class _OnTerminal:
     def _line(self, records: Sequence[Record]) -> str:
         label = _label(records, self._launcher)
         if terminal.out.no_color:
-            return f"{label} {terminal.printable(_decoded(records[0]))}"
+            return f"{label} {terminal.printable(records[0].decoded)}"
         colour = self._colours.setdefault(records[0].node, _COLOURS[len(self._colours) % len(_COLOURS)])
-        text = terminal.printable(_decoded(records[0]), keep_colour=True)
+        text = terminal.printable(records[0].decoded, keep_colour=True)
         return f"\x1b[{colour if len(records) == 1 else 1}m{label}\x1b[0m {text}\x1b[0m"

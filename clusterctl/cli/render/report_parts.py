@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from clusterctl.cli import run_report
 from clusterctl.cli.render import charts
 from clusterctl.cli.render.charts import Point
 from clusterctl.node.run.metrics.progress_lines import LOSS
 from clusterctl.runs.report.goodput import MEANINGS
 from clusterctl.runs.report.summary import RunSummary
+from clusterctl.runs.status import describe
 from clusterctl.units import format_duration, format_size
 
 NO_STEPS = "The log shows no steps. A job's 'progress' can say how to read them."
@@ -38,7 +38,7 @@ class Curve(NamedTuple):
 
 def headline(summary: RunSummary) -> str:
     run, share = summary.run, summary.goodput
-    parts = [run.state, run_report.size_text(run), format_duration(summary.end - run.spec["created"])]
+    parts = [run.state, describe.size_text(run), format_duration(summary.end - run.spec["created"])]
     parts += [f"{run.attempt} attempts"] * (run.attempt > 1) + ([] if share is None else [f"goodput {share:.1%}"])
     return ", ".join(parts)
 
@@ -46,7 +46,7 @@ def headline(summary: RunSummary) -> str:
 def timeline_rows(summary: RunSummary) -> list[list[str]]:
     created = summary.run.spec["created"]
     return [
-        [run_report.local_time(time), f"+{format_duration(time - created)}", event, " ".join(detail.split())]
+        [describe.local_time(time), f"+{format_duration(time - created)}", event, " ".join(detail.split())]
         for time, event, detail in summary.timeline
     ]
 

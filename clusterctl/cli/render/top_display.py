@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from clusterctl import nodeset
-from clusterctl.cli import run_report, terminal
-from clusterctl.cli.render import charts
+from clusterctl.cli import terminal
+from clusterctl.cli.render import charts, run_display
 from clusterctl.node.run.metrics import gauges
 from clusterctl.node.run.metrics.progress_lines import LOSS
 from clusterctl.node.run.model import rank_sets
-from clusterctl.runs.report.history import Progress
-from clusterctl.runs.ssh.overview import NodeNow, Overview
+from clusterctl.runs.report.overview import NodeNow, Overview
+from clusterctl.runs.report.progress import Progress
 from clusterctl.runs.status.occupancy import queue_of
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.status.view import RunStatus
 from clusterctl.units import counted, format_duration
 
 _HOT_DEGREES = 85
@@ -139,7 +139,7 @@ def _run_lines(overview: Overview, width: int, most_lines: int) -> list[Text]:
     return [Text(), *lines]
 
 
-def _run_cells(run: Run, progress: Progress) -> list[terminal.Cell]:
+def _run_cells(run: RunStatus, progress: Progress) -> list[terminal.Cell]:
     step = rate = loss = ""
     if segment := progress.latest:
         step = "/".join(str(each) for each in (segment["last"]["step"], segment["total"]) if each is not None)
@@ -148,4 +148,4 @@ def _run_cells(run: Run, progress: Progress) -> list[terminal.Cell]:
     if (name := progress.rate_name) and (value := progress.recent(name)) is not None:
         rate = f"{charts.figure(value)} {name.replace('tokens', 'tok')}"
     left = progress.seconds_left if run.state == "running" else None
-    return [run.id, run_report.state_text(run), step, rate, "" if left is None else format_duration(left), loss]
+    return [run.id, run_display.state_text(run), step, rate, "" if left is None else format_duration(left), loss]

@@ -1,0 +1,1 @@
+"""A run's logs, read from its nodes and merged."""

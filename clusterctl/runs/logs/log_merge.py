@@ -2,11 +2,14 @@
 
 import bisect
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
-from clusterctl.node.run.logs.logfile import LAUNCHER, STEP_PARTS
+from clusterctl.node.run.logs.logfile import LAUNCHER, LINE, PROGRESS, STEP_PARTS
+
+# In a pipe, a bar that never ends a line still shows that the run is alive.
+PIPED_PROGRESS_SECONDS = 30
 
 _time_of = itemgetter(0)
 
@@ -19,6 +22,20 @@ class Record(NamedTuple):
     kind: bytes
     text: bytes
     part: str | None = None  # For a step: before or after.
+
+    @property
+    def decoded(self) -> str:
+        return self.text.decode(errors="backslashreplace")
+
+    def as_json(self) -> dict[str, object]:
+        described = {"node": self.node, "rank": self.rank, "attempt": self.attempt, "time": self.time}
+        if self.part:
+            described["step"] = self.part
+        return {**described, "text": self.decoded, **({} if self.kind == LINE else {"progress": True})}
+
+
+Sink = Callable[[list[Record]], Awaitable[None]]
+Source = tuple[str, int | None]  # A node and a rank.
 
 
 def parse_records(node: str, data: bytes) -> list[Record]:
@@ -75,3 +92,28 @@ def lines_to_skip(times: Mapping[str, Sequence[float]], tail: int) -> dict[str, 
     for _, node in ordered[: max(len(ordered) - tail, 0)]:
         skip[node] += 1
     return skip
+
+
+class ProgressThinner:
+    """For readers that cannot redraw a progress bar. Whole lines all pass."""
+
+    def __init__(self) -> None:
+        # For each unfinished bar: when it was last shown or began, and its state if that has not been shown.
+        self._bars: dict[Source, tuple[float, Record | None]] = {}
+
+    def thin(self, records: list[Record]) -> list[Record]:
+        shown = []
+        for record in records:
+            if record.kind == LINE:
+                shown.append(record)
+                if self._bars:
+                    self._bars.pop((record.node, record.rank), None)
+            elif record.kind == PROGRESS:
+                since, _ = self._bars.get((record.node, record.rank), (record.time, None))
+                is_due = record.time - since >= PIPED_PROGRESS_SECONDS
+                self._bars[record.node, record.rank] = (record.time, None) if is_due else (since, record)
+                shown += [record] if is_due else []
+        return shown
+
+    def rest(self) -> list[Record]:
+        return [record for _, record in self._bars.values() if record]

@@ -1,0 +1,1 @@
+"""How a run has gone: its progress, timeline and use of resources."""

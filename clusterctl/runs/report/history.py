@@ -1,51 +1,20 @@
 """Asking a run's nodes how it has gone: its events, its progress and their use of resources."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 from clusterctl.errors import NodeError
 from clusterctl.fleet import Fleet
 from clusterctl.node.run.metrics import node_history
 from clusterctl.node.run.metrics.progress import Segment
-from clusterctl.node.run.metrics.progress_lines import RATES, STEPS
 from clusterctl.node.run.metrics.series import Row
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.report.progress import Progress
+from clusterctl.runs.status.view import RunStatus
 
 _CURVE_ROWS = 400
 _SAMPLE_ROWS = 64
-_RECENT_ROWS = 8
 
 
-@dataclass
-class Progress:
-    """Each attempt's, from the node whose log tells the most."""
-
-    segments: dict[int, Segment] = field(default_factory=dict)
-    curve: list[Row] = field(default_factory=list)
-
-    @property
-    def latest(self) -> Segment | None:
-        return self.segments[max(self.segments)] if self.segments else None
-
-    @property
-    def rate_name(self) -> str | None:
-        return next((name for name in RATES if any(name in row["values"] for row in self.curve)), None)
-
-    def recent(self, name: str) -> float | None:
-        """One step's figure jumps about, so this is the mean of the last few."""
-        spreads = [row["values"][name] for row in self.curve if name in row["values"]][-_RECENT_ROWS:]
-        weight = sum(each["weight"] for each in spreads)
-        return sum(each["mean"] * each["weight"] for each in spreads) / weight if weight else None
-
-    @property
-    def seconds_left(self) -> float | None:
-        segment, pace = self.latest, self.recent(STEPS)
-        if not (segment and pace and segment["total"]) or segment["wraps"] or segment["last"]["step"] is None:
-            return None
-        return max(segment["total"] - segment["last"]["step"], 0) / pace
-
-
-async def read_progress(fleet: Fleet, run: Run, names: Iterable[str], to_the_end: bool) -> Progress:
+async def read_progress(fleet: Fleet, run: RunStatus, names: Iterable[str], to_the_end: bool) -> Progress:
     async def segments_on(name: str) -> list[Segment]:
         session = await fleet.session(run.hosts[name])
         while (
@@ -69,7 +38,7 @@ async def read_progress(fleet: Fleet, run: Run, names: Iterable[str], to_the_end
 
 
 async def read_node_histories(
-    fleet: Fleet, run: Run
+    fleet: Fleet, run: RunStatus
 ) -> tuple[dict[str, node_history.NodeHistory], dict[str, NodeError]]:
     async def ask(name: str) -> node_history.NodeHistory:
         return await (await fleet.session(run.hosts[name])).call(

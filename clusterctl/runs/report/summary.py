@@ -1,4 +1,4 @@
-"""All that `report` shows of a run, put together from what its nodes told. Nothing here does I/O."""
+"""All that `report` shows of a run, put together from its nodes' histories. Nothing here does I/O."""
 
 import functools
 from collections.abc import Mapping
@@ -11,8 +11,8 @@ from clusterctl.node.run.metrics.node_history import NodeHistory
 from clusterctl.node.run.model.causes import Cause, completed
 from clusterctl.runs.report import goodput
 from clusterctl.runs.report.goodput import Span
-from clusterctl.runs.report.history import Progress
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.report.progress import Progress
+from clusterctl.runs.status.view import RunStatus
 
 Event = dict[str, Any]
 # The first of these marks the end of an attempt's work.
@@ -27,7 +27,7 @@ class Moment(NamedTuple):
 
 @dataclass(frozen=True)
 class RunSummary:
-    run: Run
+    run: RunStatus
     end: float
     timeline: list[Moment]
     seconds: dict[str, float]
@@ -63,9 +63,11 @@ class RunSummary:
         }
 
 
-def tell(run: Run, node_histories: Mapping[str, NodeHistory], progress: Progress, now: float) -> RunSummary:
-    told = ({**event, "node": name} for name, each in node_histories.items() for event in each["events"])
-    events = sorted(told, key=lambda event: event["time"])
+def summarise_history(
+    run: RunStatus, node_histories: Mapping[str, NodeHistory], progress: Progress, now: float
+) -> RunSummary:
+    placed = ({**event, "node": name} for name, each in node_histories.items() for event in each["events"])
+    events = sorted(placed, key=lambda event: event["time"])
     end = max(run.last_active, run.spec["created"]) if run.is_over and (run.ended or run.node_views) else now
     failures = _failures(run, events)
     spans = _spans(events, progress, failures, end)
@@ -94,7 +96,7 @@ def _waits(events: list[Event], end: float) -> list[tuple[float, float]]:
     ]
 
 
-def _failures(run: Run, events: list[Event]) -> dict[int, Cause]:
+def _failures(run: RunStatus, events: list[Event]) -> dict[int, Cause]:
     """A coordinator that was lost took its decisions with it, but every node has the headlines."""
     causes: dict[int, Mapping[str, Any]] = {
         past["attempt"]: {key: past[key] for key in ("kind", "node", "message")}

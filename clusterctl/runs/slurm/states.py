@@ -7,7 +7,7 @@ from clusterctl.inventory.model import Node
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.slurm.client import ENDED, Look
-from clusterctl.runs.status.view import LAUNCH_SECONDS, Run, SlurmJob, summarise
+from clusterctl.runs.status.view import LAUNCH_SECONDS, RunState, RunStatus, SlurmJob, summarise
 
 _AGAIN = "Go on from its checkpoint with `clusterctl restart`."
 # By Slurm's state: the kind of cause, its message and its fix.
@@ -45,8 +45,8 @@ def reason_in_words(reason: str) -> str:
     return f"{words} (Slurm: {reason.partition(',')[0][:40]})" if words else f"Slurm says: {reason}"
 
 
-def can_never_start(run: Run) -> bool:
-    return bool(run.slurm and run.state == "queued" and _HOPELESS.search(run.slurm.reason))
+def can_never_start(run: RunStatus) -> bool:
+    return bool(run.slurm and run.state == RunState.QUEUED and _HOPELESS.search(run.slurm.reason))
 
 
 def _ending(look: Look) -> str | None:
@@ -63,7 +63,7 @@ def _cause(kind: str, message: str, fix: str, node: str | None = None) -> Cause:
     return {**causes.cause(kind, node, message), "fix": fix}
 
 
-def run_of(look: Look, login: Node, now: float) -> Run:
+def run_of(look: Look, login: Node, now: float) -> RunStatus:
     spec, receipt, job = look["spec"], look["receipt"], look["job"]
     node_views = {each["node"]: each for each in look["node_views"]}
     hosts = {name: replace(login, name=name, via=login) for name in node_views}
@@ -75,7 +75,7 @@ def run_of(look: Look, login: Node, now: float) -> Run:
     slurm = SlurmJob(receipt["job"] if receipt else None, state, reason, look["record"], look["workdir"], is_placed)
     if is_placed:
         run = replace(summarise(spec, node_views, hosts, {}, now), slurm=slurm, may_revive=False)
-        is_own_end = run.state in ("succeeded", "stopped") or (
+        is_own_end = run.state in (RunState.SUCCEEDED, RunState.STOPPED) or (
             run.has_verdict and look["is_released"] and ending == "CANCELLED"
         )
         if state in ("SUSPENDED", "STOPPED"):
@@ -83,41 +83,38 @@ def run_of(look: Look, login: Node, now: float) -> Run:
         if is_own_end or not run.is_over or ending not in (*_ENDINGS, "CANCELLED"):
             return run
     else:
-        run = Run(
-            spec["id"],
-            spec,
-            "starting",
-            False,
-            spec["first_attempt"],
-            None,
-            None,
-            None,
-            [],
-            node_views,
-            hosts,
-            {},
-            slurm=slurm,
-        )
+        run = RunStatus(spec["id"], spec, RunState.STARTING, spec["first_attempt"], node_views, hosts, {}, slurm=slurm)
         if state == "PENDING":
-            return replace(run, state="queued")
+            return replace(run, state=RunState.QUEUED, slurm=slurm._replace(waits_for=reason_in_words(reason)))
         if look["is_live"] or (not receipt and now - spec["launched"] < LAUNCH_SECONDS):
             return run
-    state, cause = _outcome(look, ending)
-    told = run.told and {**run.told, "not_restarted": None}
-    return replace(run, state=state, cause=cause, told=told, ended=run.ended or look["last_written"], warnings=[])
+    outcome, cause = _outcome(look, ending)
+    overall = run.coordinator_status and {**run.coordinator_status, "not_restarted": None}
+    return replace(
+        run,
+        state=outcome,
+        cause=cause,
+        coordinator_status=overall,
+        ended=run.ended or look["last_written"],
+        warnings=[],
+    )
 
 
-def _outcome(look: Look, ending: str | None) -> tuple[str, Cause | None]:
+def _outcome(look: Look, ending: str | None) -> tuple[RunState, Cause | None]:
     """Of a run that has no verdict of its own, or whose failure was only that Slurm ended it."""
     if ending in _ENDINGS:
-        return "failed", _cause(*_ENDINGS[ending])
+        return RunState.FAILED, _cause(*_ENDINGS[ending])
     for node, (problem, fix) in look["problems"].items():
-        return "failed", _cause("slurm", problem, fix, node)
+        return RunState.FAILED, _cause("slurm", problem, fix, node)
     if look["is_stopped"] or ending == "CANCELLED":
-        return "stopped", None
+        return RunState.STOPPED, None
     if not look["receipt"]:
-        return "lost", causes.cause("interrupted", None, "the launch was interrupted before Slurm had taken the job")
+        return RunState.LOST, causes.cause(
+            "interrupted", None, "the launch was interrupted before Slurm had taken the job"
+        )
     if tail := look["output"].strip().splitlines()[-20:]:
-        return "failed", {**_cause("slurm", "Slurm's job ended before the ranks started", ""), "tail": tail}
+        return RunState.FAILED, {**_cause("slurm", "Slurm's job ended before the ranks started", ""), "tail": tail}
     fix = "Unless it was cancelled, put the inventory's work_root on storage that all nodes share."
-    return "failed" if ending else "lost", _cause("slurm", "Slurm's job ended, and left no word of why", fix)
+    return RunState.FAILED if ending else RunState.LOST, _cause(
+        "slurm", "Slurm's job ended, and left no word of why", fix
+    )

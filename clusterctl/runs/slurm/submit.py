@@ -16,16 +16,30 @@ from clusterctl.node.run.slurm import client, programs
 from clusterctl.node.run.slurm.submission import NodeTable, blank
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.job.stored_job import as_stored
+from clusterctl.runs.launch import readiness
+from clusterctl.runs.launch.continuation import (
+    inherits_from,
+    job_and_code,
+    read_past,
+    refuse_unless_ended,
+    require_resumable,
+)
+from clusterctl.runs.launch.options import DryRun, LaunchOptions, PreparedRun, RestartOptions, Say, StartContext
+from clusterctl.runs.launch.preparation import (
+    keep_run_code,
+    new_run_id,
+    prepare_files,
+    secrets_from_environment,
+    snapshot_of,
+    wishes_of,
+)
 from clusterctl.runs.planning.allocation import Allocation
 from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.plan import Past, Plan, make_plan
-from clusterctl.runs.slurm import watch
+from clusterctl.runs.slurm import backend
 from clusterctl.runs.slurm.script import Request, request_for, script_for
 from clusterctl.runs.slurm.states import can_never_start
-from clusterctl.runs.ssh import readiness, restart
-from clusterctl.runs.ssh.launch import Say, Secrets, keep_run_code, prepare_files
-from clusterctl.runs.ssh.survey import new_run_id, wishes_of
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.status.view import RunState, RunStatus
 from clusterctl.transfer.certificate import new_credentials
 from clusterctl.transfer.snapshot import Snapshot
 
@@ -44,6 +58,26 @@ class Submission:
     @property
     def script(self) -> str:
         return script_for(self.plan.id, self.request)
+
+
+async def dry_run(fleet: Fleet, job: Job, limit: str | None, say: Say) -> DryRun:
+    submission = await _on_login(fleet, plan_submission(fleet, job, limit, is_shown=True))
+    return DryRun(submission.plan, submission.script)
+
+
+async def prepare_launch(fleet: Fleet, job: Job, options: LaunchOptions, context: StartContext) -> PreparedRun:
+    submission = await _on_login(fleet, plan_submission(fleet, job, options.limit))
+    plan, resumed = submission.plan, options.resumed
+    if resumed:
+        require_resumable(resumed, plan.job, context)
+    code = await snapshot_of(fleet, plan.job)
+    return PreparedRun(plan, lambda: _on_login(fleet, _submit(fleet, submission, code, context, resumed)))
+
+
+async def prepare_restart(fleet: Fleet, run: RunStatus, options: RestartOptions, context: StartContext) -> PreparedRun:
+    submission, code = await _on_login(fleet, _plan_resubmission(fleet, run, options, context.say))
+    resumed = inherits_from(run, submission.plan)
+    return PreparedRun(submission.plan, lambda: _on_login(fleet, _submit(fleet, submission, code, context, resumed)))
 
 
 async def _on_login(fleet: Fleet, work: Awaitable[T]) -> T:
@@ -70,15 +104,15 @@ async def plan_submission(
         raise BadInput("a job with a 'container' cannot go through Slurm", fix, place)
     settings = (fleet.inventory.slurm or {}) | job.slurm
     allocation = os.environ.get("SLURM_JOB_ID", "")
-    session = await _on_login(fleet, fleet.session(login))
+    session = await fleet.session(login)
     if allocation.isascii() and allocation.isdigit():
-        partition = await _on_login(fleet, session.call(programs.allocation, allocation))
+        partition = await session.call(programs.allocation, allocation)
     else:
         allocation, name = "", job.slurm.get("partition") or job.group or settings.get("partition")
-        partition = await _on_login(fleet, session.call(programs.partition, name, settings.get("gpu_type")))
+        partition = await session.call(programs.partition, name, settings.get("gpu_type"))
     with located(place):
         request = request_for(job, settings, partition, allocation or None)
-    seen = await _on_login(fleet, session.call(preflight.survey, wishes_of(fleet.inventory, job, login, False)))
+    seen = await session.call(preflight.survey, wishes_of(fleet.inventory, job, login, False))
     run_id = run_id or new_run_id(job)
     mark = "" if is_shown else f":{run_id.rpartition('-')[2]}"
     seen |= {"python": blank("python", mark), "path": blank("path", mark), "has_infiniband": True}
@@ -93,26 +127,27 @@ async def plan_submission(
     return Submission(make_plan(run_id, job, chosen, node_facts_by_name, past), request, mark)
 
 
-async def plan_resubmission(fleet: Fleet, run: Run, wishes: restart.Wishes, say: Say) -> tuple[Submission, Snapshot]:
-    assert run.slurm
-    restart.refuse_unless_ended(run, wishes)
-    session = await _on_login(fleet, fleet.session(fleet.inventory.nodes[0]))
-    origin, spec = await _on_login(fleet, session.call(installation.read_origin, run.slurm.record))
+async def _plan_resubmission(
+    fleet: Fleet, run: RunStatus, options: RestartOptions, say: Say
+) -> tuple[Submission, Snapshot]:
+    refuse_unless_ended(run, options)
+    session = await fleet.session(fleet.inventory.nodes[0])
+    origin, spec = await session.call(installation.read_origin, run.record)
     if not origin:
         raise ClusterctlError(f"the job of {run.id} was never stored", "Launch it again.")
-    job, code = await restart.job_and_code(fleet, run, origin, spec, wishes)
+    job, code = await job_and_code(fleet, run, origin, spec, options)
     job = replace(job, nodes=job.nodes or len(run.spec["workers"]))
     submission = await plan_submission(
-        fleet, job, None, run_id=run.id, past=restart.recall(fleet, run, origin, spec, job, code, wishes, say)
+        fleet, job, None, run_id=run.id, past=read_past(fleet, run, origin, spec, job, code, options, say)
     )
     if not submission.request.allocation:  # A refusal must come before the run's record is changed.
-        await _on_login(fleet, session.call(client.would_take, submission.request.options))
-    if errors := await watch.stop(fleet, run.slurm.record, grace=0):
+        await session.call(client.would_take, submission.request.options)
+    if errors := await backend.stop(fleet, run.record, grace=0):
         raise NodesFailed(errors)
     return submission, code
 
 
-def _checkpoints(plan: Plan, resumed: Run | None) -> Settings | None:
+def _checkpoints(plan: Plan, resumed: RunStatus | None) -> Settings | None:
     """The nodes of a Slurm cluster are taken to share the folder, as they must the working directory."""
     if not (wanted := plan.job.checkpoints):
         return None
@@ -127,31 +162,26 @@ def _checkpoints(plan: Plan, resumed: Run | None) -> Settings | None:
             "is_shared": True,
             "node_rank": 0,
             "node_count": len(resumed.workers),
-            "has_succeeded": resumed.state == "succeeded",
+            "has_succeeded": resumed.state == RunState.SUCCEEDED,
         }
     folder = wanted.folder(plan.nodes[first]["workdir"], home)
     return wanted.settings(folder, is_shared=True, inherit=inherited)
 
 
-async def submit(
-    fleet: Fleet,
-    submission: Submission,
-    code: Snapshot,
-    secrets: Secrets,
-    say: Say,
-    await_steps: bool,
-    resumed: Run | None,
-) -> Run:
+async def _submit(
+    fleet: Fleet, submission: Submission, code: Snapshot, context: StartContext, resumed: RunStatus | None
+) -> RunStatus:
     """Returns as a launch over SSH does, or once Slurm has said why the job has to wait."""
     plan, login = submission.plan, fleet.inventory.nodes[0]
-    job, first = plan.job, plan.workers[0]
+    job, first, say = plan.job, plan.workers[0], context.say
+    secrets = secrets_from_environment(job)
     readiness.require_program_in(code, plan)
-    session = await _on_login(fleet, fleet.session(login))
-    record = await _on_login(fleet, session.call(client.record_of, fleet.inventory.work_root, plan.id))
+    session = await fleet.session(login)
+    record = await session.call(client.record_of, fleet.inventory.work_root, plan.id)
     files = await prepare_files(fleet, plan, {login: record}, code, resumed, say)
     spec = plan.spec_for(first, time.time())
     spec["checkpoints"] = _checkpoints(plan, resumed)
-    seats: NodeTable = {
+    table: NodeTable = {
         "mark": submission.mark,
         "wishes": wishes_of(fleet.inventory, job, login, True),
         "needs": readiness.needs_of(plan, plan.nodes[first]),
@@ -160,17 +190,17 @@ async def submit(
     origin: installation.Origin = {"job": as_stored(job), "limit": None, "code": files.code.entries}
     handover = {"credentials": new_credentials(), "secrets": secrets.for_ranks, "notify_secrets": secrets.for_notices}
     old_workdir = files.old_workdirs.get(login.name)
-    version = await _on_login(fleet, keep_run_code(session))
-    arguments = spec, origin, version, seats, submission.script, handover, submission.request.allocation, old_workdir
-    await _on_login(fleet, session.call(client.submit, fleet.inventory.work_root, *arguments, files.removed))
+    version = await keep_run_code(session)
+    arguments = spec, origin, version, table, submission.script, handover, submission.request.allocation, old_workdir
+    await session.call(client.submit, fleet.inventory.work_root, *arguments, files.removed)
     try:
-        run = await _until_considered(fleet, await _on_login(fleet, watch.look_at(fleet, record)), say, await_steps)
+        run = await _until_considered(fleet, await backend.look_at(fleet, record), say, context.await_steps)
         if can_never_start(run):
             raise BadInput(
                 f"Slurm would never start the job: {run.waits_for[0]}", "Check 'slurm' in the job and the inventory."
             )
     except BaseException:
-        if not await watch.stop(fleet, record, grace=0) and not plan.past:
+        if not await backend.stop(fleet, record, grace=0) and not plan.past:
             await fleet.each([login], lambda each: each.call(lifecycle.remove, record))
         raise
     if submission.request.allocation and not run.is_over:
@@ -178,13 +208,18 @@ async def submit(
     return run
 
 
-async def _until_considered(fleet: Fleet, run: Run, say: Say, await_steps: bool) -> Run:
+async def _until_considered(fleet: Fleet, run: RunStatus, say: Say, await_steps: bool) -> RunStatus:
     assert run.slurm
     say(f"Submitted to Slurm, in its job {run.slurm.id} ...")
     deadline = time.monotonic() + _CONSIDERING_SECONDS
-    async with aclosing(watch.watch(fleet, run)) as changes:
+    async with aclosing(backend.changes(fleet, run)) as changes:
         async for run in changes:
             has_to_wait = run.slurm and (run.slurm.reason != "None" or time.monotonic() > deadline)
-            if run.started or run.is_over or (run.step and not await_steps) or (run.state == "queued" and has_to_wait):
+            if (
+                run.started
+                or run.is_over
+                or (run.step and not await_steps)
+                or (run.state == RunState.QUEUED and has_to_wait)
+            ):
                 break
     return run

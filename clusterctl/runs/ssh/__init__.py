@@ -1,0 +1,1 @@
+"""Runs on nodes that the controller logs in to itself."""

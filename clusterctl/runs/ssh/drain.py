@@ -1,20 +1,17 @@
 """Taking nodes out of service, and bringing them back."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from clusterctl.errors import BadInput, NodeError
+from clusterctl.errors import NodeError
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.node.run.record import drains
 from clusterctl.runs.ssh.watch import list_runs
 
+Drains = tuple[dict[str, drains.Note], dict[str, NodeError]]  # With the nodes that did not answer.
 
-async def read_notes(
-    fleet: Fleet, known_dead: Mapping[str, NodeError] | None = None
-) -> tuple[dict[str, drains.Note], dict[str, NodeError]]:
-    """Also gives the nodes that did not answer."""
-    if fleet.inventory.slurm is not None:
-        raise BadInput("Slurm drains its own nodes", "Use: scontrol update NodeName=NODE State=DRAIN Reason=WHY")
+
+async def read_notes(fleet: Fleet, known_dead: Mapping[str, NodeError] | None = None) -> Drains:
     asked = (node for node in fleet.inventory.nodes if node.name not in (known_dead or {}))
     answers = await fleet.each(asked, lambda session: session.call(drains.read))
     if not answers.values:
@@ -24,7 +21,7 @@ async def read_notes(
 
 async def set_reason(
     fleet: Fleet, names: Iterable[str], reason: str | None, known_dead: Mapping[str, NodeError] | None = None
-) -> tuple[dict[str, drains.Note], dict[str, NodeError]]:
+) -> Drains:
     notes, silent = await read_notes(fleet, known_dead)
     for name in names:
         # The earlier note may come from a clock that runs ahead of ours.
@@ -36,9 +33,9 @@ async def set_reason(
     return notes, silent | written.errors
 
 
-async def drain_or_undrain(
-    fleet: Fleet, names: Iterable[str], reason: str | None
-) -> tuple[dict[str, drains.Note], dict[str, NodeError]]:
+async def drain(fleet: Fleet, names: Sequence[str], reason: str | None) -> Drains:
+    if not names:
+        return await read_notes(fleet)
     notes, silent = await set_reason(fleet, names, reason)
     if not reason:
         await list_runs(fleet, silent)  # It tells a returned node of the restarts that it has missed.

@@ -7,18 +7,15 @@ from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.control import lifecycle
 from clusterctl.node.run.record import succession
-from clusterctl.runs.slurm import watch as slurm
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.status.view import RunStatus
 from clusterctl.session.remote import Session
 
 
-async def stop_run(fleet: Fleet, run: Run, grace: float | None, force: bool = False) -> dict[str, NodeError]:
-    """Returns the nodes where something of it may be left. `force` is the user's word that the silent ones are off.
+async def stop_run(fleet: Fleet, run: RunStatus, grace: float | None, force: bool = False) -> dict[str, NodeError]:
+    """Returns the nodes where something of it may be left. With `force`, the silent ones are taken to be off.
 
     A later launch of the run, which someone else may be starting, is spared.
     """
-    if run.slurm:
-        return await slurm.stop(fleet, run.slurm.record, grace)
     first = run.spec.get("first_attempt", 1)
     errors = await stop_on(fleet, run.reachable.values(), run.id, grace, lambda seen: seen["first_attempt"] <= first)
     if run.unreachable or errors:

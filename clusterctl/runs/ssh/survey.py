@@ -3,14 +3,13 @@
 import asyncio
 import itertools
 import random
-import secrets
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 
 from clusterctl import nodeset
 from clusterctl.errors import NodeError
 from clusterctl.fleet import Fleet, NodesFailed, Results
-from clusterctl.inventory.model import Inventory, Node
+from clusterctl.inventory.model import Node
 from clusterctl.inventory.peers import peer_address, refuse_loopback_among_others, refuse_one_machine_twice
 from clusterctl.node import network
 from clusterctl.node.images.engines import survey_engine
@@ -18,24 +17,20 @@ from clusterctl.node.run.control import preflight
 from clusterctl.node.run.record import drains
 from clusterctl.node.run.slots import queue_order
 from clusterctl.runs.job.model import Job
+from clusterctl.runs.launch.preparation import new_run_id, wishes_of
 from clusterctl.runs.planning.allocation import Allocation, able_nodes, allocate_nodes, recast
 from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.plan import Plan, make_plan
 from clusterctl.runs.planning.slot_requests import slots_wanted
 from clusterctl.runs.ssh.reservation import Busy, Overtaken, reserve
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.status.view import RunStatus
 from clusterctl.session.remote import Session
 
-_ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 _RACES = 6
 
 
-def new_run_id(job: Job) -> str:
-    return f"{job.name}-{''.join(secrets.choice(_ID_LETTERS) for _ in range(6))}"
-
-
 async def place(
-    fleet: Fleet, job: Job, limit: str | None, say: Callable[[str], None], resumed: Run | None, may_wait: bool
+    fleet: Fleet, job: Job, limit: str | None, say: Callable[[str], None], resumed: RunStatus | None, may_wait: bool
 ) -> Plan:
     """A plan with its slots reserved, or one for the queue."""
     for attempt in itertools.count(1):
@@ -55,7 +50,7 @@ async def plan_launch(
     job: Job,
     limit: str | None,
     say: Callable[[str], None],
-    resumed: Run | None = None,
+    resumed: RunStatus | None = None,
     may_wait: bool = False,
 ) -> Plan:
     """On free nodes. If there are too few it raises Busy, or with `may_wait` gives a plan for the queue."""
@@ -94,7 +89,9 @@ def obstacles_of(plan: Plan) -> dict[str, str]:
 class _Allocator:
     """It asks each node once, and only those that the launch may take."""
 
-    def __init__(self, fleet: Fleet, job: Job, limit: str | None, say: Callable[[str], None], resumed: Run | None):
+    def __init__(
+        self, fleet: Fleet, job: Job, limit: str | None, say: Callable[[str], None], resumed: RunStatus | None
+    ):
         self._fleet, self._job, self._limit, self._say, self._resumed = fleet, job, limit, say, resumed
         self._run_id = new_run_id(job)
         self._surveys: dict[str, preflight.Survey] = {}
@@ -181,18 +178,6 @@ async def survey(fleet: Fleet, job: Job, nodes: Iterable[Node], allocation: Allo
         )
 
     return await fleet.each(nodes, ask)
-
-
-def wishes_of(inventory: Inventory, job: Job, node: Node, is_worker: bool) -> preflight.Wishes:
-    return {
-        "python": job.python,
-        "venv": job.venv,
-        "conda": job.conda,
-        "work_root": inventory.work_root,
-        "workdir": job.workdir,
-        "is_worker": is_worker,
-        "has_slots": node.slots is not None,
-    }
 
 
 async def situate(

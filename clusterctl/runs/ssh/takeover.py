@@ -11,48 +11,41 @@ from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.checkpoints import probe
 from clusterctl.node.run.record import succession
+from clusterctl.runs.launch.continuation import (
+    require_proof,
+)
+from clusterctl.runs.launch.options import Say
 from clusterctl.runs.planning.plan import Plan
-from clusterctl.runs.ssh.launch import Say
 from clusterctl.runs.ssh.stop import stop_run
-from clusterctl.runs.ssh.watch import list_runs, look_again
+from clusterctl.runs.ssh.watch import list_runs, refresh
 from clusterctl.runs.status.fencing import launch_of
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.status.view import RunStatus
 from clusterctl.session.remote import Session
 from clusterctl.units import format_duration
 
 
-def require_proof(run: Run) -> None:
-    where = f"{nodeset.fold(run.fence.silent)}, which cannot be reached"
-    fix = f"Try again when it answers. If you know that it is off: clusterctl restart {run.id} --force"
-    if run.fence.seconds_left == math.inf:
-        raise ClusterctlError(f"{run.id} may still be running on {where}", fix)
-    if run.fence.may_be_superseded:
-        why = "That is ruled out only when more than half of its nodes have stayed up and answer."
-        raise ClusterctlError(f"{run.id} may have been restarted on {where}", f"{why} {fix}")
+def next_attempt(run: RunStatus) -> int:
+    return run.next_attempt
 
 
-def next_attempt(run: Run) -> int:
-    return max([run.attempt, *map(launch_of, run.node_views.values())]) + 1
-
-
-def expected_launches(run: Run, name: str) -> list[list[int]]:
+def expected_launches(run: RunStatus, name: str) -> list[list[int]]:
     """As we saw them on that node, or as they are if some command has brought it up to date since."""
     installed, latest = run.node_views[name]["first_attempt"], launch_of(run.node_views[name])
     return [[installed, latest], [installed, max(latest, run.spec["first_attempt"])]]
 
 
-def is_overtaken(seen: Run, now: Run) -> bool:
+def is_overtaken(seen: RunStatus, now: RunStatus) -> bool:
     return any(
         name not in seen.node_views or [each["first_attempt"], launch_of(each)] not in expected_launches(seen, name)
         for name, each in now.node_views.items()
     )
 
 
-async def take_over(fleet: Fleet, run: Run, plan: Plan, force: bool, say: Say) -> None:
+async def take_over(fleet: Fleet, run: RunStatus, plan: Plan, force: bool, say: Say) -> None:
     """Returns when no rank of the run can be alive anywhere, and no other restart can start one."""
     assert plan.past
     errors = await stop_run(fleet, run, grace=0, force=force)
-    stopped = await look_again(fleet, run)
+    stopped = await refresh(fleet, run)
     if is_overtaken(run, stopped):
         raise _overtaken(run)
     if not force:
@@ -72,14 +65,14 @@ async def take_over(fleet: Fleet, run: Run, plan: Plan, force: bool, say: Say) -
         claims.require_all()
 
 
-async def await_fence(fleet: Fleet, run: Run, say: Say) -> None:
+async def await_fence(fleet: Fleet, run: RunStatus, say: Say) -> None:
     """For a new run that takes up this one's checkpoints."""
-    if not run.may_be_alive or run.slurm:
+    if not run.may_be_alive:
         return
     settling = f"clusterctl stop {run.id} --force"
     if run.fence.seconds_left < math.inf and not run.fence.may_be_superseded:
         await stop_run(fleet, run, grace=0)
-        run = await look_again(fleet, run)
+        run = await refresh(fleet, run)
     if run.fence.seconds_left == math.inf or run.fence.may_be_superseded:
         problem = f"{run.id} may still be running on {nodeset.fold(run.fence.silent)}, which cannot be reached"
         raise ClusterctlError(problem, f"Try again when it answers. If you know that it is off: {settling}")
@@ -115,7 +108,7 @@ async def require_own_checkpoint_folder(fleet: Fleet, plan: Plan, silent: Mappin
             raise ClusterctlError(f"{run.id} has not ended, and saves in {folder} too", fix)
 
 
-async def _share_a_folder(fleet: Fleet, plan: Plan, ours: list[Node], run: Run, folder: str) -> bool:
+async def _share_a_folder(fleet: Fleet, plan: Plan, ours: list[Node], run: RunStatus, folder: str) -> bool:
     if run.spec["checkpoints"]["is_shared"] or any(node.name in run.spec["compute_nodes"] for node in ours):
         return True
     theirs = [node for name, node in run.reachable.items() if name in run.workers][:1]
@@ -126,7 +119,7 @@ async def _share_a_folder(fleet: Fleet, plan: Plan, ours: list[Node], run: Run, 
     return any(seen.values.values())
 
 
-async def _wait_out(run: Run, shortcut: str, say: Say) -> None:
+async def _wait_out(run: RunStatus, shortcut: str, say: Say) -> None:
     if seconds := run.fence.seconds_left:
         say(
             f"Waiting {format_duration(seconds)}, until {nodeset.fold(run.fence.silent)} must have ended any ranks of "
@@ -135,5 +128,5 @@ async def _wait_out(run: Run, shortcut: str, say: Say) -> None:
         await asyncio.sleep(seconds)
 
 
-def _overtaken(run: Run) -> ClusterctlError:
+def _overtaken(run: RunStatus) -> ClusterctlError:
     return ClusterctlError(f"someone else has restarted {run.id}", "See how that goes with 'clusterctl status'.")

@@ -2,32 +2,25 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Collection, Mapping
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
 from clusterctl.errors import ClusterctlError, Gone, NodeError
-from clusterctl.fleet import Fleet, NodesFailed
+from clusterctl.fleet import RETRY_SECONDS, Fleet, NodesFailed
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.record import inspection, succession
 from clusterctl.node.run.record.inspection import NodeView
-from clusterctl.node.run.slots import leases
-from clusterctl.runs.slurm import watch as slurm
 from clusterctl.runs.status.fencing import launch_of, nodes_concerned, precedence
-from clusterctl.runs.status.occupancy import Waiting, queue_of
-from clusterctl.runs.status.view import Run, summarise
+from clusterctl.runs.status.view import RunState, RunStatus, summarise
 from clusterctl.session.remote import Session
 
-RETRY_SECONDS = 1.0
 _LONG_POLL_SECONDS = 3.0
 
 
 async def list_runs(
     fleet: Fleet, silent: Mapping[str, NodeError] | None = None
-) -> tuple[list[Run], dict[str, NodeError]]:
+) -> tuple[list[RunStatus], dict[str, NodeError]]:
     """The runs, oldest first, and the nodes that did not answer. Those known to be `silent` are not waited for."""
-    if fleet.inventory.slurm is not None:
-        return await slurm.list_runs(fleet), {}
     nodes = {node.name: node for node in fleet.inventory.nodes}
     asked = (node for name, node in nodes.items() if name not in (silent or {}))
     answers = await fleet.each(asked, lambda session: session.call(inspection.list_runs))
@@ -60,7 +53,7 @@ async def list_runs(
     return sorted(runs, key=lambda run: run.spec.get("launched", run.spec["created"])), answers.errors
 
 
-async def _update_stale_records(fleet: Fleet, run: Run) -> None:
+async def _update_stale_records(fleet: Fleet, run: RunStatus) -> None:
     """A node that was away during a restart would otherwise speak for the run, if the others ever fell silent."""
     first = run.spec.get("first_attempt", 1)
     stale = {
@@ -81,21 +74,16 @@ def _not_in_inventory() -> NodeError:
     return NodeError("took part in the run, and is not in this inventory", "Add it to see all of the run.")
 
 
-async def list_queue(fleet: Fleet, silent: Collection[str]) -> list[Waiting]:
-    nodes = (node for node in fleet.inventory.nodes if node.name not in silent)
-    return queue_of((await fleet.each(nodes, lambda session: session.call(leases.entries))).values)
-
-
 async def watch(
     fleet: Fleet, spec: Mapping[str, Any], hosts: Mapping[str, Node], silent: Mapping[str, NodeError] | None = None
-) -> AsyncGenerator[Run, None]:
+) -> AsyncGenerator[RunStatus, None]:
     """The run after each change, and every few seconds anyway. Lost connections are dialled again.
 
     `silent` has the nodes that did not answer just now. The verdict may come before they have been tried again.
     """
     node_views: dict[str, NodeView | None] = {}
     unreachable = {name: error for name, error in (silent or {}).items() if name in hosts}
-    news = asyncio.Event()
+    changed = asyncio.Event()
 
     async def adopt(session: Session) -> None:
         """Someone has restarted the run, perhaps with another coordinator and other nodes."""
@@ -120,18 +108,18 @@ async def watch(
                     await adopt(session)
                 node_views[name] = seen
                 unreachable.pop(name, None)
-                news.set()
+                changed.set()
             except NodeError as error:
                 node_views.pop(name, None)
                 unreachable[name] = error
-                news.set()
+                changed.set()
                 await asyncio.sleep(RETRY_SECONDS)
 
     polls = [asyncio.create_task(poll(name, node)) for name, node in hosts.items()]
     try:
         while True:
-            await news.wait()
-            news.clear()
+            await changed.wait()
+            changed.clear()
             if all(isinstance(unreachable.get(name), Gone) for name in hosts):
                 raise NodesFailed(unreachable)
             seen = {name: node_view for name, node_view in node_views.items() if node_view}
@@ -141,39 +129,19 @@ async def watch(
             # Until every node has been tried once, only the coordinator's verdict can be believed. Success waits for
             # them all even so, since each tells of its own outputs.
             # A stop waits for those that the coordinator missed.
-            is_plain = run.has_verdict and (
-                run.state == "failed" or (run.state == "stopped" and not (run.told and run.told["silent"]))
+            is_conclusive = run.has_verdict and (
+                run.state == RunState.FAILED
+                or (run.state == RunState.STOPPED and not (run.coordinator_status and run.coordinator_status["silent"]))
             )
-            if is_plain or len(node_views) + len(unreachable) == len(hosts):
+            if is_conclusive or len(node_views) + len(unreachable) == len(hosts):
                 yield run
     finally:
         for task in polls:
             task.cancel()
 
 
-async def await_end(
-    fleet: Fleet, run: Run, on_change: Callable[[Run], None], until: Callable[[Run], bool] = lambda run: run.is_over
-) -> Run:
-    watching = slurm.watch(fleet, run) if run.slurm else watch(fleet, run.spec, run.hosts, run.unreachable)
-    async with aclosing(watching) as changes:
-        while not until(run):
-            run = await anext(changes)
-            on_change(run)
-    return run
-
-
-async def await_revival(fleet: Fleet, run: Run) -> Run:
-    """Returns when a lost run has come back, or no longer can."""
-    async with aclosing(watch(fleet, run.spec, run.hosts, run.unreachable)) as changes:
-        while run.may_revive:
-            run = await anext(changes)
-    return run
-
-
-async def look_again(fleet: Fleet, run: Run) -> Run:
+async def refresh(fleet: Fleet, run: RunStatus) -> RunStatus:
     """Asks only the nodes that answered before."""
-    if run.slurm:
-        return await slurm.look_at(fleet, run.slurm.record)
     hosts = run.reachable
     answers = await fleet.each(hosts.values(), lambda session: session.call(inspection.view_of, run.id))
     seen = {name: node_view for name, node in hosts.items() if (node_view := answers.values.get(node.name))}

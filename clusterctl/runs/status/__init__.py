@@ -1,0 +1,1 @@
+"""A run's state, worked out from its records."""

@@ -66,7 +66,7 @@ def assess(
     spec: Mapping[str, Any],
     node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
-    told: CoordinatorStatus | None,
+    overall: CoordinatorStatus | None,
     unreachable: Collection[str],
 ) -> Fence:
     """`statuses` are those of the latest launch that any of the `node_views` has."""
@@ -80,7 +80,7 @@ def assess(
         if set(note["members"]) & set(silent) and not set(note["members"]) & set(node_views):
             return Fence(silent, math.inf, may_be_superseded=True, successor=note)
     share = min(_share(each["members"], node_views) for each in (spec, *successors))
-    seconds = seconds_left(spec, node_views, statuses, told, silent)
+    seconds = seconds_left(spec, node_views, statuses, overall, silent)
     return Fence(silent, max(seconds, 0), may_be_superseded=not is_quorum(share))
 
 
@@ -106,7 +106,7 @@ def seconds_left(
     spec: Mapping[str, Any],
     node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
-    told: CoordinatorStatus | None,
+    overall: CoordinatorStatus | None,
     silent: Collection[str],
 ) -> float:
     """The soonest that any one proof allows."""
@@ -118,16 +118,16 @@ def seconds_left(
     # A run whose coordinator gives out no deadlines has to miss a worker, and then get its order to halt through.
     limit = spec["isolation_limit"]
     proofs = [math.inf]
-    if told and told["ended"]:
-        if not set(told["silent"]) & set(silent):
+    if overall and overall["ended"]:
+        if not set(overall["silent"]) & set(silent):
             return 0
         knowing = (name for name, status in statuses.items() if status["run"] and status["run"]["ended"])
         proofs += [
-            (limit if told["ranks_end_in"] is None else told["ranks_end_in"]) - _quiet_for(node_views[name])
+            (limit if overall["ranks_end_in"] is None else overall["ranks_end_in"]) - _quiet_for(node_views[name])
             for name in knowing
         ]
-    elif not can_start_an_attempt(spec, told, beyond):
-        proofs += [limit - _quiet_for(node_views[name]) for name in missed_workers(spec, node_views, statuses, told)]
+    elif not can_start_an_attempt(spec, overall, beyond):
+        proofs += [limit - _quiet_for(node_views[name]) for name in missed_workers(spec, node_views, statuses, overall)]
     if spec["coordinator"] not in silent:
         coordinator = node_views.get(spec["coordinator"])
         others = (each.get("stopped_for", 0) for each in node_views.values())
@@ -139,8 +139,8 @@ def _quiet_for(node_view: NodeView) -> float:
     return max(node_view.get("quiet_for", 0), node_view.get("stopped_for", 0))
 
 
-def can_start_an_attempt(spec: Mapping[str, Any], told: CoordinatorStatus | None, beyond: Collection[str]) -> bool:
-    drained = told.get("drained", {}) if told else {}  # That coordinator will never use them again.
+def can_start_an_attempt(spec: Mapping[str, Any], overall: CoordinatorStatus | None, beyond: Collection[str]) -> bool:
+    drained = overall.get("drained", {}) if overall else {}  # That coordinator will never use them again.
     return bool(spec.get("restarts")) and sum(name not in drained for name in beyond) >= min(spec["sizes"])
 
 
@@ -148,10 +148,12 @@ def missed_workers(
     spec: Mapping[str, Any],
     node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
-    told: CoordinatorStatus | None,
+    overall: CoordinatorStatus | None,
 ) -> list[str]:
     """Those that the attempt cannot go on without. A coordinator does not miss one that has finished."""
-    attempt, workers = (told["attempt"], told.get("workers", spec["workers"])) if told else (0, spec["workers"])
+    attempt, workers = (
+        (overall["attempt"], overall.get("workers", spec["workers"])) if overall else (0, spec["workers"])
+    )
 
     def may_have_finished(name: str) -> bool:
         if not (status := statuses.get(name)):

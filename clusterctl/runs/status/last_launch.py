@@ -15,10 +15,10 @@ from clusterctl import nodeset
 from clusterctl.errors import ClusterctlError
 from clusterctl.inventory.model import Inventory
 from clusterctl.node.files import read_json, write_json
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.status.view import RunStatus
 
 
-def note_launch(inventory: Inventory, run: Run) -> None:
+def note_launch(inventory: Inventory, run: RunStatus) -> None:
     with contextlib.suppress(OSError):  # A read-only home costs only this safeguard.
         _file(inventory).parent.mkdir(parents=True, exist_ok=True)
         write_json(_file(inventory), {key: run.spec[key] for key in ("id", "job", "created", "members")})
@@ -35,7 +35,9 @@ def names_of_last_launch(inventory: Inventory) -> list[str]:
     return [last["job"], last["id"]] if last else []
 
 
-def refuse_if_hidden(inventory: Inventory, visible: list[Run], silent: Collection[str], wanted: str | None) -> None:
+def refuse_if_hidden(
+    inventory: Inventory, visible: list[RunStatus], silent: Collection[str], wanted: str | None
+) -> None:
     """Refuse if `wanted` would mean the last launch, and none of that run's nodes answers."""
     last = read_json(_file(inventory)) if silent else None
     if not last or not set(last["members"]) <= set(silent):

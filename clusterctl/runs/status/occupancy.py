@@ -6,7 +6,7 @@ from typing import TypedDict
 from clusterctl import nodeset
 from clusterctl.node.run.slots import queue_order
 from clusterctl.node.run.slots.queue_order import Entry
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.status.view import RunStatus
 
 
 class Waiting(TypedDict):
@@ -47,7 +47,7 @@ def queue_of(entries: Mapping[str, Sequence[Entry]]) -> list[Waiting]:
     ]
 
 
-def with_own_knowledge(queue: Sequence[Waiting], runs: Sequence[Run]) -> list[Waiting]:
+def with_own_knowledge(queue: Sequence[Waiting], runs: Sequence[RunStatus]) -> list[Waiting]:
     """A user's own runs tell more than their tickets: that one is lost, or which of its nodes is drained."""
     own = {run.id: run for run in runs}
     return [

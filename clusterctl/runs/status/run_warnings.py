@@ -31,11 +31,11 @@ def about_nodes(
     state: str,
     node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
-    told: CoordinatorStatus | None,
+    overall: CoordinatorStatus | None,
 ) -> list[str]:
     warnings = []
     timeout = format_duration(spec["failure_timeout"])
-    silent = told["silent"] if told else []
+    silent = overall["silent"] if overall else []
     ended = {name for name, status in statuses.items() if status["report"]["phase"] == "ended"}
     # Where there is no supervisor, `stop` itself ends what is left.
     ended |= {name for name, each in node_views.items() if each["stop_requested"] and not each["supervisor_alive"]}
@@ -44,13 +44,13 @@ def about_nodes(
         consequence = "had not confirmed that its ranks ended when the run did"
     else:
         consequence = f"is silent; it counts as lost after {timeout} of that"
-        silent = [name for name in silent if told and name not in told.get("drained", ())]
-        if idle := [name for name in silent if told and name not in told.get("workers", silent)]:
+        silent = [name for name in silent if overall and name not in overall.get("drained", ())]
+        if idle := [name for name in silent if overall and name not in overall.get("workers", silent)]:
             warnings.append(f"{nodeset.fold(idle)}: is silent, so it cannot stand in for another node")
         finished = [name for name, status in statuses.items() if status["report"]["all_succeeded"]]
         silent = [name for name in silent if name not in (*idle, *finished)]
         advice = "it is ended only after an hour or more of that, unless you stop it or the job has a 'stall_timeout'"
-        warnings += [f"{told['alarm']}, and may be hung; {advice}"] if told and told.get("alarm") else []
+        warnings += [f"{overall['alarm']}, and may be hung; {advice}"] if overall and overall.get("alarm") else []
     if silent:
         warnings.append(f"{nodeset.fold(silent)}: {consequence}")
     asked = [each for each in node_views.values() if each["stop_requested"]]
@@ -63,7 +63,7 @@ def about_nodes(
     for name, status in statuses.items():
         report = status["report"]
         notes = []
-        if status["link_problem"] and (state not in _ENDING or not (told and told["started"])):
+        if status["link_problem"] and (state not in _ENDING or not (overall and overall["started"])):
             notes.append(status["link_problem"])
         if not node_views[name]["supervisor_alive"] and name not in ended:
             notes.append("its supervisor was killed, or the node rebooted; 'stop' ends whatever it left")

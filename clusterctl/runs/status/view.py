@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
 from clusterctl import nodeset
@@ -18,9 +19,23 @@ from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.runs.status import fencing, run_warnings
 from clusterctl.runs.status.fencing import Fence
 
-FINAL_STATES = ("succeeded", "failed", "stopped", "lost")
 # How long a run may have records and no supervisors before its launch is taken to have been interrupted.
 LAUNCH_SECONDS = 60
+
+
+class RunState(StrEnum):
+    QUEUED = auto()
+    STARTING = auto()
+    RUNNING = auto()
+    STOPPING = auto()
+    UNKNOWN = auto()
+    SUCCEEDED = auto()
+    FAILED = auto()
+    STOPPED = auto()
+    LOST = auto()
+
+
+FINAL_STATES = (RunState.SUCCEEDED, RunState.FAILED, RunState.STOPPED, RunState.LOST)
 
 
 class SlurmJob(NamedTuple):
@@ -34,34 +49,39 @@ class SlurmJob(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class RunStatus:
     """Names are those that the nodes had at the launch; `hosts` maps them to today's inventory."""
 
     id: str
     spec: Mapping[str, Any]
-    state: str
-    has_verdict: bool
+    state: RunState
     attempt: int
-    started: float | None
-    ended: float | None
-    cause: Cause | None
-    warnings: list[str]
     node_views: Mapping[str, NodeView]
     hosts: Mapping[str, Node]
     unreachable: Mapping[str, NodeError]
-    told: CoordinatorStatus | None = None  # The coordinator's newest word.
+    has_verdict: bool = False
+    started: float | None = None
+    ended: float | None = None
+    cause: Cause | None = None
+    warnings: list[str] = field(default_factory=list)
+    coordinator_status: CoordinatorStatus | None = None  # The newest copy that any node has.
     may_revive: bool = False  # It is lost, but its supervisors would still rejoin a coordinator that was only cut off.
     fence: Fence = field(default_factory=Fence)
     saved: float | None = None  # When, if this is from an archive.
     slurm: SlurmJob | None = None
+
+    @property
+    def record(self) -> str:
+        """What the nodes that hold its record know that by."""
+        return self.slurm.record if self.slurm else self.id
 
     def record_on(self, name: str) -> str:
         return self.node_views[name]["record"] if name in self.node_views else self.id
 
     def _latest(self, key: str, default: Any = None) -> Any:
         """Records from before there were restarts lack some keys."""
-        told: Mapping[str, Any] = self.told or {}
-        return told.get(key, self.spec.get(key, default))
+        overall: Mapping[str, Any] = self.coordinator_status or {}
+        return overall.get(key, self.spec.get(key, default))
 
     @property
     def workers(self) -> list[str]:
@@ -76,18 +96,21 @@ class Run:
         return bool(self.spec.get("queue")) and not self.spec.get("admission")
 
     @property
-    def has_its_place(self) -> bool:
-        """In the queue."""
-        standings = [each["status"].get("queue") for each in self.node_views.values() if each["status"]]
-        return self.state == "queued" and any(each and each["has_joined"] for each in standings)
+    def has_joined_queue(self) -> bool:
+        positions = [each["status"].get("queue") for each in self.node_views.values() if each["status"]]
+        return self.state == RunState.QUEUED and any(each and each["has_joined"] for each in positions)
 
     @property
     def waits_for(self) -> list[str]:
         if self.slurm:
             return list(filter(None, [self.slurm.waits_for]))
-        standings = {name: each["status"].get("queue") for name, each in self.node_views.items() if each["status"]}
-        obstacles = {name: each["obstacle"] for name, each in standings.items() if each and each["obstacle"]}
-        return nodeset.fold_by_text(obstacles) if self.state == "queued" else []
+        positions = {name: each["status"].get("queue") for name, each in self.node_views.items() if each["status"]}
+        obstacles = {name: each["obstacle"] for name, each in positions.items() if each and each["obstacle"]}
+        return nodeset.fold_by_text(obstacles) if self.state == RunState.QUEUED else []
+
+    @property
+    def next_attempt(self) -> int:
+        return max([self.attempt, *map(fencing.launch_of, self.node_views.values())]) + 1
 
     @property
     def world_size(self) -> int:
@@ -101,7 +124,7 @@ class Run:
     def after_done(self) -> int | None:
         """If its ranks have finished and the run has not: how many of the steps after them have."""
         done: int | None = self._latest("after_done")
-        return None if self.state == "succeeded" else done
+        return None if self.state == RunState.SUCCEEDED else done
 
     @property
     def spares(self) -> list[str]:
@@ -112,7 +135,7 @@ class Run:
 
     @property
     def not_restarted(self) -> str | None:
-        return self.told.get("not_restarted") if self.told else None
+        return self.coordinator_status.get("not_restarted") if self.coordinator_status else None
 
     @property
     def is_over(self) -> bool:
@@ -143,7 +166,7 @@ class Run:
         return {
             "id": self.id,
             "job": self.spec["job"],
-            "state": self.state,
+            "state": str(self.state),
             "attempt": self.attempt,
             "world_size": self.world_size,
             "nodes": [] if self.is_unplaced else self.workers,
@@ -155,7 +178,7 @@ class Run:
             "not_restarted": self.not_restarted,
             "checkpoint": self._latest("checkpoint"),
             # A success removes the copies.
-            "safe_checkpoint": None if self.state == "succeeded" else self._latest("safe_checkpoint"),
+            "safe_checkpoint": None if self.state == RunState.SUCCEEDED else self._latest("safe_checkpoint"),
             "launcher": self.spec["launcher"],
             "coordinator": None if self.is_unplaced else self.spec["coordinator"],
             "created": self.spec["created"],
@@ -182,7 +205,7 @@ def summarise(
     hosts: Mapping[str, Node],
     unreachable: Mapping[str, NodeError],
     now: float,
-) -> Run:
+) -> RunStatus:
     if spec["format"] > FORMAT:
         raise ClusterctlError(f"{spec['id']} was launched by a newer clusterctl", "Upgrade clusterctl to read it.")
     statuses_seen = (each["status"] for each in node_views.values() if each["status"])
@@ -206,52 +229,44 @@ def summarise(
         for name, each in current.items()
         if (status := each["status"]) and first <= status["report"]["attempt"]
     }
-    told = _latest_from_coordinator(statuses, spec["coordinator"])
-    fence = fencing.assess(spec, node_views, statuses, told, unreachable)
+    overall = _latest_from_coordinator(statuses, spec["coordinator"])
+    fence = fencing.assess(spec, node_views, statuses, overall, unreachable)
     if later := fence.successor:
         attempt, where = later["first_attempt"], nodeset.fold(later["members"])
         news = [f"it was restarted as attempt {attempt} on {where}, which cannot be reached"]
-        return Run(
-            spec["id"],
-            spec,
-            "unknown",
-            False,
-            attempt,
-            None,
-            None,
-            None,
-            news,
-            node_views,
-            hosts,
-            unreachable,
-            fence=fence,
+        return RunStatus(
+            spec["id"], spec, RunState.UNKNOWN, attempt, node_views, hosts, unreachable, warnings=news, fence=fence
         )
-    if told and told["state"] in FINAL_STATES:
-        state, cause = told["state"], told["cause"]
+    if overall and overall["state"] in FINAL_STATES:
+        state, cause = RunState(overall["state"]), overall["cause"]
     elif spec.get("queue") and not spec.get("admission") and statuses:
         state, cause = _in_queue(spec, current, statuses)
     else:
-        state, cause = _without_verdict(spec, current, statuses, told, fence, now)
-    if state == "stopped" and (fence.seconds_left or _has_ranks(current)):
-        state, cause = ("stopping", None) if fence.seconds_left < math.inf else ("lost", _loss(spec, statuses))
+        state, cause = _without_verdict(spec, current, statuses, overall, fence, now)
+    if state == RunState.STOPPED and (fence.seconds_left or _has_ranks(current)):
+        state, cause = (
+            (RunState.STOPPING, None) if fence.seconds_left < math.inf else (RunState.LOST, _loss(spec, statuses))
+        )
     fenced_at = max((status["fenced_at"] or 0 for status in statuses.values()), default=0) or None
     is_awaited = any(status["fenced_at"] and current[name]["supervisor_alive"] for name, status in statuses.items())
-    may_revive = bool(state == "lost" and spec.get("restarts") and is_awaited and spec["coordinator"] not in node_views)
-    return Run(
+    may_revive = bool(
+        state == RunState.LOST and spec.get("restarts") and is_awaited and spec["coordinator"] not in node_views
+    )
+    return RunStatus(
         id=spec["id"],
         spec=spec,
         state=state,
-        has_verdict=bool(told and told["ended"]),
-        attempt=told["attempt"] if told else first,
-        started=told["started"] if told else None,
-        ended=(told and told["ended"]) or fenced_at if state in FINAL_STATES else None,
+        has_verdict=bool(overall and overall["ended"]),
+        attempt=overall["attempt"] if overall else first,
+        started=overall["started"] if overall else None,
+        ended=(overall and overall["ended"]) or fenced_at if state in FINAL_STATES else None,
         cause=cause and completed(cause),
-        warnings=run_warnings.about_nodes(spec, state, current, statuses, told)
+        warnings=run_warnings.about_nodes(spec, state, current, statuses, overall)
         + run_warnings.about_silent_nodes(spec, state, fence, may_revive),
         node_views=node_views,
         hosts=hosts,
         unreachable=unreachable,
-        told=told,
+        coordinator_status=overall,
         may_revive=may_revive,
         fence=fence,
     )
@@ -275,51 +290,53 @@ def _latest_from_coordinator(statuses: Mapping[str, NodeStatus], coordinator: st
 
 def _in_queue(
     spec: Mapping[str, Any], node_views: Mapping[str, NodeView], statuses: Mapping[str, NodeStatus]
-) -> tuple[str, Cause | None]:
+) -> tuple[RunState, Cause | None]:
     admission_controller = node_views.get(spec["coordinator"])
     is_waiting = any(each["supervisor_alive"] for each in node_views.values())
     if is_waiting and (not admission_controller or admission_controller["supervisor_alive"]):
-        return "queued", None
+        return RunState.QUEUED, None
     if any(each["stop_requested"] for each in node_views.values()):
-        return "stopped", None
+        return RunState.STOPPED, None
     if not admission_controller and not any(status["fenced_at"] for status in statuses.values()):
-        return "unknown", None
+        return RunState.UNKNOWN, None
     lost = causes.cause(
         "interrupted", spec["coordinator"], "it kept the run's place in the queue, and was killed or lost"
     )
-    return "lost", lost
+    return RunState.LOST, lost
 
 
 def _without_verdict(
     spec: Mapping[str, Any],
     node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
-    told: CoordinatorStatus | None,
+    overall: CoordinatorStatus | None,
     fence: Fence,
     now: float,
-) -> tuple[str, Cause | None]:
+) -> tuple[RunState, Cause | None]:
     coordinator = node_views.get(spec["coordinator"])
-    attempt, workers = (told["attempt"], told.get("workers", spec["workers"])) if told else (0, spec["workers"])
+    attempt, workers = (
+        (overall["attempt"], overall.get("workers", spec["workers"])) if overall else (0, spec["workers"])
+    )
     reports = {name: each["report"] for name, each in statuses.items() if each["report"]["attempt"] >= attempt}
     alive = [name for name, node_view in node_views.items() if node_view["supervisor_alive"]]
     in_touch = [name for name in alive if name not in statuses or not statuses[name]["fenced_at"]]
     working = [name for name in alive if name not in statuses or statuses[name]["report"]["phase"] != "ended"]
     working += [name for name in in_touch if name in statuses and statuses[name]["report"].get("can_restart")]
     if working or (alive and coordinator and coordinator["coordinator_alive"]):
-        return (told["state"], told["cause"]) if told else ("starting", None)
+        return (RunState(overall["state"]), overall["cause"]) if overall else (RunState.STARTING, None)
     if all(name in reports and reports[name]["all_succeeded"] for name in workers):
-        return "succeeded", None
+        return RunState.SUCCEEDED, None
     if any(report["stop_grace"] is not None for report in reports.values()):
-        return "stopped", None
+        return RunState.STOPPED, None
     if node_views and not statuses:
         if any(node_view["stop_requested"] for node_view in node_views.values()):
-            return "stopped", None
+            return RunState.STOPPED, None
         if now - spec.get("launched", spec["created"]) < LAUNCH_SECONDS:
-            return "starting", None
-        return "lost", causes.cause("interrupted", None, "the launch was interrupted before any rank started")
+            return RunState.STARTING, None
+        return RunState.LOST, causes.cause("interrupted", None, "the launch was interrupted before any rank started")
     failures = [failure for report in reports.values() for failure in report["failures"]]
     finished = [name for name in workers if name in reports and reports[name]["all_succeeded"]]
-    has_given_up = any(status["fenced_at"] for name, status in statuses.items() if name in workers)
+    is_fenced = any(status["fenced_at"] for name, status in statuses.items() if name in workers)
     is_bounded = fence.silent and fence.seconds_left < math.inf
     is_abandoned = not alive and not (coordinator and coordinator["coordinator_alive"])
     # Then nothing on this side will ever learn more, and `wait` would never end.
@@ -327,13 +344,13 @@ def _without_verdict(
     # With no coordinator nothing can be restarted, so one unfinished worker settles it, whoever else is away.
     is_cut_short = any(name in node_views and name not in finished for name in workers)
     is_headless = coordinator and not coordinator["coordinator_alive"]
-    if has_given_up or is_final or (is_headless and is_cut_short) or set(spec["members"]) <= set(node_views):
+    if is_fenced or is_final or (is_headless and is_cut_short) or set(spec["members"]) <= set(node_views):
         loss = _loss(spec, statuses)
         cause = root_cause.likeliest([loss, *failures])
         # With restarts, it is the loss of the coordinator that has made a failure final.
         is_lost = spec.get("restarts") or (cause and cause["message"] == loss["message"])
-        return "lost" if is_lost else "failed", cause
-    return "unknown", root_cause.likeliest(failures)
+        return RunState.LOST if is_lost else RunState.FAILED, cause
+    return RunState.UNKNOWN, root_cause.likeliest(failures)
 
 
 def _loss(spec: Mapping[str, Any], statuses: Mapping[str, NodeStatus]) -> Cause:
@@ -346,7 +363,7 @@ class NoSuchRun(BadInput):
     pass
 
 
-def pick(runs: Sequence[Run], wanted: str | None) -> Run:
+def pick(runs: Sequence[RunStatus], wanted: str | None) -> RunStatus:
     """By id, job name or unique prefix; with nothing wanted, the newest. `runs` is oldest first."""
     if not runs:
         raise ClusterctlError("there are no runs on these nodes", "Start one with 'clusterctl launch JOB'.")
@@ -365,3 +382,6 @@ def pick(runs: Sequence[Run], wanted: str | None) -> Run:
         names = {name for run in runs for name in (run.id, run.spec["job"])}
         raise NoSuchRun(f"there is no run '{wanted}'", f"{suggest(wanted, names)} 'clusterctl runs' lists them.")
     return matches[0]
+
+
+Run = RunStatus

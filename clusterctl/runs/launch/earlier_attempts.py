@@ -8,21 +8,24 @@ from clusterctl.node.run.model.plan import Program
 from clusterctl.node.run.model.spec import PastAttempt, Spec
 from clusterctl.runs.job.model import Facts, Job
 from clusterctl.runs.planning.plan import Past
-from clusterctl.runs.ssh.takeover import next_attempt
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.status.view import RunState, RunStatus
 
 _OF_THE_RANKS = ("command", "launcher_args", "env", "prepend", "source", "files", "before")
 
 
-def past_of(run: Run, spec: Spec, old: Job, new: Job, edited: Collection[str], retrain: bool) -> Past:
+def past_of(run: RunStatus, spec: Spec, old: Job, new: Job, edited: Collection[str], retrain: bool) -> Past:
     """`spec` is that of a node that trained. `edited` has the files of the code that the restart changes."""
-    cause = run.cause if run.state in ("failed", "lost") else None
+    cause = run.cause if run.state in (RunState.FAILED, RunState.LOST) else None
     last: PastAttempt = {
         "attempt": run.attempt,
         "workers": run.workers,
         "kind": cause["kind"] if cause else run.state,
         "node": cause["node"] if cause else None,
-        "message": cause["message"] if cause else f"the run had {run.state}" if run.state != "unknown" else run.state,
+        "message": cause["message"]
+        if cause
+        else f"the run had {run.state}"
+        if run.state != RunState.UNKNOWN
+        else run.state,
     }
     if changed := _changed_variables(old, new):
         last["changed"] = changed
@@ -32,11 +35,11 @@ def past_of(run: Run, spec: Spec, old: Job, new: Job, edited: Collection[str], r
         after_done = _steps_kept(after_done, old.program(facts), new.program(facts), edited)
     return Past(
         run.spec["created"],
-        next_attempt(run),
+        run.next_attempt,
         [*run.history, last],
         list(dict.fromkeys((*run.spec.get("former_members", ()), *run.spec["members"], *run.node_views))),
         after_done,
-        has_result=run.state == "succeeded" or (run.after_done is not None and after_done is None),
+        has_result=run.state == RunState.SUCCEEDED or (run.after_done is not None and after_done is None),
     )
 
 
@@ -48,7 +51,7 @@ def _changed_variables(old: Job, new: Job) -> dict[str, list[Any]]:
     return {str(name): [before.get(name), value] for name, value in after.items() if before.get(name) != value}
 
 
-def _facts(run: Run, spec: Spec) -> Facts:
+def _facts(run: RunStatus, spec: Spec) -> Facts:
     """The same for both versions of the job, so that only what the user has changed differs."""
     assert spec["node_template"]
     procs = [spec["compute_nodes"][name]["procs"] for name in spec["workers"]]

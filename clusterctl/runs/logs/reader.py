@@ -1,16 +1,17 @@
 """Reading a run's logs from all of its nodes, across dropped connections."""
 
 import asyncio
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from clusterctl.errors import NodeError
-from clusterctl.fleet import Fleet
+from clusterctl import nodeset
+from clusterctl.errors import BAD_PATTERN, BadInput, NodeError
+from clusterctl.fleet import RETRY_SECONDS, Fleet
 from clusterctl.node.run.logs import log_reader
 from clusterctl.node.run.logs.logfile import LINE
-from clusterctl.runs.logs.log_merge import Merger, Record, lines_to_skip, parse_records
-from clusterctl.runs.ssh.watch import RETRY_SECONDS
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.logs.log_merge import Merger, Record, Sink, lines_to_skip, parse_records
+from clusterctl.runs.status.view import RunStatus
 
 _LONG_POLL_SECONDS = 1.0
 
@@ -34,13 +35,28 @@ class _Position:
     caught_up: bool = False
 
 
+def parse_ranks(text: str) -> list[int]:
+    try:
+        return [int(rank) for rank in nodeset.expand(f"[{text}]")]
+    except (BadInput, ValueError):
+        raise ValueError("Give ranks like 0, or 0,4-7.") from None
+
+
+def checked_pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except BAD_PATTERN as error:
+        raise ValueError(f"It is not a regular expression: {error}.") from None
+    return pattern
+
+
 class LogReader:
     def __init__(
         self,
         fleet: Fleet,
-        run: Run,
+        run: RunStatus,
         query: LogQuery,
-        show: Callable[[list[Record]], None],
+        show: Sink,
         notify: Callable[[str], None],
     ) -> None:
         self._fleet = fleet
@@ -144,6 +160,6 @@ class LogReader:
         async with self._drained:
             self._merger.add(name, records, has_more)
             if ready := self._merger.take():
-                self._show(ready)
+                await self._show(ready)
                 self._drained.notify_all()
             await self._drained.wait_for(lambda: not self._merger.holds(name))

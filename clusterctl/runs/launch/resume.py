@@ -10,7 +10,7 @@ from clusterctl.inventory.model import Node
 from clusterctl.node.run.workdir import inherited_files, results
 from clusterctl.node.run.workdir.inherited_files import Comparison, folders_above
 from clusterctl.runs.planning.plan import Plan
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.status.view import RunStatus
 from clusterctl.transfer.ignore_rules import OWN_FILE
 from clusterctl.transfer.patterns import pattern_for
 from clusterctl.transfer.snapshot import Snapshot, listed
@@ -25,12 +25,12 @@ class Files:
     removed: list[str] = field(default_factory=list)  # What is not to be copied from those.
 
 
-async def carry_on(
+async def files_to_inherit(
     fleet: Fleet,
     plan: Plan,
     records: Mapping[Node, str],
     code: Snapshot,
-    resumed: Run | None,
+    resumed: RunStatus | None,
     say: Callable[[str], None],
 ) -> Files:
     """`records` are the run's own, by the node that they would be on."""
@@ -45,8 +45,7 @@ async def carry_on(
         return Files(_synced_again(plan, code, (await _compare(fleet, plan, records, code)).values()))
     if not resumed or plan.job.checkpoints:
         return Files(code)
-    old = dict.fromkeys(records, resumed.slurm.record if resumed.slurm else resumed.id)
-    old = {node: record for node, record in old.items() if resumed.slurm or node.name in resumed.workdirs_by_host()}
+    old = {node: resumed.record for node in records if resumed.slurm or node.name in resumed.workdirs_by_host()}
     found = await _compare(fleet, plan, old, code)
     superseded, edited, removed = (_union(found.values(), key) for key in ("superseded", "edited", "removed"))
     return Files(

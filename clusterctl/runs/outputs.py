@@ -11,7 +11,7 @@ from clusterctl.errors import NodeError
 from clusterctl.fleet import Fleet, Results
 from clusterctl.node.run.workdir import outputs
 from clusterctl.node.run.workdir.outputs import Holding, Output
-from clusterctl.runs.status.view import Run
+from clusterctl.runs.status.view import RunState, RunStatus
 from clusterctl.transfer.ends import Watcher
 from clusterctl.transfer.pull import pull
 from clusterctl.transfer.push import Request
@@ -64,7 +64,7 @@ def choose(holdings: Mapping[str, Holding]) -> Choice:
     return choice
 
 
-async def survey(fleet: Fleet, run: Run) -> Results[Holding]:
+async def survey(fleet: Fleet, run: RunStatus) -> Results[Holding]:
     """Of the workers that answer."""
 
     async def ask(name: str) -> Holding:
@@ -73,23 +73,23 @@ async def survey(fleet: Fleet, run: Run) -> Results[Holding]:
     return await fleet.each_named([name for name in run.workers if name in run.node_views], ask)
 
 
-def unfetched(run: Run, holdings: Mapping[str, Holding]) -> list[str]:
+def unfetched(run: RunStatus, holdings: Mapping[str, Holding]) -> list[str]:
     """The names of the outputs that have no copy anywhere but in the run's working directory."""
     at_risk = (
         posixpath.basename(output["location"])
         for holding in holdings.values()
-        if holding["is_wanted"] and not (holding["is_uploaded"] and run.state == "succeeded")
+        if holding["is_wanted"] and not (holding["is_uploaded"] and run.state == RunState.SUCCEEDED)
         for output in holding["outputs"]
         if output["made"] and output["is_in_workdir"] and not output["is_fetched"]
     )
     return list(dict.fromkeys(at_risk))
 
 
-def default_folder(run: Run) -> Path:
+def default_folder(run: RunStatus) -> Path:
     return Path("outputs", run.id)
 
 
-def set_earlier_aside(run: Run, folder: Path) -> Path | None:
+def set_earlier_aside(run: RunStatus, folder: Path) -> Path | None:
     """A result that was fetched before the run trained on is neither replaced by the next, nor mixed with it."""
     succeeded = [past["attempt"] for past in run.history if past["kind"] == "succeeded"]
     if not succeeded or not folder.is_dir() or folder.stat().st_mtime > run.spec["launched"]:
@@ -98,7 +98,7 @@ def set_earlier_aside(run: Run, folder: Path) -> Path | None:
     return None if aside.exists() else folder.rename(aside)
 
 
-async def gather(fleet: Fleet, run: Run, folder: Path, watcher: Watcher) -> Gathered:
+async def gather(fleet: Fleet, run: RunStatus, folder: Path, watcher: Watcher) -> Gathered:
     """An output keeps its name, under a folder for its node. One on shared storage comes once."""
     found = await survey(fleet, run)
     choice = choose(found.values)
@@ -126,7 +126,7 @@ async def gather(fleet: Fleet, run: Run, folder: Path, watcher: Watcher) -> Gath
     return gathered
 
 
-def _silent_workers(run: Run, found: Results[Holding]) -> dict[str, NodeError]:
+def _silent_workers(run: RunStatus, found: Results[Holding]) -> dict[str, NodeError]:
     """Those that may have a part."""
     only_first = any(holding["where"] == "first" for holding in found.values.values())
     lost = NodeError("no longer has the run's record, so its part of the outputs cannot be fetched")
@@ -135,7 +135,7 @@ def _silent_workers(run: Run, found: Results[Holding]) -> dict[str, NodeError]:
 
 
 def _pulls(
-    run: Run, folder: Path, holders: Mapping[tuple[str, str, str], list[str]]
+    run: RunStatus, folder: Path, holders: Mapping[tuple[str, str, str], list[str]]
 ) -> dict[tuple[str, Path], list[list[str]]]:
     """Slurm's nodes all arrive under the login node's name, so namesakes from there get a folder more."""
     pulls: dict[tuple[str, Path], list[list[str]]] = defaultdict(list)

@@ -1,0 +1,34 @@
+"""Phrases about a run, for messages and tables."""
+
+import time
+
+from clusterctl import nodeset
+from clusterctl.node.run.model.spec import PastAttempt
+from clusterctl.runs.status.view import RunState, RunStatus
+from clusterctl.units import counted, format_duration
+
+
+def local_time(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
+def duration_text(run: RunStatus) -> str:
+    end = run.ended if run.is_over or run.state == RunState.UNKNOWN else time.time()
+    return format_duration(end - run.started) if run.started and end else "-"
+
+
+def size_text(run: RunStatus) -> str:
+    return f"{counted(run.world_size, 'rank')} on {nodes_text(run)}"
+
+
+def nodes_text(run: RunStatus) -> str:
+    return counted(len(run.workers), "node") if run.is_unplaced else nodeset.fold(run.workers)
+
+
+def past_text(past: PastAttempt) -> str:
+    changes = ", ".join(
+        f"{name}={'(unset)' if old is None else old} (then {new})"
+        for name, (old, new) in past.get("changed", {}).items()
+    )
+    text = f"{past['attempt']}: " + (f"{past['node']}: " if past["node"] else "") + past["message"]
+    return f"{text}, with {changes}" if changes else text
