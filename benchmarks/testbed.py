@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from clusterctl.ssh.lab_socket import call_keeper
+from clusterctl.ssh.lab_socket import call_lab_daemon
 from timing import CLUSTERCTL, run
 
 HERE = Path(__file__).resolve().parent
@@ -34,8 +34,8 @@ class Testbed:
         self.key, self.known_hosts = folder / "lab/id_ed25519", folder / "lab/known_hosts"
         self.inventory = folder / "inventory.yaml"
         inventory = yaml.safe_load((folder / "lab/inventory.yaml").read_text())
-        with call_keeper(Path(inventory.pop("lab")), timeout=5) as keeper:
-            pid, _, _ = struct.unpack("3i", keeper.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        with call_lab_daemon(Path(inventory.pop("lab")), timeout=5) as daemon:
+            pid, _, _ = struct.unpack("3i", daemon.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
         self.inventory.write_text(json.dumps(inventory))
         self.addresses: dict[str, str] = {node["name"]: node["address"] for node in inventory["nodes"]}
         # Inside the lab's network nobody pays for the lab's ProxyCommand.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from clusterctl.documents.yaml_file import dump_yaml
+from clusterctl.lab import dial
 from clusterctl.lab.record import Lab, sudo_caller
 
 _HEADER = "# Written by 'clusterctl lab up', which replaces it only while it is unedited. "
@@ -38,7 +39,7 @@ def inventory_text(lab: Lab) -> str:
     body = dump_yaml(
         {
             "name": "lab",
-            "lab": str(lab.keeper_socket),
+            "lab": str(lab.daemon_socket),
             "ssh": {"user": lab.user, "key": str(lab.key), "known_hosts": str(lab.known_hosts)},
             "nodes": [
                 {
@@ -75,10 +76,10 @@ def _ssh_config(lab: Lab) -> str:
     def quoted(path: Path) -> str:
         return '"' + str(path).replace("%", "%%") + '"'
 
-    dial = shlex.join([sys.executable, "-m", "clusterctl.lab.dial", str(lab.keeper_socket)]).replace("%", "%%")
+    proxy = shlex.join([sys.executable, "-I", "-S", dial.__file__, str(lab.daemon_socket)]).replace("%", "%%")
     hosts = "".join(f"Host {node.name}\n  HostName {node.address}\n  Port {node.port}\n" for node in lab.nodes)
     return (
         f"{hosts}Host *\n  User {lab.user}\n  IdentityFile {quoted(lab.key)}\n  IdentitiesOnly yes\n"
         f"  UserKnownHostsFile {quoted(lab.known_hosts)}\n  StrictHostKeyChecking yes\n"
-        f"  ProxyCommand {dial} %h %p\n  ProxyUseFdpass yes\n"
+        f"  ProxyCommand {proxy} %h %p\n  ProxyUseFdpass yes\n"
     )

@@ -1,6 +1,6 @@
 """The first process of a machine or light node: it assembles the node's root and hands over to init.
 
-The keeper runs this file by its path, in fresh namespaces. It imports nothing of ours, to start quickly.
+The lab daemon runs this file by its path, in fresh namespaces. It imports nothing of ours, to start quickly.
 """
 
 import ctypes
@@ -104,7 +104,7 @@ def _boot(hostname: str, address: str, cgroup: str | None) -> None:
         with open(f"{cgroup}/cgroup.procs", "w") as file:
             file.write("0")
         system_call("unshare", CLONE_NEWCGROUP)
-    # /proc is still the keeper's, so this is our id as the keeper sees it. It answers once eth0 exists.
+    # /proc is still the lab daemon's, so this is our id as the lab daemon sees it. It answers once eth0 exists.
     print(os.readlink("/proc/self"), flush=True)
     sys.stdin.readline()
     mount_root()

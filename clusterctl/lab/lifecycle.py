@@ -21,7 +21,7 @@ from clusterctl.lab.record import LAB_MARK, Lab, default_folder
 from clusterctl.node import messages
 from clusterctl.node.files import remove_tree
 from clusterctl.ssh.identities import generate_key_pair
-from clusterctl.ssh.lab_socket import call_keeper
+from clusterctl.ssh.lab_socket import call_lab_daemon
 
 _BOOT_SECONDS = 60
 _BOOT_SECONDS_PER_NODE = 2
@@ -34,7 +34,7 @@ def bring_up(folder: Path, count: int, kind: str | None, progress: Callable[[str
         lab = _design(folder, count, kind, progress)
         lab.save()
         _write_files(lab)
-        _start_keeper(lab)
+        _start_daemon(lab)
         await_nodes(lab, [node.name for node in lab.nodes])
     except BaseException:
         take_down(folder)
@@ -105,11 +105,11 @@ def _write_files(lab: Lab) -> None:
     access.write_access_files(lab, private_key, host_keys)
 
 
-def _start_keeper(lab: Lab) -> None:
-    prefix = [] if lab.kind == "loopback" else machines.KEEPER_PREFIX
-    with lab.keeper_log.open("w") as log:
-        keeper = subprocess.Popen(
-            [*prefix, sys.executable, "-m", "clusterctl.lab.keeper", str(lab.folder)],
+def _start_daemon(lab: Lab) -> None:
+    prefix = [] if lab.kind == "loopback" else machines.DAEMON_PREFIX
+    with lab.daemon_log.open("w") as log:
+        daemon = subprocess.Popen(
+            [*prefix, sys.executable, "-m", "clusterctl.lab.daemon", str(lab.folder)],
             env={**os.environ, LAB_MARK: lab.id},
             cwd="/",
             stdin=subprocess.DEVNULL,
@@ -118,10 +118,10 @@ def _start_keeper(lab: Lab) -> None:
             start_new_session=True,
         )
     while not is_running(lab):
-        if keeper.poll() is not None:
-            raise ClusterctlError(f"the lab did not start:\n{_last_lines(lab.keeper_log)}")
+        if daemon.poll() is not None:
+            raise ClusterctlError(f"the lab did not start:\n{_last_lines(lab.daemon_log)}")
         time.sleep(0.05)
-    keeper.returncode = 0  # It is meant to outlive us, so there is nothing to warn about.
+    daemon.returncode = 0  # It is meant to outlive us, so there is nothing to warn about.
 
 
 def _last_lines(log: Path) -> str:
@@ -130,7 +130,7 @@ def _last_lines(log: Path) -> str:
 
 def is_running(lab: Lab) -> bool:
     try:
-        call_keeper(lab.keeper_socket, timeout=5).close()
+        call_lab_daemon(lab.daemon_socket, timeout=5).close()
     except Unreachable:
         return False
     return True
@@ -145,7 +145,7 @@ def await_nodes(lab: Lab, names: Collection[str]) -> None:
         waiting = [node for node in inventory.nodes if node.name in names]
         async with Fleet(inventory) as fleet:
             while errors := (await fleet.each(waiting, lambda _: asyncio.sleep(0))).errors:
-                states = ask_keeper(lab, "status", [])
+                states = ask_daemon(lab, "status", [])
                 if dead := [node for node in lab.nodes if node.name in errors and states[node.name] == "off"]:
                     consoles = {node.name: _last_lines(lab.node_folder(node) / "console.log") for node in dead}
                     raise NodesFailed({name: NodeError(f"did not boot:\n{said}") for name, said in consoles.items()})
@@ -157,11 +157,11 @@ def await_nodes(lab: Lab, names: Collection[str]) -> None:
     asyncio.run(log_in())
 
 
-def ask_keeper(lab: Lab, action: str, names: Collection[str]) -> dict[str, str]:
-    """Have the keeper kill, cut, restore or reboot nodes, or do nothing. Returns every node's state."""
-    with call_keeper(lab.keeper_socket, timeout=300) as keeper, keeper.makefile("rb") as replies:
-        keeper.sendall(messages.encode({"action": action, "nodes": list(names)}))
-        reply = messages.receive(replies) if replies.peek() else {"problem": "the lab ended"}
+def ask_daemon(lab: Lab, action: str, names: Collection[str]) -> dict[str, str]:
+    """Have the lab daemon kill, cut, restore or reboot nodes, or do nothing. Returns every node's state."""
+    with call_lab_daemon(lab.daemon_socket, timeout=300) as daemon, daemon.makefile("rb") as replies:
+        daemon.sendall(messages.encode({"action": action, "nodes": list(names)}))
+        reply = messages.decode(replies.readline(messages.MAX_BYTES) or b'{"problem": "the lab ended"}')
     if "problem" in reply:
         raise ClusterctlError(reply["problem"])
     states: dict[str, str] = reply["states"]

@@ -110,7 +110,7 @@ def listeners(lab: Lab, nodes: tuple[LabNode, ...]) -> list[psutil.Process]:
 
 
 class Loopbacks:
-    """Lives in the keeper."""
+    """Lives in the lab daemon."""
 
     def __init__(self, lab: Lab) -> None:
         self._lab = lab

@@ -1,4 +1,4 @@
-"""Nodes with their own root, processes, hostname and address, on a bridge that only the keeper can see."""
+"""Nodes with their own root, processes, hostname and address, on a bridge that only the lab daemon can see."""
 
 import contextlib
 import json
@@ -24,8 +24,8 @@ _HUB_ADDRESS = f"{_SUBNET}.254"
 _NEW_NAMESPACES = ["unshare", "--mount", "--pid", "--uts", "--ipc", "--net", "--fork", "--kill-child"]
 _BOOT = [sys.executable, "-I", "-S", boot.__file__]
 
-# The keeper is the first process of a PID namespace that holds every node. However it ends, the kernel ends them.
-KEEPER_PREFIX = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+# The lab daemon is the first process of a PID namespace that holds every node. However it ends, the kernel ends them.
+DAEMON_PREFIX = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 
 def obstacle(kind: str, folder: Path) -> str | None:
@@ -105,7 +105,7 @@ def remove_cgroup(cgroup: Path) -> bool:
 
 
 class Machines:
-    """Lives in the keeper, and moves the calling thread into the lab's network."""
+    """Lives in the lab daemon, and moves the calling thread into the lab's network."""
 
     def __init__(self, lab: Lab) -> None:
         self._lab = lab

@@ -37,7 +37,7 @@ class Lab:
     nodes: tuple[LabNode, ...]
 
     @property
-    def keeper_socket(self) -> Path:
+    def daemon_socket(self) -> Path:
         return self.folder / f"{self.id}.sock"
 
     @property
@@ -57,7 +57,7 @@ class Lab:
         return self.folder / "known_hosts"
 
     @property
-    def keeper_log(self) -> Path:
+    def daemon_log(self) -> Path:
         return self.folder / "keeper.log"
 
     def node_folder(self, node: LabNode) -> Path:
@@ -66,12 +66,12 @@ class Lab:
     def own_paths(self) -> list[Path]:
         """All that the lab puts in its folder, its record last."""
         files = [
-            self.keeper_socket,
+            self.daemon_socket,
             self.inventory,
             self.ssh_config,
             self.key,
             self.known_hosts,
-            self.keeper_log,
+            self.daemon_log,
         ]
         return [self.folder / "nodes", *files, self.folder / RECORD_FILE]
 

@@ -21,9 +21,9 @@ def cgroups_of(lab):
     return [path for depth in ("", "*/") for path in Path("/sys/fs/cgroup").glob(f"{depth}clusterctl-*{lab.id}*")]
 
 
-def keeper_of(lab):
+def lab_daemon_of(lab):
     marked = [each for each in living() if (each.info["environ"] or {}).get("CLUSTERCTL_LAB_ID") == lab.id]
-    return next(each for each in marked if each.info["cmdline"][1:3] == ["-m", "clusterctl.lab.keeper"])
+    return next(each for each in marked if each.info["cmdline"][1:3] == ["-m", "clusterctl.lab.daemon"])
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -34,19 +34,19 @@ def test_down_leaves_nothing(tmp_path, user, kind, crash):
         assert host_state() == before
         assert bool(cgroups_of(lab)) == (kind == "machine")
         run = lab.admit(user).launch("linger.py", "daemon")
-        keeper = keeper_of(lab)
-        everything = [keeper, *keeper.children(recursive=True), *processes_of(run)]
+        daemon = lab_daemon_of(lab)
+        everything = [daemon, *daemon.children(recursive=True), *processes_of(run)]
         assert len(everything) > 6
         (lab.folder / "notes.txt").write_text("the user's")
         if crash:
-            keeper.kill()
+            daemon.kill()
     assert not set(everything) & set(living())
     assert (host_state(), cgroups_of(lab)) == (before, [])
     assert os.listdir(lab.folder) == ["notes.txt"]
 
 
 def awkward_folder(tmp_path):
-    # Long enough that the keeper's socket cannot be named by its full path, and awkward for mount options.
+    # Long enough that the lab daemon's socket cannot be named by its full path, and awkward for mount options.
     folder = tmp_path / ("a folder, with a long name " + "x" * 60)
     folder.mkdir()
     return folder

@@ -106,7 +106,7 @@ def status(folder: Path, as_json: bool) -> None:
 
 
 def _described(found: Lab) -> dict[str, Any]:
-    states = lifecycle.ask_keeper(found, "status", [])
+    states = lifecycle.ask_daemon(found, "status", [])
     return {
         "kind": found.kind,
         "inventory": str(found.inventory),
@@ -135,7 +135,7 @@ def _fault_command(action: str, summary: str, needs_nodes: bool = True) -> None:
     def command(patterns: tuple[str, ...], folder: Path) -> None:
         found = _running(folder)
         names = [node.name for node in load_inventory(found.inventory).select(",".join(patterns) or None)]
-        states = lifecycle.ask_keeper(found, action, names)
+        states = lifecycle.ask_daemon(found, action, names)
         lifecycle.await_nodes(found, [name for name in names if states[name] == "up"])
         for state in dict.fromkeys(states[name] for name in names):
             terminal.say(f"{nodeset.fold(name for name in names if states[name] == state)}: {state}")

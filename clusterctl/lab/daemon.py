@@ -18,7 +18,7 @@ from clusterctl.node.network import short_socket_path
 _WATCH_SECONDS = 0.5
 
 
-class Keeper:
+class LabDaemon:
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
         self._nodes = Loopbacks(lab) if lab.kind == "loopback" else Machines(lab)
@@ -29,15 +29,15 @@ class Keeper:
         for node in self._lab.nodes:
             self._nodes.start(node)
         listener = socket.socket(socket.AF_UNIX)
-        with short_socket_path(self._lab.keeper_socket) as address:
+        with short_socket_path(self._lab.daemon_socket) as address:
             listener.bind(address)
-        self._lab.keeper_socket.chmod(0o600)
+        self._lab.daemon_socket.chmod(0o600)
         if caller := sudo_caller():
-            os.chown(self._lab.keeper_socket, *caller)
+            os.chown(self._lab.daemon_socket, *caller)
         listener.listen(512)
         listener.settimeout(_WATCH_SECONDS)
         # If someone deletes the lab's folder, nothing could find the nodes any more.
-        while self._lab.keeper_socket.exists():
+        while self._lab.daemon_socket.exists():
             try:
                 threading.Thread(target=self._answer, args=(listener.accept()[0],), daemon=True).start()
             except TimeoutError:
@@ -87,4 +87,4 @@ class Keeper:
 if __name__ == "__main__":
     raise_descriptor_limit()
     if found := Lab.load(Path(sys.argv[1])):
-        Keeper(found).serve()
+        LabDaemon(found).serve()
