@@ -1,5 +1,6 @@
 """Running clusterctl as a user does, in a home folder of its own, against lab nodes."""
 
+import atexit
 import contextlib
 import fcntl
 import json
@@ -21,17 +22,22 @@ import psutil
 import pyte
 import yaml
 
-from clusterctl.ssh.lab_socket import call_keeper
+from clusterctl.ssh.lab_socket import call_lab_daemon
+from fork_server import ForkServers
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 PROGRAMS = REPOSITORY / "tests" / "programs"
 FIXTURES = REPOSITORY / "tests" / "fixtures"
+COMMAND = (sys.executable, "-m", "clusterctl")
+
+fork_servers = ForkServers()
+atexit.register(fork_servers.close)
 
 
 class User:
     """Only the caches (lab image, wheels) and pip's settings are those of whoever runs the tests."""
 
-    def __init__(self, folder, command=(sys.executable, "-m", "clusterctl")):
+    def __init__(self, folder, command=COMMAND):
         self.home = folder / "home"
         self.cwd = folder / "work"
         self.home.mkdir()
@@ -53,11 +59,16 @@ class User:
         return subprocess.Popen(argv, cwd=self.cwd, env=self.env | (env or {}), encoding="utf-8", **streams)
 
     def __call__(self, *arguments, status=0, env=None):
-        process = self.start(*arguments, env=env)
-        stdout, stderr = process.communicate()
+        env = self.env | (env or {})
+        if tuple(self.command) == COMMAND and fork_servers.can_run(env):
+            returncode, stdout, stderr = fork_servers.run(list(map(str, arguments)), self.cwd, env)
+        else:
+            process = self.start(*arguments, env=env)
+            stdout, stderr = process.communicate()
+            returncode = process.returncode
         assert "Traceback (most recent call last):\n  File" not in stderr, stderr
-        assert status is None or process.returncode == status, f"exit {process.returncode}\n{stdout[-3000:]}\n{stderr}"
-        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+        assert status is None or returncode == status, f"exit {returncode}\n{stdout[-3000:]}\n{stderr}"
+        return subprocess.CompletedProcess(arguments, returncode, stdout, stderr)
 
     @contextlib.contextmanager
     def at_a_terminal(self, *arguments, size=(30, 120)):
@@ -154,15 +165,18 @@ class Lab:
     def ssh(self, node, command, check=True, stdin=""):
         """Through OpenSSH's own client."""
         line = command if isinstance(command, str) else shlex.join(map(str, command))
-        argv = ["ssh", "-F", str(self.folder / "ssh_config"), node, line]
-        done = subprocess.run(argv, input=stdin, capture_output=True, text=True)
+        # The default key exchange costs more than all the rest of a login.
+        argv = ["ssh", "-F", str(self.folder / "ssh_config"), "-oKexAlgorithms=curve25519-sha256", node, line]
+        # ssh gives its ProxyCommand to $SHELL, and bash would read the ~/.bashrc of whoever runs the tests.
+        env = os.environ | {"SHELL": "/bin/sh"}
+        done = subprocess.run(argv, input=stdin, env=env, capture_output=True, text=True)
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
     def inside(self):
         """What to put before a command so that it runs in the lab's network, where the nodes' addresses work."""
-        with call_keeper(Path(yaml.safe_load(self.inventory.read_text())["lab"]), timeout=5) as keeper:
-            pid, _, _ = struct.unpack("3i", keeper.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        with call_lab_daemon(Path(yaml.safe_load(self.inventory.read_text())["lab"]), timeout=5) as daemon:
+            pid, _, _ = struct.unpack("3i", daemon.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
         return ["nsenter", f"--net=/proc/{pid}/ns/net"]
 
     def home(self, node):
