@@ -5,10 +5,11 @@ import json
 import socket
 from types import SimpleNamespace
 
-from clusterctl.node.run.coordinator.main import Coordinator, listen
+from clusterctl.node.run.coordinator.main import Coordinator
 from clusterctl.node.run.model.spec import FORMAT
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc import tls
+from clusterctl.node.run.rpc.heartbeat_server import listen
 from clusterctl.transfer.certificate import new_credentials
 from simulation import IDLE
 
@@ -21,25 +22,25 @@ SPEC = {
 
 
 def test_a_run_whose_nodes_have_all_ended_is_over_with_the_last_report(tmp_path):
-    folder, told = RunFolder(tmp_path), []
+    folder, sent = RunFolder(tmp_path), []
     folder.spec_file.write_text(json.dumps(SPEC))
-    coordinator, link = Coordinator(folder, {}), SimpleNamespace(send=lambda orders, ttl: told.append(orders), echo=0)
+    coordinator, link = Coordinator(folder, {}), SimpleNamespace(send=lambda desired, ttl: sent.append(desired), echo=0)
     for report in (IDLE, IDLE | {"phase": "ended", "all_started": True, "all_succeeded": True}):
-        coordinator._hear("a", report, link, is_leaving=False)
-    assert (told[-1]["action"], told[-1]["run"]["state"]) == ("exit", "succeeded")
+        coordinator._on_heartbeat("a", report, link, is_leaving=False)
+    assert (sent[-1]["action"], sent[-1]["run"]["state"]) == ("exit", "succeeded")
 
 
-def test_orders_do_not_wait_for_the_last_ones_to_be_acknowledged(tmp_path):
+def test_replies_do_not_wait_for_the_last_ones_to_be_acknowledged(tmp_path):
     credentials = new_credentials()
     server_side, client_side = (tls.context_for(credentials, tmp_path, server) for server in (True, False))
 
     async def sends_at_once():
         answer, listener = asyncio.Future(), socket.create_server(("127.0.0.1", 0))
 
-        def hear(node, report, link, is_leaving):
+        def on_heartbeat(node, report, link, is_leaving):
             answer.set_result(link.writer.get_extra_info("socket").getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY))
 
-        async with await listen(listener, server_side, hear):
+        async with await listen(listener, server_side, on_heartbeat):
             _, writer = await asyncio.open_connection(*listener.getsockname(), ssl=client_side)
             writer.write(
                 json.dumps({"node": "a", "number": 1, "echo": None, "report": IDLE, "leaving": False}).encode() + b"\n"

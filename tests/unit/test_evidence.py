@@ -11,14 +11,14 @@ from clusterctl.documents.fields import Fields
 from clusterctl.errors import Place
 from clusterctl.node.run.diagnosis import outlier_rank, root_cause, stacks
 from clusterctl.node.run.diagnosis.evidence import EvidenceCollector
-from clusterctl.node.run.diagnosis.host_faults import Findings, weighed
+from clusterctl.node.run.diagnosis.host_faults import HostEvidence, with_host_evidence
 from clusterctl.node.run.diagnosis.kernel_log import Entry, OomKills
 from clusterctl.runs.job.signatures import load_signatures
 from harness import PROGRAMS, eventually
 
 KNOWN = load_signatures(Fields(None, "the job", (), Place("job")))
 NOW = 9000.0
-NOTHING = Findings(NOW, [], True, OomKills(0, None), [])
+NOTHING = HostEvidence(NOW, [], True, OomKills(0, None), [])
 KILLED = root_cause.exit_cause("a", 1, -9, [], KNOWN) | {"pid": 4321}
 BUG = root_cause.exit_cause("a", 1, 1, ["KeyError: 'x'"], KNOWN)
 ECHO = root_cause.exit_cause("a", 0, 1, ["RuntimeError: Connection closed by peer"], KNOWN)
@@ -48,7 +48,7 @@ def xid(number, text="pid=9962, name=python", age=1):
     ],
 )
 def test_an_oom_kill_is_ours_only_as_far_as_it_can_be_shown(own, found, verdict):
-    cause = weighed(NOTHING._replace(**found), "a", own, KNOWN)
+    cause = with_host_evidence(NOTHING._replace(**found), "a", own, KNOWN)
     if verdict:
         assert (cause["kind"], cause["rank"], len(cause["evidence"])) == ("host_oom", 1, 1)
         assert ("probably" in cause["message"]) == cause["restartable"] == (verdict == "probably")
@@ -77,7 +77,7 @@ def test_an_oom_kill_is_ours_only_as_far_as_it_can_be_shown(own, found, verdict)
     ],
 )
 def test_an_xid_counts_by_its_kind_and_age(own, entries, kind, rank, faults_node):
-    cause = weighed(NOTHING._replace(entries=entries), "a", own, KNOWN)
+    cause = with_host_evidence(NOTHING._replace(entries=entries), "a", own, KNOWN)
     assert (cause["kind"], cause["rank"], cause["faults_node"]) == (kind, rank, faults_node)
     assert "NVRM: Xid" in cause["evidence"][0]
     assert root_cause.merged(own, cause)["faults_node"] == faults_node  # The coordinator may have heard `own` first.
@@ -87,9 +87,9 @@ def test_a_full_disk_explains_only_what_it_could_have_caused():
     full = NOTHING._replace(full_folders=["/data", "/dev/shm"])
     torn = root_cause.exit_cause("a", 1, 1, ["RuntimeError: PytorchStreamWriter failed writing file data/0"], KNOWN)
     bus_error = root_cause.exit_cause("a", 1, -signal.SIGBUS, [], KNOWN)
-    kinds = [weighed(full, "a", own, KNOWN)["kind"] for own in (torn, bus_error, BUG)]
+    kinds = [with_host_evidence(full, "a", own, KNOWN)["kind"] for own in (torn, bus_error, BUG)]
     assert kinds == ["disk_full", "shm_full", "exit"]
-    elsewhere = root_cause.merged(weighed(full, "b", None, KNOWN), ECHO)
+    elsewhere = root_cause.merged(with_host_evidence(full, "b", None, KNOWN), ECHO)
     assert (elsewhere["node"], elsewhere["evidence"][0]) == ("a", "b: the filesystem of /data is full")
 
 
@@ -104,33 +104,33 @@ def test_the_journal_is_read_when_dmesg_refuses_and_only_for_what_is_new(tmp_pat
     stand_in(tmp_path, monkeypatch, dmesg="exit 1", journalctl=f"cat {tmp_path}/log")
     ahead = time.monotonic() + 500  # As the log's clock is after months.
     (tmp_path / "log").write_text(f"[{ahead:.6f}] gpu1 kernel: {xid(79).text}\n")
-    witness = EvidenceCollector([], KNOWN)
-    witness._marking.join()
+    collector = EvidenceCollector([], KNOWN)
+    collector._marking.join()
     with open(tmp_path / "log", "a") as log:
         print(f"[{ahead + 1:.6f}] gpu1 kernel: {xid(119).text}", file=log)
-    witness.ask()
-    eventually(lambda: witness.is_done)
-    assert witness.answer("a", None)["evidence"] == [f"a: {xid(119).text}"]
+    collector.collect()
+    eventually(lambda: collector.is_done)
+    assert collector.apply_to("a", None)["evidence"] == [f"a: {xid(119).text}"]
 
 
 def test_the_log_is_read_again_for_a_culprit_that_fails_after_its_bystander(tmp_path, monkeypatch):
     stand_in(tmp_path, monkeypatch, dmesg=f"cat {tmp_path}/log", journalctl="")
-    witness = EvidenceCollector([], KNOWN)
-    witness.ask(ECHO)
-    eventually(lambda: witness.is_done)
+    collector = EvidenceCollector([], KNOWN)
+    collector.collect(ECHO)
+    eventually(lambda: collector.is_done)
     (tmp_path / "log").write_text(f"[{time.monotonic():.6f}] {xid(79).text}\n")
-    witness.ask(BUG)
-    eventually(lambda: witness.is_done)
-    assert witness.answer("a", BUG)["kind"] == "gpu_off_bus"
+    collector.collect(BUG)
+    eventually(lambda: collector.is_done)
+    assert collector.apply_to("a", BUG)["kind"] == "gpu_off_bus"
 
 
 def test_a_hung_dmesg_does_not_hold_up_the_answer(tmp_path, monkeypatch):
     stand_in(tmp_path, monkeypatch, dmesg="exec sleep 3")
-    witness = EvidenceCollector([str(tmp_path / "absent")], KNOWN)
-    witness.ask()
-    assert not witness.is_done
+    collector = EvidenceCollector([str(tmp_path / "absent")], KNOWN)
+    collector.collect()
+    assert not collector.is_done
     time.sleep(0.9)
-    assert witness.is_done and witness.answer("a", BUG) == BUG
+    assert collector.is_done and collector.apply_to("a", BUG) == BUG
 
 
 def group(ranks, *frames, state=None):
@@ -179,7 +179,7 @@ def test_stacks_come_from_one_stream_under_a_launcher_that_would_end_the_others(
         sleeper = next(each for each in psutil.Process(process.pid).children() if each.name() == "sleep")
         sleeper.suspend()
         eventually(lambda: sleeper.status() == psutil.STATUS_STOPPED)
-        groups = stacks.take(stacks.freeze(marks), lambda _: log.read_text().splitlines()[-200:])
+        groups = stacks.dump(stacks.suspend(marks), lambda _: log.read_text().splitlines()[-200:])
     finally:
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()

@@ -12,7 +12,7 @@ from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.runs.logs.log_folding import Folder
 from clusterctl.runs.logs.log_merge import Merger, Record, parse_records
 
-EVERYTHING = {"ranks": None, "since": None, "pattern": None}
+EVERYTHING = {"ranks": None, "since": None, "pattern": None, "first_attempt": None}
 PIECES = st.lists(st.sampled_from([b"a", b" ", b"\xff", b"\n", b"\r", b"\r\n", b"hun", b"ter2", b"hunter2"]))
 LINES = st.lists(st.binary(max_size=30).map(lambda line: line.replace(b"\n", b"")), min_size=1, max_size=30)
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from clusterctl.node.run.diagnosis import evidence, root_cause
-from clusterctl.node.run.diagnosis.host_faults import Findings, weighed
+from clusterctl.node.run.diagnosis.host_faults import HostEvidence, with_host_evidence
 from clusterctl.node.run.diagnosis.kernel_log import Entry, OomKills
 from clusterctl.node.run.metrics.early_exit import shortfall
 from clusterctl.node.run.model import causes
@@ -15,7 +15,7 @@ from harness import eventually
 
 OWN = {"source": "output", "role": "hardware", "restartable": True, "faults_node": True, "fix": "Reseat it."}
 KNOWN = [OWN | {"name": "own", "pattern": "fallen off the bus"}, *built_in_signatures()]
-HEALTHY = Findings(9000.0, [], True, OomKills(0, None), [])
+HEALTHY = HostEvidence(9000.0, [], True, OomKills(0, None), [])
 ECC, OOM = "RuntimeError: CUDA error: uncorrectable ECC error encountered", "RuntimeError: CUDA out of memory"
 
 
@@ -41,7 +41,7 @@ def failure(tail, code=1):
     ],
 )
 def test_what_is_only_quoted_or_was_survived_explains_nothing(tail):
-    cause = weighed(HEALTHY, "a", failure(tail), KNOWN)
+    cause = with_host_evidence(HEALTHY, "a", failure(tail), KNOWN)
     assert (cause["kind"], cause["role"], cause["restartable"], cause["faults_node"]) == ("exit", "error", True, False)
 
 
@@ -66,10 +66,10 @@ def test_restarts_are_given_up_only_on_what_ended_the_process(tail, is_sure):
 @pytest.mark.parametrize("said", [ECC, "RuntimeError: the GPU has fallen off the bus"])
 def test_a_node_is_drained_only_on_its_own_evidence(said):
     own, xid = failure(raised(said)), "NVRM: Xid (PCI:0000:02:00): 79, GPU has fallen off the bus."
-    spared = weighed(HEALTHY, "a", own, KNOWN)
+    spared = with_host_evidence(HEALTHY, "a", own, KNOWN)
     assert not own["faults_node"] and not spared["faults_node"] and "not drained" in spared["evidence"][0]
     for found, reason in (({"entries": [Entry(8999, xid)]}, xid), ({"device_faults": ["smi: lost"]}, "smi: lost")):
-        cause = root_cause.merged(own, weighed(HEALTHY._replace(**found), "a", own, KNOWN))
+        cause = root_cause.merged(own, with_host_evidence(HEALTHY._replace(**found), "a", own, KNOWN))
         assert cause["faults_node"] and root_cause.drain_reason(cause) == reason
 
 
@@ -97,20 +97,20 @@ def witness(tmp_path, monkeypatch):
     ],
 )
 def test_nvidia_smi_is_asked_about_a_fault_that_a_rank_names(witness, script, reason):
-    asked, own = witness(script), failure(raised(ECC))
-    asked.ask(own)
-    eventually(lambda: asked.is_done)
-    cause = asked.answer("a", own)
+    collector, own = witness(script), failure(raised(ECC))
+    collector.collect(own)
+    eventually(lambda: collector.is_done)
+    cause = collector.apply_to("a", own)
     assert cause["faults_node"] == bool(reason) and (reason or "not drained") in cause["evidence"][0]
 
 
 def test_a_hung_nvidia_smi_does_not_hold_up_the_kernels_evidence(witness, tmp_path):
-    asked, own = witness(f"until [ -e {tmp_path}/go ]; do sleep 0.1; done"), failure(raised(ECC))
-    asked._marking.join()
+    collector, own = witness(f"until [ -e {tmp_path}/go ]; do sleep 0.1; done"), failure(raised(ECC))
+    collector._marking.join()
     (tmp_path / "log").write_text(f"[{time.monotonic():.6f}] NVRM: Xid (PCI:0000:02:00): 48, pid=1\n")
-    asked.ask(own)
-    eventually(lambda: asked.answer("a", own)["faults_node"])
-    assert not asked.is_done
+    collector.collect(own)
+    eventually(lambda: collector.apply_to("a", own)["faults_node"])
+    assert not collector.is_done
     (tmp_path / "go").touch()
 
 

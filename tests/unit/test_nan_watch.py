@@ -17,10 +17,10 @@ def megatron(loss=" lm loss: 1.0E+01 |", norm="1.2", skipped=0, nans=0):
     return MEGATRON.replace("{step}", "#").format(loss=loss, norm=norm, skipped=skipped, nans=nans)
 
 
-def heard(lines, seconds_apart=5.0, pattern=None):
+def fed(lines, seconds_apart=5.0, pattern=None):
     watch = NanWatch(pattern)
     for step, line in enumerate(lines):
-        watch.hear(0, line.replace("#", str(step)).encode() + b"\n", step * seconds_apart)
+        watch.feed(0, line.replace("#", str(step)).encode() + b"\n", step * seconds_apart)
     return watch
 
 
@@ -48,10 +48,10 @@ def heard(lines, seconds_apart=5.0, pattern=None):
 )
 def test_a_loss_that_stays_nan(line):
     before = ["train_loss=2.5"] if "=" in line else [] if "entropy" in line else ["loss 2.5"]
-    assert heard(before + [line] * 10).lasting(has_ended=False)
-    assert heard(before + [line] * 2).lasting(has_ended=True)
-    assert not heard(before + [line] * 9).lasting(has_ended=False)
-    assert not heard([*before, line]).lasting(has_ended=True)
+    assert fed(before + [line] * 10).persistent(has_ended=False)
+    assert fed(before + [line] * 2).persistent(has_ended=True)
+    assert not fed(before + [line] * 9).persistent(has_ended=False)
+    assert not fed([*before, line]).persistent(has_ended=True)
 
 
 @pytest.mark.parametrize("line", ["step # loss nan", "{'loss': 0.0, 'grad_norm': nan, 'epoch': 0.1}"])
@@ -59,11 +59,11 @@ def test_a_loss_that_stays_nan(line):
     "summary", ["wandb: train/loss 0", "  train_loss = 0.1", "{'train_runtime': 1, 'train_loss': 0.1}"]
 )
 def test_a_loss_that_was_never_finite_fails_the_run_whatever_its_summary_says(line, summary):
-    assert heard([line, line, summary]).lasting(has_ended=True)
+    assert fed([line, line, summary]).persistent(has_ended=True)
 
 
 def test_a_loss_that_is_really_zero_may_overflow_at_first():
-    assert not heard(["{'loss': 0.0, 'grad_norm': nan}"] * 25).lasting(has_ended=False)
+    assert not fed(["{'loss': 0.0, 'grad_norm': nan}"] * 25).persistent(has_ended=False)
 
 
 @pytest.mark.parametrize(
@@ -94,33 +94,33 @@ def test_a_loss_that_is_really_zero_may_overflow_at_first():
     ],
 )
 def test_other_lines_fail_no_run(lines):
-    assert not heard(lines * 200).lasting(has_ended=True)
+    assert not fed(lines * 200).persistent(has_ended=True)
 
 
 def test_a_nan_in_an_evaluation_is_a_warning():
-    assert heard(["validation loss at iteration 9 | lm loss value: NAN |"]).aside
-    assert not heard(["val_loss=nan", "val_loss=2.0"]).aside
+    assert fed(["validation loss at iteration 9 | lm loss value: NAN |"]).harmless_nan
+    assert not fed(["val_loss=nan", "val_loss=2.0"]).harmless_nan
 
 
 @pytest.mark.parametrize("line", ["{'loss': 1.5, 'grad_norm': nan}", megatron(norm="nan")])
 def test_a_gradient_may_overflow_while_the_loss_scale_settles(line):
-    settling = heard([line] * 25)
-    assert not settling.first and not settling.lasting(has_ended=True)
-    assert heard([line] * 50).lasting(has_ended=False)
+    settling = fed([line] * 25)
+    assert not settling.first and not settling.persistent(has_ended=True)
+    assert fed([line] * 50).persistent(has_ended=False)
 
 
 def test_a_burst_of_reports_is_no_streak_until_it_has_lasted():
-    assert not heard(["loss 1"] + ["loss nan"] * 64, seconds_apart=0.01).lasting(has_ended=False)
+    assert not fed(["loss 1"] + ["loss nan"] * 64, seconds_apart=0.01).persistent(has_ended=False)
 
 
 def test_a_bar_shows_one_overflow_for_many_redraws():
     bar = "Epoch 0:  10%|=  | #/900 [00:03<00:27, 9.1it/s, loss=nan]"
-    assert [bool(heard([bar] * count).lasting(has_ended=False)) for count in (50, 120)] == [False, True]
+    assert [bool(fed([bar] * count).persistent(has_ended=False)) for count in (50, 120)] == [False, True]
 
 
 def test_the_jobs_own_pattern_decides_what_the_loss_is():
     pattern = re.compile(r"nll (?P<loss>\S+)")
-    assert heard(["nll nan", "loss 1.0"] * 10, pattern=pattern).lasting(has_ended=False)
+    assert fed(["nll nan", "loss 1.0"] * 10, pattern=pattern).persistent(has_ended=False)
 
 
 @given(st.lists(st.booleans(), max_size=40), st.integers(1, 8))
@@ -128,7 +128,7 @@ def test_the_streak_is_the_nans_since_the_last_finite_loss_however_the_lines_are
     lines = [f"step {step} loss {'nan' if is_nan else 1.5}\n" for step, is_nan in enumerate(are_nan)]
     watch = NanWatch(None)
     for start in range(0, len(lines), at_once):
-        watch.hear(0, "".join(lines[start : start + at_once]).encode(), start)
+        watch.feed(0, "".join(lines[start : start + at_once]).encode(), start)
     assert sum(each.reports for each in watch.streaks.values()) == [*reversed(are_nan), False].index(False)
 
 

@@ -217,7 +217,8 @@ def test_with_only_echoes_the_silent_rank_among_thousands_is_named(known):
 
 
 def test_an_older_releases_cause_is_merged_and_reported():
-    old = {"kind": "exit", "node": "a", "rank": 0, "message": "rank 0 exited with status 1", "tail": ["oops"]}
+    stored = json.loads((FIXTURES / "format-1/run/node1/status.json").read_text())["run"]["cause"]
+    old = stored | {"node": "a", "rank": 0, "message": "rank 0 exited with status 1", "tail": ["oops"]}
     assert root_cause.merged(causes.cause("node_lost", "b", "gone"), old)["node"] == "a"
     assert report_lines(old, with_tail=True)[:2] == ["a: rank 0 exited with status 1", "  | oops"]
 

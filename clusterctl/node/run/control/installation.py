@@ -14,7 +14,7 @@ from clusterctl.node.run.record import pinned_code, succession
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.slots import orphans
 from clusterctl.node.run.workdir import code_files
-from clusterctl.node.run.workers.generated_files import furnish
+from clusterctl.node.run.workers.generated_files import write_generated_files
 
 
 class Origin(TypedDict):
@@ -34,18 +34,18 @@ def install(
     """
     folder = RunFolder.of(spec["id"])
     orphans.sweep()
-    lay_down(folder, spec, origin, version, old_workdir, without)
-    furnish(folder, spec)
+    install_record(folder, spec, origin, version, old_workdir, without)
+    write_generated_files(folder, spec)
     warnings = code_files.check_links(spec["plan"], origin["code"]) if spec["node_template"] else []
     folder.note("synced", attempt=spec["first_attempt"])
     return warnings
 
 
-def lay_down(
+def install_record(
     folder: RunFolder, spec: Spec, origin: Origin, version: str, old_workdir: str | None, without: Collection[str]
 ) -> None:
     """All that does not depend on which of the run's nodes this is."""
-    earlier_code = _make_way(folder, spec)
+    earlier_code = _make_folder(folder, spec)
     with succession.locked(folder):
         earlier = folder.find_spec()
         is_taken = earlier and earlier["first_attempt"] >= spec["first_attempt"]
@@ -62,14 +62,13 @@ def lay_down(
             code_files.make(path, origin["code"], old_workdir, without)
         elif earlier_code is not None:
             code_files.change_code(path, earlier_code, origin["code"], f".before-attempt-{spec['first_attempt']}")
-    write_json(
-        folder.origin_file, origin if spec["node_template"] else {**origin, "code": earlier_code or origin["code"]}
-    )
+    code = origin["code"] if spec["node_template"] else earlier_code or origin["code"]
+    write_json(folder.origin_file, {**origin, "code": code})
     blobs.release()
     blobs.prune()
 
 
-def _make_way(folder: RunFolder, spec: Spec) -> list[blobs.Entry] | None:
+def _make_folder(folder: RunFolder, spec: Spec) -> list[blobs.Entry] | None:
     """Gives the code that the run had here, if this is a restart on a node that it knows."""
     try:
         folder.path.mkdir(parents=True)

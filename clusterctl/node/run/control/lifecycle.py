@@ -16,7 +16,7 @@ from clusterctl.node.run.model.spec import Spec, marks_of
 from clusterctl.node.run.record import daemon, succession
 from clusterctl.node.run.record.folder import RunFolder, runs_folder
 from clusterctl.node.run.slots import reservations
-from clusterctl.node.run.slots.assignment import allotment_of
+from clusterctl.node.run.slots.assignment import assignment_of
 from clusterctl.node.run.workers import containers
 
 if TYPE_CHECKING:
@@ -29,8 +29,8 @@ _SUPERVISOR_SECONDS = 45.0
 
 def start_coordinator(run_id: str, credentials: Credentials, notify_secrets: dict[str, str]) -> int:
     """Returns its port."""
-    handover = {"credentials": credentials, "notify_secrets": notify_secrets}
-    return int(daemon.spawn(RunFolder.of(run_id), "coordinator", handover))
+    startup = {"credentials": credentials, "notify_secrets": notify_secrets}
+    return int(daemon.spawn(RunFolder.of(run_id), "coordinator", startup))
 
 
 def start_supervisor(
@@ -40,12 +40,12 @@ def start_supervisor(
     secrets: dict[str, str],
     notify_secrets: dict[str, str],
 ) -> None:
-    handover = {"credentials": credentials, "coordinator_port": coordinator_port, "secrets": secrets}
+    startup = {"credentials": credentials, "coordinator_port": coordinator_port, "secrets": secrets}
     folder = RunFolder.of(run_id)
     with contextlib.ExitStack() as until_started:
-        if allotment_of(folder.launched_spec()["node_template"]):
-            until_started.callback(reservations.hand_over(run_id).let_go)
-        daemon.spawn(folder, "supervisor", {**handover, "notify_secrets": notify_secrets})
+        if assignment_of(folder.launched_spec()["node_template"]):
+            until_started.callback(reservations.hand_over(run_id).close)
+        daemon.spawn(folder, "supervisor", {**startup, "notify_secrets": notify_secrets})
 
 
 def start_queue_agent(
@@ -57,13 +57,9 @@ def start_queue_agent(
     notify_secrets: dict[str, str],
 ) -> int | None:
     """A supervisor that first waits for slots. With no port given it also controls admission, and returns its own."""
-    handover = {
-        "credentials": credentials,
-        "admission_controller_port": admission_controller_port,
-        "ticket": ticket,
-        "secrets": secrets,
-    }
-    port: int | None = daemon.spawn(RunFolder.of(run_id), "supervisor", {**handover, "notify_secrets": notify_secrets})
+    startup = {"credentials": credentials, "secrets": secrets, "notify_secrets": notify_secrets}
+    queueing = {"admission_controller_port": admission_controller_port, "ticket": ticket}
+    port: int | None = daemon.spawn(RunFolder.of(run_id), "supervisor", {**startup, **queueing})
     return port
 
 
@@ -95,7 +91,7 @@ def await_stop(run_id: str) -> None:
         return
     spec = folder.spec()
     grace = folder.requested_grace(spec["stop_grace"]) or 0
-    saving = spec["save_time"] if grace and spec.get("save_signal") else 0
+    saving = spec["save_time"] if grace and spec["save_signal"] else 0
     supervisor_left = wait_until(lambda: not folder.is_alive("supervisor"), grace + saving + _SUPERVISOR_SECONDS)
     marks = marks_of(spec)
     processes.send_signal(processes.marked(marks), signal.SIGTERM)
@@ -112,7 +108,7 @@ def await_stop(run_id: str) -> None:
         pids = ", ".join(map(str, sorted(kill_what_is_left())))
         fix = "They are stuck in a driver or a mount. The node may need a reboot."
         raise Refusal(f"processes of the run survive SIGKILL: {pids}", fix)
-    if (container := spec["plan"].get("container")) and (left := containers.remove(container)):
+    if (container := spec["plan"]["container"]) and (left := containers.remove(container)):
         raise Refusal(f"containers of the run are left: {', '.join(left)}", "Check that their engine is running.")
 
 
@@ -127,21 +123,21 @@ class Footprint(TypedDict):
 def footprint(run_id: str) -> Footprint:
     """What `remove` would take away."""
     folder = RunFolder.of(run_id)
-    workdir, beside = _own_workdir(folder.spec()), _beside_workdir(folder.spec())
+    workdir, beside = _own_workdir(spec := folder.spec()), _beside_workdir(spec)
     return {
         "workdir": str(workdir) if workdir else None,
         "workdir_bytes": sum(map(size_of_tree, filter(None, (workdir, *beside)))),
-        "record_bytes": sum(map(size_of_tree, (folder.path, *_vaults(folder.spec())))),
+        "record_bytes": sum(map(size_of_tree, (folder.path, *_checkpoint_stores(spec)))),
         "used_by": _runs_that_name(folder),
         "earlier_results": [str(path) for path in beside if not path.name.startswith(".")],
     }
 
 
-def _vaults(spec: Spec) -> list[Path]:
+def _checkpoint_stores(spec: Spec) -> list[Path]:
     """Our copies of checkpoints, unless they go with the working directory."""
     from clusterctl.node.run.checkpoints.store import store_of  # A launch is spared its imports.
 
-    store = store_of(spec["id"], settings) if (settings := spec.get("checkpoints")) else None
+    store = store_of(spec["id"], settings) if (settings := spec["checkpoints"]) else None
     return [store] if store and _own_workdir(spec) not in store.parents else []
 
 
@@ -186,7 +182,7 @@ def remove(run_id: str, launch: int | None = None) -> None:
         await_stop(run_id)
         if folder.spec_file.exists():
             spec = folder.spec()
-            for tree in filter(None, (*_vaults(spec), *_beside_workdir(spec), _own_workdir(spec))):
+            for tree in filter(None, (*_checkpoint_stores(spec), *_beside_workdir(spec), _own_workdir(spec))):
                 remove_tree(tree)
             folder.spec_file.unlink()
         # NFS cannot remove a folder with an open file in it, and a restart that waits for the lock must not find it.

@@ -26,14 +26,15 @@ from clusterctl.node.run.slots.visible_devices import ACCELERATOR
 from clusterctl.node.run.workers import activation, containers
 from clusterctl.node.run.workers.environment import job_environment
 from clusterctl.node.statedir import has_state
+from clusterctl.node.system_files import read
 
 _DEFAULTED = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "OMP_NUM_THREADS", *DEVICE_VARIABLES)
 _FIND_MODULES = "import importlib.util as u,sys;print(*[m for m in sys.argv[1:] if not u.find_spec(m)])"
 _CONTAINER_SECONDS = 300
 _ANSWER_SECONDS = 120
 # What an engine adds after the cause.
-_AFTERWORD = re.compile("^(See|Run) |error waiting for container")
-_VERDICT = "clusterctl-check "
+_TRAILER = re.compile("^(See|Run) |error waiting for container")
+_RESULT = "clusterctl-check "
 
 
 class Wishes(TypedDict):
@@ -60,16 +61,16 @@ class Survey(TypedDict):
     leases: list[Entry]
 
 
-def survey(wishes: Wishes) -> Survey:
+def survey(request: Wishes) -> Survey:
     none: Accelerators = {"kind": "cpu", "ids": []}
-    workdir = wishes["workdir"]
+    workdir = request["workdir"]
     return {
         "whereabouts": network.whereabouts(),
-        "accelerators": find_accelerators(despite_faults=wishes["has_slots"]) if wishes["is_worker"] else none,
+        "accelerators": find_accelerators(despite_faults=request["has_slots"]) if request["is_worker"] else none,
         "has_infiniband": any(Path("/sys/class/infiniband").glob("*")),
-        "python": locate_python(wishes),
+        "python": locate_python(request),
         "home": str(Path.home()),
-        "work_root": os.path.expanduser(wishes["work_root"]),
+        "work_root": os.path.expanduser(request["work_root"]),
         "workdir": workdir and str(Path.home() / os.path.expanduser(workdir)),
         "path": os.environ.get("PATH", os.defpath),
         "preset": _preset_variables(),
@@ -78,11 +79,11 @@ def survey(wishes: Wishes) -> Survey:
     }
 
 
-def locate_python(wishes: Wishes) -> str:
-    if wanted := wishes["python"]:
+def locate_python(request: Wishes) -> str:
+    if wanted := request["python"]:
         return str(Path.home() / os.path.expanduser(wanted)) if "/" in wanted else shutil.which(wanted) or wanted
-    if wanted := wishes["venv"] or wishes["conda"]:
-        folder = activation.locate("venv" if wishes["venv"] else "conda", wanted, os.environ)
+    if wanted := request["venv"] or request["conda"]:
+        folder = activation.locate("venv" if request["venv"] else "conda", wanted, os.environ)
         return f"{folder}/bin/python" if folder else "python"
     default = os.path.expanduser(f"{activation.BOOTSTRAPPED}/default")
     is_whole = os.path.exists(f"{default}/bin/python") and not os.path.exists(f"{default}.unfinished")
@@ -99,11 +100,8 @@ def _preset_variables() -> dict[str, str]:
     """Those that we would set, but that the user has already chosen on this node."""
     preset = {name: os.environ[name] for name in _DEFAULTED if name in os.environ}
     for file in (os.environ.get("NCCL_CONF_FILE", "~/.nccl.conf"), "/etc/nccl.conf"):
-        try:
-            if found := re.search(rb"(?m)^NCCL_SOCKET_IFNAME=(.*)", Path(os.path.expanduser(file)).read_bytes()):
-                preset.setdefault("NCCL_SOCKET_IFNAME", os.fsdecode(found[1]))
-        except OSError:
-            continue
+        if found := re.search(r"(?m)^NCCL_SOCKET_IFNAME=(.*)", read(os.path.expanduser(file))):
+            preset.setdefault("NCCL_SOCKET_IFNAME", found[1])
     return preset
 
 
@@ -125,7 +123,8 @@ def check(run_id: str, plan: NodePlan, needs: Needs) -> list[str]:
     require_workdir(needs["workdir"])
     if plan["container"]:
         return _check_in_container(RunFolder.of(run_id), plan["container"], plan, needs)
-    return _check_here(plan, needs)
+    env = job_environment(plan)
+    return _check_programs(plan, needs, env) + _check_torch(plan, needs, env)
 
 
 def require_workdir(workdir: str | None) -> None:
@@ -135,30 +134,24 @@ def require_workdir(workdir: str | None) -> None:
 
 def _check_in_container(folder: RunFolder, container: ContainerPlan, plan: NodePlan, needs: Needs) -> list[str]:
     containers.prepare(container)
-    argv = containers.run_argv(
-        container, str(folder.path), daemon.role_argv_in_container(folder, "preflight", plan["python"])
-    )
+    command = daemon.role_argv_in_container(folder, "preflight", plan["python"])
+    argv, given = containers.run_argv(container, str(folder.path), command), json.dumps([plan, needs])
     fix = "Check the job's 'container'."
     try:
         done = subprocess.run(
-            argv,
-            input=json.dumps([plan, needs]),
-            capture_output=True,
-            errors="replace",
-            timeout=_CONTAINER_SECONDS,
-            cwd="/",
+            argv, input=given, capture_output=True, errors="replace", timeout=_CONTAINER_SECONDS, cwd="/"
         )
     except subprocess.TimeoutExpired:
         raise Refusal(f"the container did not start within {_CONTAINER_SECONDS} s", fix) from None
-    if _VERDICT not in done.stdout:
-        said = [line for line in (done.stdout + done.stderr).splitlines() if line and not _AFTERWORD.search(line)]
-        if said and "setting rlimit" in said[-1]:
+    if _RESULT not in done.stdout:
+        output = [line for line in (done.stdout + done.stderr).splitlines() if line and not _TRAILER.search(line)]
+        if output and "setting rlimit" in output[-1]:
             fix = "The engine cannot give that limit on this node. Lower the container's 'memlock' or 'stack'."
-        raise Refusal(f"the container does not start: {said[-1][:600] if said else done.returncode}", fix)
-    verdict = json.loads(done.stdout.rpartition(_VERDICT)[2].partition("\n")[0])
-    if "problem" in verdict:
-        raise Refusal(f"in the container, {verdict['problem']}", verdict["fix"])
-    return list(verdict["warnings"])
+        raise Refusal(f"the container does not start: {output[-1][:600] if output else done.returncode}", fix)
+    result = json.loads(done.stdout.rpartition(_RESULT)[2].partition("\n")[0])
+    if "problem" in result:
+        raise Refusal(f"in the container, {result['problem']}", result["fix"])
+    return list(result["warnings"])
 
 
 def main(path: Path) -> None:
@@ -169,15 +162,10 @@ def main(path: Path) -> None:
         env = job_environment(plan)
         warnings = _check_programs(plan, needs, env)
         fix = None
-        verdict = json.dumps({"warnings": warnings + _check_torch(plan, needs, env)})
+        result = json.dumps({"warnings": warnings + _check_torch(plan, needs, env)})
     except Refusal as refusal:
-        verdict = json.dumps({"problem": refusal.problem, "fix": fix or refusal.fix})
-    print(_VERDICT + verdict)
-
-
-def _check_here(plan: NodePlan, needs: Needs) -> list[str]:
-    env = job_environment(plan)
-    return _check_programs(plan, needs, env) + _check_torch(plan, needs, env)
+        result = json.dumps({"problem": refusal.problem, "fix": fix or refusal.fix})
+    print(_RESULT + result)
 
 
 def _check_programs(plan: NodePlan, needs: Needs, env: dict[str, str]) -> list[str]:
@@ -221,10 +209,10 @@ def _check_python(python: str, modules: list[str], env: dict[str, str], plan: No
         raise Refusal(f"the Python {python} does not exist", fix)
     if not modules:
         return []
-    asked = run_within([found, "-c", _FIND_MODULES, *modules], _ANSWER_SECONDS, env)
-    if asked.status != 0:
-        raise Refusal(f"the Python {found} does not work: {asked.err.strip()[-300:]}", fix)
-    absent = [module for module in modules if module in asked.out.split()]
+    result = run_within([found, "-c", _FIND_MODULES, *modules], _ANSWER_SECONDS, env)
+    if result.status != 0:
+        raise Refusal(f"the Python {found} does not work: {result.err.strip()[-300:]}", fix)
+    absent = [module for module in modules if module in result.out.split()]
     return [Refusal(f"the Python {found} has no {' or '.join(absent)}", fix)] if absent else []
 
 
@@ -232,7 +220,7 @@ def _check_open_mpi(env: dict[str, str]) -> None:
     fix = "Run 'clusterctl bootstrap', or put your own Open MPI first with 'prepend: {PATH: FOLDER}' in the job."
     if not (mpirun := shutil.which("mpirun", path=env.get("PATH"))):
         raise Refusal("there is no mpirun on the job's PATH", fix)
-    said = run_within([mpirun, "--version"], _ANSWER_SECONDS, env)
-    if not re.search("Open MPI|OpenRTE", said.out):
-        first_line = (said.out + said.err).strip().partition("\n")[0]
+    output = run_within([mpirun, "--version"], _ANSWER_SECONDS, env)
+    if not re.search("Open MPI|OpenRTE", output.out):
+        first_line = (output.out + output.err).strip().partition("\n")[0]
         raise Refusal(f"{mpirun} is not a working Open MPI: {first_line}", fix)

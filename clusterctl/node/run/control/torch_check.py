@@ -42,10 +42,10 @@ def computes_with_torch(script: str) -> bool:
 def refusal_of(python: str, env: Mapping[str, str]) -> Refusal | None:
     """None also for a torch that is missing or cannot be imported, which no program survives."""
     kind = env[ACCELERATOR]
-    said = run_within([python, "-c", _PROGRAM, kind], _SECONDS, env).out
-    if _MARK not in said:
+    output = run_within([python, "-c", _PROGRAM, kind], _SECONDS, env).out
+    if _MARK not in output:
         return None
-    version, _, reason = said.rpartition(_MARK)[2].partition("\n")[0].partition(" ")
+    version, _, reason = output.rpartition(_MARK)[2].partition("\n")[0].partition(" ")
     shown = "".join(f", with {name}={env[name]}" for name in MAKERS[kind].variables if name in env)
     return Refusal(
         f"torch {version} under {python} cannot use the run's {kind} devices{shown}: {reason}",

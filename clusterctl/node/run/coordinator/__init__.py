@@ -1,0 +1,1 @@
+"""The one process of a run that decides: when to start, whether it hangs, and whether to restart."""

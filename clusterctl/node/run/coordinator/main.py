@@ -7,12 +7,9 @@ import socket
 import ssl
 import threading
 import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Callable
 
-from clusterctl.node import host, messages, network
-from clusterctl.node.refusal import Refusal
+from clusterctl.node import host, network
 from clusterctl.node.run.coordinator import decisions, notifications
 from clusterctl.node.run.coordinator.state import (
     common_desired_state,
@@ -25,8 +22,7 @@ from clusterctl.node.run.model.status import DesiredState, NodeReport
 from clusterctl.node.run.record import daemon
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc import tls
-
-TICK_SECONDS = 0.25
+from clusterctl.node.run.rpc.heartbeat_server import TICK_SECONDS, Link, listen
 
 
 def main(path: Path) -> None:
@@ -38,51 +34,6 @@ def main(path: Path) -> None:
     listener.listen(1024)
     daemon.announce(listener.getsockname()[1])
     asyncio.run(Coordinator(folder, startup["notify_secrets"]).serve(listener, context))
-
-
-@dataclass
-class Link:
-    writer: asyncio.StreamWriter
-    number: int = 0  # Of the node's latest report.
-    echo: float | None = None  # The clock in the newest reply that the node has had.
-    sent: object = None
-
-    def send(self, orders: object, ttl: float = 0) -> None:
-        """A connection is told only of a change. A new one is told all, so a reconnect needs no replay."""
-        reply = {"acknowledged": self.number, "orders": None if orders == self.sent else orders}
-        reply.update(ttl=ttl, clock=time.monotonic())
-        self.sent = orders
-        if not self.writer.is_closing():
-            self.writer.write(messages.encode(reply))
-
-
-async def listen(
-    listener: socket.socket, context: ssl.SSLContext, hear: Callable[[str, Any, Link, bool], None]
-) -> asyncio.AbstractServer:
-    """`hear` is given each node's name, report and link, and whether it is leaving."""
-
-    async def talk(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        link = Link(writer)
-        try:
-            # asyncio does this only for sockets of its own making. Without it, an order waits 40 ms for an ACK.
-            writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while line := await reader.readline():
-                message = messages.decode(line)
-                link.number, link.echo = message["number"], message["echo"]
-                hear(message["node"], message["report"], link, message["leaving"])
-        except (OSError, ValueError, KeyError, TypeError, Refusal):
-            pass  # The supervisor dials again.
-        finally:
-            writer.close()
-
-    return await asyncio.start_server(
-        talk,
-        sock=listener,
-        ssl=context,
-        backlog=1024,
-        limit=messages.MAX_HEARTBEAT_BYTES,
-        ssl_handshake_timeout=tls.HANDSHAKE_SECONDS,
-    )
 
 
 class Coordinator:
@@ -100,7 +51,7 @@ class Coordinator:
         self._notices: list[threading.Thread] = []
 
     async def serve(self, listener: socket.socket, context: ssl.SSLContext) -> None:
-        server = await listen(listener, context, self._hear)
+        server = await listen(listener, context, self._on_heartbeat)
         while not self._is_finished() or any(each.is_alive() for each in self._notices):
             await asyncio.sleep(TICK_SECONDS)
             self._handle(decisions.Tick())
@@ -119,8 +70,8 @@ class Coordinator:
             self._folder.stop_file.exists() and set(self._links) <= self._exited | set(self._state.silent)
         )
 
-    def _hear(self, node: str, report: NodeReport, link: Link, is_leaving: bool) -> None:
-        if link.echo is None:  # A node has joined only once it has shown that it hears us too.
+    def _on_heartbeat(self, node: str, report: NodeReport, link: Link, is_leaving: bool) -> None:
+        if link.echo is None:  # A node has joined only once it has shown that it receives our replies.
             link.send(None, self._state.settings.failure_timeout)
             return
         self._links[node] = link
@@ -135,7 +86,7 @@ class Coordinator:
         self._state, actions = decisions.step(before, event, time.monotonic())
         decided = common_desired_state(self._state)
         if isinstance(event, decisions.Heartbeat) and self._state.phase == before.phase:
-            # That can wait for the tick. After a blip, each node's return would otherwise be told to all the others.
+            # That can wait for the tick. After a blip, each node's return would otherwise be sent to all the others.
             decided["run"]["silent"] = self._decided["run"]["silent"]
         has_changed = decided != self._decided or daemons(self._state) != daemons(before)
         if has_changed:

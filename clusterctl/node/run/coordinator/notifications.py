@@ -18,6 +18,7 @@ import urllib.parse
 import urllib.request
 from typing import Any, Callable, Mapping
 
+from clusterctl.node.deadlines import last_line
 from clusterctl.node.refusal import describe_os_error
 from clusterctl.node.run.logs.lines import LineCutter
 from clusterctl.node.run.model.spec import Notify, Spec
@@ -86,7 +87,7 @@ def _text_of(event: str, run: Mapping[str, Any], with_cause: bool) -> str:
         lines = [f"{run['id']} is over: it {'was ' if state in ('stopped', 'lost') else ''}{state}."]
     if cause and with_cause and state not in ("succeeded", "stopped"):
         lines.append(f"{cause['node']}: {cause['message']}" if cause["node"] else cause["message"])
-        lines += [*cause.get("evidence", ())[:2], *filter(None, [cause.get("fix")])]
+        lines += [*cause["evidence"][:2], *filter(None, [cause["fix"]])]
     return "\n".join("".join(filter(str.isprintable, line)) for line in lines)
 
 
@@ -129,10 +130,8 @@ def _run(command: list[str], secrets: Mapping[str, str], body: Mapping[str, Any]
     cause = body["cause"] or {}
     variables = {
         **{name.upper(): body[name] for name in ("event", "job", "state", "attempt", "text")},
+        **{name.upper(): cause.get(name) for name in ("kind", "node", "rank")},
         "RUN": body["id"],
-        "KIND": cause.get("kind"),
-        "NODE": cause.get("node"),
-        "RANK": cause.get("rank"),
     }
     # Not CLUSTERCTL_RUN, which marks a process as the run's, to be ended with it.
     env = {f"CLUSTERCTL_NOTICE_{name}": "" if value is None else str(value) for name, value in variables.items()}
@@ -159,12 +158,12 @@ def _run(command: list[str], secrets: Mapping[str, str], body: Mapping[str, Any]
             return None
         output.seek(max(output.seek(0, os.SEEK_END) - 65536, 0))
         printed = LineCutter(map(os.fsencode, secrets.values())).feed(output.read(65536) + b"\n")
-    last_line = printed.decode(errors="replace").strip().rpartition("\n")[2][:300]
-    return f"it exited with status {process.returncode}" + (f": {last_line}" if last_line else "")
+    line = last_line(printed.decode(errors="replace"))
+    return f"it exited with status {process.returncode}" + (f": {line}" if line else "")
 
 
 def _has_room() -> bool:
-    """A full disk is among the things that a notice must be able to tell of."""
+    """A full disk is among the things that a notice must be able to report."""
     with contextlib.suppress(OSError), tempfile.TemporaryFile(buffering=0) as file:
         return file.write(b"x") == 1
     return False

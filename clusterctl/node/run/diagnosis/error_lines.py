@@ -33,8 +33,8 @@ _WITHOUT_TRACEBACK_LINES = 6
 _CLOSING_LINES = 2  # That it gives up, and why.
 
 
-class LastWords(NamedTuple):
-    telling: list[str]  # What signatures are matched against.
+class ErrorLines(NamedTuple):
+    relevant: list[str]  # What signatures are matched against.
     exception: str | None
     place: str  # The innermost frame.
     shown: list[str]
@@ -45,28 +45,30 @@ def cleaned(lines: Sequence[str]) -> list[str]:
     return [_COLOUR.sub("", line.rstrip().rpartition("\r")[2][: 2 * MAX_LINE_CHARACTERS]).rstrip() for line in lines]
 
 
-def last_words(tail: Sequence[str], code: int) -> LastWords:
+def error_lines_of(tail: Sequence[str], code: int) -> ErrorLines:
     lines = _without_ignored_exceptions([_PREFIX.sub("", line) for line in cleaned(tail)])
     if -code in _FROM_OUTSIDE:
-        return LastWords([], None, "", _shortened(lines[-5:]))
+        return ErrorLines([], None, "", _shortened(lines[-5:]))
     starts = [at for at, line in enumerate(lines) if line.endswith(TRACEBACK) and "Original" not in line]
-    said = _statements(lines[starts[-1] + 1 :] if starts else lines)
+    statements = _statements(lines[starts[-1] + 1 :] if starts else lines)
     # An uncaught exception gives status 1. With any other, a traceback counts only if nothing came after it.
-    is_last = 0 < len(said) <= (_AFTERMATH_LINES if code == 1 else 1) and not any(map(_PROGRESS.search, said[1:]))
+    is_last = 0 < len(statements) <= (_AFTERMATH_LINES if code == 1 else 1) and not any(
+        map(_PROGRESS.search, statements[1:])
+    )
     if starts and is_last:
-        words = _of_traceback(lines, starts, said[0])
+        found = _of_traceback(lines, starts, statements[0])
     else:
-        telling = _since_progress(said[bool(starts) :])[-_WITHOUT_TRACEBACK_LINES:]
-        exception = next(filter(_EXCEPTION.match, reversed(telling)), None)
+        relevant = _since_progress(statements[bool(starts) :])[-_WITHOUT_TRACEBACK_LINES:]
+        exception = next(filter(_EXCEPTION.match, reversed(relevant)), None)
         dump = _crashed_thread(lines)
-        shown = _shortened(telling[-4:] + dump if dump else lines)
-        words = LastWords(telling, exception, "".join(dump[1:2]), shown, "".join(telling[-1:]))
-    if any("NCCL" in line for line in words.telling):  # Its exceptions say little, and its warnings the rest.
-        words.telling.extend(line for line in _since_progress(lines) if "NCCL WARN" in line)
-    return words
+        shown = _shortened(relevant[-4:] + dump if dump else lines)
+        found = ErrorLines(relevant, exception, "".join(dump[1:2]), shown, "".join(relevant[-1:]))
+    if any("NCCL" in line for line in found.relevant):  # Its exceptions say little, and its warnings the rest.
+        found.relevant.extend(line for line in _since_progress(lines) if "NCCL WARN" in line)
+    return found
 
 
-def closing_words(tail: Sequence[str]) -> list[str]:
+def closing_lines(tail: Sequence[str]) -> list[str]:
     """Of a process that exited with status 0, less what libraries log as it exits."""
     lines = _since_progress([_PREFIX.sub("", line) for line in cleaned(tail)])
     return _statements([line for line in lines if "INFO" not in line])[-_CLOSING_LINES:]
@@ -77,7 +79,7 @@ def _since_progress(lines: list[str]) -> list[str]:
     return lines[max((at for at, line in enumerate(lines) if _PROGRESS.search(line)), default=0) :]
 
 
-def _of_traceback(lines: list[str], starts: list[int], exception: str) -> LastWords:
+def _of_traceback(lines: list[str], starts: list[int], exception: str) -> ErrorLines:
     first = starts[-1]
     for earlier in reversed(starts[:-1]):
         if not any(map(_CHAINED.match, lines[max(first - 2, 0) : first])):
@@ -87,8 +89,8 @@ def _of_traceback(lines: list[str], starts: list[int], exception: str) -> LastWo
     frames = [at for at in range(starts[-1], end) if lines[at].startswith('  File "')]
     place, source = [*lines[frames[-1] : end], ""][:2] if frames else ("", "")
     # Indented, so that a pattern for the start of a message does not take it for one.
-    telling = [*_statements(lines[first + 1 :]), source]
-    return LastWords(telling, exception, place, _shortened(lines[first : end + 4]), exception)
+    relevant = [*_statements(lines[first + 1 :]), source]
+    return ErrorLines(relevant, exception, place, _shortened(lines[first : end + 4]), exception)
 
 
 def _statements(lines: list[str]) -> list[str]:

@@ -10,13 +10,13 @@ import time
 from typing import Any, Callable, Sequence
 
 from clusterctl.node.run.diagnosis import kernel_log, signature_match
-from clusterctl.node.run.diagnosis.host_faults import SHARED_MEMORY, Findings, weighed
+from clusterctl.node.run.diagnosis.host_faults import SHARED_MEMORY, HostEvidence, with_host_evidence
 from clusterctl.node.run.diagnosis.kernel_log import Entry
 from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.spec import Signature
 
-ANSWER_SECONDS = 0.8
-# The maker's program is slower. It is asked only about a fault that a rank has named.
+COLLECT_SECONDS = 0.8
+# The vendor's tool is slower. It is asked only about a fault that a rank has named.
 _DEVICE_SECONDS = 1.8
 _FULL_BYTES = 1024 * 1024
 _ALWAYS_KEPT = re.compile(r"NVRM: S?Xid|Killed process")
@@ -38,9 +38,9 @@ class EvidenceCollector:
         self._threads: list[threading.Thread] = []
         self._device_threads: list[threading.Thread] = []
         self._device_faults: list[str] = []
-        self._asked_at: float | None = None
+        self._collected_at: float | None = None
         self._subject: tuple[int | None, str] | None = None
-        self._answered: tuple[tuple[str, Cause | None, int], Cause | None] | None = None
+        self._cached: tuple[tuple[str, Cause | None, int], Cause | None] | None = None
         self._marking = _in_thread(self._mark_end_of_log)
 
     def _mark_end_of_log(self) -> None:
@@ -49,31 +49,31 @@ class EvidenceCollector:
         now = time.monotonic()
         self._log_ended = max((stamp for stamp in stamps if not self._began <= stamp <= now), default=self._began)
 
-    def ask(self, about: Cause | None = None) -> None:
+    def collect(self, about: Cause | None = None) -> None:
         """Once for each culprit: a bystander's exit can have us look before there is anything to see."""
         subject = about and (about["rank"], about["kind"])
-        if self._asked_at is None or subject != self._subject:
-            self._asked_at, self._subject, self._answered = time.monotonic(), subject, None
-            self._threads = [_in_thread(self._ask_kernel), *(_in_thread(self._look_at, at) for at in self._folders)]
-            if signature_match.accuses_node(about, self._signatures):
+        if self._collected_at is None or subject != self._subject:
+            self._collected_at, self._subject, self._cached = time.monotonic(), subject, None
+            self._threads = [_in_thread(self._read_kernel), *(_in_thread(self._check_disk, at) for at in self._folders)]
+            if signature_match.suggests_node_fault(about, self._signatures):
                 from clusterctl.node.device_health import fault_probes  # Other runs are spared its imports.
 
-                self._device_threads = [_in_thread(self._ask_devices, each) for each in fault_probes(_DEVICE_SECONDS)]
+                self._device_threads = [_in_thread(self._read_devices, each) for each in fault_probes(_DEVICE_SECONDS)]
 
-    def _ask_devices(self, probe: Callable[[], list[str]]) -> None:
+    def _read_devices(self, probe: Callable[[], list[str]]) -> None:
         self._device_faults.extend(probe())
 
-    def _ask_kernel(self) -> None:
+    def _read_kernel(self) -> None:
         self._kills = kernel_log.oom_kills()
         entries = kernel_log.read()
-        self._marking.join(ANSWER_SECONDS / 4)
+        self._marking.join(COLLECT_SECONDS / 4)
         if entries is not None:
             new = [entry for entry in entries if entry.stamp > self._log_ended]
             # A dying GPU floods the log, and its first lines are the ones that tell.
             notable = [entry for entry in new if _ALWAYS_KEPT.search(entry.text)]
             self._entries = sorted({*notable[:_KEPT_ENTRIES], *notable[-_KEPT_ENTRIES:], *new[-_KEPT_ENTRIES:]})
 
-    def _look_at(self, folder: str) -> None:
+    def _check_disk(self, folder: str) -> None:
         with contextlib.suppress(OSError):
             disk = os.statvfs(folder)
             has_no_space = disk.f_blocks and disk.f_bavail * disk.f_frsize < _FULL_BYTES
@@ -82,35 +82,35 @@ class EvidenceCollector:
                 self._full[device] = min(folder, self._full.get(device, folder), key=self._folders.index)
 
     def _has_waited(self, threads: list[threading.Thread], seconds: float) -> bool:
-        if self._asked_at is None:
+        if self._collected_at is None:
             return False
-        return time.monotonic() - self._asked_at > seconds or not any(each.is_alive() for each in threads)
+        return time.monotonic() - self._collected_at > seconds or not any(each.is_alive() for each in threads)
 
     @property
     def is_done(self) -> bool:
-        has_devices_word = self._has_waited(self._device_threads, _DEVICE_SECONDS)
-        return has_devices_word and self._has_waited(self._threads, ANSWER_SECONDS)
+        has_devices = self._has_waited(self._device_threads, _DEVICE_SECONDS)
+        return has_devices and self._has_waited(self._threads, COLLECT_SECONDS)
 
-    def answer(self, node: str, own: Cause | None) -> Cause | None:
-        """`own` as it is, until the evidence is in, less that of the maker's program, which a dead GPU can hang."""
-        if self._asked_at is None or not self._has_waited(self._threads, ANSWER_SECONDS):
+    def apply_to(self, node: str, own: Cause | None) -> Cause | None:
+        """Gives `own` unchanged until the evidence is in. The vendor's tool is not waited for: a dead GPU hangs it."""
+        if self._collected_at is None or not self._has_waited(self._threads, COLLECT_SECONDS):
             return own
-        question = (node, own, len(device_faults := sorted(set(self._device_faults))))
-        if not self._answered or self._answered[0] != question:
+        key = (node, own, len(device_faults := sorted(set(self._device_faults))))
+        if not self._cached or self._cached[0] != key:
             on_node, in_cgroup = (
                 None if before is None or now is None else now - before
                 for before, now in zip(self._kills_before, self._kills)
             )
-            findings = Findings(
-                self._asked_at,
+            host = HostEvidence(
+                self._collected_at,
                 self._entries,
                 self._has_our_pids,
                 kernel_log.OomKills(on_node, in_cgroup),
                 sorted(self._full.copy().values()),
                 device_faults,
             )
-            self._answered = question, weighed(findings, node, own, self._signatures)
-        return self._answered[1]
+            self._cached = key, with_host_evidence(host, node, own, self._signatures)
+        return self._cached[1]
 
 
 def _in_thread(work: Callable[..., None], *arguments: Any) -> threading.Thread:

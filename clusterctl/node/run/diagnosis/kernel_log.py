@@ -1,13 +1,12 @@
-"""What the kernel has to say: its log, where this user may read it, and its counts of OOM kills."""
+"""The kernel's log, where this user may read it, and its counts of OOM kills."""
 
 from __future__ import annotations
 
 import contextlib
-import os
 import re
-from pathlib import Path
 from typing import NamedTuple
 
+from clusterctl.node import system_files
 from clusterctl.node.deadlines import Late, run_within
 
 _READERS = (("dmesg",), ("journalctl", "--dmesg", "--quiet", "--no-pager", "--output=short-monotonic", "--lines=5000"))
@@ -39,9 +38,7 @@ def read() -> list[Entry] | None:
 
 def has_our_pids() -> bool:
     """In a container, the log's process ids are the host's."""
-    with contextlib.suppress(OSError):
-        return os.readlink("/proc/self/ns/pid") == _FIRST_PID_NAMESPACE
-    return False
+    return system_files.link_name("/proc/self/ns/pid") == _FIRST_PID_NAMESPACE
 
 
 def oom_kills() -> OomKills:
@@ -51,7 +48,5 @@ def oom_kills() -> OomKills:
 
 
 def _value(path: str, line: str) -> str | None:
-    with contextlib.suppress(OSError):
-        if match := re.search(f"^{line}$", Path(path).read_text(errors="replace"), re.MULTILINE):
-            return match[1]
-    return None
+    match = re.search(f"^{line}$", system_files.read(path), re.MULTILINE)
+    return match[1] if match else None

@@ -16,7 +16,7 @@ class Diagnosis:
         self._node = node
         self._marks = marks
         self._collector = evidence.EvidenceCollector(folders, signatures)
-        self._frozen: stacks.Frozen | None = None
+        self._suspended: stacks.Suspended | None = None
         self._is_dumping = False
 
     @property
@@ -25,27 +25,26 @@ class Diagnosis:
 
     @property
     def is_frozen(self) -> bool:
-        return self._frozen is not None
+        return self._suspended is not None
 
     def collect_evidence(self, failures: list[Cause]) -> None:
-        self._collector.ask(root_cause.likeliest(failures))
+        self._collector.collect(root_cause.likeliest(failures))
 
-    def suspend(self) -> None:
-        if self._frozen is None:
-            self._frozen = stacks.freeze(self._marks)
+    def suspend(self) -> stacks.Suspended:
+        self._suspended = self._suspended or stacks.suspend(self._marks)
+        return self._suspended
 
     def dump_stacks(self, tail_of: Callable[[int], list[str]]) -> None:
-        self.suspend()
+        suspended = self.suspend()
 
-        def take() -> None:
-            assert self._frozen is not None
-            self.stacks = stacks.take(self._frozen, tail_of)
+        def dump() -> None:
+            self.stacks = stacks.dump(suspended, tail_of)
 
         if not self._is_dumping:
             self._is_dumping = True
-            threading.Thread(target=take, daemon=True).start()
+            threading.Thread(target=dump, daemon=True).start()
 
     def local_cause(self, failures: list[Cause]) -> list[Cause]:
         """At most one cause: the likeliest on this node."""
-        found = self._collector.answer(self._node, root_cause.likeliest(failures))
+        found = self._collector.apply_to(self._node, root_cause.likeliest(failures))
         return [found] if found else []

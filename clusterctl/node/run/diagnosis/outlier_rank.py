@@ -46,18 +46,24 @@ def hang_cause(groups_by_node: Mapping[str, Sequence[StackGroup]], message: str)
             alike[key] = alike.get(key, 0) | ranks
             ranks_by_node[node] |= ranks
     groups = sorted((_Group(ranks, *key) for key, ranks in alike.items()), key=lambda each: (-each.size, each.ranks))
-    odd = _odd(groups)
+    outliers = _outliers(groups)
     found = causes.cause("hang", None, message)
-    shown = odd[: _MAX_GROUPS // 2] + [each for each in groups if each not in odd]
+    shown = outliers[: _MAX_GROUPS // 2] + [each for each in groups if each not in outliers]
     found["stacks"] = [
         {"ranks": rank_sets.written(ranks), "state": state, "frames": list(frames[:_KEPT_FRAMES])}
         for ranks, state, frames in shown[:_MAX_GROUPS]
     ]
-    if not odd:
+    if not outliers:
         return found
-    ranks, (_, state, frames) = sum(each.ranks for each in odd), odd[0]
+    ranks, (_, state, frames) = sum(each.ranks for each in outliers), outliers[0]
     nodes = [node for node, own in ranks_by_node.items() if own & ranks]
-    how = _HOW[state] if state else f"stood apart, at {frames[0]}" if len(odd) == 1 else "stood outside the collective"
+    how = (
+        _HOW[state]
+        if state
+        else f"stood apart, at {frames[0]}"
+        if len(outliers) == 1
+        else "stood outside the collective"
+    )
     return {
         **found,
         "node": nodes[0] if len(nodes) == 1 else None,
@@ -68,7 +74,7 @@ def hang_cause(groups_by_node: Mapping[str, Sequence[StackGroup]], message: str)
     }
 
 
-def _odd(groups: list[_Group]) -> list[_Group]:
+def _outliers(groups: list[_Group]) -> list[_Group]:
     for state in ("stopped", "blocked"):
         held = [each for each in groups if each.state == state]
         if held and (state == "stopped" or len(held) < len(groups)):

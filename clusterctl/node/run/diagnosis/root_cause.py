@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import re
 import signal
 from typing import Iterable, Mapping, Sequence
 
-from clusterctl.node.run.diagnosis import signature_match
-from clusterctl.node.run.diagnosis.error_lines import KEPT_CHARACTERS, closing_words, last_words
+from clusterctl.node.run.diagnosis import launcher_output, signature_match
+from clusterctl.node.run.diagnosis.error_lines import KEPT_CHARACTERS, closing_lines, error_lines_of
 from clusterctl.node.run.diagnosis.signature_match import Match
-from clusterctl.node.run.logs import launcher_output
 from clusterctl.node.run.model import rank_sets
-from clusterctl.node.run.model.causes import ROLES, Cause, Echoes, cause, completed
+from clusterctl.node.run.model.causes import ROLES, Cause, Echoes, cause
 from clusterctl.node.run.model.spec import Signature
 
 MAX_EVIDENCE = 8
@@ -32,7 +32,7 @@ _SILENCE_FIX = (
 def exit_cause(node: str, rank: int | None, code: int, tail: list[str], signatures: Sequence[Signature] = ()) -> Cause:
     if rank is None:
         return _of_mixed_output("launcher", node, "the launcher", code, tail, signatures)
-    return _ended(None, node, rank, f"rank {rank}", code, tail, signatures)
+    return _of_exit(None, node, rank, f"rank {rank}", code, tail, signatures)
 
 
 def script_cause(node: str, code: int, tail: list[str], signatures: Sequence[Signature] = ()) -> Cause:
@@ -40,12 +40,12 @@ def script_cause(node: str, code: int, tail: list[str], signatures: Sequence[Sig
 
 
 def step_cause(node: str, name: str, code: int, tail: list[str], signatures: Sequence[Signature] = ()) -> Cause:
-    return _ended("step", node, None, f"the step '{name}'", code, tail, signatures)
+    return _of_exit("step", node, None, f"the step '{name}'", code, tail, signatures)
 
 
 def clean_exit_cause(node: str, rank: int | None, tail: list[str], signatures: Sequence[Signature]) -> Cause | None:
     """For the frameworks that give up with status 0."""
-    fitting = signature_match.matches(signatures, "clean_exit", closing_words(tail))
+    fitting = signature_match.matches(signatures, "clean_exit", closing_lines(tail))
     if not (match := next(filter(_is_sure, fitting), None)):
         return None
     who = "the command" if rank is None else f"rank {rank}"
@@ -61,38 +61,37 @@ def drain_reason(fault: Cause) -> str:
 def _of_mixed_output(
     kind: str | None, node: str, who: str, code: int, tail: list[str], signatures: Sequence[Signature]
 ) -> Cause:
-    chosen = None
-    for rank, status, lines in launcher_output.endings(tail, code):
-        if rank is None:
-            chosen = merged(chosen, _ended(kind, node, None, who, status, lines, signatures))
-        else:
-            chosen = merged(chosen, exit_cause(node, rank, status, lines, signatures))
-    assert chosen
-    return chosen
+    failures = (
+        _of_exit(kind, node, None, who, status, lines, signatures)
+        if rank is None
+        else exit_cause(node, rank, status, lines, signatures)
+        for rank, status, lines in launcher_output.endings(tail, code)
+    )
+    return functools.reduce(merged, failures)
 
 
-def _ended(
+def _of_exit(
     kind: str | None, node: str, rank: int | None, who: str, code: int, tail: list[str], signatures: Sequence[Signature]
 ) -> Cause:
     how = f"was killed by {_signal_name(-code)}" if code < 0 else f"exited with status {code}"
-    words = last_words(tail, code)
-    fitting = filter(_is_meant, signature_match.matches(signatures, "output", [*words.telling, how]))
+    errors = error_lines_of(tail, code)
+    fitting = filter(_is_genuine, signature_match.matches(signatures, "output", [*errors.relevant, how]))
     # A crash is its own explanation, unless it comes of a dead peer or a dead GPU.
     is_crash = -code in _CRASHES
     match = next((each for each in fitting if not is_crash or each.signature["role"] != "root"), None)
-    said = None if is_crash else words.exception
-    if match and match.line != how and match.line in words.telling:
-        said = match.line
+    message = None if is_crash else errors.exception
+    if match and match.line != how and match.line in errors.relevant:
+        message = match.line
     found = cause(kind or ("signal" if code < 0 else "exit"), node, f"{who} {how}", rank)
-    found["tail"], found["code"] = words.shown, code
+    found["tail"], found["code"] = errors.shown, code
     found["evidence"] = [f"{node}: {line}" for line in signature_match.skipped(signatures)][:MAX_EVIDENCE]
-    if said:
-        found["message"] += f": {said[:KEPT_CHARACTERS]}"
+    if message:
+        found["message"] += f": {message[:KEPT_CHARACTERS]}"
     if match:
         found = signature_match.classified(found, match.signature)
         # A guess may cost a restart, since the same fault twice ends the run. It may not cost the run.
         found["restartable"] |= not any(
-            map(_is_sure, signature_match.matches([match.signature], "output", [words.final, how]))
+            map(_is_sure, signature_match.matches([match.signature], "output", [errors.final, how]))
         )
     elif code == -signal.SIGABRT:
         found["role"] = "error"  # That is how an exception in C++ ends, a bystander's too.
@@ -101,8 +100,8 @@ def _ended(
     if (code < 0 and not is_crash and code != -signal.SIGABRT) or code in (128 + signal.SIGKILL, 128 + signal.SIGTERM):
         found["fingerprint"] = None
     else:
-        where = node if match and match.signature["faults_node"] else words.place.rpartition("/")[2]
-        found["fingerprint"] = fingerprint(found["kind"], str(code), where, _without_particulars(said or ""))
+        where = node if match and match.signature["faults_node"] else errors.place.rpartition("/")[2]
+        found["fingerprint"] = fingerprint(found["kind"], str(code), where, _without_particulars(message or ""))
     return found
 
 
@@ -111,8 +110,8 @@ def _is_inside_data_error(match: Match) -> bool:
     return bool(named and match.before[named.end() :])
 
 
-def _is_meant(match: Match) -> bool:
-    """Not if the words are only repeated, from the program's data or its source."""
+def _is_genuine(match: Match) -> bool:
+    """Not if the matched text is only repeated, from the program's data or its source."""
     if _is_inside_data_error(match):
         return not match.is_quoted and match.signature["role"] == "root"
     return not (match.is_quoted and match.before[:1].isspace())
@@ -129,9 +128,9 @@ def _signal_name(number: int) -> str:
         return f"signal {number}"
 
 
-def _without_particulars(said: str) -> str:
+def _without_particulars(message: str) -> str:
     """Addresses, sizes and ranks differ between attempts. The number of the collective that timed out need not."""
-    return re.sub(r"(SeqNum=\d+)|0x[0-9a-f]+|\d+|/[^\s'\"]*/", lambda match: match[1] or "", said)
+    return re.sub(r"(SeqNum=\d+)|0x[0-9a-f]+|\d+|/[^\s'\"]*/", lambda match: match[1] or "", message)
 
 
 def fingerprint(*parts: str) -> str:
@@ -140,10 +139,8 @@ def fingerprint(*parts: str) -> str:
 
 def merged(known: Cause | None, new: Cause) -> Cause:
     """By role first and by order of arrival second: a bystander often exits before the rank at fault."""
-    new = completed(new)
     if known is None:
         return new
-    known = completed(known)
     lead = ROLES.index(known["role"]) - ROLES.index(new["role"])
     is_same = (known["node"], known["rank"]) == (new["node"], new["rank"])
     is_examined = is_same and not set(new["evidence"]) <= set(known["evidence"])
@@ -151,19 +148,16 @@ def merged(known: Cause | None, new: Cause) -> Cause:
     return {
         **winner,
         "evidence": list(dict.fromkeys(winner["evidence"] + loser["evidence"]))[:MAX_EVIDENCE],
-        "echoes": _with_echoes(winner["echoes"], loser["echoes"] if is_same else _with_own(loser), winner["rank"]),
+        "echoes": _with_echoes(winner["echoes"], loser["echoes"] if is_same else _as_echoes(loser), winner["rank"]),
         "stacks": winner["stacks"] or loser["stacks"],
     }
 
 
 def likeliest(failures: Iterable[Cause]) -> Cause | None:
-    chosen = None
-    for failure in failures:
-        chosen = merged(chosen, failure)
-    return chosen
+    return functools.reduce(merged, failures, None)
 
 
-def _with_own(failure: Cause) -> Echoes:
+def _as_echoes(failure: Cause) -> Echoes:
     """Its echoes, once it has become one of them."""
     rank, node = failure["rank"], failure["node"]
     own: Echoes = {"ranks": "", "nodes": [], "message": None, "others": ""}
@@ -188,13 +182,12 @@ def _with_echoes(first: Echoes, second: Echoes, but: int | None) -> Echoes:
 
 
 def concluded(found: Cause, ranks_by_node: Mapping[str, Sequence[int]]) -> Cause:
-    """Once no more can arrive. If all that came were echoes, suspicion falls on the ranks that said nothing."""
-    found = completed(found)
+    """Once no more can arrive. If all that came were echoes, suspicion falls on the ranks that printed nothing."""
     if found["role"] != "echo":
         return found
-    echoes = _with_own(found)
-    spoke = rank_sets.read(echoes["ranks"])
-    quiet = {node: rank_sets.of(ranks) & ~spoke for node, ranks in ranks_by_node.items() if node not in echoes["nodes"]}
+    echoes = _as_echoes(found)
+    reported = rank_sets.read(echoes["ranks"])
+    quiet = {node: rank_sets.of(own) & ~reported for node, own in ranks_by_node.items() if node not in echoes["nodes"]}
     nodes = [node for node, ranks in quiet.items() if ranks] if len(echoes["nodes"]) < _MAX_ECHO_NODES else []
     silent = sum(quiet[node] for node in nodes)
     message = "there were only echoes, and no rank gave a cause of its own"

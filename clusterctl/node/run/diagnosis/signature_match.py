@@ -51,13 +51,13 @@ def classified(cause: Cause, signature: Signature) -> Cause:
         "role": signature["role"],
         "fix": signature["fix"],
         "restartable": signature["restartable"],
-        # A process can print anything. What it says of the node counts only once the node has borne it out.
+        # A process can print anything. What it says of the node counts only once the node confirms it.
         "faults_node": signature["faults_node"] and signature["source"] == "kernel",
     }
 
 
-def accuses_node(cause: Cause | None, signatures: Sequence[Signature]) -> bool:
-    """Whether a process's output speaks of a fault of its node, of which the node has shown nothing so far."""
+def suggests_node_fault(cause: Cause | None, signatures: Sequence[Signature]) -> bool:
+    """Whether a process's output names a fault of its node, of which the node has shown nothing so far."""
     kind = cause["kind"] if cause and not cause["faults_node"] else None
     return any(each["name"] == kind and each["faults_node"] and each["source"] != "kernel" for each in signatures)
 

@@ -17,7 +17,7 @@ from clusterctl.node.run.model import rank_sets
 from clusterctl.node.run.model.causes import StackGroup
 from clusterctl.node.system_files import read
 
-TAKE_SECONDS = 5.0
+_TOTAL_SECONDS = 5.0
 _DUMP_SECONDS = 2.0
 _POLL_SECONDS = 0.05
 _MAX_FRAMES = 40
@@ -35,51 +35,53 @@ class Rank(NamedTuple):
     state: str | None
 
 
-class Frozen(NamedTuple):
+class Suspended(NamedTuple):
     ranks: list[Rank]
     launchers: list[int]
 
 
-def freeze(marks: Mapping[str, str]) -> Frozen:
+def suspend(marks: Mapping[str, str]) -> Suspended:
     """Launchers are stopped too: at the first rank's death, they would end the others."""
     environments = processes.environments(dict(marks))
     parents = {process.pid: process.parent for process in processes.living() if process.pid in environments}
     commands = {pid: read(f"/proc/{pid}/cmdline").split("\0") for pid in parents}
-    theirs = {pid for pid in parents if not any(word.endswith("node.pyz") for word in commands[pid][:6])}
+    users = {pid for pid in parents if not any(word.endswith("node.pyz") for word in commands[pid][:6])}
 
-    def elders(pid: int) -> list[int]:
-        return [parents[pid], *elders(parents[pid])] if parents[pid] in parents else []
+    def ancestors(pid: int) -> list[int]:
+        return [parents[pid], *ancestors(parents[pid])] if parents[pid] in parents else []
 
     found: dict[int, int] = {}
-    for pid in sorted(theirs, key=lambda pid: (not _is_python(pid), len(elders(pid)), pid)):
+    for pid in sorted(users, key=lambda pid: (not _is_python(pid), len(ancestors(pid)), pid)):
         env = environments[pid]
         is_launcher = any(_LAUNCHER.fullmatch(os.path.basename(word)) for word in commands[pid][:4])
         if "LOCAL_RANK" in env and re.fullmatch(r"[0-9]{1,6}", env.get("RANK", "")) and not is_launcher:
             found.setdefault(int(env["RANK"]), pid)
     ranks = [Rank(rank, pid, _STATES.get(_state(pid))) for rank, pid in sorted(found.items())]
-    launchers = sorted({elder for pid in found.values() for elder in elders(pid)} & theirs - set(found.values()))
+    launchers = sorted(
+        {ancestor for pid in found.values() for ancestor in ancestors(pid)} & users - set(found.values())
+    )
     processes.send_signal([*launchers, *found.values()], signal.SIGSTOP)
-    return Frozen(ranks, launchers)
+    return Suspended(ranks, launchers)
 
 
-def take(frozen: Frozen, tail_of: TailOf) -> list[StackGroup]:
-    deadline = time.monotonic() + TAKE_SECONDS
+def dump(suspended: Suspended, tail_of: TailOf) -> list[StackGroup]:
+    deadline = time.monotonic() + _TOTAL_SECONDS
     try:
         time.sleep(_POLL_SECONDS)
         # A rank that was merely reading a file has stopped by now.
-        is_blocked = {rank for rank, pid, _ in frozen.ranks if _state(pid) == "D"}
+        is_blocked = {rank for rank, pid, _ in suspended.ranks if _state(pid) == "D"}
         by_stream: dict[str, list[Rank]] = {}
-        for each in frozen.ranks:
+        for each in suspended.ranks:
             if _handles_abort(each.pid) and _is_python(each.pid):
                 by_stream.setdefault(_link(each.pid, "fd/2"), []).append(each)
         stacks: dict[int, list[str]] = {}
-        for turn in itertools.zip_longest(*by_stream.values()):
+        for batch in itertools.zip_longest(*by_stream.values()):
             if time.monotonic() < deadline:
-                stacks.update(_dumps(list(filter(None, turn)), tail_of, deadline))
+                stacks.update(_dumps(list(filter(None, batch)), tail_of, deadline))
     finally:
-        processes.send_signal([*(each.pid for each in frozen.ranks), *frozen.launchers], signal.SIGCONT)
+        processes.send_signal([*(each.pid for each in suspended.ranks), *suspended.launchers], signal.SIGCONT)
     groups: dict[tuple[str | None, tuple[str, ...]], list[int]] = {}
-    for rank, _, state in frozen.ranks:
+    for rank, _, state in suspended.ranks:
         state = None if state == "blocked" and rank not in is_blocked else state
         if state or stacks.get(rank):
             groups.setdefault((state, tuple(stacks.get(rank, ()))), []).append(rank)
@@ -100,7 +102,7 @@ def _dumps(ranks: list[Rank], tail_of: TailOf, deadline: float) -> dict[int, lis
             break
         time.sleep(_POLL_SECONDS)
     after = {each.rank: _main_thread(tail_of(each.rank)) for each in ranks}
-    return {rank: _frames(dump[1]) for rank, dump in after.items() if dump != before[rank]}
+    return {rank: _frames(thread[1]) for rank, thread in after.items() if thread != before[rank]}
 
 
 def _abort(pid: int) -> None:
@@ -122,10 +124,10 @@ def _main_thread(tail: list[str]) -> tuple[int, list[str]]:
     return len(starts), [tail[starts[-1]], *itertools.takewhile(_FRAME.search, tail[starts[-1] + 1 :])]
 
 
-def _frames(dump: list[str]) -> list[str]:
+def _frames(lines: list[str]) -> list[str]:
     """Without the folders that differ from node to node."""
     frames = []
-    for path, line, function in (match.groups() for match in map(_FRAME.search, dump) if match):
+    for path, line, function in (match.groups() for match in map(_FRAME.search, lines) if match):
         in_library = re.search(r".*/(?:(?:site|dist)-packages|lib/python[\d.]+)/(.*)", path)
         frames.append(f"{in_library[1] if in_library else os.path.basename(path)}:{line} in {function}"[:200])
     return frames[:_MAX_FRAMES]

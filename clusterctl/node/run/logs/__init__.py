@@ -1,0 +1,1 @@
+"""Recording, redacting, rotating and reading the output of a node's processes."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Callable, Iterator, TypedDict
 
 from clusterctl.node.run.logs.logfile import LINE, segment_numbers, segment_path
-from clusterctl.node.run.logs.retention import Placed, kept_files, kept_from, once_each, parse_kept
+from clusterctl.node.run.logs.retention import LocatedRecord, deduplicated, kept_files, kept_from, parse_kept
 from clusterctl.node.run.record.folder import RunFolder
 
 BLOCK_BYTES = 256 * 1024
@@ -46,9 +46,7 @@ def read(run_id: str, cursor: list[int], selection: Selection, wait: float) -> B
         block = read_block(folder.logs, cursor)
         block["finished"] = block["at_end"] and writer_gone
         if selects:
-            block["records"] = b"".join(
-                record + b"\n" for record in block["records"].split(b"\n")[:-1] if selects(record)
-            )
+            block["records"] = b"".join(each + b"\n" for each in filter(selects, block["records"].split(b"\n")[:-1]))
         is_time_up = time.monotonic() - began >= (wait if block["at_end"] else _SEARCH_SECONDS)
         if block["records"] or block["finished"] or block["rotated_away"] or is_time_up:
             return block
@@ -99,7 +97,7 @@ def _read_kept(logs: Path, cursor: list[int], next_file: int) -> tuple[bytes, li
 def _selector(selection: Selection) -> Callable[[bytes], bool]:
     ranks = None if selection["ranks"] is None else {b"%d" % rank for rank in selection["ranks"]}
     pattern = None if selection["pattern"] is None else re.compile(selection["pattern"])
-    since, first_attempt = selection["since"] or 0.0, selection.get("first_attempt") or 0
+    since, first_attempt = selection["since"] or 0.0, selection["first_attempt"] or 0
 
     def selects(record: bytes) -> bool:
         try:
@@ -146,15 +144,15 @@ def find_tail(logs: Path, selection: Selection, count: int) -> tuple[list[int], 
     return cursor or [1, 0], times[::-1]
 
 
-def _log_backwards(logs: Path) -> Iterator[Placed]:
-    def whole() -> Iterator[Placed]:
+def _log_backwards(logs: Path) -> Iterator[LocatedRecord]:
+    def whole() -> Iterator[LocatedRecord]:
         for number in reversed(segment_numbers(logs)):
             yield from ((number, offset, line) for offset, line in _lines_backwards(segment_path(logs, number)))
 
-    def kept(paths: list[Path]) -> Iterator[Placed]:
+    def kept(paths: list[Path]) -> Iterator[LocatedRecord]:
         return filter(None, (parse_kept(line) for path in reversed(paths) for _, line in _lines_backwards(path)))
 
-    return once_each(heapq.merge(whole(), *map(kept, kept_files(logs).values()), reverse=True))
+    return deduplicated(heapq.merge(whole(), *map(kept, kept_files(logs).values()), reverse=True))
 
 
 def _lines_backwards(path: Path) -> Iterator[tuple[int, bytes]]:

@@ -16,8 +16,8 @@ LINE = b"|"
 PROGRESS = b"~"  # A bar's state, which later output draws over.
 PARTIAL = b"?"  # The start of a line that has not ended yet.
 
-# A rank; None for the launcher; or for a step, its part of the job.
-Speaker = Union[int, str, None]
+# Whose output it is: a rank's; with None the launcher's; or with "before" or "after", a step's.
+Stream = Union[int, str, None]
 STEP_PARTS = (b"before", b"after")
 
 
@@ -30,7 +30,7 @@ def segment_numbers(folder: Path) -> list[int]:
 
 
 class LogWriter:
-    """Keeps the first file, which shows how the run began, the newest ones, and the quiet speakers' lines."""
+    """Keeps the first file, which shows how the run began, the newest ones, and the quiet streams' lines."""
 
     def __init__(self, folder: Path, total_bytes: int) -> None:
         folder.mkdir(exist_ok=True)
@@ -58,10 +58,10 @@ class LogWriter:
             self._kept.take_from(oldest, segment_path(self._folder, oldest))
             segment_path(self._folder, oldest).unlink(missing_ok=True)
 
-    def write(self, attempt: int, speaker: Speaker, kind: bytes, lines: bytes) -> None:
+    def write(self, attempt: int, stream: Stream, kind: bytes, lines: bytes) -> None:
         """`lines` ends with a newline."""
         self._latest = max(self._latest, time.time())  # Readers rely on the order, even if the clock is set back.
-        who = LAUNCHER if speaker is None else str(speaker).encode()
+        who = LAUNCHER if stream is None else str(stream).encode()
         prefix = b"%.3f %d %s %s " % (self._latest, attempt, who, kind)
         records = prefix + lines[:-1].replace(b"\n", b"\n" + prefix) + b"\n"
         while records:

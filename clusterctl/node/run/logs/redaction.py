@@ -14,7 +14,7 @@ import functools
 import re
 from typing import Iterable, Iterator, Tuple
 
-from clusterctl.node.run.metrics.progress_lines import MAX_LINE_BYTES, read_mark
+from clusterctl.node.run.metrics.progress_lines import MAX_LINE_BYTES, parse_progress
 
 MASK = b"***"
 FRAGMENT_BYTES = 16
@@ -149,8 +149,8 @@ def _is_to_hide(text: bytes, start: int, end: int) -> bool:
     if is_everywhere and not _AS_A_CREDENTIAL.search(before[-20:] + b"\0" + after[:2]):
         return False
     # Not if that would change the step, the loss or the rate that the line reports. By `repr`, as NaN is unequal.
-    mark = read_mark(before + word + after)
-    return mark is None or repr(mark) == repr(read_mark(before + MASK + after))
+    parsed = parse_progress(before + word + after)
+    return parsed is None or repr(parsed) == repr(parse_progress(before + MASK + after))
 
 
 def _merged(spans: Iterable[Span]) -> list[Span]:

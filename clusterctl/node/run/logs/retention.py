@@ -1,6 +1,6 @@
-"""The lines of quiet speakers, which are kept when a loud one's flood rotates their file away.
+"""The lines of quiet streams, which are kept when a noisy one's flood rotates their file away.
 
-Each goes to a file of its speaker as `NUMBER OFFSET RECORD`, with the file number and the offset that it had. So it
+Each goes to a file of its stream as `NUMBER OFFSET RECORD`, with the file number and the offset that it had. So it
 keeps its place in the log, and a reader's cursor holds whether the line has been moved or not.
 """
 
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import BinaryIO, Iterable, Iterator, Tuple
 
 # The number of its file, its offset there, and the record with its newline.
-Placed = Tuple[int, int, bytes]
+LocatedRecord = Tuple[int, int, bytes]
 
 _NAME = re.compile(r"kept\.([\w-]+)\.(\d+)\.(\d+)\.log")
 _KEPT_LINE = re.compile(rb"(\d+) (\d+) (.*\n)")
@@ -25,7 +25,7 @@ _BLOCK_BYTES = 1024 * 1024
 
 
 def kept_files(folder: Path) -> dict[bytes, list[Path]]:
-    """By speaker, oldest first."""
+    """By stream, oldest first."""
     found: dict[bytes, list[Path]] = {}
     names = filter(None, (_NAME.fullmatch(path.name) for path in folder.glob("kept.*.log")))
     for name in sorted(names, key=lambda name: (int(name[2]), int(name[3]))):
@@ -34,65 +34,62 @@ def kept_files(folder: Path) -> dict[bytes, list[Path]]:
 
 
 class KeptLines:
-    """Half of the log is shared out equally. A speaker's line stays until its own newer lines fill its share."""
+    """Half of the log is shared out equally. A stream's line stays until its own newer lines fill its share."""
 
     def __init__(self, folder: Path, total_bytes: int) -> None:
         self._folder = folder
         self._total_bytes = total_bytes
         self._files = {
-            speaker: {path: path.stat().st_size for path in paths} for speaker, paths in kept_files(folder).items()
+            stream: {path: path.stat().st_size for path in paths} for stream, paths in kept_files(folder).items()
         }
         self._growing: dict[bytes, Path] = {}
-        # Bytes by file number and speaker. What an earlier supervisor wrote is not counted.
+        # Bytes by file number and stream. What an earlier supervisor wrote is not counted.
         self._written: dict[int, collections.Counter[bytes]] = collections.defaultdict(collections.Counter)
 
     @property
     def size(self) -> int:
         return sum(sum(files.values()) for files in self._files.values())
 
-    def count(self, number: int, speaker: bytes, size: int) -> None:
-        self._written[number][speaker] += size
+    def count(self, number: int, stream: bytes, size: int) -> None:
+        self._written[number][stream] += size
 
     def take_from(self, number: int, path: Path) -> None:
         """Before that file is deleted. It is the oldest but for the first."""
-        speakers = {*self._files, *itertools.chain(*self._written.values())}
+        streams = {*self._files, *itertools.chain(*self._written.values())}
         here = self._written.pop(number, None)
         newer = sum((each for later, each in self._written.items() if later > number), collections.Counter())
-        loud = {speaker for speaker in speakers if newer[speaker] >= self._share(speakers)}
-        if here is None or here.keys() - loud:
+        noisy = {stream for stream in streams if newer[stream] >= self._share(streams)}
+        if here is None or here.keys() - noisy:
             try:
-                lines = _newest_lines(path, number, loud, self._share(speakers))
-                speakers.update(lines)
-                for speaker, placed in lines.items():
-                    self._append(speaker, placed, self._share(speakers) // _FILES_A_SHARE)
+                lines = _newest_lines(path, number, noisy, self._share(streams))
+                streams.update(lines)
+                for stream, located in lines.items():
+                    self._append(stream, located, self._share(streams) // _FILES_A_SHARE)
             except OSError:  # The disk is full, and deleting the file will help. Half a line must stay the last.
                 self._growing.clear()
-        for speaker, files in self._files.items():
-            while files and newer[speaker] + sum(list(files.values())[1:]) >= self._share(speakers):
+        for stream, files in self._files.items():
+            while files and newer[stream] + sum(list(files.values())[1:]) >= self._share(streams):
                 self._drop_oldest(files)
         # Very long lines can overfill their shares.
         while self.size > self._total_bytes * 3 // 4:
             self._drop_oldest(max(self._files.values(), key=lambda files: sum(files.values())))
 
-    def _share(self, speakers: set[bytes]) -> int:
-        return self._total_bytes // 2 // max(len(speakers), 1)
+    def _share(self, streams: set[bytes]) -> int:
+        return self._total_bytes // 2 // max(len(streams), 1)
 
-    def _append(self, speaker: bytes, placed: Iterable[Placed], file_bytes: int) -> None:
-        files = self._files.setdefault(speaker, {})
+    def _append(self, stream: bytes, located: Iterable[LocatedRecord], file_bytes: int) -> None:
+        files = self._files.setdefault(stream, {})
         added: dict[Path, list[bytes]] = {}
-        path = self._growing.get(speaker)
+        path = self._growing.get(stream)
         size = files.get(path, file_bytes) if path else file_bytes
-        for number, offset, record in placed:
+        for number, offset, record in located:
             if not path or size >= file_bytes:
-                path, size = self._folder / f"kept.{speaker.decode()}.{number:06}.{offset:09}.log", 0
-                lines = added[path] = []
-            elif not added:
-                lines = added[path] = []
-            lines.append(b"%d %d %s" % (number, offset, record))
-            size += len(lines[-1])
+                path, size = self._folder / f"kept.{stream.decode()}.{number:06}.{offset:09}.log", 0
+            added.setdefault(path, []).append(line := b"%d %d %s" % (number, offset, record))
+            size += len(line)
         for path, lines in added.items():
             files[path] = files.get(path, 0) + sum(map(len, lines))
-            self._growing[speaker] = path
+            self._growing[stream] = path
             with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "wb") as file:
                 file.writelines(lines)
 
@@ -103,50 +100,52 @@ class KeptLines:
         path.unlink(missing_ok=True)
 
 
-def _newest_lines(path: Path, number: int, loud: set[bytes], share: int) -> dict[bytes, collections.deque[Placed]]:
-    """Of each speaker that is not loud, no more than fill a share."""
-    others = re.compile(rb"\n([\d.]+ \d+ (?!(?:%s) )([\w-]+) .*)" % b"|".join(map(re.escape, loud)))
-    found: dict[bytes, collections.deque[Placed]] = collections.defaultdict(collections.deque)
+def _newest_lines(
+    path: Path, number: int, noisy: set[bytes], share: int
+) -> dict[bytes, collections.deque[LocatedRecord]]:
+    """Of each stream that is not noisy, no more than fill a share."""
+    others = re.compile(rb"\n([\d.]+ \d+ (?!(?:%s) )([\w-]+) .*)" % b"|".join(map(re.escape, noisy)))
+    found: dict[bytes, collections.deque[LocatedRecord]] = collections.defaultdict(collections.deque)
     sizes: collections.Counter[bytes] = collections.Counter()
     with path.open("rb") as file:
         start = 0
         while block := file.read(_BLOCK_BYTES) + file.readline():
             for match in others.finditer(b"\n" + block[: block.rfind(b"\n") + 1]):
-                record, speaker = match[1] + b"\n", match[2]
-                lines = found[speaker]
+                record, stream = match[1] + b"\n", match[2]
+                lines = found[stream]
                 lines.append((number, start + match.start(), record))
-                sizes[speaker] += len(record)
-                while sizes[speaker] - len(lines[0][2]) >= share > 0:
-                    sizes[speaker] -= len(lines.popleft()[2])
+                sizes[stream] += len(record)
+                while sizes[stream] - len(lines[0][2]) >= share > 0:
+                    sizes[stream] -= len(lines.popleft()[2])
             start += len(block)
     return found
 
 
-def parse_kept(line: bytes) -> Placed | None:
+def parse_kept(line: bytes) -> LocatedRecord | None:
     """None for a damaged or unfinished line."""
     match = _KEPT_LINE.fullmatch(line)
     return (int(match[1]), int(match[2]), match[3]) if match else None
 
 
-def once_each(ordered: Iterable[Placed]) -> Iterator[Placed]:
+def deduplicated(ordered: Iterable[LocatedRecord]) -> Iterator[LocatedRecord]:
     """A line is in two places while it is being moved, and may be in an archive that was saved twice."""
-    return (placed for placed, _ in itertools.groupby(ordered))
+    return (located for located, _ in itertools.groupby(ordered))
 
 
-def kept_from(folder: Path, cursor: list[int]) -> Iterator[Placed]:
+def kept_from(folder: Path, cursor: list[int]) -> Iterator[LocatedRecord]:
     """In the log's order."""
-    return once_each(heapq.merge(*(_read_from(paths, cursor) for paths in kept_files(folder).values())))
+    return deduplicated(heapq.merge(*(_read_from(paths, cursor) for paths in kept_files(folder).values())))
 
 
-def _read_from(paths: list[Path], cursor: list[int]) -> Iterator[Placed]:
+def _read_from(paths: list[Path], cursor: list[int]) -> Iterator[LocatedRecord]:
     after = (cursor[0], cursor[1])
     for path in paths:
         with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
             _seek_near(file, after)
-            for placed in filter(None, map(parse_kept, file)):
-                if placed[:2] >= after:
-                    after = (placed[0], placed[1] + 1)
-                    yield placed
+            for located in filter(None, map(parse_kept, file)):
+                if located[:2] >= after:
+                    after = (located[0], located[1] + 1)
+                    yield located
 
 
 def _seek_near(file: BinaryIO, position: tuple[int, int]) -> None:
@@ -155,6 +154,6 @@ def _seek_near(file: BinaryIO, position: tuple[int, int]) -> None:
     while high - low > 4096:
         file.seek(middle := (low + high) // 2)
         start = middle + len(file.readline())
-        placed = parse_kept(file.readline())
-        low, high = (start, high) if placed and placed[:2] < position else (low, middle)
+        located = parse_kept(file.readline())
+        low, high = (start, high) if located and located[:2] < position else (low, middle)
     file.seek(low)

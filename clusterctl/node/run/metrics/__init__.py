@@ -1,0 +1,1 @@
+"""A run's progress and loss, and its nodes' use of processors, network and accelerators."""

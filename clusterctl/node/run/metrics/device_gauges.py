@@ -18,7 +18,7 @@ _MIB = 1024 * 1024
 
 
 class Device(TypedDict):
-    """A figure that the device does not give is null."""
+    """A number that the device does not give is null."""
 
     use: float | None
     memory_used: float | None
@@ -31,21 +31,16 @@ class Devices(TypedDict):
     problem: str | None
 
 
-def _figure(text: object, unit: float = 1) -> float | None:
+def _number(text: object, unit: float = 1) -> float | None:
     try:
-        return figure * unit if math.isfinite(figure := float(str(text))) else None
+        return number * unit if math.isfinite(number := float(str(text))) else None
     except ValueError:
         return None
 
 
 def _device(use: object, used: object, total: object, temperature: object, unit: float) -> Device:
-    memory = _figure(used, unit), _figure(total, unit)
-    return {
-        "use": _figure(use),
-        "memory_used": memory[0],
-        "memory_total": memory[1],
-        "temperature": _figure(temperature),
-    }
+    figures = _number(use), _number(used, unit), _number(total, unit), _number(temperature)
+    return {"use": figures[0], "memory_used": figures[1], "memory_total": figures[2], "temperature": figures[3]}
 
 
 def from_nvidia_smi(text: str) -> list[Device]:
@@ -63,7 +58,7 @@ def from_rocm_smi(text: str) -> list[Device]:
             card.get("GPU use (%)"),
             card.get("VRAM Total Used Memory (B)"),
             card.get("VRAM Total Memory (B)"),
-            _figure(card.get("Temperature (Sensor junction) (C)")) or card.get("Temperature (Sensor edge) (C)"),
+            _number(card.get("Temperature (Sensor junction) (C)")) or card.get("Temperature (Sensor edge) (C)"),
             1,
         )
         for name, card in cards.items()
@@ -72,18 +67,18 @@ def from_rocm_smi(text: str) -> list[Device]:
 
 
 def from_amd_smi(text: str) -> list[Device]:
-    def at(told: object, *keys: str) -> object:
-        """A figure, and a whole section too, is the text N/A where there is none."""
+    def at(section: object, *keys: str) -> object:
+        """A number, and a whole section too, is the text N/A where there is none."""
         for key in (*keys, "value"):
-            told = told.get(key) if isinstance(told, dict) else told
-        return told
+            section = section.get(key) if isinstance(section, dict) else section
+        return section
 
     return [
         _device(
             at(gpu, "usage", "gfx_activity"),
             at(gpu, "mem_usage", "used_vram"),
             at(gpu, "mem_usage", "total_vram"),
-            _figure(at(gpu, "temperature", "hotspot")) or at(gpu, "temperature", "edge"),
+            _number(at(gpu, "temperature", "hotspot")) or at(gpu, "temperature", "edge"),
             _MIB,
         )
         for gpu in amd_smi_gpus(text)
@@ -99,7 +94,9 @@ _ASCEND_CHIP = re.compile(
 
 
 def from_npu_smi(text: str) -> list[Device]:
-    return [_device(use, used, total, heat, _MIB) for heat, use, used, total in _ASCEND_CHIP.findall(text)]
+    return [
+        _device(use, used, total, temperature, _MIB) for temperature, use, used, total in _ASCEND_CHIP.findall(text)
+    ]
 
 
 _NVIDIA_FIELDS = "index,utilization.gpu,memory.used,memory.total,temperature.gpu"
@@ -115,40 +112,40 @@ class DeviceGauge:
     """One that hangs is killed, and none follows until it is gone: a stuck driver would gather thousands."""
 
     def __init__(self) -> None:
-        self._asking: subprocess.Popen[bytes] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
 
     def read(self) -> Devices:
         problem = None
         for tool, program in filter(None, map(tool_of, MAKERS)):
             name, (arguments, parse) = tool.name, _QUERIES[tool.name]
-            said = self._ask([program, *arguments])
-            if said is None:
+            output = self._run([program, *arguments])
+            if output is None:
                 return {"devices": [], "problem": f"{name} does not answer"}
-            if devices := parse(said):
+            if devices := parse(output):
                 return {"devices": devices, "problem": None}
-            if not re.search(tool.none, said):
-                problem = f"{name}: " + (said.strip().partition("\n")[0][:200] or "no output")
+            if not re.search(tool.none, output):
+                problem = f"{name}: " + (output.strip().partition("\n")[0][:200] or "no output")
         return {"devices": [], "problem": problem}
 
-    def _ask(self, argv: list[str]) -> str | None:
-        if self._asking and self._asking.poll() is None:
+    def _run(self, argv: list[str]) -> str | None:
+        if self._process and self._process.poll() is None:
             return None
         try:
-            self._asking = asking = subprocess.Popen(
+            self._process = process = subprocess.Popen(
                 argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
             )
         except OSError as error:
             return str(error.strerror)
         try:
             # Not its status, which a supervisor may have collected with those of its other children.
-            return asking.communicate(timeout=ANSWER_SECONDS)[0].decode(errors="replace")
+            return process.communicate(timeout=ANSWER_SECONDS)[0].decode(errors="replace")
         except subprocess.TimeoutExpired:
             self.abandon()
-            assert asking.stdout
-            asking.stdout.close()
+            assert process.stdout
+            process.stdout.close()
             return None
 
     def abandon(self) -> None:
-        if (asking := self._asking) and asking.poll() is None:
+        if (process := self._process) and process.poll() is None:
             with contextlib.suppress(OSError):
-                os.killpg(asking.pid, signal.SIGKILL)
+                os.killpg(process.pid, signal.SIGKILL)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from clusterctl.node.run.metrics.progress_lines import own_pattern, read_mark
+from clusterctl.node.run.metrics.progress_lines import metrics_pattern, parse_progress
 
 
 def shortfall(tail: Sequence[str], pattern: str | None) -> str | None:
     """Only ever a warning, since a program may stop early on purpose."""
-    own = own_pattern(pattern)
-    marks = filter(None, (read_mark(line.encode(errors="replace"), own) for line in tail))
-    counted = [(mark.step, mark.total) for mark in marks if mark.step is not None and mark.total]
+    own = metrics_pattern(pattern)
+    lines = filter(None, (parse_progress(line.encode(errors="replace"), own) for line in tail))
+    counted = [(line.step, line.total) for line in lines if line.step is not None and line.total]
     if not counted:
         return None
     last, total = counted[-1]

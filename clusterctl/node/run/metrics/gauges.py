@@ -32,9 +32,9 @@ class HostGauge:
         with contextlib.suppress(OSError, KeyError, ValueError, IndexError, ZeroDivisionError):
             sizes = {line.split()[0]: int(line.split()[1]) for line in self._lines("proc/meminfo")[:5]}
             values["memory"] = round(100 - 100 * sizes["MemAvailable:"] / sizes["MemTotal:"], 1)
-        for way in ("net_in", "net_out"):
-            if amounts := [amount for name, amount in grown.items() if name.startswith(way)]:
-                values[way] = round(sum(amounts) / max(self._read_at - then, 0.001))
+        for direction in ("net_in", "net_out"):
+            if amounts := [amount for name, amount in grown.items() if name.startswith(direction)]:
+                values[direction] = round(sum(amounts) / max(self._read_at - then, 0.001))
         return values
 
     def _lines(self, path: str) -> list[str]:
@@ -50,9 +50,9 @@ class HostGauge:
             for name, fields in self._interfaces().items():
                 counts[f"net_in {name}"], counts[f"net_out {name}"] = int(fields[0]), int(fields[8])
         for port in self._root.glob("sys/class/infiniband/*/ports/*/counters"):
-            for way, file in (("net_in", "port_rcv_data"), ("net_out", "port_xmit_data")):
+            for direction, file in (("net_in", "port_rcv_data"), ("net_out", "port_xmit_data")):
                 with contextlib.suppress(OSError, ValueError):
-                    counts[f"{way} {port}"] = int((port / file).read_text()) * _WORD_BYTES
+                    counts[f"{direction} {port}"] = int((port / file).read_text()) * _WORD_BYTES
         return counts
 
     def _interfaces(self) -> dict[str, list[str]]:
@@ -67,10 +67,10 @@ def of_devices(devices: Sequence[Device]) -> dict[str, float]:
     """Their mean use; and the fullest and the hottest, since it is one device that fails."""
     uses = [use for each in devices if (use := each["use"]) is not None]
     fills = [100 * (each["memory_used"] or 0) / total for each in devices if (total := each["memory_total"])]
-    heats = [heat for each in devices if (heat := each["temperature"]) is not None]
+    temperatures = [degrees for each in devices if (degrees := each["temperature"]) is not None]
     values = {
         "accelerator": sum(uses) / len(uses) if uses else None,
         "accelerator_memory": max(fills, default=None),
-        "temperature": max(heats, default=None),
+        "temperature": max(temperatures, default=None),
     }
     return {name: round(value, 1) for name, value in values.items() if value is not None}

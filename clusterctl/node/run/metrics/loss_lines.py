@@ -6,7 +6,7 @@ import math
 import re
 from typing import NamedTuple, Pattern
 
-from clusterctl.node.run.metrics.progress_lines import LOSS, NUMBER, read_mark
+from clusterctl.node.run.metrics.progress_lines import LOSS, NUMBER, parse_progress
 
 _FIGURE = rf"(?: value)?[\s:=\"'(\[]{{1,12}}(?:tensor\()?{NUMBER}(?!-)"
 # The words that describe it, as in `best train loss`, and its own name.
@@ -47,21 +47,17 @@ def position_in(line: str) -> list[tuple[str, str]]:
 
 def read_loss(line: str, pattern: Pattern[str] | None = None) -> Reading | None:
     if pattern and LOSS in pattern.groupindex:
-        mark = read_mark(line.encode(), pattern)
-        return Reading("line", mark.values[LOSS]) if mark and LOSS in mark.values else None
+        parsed = parse_progress(line.encode(), pattern)
+        return Reading("line", parsed.values[LOSS]) if parsed and LOSS in parsed.values else None
     if _NO_REPORT.search(line):
         return None
     losses = [each for each in _LOSS.finditer(line) if not _NO_LOSS.search(each[1] + each[2])]
     training = [Reading("line", float(each[3]), each[2].lower()) for each in losses if _is_of_training(each)]
     if not training:
         if counts := _MEGATRON.search(line):  # It leaves a NaN loss out, and counts it only in skipped iterations.
-            return (
-                Reading("line", math.nan)
-                if int(counts[2])
-                else None
-                if int(counts[1])
-                else Reading("omitted", math.nan)
-            )
+            if int(counts[2]):
+                return Reading("line", math.nan)
+            return None if int(counts[1]) else Reading("omitted", math.nan)
         return Reading("evaluation", float(losses[0][3])) if losses else None
     main = [each for each in training if each.is_main] or training
     reading = next((each for each in main if math.isfinite(each.value)), main[0])

@@ -1,4 +1,4 @@
-"""Keeps a run's progress and its node's resource use on disk, in a thread that nothing else waits for."""
+"""Stores a run's progress and its node's resource use on disk, in a thread that nothing else waits for."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _PAUSE_SHARE, _SHORTEST_PAUSE, _LONGEST_PAUSE = 1 / 30, 2.0, 30.0
 _READING_SHARE = 0.003
 _CLOSING_SECONDS = 0.5
 # The last of a full disk is for the verdict.
-_SPARED_BYTES = 8 * 1024 * 1024
+_RESERVED_BYTES = 8 * 1024 * 1024
 
 
 def stored_samples(folder: RunFolder) -> series.Series | None:
@@ -38,7 +38,7 @@ class MetricsWriter:
         self._pattern = pattern
         self._devices = DeviceGauge()
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._keep, daemon=True)
+        self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def close(self) -> None:
@@ -46,9 +46,9 @@ class MetricsWriter:
         self._devices.abandon()
         self._thread.join(_CLOSING_SECONDS)
 
-    def _keep(self) -> None:
+    def _run(self) -> None:
         found, samples = progress.stored(self._folder), stored_samples(self._folder) or series.empty()
-        life = samples["rows"][-1]["part"] + 1 if samples["rows"] else 1
+        part = samples["rows"][-1]["part"] + 1 if samples["rows"] else 1
         host = gauges.HostGauge()
         began = sampled_at = time.monotonic()
         credit, saved_cursor = 0.0, None
@@ -58,7 +58,7 @@ class MetricsWriter:
             moment, values = round(time.time(), 1), host.read()
             if not self._closing.is_set():
                 values.update(gauges.of_devices(self._devices.read()["devices"]))
-            series.add(samples, series.row_of(life, moment, None, values, round(span, 2)), SAMPLE_ROWS)
+            series.add(samples, series.row_of(part, moment, None, values, round(span, 2)), SAMPLE_ROWS)
             self._save(SAMPLES_FILE, {"format": FORMAT, **samples})
             # The log is read in whole blocks, so one round may overdraw and the next ones sit out.
             credit = min(credit, 0) + span * _READING_SHARE
@@ -76,7 +76,7 @@ class MetricsWriter:
 
     def _save(self, name: str, content: Mapping[str, object]) -> bool:
         with contextlib.suppress(OSError):
-            if shutil.disk_usage(self._folder.path).free > _SPARED_BYTES:
+            if shutil.disk_usage(self._folder.path).free > _RESERVED_BYTES:
                 write_atomically(self._folder.path / name, json.dumps(content, separators=(",", ":")).encode())
                 return True
         return False

@@ -1,4 +1,4 @@
-"""What a node tells the controller of a run's course. All of it is small, however long the run and its log."""
+"""What a node tells the controller of a run's history. All of it is small, however long the run and its log."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class NodeHistory(TypedDict):
 def _progress_of(folder: RunFolder) -> tuple[progress.Progress, str | None]:
     key = str(folder.path)
     if key not in _read_so_far:
-        _read_so_far[key] = progress.stored(folder), folder.launched_spec().get("progress")
+        _read_so_far[key] = progress.stored(folder), folder.launched_spec()["progress"]
     return _read_so_far[key]
 
 
@@ -66,7 +66,7 @@ def events_of(folder: RunFolder) -> list[dict[str, Any]]:
         _decision(each) if each["event"] == "decision" else each for each in folder.events() if each["event"] != "exit"
     ]
     for event in [each for each in events if each.get("cause")][:-WHOLE_CAUSES]:
-        event["cause"] = {key: event["cause"].get(key) for key in _HEADLINE}
+        event["cause"] = {key: event["cause"][key] for key in _HEADLINE}
     return events
 
 

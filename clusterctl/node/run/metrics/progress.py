@@ -14,7 +14,16 @@ from typing import TypedDict
 from clusterctl.node.run.logs.log_reader import read_block
 from clusterctl.node.run.logs.logfile import LINE, PROGRESS, STEP_PARTS
 from clusterctl.node.run.metrics import progress_lines, series
-from clusterctl.node.run.metrics.progress_lines import ASIDE, BAR, CLUES, LOSS, MEGATRON, STEP_LINE, STEPS, Mark
+from clusterctl.node.run.metrics.progress_lines import (
+    BAR,
+    KEYWORDS,
+    LOSS,
+    MEGATRON,
+    NO_STEP,
+    STEP_LINE,
+    STEPS,
+    ProgressLine,
+)
 from clusterctl.node.run.model.spec import FORMAT
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.record.migration import load_record
@@ -23,7 +32,7 @@ FILE = "progress.json"
 CURVE_ROWS = 512
 # Lines are stamped as they are read, often several at once, so a shorter span would give a wild rate.
 _PACE_SECONDS = 1.0
-_CLUE = re.compile(b"|".join(map(re.escape, CLUES)))
+_KEYWORD = re.compile(b"|".join(map(re.escape, KEYWORDS)))
 
 
 class Moment(TypedDict):
@@ -76,55 +85,55 @@ def catch_up(progress: Progress, folder: RunFolder, pattern: str | None, cpu_sec
 
 
 def take_records(progress: Progress, records: bytes, pattern: str | None = None) -> None:
-    own = progress_lines.own_pattern(pattern)
-    if not own and not any(clue in records for clue in CLUES):
+    own = progress_lines.metrics_pattern(pattern)
+    if not own and not any(keyword in records for keyword in KEYWORDS):
         return
-    for record in records.split(b"\n") if own else filter(_CLUE.search, records.split(b"\n")):
+    for record in records.split(b"\n") if own else filter(_KEYWORD.search, records.split(b"\n")):
         try:
-            stamp, attempt, speaker, kind, text = record.split(b" ", 4)
-            moment, number, rank = float(stamp), int(attempt), speaker.decode()
+            stamp, attempt, stream, kind, text = record.split(b" ", 4)
+            moment, number, rank = float(stamp), int(attempt), stream.decode()
         except ValueError:
             continue
-        if kind in (LINE, PROGRESS) and speaker not in STEP_PARTS and (mark := progress_lines.read_mark(text, own)):
-            _take(progress, number, rank, moment, mark)
+        if kind in (LINE, PROGRESS) and stream not in STEP_PARTS and (line := progress_lines.parse_progress(text, own)):
+            _take(progress, number, rank, moment, line)
 
 
-def _take(progress: Progress, attempt: int, speaker: str, moment: float, mark: Mark) -> None:
-    if mark.source == BAR and not mark.step:
+def _take(progress: Progress, attempt: int, stream: str, moment: float, line: ProgressLine) -> None:
+    if line.source == BAR and not line.step:
         return  # It is drawn before any work, even by a run that resumes.
     segments = progress["segments"]
     segment = segments[-1] if segments and segments[-1]["attempt"] == attempt else None
-    if segment and not mark.values and mark.source == ASIDE:
+    if segment and not line.values and line.source == NO_STEP:
         segment["is_training"] = True
-    if not mark.values and mark.step is None:
+    if not line.values and line.step is None:
         return
     if segment is None:
-        segments.append(segment := _new_segment(attempt, speaker, moment, mark))
-    elif _takes_over(mark, segment):
-        segment = segments[-1] = _followed_anew(progress, segment, speaker, moment, mark)
-    elif not _belongs(mark, speaker, segment):
+        segments.append(segment := _new_segment(attempt, stream, moment, line))
+    elif _takes_over(line, segment):
+        segment = segments[-1] = _restarted_segment(progress, segment, stream, moment, line)
+    elif not _belongs(line, stream, segment):
         return
-    values = dict(mark.values)
-    if mark.source == segment["source"] and speaker == segment["speaker"]:
-        values.update(_advance(segment, moment, mark))
+    values = dict(line.values)
+    if line.source == segment["source"] and stream == segment["speaker"]:
+        values.update(_advance(segment, moment, line))
     step = segment["last"]["step"]
     segment["is_training"] |= LOSS in values
     segment["latest"].update({name: value if math.isfinite(value) else None for name, value in values.items()})
     if not segment["first_nan"] and not math.isfinite(values.get(LOSS, 0)):
-        segment["first_nan"] = {"time": moment, "step": step if mark.step is None else mark.step}
+        segment["first_nan"] = {"time": moment, "step": step if line.step is None else line.step}
     series.add(progress["curve"], series.row_of(attempt, moment, step, values), CURVE_ROWS)
 
 
-def _new_segment(attempt: int, speaker: str, moment: float, mark: Mark) -> Segment:
-    here: Moment = {"time": moment, "step": mark.step}
+def _new_segment(attempt: int, stream: str, moment: float, line: ProgressLine) -> Segment:
+    here: Moment = {"time": moment, "step": line.step}
     return {
         "attempt": attempt,
-        "source": mark.source,
-        "speaker": speaker,
+        "source": line.source,
+        "speaker": stream,
         "first": here,
         "last": here,
         "paced": here,
-        "total": mark.total,
+        "total": line.total,
         "longest_pause": 0,
         "wraps": False,
         "is_training": False,
@@ -133,17 +142,17 @@ def _new_segment(attempt: int, speaker: str, moment: float, mark: Mark) -> Segme
     }
 
 
-def _takes_over(mark: Mark, segment: Segment) -> bool:
+def _takes_over(line: ProgressLine, segment: Segment) -> bool:
     """A bar may have been one for preparing the data, until a loss shows otherwise."""
-    if mark.source == ASIDE or mark.source > segment["source"]:
-        return mark.source != ASIDE
-    if segment["source"] != BAR or segment["is_training"] or (mark.source == BAR and mark.total == segment["total"]):
+    if line.source == NO_STEP or line.source > segment["source"]:
+        return line.source != NO_STEP
+    if segment["source"] != BAR or segment["is_training"] or (line.source == BAR and line.total == segment["total"]):
         return False
-    return segment["last"]["step"] == segment["total"] or (mark.total or 0) > (segment["total"] or 0)
+    return segment["last"]["step"] == segment["total"] or (line.total or 0) > (segment["total"] or 0)
 
 
-def _followed_anew(progress: Progress, old: Segment, speaker: str, moment: float, mark: Mark) -> Segment:
-    new = _new_segment(old["attempt"], speaker, moment, mark)
+def _restarted_segment(progress: Progress, old: Segment, stream: str, moment: float, line: ProgressLine) -> Segment:
+    new = _new_segment(old["attempt"], stream, moment, line)
     if old["is_training"]:
         return {**new, "is_training": True, "first_nan": old["first_nan"], "latest": old["latest"]}
     curve = progress["curve"]
@@ -151,26 +160,26 @@ def _followed_anew(progress: Progress, old: Segment, speaker: str, moment: float
     return new
 
 
-def _belongs(mark: Mark, speaker: str, segment: Segment) -> bool:
-    if mark.source == ASIDE:
-        return segment["source"] != MEGATRON and (LOSS not in mark.values or segment["source"] != STEP_LINE)
-    if mark.source == BAR:  # One of another length is for an evaluation.
-        is_news = speaker == segment["speaker"] and mark.step != segment["last"]["step"]
-        return segment["source"] == BAR and mark.total == segment["total"] and is_news
-    return mark.source == segment["source"]
+def _belongs(line: ProgressLine, stream: str, segment: Segment) -> bool:
+    if line.source == NO_STEP:
+        return segment["source"] != MEGATRON and (LOSS not in line.values or segment["source"] != STEP_LINE)
+    if line.source == BAR:  # One of another length is for an evaluation.
+        is_new = stream == segment["speaker"] and line.step != segment["last"]["step"]
+        return segment["source"] == BAR and line.total == segment["total"] and is_new
+    return line.source == segment["source"]
 
 
-def _advance(segment: Segment, moment: float, mark: Mark) -> dict[str, float]:
+def _advance(segment: Segment, moment: float, line: ProgressLine) -> dict[str, float]:
     """Gives the rate of steps, now and then."""
     last, paced = segment["last"], segment["paced"]
-    segment["last"] = {"time": moment, "step": mark.step}
-    segment["total"] = mark.total or segment["total"]
+    segment["last"] = {"time": moment, "step": line.step}
+    segment["total"] = line.total or segment["total"]
     segment["longest_pause"] = max(segment["longest_pause"], moment - last["time"])
-    if mark.step is None or last["step"] is None or paced["step"] is None:
+    if line.step is None or last["step"] is None or paced["step"] is None:
         return {}
-    if mark.step < last["step"]:
+    if line.step < last["step"]:
         segment["wraps"], segment["paced"] = True, segment["last"]
-    elif moment - paced["time"] >= _PACE_SECONDS and mark.step > paced["step"]:
+    elif moment - paced["time"] >= _PACE_SECONDS and line.step > paced["step"]:
         segment["paced"] = segment["last"]
-        return {STEPS: (mark.step - paced["step"]) / (moment - paced["time"])}
+        return {STEPS: (line.step - paced["step"]) / (moment - paced["time"])}
     return {}

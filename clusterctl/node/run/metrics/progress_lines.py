@@ -10,11 +10,11 @@ LOSS = "loss"
 TOKENS, SAMPLES, ITEMS, STEPS = RATES = ("tokens/s", "samples/s", "items/s", "steps/s")  # The most telling first.
 GROUPS = ("step", "total", "loss", "throughput")
 
-# Where a log has several of these, the highest gives the steps. An aside has figures and no step.
-ASIDE, DEEPSPEED, BAR, STEP_LINE, MEGATRON, OWN = range(6)
+# Where a log has several of these, the highest gives the steps. A line of the first kind has only figures.
+NO_STEP, DEEPSPEED, BAR, STEP_LINE, MEGATRON, OWN = range(6)
 
 # Every line that the formats below can read has one of these.
-CLUES = (b"oss", b"%|", b"skipped=", b"SamplesPerSec", b"per iteration")
+KEYWORDS = (b"oss", b"%|", b"skipped=", b"SamplesPerSec", b"per iteration")
 MAX_LINE_BYTES = 2000
 
 NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|-?(?i:nan|inf)\b)"
@@ -32,20 +32,20 @@ _DEEPSPEED_RATE = re.compile(rf"\bCurrSamplesPerSec={NUMBER}")
 _MEGATRON_FIELD = re.compile(rf"\| ([a-z ]+(?:\(m?s\))?): +{NUMBER}")
 
 
-class Mark(NamedTuple):
+class ProgressLine(NamedTuple):
     source: int
     step: int | None
     total: int | None
     values: dict[str, float]
 
 
-def own_pattern(text: str | None) -> Pattern[str] | None:
+def metrics_pattern(text: str | None) -> Pattern[str] | None:
     """The job's `progress`, if it names any figure. Otherwise it only says which lines are signs of life."""
     pattern = re.compile(text or "")
     return pattern if set(pattern.groupindex) & set(GROUPS) else None
 
 
-def read_mark(line: bytes, pattern: Pattern[str] | None = None) -> Mark | None:
+def parse_progress(line: bytes, pattern: Pattern[str] | None = None) -> ProgressLine | None:
     text = line[:MAX_LINE_BYTES].decode(errors="replace")
     text = COLOUR.sub("", text) if "\x1b" in text else text
     if pattern:
@@ -55,16 +55,16 @@ def read_mark(line: bytes, pattern: Pattern[str] | None = None) -> Mark | None:
     if "elapsed time per iteration" in text:
         return _megatron(text)
     if "skipped=" in text and (match := _DEEPSPEED_STEP.search(text)):
-        return Mark(DEEPSPEED, int(match[1]), None, {})
+        return ProgressLine(DEEPSPEED, int(match[1]), None, {})
     # Its own count of steps begins again after a restart.
     if "CurrSamplesPerSec" in text and (match := _DEEPSPEED_RATE.search(text)):
-        return Mark(ASIDE, None, None, {SAMPLES: float(match[1])})
+        return ProgressLine(NO_STEP, None, None, {SAMPLES: float(match[1])})
     if "'train_runtime'" in text:
-        return Mark(ASIDE, None, None, {})  # Hugging Face's summary, whose loss is the whole run's mean.
+        return ProgressLine(NO_STEP, None, None, {})  # Hugging Face's summary, whose loss is the whole run's mean.
     return _line_with_loss(text)
 
 
-def _by_pattern(text: str, pattern: Pattern[str]) -> Mark | None:
+def _by_pattern(text: str, pattern: Pattern[str]) -> ProgressLine | None:
     if not (match := pattern.search(text)):
         return None
     found = {}
@@ -74,20 +74,20 @@ def _by_pattern(text: str, pattern: Pattern[str]) -> Mark | None:
     step, total = (int(found[name]) if 0 <= found.get(name, -1) < 1e12 else None for name in ("step", "total"))
     values = {key: found[name] for name, key in (("loss", LOSS), ("throughput", ITEMS)) if name in found}
     if step is None:
-        return Mark(ASIDE, None, None, values) if values else None
-    return Mark(OWN, step, total, values)
+        return ProgressLine(NO_STEP, None, None, values) if values else None
+    return ProgressLine(OWN, step, total, values)
 
 
-def _bar(text: str) -> Mark | None:
+def _bar(text: str) -> ProgressLine | None:
     """tqdm's. Hugging Face's Trainer gives its bar no title, and bars for loading have one."""
     match = _BAR.match(text)
     if not match or (match[1].strip() and (not _TRAINING.search(match[1]) or _EVALUATION.search(match[1]))):
         return None
     loss = _LOSS.search(match[4])
-    return Mark(BAR, int(match[2]), int(match[3]), {LOSS: float(loss[1])} if loss else {})
+    return ProgressLine(BAR, int(match[2]), int(match[3]), {LOSS: float(loss[1])} if loss else {})
 
 
-def _megatron(text: str) -> Mark | None:
+def _megatron(text: str) -> ProgressLine | None:
     if not (step := STEP.search(text)):
         return None
     fields = {name: float(figure) for name, figure in _MEGATRON_FIELD.findall(text)}
@@ -105,7 +105,7 @@ def _megatron(text: str) -> Mark | None:
     return _stepped(MEGATRON, step, values)
 
 
-def _line_with_loss(text: str) -> Mark | None:
+def _line_with_loss(text: str) -> ProgressLine | None:
     loss = _LOSS.search(text)
     if not loss or _EVALUATION.search(text, 0, loss.start()):
         return None
@@ -114,8 +114,8 @@ def _line_with_loss(text: str) -> Mark | None:
         values[f"{rate['unit']}/s"] = float(rate["figure"].replace(",", ""))
     if step := STEP.search(text):
         return _stepped(STEP_LINE, step, values)
-    return Mark(ASIDE, None, None, values) if "{" in text[: loss.start()] else None
+    return ProgressLine(NO_STEP, None, None, values) if "{" in text[: loss.start()] else None
 
 
-def _stepped(source: int, step: re.Match[str], values: dict[str, float]) -> Mark:
-    return Mark(source, int(step[1]), int(step[2]) if step[2] else None, values)
+def _stepped(source: int, step: re.Match[str], values: dict[str, float]) -> ProgressLine:
+    return ProgressLine(source, int(step[1]), int(step[2]) if step[2] else None, values)

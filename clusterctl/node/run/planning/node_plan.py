@@ -1,4 +1,4 @@
-"""From a node's node template and an attempt's line-up, to what that node runs. Nothing here does I/O.
+"""From a node's template and an attempt's workers, to what that node runs. Nothing here does I/O.
 
 The controller does this for the first attempt, and each supervisor for the later ones.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Mapping, Sequence, TypedDict, cast
 
 from clusterctl.node.accelerators import DEVICE_VARIABLES
-from clusterctl.node.run.model.plan import ATTEMPT, NodePlan, NodeTemplate, Program, Step, Word
+from clusterctl.node.run.model.plan import ATTEMPT, Activation, NodePlan, NodeTemplate, Program, Step, Word
 from clusterctl.node.run.model.spec import Member, Spec
 from clusterctl.node.run.planning.launchers import LAUNCHERS
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Worker
@@ -24,17 +24,17 @@ class Layout(TypedDict):
     master_addr: str
 
 
-def layout_of(node: str, worker_set: Sequence[str], compute_nodes: Mapping[str, Member]) -> Layout:
+def layout_of(node: str, workers: Sequence[str], compute_nodes: Mapping[str, Member]) -> Layout:
     return {
-        "world_size": sum(compute_nodes[name]["procs"] for name in worker_set),
-        "nnodes": len(worker_set),
-        "node_rank": worker_set.index(node),
-        "master_addr": compute_nodes[worker_set[0]]["address"],
+        "world_size": sum(compute_nodes[name]["procs"] for name in workers),
+        "nnodes": len(workers),
+        "node_rank": workers.index(node),
+        "master_addr": compute_nodes[workers[0]]["address"],
     }
 
 
-def program_for(node_template: NodeTemplate, layout: Layout) -> Program | None:
-    fitting = (each for each in node_template["programs"] if each["assumes"].items() <= layout.items())
+def program_for(template: NodeTemplate, layout: Layout) -> Program | None:
+    fitting = (each for each in template["programs"] if each["assumes"].items() <= layout.items())
     return next(fitting, None)
 
 
@@ -47,12 +47,10 @@ def idle_plan(node: str, address: str, workdir: str) -> NodePlan:
     }  # fmt: skip
 
 
-def seated_plan(
-    node_template: NodeTemplate, worker_set: Sequence[str], compute_nodes: Mapping[str, Member]
-) -> NodePlan:
-    node, python, launcher = node_template["node"], node_template["python"], LAUNCHERS[node_template["launcher"]]
-    layout = layout_of(node, worker_set, compute_nodes)
-    program = program_for(node_template, layout)
+def seated_plan(template: NodeTemplate, workers: Sequence[str], compute_nodes: Mapping[str, Member]) -> NodePlan:
+    node, python, launcher = template["node"], template["python"], LAUNCHERS[template["launcher"]]
+    layout = layout_of(node, workers, compute_nodes)
+    program = program_for(template, layout)
     assert program, "the controller has worked out every layout that the coordinator may choose"
 
     def runnable(words: list[str]) -> list[str]:
@@ -64,49 +62,40 @@ def seated_plan(
     def steps(written: list[Step]) -> list[Step]:
         return [{**step, "command": runnable(step["command"]) if is_ours(step["where"]) else []} for step in written]
 
-    seat = LaunchContext(
-        node_template["run_id"],
+    context = LaunchContext(
+        template["run_id"],
         layout["node_rank"],
-        [Worker(name, **compute_nodes[name]) for name in worker_set],
-        node_template["accelerator"],
+        [Worker(name, **compute_nodes[name]) for name in workers],
+        template["accelerator"],
         python,
         runnable(program["command"]),
         program["launcher_args"],
-        node_template["slurm_variables"],
+        template["slurm_variables"],
     )
-    launcher.check_arguments(node_template["launcher"], seat)
-    chosen = {**launcher.env(seat), **node_template["network_env"], **variables_of(node_template), **program["env"]}
+    launcher.check_arguments(template["launcher"], context)
+    chosen = {**launcher.env(context), **template["network_env"], **variables_of(template), **program["env"]}
     env: dict[str, Word] = {
-        name: value
-        for name, value in {**node_template["default_env"], **chosen}.items()
-        if name not in node_template["secrets"]
+        name: value for name, value in {**template["default_env"], **chosen}.items() if name not in template["secrets"]
     }
     # A set-up script may choose among the devices of the lease.
     leased = [name for name in DEVICE_VARIABLES if name in env and name not in program["env"]]
-    is_activated = node_template["venv"] or node_template["conda"] or program["source"]
+    activation: Activation = {"venv": template["venv"], "conda": template["conda"], "source": program["source"]}
     return {
         "node": node,
         "address": compute_nodes[node]["address"],
-        "ranks": list(seat.ranks),
-        "workdir": node_template["workdir"],
+        "ranks": list(context.ranks),
+        "workdir": template["workdir"],
         "python": python,
-        "command": seat.command,
-        "env": {
-            **env,
-            "CLUSTERCTL_RUN": node_template["run_id"],
-            "CLUSTERCTL_NODE": node,
-            "CLUSTERCTL_ATTEMPT": ATTEMPT,
-        },
-        "defaults": [*(name for name in node_template["default_env"] if name not in chosen), *leased],
+        "command": context.command,
+        "env": {**env, "CLUSTERCTL_RUN": template["run_id"], "CLUSTERCTL_NODE": node, "CLUSTERCTL_ATTEMPT": ATTEMPT},
+        "defaults": [*(name for name in template["default_env"] if name not in chosen), *leased],
         "prepend": program["prepend"],
-        "activation": {"venv": node_template["venv"], "conda": node_template["conda"], "source": program["source"]}
-        if is_activated
-        else None,
-        "container": container_of(node_template),
+        "activation": activation if any(activation.values()) else None,
+        "container": container_of(template),
         "files": program["files"],
-        "tools": launcher.tools(seat),
+        "tools": launcher.tools(context),
         "before": steps(program["before"]),
-        "starts": launcher.starts(seat),
+        "starts": launcher.starts(context),
         "opaque": launcher.is_opaque,
         "after": steps(program["after"]),
         "outputs": program["outputs"] if is_ours(program["outputs_where"]) else [],

@@ -40,8 +40,8 @@ def _restoring_stages(is_first: bool) -> list[Stage]:
         "CLUSTERCTL_ATTEMPT": ATTEMPT,
     }
 
-    def stage(deed: str, is_here: bool) -> Stage:
-        start: Start = {"rank": None, "argv": [role("restore"), deed], "env": env}
+    def stage(action: str, is_here: bool) -> Stage:
+        start: Start = {"rank": None, "argv": [role("restore"), action], "env": env}
         return Stage("before", "Restore the checkpoint", [start] if is_here else [], is_ours=True)
 
     return [stage("choose", is_first), stage("fetch", True)]
@@ -55,7 +55,7 @@ def _step_stages(part: str, steps: list[Step]) -> list[Stage]:
     stages = []
     for number, step in enumerate(steps):
         place = [part, str(number)]
-        if step.get("collect"):
+        if step["collect"]:
             stages.append(Stage(part, step["name"], [_copying("collect", place)], number=number))
         running: Start = {"rank": None, "argv": [role("step"), *place, "run"], "env": {"MASTER_PORT": MASTER_PORT}}
         stages.append(Stage(part, step["name"], [running] if step["command"] else [], number=number))
@@ -64,7 +64,7 @@ def _step_stages(part: str, steps: list[Step]) -> list[Stage]:
             stages.append(Stage(part, step["name"], [releasing] if step["command"] else [], number=number))
         if step["share"] is not None:
             stages.append(Stage(part, step["name"], [_copying("share", place)] if step["share"] else [], number=number))
-    for first in (number for number, step in enumerate(steps) if step.get("collect")):
+    for first in (number for number, step in enumerate(steps) if step["collect"]):
         undoing: Start = {"rank": None, "argv": [role("upload_links"), part, str(first)], "env": {}}
         stages.append(Stage(part, steps[-1]["name"], [undoing] if steps[-1]["command"] else [], number=len(steps) - 1))
     return stages

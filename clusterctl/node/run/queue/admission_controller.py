@@ -8,10 +8,10 @@ import threading
 import time
 
 from clusterctl.node import network
-from clusterctl.node.run.coordinator.main import TICK_SECONDS, Link, listen
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.model.timing import JOIN_SECONDS, SILENT_SECONDS
 from clusterctl.node.run.queue import admission
+from clusterctl.node.run.rpc.heartbeat_server import TICK_SECONDS, Link, listen
 
 
 class AdmissionController:
@@ -32,7 +32,7 @@ class AdmissionController:
         self._thread.join()
 
     async def _serve(self, context: ssl.SSLContext) -> None:
-        server = await listen(self._listener, context, self._hear)
+        server = await listen(self._listener, context, self._on_heartbeat)
         while not self._is_closing or self._is_still_needed():
             await asyncio.sleep(TICK_SECONDS if self._state.phase == "waiting" else TICK_SECONDS / 10)
             self._update(admission.step(self._state, time.monotonic()))
@@ -48,7 +48,7 @@ class AdmissionController:
         is_decided = state.phase in ("admitted", "over") and now - state.since < SILENT_SECONDS
         return is_decided and bool(admission.seen_within(state, SILENT_SECONDS, now) - self._exited)
 
-    def _hear(self, node: str, report: admission.AgentReport, link: Link, is_leaving: bool) -> None:
+    def _on_heartbeat(self, node: str, report: admission.AgentReport, link: Link, is_leaving: bool) -> None:
         self._links[node] = link
         self._update(admission.with_report(self._state, node, report, time.monotonic()))
         link.send(admission.decision_of(self._state))

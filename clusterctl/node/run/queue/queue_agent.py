@@ -25,8 +25,8 @@ from clusterctl.node.run.rpc import tls
 from clusterctl.node.run.rpc.coordinator_client import CoordinatorClient
 from clusterctl.node.run.rpc.waker import Waker
 from clusterctl.node.run.slots import leases, orphans, queue_order
-from clusterctl.node.run.slots.assignment import allotment_of, with_slots
-from clusterctl.node.run.workers.generated_files import furnish
+from clusterctl.node.run.slots.assignment import assignment_of, with_slots
+from clusterctl.node.run.workers.generated_files import write_generated_files
 
 _HEAD_OF_QUEUE_POLL_SECONDS = 0.2
 _POLL_SECONDS = 0.5
@@ -64,12 +64,12 @@ class QueueAgent:
 
     def _post_ticket(self, number: int) -> leases.Lease | None:
         spec = self._spec
-        if not (allotment := allotment_of(spec["node_template"])):
+        if not (assignment := assignment_of(spec["node_template"])):
             return None
         needs = admission.needs_of(spec)
         ticket: queue_order.Ticket = {
             "number": number,
-            "claim": allotment["claim"],
+            "claim": assignment["claim"],
             "nodes": needs.workers + needs.spares,
             "since": int(time.time()),
             "is_active": True,
@@ -148,7 +148,7 @@ class QueueAgent:
         spec = node_plan.with_workers({**spec, "node_template": template}, spec["workers"])
         write_json(self._folder.spec_file, spec)
         self._spec = spec
-        furnish(self._folder, spec)
+        write_generated_files(self._folder, spec)
         slots = self.lease.slots if self.lease else []
         self._folder.note("admitted", attempt=spec["first_attempt"], workers=spec["workers"], slots=slots)
         if self._node == admitted["coordinator"]:

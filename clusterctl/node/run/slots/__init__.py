@@ -1,0 +1,1 @@
+"""The leases by which runs share a node's devices."""

@@ -37,9 +37,9 @@ VARIABLE = "CLUSTERCTL_LEASE"
 # A ticket that has not been renewed for this long is of a frozen or cut-off run.
 STALE_SECONDS = 15.0
 _RENEW_SECONDS = 2.0
-_LITTER_SECONDS = 60.0
+_LEFTOVER_SECONDS = 60.0
 _OPENING_SECONDS = 2.0
-_ASKING_SECONDS = 15.0  # An instant, unless the machine is overloaded.
+_LOCK_SECONDS = 15.0  # An instant, unless the machine is overloaded.
 _MAX_BYTES = 32 * 1024
 _TRIES = 8
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
@@ -157,13 +157,13 @@ def _open_for_writing() -> int:
     return folder
 
 
-def _remove_litter(folder: int) -> None:
+def _remove_leftovers(folder: int) -> None:
     """What this user's dead runs have left. A young file may be about to be locked."""
     for name in os.listdir(folder):
         with contextlib.suppress(OSError):
             status = os.stat(name, dir_fd=folder, follow_symlinks=False)
             stem, _, kind = name.rpartition(".")
-            is_old = status.st_uid == os.getuid() and time.time() - status.st_mtime > _LITTER_SECONDS
+            is_old = status.st_uid == os.getuid() and time.time() - status.st_mtime > _LEFTOVER_SECONDS
             if is_old and kind in ("lock", "json", "new") and not _is_alive(folder, stem):
                 os.unlink(name, dir_fd=folder)
 
@@ -185,7 +185,7 @@ def _hold(folder: int, name: str) -> int:
     if status.st_uid == os.getuid() and status.st_nlink == 1 and stat.S_ISREG(status.st_mode):
         os.fchmod(lock, 0o644)
         # Someone may be asking whether it is held.
-        if wait_until(lambda: _try_lock(lock, fcntl.LOCK_SH), _ASKING_SECONDS, poll_seconds=0.01):
+        if wait_until(lambda: _try_lock(lock, fcntl.LOCK_SH), _LOCK_SECONDS, poll_seconds=0.01):
             return lock
     os.close(lock)
     raise Refusal(f"someone else has {name} in {folder_path()}", "Launch again.")
@@ -220,9 +220,9 @@ class Lease:
         with _writing(), contextlib.ExitStack() as opened:
             folder = opened.enter_context(_closing(_open_for_writing()))
             _try_lock(folder, fcntl.LOCK_SH)  # systemd-tmpfiles leaves a locked folder alone.
-            _remove_litter(folder)
+            _remove_leftovers(folder)
             opened.enter_context(_closing(_hold(folder, f"{self._name}.lock")))
-            self.let_go()
+            self.close()
             self._folder, self._held = folder, opened.pop_all()
         self.publish()
 
@@ -276,7 +276,7 @@ class Lease:
             except FileNotFoundError:
                 self._open()
 
-    def let_go(self) -> None:
+    def close(self) -> None:
         """The lease lasts for as long as any other process holds it."""
         if self._held:
             self._held.close()
@@ -286,7 +286,7 @@ class Lease:
         for kind in ("json", "lock") if self._held else ():
             with contextlib.suppress(OSError):
                 os.unlink(f"{self._name}.{kind}", dir_fd=self._folder)
-        self.let_go()
+        self.close()
 
 
 @contextlib.contextmanager

@@ -30,17 +30,17 @@ def sweep() -> None:
                 folder.swept_file.touch()
 
 
-def _is_orphans(entry: Entry) -> bool:
-    """Another user's cannot be told, nor ended."""
+def _is_orphaned(entry: Entry) -> bool:
+    """Another user's orphans cannot be recognised, nor killed."""
     return entry["is_mine"] and bool(entry["slots"]) and _is_abandoned(RunFolder.of(entry["run"]))
 
 
 def lasting_entries() -> list[Entry]:
     """The leases that a sweep would leave."""
-    return [entry for entry in leases.entries() if not _is_orphans(entry)]
+    return [entry for entry in leases.entries() if not _is_orphaned(entry)]
 
 
 def free_slots() -> None:
-    if orphans := [entry for entry in leases.entries() if _is_orphans(entry)]:
+    if orphans := [entry for entry in leases.entries() if _is_orphaned(entry)]:
         sweep()
         wait_until(lambda: not any(entry in orphans for entry in leases.entries()), _DYING_SECONDS)

@@ -45,8 +45,8 @@ def next_number(entries: Iterable[Entry], now: float) -> int:
 def rivals_of(run_id: str, entries: Sequence[Entry]) -> list[Entry]:
     """A run that is restarted while it still holds slots takes them over, and need not queue for them."""
     own = [entry for entry in entries if entry["is_mine"] and entry["run"] == run_id]
-    is_seated = any(entry["slots"] and not entry["ticket"] for entry in own)
-    return [{**entry, "ticket": None} if is_seated else entry for entry in entries if entry not in own]
+    is_admitted = any(entry["slots"] and not entry["ticket"] for entry in own)
+    return [{**entry, "ticket": None} if is_admitted else entry for entry in entries if entry not in own]
 
 
 def ahead_of(place: Place | None, rivals: Sequence[Entry]) -> list[Entry]:

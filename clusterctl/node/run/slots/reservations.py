@@ -36,7 +36,7 @@ def cancel(run_id: str) -> None:
 
 
 def hand_over(run_id: str) -> leases.Lease:
-    """The caller lets go of it once the supervisor has joined in."""
+    """The caller closes it once the supervisor holds it too."""
     if not (lease := _RESERVED.pop(run_id, None)):
         raise Refusal("the connection broke during the launch, and with it the hold on its slots", "Launch again.")
     return lease

@@ -35,7 +35,7 @@ def settled(env: Mapping[str, str], inherited: Mapping[str, str], leased: Mappin
         result = {**leased, **result}
         granted = dict.fromkeys(variables, leased[variables[0]])
         _require_within(granted, result, "the run has leased", "Set it in the job's 'env' instead, which leases those.")
-    # A login that hides them is not the job's word that it wants CPUs.
+    # A login that hides them does not mean that the job wants CPUs.
     own = {name: value for name, value in result.items() if value != inherited.get(name)}
     if hides_all(kind, own):
         del result[ACCELERATOR]

@@ -24,18 +24,18 @@ ENDED = (
     "BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT",
 )  # fmt: skip
 # Slurm's administrators ask that it is not polled often.
-_ASKING_SECONDS = 5.0
+_POLL_SECONDS = 5.0
 # A Slurm task renews its copy every few seconds, and NFS may show that a minute late.
 _STALE_SECONDS = 90.0
 _ENDING_SECONDS = 45.0
 
-_asking = threading.Lock()
-_asked: list[tuple[float, dict[str, JobState]]] = []
+_cache_lock = threading.Lock()
+_cached_jobs: list[tuple[float, dict[str, JobState]]] = []
 
 
 class Look(TypedDict):
     record: str
-    spec: dict[str, Any]  # With its blanks filled in, once a node has done that.
+    spec: dict[str, Any]  # With its placeholders filled in, once a node has done that.
     workdir: str
     receipt: Receipt | None
     job: JobState | None  # None once Slurm has forgotten it.
@@ -53,18 +53,18 @@ def record_of(work_root: str, run_id: str) -> str:
 
 
 def submit(
-    work_root: str, spec: Spec, origin: installation.Origin, version: str, seats: NodeTable, script: str,
+    work_root: str, spec: Spec, origin: installation.Origin, version: str, table: NodeTable, script: str,
     secrets: dict[str, Any], allocation: str | None, old_workdir: str | None, without: Collection[str] = (),
 ) -> str:  # fmt: skip
     """Gives the path of the run's record."""
     submissions_folder(work_root).parent.mkdir(parents=True, exist_ok=True)
     submissions_folder(work_root).mkdir(mode=0o700, exist_ok=True)
     folder = Submission(Path(record_of(work_root, spec["id"])))
-    installation.lay_down(folder, spec, origin, version, old_workdir, without)
+    installation.install_record(folder, spec, origin, version, old_workdir, without)
     try:
-        remove_tree(folder.meeting)
-        folder.meeting.mkdir()
-        write_json(folder.seats_file, seats)
+        remove_tree(folder.rendezvous)
+        folder.rendezvous.mkdir()
+        write_json(folder.node_table_file, table)
         write_atomically(folder.script_file, script.encode())
         # Where this machine is the login node, the secrets are in our own environment.
         withheld = {*secrets["secrets"], *secrets["notify_secrets"]}
@@ -84,13 +84,13 @@ def submit(
         "time": time.time(),
     }
     write_json(folder.receipt_file, receipt)
-    _asked.clear()
+    _cached_jobs.clear()
     return str(folder.path)
 
 
 def _sbatch(folder: Submission, env: dict[str, str]) -> str:
-    said = programs.ask("sbatch", "--parsable", folder.script_file.name, cwd=str(folder.path), env=env)
-    return said.split()[-1].partition(";")[0]
+    output = programs.run("sbatch", "--parsable", folder.script_file.name, cwd=str(folder.path), env=env)
+    return output.split()[-1].partition(";")[0]
 
 
 def _start_step(folder: Submission, env: dict[str, str], allocation: str) -> str:
@@ -109,14 +109,14 @@ def _start_step(folder: Submission, env: dict[str, str], allocation: str) -> str
 
 
 def would_take(script_options: list[str]) -> None:
-    programs.ask("sbatch", "--test-only", *script_options, "--wrap=true")
+    programs.run("sbatch", "--test-only", *script_options, "--wrap=true")
 
 
 def _jobs(not_older_than: float) -> dict[str, JobState]:
-    with _asking:
-        if not _asked or time.monotonic() - _asked[0][0] > not_older_than:
-            _asked[:] = [(time.monotonic(), programs.own_jobs())]
-        return _asked[0][1]
+    with _cache_lock:
+        if not _cached_jobs or time.monotonic() - _cached_jobs[0][0] > not_older_than:
+            _cached_jobs[:] = [(time.monotonic(), programs.own_jobs())]
+        return _cached_jobs[0][1]
 
 
 def look_at_all(work_root: str) -> list[Look]:
@@ -139,7 +139,7 @@ def look(record: str) -> Look | None:
     is_suspended = bool(job and job["state"] in ("SUSPENDED", "STOPPED"))
     node_views = list(filter(None, (_view_of(path, is_live, is_suspended) for path in sorted(folder.nodes.glob("*")))))
     current = [each["record"] for each in node_views if each["first_attempt"] == spec["first_attempt"]]
-    problems = {path.stem: read_json(path) for path in folder.meeting.glob("*.problem")}
+    problems = {path.stem: read_json(path) for path in folder.rendezvous.glob("*.problem")}
     if not is_live and receipt:
         folder.pad_file.unlink(missing_ok=True)
     return {
@@ -163,7 +163,7 @@ def look(record: str) -> Look | None:
 def _state_of(receipt: Receipt) -> JobState | None:
     """Asked often only just after the submission, and anew if the answer at hand is from before it."""
     age = time.time() - receipt["time"]
-    return _jobs(min(age, 0.5 if age < 10 else _ASKING_SECONDS)).get(receipt["job"])
+    return _jobs(min(age, 0.5 if age < 10 else _POLL_SECONDS)).get(receipt["job"])
 
 
 def _view_of(path: Path, is_live: bool, is_suspended: bool) -> inspection.NodeView | None:
@@ -186,33 +186,33 @@ def stop(record: str, grace: float | None) -> None:
     """Returns when Slurm has let go of the job. Its ranks first get their grace from the supervisors, as over SSH."""
     folder = Submission(Path(record))
 
-    def has(condition: Callable[[Look], object], seconds: float) -> bool:
+    def ends_or(condition: Callable[[Look], object], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while True:
-            _asked.clear()
-            if not (seen := look(record)) or not seen["is_live"] or condition(seen):
+            _cached_jobs.clear()
+            if not (view := look(record)) or not view["is_live"] or condition(view):
                 return True
             if time.monotonic() >= deadline:
                 return False
             time.sleep(1)
 
-    if has(lambda _: False, 0):
+    if ends_or(lambda _: False, 0):
         return
     lifecycle.request_stop(record, grace)
     spec, receipt = folder.launched_spec(), folder.receipt()
     assert receipt
-    patience = (folder.requested_grace(spec["stop_grace"]) or 0) + spec["save_time"] * bool(spec["save_signal"])
-    has(lambda seen: not any(each["supervisor_alive"] for each in seen["node_views"]), patience + _ENDING_SECONDS)
-    if not has(lambda seen: False, 2 if folder.nodes.exists() else 0):
+    timeout = (folder.requested_grace(spec["stop_grace"]) or 0) + spec["save_time"] * bool(spec["save_signal"])
+    ends_or(lambda view: not any(each["supervisor_alive"] for each in view["node_views"]), timeout + _ENDING_SECONDS)
+    if not ends_or(lambda view: False, 2 if folder.nodes.exists() else 0):
         _cancel(receipt, spec["id"])
-    if not has(lambda _: False, 2 * _ENDING_SECONDS):
+    if not ends_or(lambda _: False, 2 * _ENDING_SECONDS):
         raise Refusal(f"Slurm's job {receipt['job']} has been cancelled, and has not ended yet", "See: squeue --me")
 
 
 def _cancel(receipt: Receipt, run_id: str) -> None:
     targets = [receipt["job"]]
     if receipt["is_step"]:  # The allocation is the user's.
-        steps = programs.ask("squeue", "--noheader", "--steps", f"--jobs={receipt['job']}", "--format=%i %j")
+        steps = programs.run("squeue", "--noheader", "--steps", f"--jobs={receipt['job']}", "--format=%i %j")
         targets = [line.split()[0] for line in steps.splitlines() if line.endswith(f" {run_id}")]
     if targets:
-        programs.ask("scancel", *targets)
+        programs.run("scancel", *targets)

@@ -1,4 +1,4 @@
-"""Asking Slurm's own programs. What is used of them is there since Slurm 20.11, and needs no accounting."""
+"""Running Slurm's own programs. What is used of them is there since Slurm 20.11, and needs no accounting."""
 
 from __future__ import annotations
 
@@ -41,12 +41,12 @@ def program(name: str) -> str:
     return found
 
 
-def ask(name: str, *arguments: str, cwd: str = "/", env: Mapping[str, str] | None = None) -> str:
-    said = run_within([program(name), *arguments], _SECONDS, env, cwd)
-    if said.status:
-        lines = [re.sub(rf"^({name}: )?(error: )?", "", line) for line in said.err.strip().splitlines()]
-        raise Refusal(f"{name}: {'; '.join(lines[-4:]) or said.status}")
-    return said.out
+def run(name: str, *arguments: str, cwd: str = "/", env: Mapping[str, str] | None = None) -> str:
+    result = run_within([program(name), *arguments], _SECONDS, env, cwd)
+    if result.status:
+        lines = [re.sub(rf"^({name}: )?(error: )?", "", line) for line in result.err.strip().splitlines()]
+        raise Refusal(f"{name}: {'; '.join(lines[-4:]) or result.status}")
+    return result.out
 
 
 def slots_in(gres: str, gpu_type: str | None) -> tuple[str | None, int]:
@@ -56,7 +56,7 @@ def slots_in(gres: str, gpu_type: str | None) -> tuple[str | None, int]:
 
 
 def partition(wanted: str | None, gpu_type: str | None) -> Partition:
-    listing = ask("sinfo", "--noheader", "--Node", "--format=%P|%N|%G|%c|%t|%s")
+    listing = run("sinfo", "--noheader", "--Node", "--format=%P|%N|%G|%c|%t|%s")
     rows = [line.split("|") for line in listing.splitlines() if line.count("|") == 5]
     own = [row for row in rows if (row[0].rstrip("*") == wanted if wanted else row[0].endswith("*"))]
     if not own:
@@ -77,27 +77,27 @@ def partition(wanted: str | None, gpu_type: str | None) -> Partition:
 
 
 def allocation(job_id: str) -> Partition:
-    told = dict(re.findall(r"(?:^|\s)(\w+)=(\S*)", ask("scontrol", "--oneliner", "show", "job", job_id)))
-    if told.get("JobState") != "RUNNING" or f"({os.getuid()})" not in told.get("UserId", ""):
+    fields = dict(re.findall(r"(?:^|\s)(\w+)=(\S*)", run("scontrol", "--oneliner", "show", "job", job_id)))
+    if fields.get("JobState") != "RUNNING" or f"({os.getuid()})" not in fields.get("UserId", ""):
         raise Refusal(
             f"$SLURM_JOB_ID is {job_id}, which is no running job of this login", "Unset it to submit a new job."
         )
-    nodes = int(told["NumNodes"].partition("-")[0])
-    gres, slots = slots_in(told.get("TresPerNode", ""), None)
+    nodes = int(fields["NumNodes"].partition("-")[0])
+    gres, slots = slots_in(fields.get("TresPerNode", ""), None)
     if not gres:
-        gres, in_all = slots_in(re.sub(r"gres/gpu:[^,]*", "", told.get("AllocTRES") or told.get("TRES", "")), None)
+        gres, in_all = slots_in(re.sub(r"gres/gpu:[^,]*", "", fields.get("AllocTRES") or fields.get("TRES", "")), None)
         slots = in_all // nodes
-    cpus = int(told["NumCPUs"]) // nodes
-    return {"name": told["Partition"], "nodes": nodes, "usable": nodes, "gres": gres, "slots": slots, "cpus": cpus}
+    cpus = int(fields["NumCPUs"]) // nodes
+    return {"name": fields["Partition"], "nodes": nodes, "usable": nodes, "gres": gres, "slots": slots, "cpus": cpus}
 
 
 def own_jobs() -> dict[str, JobState]:
     """With those that ended in the last few minutes, which is as long as Slurm remembers them without accounting."""
-    listing = ask("squeue", "--noheader", "--all", f"--user={os.getuid()}", "--states=all", "--format=%i|%T|%r|%j")
+    listing = run("squeue", "--noheader", "--all", f"--user={os.getuid()}", "--states=all", "--format=%i|%T|%r|%j")
     rows = (line.split("|", 3) for line in listing.splitlines() if line.count("|") >= 3)
     return {job_id: {"name": name, "state": state, "reason": reason} for job_id, state, reason, name in rows}
 
 
 def node_addresses(node_list: str) -> list[str]:
     """In the order of SLURM_NODEID."""
-    return re.findall(r"\bNodeAddr=(\S+)", ask("scontrol", "--oneliner", "show", "node", node_list))
+    return re.findall(r"\bNodeAddr=(\S+)", run("scontrol", "--oneliner", "show", "node", node_list))

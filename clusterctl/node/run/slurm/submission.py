@@ -1,4 +1,4 @@
-"""A Slurm run's folder on shared storage. It is a run's record too, whose nodes are still blanks to be filled in."""
+"""A Slurm run's folder on shared storage. It is a run's record too, whose nodes are still placeholders."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ SEALED = "CLUSTERCTL_SEALED"
 class NodeTable(TypedDict):
     """What each Slurm task needs beside the spec."""
 
-    mark: str  # Of the blanks.
+    mark: str  # Of the placeholders.
     wishes: Wishes
     needs: Needs
     node_templates: list[NodeTemplate]
@@ -36,15 +36,15 @@ class Receipt(TypedDict):
 
 
 def blank(what: str, mark: str) -> str:
-    """`mark` is the run's own, so that no text of the user's is taken for a blank."""
+    """`mark` is the run's own, so that no text of the user's is taken for a placeholder."""
     return f"<{what}{mark}>"
 
 
-def filled_in(value: Any, mark: str, known: Mapping[str, str]) -> Any:
-    def spelled(match: re.Match[str]) -> str:
+def substituted(value: Any, mark: str, known: Mapping[str, str]) -> Any:
+    def value_of(match: re.Match[str]) -> str:
         return json.dumps(known[match[1]])[1:-1]
 
-    return json.loads(re.sub(blank(r"([\w-]+)", re.escape(mark)), spelled, json.dumps(value)))
+    return json.loads(re.sub(blank(r"([\w-]+)", re.escape(mark)), value_of, json.dumps(value)))
 
 
 def submissions_folder(work_root: str) -> Path:
@@ -55,15 +55,15 @@ def submissions_folder(work_root: str) -> Path:
 class Submission(CopiedFolder):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.seats_file = path / "seats.json"
+        self.node_table_file = path / "seats.json"
         self.receipt_file = path / "slurm.json"
         self.script_file = path / "job.sh"
         self.pad_file = path / "pad"
         self.nodes = path / "nodes"
         # What follows is of one job, and is cleared for a restart.
-        self.meeting = path / "meeting"
-        self.output_file = self.meeting / "slurm.out"
-        self.released_file = self.meeting / "released"
+        self.rendezvous = path / "meeting"
+        self.output_file = self.rendezvous / "slurm.out"
+        self.released_file = self.rendezvous / "released"
 
     def receipt(self) -> Receipt | None:
         receipt: Receipt | None = read_json(self.receipt_file)

@@ -8,10 +8,11 @@ import re
 import time
 
 from clusterctl.node import processes
-from clusterctl.node.run.logs.logfile import Speaker
+from clusterctl.node.run.logs.logfile import Stream
 from clusterctl.node.run.metrics.nan_watch import NanWatch
-from clusterctl.node.run.metrics.progress_lines import own_pattern, read_mark
+from clusterctl.node.run.metrics.progress_lines import metrics_pattern, parse_progress
 from clusterctl.node.run.model.status import Liveness
+from clusterctl.node.system_files import read
 
 # Only the end of each read is searched for steps and NaNs, so that a flood of output costs no more.
 _SEARCHED_BYTES = 4096
@@ -20,7 +21,7 @@ _SAVED = re.compile(rb"(?i)\bsaved\b")
 _SAMPLE_SECONDS = 2.0
 _BUSY_SHARE_OF_A_CORE = 0.1
 _BUSY_BYTES_A_SECOND = 100_000
-_TRAFFIC = (b"rchar", b"wchar", b"read_bytes")  # Only the last counts what is read through a mapping.
+_TRAFFIC = ("rchar", "wchar", "read_bytes")  # Only the last counts what is read through a mapping.
 
 
 class ActivityMonitor:
@@ -31,7 +32,7 @@ class ActivityMonitor:
         self.printed_saved_at: float | None = None
         self._marks = marks
         self._pattern = re.compile(pattern, re.MULTILINE) if pattern else None
-        self._metrics_pattern = own_pattern(pattern)
+        self._metrics_pattern = metrics_pattern(pattern)
         self.nan = NanWatch(self._metrics_pattern)
         self._liveness: Liveness = {
             "beats": 0, "stirs": 0, "moves": 0, "finite_losses": 0, "is_nan": False, "is_stopped": False, "step": None,
@@ -39,24 +40,24 @@ class ActivityMonitor:
         self._sampled_at = 0.0
         self._usages: dict[int, tuple[float, int]] = {}
 
-    def feed(self, speaker: Speaker, data: bytes) -> None:
+    def feed(self, stream: Stream, data: bytes) -> None:
         end = data[-_SEARCHED_BYTES:]
         liveness = self._liveness
         liveness["stirs"] += 1
         liveness["beats"] += not self._pattern or bool(self._pattern.search(data.decode(errors="replace")))
-        if isinstance(speaker, str):  # A step's.
+        if isinstance(stream, str):  # A step's.
             return
         if (step := self._step_in(end[-400:])) is not None:
             self.latest_step, liveness["step"] = step, max(step, liveness["step"] or 0)
         if self.latest_step is None and _SAVED.search(end[-400:]):
             self.printed_saved_at = time.monotonic()
         # A line's end alone could lack the word that makes it an evaluation's.
-        self.nan.hear(speaker, end if len(end) == len(data) else end.partition(b"\n")[2], time.monotonic())
+        self.nan.feed(stream, end if len(end) == len(data) else end.partition(b"\n")[2], time.monotonic())
 
     def _step_in(self, text: bytes) -> int | None:
         if self._metrics_pattern and "step" in self._metrics_pattern.groupindex:
-            marks = (read_mark(line, self._metrics_pattern) for line in reversed(text.splitlines()))
-            return next((mark.step for mark in marks if mark), None)
+            parsed = (parse_progress(line, self._metrics_pattern) for line in reversed(text.splitlines()))
+            return next((each.step for each in parsed if each), None)
         steps = _STEP.findall(text)
         return int(steps[-1]) if steps else None
 
@@ -80,20 +81,16 @@ class ActivityMonitor:
         # Processes that cannot be seen, as on macOS or under another user, may well be busy.
         # So may one that waits for a disk, as when a checkpoint is flushed to slow storage.
         may_be_busy = not self._usages or b"D" in states
-        gains = [
-            (cpu - before[pid][0], moved - before[pid][1])
-            for pid, (cpu, moved) in self._usages.items()
-            if pid in before
-        ]
-        self._liveness["stirs"] += may_be_busy or any(cpu > _BUSY_SHARE_OF_A_CORE * seconds for cpu, _ in gains)
-        self._liveness["moves"] += not self._usages or any(moved > _BUSY_BYTES_A_SECOND * seconds for _, moved in gains)
+        pairs = [(before[pid], usage) for pid, usage in self._usages.items() if pid in before]
+        has_computed = any(new[0] - old[0] > _BUSY_SHARE_OF_A_CORE * seconds for old, new in pairs)
+        has_moved_data = any(new[1] - old[1] > _BUSY_BYTES_A_SECOND * seconds for old, new in pairs)
+        self._liveness["stirs"] += may_be_busy or has_computed
+        self._liveness["moves"] += not self._usages or has_moved_data
 
 
 def _usage_of(pid: int) -> tuple[bytes, tuple[float, int]]:
     """Its state; and the CPU seconds and the bytes read and written so far, with those of its finished children."""
     with open(f"/proc/{pid}/stat", "rb") as file:
         fields = file.read().rpartition(b")")[2].split()
-    moved = 0
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/io", "rb") as file:
-        moved = sum(int(line.split()[1]) for line in file if line.startswith(_TRAFFIC))
+    moved = sum(int(line.split()[1]) for line in read(f"/proc/{pid}/io").splitlines() if line.startswith(_TRAFFIC))
     return fields[0], (sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK"), moved)

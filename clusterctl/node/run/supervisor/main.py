@@ -25,7 +25,7 @@ from clusterctl.node.run.record.status_writer import StatusWriter
 from clusterctl.node.run.rpc import tls
 from clusterctl.node.run.rpc.coordinator_client import CoordinatorClient
 from clusterctl.node.run.rpc.waker import Waker
-from clusterctl.node.run.slots.assignment import allotment_of
+from clusterctl.node.run.slots.assignment import assignment_of
 from clusterctl.node.run.slots.leases import Lease, new_name
 from clusterctl.node.run.supervisor import rules, watchdog
 from clusterctl.node.run.supervisor.node_attempt import NodeAttempt
@@ -62,13 +62,13 @@ def main(path: Path) -> None:
 
 
 def _join_lease(spec: Spec) -> Lease | None:
-    allotment = allotment_of(spec["node_template"])
-    if not allotment or not allotment["lock_file"]:
+    assignment = assignment_of(spec["node_template"])
+    if not assignment or not assignment["lock_file"]:
         # With no slots it holds nobody back. It lets another user's bootstrap see that the node is in use.
         with contextlib.suppress(Refusal):
             return Lease(new_name(spec["id"]), spec["id"], spec["job"], [])
         return None
-    return Lease.joined(allotment["lock_file"], spec["id"], spec["job"], allotment["slots"])
+    return Lease.joined(assignment["lock_file"], spec["id"], spec["job"], assignment["slots"])
 
 
 class Supervisor:

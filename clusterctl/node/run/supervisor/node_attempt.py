@@ -12,7 +12,7 @@ from clusterctl.node import network
 from clusterctl.node.files import write_json
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.diagnosis.node_diagnosis import Diagnosis
-from clusterctl.node.run.logs.logfile import Speaker
+from clusterctl.node.run.logs.logfile import Stream
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.spec import Spec, marks_of
@@ -22,7 +22,7 @@ from clusterctl.node.run.planning.stages import RANKS
 from clusterctl.node.run.supervisor.activity_monitor import ActivityMonitor
 from clusterctl.node.run.supervisor.stage_runner import StageRunner
 from clusterctl.node.run.workers.environment import job_environment
-from clusterctl.node.run.workers.generated_files import furnish
+from clusterctl.node.run.workers.generated_files import write_generated_files
 from clusterctl.node.run.workers.worker_group import Context
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class NodeAttempt:
         if self.number != spec["first_attempt"]:
             spec = node_plan.with_workers(spec, workers)
             write_json(context.folder.attempt_file, {key: spec.get(key) for key in _PER_ATTEMPT})
-            furnish(context.folder, spec)
+            write_generated_files(context.folder, spec)
         plan = spec["plan"]
         if self._node == workers[0]:
             self._port_claim = _claim_master_port(plan["address"])
@@ -79,13 +79,13 @@ class NodeAttempt:
         environment = job_environment(plan) if plan["ranks"] and not plan["container"] else {}
         return context._replace(spec=spec, environment=environment)
 
-    def _on_output(self, speaker: Speaker, data: bytes) -> None:
+    def _on_output(self, stream: Stream, data: bytes) -> None:
         # A launcher's chatter is no progress, and a step's is not the ranks'.
-        if isinstance(speaker, int) or (speaker is None and self._context.spec["plan"]["opaque"]):
-            self._ranks_monitor.feed(speaker, data)
+        if isinstance(stream, int) or (stream is None and self._context.spec["plan"]["opaque"]):
+            self._ranks_monitor.feed(stream, data)
             self._update_checkpoint_manager()
-        elif speaker is not None:
-            self._step_monitor.feed(speaker, data)
+        elif stream is not None:
+            self._step_monitor.feed(stream, data)
 
     def _update_checkpoint_manager(self) -> None:
         if manager := self._checkpoint_manager:
@@ -115,17 +115,17 @@ class NodeAttempt:
         if policy == "warn":
             line = nan.first and nan.first[1]
         else:
-            line = next((each.first_line for each in nan.streaks.values() if each.kind != "gradient"), nan.aside)
+            line = next((each.first_line for each in nan.streaks.values() if each.kind != "gradient"), nan.harmless_nan)
         return f"the loss is NaN: {line}" if line and policy != "ignore" and not self._own_failures else self._shortfall
 
     def _check_loss(self, desired: DesiredState | None) -> None:
         nan, group, policy = self._ranks_monitor.nan, self.stages.group, self._spec["on_nan"]
         if desired and desired["run"]["attempt"] == self.number and desired["recoveries"] != self._recoveries:
             self._recoveries = desired["recoveries"]
-            nan.forgive()
+            nan.reset()
             self._update_checkpoint_manager()
         # A rank's output has been read to its end by the time that it counts as having succeeded.
-        found = nan.first if policy == "stop" else nan.lasting(group.stage.part == RANKS and group.all_succeeded)
+        found = nan.first if policy == "stop" else nan.persistent(group.stage.part == RANKS and group.all_succeeded)
         if found and policy in ("fail", "stop") and not self._own_failures:
             rank = found[0] if isinstance(found[0], int) else None
             verb = "is" if policy == "stop" else "stays"

@@ -5,7 +5,6 @@ The result is worked out where the job runs and is never stored, since a set-up 
 
 from __future__ import annotations
 
-import contextlib
 import os
 import shutil
 import subprocess
@@ -16,6 +15,7 @@ from typing import Iterator, Mapping
 from clusterctl.node.files import read_json
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.model.plan import Activation
+from clusterctl.node.system_files import names_in, read
 
 BOOTSTRAPPED = "~/clusterctl/envs"
 # A supervisor has 30 s to join its run.
@@ -65,17 +65,11 @@ def _named(kind: str, env: Mapping[str, str]) -> Iterator[Path]:
 
 
 def _children(folder: Path) -> list[Path]:
-    try:
-        return sorted(folder.iterdir())
-    except OSError:
-        return []
+    return [folder / name for name in names_in(str(folder))]
 
 
 def _registered_by_conda() -> list[Path]:
-    try:
-        return [Path(line) for line in Path("~/.conda/environments.txt").expanduser().read_text().split("\n") if line]
-    except (OSError, ValueError, RuntimeError):
-        return []
+    return [Path(line) for line in read(os.path.expanduser("~/.conda/environments.txt")).split("\n") if line]
 
 
 def _conda_roots(env: Mapping[str, str]) -> list[Path]:
@@ -139,7 +133,7 @@ def sourced(
     fix = "It has to work in a shell that is not interactive, and end with status 0."
     folder = workdir if os.path.isdir(workdir) else "/"  # The check comes before the run has one.
     # A file, since a program that a script leaves running would hold a pipe open.
-    with tempfile.TemporaryFile() as said:
+    with tempfile.TemporaryFile() as errors:
         try:
             dump = subprocess.run(
                 argv,
@@ -147,18 +141,15 @@ def sourced(
                 cwd=folder,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
-                stderr=said,
+                stderr=errors,
                 timeout=timeout,
             ).stdout
         except subprocess.TimeoutExpired:
             fix = "Move slow work from the set-up scripts to a step under 'before'."
             raise Refusal(f"activating the job's environment took more than {timeout} s", fix) from None
         if not dump:
-            said.seek(0)
-            last_lines = said.read()[-600:].decode(errors="replace").strip().splitlines()[-3:]
+            errors.seek(0)
+            last_lines = errors.read()[-600:].decode(errors="replace").strip().splitlines()[-3:]
             raise Refusal(f"a set-up script failed: {'; '.join(last_lines) or 'it exited the shell'}", fix)
-    result = dict(entry.partition("=")[::2] for entry in os.fsdecode(dump).split("\0") if entry)
-    for name in _SET_BY_BASH:
-        with contextlib.suppress(KeyError):
-            del result[name]
-    return result
+    variables = (entry.partition("=") for entry in os.fsdecode(dump).split("\0") if entry)
+    return {name: value for name, _, value in variables if name not in _SET_BY_BASH}

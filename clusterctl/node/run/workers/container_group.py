@@ -30,41 +30,31 @@ class ContainerWorkerGroup(WorkerGroup):
         self._runtime = runtime
         self._may_have_container = True
         folder = self._context.folder
-        argv = containers.run_argv(
-            self._container,
-            str(folder.path),
-            daemon.role_argv_in_container(folder, "container_init", self._plan["python"]),
-        )
-        self._spawn(argv, dict(os.environ), None)
+        init = daemon.role_argv_in_container(folder, "container_init", self._plan["python"])
+        self._spawn(containers.run_argv(self._container, str(folder.path), init), dict(os.environ), None)
 
-    def _hear(self, line: Line, message: dict[str, Any]) -> bool:
+    def _on_message(self, line: Line, message: dict[str, Any]) -> bool:
         if "container_init" not in message:
-            return super()._hear(line, message)
+            return super()._on_message(line, message)
         self._container_init = line
         if self.is_terminating:
             return True
-        line.say(
-            {
-                "starts": self.stage.starts,
-                "runtime": self._runtime,
-                "secrets": self._context.secrets,
-                "is_scaffolding": self._has_ranks,
-            }
-        )
+        command = {"starts": self.stage.starts, "runtime": self._runtime, "secrets": self._context.secrets}
+        line.say({**command, "is_scaffolding": self._has_ranks})
         self._started.add(None)
         return False
 
     def send(self, signal_name: str) -> None:
-        self._order(signal=signal_name)
+        self._command(signal=signal_name)
 
     def terminate(self, grace: float) -> None:
         if self._teardown.begin(grace):
-            self._order(halt=grace)
+            self._command(halt=grace)
 
-    def _order(self, **order: Any) -> None:
+    def _command(self, **command: Any) -> None:
         if self._container_init and self._container_init.is_open:
             with contextlib.suppress(OSError):
-                self._container_init.say({**order, "scaffolding": sorted(self._scaffolding)})
+                self._container_init.say({**command, "scaffolding": sorted(self._launchers)})
 
     def _tear_down(self) -> bool:
         assert self._teardown.kill_at is not None

@@ -19,7 +19,7 @@ _LOGIN_VARIABLES = ("SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_ORIGIN
 def insisted_on(plan: NodePlan) -> dict[str, str]:
     """The variables that no launcher may change. Those that choose devices are saved and restored instead."""
     open_to_change = {*plan["defaults"], *plan["prepend"], *DEVICE_VARIABLES}
-    return {name: word for name, word in plan["env"].items() if isinstance(word, str) and name not in open_to_change}
+    return {name: value for name, value in plan["env"].items() if isinstance(value, str) and name not in open_to_change}
 
 
 def workdir_of(plan: NodePlan) -> str:
@@ -29,16 +29,16 @@ def workdir_of(plan: NodePlan) -> str:
 
 def job_environment(plan: NodePlan) -> dict[str, str]:
     """All but the secrets, and what is chosen when the attempt starts."""
-    planned = {name: word for name, word in plan["env"].items() if isinstance(word, str)}
-    firm = {name: value for name, value in planned.items() if name not in plan["defaults"]}
+    planned = {name: value for name, value in plan["env"].items() if isinstance(value, str)}
+    fixed = {name: value for name, value in planned.items() if name not in plan["defaults"]}
     inherited = {name: value for name, value in os.environ.items() if name not in _LOGIN_VARIABLES}
     # The plan has allowed for the login's own variables, but could not know an image's.
-    env = {**planned, **inherited, **firm} if plan["container"] else {**inherited, **planned}
+    env = {**planned, **inherited, **fixed} if plan["container"] else {**inherited, **planned}
     if plan["container"] and "/" in plan["python"]:
         env["PATH"] = f"{os.path.dirname(plan['python'])}:{env.get('PATH', os.defpath)}"
     if plan["activation"]:
-        firm.pop("PATH", None)  # The job's own PATH is what activation starts from.
-        env = {**activated(plan["activation"], env, workdir_of(plan)), **firm}
+        fixed.pop("PATH", None)  # The job's own PATH is what activation starts from.
+        env = {**activated(plan["activation"], env, workdir_of(plan)), **fixed}
     for name, paths in plan["prepend"].items():
         first = [os.path.normpath(os.path.join(workdir_of(plan), os.path.expanduser(path))) for path in paths]
         env[name] = ":".join([*first, *filter(None, [env.get(name)])])

@@ -15,7 +15,7 @@ from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.statedir import state_dir
 
 
-def furnish(folder: RunFolder, spec: Spec) -> None:
+def write_generated_files(folder: RunFolder, spec: Spec) -> None:
     for name, role in spec["plan"]["tools"].items():
         _write_tool(folder, name, role)
     for name, text in spec["plan"]["files"].items():

@@ -21,15 +21,15 @@ def spelled_out(
 ) -> tuple[list[str], dict[str, str]]:
     """Its argv and environment."""
 
-    def spell(word: Word) -> str:
-        return word if isinstance(word, str) else runtime[word["runtime"]]
+    def resolve(value: Word) -> str:
+        return value if isinstance(value, str) else runtime[value["runtime"]]
 
     argv = []
-    for word in start["argv"]:
-        role = role_named_by(word)
-        argv += daemon.role_argv(folder, role) if role else [spell(word)]
-    late = {name: word for name, word in plan["env"].items() if not isinstance(word, str)}
-    env = {**environment, **{name: spell(word) for name, word in {**late, **start["env"]}.items()}}
+    for value in start["argv"]:
+        role = role_named_by(value)
+        argv += daemon.role_argv(folder, role) if role else [resolve(value)]
+    late = {name: value for name, value in plan["env"].items() if not isinstance(value, str)}
+    env = {**environment, **{name: resolve(value) for name, value in {**late, **start["env"]}.items()}}
     if start["rank"] is None and start in plan["starts"] and not plan["opaque"]:
         env = visible_devices.saved(env, plan["ranks"][0])
     return argv, with_tools(env, folder) if plan["tools"] else env

@@ -10,7 +10,7 @@ from clusterctl.node.run.model.spec import Spec, marks_of
 _EAGER_SECONDS = 60
 
 
-class Census:
+class RankDiscovery:
     """It looks often at first and seldom later, and no more once it has found a rank."""
 
     def __init__(self, spec: Spec) -> None:

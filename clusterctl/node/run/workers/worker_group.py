@@ -10,7 +10,7 @@ from typing import Any, Mapping, NamedTuple
 
 from clusterctl.node import processes
 from clusterctl.node.run.diagnosis import root_cause
-from clusterctl.node.run.logs.logfile import Speaker
+from clusterctl.node.run.logs.logfile import Stream
 from clusterctl.node.run.logs.recorder import Recorder
 from clusterctl.node.run.metrics.early_exit import shortfall
 from clusterctl.node.run.model import causes
@@ -21,7 +21,7 @@ from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc.local_server import Line, LocalServer
 from clusterctl.node.run.workers import hangup
 from clusterctl.node.run.workers.process_start import CANNOT_START, spelled_out, start_process
-from clusterctl.node.run.workers.rank_discovery import Census
+from clusterctl.node.run.workers.rank_discovery import RankDiscovery
 from clusterctl.node.run.workers.teardown import Teardown
 
 
@@ -46,15 +46,15 @@ class WorkerGroup:
         self._context = context
         self._plan = plan = context.spec["plan"]
         self._teardown = Teardown()
-        self._hangups = contextlib.ExitStack()
+        self._kill_pipes = contextlib.ExitStack()
         self._attempt = 0
         self._children: dict[int, tuple[subprocess.Popen[bytes], int | None]] = {}
         self._local_server: LocalServer | None = None
-        self._census: Census | None = None
-        # A step, or a script that calls a launcher itself, has no ranks that report. It speaks for itself, as None.
+        self._discovery: RankDiscovery | None = None
+        # A step, or a script that calls a launcher itself, has no ranks that report. It counts as the rank None.
         self._has_ranks = stage.part == RANKS and not plan["opaque"]
         self._expected: set[int | None] = set(plan["ranks"]) if self._has_ranks else {None for _ in stage.starts}
-        self._scaffolding: set[int] = set()
+        self._launchers: set[int] = set()
         self._started: set[int | None] = set()
         self._succeeded: set[int | None] = set()
         self._codes: dict[int | None, int] = {}  # Also of those that ended because we asked.
@@ -109,15 +109,15 @@ class WorkerGroup:
         return self._context.recorder.tail(rank if self._has_ranks else None)
 
     def send(self, signal_name: str) -> None:
-        self._teardown.send_to_ranks(signal_name, self._scaffolding)
+        self._teardown.send_to_ranks(signal_name, self._launchers)
 
     def start(self, attempt: int, runtime: Mapping[str, str]) -> None:
         self._attempt = attempt
         context = self._context
         if self.stage.part == RANKS and self.stage.starts and self._plan["opaque"] and context.spec["check_world_size"]:
-            self._census = Census(context.spec)
+            self._discovery = RankDiscovery(context.spec)
         if self.stage.starts:
-            self._local_server = LocalServer(context.folder, context.selector, self._hear)
+            self._local_server = LocalServer(context.folder, context.selector, self._on_message)
             self._start_processes(runtime)
 
     def _start_processes(self, runtime: Mapping[str, str]) -> None:
@@ -126,28 +126,28 @@ class WorkerGroup:
             argv, env = spelled_out(start, self._plan, context.folder, context.environment, runtime)
             if pid := self._spawn(argv, {**env, **context.secrets}, start["rank"]):
                 if start["rank"] is None and self._has_ranks:
-                    self._scaffolding.add(pid)
+                    self._launchers.add(pid)
                 else:
                     self._started.add(start["rank"])
 
     def _spawn(self, argv: list[str], env: dict[str, str], rank: int | None) -> int | None:
         read_end, write_end = os.pipe()
-        self._context.recorder.add(read_end, self._attempt, self._speaker(rank))
+        self._context.recorder.add(read_end, self._attempt, self._stream(rank))
         child = start_process(argv, env, self._plan["workdir"], write_end)
         if child is None:
             self._exited(rank, CANNOT_START)
             return None
         self._children[child.pid] = child, rank
         self._teardown.groups.add(child.pid)
-        hangup.kill_with_us(child.pid, self._hangups)
+        hangup.kill_with_us(child.pid, self._kill_pipes)
         return child.pid
 
-    def _speaker(self, rank: int | None) -> Speaker:
+    def _stream(self, rank: int | None) -> Stream:
         return rank if self.stage.part == RANKS else self.stage.part
 
-    def _hear(self, line: Line, message: dict[str, Any]) -> bool:
+    def _on_message(self, line: Line, message: dict[str, Any]) -> bool:
         if "shim" in message:
-            self._scaffolding.update(message["shim"])
+            self._launchers.update(message["shim"])
             if self._is_as_planned(message["world_size"], message["rank"]):
                 self._context.recorder.add(line.descriptors[0], self._attempt, message["rank"])
         elif "started" in message:
@@ -178,10 +178,10 @@ class WorkerGroup:
         if self.is_terminating or self._expects_exits:
             return
         if rank in self._expected and code == 0:
-            self._take_clean_exit(rank)
+            self._exited_cleanly(rank)
         elif rank is not None or not (self.failures or self.all_succeeded):
-            # Once the ranks have spoken, the launcher's own status adds nothing, and it is often wrong.
-            node, tail = self._plan["node"], self._context.recorder.tail(self._speaker(rank))
+            # Once the ranks have reported, the launcher's own status adds nothing, and it is often wrong.
+            node, tail = self._plan["node"], self._context.recorder.tail(self._stream(rank))
             signatures = self._context.spec["signatures"]
             if self.stage.name:
                 failure = root_cause.step_cause(node, self.stage.name, code, tail, signatures)
@@ -190,18 +190,19 @@ class WorkerGroup:
             else:
                 failure = root_cause.exit_cause(node, rank, code, tail, signatures)
                 failure["pid"] = None if rank is None else pid
-            self.failures = [root_cause.merged(self.failures[0] if self.failures else None, failure)]
+            self._add_failure(failure)
 
-    def _take_clean_exit(self, rank: int | None) -> None:
-        tail, signatures = self._context.recorder.tail(self._speaker(rank)), self._context.spec["signatures"]
-        if self.stage.part == RANKS and (
-            failure := root_cause.clean_exit_cause(self._plan["node"], rank, tail, signatures)
-        ):
-            self.failures = [root_cause.merged(self.failures[0] if self.failures else None, failure)]
-        else:
-            self._succeeded.add(rank)
-            if self.stage.part == RANKS:
-                self.shortfall = self.shortfall or shortfall(tail, self._context.spec["progress"])
+    def _add_failure(self, failure: Cause) -> None:
+        self.failures = [root_cause.merged(self.failures[0] if self.failures else None, failure)]
+
+    def _exited_cleanly(self, rank: int | None) -> None:
+        if self.stage.part == RANKS:
+            spec, tail = self._context.spec, self._context.recorder.tail(rank)
+            if failure := root_cause.clean_exit_cause(self._plan["node"], rank, tail, spec["signatures"]):
+                self._add_failure(failure)
+                return
+            self.shortfall = self.shortfall or shortfall(tail, spec["progress"])
+        self._succeeded.add(rank)
 
     def reap(self) -> None:
         """Also collects orphans, which the kernel hands to us."""
@@ -210,7 +211,7 @@ class WorkerGroup:
                 child, rank = self._children.pop(pid)
                 child.returncode = code
                 self._exited(rank, code, pid)
-        if self._census and self._children and (world_size := self._census.world_size()) is not None:
+        if self._discovery and self._children and (world_size := self._discovery.world_size()) is not None:
             self._is_as_planned(world_size, None)
 
     def terminate(self, grace: float) -> None:
@@ -219,11 +220,11 @@ class WorkerGroup:
 
     def continue_termination(self) -> None:
         if self.is_terminating and not self.is_ended and self._tear_down():
-            self._hangups.close()
+            self._kill_pipes.close()
             self._context.recorder.finish()
             if self._local_server:
                 self._local_server.close()
             self.is_ended = True
 
     def _tear_down(self) -> bool:
-        return self._teardown.go_on(self._scaffolding)
+        return self._teardown.go_on(self._launchers)

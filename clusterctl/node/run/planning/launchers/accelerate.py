@@ -54,9 +54,7 @@ def _starts(context: LaunchContext) -> list[Start]:
 def overruled(launcher_args: list[str]) -> list[str]:
     """The keys of accelerate's default file that would have no effect, although the job does not choose otherwise."""
     given = options_in(launcher_args)
-    return (
-        [] if "config_file" in given else [key for key, (options, _) in _CHOICES.items() if given.isdisjoint(options)]
-    )
+    return [key for key, (options, _) in _CHOICES.items() if given.isdisjoint(("config_file", *options))]
 
 
 def check_default_config(keys: list[str], env: Mapping[str, str]) -> None:

@@ -1,4 +1,4 @@
-"""What a launcher is told about one node's place in the run, and what it gives back."""
+"""What a launcher is given about one node's place in the run, and what it gives back."""
 
 from __future__ import annotations
 

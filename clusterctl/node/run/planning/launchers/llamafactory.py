@@ -15,10 +15,8 @@ def _starts(context: LaunchContext) -> list[Start]:
         raise Refusal("LLaMA-Factory spreads only 'train' over nodes", "Write: command: [train, SETTINGS.yaml]")
     for word in words:
         if word.split() != [word]:
-            fix = "Put that setting in its YAML file."
-            raise Refusal(
-                f"LLaMA-Factory would split or drop the argument '{word}', which has a space or is empty", fix
-            )
+            problem = f"LLaMA-Factory would split or drop the argument '{word}', which has a space or is empty"
+            raise Refusal(problem, "Put that setting in its YAML file.")
     env: dict[str, Word] = {
         "FORCE_TORCHRUN": "1",  # Without it, a node with one device trains alone.
         "NNODES": str(len(context.workers)),

@@ -19,9 +19,7 @@ def _starts(context: LaunchContext) -> list[Start]:
         "mpirun",
         "--allow-run-as-root",
         *("-np", str(context.world_size), "--host", ",".join(hosts), "--map-by", "slot"),
-        *(
-            [] if context.has_option("bind_to") else ["--bind-to", "none"]
-        ),  # Or a rank and its data loaders share a core.
+        *([] if context.has_option("bind_to") else ["--bind-to", "none"]),  # Or a rank and its loaders share a core.
         "--leave-session-attached",  # A daemon that left its supervisor could not be waited for.
         *("--wdir", "/"),  # The shim knows each node's own.
         *context.launcher_args,

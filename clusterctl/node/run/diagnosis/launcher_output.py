@@ -38,9 +38,9 @@ def endings(tail: Sequence[str], code: int) -> list[Ending]:
     for at, (rank, status) in enumerate(codes.items()):
         if rank not in raised and (at == 0 or status != -signal.SIGTERM):
             found.append(Ending(rank, status, by_rank.get(rank, []) + unmarked))
-    told = [int(status) for status in _DEEPSPEED_CODE.findall(text)]
-    if told and (told[0] < 0 or not found):
-        found.append(Ending(None, told[0], unmarked))
+    deepspeed_codes = [int(status) for status in _DEEPSPEED_CODE.findall(text)]
+    if deepspeed_codes and (deepspeed_codes[0] < 0 or not found):
+        found.append(Ending(None, deepspeed_codes[0], unmarked))
     return found or [Ending(None, code, lines)]
 
 
