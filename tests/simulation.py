@@ -379,7 +379,7 @@ class World:
             force_until or takeover.require_proof(run)
             spec = self.spec_for(
                 self.random.sample(list(run.node_views), self.random.randint(1, len(run.node_views))),
-                takeover.next_attempt(run),
+                run.next_attempt,
             )
             yield self.random.uniform(0, 2)
             yield from self.stop_on(list(run.node_views), run.spec["first_attempt"], 0)

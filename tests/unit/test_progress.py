@@ -13,7 +13,7 @@ from clusterctl.inventory.login import Login
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.metrics import device_gauges, progress, series
 from clusterctl.runs.report import goodput
-from clusterctl.runs.ssh.overview import NodeNow
+from clusterctl.runs.report.overview import NodeNow
 
 MEGATRON = (
     " iteration       20/    1000 | consumed samples:          640 | elapsed time per iteration (ms): 500.0 | "

@@ -38,7 +38,7 @@ GUARDS = {
     "stale records": (fencing, "has_stayed_up", lambda _: True, "coordinator forced_restart restart"),
     "notes of later launches": (fencing, "_successors", lambda *_: [], "coordinator restart clean"),
     "the claim of a restart": (takeover, "expected_launches", any_launches, "coordinator two_restarts"),
-    "what clean asks": (view.Run, "may_be_alive", property(lambda run: not run.is_over), "cut clean"),
+    "what clean asks": (view.RunStatus, "may_be_alive", property(lambda run: not run.is_over), "cut clean"),
 }
 
 
