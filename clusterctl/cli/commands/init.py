@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from clusterctl.cli import shell_completion, terminal
-from clusterctl.cli.commands.schema import schema_file
+from clusterctl.cli.commands.schema import schema_text
 from clusterctl.errors import BadInput
 from clusterctl.inventory.loader import DEFAULT_FILE
 from clusterctl.inventory.native import parse_native
@@ -59,7 +59,7 @@ def init(addresses: tuple[str, ...], job: str | None) -> None:
     name = job or _STARTER_JOB
     environment = None
     if not in_the_way(name):
-        folder = copy_job(name, first_line=f"{_SCHEMA_COMMENT}../{schema_file('job').name}")
+        folder = copy_job(name, first_line=f"{_SCHEMA_COMMENT}../job.schema.json")
         terminal.say(f"Wrote {folder}/, a job to try and then to make your own.")
         _write_schema("job", OWN_JOBS)
         environment = summarize(folder / "job.yaml").environment
@@ -72,7 +72,7 @@ def init(addresses: tuple[str, ...], job: str | None) -> None:
 def _write_inventory(addresses: tuple[str, ...]) -> None:
     refuse_pasted_arguments(addresses)
     entries = "".join(f"  - {json.dumps(address, ensure_ascii=False)}\n" for address in addresses or [_EXAMPLE_NODES])
-    text = f"{_SCHEMA_COMMENT}./{schema_file('inventory').name}\n"
+    text = f"{_SCHEMA_COMMENT}./inventory.schema.json\n"
     text += f"{_SSH_HELP}nodes:                          # In rank order.\n{entries}"
     try:
         count = len(parse_native(text, DEFAULT_FILE).nodes)
@@ -86,8 +86,8 @@ def _write_inventory(addresses: tuple[str, ...]) -> None:
 
 
 def _write_schema(kind: str, folder: Path) -> None:
-    current = schema_file(kind).read_bytes()
-    path = folder / schema_file(kind).name
+    current = schema_text(kind).encode()
+    path = folder / f"{kind}.schema.json"
     if not os.path.lexists(path):
         path.write_bytes(current)
         terminal.say(f"Wrote {path}, which gives editors completion.")
