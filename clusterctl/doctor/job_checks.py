@@ -20,11 +20,11 @@ from clusterctl.node.run.slots.assignment import devices_of
 from clusterctl.node.run.slots.visible_devices import wants_cpu
 from clusterctl.runs.images.distribution import identify_image
 from clusterctl.runs.job.model import Job
+from clusterctl.runs.launch import readiness
+from clusterctl.runs.launch.preparation import new_run_id, snapshot_of
 from clusterctl.runs.planning.allocation import Allocation, able_nodes, allocate_nodes
 from clusterctl.runs.planning.plan import Plan, make_plan
-from clusterctl.runs.ssh import readiness
-from clusterctl.runs.ssh.launch import snapshot_of
-from clusterctl.runs.ssh.survey import new_run_id, situate, survey
+from clusterctl.runs.ssh.survey import situate, survey
 from clusterctl.session.agent import Agent
 from clusterctl.session.remote import Session
 from clusterctl.transfer.snapshot import Snapshot

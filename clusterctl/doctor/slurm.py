@@ -5,9 +5,9 @@ from clusterctl.errors import ClusterctlError
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.node.run.slurm import client
 from clusterctl.runs.job.model import Job
+from clusterctl.runs.launch import readiness
+from clusterctl.runs.launch.preparation import snapshot_of
 from clusterctl.runs.slurm.submit import plan_submission
-from clusterctl.runs.ssh import readiness
-from clusterctl.runs.ssh.launch import snapshot_of
 
 
 async def ask_slurm(fleet: Fleet, job: Job) -> list[CheckResult]:

@@ -1,20 +1,22 @@
 import signal
 import sys
 import time
+from functools import partial
 
 import click
 from rich.text import Text
 
 from clusterctl import shipped
-from clusterctl.cli import options, terminal
+from clusterctl.cli import terminal
 from clusterctl.cli.commands.bootstrap import run_bootstrap
 from clusterctl.cli.commands.lab import kind_option, size_option
-from clusterctl.cli.starting import Starter
+from clusterctl.cli.commands.launch import start_run
 from clusterctl.inventory.loader import load_inventory
 from clusterctl.lab import lifecycle
 from clusterctl.playbook.loading.sources import Sources
 from clusterctl.playbook.options import Options
 from clusterctl.runs.job.model import load_job
+from clusterctl.service.launch import launch
 from clusterctl.units import format_duration
 
 _JOB = "pretrain-gpt"
@@ -39,9 +41,7 @@ def demo(count: int, kind: str | None) -> None:
         run_bootstrap(inventory, Sources(Options(variables={"clusterctl_build_tools": False})), remember=False)
         _heading(f"clusterctl launch {_JOB} --follow")
         job = load_job(shipped.JOBS / _JOB / "job.yaml", inventory, {}, ())
-        succeeded = options.with_fleet(
-            inventory, lambda fleet: Starter(fleet, follow=True, as_json=False, note=False).launch(job, None)
-        )
+        succeeded = start_run(inventory, partial(launch, job=job), follow=True, is_noted=False)
         _heading("clusterctl lab down")
     if not succeeded:
         sys.exit(1)
