@@ -88,9 +88,9 @@ class Coordinator:
 class SteppedRing(Coordinator):
     """Time moves only in `wait`, where the checkpoint managers take their turns."""
 
-    def __init__(self, root, monkeypatch, run="run", is_shared=False, exclude=(), look=0.1):
+    def __init__(self, root, monkeypatch, run="run", is_shared=False, exclude=(), scan=0.1):
         super().__init__(root, run, is_shared)
-        self.look = look
+        self.scan = scan
         self.exclude = list(map(rule_for, exclude))
         self.clock = Clock()
         for module in (checkpoint_manager, watcher, writes):
@@ -121,13 +121,13 @@ class SteppedRing(Coordinator):
         end = self.clock.now + seconds
         while self._due <= end:
             self.clock.now = self._due
-            self._turn()
-            self._due += self.look
+            self._tick()
+            self._due += self.scan
         self.clock.now = end
 
-    def _turn(self):
+    def _tick(self):
         for each in self.checkpoint_managers.values():
-            each._turn()
+            each._tick()
             assert "not being kept safe" not in (each.report()["problem"] or "")
             replicator, deadline = each._replicator, time.monotonic() + 60
             while (request := replicator._request) and not all(
@@ -159,7 +159,7 @@ class SteppedRing(Coordinator):
 
     def end(self, lost=(), is_clean=False):
         for node in lost:
-            self.checkpoint_managers[node]._node_attempt = None
+            self.checkpoint_managers[node]._attempt = None
         for node in self.workers:
             if not is_clean:
                 self.checkpoint_managers[node].distrust()
@@ -168,7 +168,7 @@ class SteppedRing(Coordinator):
             each._replicator.assign(None)
         with mock.patch.object(Replicator, "assign"):  # A copy that began now would race with the restore.
             for each in 2 * list(self.checkpoint_managers.values()):
-                each._turn()
+                each._tick()
         for node in lost:
             self.checkpoint_managers.pop(node).close(has_succeeded=False)
             shutil.rmtree(self.root / node, ignore_errors=True)

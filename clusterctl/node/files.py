@@ -33,6 +33,11 @@ def replacing(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
         raise
 
 
+def replace_with_link(path: Path, text: str) -> None:
+    os.symlink(text, temporary := temporary_beside(path))
+    os.replace(temporary, path)
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     with replacing(path) as file:
         file.write(data)

@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 
 from clusterctl.node.run.checkpoints import names
-from clusterctl.node.run.checkpoints.choice import choose
-from clusterctl.node.run.checkpoints.detect import shapes
-from clusterctl.node.run.checkpoints.detect.shapes import Likeness, Trust
+from clusterctl.node.run.checkpoints.detect import completeness
+from clusterctl.node.run.checkpoints.detect.completeness import RankState, Similarity
 from clusterctl.node.run.checkpoints.ledger import EMPTY, advance
 from clusterctl.node.run.checkpoints.listing import File
-from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, id_of, new_attempt_record
+from clusterctl.node.run.checkpoints.parts import id_of, new_record
 from clusterctl.node.run.checkpoints.pointers import redirected
+from clusterctl.node.run.checkpoints.restore.choice import choose
+from clusterctl.node.run.model.checkpoints import MAJOR_LEVEL
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,7 @@ def test_a_path_belongs_to_the_first_step_of_it_that_has_a_number():
 
 
 @pytest.mark.parametrize(
-    ("text", "entries", "mended"),
+    ("text", "entries", "updated"),
     [
         ("global_step200", ["global_step100"], "global_step100"),
         ("200\n", ["iter_0000100"], "100\n"),
@@ -68,32 +69,36 @@ def test_a_path_belongs_to_the_first_step_of_it_that_has_a_number():
         ("ep4-rank1.pt", ["ep3-rank0.pt", "ep3-rank1.pt"], "ep3-rank1.pt"),
     ],
 )
-def test_a_pointer_keeps_its_form(text, entries, mended):
+def test_a_pointer_keeps_its_form(text, entries, updated):
     name = "latest_checkpointed_iteration.txt" if "iter" in entries[0] else "latest"
-    assert redirected(name, {"text": text, "is_link": False, "folder": "/old"}, entries, Path("/new"))["text"] == mended
+    assert (
+        redirected(name, {"text": text, "is_link": False, "folder": "/old"}, entries, Path("/new"))["text"] == updated
+    )
 
 
 def shape(step, **sizes):
-    return shapes.shape_of({f"step{step}/{name}": File(size, 0, 0, "") for name, size in sizes.items()})
+    return completeness.shape_of({f"step{step}/{name}": File(size, 0, 0, "") for name, size in sizes.items()})
 
 
 def test_no_silence_finishes_a_part_that_lacks_something():
     before = shape(1, rank1=10_000, rank2=10_000, model_1=50)
 
     def lacks(**sizes):
-        return shapes.missing_from(shape(2, **sizes), [[before]], ()) or shapes.shrunk_in(shape(2, **sizes), before)
+        return completeness.missing_from(shape(2, **sizes), [[before]], ()) or completeness.shrunk_in(
+            shape(2, **sizes), before
+        )
 
     assert not lacks(rank1=10_020, rank2=9_990, model_2=40)
     assert lacks(rank1=10_000, model_2=50) == ["step#/rank#"]
     assert lacks(rank1=10_000, rank2=5_000, model_2=50) == ["step#/rank#"]
     assert lacks(rank1=10_000, rank2=10_000, model_2=0) == ["step#/model_#"]
     assert lacks(rank1=10_000, rank2_tmp=300, model_2=50) == ["step#/rank#"]
-    for trust in (Trust.RUNNING, Trust.BROKEN, Trust.ENDED_ON_REQUEST):
-        assert not shapes.is_finished(Likeness.LACKING, trust, quiet=86_400, is_shared=False, size=1)
+    for rank_state in (RankState.RUNNING, RankState.FAILED, RankState.STOPPED):
+        assert not completeness.is_finished(Similarity.LACKING, rank_state, quiet=86_400, is_shared=False, size=1)
 
 
 def part(attempt, node_rank, step, node_count=2, levels=None):
-    mark = {"numbers": [0, step], "count": step, "is_major": True, "is_shard": False, "is_report": False}
+    mark = {"numbers": [0, step], "count": step, "is_major": True, "is_shard": False, "is_status_file": False}
     known = {
         "format": 2,
         "attempt": attempt,
@@ -103,13 +108,20 @@ def part(attempt, node_rank, step, node_count=2, levels=None):
         "node_count": node_count,
         "size": 1,
     }
-    known |= {"level": MAJOR_LEVEL, "is_major": True, "is_progress": True, "is_resumed": False, "debuts": [], "at": 0}
+    known |= {
+        "level": MAJOR_LEVEL,
+        "is_major": True,
+        "is_progress": True,
+        "is_resumed": False,
+        "new_shard_kinds": [],
+        "at": 0,
+    }
     known["is_unconfirmed"] = False
-    return known | {"marks": {"step#": mark}, "name": f"step{step}", "levels": levels}
+    return known | {"versions": {"step#": mark}, "name": f"step{step}", "levels": levels}
 
 
 class Cluster:
-    """NodeTable that save in step with each other, and a coordinator that hears of it late."""
+    """Nodes that save in step with each other, and a coordinator that hears of it late."""
 
     def __init__(self, chance):
         self.chance = chance
@@ -117,19 +129,17 @@ class Cluster:
         self.writers = chance.choice([[0], list(range(self.node_count))])
         self.finished = {node_rank: [] for node_rank in range(self.node_count)}
         self.copies = {node_rank: [] for node_rank in range(self.node_count)}  # By the node that wrote them.
-        self.attempt_records = [
-            new_attempt_record(1, node_rank, self.node_count) for node_rank in range(self.node_count)
-        ]
-        self.heard = [self.holding(node_rank) for node_rank in range(self.node_count)]
+        self.records = [new_record(1, node_rank, self.node_count) for node_rank in range(self.node_count)]
+        self.heard = [self.report(node_rank) for node_rank in range(self.node_count)]
         self.ledger = EMPTY
 
     def part(self, node_rank, step, levels=None):
         return part(1, node_rank, step, self.node_count, levels)
 
-    def holding(self, node_rank):
+    def report(self, node_rank):
         return {
             "attempt": 1,
-            "writer_info": dict(self.attempt_records[node_rank]["writer_info"]),
+            "writer_info": dict(self.records[node_rank]["writer_info"]),
             "finished": [self.part(node_rank, step) for step in self.finished[node_rank]],
             "copied": [each["serial"] for each in self.copies[node_rank]],
             "is_alone": False,
@@ -152,26 +162,26 @@ class Cluster:
         is_in_step = not own or all(len(self.heard[each]["finished"]) >= len(own) for each in self.writers)
         if event == "save" and node_rank in self.writers and is_in_step:
             own.append(len(own) + 1)
-            self.attempt_records[node_rank]["writer_info"] |= {
+            self.records[node_rank]["writer_info"] |= {
                 "begun": min(len(own), 3),
                 "expects_all": len(self.writers) > 1,
             }
-            self.attempt_records[node_rank]["writer_info"]["level"] = MAJOR_LEVEL
+            self.records[node_rank]["writer_info"]["level"] = MAJOR_LEVEL
         elif event == "copy" and target and target["serials"][node_rank]:
             self.copies[node_rank].append(self.part(node_rank, target["serials"][node_rank], self.ledger["levels"]))
         elif event == "tell":
-            self.heard[node_rank] = self.holding(node_rank)
+            self.heard[node_rank] = self.report(node_rank)
             self.ledger = advance(self.ledger, self.heard)
-            self.attempt_records[node_rank]["safe_level"] |= MAJOR_LEVEL * bool(self.ledger["safe"])
+            self.records[node_rank]["safe_level"] |= MAJOR_LEVEL * bool(self.ledger["safe"])
             if self.ledger["whole"]:
-                self.attempt_records[node_rank]["levels"] = self.ledger["levels"]
+                self.records[node_rank]["levels"] = self.ledger["levels"]
 
     def offers(self, lost):
         return {
             f"node{node_rank}": {
                 "parts": [self.part(node_rank, step) for step in self.finished[node_rank]]
                 + self.copies[(node_rank - 1) % self.node_count],
-                "attempt_records": [self.attempt_records[node_rank]],
+                "records": [self.records[node_rank]],
             }
             for node_rank in range(self.node_count)
             if node_rank not in lost
@@ -204,9 +214,9 @@ def test_what_is_called_safe_outlives_any_one_node_and_nothing_partial_is_ever_c
     assert safe > 1
 
 
-def offer(*parts, attempt_records=()):
+def offer(*parts, records=()):
     listed = [part(*each, levels=[MAJOR_LEVEL] * 2) for each in parts]
-    return {"parts": listed, "attempt_records": list(attempt_records)}
+    return {"parts": listed, "records": list(records)}
 
 
 def test_parts_of_two_attempts_are_never_mixed_and_the_later_attempt_wins():
@@ -217,12 +227,10 @@ def test_parts_of_two_attempts_are_never_mixed_and_the_later_attempt_wins():
 
 
 def test_a_part_that_was_withdrawn_is_not_chosen_from_its_copy():
-    regret = new_attempt_record(1, 0, 2) | {"withdrawn": ["1_0_9"]}
-    assert choose({"a": offer(attempt_records=[regret]), "b": offer((1, 0, 9), (1, 1, 9))})["name"] is None
+    record = new_record(1, 0, 2) | {"withdrawn": ["1_0_9"]}
+    assert choose({"a": offer(records=[record]), "b": offer((1, 0, 9), (1, 1, 9))})["name"] is None
 
 
 def test_to_lose_what_was_once_safe_is_told_from_never_having_had_one():
-    assert not choose({"a": offer((1, 0, 1), attempt_records=[new_attempt_record(1, 0, 2)])})["is_loss"]
-    assert choose({"a": offer((1, 0, 1), attempt_records=[new_attempt_record(1, 0, 2) | {"safe_level": MAJOR_LEVEL}])})[
-        "is_loss"
-    ]
+    assert not choose({"a": offer((1, 0, 1), records=[new_record(1, 0, 2)])})["is_loss"]
+    assert choose({"a": offer((1, 0, 1), records=[new_record(1, 0, 2) | {"safe_level": MAJOR_LEVEL}])})["is_loss"]

@@ -7,7 +7,7 @@ from checkpoint_ring import SteppedRing, tree
 
 @pytest.fixture
 def ring(tmp_path, monkeypatch):
-    ring = SteppedRing(tmp_path, monkeypatch, look=0.25)
+    ring = SteppedRing(tmp_path, monkeypatch, scan=0.25)
     ring.join("a", "b", "spare")
     ring.begin("a", "b")
     yield ring
@@ -22,6 +22,7 @@ def train(ring, steps, log):
             ring.write(node, log.format(rank), f"{step}\n", "ab")
         if step % 10 == 0:
             ring.write(ring.workers[0], "last.pt", str(step))
+            ring.checkpoint_managers[ring.workers[0]].note_saved(ring.clock.now)
     ring.wait(0.3)
 
 

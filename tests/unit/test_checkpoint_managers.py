@@ -13,11 +13,11 @@ from checkpoint_ring import Coordinator, tree
 from clusterctl.node import messages
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints import store
+from clusterctl.node.run.checkpoints.detect.completeness import RankState
 from clusterctl.node.run.checkpoints.detect.part_description import Position
-from clusterctl.node.run.checkpoints.detect.shapes import Trust
 from clusterctl.node.run.checkpoints.detect.watcher import Watcher
 from clusterctl.node.run.checkpoints.parts import new_manifest
-from clusterctl.node.run.checkpoints.replicate import protocol
+from clusterctl.node.run.checkpoints.replicate import part_copy
 from clusterctl.node.run.checkpoints.replicate.checkpoint_manager import CheckpointManager
 from clusterctl.node.run.checkpoints.store import Store
 from clusterctl.node.run.rpc import tls
@@ -37,13 +37,13 @@ class Watch:
 
     def __init__(self, tmp_path):
         self.folder, self.store = tmp_path / "ckpt", Store(tmp_path / "store")
-        self.now, settings = time.monotonic(), {"folder": str(self.folder), "is_shared": False}
+        self.now, settings = time.monotonic(), {"folder": str(self.folder), "is_shared": False, "exclude": []}
         self.watcher = Watcher(self.store, settings, Position(1, 0, 1, 1, 1), time.time_ns() + 10**8, self.now)
 
-    def after(self, seconds, trust=Trust.RUNNING):
-        self.watcher.look(self.now, lambda: trust, is_last=trust is not Trust.RUNNING)
+    def after(self, seconds, rank_state=RankState.RUNNING):
+        self.watcher.scan(self.now, lambda: rank_state, is_last=rank_state is not RankState.RUNNING)
         self.now += seconds
-        self.watcher.look(self.now, lambda: trust, is_last=trust is not Trust.RUNNING)
+        self.watcher.scan(self.now, lambda: rank_state, is_last=rank_state is not RankState.RUNNING)
         return sorted(pin.part["name"] for pin in self.watcher.pins.values())
 
 
@@ -77,7 +77,7 @@ def test_a_writer_that_is_killed_half_way_leaves_no_finished_part(watch, written
         assert watch.after(3600) == ["step1"]
         writer.kill()
     watch.after(1.1)  # Nobody has heard of its death yet.
-    assert watch.after(0, Trust.BROKEN) == ["step1"]
+    assert watch.after(0, RankState.FAILED) == ["step1"]
     assert [each["part"]["name"] for each in watch.store.manifests()] == ["step1"]
 
 
@@ -86,7 +86,7 @@ def test_a_part_that_goes_on_growing_is_withdrawn_and_pinned_again(watch):
     assert watch.after(5) == ["step1"]
     write(watch.folder / "step1/b.pt", "b")
     assert watch.after(0.1) == []
-    assert watch.watcher.attempt_record["withdrawn"] == ["1_0_1"]
+    assert watch.watcher.record["withdrawn"] == ["1_0_1"]
     assert watch.after(5) == ["step1"]
     assert [sorted(each["files"]) for each in watch.store.manifests()] == [["step1/a.pt", "step1/b.pt"]]
 
@@ -95,7 +95,7 @@ def test_a_job_too_fast_for_any_quiet_still_has_finished_parts_but_not_the_remai
     for step, names in {7: "b", 8: "ab", 9: "a"}.items():
         for name in names:
             write(watch.folder / f"step{step}/{name}.pt", bytes(10_000 + step))
-    assert watch.after(0, Trust.BROKEN) == ["step8"]
+    assert watch.after(0, RankState.FAILED) == ["step8"]
 
 
 def test_a_file_that_is_overwritten_every_second_is_kept_up_with(watch):
@@ -118,7 +118,7 @@ class Ring(Coordinator):
 
     def join(self, *nodes, inherit=None):
         for node in nodes:
-            settings = {"folder": str(self.folder(node)), "is_shared": self.is_shared, "rate": self.rate}
+            settings = {"folder": str(self.folder(node)), "is_shared": self.is_shared, "rate": self.rate, "exclude": []}
             self.settings[node] = settings | {"inherit": inherit}
             self.checkpoint_managers[node] = CheckpointManager(
                 self.run, node, "127.0.0.1", self.settings[node], self.credentials, self.root
@@ -327,7 +327,7 @@ def test_strangers_garbage_and_paths_that_lead_out_do_no_harm(ring, tmp_path):
         noisy.sendall(os.urandom(5000))
         stranger = tls.context_for(new_credentials(), tmp_path, server=False)
         stranger.load_verify_locations(cadata=ring.credentials["certificate"])
-        with pytest.raises((OSError, Refusal)), protocol.connect(address, stranger) as stream:
+        with pytest.raises((OSError, Refusal)), part_copy.connect(address, stranger) as stream:
             messages.send(stream, {"verb": "get_offer"})
             messages.receive(stream)
         ring.save_until_safe(1, 2)
@@ -344,7 +344,7 @@ def test_strangers_garbage_and_paths_that_lead_out_do_no_harm(ring, tmp_path):
         ]
         for request in requests:
             member = tls.context_for(ring.credentials, tmp_path, server=False)
-            with pytest.raises(Refusal, match=r"path|damaged|name of|garbled"), protocol.connect(address, member) as s:
+            with pytest.raises(Refusal, match=r"path|damaged|name of|garbled"), part_copy.connect(address, member) as s:
                 for message in request:
                     messages.send(s, message)
                 messages.receive(s)

@@ -150,7 +150,7 @@ class Job:
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_restored_folder_is_one_whole_save_or_the_run_refuses(seed, tmp_path, monkeypatch):
     chance = random.Random(seed)
-    ring = SteppedRing(tmp_path, monkeypatch, is_shared=chance.random() < 0.15, look=chance.choice([0.1, 0.2]))
+    ring = SteppedRing(tmp_path, monkeypatch, is_shared=chance.random() < 0.15, scan=chance.choice([0.1, 0.2]))
     job = Job(chance, ring)
     ring.join(*job.nodes, "spare", "other")
     ring.begin(*job.nodes, ranks=job.ranks)

@@ -1,4 +1,4 @@
-"""A job resumes from exactly what it saved: one habit of saving at a time."""
+"""A job resumes from exactly what it saved: one way of saving at a time."""
 
 import json
 import os
@@ -193,7 +193,7 @@ def test_a_first_save_is_whole_only_once_the_steps_go_on(rings):
     assert (ring.ledger["safe"], ring.problems) == ("step2", "")
 
 
-def test_a_save_that_is_written_in_the_middle_of_a_look_keeps_its_pointer(rings, monkeypatch):
+def test_a_save_that_is_written_in_the_middle_of_a_scan_keeps_its_pointer(rings, monkeypatch):
     ring, entries = rings("a"), listing._entries
     for step in ("step1", "step2"):
         save(ring, {f"{step}/model.pt": step, "latest": step})
@@ -232,7 +232,7 @@ def test_what_one_node_knows_confirms_the_first_save_of_another(rings, evidence)
     assert (ring.ledger["safe"], ring.problems) == ("step1", "")
 
 
-def test_a_save_whose_last_file_is_always_deleted_before_a_look_is_not_taken_for_whole(rings):
+def test_a_save_whose_last_file_is_always_deleted_before_a_scan_is_not_taken_for_whole(rings):
     ring = rings("a")
     for step in "12345":
         save(ring, {"model.pt": step}, then=0.55)
@@ -243,7 +243,7 @@ def test_a_save_whose_last_file_is_always_deleted_before_a_look_is_not_taken_for
     assert not ring.ledger["newest"] and "replaced before they could be seen whole" in ring.problems
 
 
-def test_a_first_save_with_no_step_after_it_is_resumed_from_only_on_the_users_word(rings):
+def test_a_first_save_with_no_step_after_it_is_resumed_from_only_when_the_user_asks(rings):
     old = rings("a")
     for step in (1, 2):
         old.checkpoint_managers["a"].note_step(step)
@@ -324,7 +324,7 @@ def test_a_score_that_is_added_to_a_finished_checkpoint_is_no_save(rings, scored
 
 
 def test_a_save_does_not_wait_for_a_score_that_follows_it_by_minutes(rings):
-    ring = rings("a", look=1)
+    ring = rings("a", scan=1)
     for step in "12":
         scores = save(ring, {"last.pt": step}, then=60) and save(ring, {"scores.json": step}, then=60)
     saved = save(ring, {"last.pt": "3"})
@@ -412,7 +412,7 @@ def test_a_new_run_resumes_from_before_the_nan_however_the_old_one_ended(rings, 
     old.end(is_clean=True)
     ended = old.checkpoint_managers.pop("a")
     ended.close(has_succeeded)
-    ended._leave()
+    ended._shut_down()
     assert resumed(rings, old, has_succeeded) == good
 
 
@@ -461,7 +461,7 @@ def test_a_store_of_a_later_format_is_refused_by_name(rings):
     ring = rings("a")
     save(ring, {"last.pt": "1"})
     ring.end()
-    (path,) = ring.folder("a").parent.glob(".clusterctl-vault-run/stint_*.json")
+    (path,) = ring.folder("a").parent.glob(".clusterctl-vault-run/attempt_*.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
     with pytest.raises(Refusal, match="format 3, by a newer clusterctl"):
         ring.begin("a")

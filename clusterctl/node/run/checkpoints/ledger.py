@@ -2,48 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
-
 from clusterctl.node.run.checkpoints import matching
-from clusterctl.node.run.checkpoints.parts import Nan, Part, WriterInfo
-
-
-class Checkpoint(TypedDict):
-    serials: list[int]  # Of each node's part, or 0.
-    lead: int  # The node that it goes by.
-    level: int
-    name: str | None  # None if the job has not saved yet.
-
-
-class CheckpointReport(TypedDict):
-    attempt: int
-    writer_info: WriterInfo
-    finished: list[Part]  # The newest few, and those that the ledger names.
-    copied: list[int]  # Their serials.
-    is_alone: bool  # It has no node to copy to, so `copied` only repeats `finished`.
-    is_saving: bool
-    is_unconfirmed: bool  # It has a first save that looks finished, and awaits evidence of that.
-    confirmed_until: float
-    nan_at: float | None
-    stirred: int
-    problem: str | None
-
-
-class Ledger(TypedDict):
-    attempt: int
-    levels: list[int]
-    whole: Checkpoint | None  # The newest from before `nan`.
-    target: Checkpoint | None
-    secured: Checkpoint | None
-    rounds: int  # How many have been secured, counted only as far as matters.
-    is_resumed: bool
-    is_unconfirmed: bool
-    confirmed_until: float  # The evidence may be on another node than the files, as when only the last rank prints.
-    nan: Nan | None
-    newest: str | None
-    safe: str | None
-    last_save: str | None  # It differs for each whole save, even under one name. None while a node is saving.
-
+from clusterctl.node.run.model.checkpoints import Checkpoint, CheckpointReport, Ledger, Nan, Part
 
 EMPTY: Ledger = {
     "attempt": 0,
@@ -51,7 +11,7 @@ EMPTY: Ledger = {
     "whole": None,
     "target": None,
     "secured": None,
-    "rounds": 0,
+    "secured_count": 0,
     "is_resumed": False,
     "is_unconfirmed": False,
     "confirmed_until": 0.0,
@@ -61,7 +21,7 @@ EMPTY: Ledger = {
     "last_save": None,
 }
 # An attempt's first checkpoint has the least to be compared with, so earlier attempts' are kept until its second.
-ROUNDS_TO_FORGET = 2
+SECURED_TO_FORGET = 2
 
 
 def _checkpoint(found: list[Part], levels: list[int]) -> Checkpoint:
@@ -74,68 +34,61 @@ def _checkpoint(found: list[Part], levels: list[int]) -> Checkpoint:
     }
 
 
-def advance(ledger: Ledger, holdings: list[CheckpointReport]) -> Ledger:
-    """`holdings` are by node. Nothing moves until all are of one attempt."""
-    attempt, node_count = holdings[0]["attempt"] if holdings else 0, len(holdings)
-    positions = [
-        (each["attempt"], each["writer_info"]["node_rank"], each["writer_info"]["node_count"]) for each in holdings
-    ]
+def advance(ledger: Ledger, reports: list[CheckpointReport]) -> Ledger:
+    """`reports` are by node rank. Nothing moves until all are of one attempt."""
+    attempt, node_count = reports[0]["attempt"] if reports else 0, len(reports)
+    writers = [each["writer_info"] for each in reports]
+    positions = [(each["attempt"], info["node_rank"], info["node_count"]) for each, info in zip(reports, writers)]
     if not attempt or positions != [(attempt, node_rank, node_count) for node_rank in range(node_count)]:
         return ledger
     if ledger["attempt"] != attempt:
         ledger = EMPTY
-    levels = matching.levels_among([each["writer_info"] for each in holdings], node_count)
-    nans = [(each["nan_at"], node_rank) for node_rank, each in enumerate(holdings) if each["nan_at"] is not None]
+    levels = matching.levels_among(writers, node_count)
+    nans = [(each["nan_at"], node_rank) for node_rank, each in enumerate(reports) if each["nan_at"] is not None]
     nan: Nan | None = {"node_rank": min(nans)[1], "at": min(nans)[0]} if nans else None
-    finished = {node_rank: each["finished"] for node_rank, each in enumerate(holdings)}
+    finished = {node_rank: each["finished"] for node_rank, each in enumerate(reports)}
 
     def is_good(checkpoint: Checkpoint) -> bool:
-        found = [
-            part
-            for node_rank, own in finished.items()
-            for part in own
-            if part["serial"] == checkpoint["serials"][node_rank]
-        ]
+        serials = checkpoint["serials"]
+        found = [part for rank, own in finished.items() for part in own if part["serial"] == serials[rank]]
         found.sort(key=lambda part: part["node_rank"] != checkpoint["lead"])
-        return len(found) == sum(map(bool, checkpoint["serials"])) and not matching.is_after(nan, found)
+        return len(found) == sum(map(bool, serials)) and not matching.is_after(nan, found)
 
     def is_copied(checkpoint: Checkpoint) -> bool:
-        return all(serial in each["copied"] for serial, each in zip(checkpoint["serials"], holdings) if serial)
+        return all(serial in each["copied"] for serial, each in zip(checkpoint["serials"], reports) if serial)
 
     newest = whole = last_save = None
     for found, missing in matching.matches(finished, levels):
         # What was restored is on every worker already, which is enough if there are several.
         if not missing and (found[0]["save"] or not found[0]["is_resumed"] or node_count == 1):
             if not newest:
-                newest, main = _checkpoint(found, levels), next(iter(found[0]["marks"].values()), None)
+                newest, main = _checkpoint(found, levels), next(iter(found[0]["versions"].values()), None)
                 last_save = f"{newest['name']} {main['count']}" if newest["name"] and main else None
             if not matching.is_after(nan, found):
                 whole = _checkpoint(found, levels)
                 break
-    secured, target = (
-        each if each and whole and is_good(each) else None for each in (ledger["secured"], ledger["target"])
-    )
+    before = ledger["secured"]
+    secured, target = (each if each and whole and is_good(each) else None for each in (before, ledger["target"]))
     if target and is_copied(target):
         secured, target = target, None
     if not target and whole and whole != secured:
         secured, target = (whole, None) if is_copied(whole) else (secured, whole)
-    before = ledger["secured"]
     is_new = secured and secured["name"] and not (before and before["serials"] == secured["serials"])
-    is_alone = any(each["is_alone"] for each in holdings)
+    is_alone = any(each["is_alone"] for each in reports)
     return {
         "attempt": attempt,
         "levels": levels,
         "whole": whole,
         "target": target,
         "secured": secured,
-        "rounds": min(ledger["rounds"] + bool(is_new), ROUNDS_TO_FORGET),
+        "secured_count": min(ledger["secured_count"] + bool(is_new), SECURED_TO_FORGET),
         "is_resumed": ledger["is_resumed"] or any(part["is_resumed"] for own in finished.values() for part in own),
-        "is_unconfirmed": any(each["is_unconfirmed"] for each in holdings),
-        "confirmed_until": max(each["confirmed_until"] for each in holdings),
+        "is_unconfirmed": any(each["is_unconfirmed"] for each in reports),
+        "confirmed_until": max(each["confirmed_until"] for each in reports),
         "nan": nan,
         "newest": newest["name"] if newest else None,
         "safe": secured["name"] if secured and is_copied(secured) and not is_alone else None,
-        "last_save": None if any(each["is_saving"] for each in holdings) else last_save,
+        "last_save": None if any(each["is_saving"] for each in reports) else last_save,
     }
 
 

@@ -1,4 +1,4 @@
-"""Looking at the job's checkpoint folder, and at who is writing there."""
+"""Scanning the job's checkpoint folder, and finding which of its files are open for writing."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Collection, Dict, Iterable, Iterator, NamedTuple, Sequence
 
 from clusterctl.node.run.checkpoints import names
 
-_COLD_ENTRIES_PER_LOOK = 2
+_COLD_ENTRIES_PER_SCAN = 2
 _NOT_THE_JOBS = (".clusterctl-", "clusterctl.set-aside", "lost+found")
 
 
@@ -49,21 +49,21 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
 
 
 class Listing:
-    """Old checkpoints may be many, so each look goes into only a few of those whose top has not changed."""
+    """Old checkpoints may be many, so each scan goes into only a few of those whose top has not changed."""
 
     def __init__(self, folder: Path, exclude: Sequence[tuple[str, bool]] = ()) -> None:
         self.folder = folder
         self.files: dict[str, Files] = {}  # By top-level entry.
-        self.empty_folders: list[str] = []  # Of the entries that the last look went into.
-        self.entered: list[str] = []  # The folders that the last look went into.
+        self.empty_folders: list[str] = []  # Of the entries that the last scan went into.
+        self.entered: list[str] = []  # The folders that the last scan went into.
         self._rules = list(exclude)
         self._tops: dict[str, tuple[int, int, int]] = {}
-        self._turn = 0
+        self._rotation = 0
 
-    def look(self, hot: Collection[str] | None = None) -> tuple[Files, set[str]]:
+    def scan(self, hot: Collection[str] | None = None) -> tuple[Files, set[str]]:
         """The files that are new or changed, and those that are gone. With no `hot`, it goes into every entry."""
         files, tops = {}, {}
-        self._turn += _COLD_ENTRIES_PER_LOOK
+        self._rotation += _COLD_ENTRIES_PER_SCAN
         self.empty_folders, self.entered = [], [""]
         count = len(self._tops) or 1
         for at, entry in enumerate(self._top_entries()):
@@ -71,7 +71,7 @@ class Listing:
                 name, status = entry.name, entry.stat(follow_symlinks=False)
                 tops[name] = status.st_ino, status.st_mtime_ns, status.st_size
                 is_cold = hot is not None and name not in hot and names.entry_of(name).is_checkpoint
-                is_due = (at + self._turn) % count < _COLD_ENTRIES_PER_LOOK
+                is_due = (at + self._rotation) % count < _COLD_ENTRIES_PER_SCAN
                 is_known = is_cold and not is_due and tops[name] == self._tops.get(name)
                 files[name] = self.files[name] if is_known else self._files_under(name, stat.S_ISDIR(status.st_mode))
         changed: Files = {}
@@ -84,7 +84,7 @@ class Listing:
         return changed, gone
 
     def _top_entries(self) -> Iterator[os.DirEntry[str]]:
-        """The job writes on during a look. Listing the numbered last keeps `latest` from being newer than they are."""
+        """The job writes on during a scan. Listing the numbered last keeps `latest` from being newer than they are."""
         for is_numbered in (False, True):
             for entry in _entries(self.folder):
                 if not entry.name.startswith(_NOT_THE_JOBS) and names.entry_of(entry.name).is_checkpoint == is_numbered:

@@ -1,4 +1,4 @@
-"""What a path in the checkpoint folder suggests about its file. Nothing here does I/O.
+"""What a path in the checkpoint folder suggests about its file. No I/O.
 
 A name is a guess. It decides how long a save is waited for, and which checkpoint replaces which. It never decides
 whether a file is protected.

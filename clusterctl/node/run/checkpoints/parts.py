@@ -3,64 +3,31 @@
 from __future__ import annotations
 
 import re
-from typing import Any, TypedDict
+from typing import Any, Dict, List, TypedDict
 
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.checkpoints.detect.shapes import Shape
 from clusterctl.node.run.checkpoints.listing import File, Files
 from clusterctl.node.run.checkpoints.pointers import Pointer
+from clusterctl.node.run.model.checkpoints import EMPTY_LEVEL, Nan, Part, WriterInfo
 
 FORMAT = 2
-# How far a node has got in an attempt: it has no files, only those it began with, small ones, or training state.
-EMPTY_LEVEL, INITIAL_LEVEL, MINOR_LEVEL, MAJOR_LEVEL = range(4)
+# With this many saves begun and none whole, it is more than a first checkpoint that was cut short.
+ENOUGH_SAVES = 3
+
+Shape = Dict[str, List[int]]  # The sizes of the files that a save wrote, in order, by kind.
 
 
-class Mark(TypedDict):
-    """Which version of one kind of entry a part has, in terms that other nodes share."""
-
-    numbers: list[int]  # Empty for what is overwritten under one name.
-    count: int
-    is_count_sure: bool
-    time: float  # Seconds after the first version.
-    pace: float  # The least time between the last few versions. 0 if unknown.
-    is_major: bool
-    is_shard: bool
-    is_report: bool
-
-
-class Part(TypedDict):
-    """One node's files as they were at one save. An inherited part has an attempt below 1."""
-
-    format: int
-    attempt: int
-    node_rank: int
-    serial: int  # Counts this node's parts in this attempt.
-    node_count: int
-    save: int  # Counts its saves. 0 is what the folder held before the first.
-    level: int
-    is_major: bool  # This very save wrote training state.
-    is_progress: bool  # The job has saved in this attempt.
-    is_unconfirmed: bool  # A first save that looks finished, with no evidence yet that it is.
-    is_resumed: bool  # Its attempt began with a restore.
-    marks: dict[str, Mark]  # The largest entry's comes first.
-    debuts: list[str]  # Kinds of shard that this save was the first to write.
-    at: float  # Of its last write, in seconds after the ranks started.
-    name: str
-    size: int
-    levels: list[int] | None  # On a copy: each node's, which says whose parts make the checkpoint whole.
-
-
-class Habits(TypedDict):
-    """What a node has learnt of the job's saves."""
+class SavePattern(TypedDict):
+    """What a node has learnt of the job's saves, by which it tells whether the next is finished."""
 
     saves: dict[str, list[str]]  # The last saves that wrote each kind of entry, as keys of `shapes`.
     shapes: dict[str, Shape]
-    sizes: Shape
+    sizes: Shape  # Of the last save that had each kind.
     followers: dict[str, list[str]]  # The kinds of entry that were written after each.
-    reused: list[str]
+    reused: list[str]  # Entries, or kinds of them, whose numbers count no saves: the job rewrites them.
 
 
-def new_habits() -> Habits:
+def new_pattern() -> SavePattern:
     return {"saves": {}, "shapes": {}, "sizes": {}, "followers": {}, "reused": []}
 
 
@@ -71,27 +38,9 @@ class Manifest(TypedDict):
     root: str | None  # Where the files are, if not in the store.
     unpinned: dict[str, str]  # Where those are that could be neither linked nor copied.
     folder: str  # Where the job wrote them.
-    logs: list[str]  # They are kept as far as they go.
-    carried: list[str]  # As they were when the attempt began.
-    habits: Habits | None
-
-
-class WriterInfo(TypedDict):
-    """What tells whether a node has a part in every checkpoint."""
-
-    node_rank: int | None
-    node_count: int
-    level: int
-    begun: int  # How many saves of that level it has written to, counted only as far as matters.
-    expects_all: bool  # There is reason to think that every node writes.
-    has_ended_well: bool
-
-
-class Nan(TypedDict):
-    """Since when the loss has been NaN, in seconds after the ranks started, and which node printed it."""
-
-    node_rank: int
-    at: float
+    logs: list[str]  # They may still grow, and are copied as far as they go.
+    carried: list[str]  # Unchanged since the attempt began.
+    pattern: SavePattern | None
 
 
 class AttemptRecord(TypedDict):
@@ -107,11 +56,11 @@ class AttemptRecord(TypedDict):
     logs: list[str]
     withdrawn: list[str]  # Parts that turned out not to be finished.
     pointers: dict[str, Pointer]  # Only in format 1, whose parts lack them.
-    left: dict[str, list[int]] | None  # The size and time of each file, once the ranks were gone.
-    is_hearsay: bool  # Nobody watched: it was made from what an earlier run left in its folder.
+    final_files: dict[str, list[int]] | None  # The size and time of each file, once the ranks were gone.
+    is_inferred: bool  # No watcher ran: it was made from what an earlier run left in its folder.
 
 
-def new_attempt_record(attempt: int, node_rank: int | None, node_count: int) -> AttemptRecord:
+def new_record(attempt: int, node_rank: int | None, node_count: int) -> AttemptRecord:
     return {
         "format": FORMAT,
         "attempt": attempt,
@@ -130,8 +79,8 @@ def new_attempt_record(attempt: int, node_rank: int | None, node_count: int) -> 
         "logs": [],
         "withdrawn": [],
         "pointers": {},
-        "left": None,
-        "is_hearsay": False,
+        "final_files": None,
+        "is_inferred": False,
     }
 
 
@@ -145,7 +94,7 @@ def new_manifest(part: Part, files: Files, folder: str) -> Manifest:
         "folder": folder,
         "logs": [],
         "carried": [],
-        "habits": None,
+        "pattern": None,
     }
 
 

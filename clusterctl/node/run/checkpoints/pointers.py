@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Collection, TypedDict
 
-from clusterctl.node.files import read_json, replacing, temporary_beside
+from clusterctl.node.files import read_json, replace_with_link, replacing
 from clusterctl.node.run.checkpoints.listing import File, Files
 from clusterctl.node.run.checkpoints.names import kind_of
 
@@ -31,8 +31,8 @@ def is_known(name: str, is_link: bool) -> bool:
     return name in _FILES or (is_link and bool(_LINKS.fullmatch(name)))
 
 
-def is_mended(path: str, file: File) -> bool:
-    """Then it does no harm if it is of another save than the numbered files beside it."""
+def is_pointer(path: str, file: File) -> bool:
+    """A restore rewrites it, so it does no harm if it is of another save than the numbered files beside it."""
     return is_known(path, bool(file.link))
 
 
@@ -63,11 +63,7 @@ def redirected(name: str, pointer: Pointer, entries: Collection[str], folder: Pa
     if not old or not alike:
         return pointer
     # Of several ranks' files, the one that ends in the same number.
-    new = (
-        target
-        if target in alike
-        else max(alike, key=lambda each: _DIGITS.findall(each)[-1:] == _DIGITS.findall(old)[-1:])
-    )
+    new = max(alike, key=lambda each: (each == target, _DIGITS.findall(each)[-1:] == _DIGITS.findall(old)[-1:]))
     if old != target:
         new = old if new == target else str(int(new[len("iter_") :]))
     before, _, after = pointer["text"].rpartition(old)
@@ -78,8 +74,7 @@ def redirected(name: str, pointer: Pointer, entries: Collection[str], folder: Pa
 
 def write_pointer(path: Path, pointer: Pointer) -> None:
     if pointer["is_link"]:
-        os.symlink(pointer["text"], temporary := temporary_beside(path))
-        os.replace(temporary, path)
+        replace_with_link(path, pointer["text"])
     else:
         with replacing(path, 0o666) as file:
             file.write(os.fsencode(pointer["text"]))
@@ -89,7 +84,7 @@ def referred_to(files: Files, sources: dict[str, Path], folder: Path, with_point
     """The paths that a save names, which may be earlier checkpoints. `sources` says where its files can be read."""
     found = set()
     for path, file in files.items():
-        if is_mended(path, file) and not with_pointers:
+        if is_pointer(path, file) and not with_pointers:
             continue
         if file.link:
             found.add(os.path.relpath(os.path.join(folder, posixpath.dirname(path), file.link), folder))

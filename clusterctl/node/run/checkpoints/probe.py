@@ -1,4 +1,7 @@
-"""What the controller asks a node before a run starts: where the folder is, and which other nodes see it."""
+"""What the controller asks a node before a run starts: where the folder is, and which other nodes see it.
+
+Each node leaves a marker file in the store. One that then finds several is on shared storage.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,6 @@ import contextlib
 import os
 from pathlib import Path
 
-from clusterctl.node.files import read_json
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints.store import store_beside
 from clusterctl.node.run.record.folder import RunFolder
@@ -41,7 +43,7 @@ def remove_mark(folder: str, run_id: str, mark: str) -> None:
 
 def former_place(run_id: str) -> tuple[str, str | None, bool] | None:
     """An earlier run's working directory here, its checkpoint folder if it named one, and whether that was shared."""
-    if not (spec := read_json(RunFolder.of(run_id).spec_file)):
+    if not (spec := RunFolder.of(run_id).find_spec()):
         return None
-    settings = spec.get("checkpoints") or {}
-    return spec["plan"]["workdir"], settings.get("folder"), settings.get("is_shared", False)
+    workdir, settings = spec["plan"]["workdir"], spec["checkpoints"]
+    return (workdir, settings["folder"], settings["is_shared"]) if settings else (workdir, None, False)

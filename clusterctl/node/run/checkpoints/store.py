@@ -18,13 +18,12 @@ from clusterctl.node.run.checkpoints.parts import (
     FORMAT,
     AttemptRecord,
     Manifest,
-    Part,
     TooNew,
     checked_manifest,
     id_of,
     require_known,
 )
-from clusterctl.node.run.checkpoints.settings import Settings
+from clusterctl.node.run.model.checkpoints import Part, Settings
 
 _MANIFEST = "manifest.json"
 # Our copies never take the last of a disk.
@@ -93,9 +92,8 @@ class Store:
                 files[path] = now
             else:
                 del files[path]
-        return (
-            manifest if all(file.is_same(file_at(self.source_of(manifest, p))) for p, file in files.items()) else None
-        )
+        is_intact = all(file.is_same(file_at(self.source_of(manifest, path))) for path, file in files.items())
+        return manifest if is_intact else None
 
     def manifests(self) -> list[Manifest]:
         return list(filter(None, (self.manifest(name) for name in self._names() if "." not in name)))
@@ -136,7 +134,7 @@ class Store:
             remove_tree(staging.parent)
 
     def refer(self, manifest: Manifest, root: Path) -> None:
-        """Know of files that stay where they are."""
+        """Add a part whose files stay where they are, in `root`."""
         self.admit({**manifest, "root": str(root)}, self.staging(manifest["part"], os.urandom(4).hex()))
 
     def drop(self, part_id: str) -> None:
@@ -165,18 +163,15 @@ class Store:
             if is_earlier and (with_parts or not (self._parts / name / _MANIFEST).exists()):
                 self.drop(name)
 
-    def attempt_records(self) -> list[AttemptRecord]:
-        attempt_records = []
-        for path in sorted(self.path.glob("stint_*.json")):
-            if raw := read_json(path):
-                require_known(raw.get("format", 1))
-                attempt_records.append(
-                    raw if "format" in raw else format1.upgraded_attempt_record(raw, path.stat().st_mtime_ns)
-                )
-        return attempt_records
+    def records(self) -> list[AttemptRecord]:
+        records = format1.records_in(self.path)
+        for record in filter(None, map(read_json, sorted(self.path.glob("attempt_*.json")))):
+            require_known(record["format"])
+            records.append(record)
+        return records
 
-    def record(self, attempt_record: AttemptRecord) -> None:
-        self.write(f"stint_{attempt_record['attempt']}_{attempt_record['writer_info']['node_rank']}", attempt_record)
+    def write_record(self, record: AttemptRecord) -> None:
+        self.write(f"attempt_{record['attempt']}_{record['writer_info']['node_rank']}", record)
 
     def origin(self, listing: Listing) -> dict[str, str]:
         """The signature of each entry that the folder held before the run. The first to ask decides it."""
@@ -190,7 +185,7 @@ class Store:
         write_json(self.path / f"{name}.json", value)
 
     def remove(self) -> None:
-        """At one stroke, so that half a store is never taken for a whole one."""
+        """By a rename first, so that half a store is never taken for a whole one."""
         with contextlib.suppress(FileNotFoundError):
             self.path.rename(going := temporary_beside(self.path))
             remove_tree(going)

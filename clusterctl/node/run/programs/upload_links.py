@@ -1,7 +1,7 @@
 """Content in place of the links among a run's outputs, for as long as they are being uploaded.
 
 Some programs would upload a link in place of its content, and others skip one that leads nowhere.
-As a role, this puts the links back, since the job may count on them when it runs again.
+Run as a program, this puts the links back, since the job may count on them when it runs again.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Iterator
 
 from clusterctl.node import trees
-from clusterctl.node.files import identity_of, read_json, remove_tree, temporary_beside, write_json
+from clusterctl.node.files import identity_of, read_json, remove_tree, replace_with_link, temporary_beside, write_json
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.programs.step import step_named
 from clusterctl.node.run.record.folder import RunFolder
@@ -50,10 +50,10 @@ def replace(run: Produced, top: str) -> None:
             elif not (text := _text_of(found.location)):
                 continue
             elif needs_content:
-                _give_content(Path(found.location))
+                _replace_with_content(Path(found.location))
                 replaced[found.location] = [text, _signature(found.location)]
             elif found.link != text:
-                _give_link(Path(found.location), found.link)
+                replace_with_link(Path(found.location), found.link)
     finally:
         if replaced:
             write_json(note, replaced)
@@ -84,7 +84,7 @@ def put_back(note: Path) -> None:
         is_copy = path.exists() and not path.is_symlink() and _signature(location) == signature
         if is_copy and (path.parent / text).exists():
             path.rename(copy := temporary_beside(path))
-            _give_link(path, text)
+            replace_with_link(path, text)
             _remove(copy)
     note.unlink(missing_ok=True)
 
@@ -94,12 +94,7 @@ def _signature(location: str) -> str:
     return hashlib.sha256(ascii([(found.path, identity_of(found.status)) for found in files]).encode()).hexdigest()
 
 
-def _give_link(path: Path, text: str) -> None:
-    (building := temporary_beside(path)).symlink_to(text)
-    building.replace(path)
-
-
-def _give_content(path: Path) -> None:
+def _replace_with_content(path: Path) -> None:
     if trees.is_within(str(path.parent.resolve()), os.path.realpath(path)) and path.is_symlink():
         raise Refusal(f"the link {path} leads to a folder above it")
     building = temporary_beside(path)

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Callable, Mapping, NamedTuple, Sequence
 
 from clusterctl.node import file_stream, messages, network
-from clusterctl.node.files import is_same_time, replacing, temporary_beside
+from clusterctl.node.files import is_same_time, replace_with_link, replacing
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.rpc import tls
 from clusterctl.node.trees import Found
@@ -129,8 +129,7 @@ def make_link(path: Path, entry: Entry) -> None:
     """On shared storage it is the very link that was listed, perhaps spelled otherwise."""
     if not path.is_symlink() or os.path.realpath(path) != os.path.realpath(path.parent / entry.link):
         path.parent.mkdir(parents=True, exist_ok=True)
-        os.symlink(entry.link, temporary := temporary_beside(path))
-        os.replace(temporary, path)
+        replace_with_link(path, entry.link)
 
 
 def make_folder(path: Path, entry: Entry) -> None:

@@ -1,4 +1,4 @@
-"""The evidence that a job has finished a save which has no earlier one to be compared with. Nothing here does I/O.
+"""The evidence that a job has finished a save which has no earlier one to be compared with. No I/O.
 
 Its files cannot show that: a job that stands still between two of them leaves the same folder as one that is done.
 """

@@ -1,4 +1,4 @@
-"""What a restore would have to bring back: the whole folder, but for checkpoints that a later one replaced. No I/O."""
+"""What a restore would bring back: the whole folder, except checkpoints that a later one replaced. No I/O."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Files that the job wrote and deleted between two looks at the folder, which only inotify can tell of."""
+"""Files that the job wrote and deleted between two scans of the folder, which only inotify can report."""
 
 from __future__ import annotations
 
@@ -21,11 +21,11 @@ _MOST_FOLDERS = 1024
 
 class Deleted(NamedTuple):
     paths: set[str]  # They may be there again by now.
-    unseen: set[str]  # Those of them that no look has listed.
+    unseen: set[str]  # Those of them that no scan has listed.
 
 
 class Deletions:
-    """It tells of nothing where the kernel grants no watch, and of nothing that other nodes do on shared storage."""
+    """It reports nothing where the kernel grants no watch, and nothing that other nodes do on shared storage."""
 
     def __init__(self, listing: Listing) -> None:
         self._listing = listing
@@ -34,10 +34,10 @@ class Deletions:
         if hasattr(self._libc, "inotify_init1"):  # A lab's loopback nodes may be on macOS.
             self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         self._folders: dict[int, str] = {}
-        self._unlisted: set[str] = set()  # Written just after the last look.
+        self._unlisted: set[str] = set()  # Written just after the last scan.
 
     def read(self, gone: set[str]) -> Deleted:
-        """Call it after each look, with the files which that missed."""
+        """Call it after each scan, with the files that the scan found gone."""
         deleted: set[str] = set()
         written: set[str] = set()
         for path, mask in self._events():

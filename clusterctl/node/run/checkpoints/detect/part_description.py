@@ -1,4 +1,4 @@
-"""What is said of a save to other nodes, and to the user. Nothing here does I/O."""
+"""Describing a save as a `Part`, for the coordinator and for other nodes. No I/O."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from clusterctl.node.run.checkpoints.detect.contents import Contents
 from clusterctl.node.run.checkpoints.detect.saves import Save
 from clusterctl.node.run.checkpoints.listing import Files
 from clusterctl.node.run.checkpoints.names import Entry, is_log, top_of
-from clusterctl.node.run.checkpoints.parts import INITIAL_LEVEL, MAJOR_LEVEL, MINOR_LEVEL, Part
+from clusterctl.node.run.model.checkpoints import INITIAL_LEVEL, MAJOR_LEVEL, MINOR_LEVEL, Part
 
-_MARKS = 8
+_MAX_VERSIONS = 8
 
 
 class Position(NamedTuple):
@@ -19,7 +19,7 @@ class Position(NamedTuple):
     node_rank: int
     node_count: int
     ranks: int  # That write in this node's folder.
-    world: int
+    world: int  # The ranks of all nodes.
 
 
 def _main_entry(files: Files, contents: Contents) -> Entry:
@@ -31,7 +31,7 @@ def _main_entry(files: Files, contents: Contents) -> Entry:
 
 
 def name_of(files: Files, contents: Contents) -> str:
-    """A checkpoint goes by its weightiest entry."""
+    """A checkpoint is named after its largest entry of training state."""
     entry = _main_entry(files, contents)
     return entry.path if entry.numbers else top_of(entry.path)
 
@@ -45,7 +45,9 @@ def describe_part(
     fresh = {path: file for path, file in files.items() if not file.is_same(baseline.get(path))}
     naming = (save.written if save.is_major else fresh) or files
     name, main = name_of(naming, contents), _main_entry(naming, contents).kind
-    kinds = sorted(save.marks, key=lambda kind: (kind != main, not save.marks[kind]["is_major"], kind))[:_MARKS]
+    kinds = sorted(save.versions, key=lambda kind: (kind != main, not save.versions[kind]["is_major"], kind))[
+        :_MAX_VERSIONS
+    ]
     return {
         "format": parts.FORMAT,
         "attempt": position.attempt,
@@ -58,8 +60,10 @@ def describe_part(
         "is_progress": is_major or (is_more_than_a_log and not has_major),
         "is_unconfirmed": False,
         "is_resumed": False,
-        "marks": {kind: save.marks[kind] for kind in kinds},
-        "debuts": [k for k in kinds if k in save.numbers and save.marks[k]["is_shard"] and save.marks[k]["count"] == 1],
+        "versions": {kind: save.versions[kind] for kind in kinds},
+        "new_shard_kinds": [
+            k for k in kinds if k in save.numbers and save.versions[k]["is_shard"] and save.versions[k]["count"] == 1
+        ],
         "at": 0.0,
         "name": name,
         "size": sum(file.size for file in files.values()),

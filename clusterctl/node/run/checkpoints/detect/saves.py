@@ -1,4 +1,4 @@
-"""Cutting the stream of one node's writes into saves, and learning what a whole one has. Nothing here does I/O.
+"""Cutting the stream of one node's writes into saves, and learning what a whole one has. No I/O.
 
 A save lasts until the job writes one of its files again, or the successor of one. That is the only proof that the job
 was done with it, so only then is it learnt from. Until then it is judged by the saves before it.
@@ -13,13 +13,14 @@ from dataclasses import dataclass, field
 from typing import Collection, Iterable, NamedTuple, Sequence
 
 from clusterctl.node.run.checkpoints import names, pointers
-from clusterctl.node.run.checkpoints.detect import shapes
+from clusterctl.node.run.checkpoints.detect import completeness
+from clusterctl.node.run.checkpoints.detect.completeness import Similarity
 from clusterctl.node.run.checkpoints.detect.contents import Contents
-from clusterctl.node.run.checkpoints.detect.marks import Marks
-from clusterctl.node.run.checkpoints.detect.shapes import Likeness, Shape
+from clusterctl.node.run.checkpoints.detect.versions import VersionCounter
 from clusterctl.node.run.checkpoints.listing import File, Files
 from clusterctl.node.run.checkpoints.names import Entry, Numbers
-from clusterctl.node.run.checkpoints.parts import Habits, Mark, new_habits
+from clusterctl.node.run.checkpoints.parts import SavePattern, Shape, new_pattern
+from clusterctl.node.run.model.checkpoints import Version
 
 _REMEMBERED = 3
 _OPEN_TO_LATE_FILES = 8
@@ -28,9 +29,9 @@ _FOLLOWERS = 16
 _PIECES_SECONDS, _RANKS_SECONDS = 0.1, 2.0
 # A small file that was written this long before the first save, and not in the second, is a setting.
 _SETTING_SECONDS = 1.0
-# One that is written this long after the weights tells of them, as a score does, and is no part of their save.
+# One that is written this long after the weights is a note on them, such as a score, and is no part of their save.
 _NOTE_SECONDS = 30.0
-_SOLOS_OF_A_REPORT = 2
+_LONE_WRITES_OF_A_STATUS_FILE = 2
 
 
 class Change(enum.Enum):
@@ -53,13 +54,13 @@ class Save:
     written: Files = field(default_factory=dict)
     times: dict[str, float] = field(default_factory=dict)
     numbers: dict[str, Numbers] = field(default_factory=dict)  # By the kind of each entry, in the order of writing.
-    marks: dict[str, Mark] = field(default_factory=dict)
+    versions: dict[str, Version] = field(default_factory=dict)
     files: Files = field(default_factory=dict)  # All that a restore brings back.
     is_major: bool = False
-    has_major_past: bool = False
-    is_adrift: bool = False  # Whole saves may have gone by unseen, so its files may be of different ones.
+    has_major_past: bool = False  # An earlier save of this attempt was major.
+    is_undersampled: bool = False  # Whole saves may have gone by unseen, so its files may be of different ones.
     deleted_at: float | None = None  # When the job was seen to delete one of its files, and so to be done with it.
-    is_cut: bool = False  # One of them was never seen finished.
+    is_cut_short: bool = False  # One of them was never seen finished.
     is_closed: bool = False
     is_whole: bool = False  # Known once it is closed.
     is_pinned: bool = False
@@ -74,73 +75,76 @@ class Save:
         return self.last_at - min(self.times.values(), default=0.0)
 
 
-def _noted(shape: Shape, habits: Habits) -> str:
-    key = str(max(map(int, habits["shapes"]), default=0) + 1)
-    habits["shapes"][key] = shape
+def _add_shape(shape: Shape, pattern: SavePattern) -> str:
+    key = str(max(map(int, pattern["shapes"]), default=0) + 1)
+    pattern["shapes"][key] = shape
     return key
 
 
 class Saves:
-    def __init__(self, ranks: int, here: int, habits: Habits | None = None) -> None:
+    def __init__(self, ranks: int, here: int, pattern: SavePattern | None = None) -> None:
         """Of all the `ranks`, so many write `here`."""
         self.contents = Contents(ranks)
-        self.habits = habits or new_habits()
-        self.contents.reused.update(self.habits["reused"])
+        self.pattern = pattern or new_pattern()
+        self.contents.reused.update(self.pattern["reused"])
         self.current = Save(1)
         self.closed: collections.deque[Save] = collections.deque(maxlen=_OPEN_TO_LATE_FILES)
         self.unfinished: set[str] = set()  # Open for writing when last seen.
         self._ranks, self._here = ranks, here
-        self._marks = Marks(ranks)
-        self._solos: collections.Counter[str] = collections.Counter()
+        self._versions = VersionCounter(ranks)
+        self._lone_writes: collections.Counter[str] = collections.Counter()  # Of each kind, in minor saves.
         self._behind: collections.Counter[str] = collections.Counter()  # Saves that a rank has yet to write.
-        self._standing: set[str] = set()  # The checkpoints in the folder from before the present save.
+        self._earlier_checkpoints: set[str] = set()  # The checkpoints in the folder from before the present save.
         self._gone: set[str] = set()
-        self._doubted: Shape | None = None
-        self._spread = 0.0
-        self._is_damaged = False
+        self._doubted: Shape | None = None  # The counts of files in the last save, if some may have gone unseen.
+        self._spread = 0.0  # Seconds from the first write of the last whole save to its last.
+        self._is_damaged = False  # The last major save was not whole.
         self._has_major_past = False
 
     def start_with(self, own: Files, present: Iterable[str]) -> None:
         self.contents.start_with(own)
-        self._note_standing(present)
+        self._note_checkpoints(present)
 
-    def _note_standing(self, paths: Iterable[str]) -> None:
-        self._standing.update(entry.path for entry in map(self.contents.entry_of, paths) if entry.is_checkpoint)
+    def _note_checkpoints(self, paths: Iterable[str]) -> None:
+        self._earlier_checkpoints.update(
+            entry.path for entry in map(self.contents.entry_of, paths) if entry.is_checkpoint
+        )
 
-    def is_report(self, path: str) -> bool:
-        """Whether the job rewrites it between its saves, as it does a file that tells of its progress."""
-        return self._solos[names.kind_of(path)] >= _SOLOS_OF_A_REPORT
+    def is_status_file(self, path: str) -> bool:
+        """Whether the job also rewrites it between its saves, as it does a progress.json."""
+        return self._lone_writes[names.kind_of(path)] >= _LONE_WRITES_OF_A_STATUS_FILE
 
-    def _is_passenger(self, save: Save, path: str) -> bool:
-        return save.is_major and self.is_report(path)
+    def _is_incidental(self, save: Save, path: str) -> bool:
+        return save.is_major and self.is_status_file(path)
 
     def own_files(self, save: Save) -> Files:
-        return {path: file for path, file in save.written.items() if not self._is_passenger(save, path)}
+        """What it wrote, without the status files that merely changed meanwhile."""
+        return {path: file for path, file in save.written.items() if not self._is_incidental(save, path)}
 
-    def see(self, writes: Sequence[Write], gone: Collection[str], now: float, unseen: float) -> None:
-        """One look's news. `unseen` is the time since the look before."""
+    def add_scan(self, writes: Sequence[Write], gone: Collection[str], now: float, scan_gap: float) -> None:
+        """One scan's changes. `scan_gap` is the time since the scan before."""
         ahead = sorted(writes, key=lambda each: (each.at, each.file.mtime, self.contents.entry_of(each.path).numbers))
-        self._standing -= {self.contents.entry_of(path).path for path in gone}
+        self._earlier_checkpoints -= {self.contents.entry_of(path).path for path in gone}
         if lost := self.current.written.keys() & gone:
             self.current.deleted_at = self.current.deleted_at or now
-            self.current.is_cut |= bool(lost & self.unfinished)
+            self.current.is_cut_short |= bool(lost & self.unfinished)
         for at, write in enumerate(ahead):
             if self._take_late(write, now):
                 continue
-            if self._begins_next(write, now, unseen):
+            if self._begins_next(write, now, scan_gap):
                 kind = self.contents.entry_of(write.path).kind
-                is_hurried = self._marks.is_hurried(kind, write.at, unseen)
-                # What this look or the very first one added to it may be of a later save than the rest.
-                is_unaligned = self.current.changed_at == now or not self.habits["saves"]
-                self.current.is_cut |= is_hurried and is_unaligned and self._could_be_mixed(self.current)
-                if is_hurried and kind in self.current.numbers:
-                    self._marks.doubt(kind)
-                later = (each for each in ahead[at:] if not pointers.is_mended(each.path, each.file))
-                was_seen_once = now - self.current.changed_at <= unseen
-                is_glimpse = was_seen_once and write.may_be_recreated and write.path in self.current.written
-                self._close({names.kind_of(each.path) for each in later}, gone, now, is_glimpse)
+                is_too_fast = self._versions.is_too_fast(kind, write.at, scan_gap)
+                # What this scan or the very first one added to it may be of a later save than the rest.
+                is_unaligned = self.current.changed_at == now or not self.pattern["saves"]
+                self.current.is_cut_short |= is_too_fast and is_unaligned and self._could_be_mixed(self.current)
+                if is_too_fast and kind in self.current.numbers:
+                    self._versions.doubt(kind)
+                later = (each for each in ahead[at:] if not pointers.is_pointer(each.path, each.file))
+                was_seen_once = now - self.current.changed_at <= scan_gap
+                was_not_at_rest = was_seen_once and write.may_be_recreated and write.path in self.current.written
+                self._close({names.kind_of(each.path) for each in later}, gone, now, was_not_at_rest)
                 gone = ()
-            self._add(write, now, unseen)
+            self._add(write, now, scan_gap)
         save = self.current
         for path in gone:
             # The job may be making room for its next save, and this one is still to be kept.
@@ -149,7 +153,7 @@ class Saves:
             self._describe(save)
 
     def discard(self, path: str, now: float) -> None:
-        """It was no file of a save after all, but a log, or a stage on the way to one."""
+        """It was no file of a save after all, but a log, or a temporary file."""
         save, kind = self.current, self.contents.entry_of(path).kind
         self.contents.remove(path)
         save.files.pop(path, None)
@@ -159,27 +163,26 @@ class Saves:
             save.is_major = any(self.contents.is_major(*each) for each in save.written.items())
             if all(self.contents.entry_of(each).kind != kind for each in save.written):
                 save.numbers.pop(kind, None)
-                self._marks.forget(kind)
+                self._versions.forget(kind)
             self._describe(save)
 
     def _state_of(self, save: Save) -> Files:
         own = self.own_files(save)
         is_numbered = any(self.contents.entry_of(path).is_checkpoint for path in own)
-        return {path: file for path, file in own.items() if not (is_numbered and pointers.is_mended(path, file))}
+        return {path: file for path, file in own.items() if not (is_numbered and pointers.is_pointer(path, file))}
 
     def _could_be_mixed(self, save: Save) -> bool:
         """Numbers tell which save a file is of."""
         own = self._state_of(save)
-        return len(own) > 1 and not all(
-            self.contents.entry_of(path).is_checkpoint or self._is_counted(path) for path in own
-        )
+        is_numbered = all(self.contents.entry_of(path).is_checkpoint or self._is_counted(path) for path in own)
+        return len(own) > 1 and not is_numbered
 
     def _is_counted(self, path: str) -> bool:
         numbers = self.contents.entry_of(path).numbers
         return bool(numbers) and not names.may_be_rank(numbers, self._ranks)
 
     def _describe(self, save: Save) -> None:
-        save.files, save.marks = dict(self.contents.files), dict(self._marks.by_kind)
+        save.files, save.versions = dict(self.contents.files), dict(self._versions.by_kind)
         save.has_major_past = self._has_major_past
 
     def _take_late(self, write: Write, now: float) -> bool:
@@ -190,12 +193,12 @@ class Saves:
             self.contents.add(path, write.file)
             return True
         is_again = entry.numbers and write.change is Change.REWRITTEN and path in self.current.written
-        if is_again and self._marks.by_kind[entry.kind]["count"] == 1:  # The number in gpt_1024.pt never changes.
+        if is_again and self._versions.by_kind[entry.kind]["count"] == 1:  # The number in gpt_1024.pt never changes.
             self._reuse(entry.path if entry.is_checkpoint else entry.kind, entry.kind)
         if not entry.numbers or self.current.numbers.get(entry.kind) == entry.numbers:
             return False
         save = next((each for each in reversed(self.closed) if each.numbers.get(entry.kind) == entry.numbers), None)
-        is_newest = self._marks.is_newest(entry)
+        is_newest = self._versions.is_newest(entry)
         if save and not is_newest and (path not in save.written or write.change is Change.CONTINUED):
             if path in self.contents.files or not entry.is_checkpoint:
                 self.contents.add(path, write.file)
@@ -208,11 +211,11 @@ class Saves:
             return False
         # A note that is added to an earlier checkpoint, such as its score, does not make that the newest.
         is_note = not (write.change is Change.REWRITTEN and names.is_weights(path))
-        return entry.path in self._standing and not self.contents.has(entry) and is_note
+        return entry.path in self._earlier_checkpoints and not self.contents.has(entry) and is_note
 
     def _reuse(self, name: str, kind: str) -> None:
         self.contents.reuse(name, kind)
-        self.habits["reused"].append(name)
+        self.pattern["reused"].append(name)
         self.current.numbers[kind] = ()
 
     def _join_pieces(self, entry: Entry) -> None:
@@ -226,156 +229,162 @@ class Saves:
         self._reuse(entry.kind, entry.kind)
         self.contents.files.update(pieces)
         self.current.written.update(pieces)
-        self.habits["saves"][entry.kind] = [_noted(shapes.shape_of(pieces), self.habits)]
-        self.habits["sizes"].update(shapes.shape_of(pieces))
+        self.pattern["saves"][entry.kind] = [_add_shape(completeness.shape_of(pieces), self.pattern)]
+        self.pattern["sizes"].update(completeness.shape_of(pieces))
 
-    def _begins_next(self, write: Write, now: float, unseen: float) -> bool:
+    def _begins_next(self, write: Write, now: float, scan_gap: float) -> bool:
         save, path, entry = self.current, write.path, self.contents.entry_of(write.path)
         if not save.written or write.change is Change.CONTINUED:
             return False
-        if save.deleted_at:  # In the very look that saw the deletion, this may yet be the save's last file.
-            is_follower = any(entry.kind in self.habits["followers"].get(kind, ()) for kind in save.numbers)
+        if save.deleted_at:  # In the very scan that saw the deletion, this may yet be the save's last file.
+            is_follower = any(entry.kind in self.pattern["followers"].get(kind, ()) for kind in save.numbers)
             is_tail = path not in save.written and (is_follower or entry.numbers in save.numbers.values())
             is_alike = save.numbers.get(entry.kind, entry.numbers) == entry.numbers
             if not (save.deleted_at == now and is_tail and is_alike and (is_follower or entry.numbers)):
                 return True
-        if self._is_passenger(save, path):
+        if self._is_incidental(save, path):
             return save.is_pinned
-        if (
-            save.is_adrift
-            and self._could_be_mixed(save)
-            and write.at - save.last_at > max(self._spread + self._marks.pace(entry.kind) / 3, 2 * unseen)
-        ):
+        longest_pause = max(self._spread + self._versions.interval(entry.kind) / 3, 2 * scan_gap)
+        if save.is_undersampled and self._could_be_mixed(save) and write.at - save.last_at > longest_pause:
             return True
         if path in save.written:
             return not entry.numbers
         if entry.kind not in save.numbers:
-            is_ahead = any(kind in save.numbers for kind in self.habits["followers"].get(entry.kind, ()))
-            return is_ahead and self.likeness(save) in (Likeness.SAME, Likeness.SIMILAR)
+            is_ahead = any(kind in save.numbers for kind in self.pattern["followers"].get(entry.kind, ()))
+            return is_ahead and self.similarity(save) in (Similarity.SAME, Similarity.SIMILAR)
         if entry.numbers == save.numbers[entry.kind]:
             return False
         pause = _RANKS_SECONDS if names.may_be_rank(entry.numbers, self._ranks) else _PIECES_SECONDS
-        return entry.is_checkpoint or self._marks.since_last(entry.kind, write.at) > pause
+        return entry.is_checkpoint or self._versions.since_last(entry.kind, write.at) > pause
 
-    def _add(self, write: Write, now: float, unseen: float) -> None:
+    def _add(self, write: Write, now: float, scan_gap: float) -> None:
         save, path, entry = self.current, write.path, self.contents.entry_of(write.path)
         is_major = self.contents.is_major(path, write.file)
         if is_major:
-            self._solos.pop(names.kind_of(path), None)
+            self._lone_writes.pop(names.kind_of(path), None)
         self._gone.discard(path)
         self.contents.add(path, write.file)
         if entry.kind not in save.numbers:
-            self._mark(write, entry, unseen)
+            self._count_version(write, entry, scan_gap)
         elif entry.numbers != save.numbers[entry.kind]:
-            self._marks.renumber(entry, write.at)
+            self._versions.renumber(entry, write.at)
         save.numbers[entry.kind] = entry.numbers
         save.written[path] = write.file
         save.is_major |= is_major
-        self._marks.classify(entry.kind, is_major, names.is_shard(path, self._ranks))
-        if not self._is_passenger(save, path) or path not in save.times:
+        self._versions.classify(entry.kind, is_major, names.is_shard(path, self._ranks))
+        if not self._is_incidental(save, path) or path not in save.times:
             save.times[path], save.changed_at = write.at, now
-        if write.change is Change.CONTINUED and not entry.numbers and self._marks.pace(entry.kind):
-            save.is_adrift |= self._marks.pace(entry.kind) - self._spread < unseen
+        if write.change is Change.CONTINUED and not entry.numbers and self._versions.interval(entry.kind):
+            save.is_undersampled |= self._versions.interval(entry.kind) - self._spread < scan_gap
 
-    def _mark(self, write: Write, entry: Entry, unseen: float) -> None:
-        is_hurried = self._marks.is_hurried(entry.kind, write.at, unseen) and write.change is not Change.CONTINUED
-        self._marks.count(entry, write.at, self.is_report(write.path))
-        if is_hurried:
-            self._marks.doubt(entry.kind)
-        is_beside = self.is_report(write.path) and (self.current.is_major or self._has_major_past)
-        self.current.is_adrift |= is_hurried and not entry.numbers and not is_beside
+    def _count_version(self, write: Write, entry: Entry, scan_gap: float) -> None:
+        is_too_fast = (
+            self._versions.is_too_fast(entry.kind, write.at, scan_gap) and write.change is not Change.CONTINUED
+        )
+        self._versions.count(entry, write.at, self.is_status_file(write.path))
+        if is_too_fast:
+            self._versions.doubt(entry.kind)
+        is_beside = self.is_status_file(write.path) and (self.current.is_major or self._has_major_past)
+        self.current.is_undersampled |= is_too_fast and not entry.numbers and not is_beside
 
     def _kinds_saved(self, files: Files) -> set[str]:
         """To add a file to a checkpoint that was finished is not to save one."""
-        return {entry.kind for entry in map(self.contents.entry_of, files) if entry.path not in self._standing}
+        return {
+            entry.kind for entry in map(self.contents.entry_of, files) if entry.path not in self._earlier_checkpoints
+        }
 
     def _precedents(self, save: Save) -> list[list[Shape]]:
         kinds = self._kinds_saved(self.own_files(save))
-        histories = {tuple(self.habits["saves"][kind]) for kind in kinds if kind in self.habits["saves"]}
-        return [[self.habits["shapes"][key] for key in keys] for keys in histories]
+        histories = {tuple(self.pattern["saves"][kind]) for kind in kinds if kind in self.pattern["saves"]}
+        return [[self.pattern["shapes"][key] for key in keys] for keys in histories]
 
     def missing(self, save: Save) -> list[str]:
-        reports = {kind for kind, solos in self._solos.items() if solos >= _SOLOS_OF_A_REPORT and save.is_major}
-        return shapes.missing_from(shapes.shape_of(save.written), self._precedents(save), reports)
+        status_files = {
+            kind
+            for kind, count in self._lone_writes.items()
+            if count >= _LONE_WRITES_OF_A_STATUS_FILE and save.is_major
+        }
+        return completeness.missing_from(completeness.shape_of(save.written), self._precedents(save), status_files)
 
     def lacks(self, save: Save) -> list[str]:
         """The kinds of file that are missing or too small."""
-        return self.missing(save) or shapes.shrunk_in(shapes.shape_of(self.own_files(save)), self.habits["sizes"])
+        return self.missing(save) or completeness.shrunk_in(
+            completeness.shape_of(self.own_files(save)), self.pattern["sizes"]
+        )
 
     def is_mixed(self, save: Save) -> bool:
         """Whether its files may be of different saves. They are not if they came as close together as usual."""
         own = self.own_files(save)
-        if save.is_cut or (self._is_damaged and not save.is_major):
+        if save.is_cut_short or (self._is_damaged and not save.is_major):
             return True
-        if not save.is_adrift or not self._could_be_mixed(save):
+        if not save.is_undersampled or not self._could_be_mixed(save):
             return False
-        marks = save.marks if save.is_closed else self._marks.by_kind
-        pace = min(marks[self.contents.entry_of(path).kind]["pace"] for path in own)
-        return abs(save.spread - self._spread) >= pace / 3
+        versions = save.versions if save.is_closed else self._versions.by_kind
+        interval = min(versions[self.contents.entry_of(path).kind]["interval"] for path in own)
+        return abs(save.spread - self._spread) >= interval / 3
 
-    def likeness(self, save: Save) -> Likeness:
-        own, sizes = self.own_files(save), self.habits["sizes"]
-        shape = shapes.shape_of(own)
+    def similarity(self, save: Save) -> Similarity:
+        own, sizes = self.own_files(save), self.pattern["sizes"]
+        shape = completeness.shape_of(own)
         # A save that could not be learnt from still shows what the next one must have.
         alike = [each for each in self.closed if each.is_major == save.is_major]
-        if (
-            alike
-            and not self.habits["saves"]
-            and shapes.missing_from(shape, [[shapes.shape_of(alike[-1].written)]], ())
-        ):
-            return Likeness.LACKING
+        last = [[completeness.shape_of(alike[-1].written)]] if alike and not self.pattern["saves"] else []
+        if completeness.missing_from(shape, last, ()):
+            return Similarity.LACKING
         if self.lacks(save) or self.is_mixed(save) or not any(file.size or file.link for file in own.values()):
-            return Likeness.LACKING
+            return Similarity.LACKING
         novel = [path for path in own if names.kind_of(path) not in sizes]
-        is_weighty = any(self.contents.is_major(path, own[path]) or names.is_temporary(path) for path in novel)
-        if is_weighty or len(novel) == len(own):
-            return Likeness.UNKNOWN
-        return Likeness.SAME if all(sizes.get(kind) == each for kind, each in shape.items()) else Likeness.SIMILAR
+        has_new_state = any(self.contents.is_major(path, own[path]) or names.is_temporary(path) for path in novel)
+        if has_new_state or len(novel) == len(own):
+            return Similarity.UNKNOWN
+        return Similarity.SAME if all(sizes.get(kind) == each for kind, each in shape.items()) else Similarity.SIMILAR
 
-    def _close(self, ahead: set[str], gone: Collection[str], now: float, is_glimpse: bool) -> None:
-        """`ahead` are the kinds of file that were written next, as far as this look saw.
+    def _close(self, ahead: set[str], gone: Collection[str], now: float, was_not_at_rest: bool) -> None:
+        """`ahead` are the kinds of file that were written next, as far as this scan saw.
 
-        With `is_glimpse`, no look saw the save at rest, and it may have been deleted since.
+        With `was_not_at_rest`, no scan saw the save at rest, and it may have been deleted since.
         """
         save = self.current
         self._describe(save)
-        shape, lost = shapes.shape_of(save.written), {*gone, *self._gone}
-        missing, like = self.missing(save), self.likeness(save)
+        shape, lost = completeness.shape_of(save.written), {*gone, *self._gone}
+        missing, similarity = self.missing(save), self.similarity(save)
         stragglers = self._stragglers(save, missing)
         # Files that it lacks may have come and gone unseen, unless the save before lacked them too.
         has_lost = any(path in save.written or names.kind_of(path) in missing for path in lost)
         is_new = not self._precedents(save) and not save.is_pinned
         is_unseen = ahead - shape.keys() if is_new else ahead.intersection(missing)
-        is_doubtful = bool((is_new or missing) and (has_lost or is_unseen or is_glimpse))
+        is_doubtful = bool((is_new or missing) and (has_lost or is_unseen or was_not_at_rest))
         counts = {kind: [len(sizes)] for kind, sizes in shape.items()}
-        has_rested = (save.deleted_at or now) - save.changed_at >= shapes.MOMENT_SECONDS
+        has_rested = (save.deleted_at or now) - save.changed_at >= completeness.MOMENT_SECONDS
         is_doubtful &= not (has_rested and counts == self._doubted)
         self._doubted = counts if is_doubtful and has_rested else None
-        is_short = like is Likeness.LACKING and has_lost and not missing
-        is_cut = is_short or self.unfinished & self._state_of(save).keys()
+        is_short = similarity is Similarity.LACKING and has_lost and not missing
+        is_cut_short = is_short or self.unfinished & self._state_of(save).keys()
         is_mixed = self.is_mixed(save)
-        save.is_closed, save.is_whole = True, not (is_doubtful or stragglers or is_cut or is_mixed)
+        save.is_closed, save.is_whole = True, not (is_doubtful or stragglers or is_cut_short or is_mixed)
         if not is_mixed:
             self._behind.update(path for path in stragglers if not self.contents.entry_of(path).numbers)
         if save.is_whole:
-            self._learn(save, self.habits)
-            if (save.is_major or not self._has_major_past) and not save.is_adrift:
-                owed = self.habits["saves"]
-                times = [at for path, at in save.times.items() if self.contents.entry_of(path).kind in owed]
+            self._learn(save, self.pattern)
+            if (save.is_major or not self._has_major_past) and not save.is_undersampled:
+                known = self.pattern["saves"]
+                times = [at for path, at in save.times.items() if self.contents.entry_of(path).kind in known]
                 self._spread = max(times, default=0) - min(times, default=0)
         if save.is_major:
             self._has_major_past, self._is_damaged = True, not save.is_whole
             for path in save.written:
-                if not self.is_report(path):
-                    self._solos.pop(names.kind_of(path), None)
+                if not self.is_status_file(path):
+                    self._lone_writes.pop(names.kind_of(path), None)
         else:
-            self._solos.update(shape.keys())
+            self._lone_writes.update(shape.keys())
         for path in lost:
             self.contents.remove(path)
-        self._note_standing(save.written.keys() - lost if save.is_whole else ())
+        self._note_checkpoints(save.written.keys() - lost if save.is_whole else ())
         self._gone = set()
         self.closed.append(save)
-        self.current = Save(save.index + 1, is_adrift=(save.is_adrift or save.is_cut) and not save.is_whole)
+        self.current = Save(
+            save.index + 1, is_undersampled=(save.is_undersampled or save.is_cut_short) and not save.is_whole
+        )
 
     def _stragglers(self, save: Save, missing: list[str]) -> list[str]:
         """Files of other ranks that it lacks. That this rank has gone on says nothing about them."""
@@ -390,33 +399,32 @@ class Saves:
                 stragglers.append(begun[kind])
         return stragglers
 
-    def habits_after(self, save: Save) -> Habits:
+    def pattern_after(self, save: Save) -> SavePattern:
         """What an attempt that resumes from it should expect."""
-        habits = copy.deepcopy(self.habits)
+        pattern = copy.deepcopy(self.pattern)
         if not save.is_closed:
-            self._learn(save, habits)
-        return habits
+            self._learn(save, pattern)
+        return pattern
 
-    def _learn(self, save: Save, habits: Habits) -> None:
+    def _learn(self, save: Save, pattern: SavePattern) -> None:
         own = self.own_files(save)
-        habits["sizes"].update(shapes.shape_of(own))
+        pattern["sizes"].update(completeness.shape_of(own))
         began = min((save.times.get(path, 0) for path in own if self.contents.is_major(path, own[path])), default=0)
-        weighty = {path for path, file in own.items() if names.is_weights(path) or file.size > names.SMALL_FILE_BYTES}
-        ended = max((save.times.get(path, 0) for path in weighty), default=save.last_at)
+        large = {path for path, file in own.items() if names.is_weights(path) or file.size > names.SMALL_FILE_BYTES}
+        ended = max((save.times.get(path, 0) for path in large), default=save.last_at)
         notes = {path for path in own if save.times.get(path, 0) > ended + _NOTE_SECONDS}
-        own = {
-            path: file for path, file in own.items() if path not in notes and not self._is_setting(save, path, began)
-        }
-        shape, kinds = shapes.shape_of(own), self._kinds_saved(own)
+        notes |= {path for path in own if self._is_setting(save, path, began)}
+        own = {path: file for path, file in own.items() if path not in notes}
+        shape, kinds = completeness.shape_of(own), self._kinds_saved(own)
         order = [kind for kind in save.numbers if kind in kinds]
-        key = _noted(shape, habits)
+        key = _add_shape(shape, pattern)
         for at, kind in enumerate(order):
-            habits["saves"][kind] = [*habits["saves"].get(kind, [])[1 - _REMEMBERED :], key]
-            habits["followers"][kind] = order[at + 1 : at + 1 + _FOLLOWERS]
-        used = {key for keys in habits["saves"].values() for key in keys}
-        habits["shapes"] = {key: each for key, each in habits["shapes"].items() if key in used}
+            pattern["saves"][kind] = [*pattern["saves"].get(kind, [])[1 - _REMEMBERED :], key]
+            pattern["followers"][kind] = order[at + 1 : at + 1 + _FOLLOWERS]
+        used = {key for keys in pattern["saves"].values() for key in keys}
+        pattern["shapes"] = {key: each for key, each in pattern["shapes"].items() if key in used}
 
     def _is_setting(self, save: Save, path: str, began: float) -> bool:
         entry = self.contents.entry_of(path)
-        is_first = not entry.numbers and entry.kind not in self.habits["saves"] and not self._has_major_past
+        is_first = not entry.numbers and entry.kind not in self.pattern["saves"] and not self._has_major_past
         return is_first and save.times.get(path, began) < began - _SETTING_SECONDS

@@ -1,4 +1,8 @@
-"""Follows what the ranks of one attempt write on this node, and pins each part once it is finished."""
+"""Follows what the ranks of one attempt write on this node, and pins each part once it is finished.
+
+A scan lists the folder (listing.py), turns the differences into writes (writes.py) and groups those into saves
+(saves.py). When one is finished (completeness.py), its files are linked or copied into the store (spool.py).
+"""
 
 from __future__ import annotations
 
@@ -9,26 +13,25 @@ from typing import Callable
 
 from clusterctl.node.files import read_json
 from clusterctl.node.run.checkpoints import names, parts, pointers
-from clusterctl.node.run.checkpoints.choice import MANY
-from clusterctl.node.run.checkpoints.detect import shapes
+from clusterctl.node.run.checkpoints.detect import completeness
+from clusterctl.node.run.checkpoints.detect.completeness import RankState, Similarity
 from clusterctl.node.run.checkpoints.detect.confirmation import NEXT_STEP_SECONDS
 from clusterctl.node.run.checkpoints.detect.deletions import Deletions
 from clusterctl.node.run.checkpoints.detect.part_description import Position, describe_part, name_of
 from clusterctl.node.run.checkpoints.detect.saves import Change, Save, Saves
-from clusterctl.node.run.checkpoints.detect.shapes import Likeness, Trust
 from clusterctl.node.run.checkpoints.detect.spool import Spool
-from clusterctl.node.run.checkpoints.detect.writes import News, Writes
+from clusterctl.node.run.checkpoints.detect.writes import Changes, Writes
 from clusterctl.node.run.checkpoints.listing import Files, Listing
-from clusterctl.node.run.checkpoints.parts import INITIAL_LEVEL, MAJOR_LEVEL, MINOR_LEVEL, Part, id_of
-from clusterctl.node.run.checkpoints.settings import Settings
+from clusterctl.node.run.checkpoints.parts import ENOUGH_SAVES, id_of
 from clusterctl.node.run.checkpoints.store import Store
+from clusterctl.node.run.model.checkpoints import EMPTY_LEVEL, INITIAL_LEVEL, MAJOR_LEVEL, MINOR_LEVEL, Part, Settings
 
 # A rank's files close as it dies, and that is known only a little later.
 _DOUBT_SECONDS = 2.0
 _CLOCK_TICK_NS = 20_000_000
 # Beside training state, small files that change by themselves are pinned no more often than this.
 _MINOR_SECONDS = 5.0
-_PATIENCE_SECONDS = 10.0
+_WARN_SECONDS = 10.0
 
 
 @dataclass
@@ -45,15 +48,15 @@ class Watcher:
     def __init__(self, store: Store, settings: Settings, position: Position, since: int, began_at: float) -> None:
         """The ranks started at `since` by the files' clock, in nanoseconds, and at `began_at` by the monotonic one."""
         self._store, self._position, self._is_shared = store, position, settings["is_shared"]
-        self._began_at = self._looked_at = began_at
-        self.attempt_record = parts.new_attempt_record(*position[:3])
-        self.stirred = 0
+        self._began_at = self._scanned_at = began_at
+        self.record = parts.new_record(*position[:3])
+        self.stirred = 0  # How many scans have found a change that is not in a log.
         self.stepped_at: float | None = None  # When the ranks last printed a new step, if they print any.
         self.saved_again_at = 0.0  # When the job last began a save after a whole one.
         self.pointed_at = 0.0  # When the job last wrote a framework's pointer to a checkpoint.
         self.confirmed_until = 0.0  # Seconds after `began_at`.
         self.pins: dict[int, Pin] = {}  # By serial.
-        self.listing = Listing(Path(settings["folder"]), settings.get("exclude", ()))
+        self.listing = Listing(Path(settings["folder"]), settings["exclude"])
         self._serial = 0
         self._tried: dict[int, Files] = {}  # What was last pinned, or failed to be, of each save.
         self._counted: set[int] = set()
@@ -61,7 +64,7 @@ class Watcher:
         self._minor_at = began_at
         self._failures = 0
         self._deletions = Deletions(self.listing)
-        self.listing.look()
+        self.listing.scan()
         early = range(since - _CLOCK_TICK_NS, time.time_ns() + _CLOCK_TICK_NS)
         for name, files in list(self.listing.files.items()):
             self.listing.files[name] = {path: file for path, file in files.items() if file.mtime not in early}
@@ -72,9 +75,9 @@ class Watcher:
         if restored.get("attempt") != position.attempt:
             restored = {}
         self._all_wrote = bool(restored.get("expects_all")) and not self._is_shared
-        self.attempt_record["safe_level"] = MINOR_LEVEL if restored.get("name") else parts.EMPTY_LEVEL
+        self.record["safe_level"] = MINOR_LEVEL if restored.get("name") else EMPTY_LEVEL
         self._is_restored = bool(restored.get("name"))
-        self._saves = Saves(position.world, position.ranks, restored.get("habits"))
+        self._saves = Saves(position.world, position.ranks, restored.get("pattern"))
         self._writes = Writes(self.listing, position.world, self._is_shared)
         self._spool = Spool(store, self.listing.folder, position.attempt, position.node_rank)
         foreign = set(restored.get("foreign", ()))
@@ -88,7 +91,7 @@ class Watcher:
         self._saves.start_with(own, self.listing.everything())
         if not contents.files:
             return
-        self.attempt_record["writer_info"]["level"] = INITIAL_LEVEL
+        self.record["writer_info"]["level"] = INITIAL_LEVEL
         for path, file in contents.files.items():
             self._spool.keep(path, file, names.is_weights(path) and not contents.entry_of(path).numbers)
         self._pin(Save(0, files=dict(contents.files)), self._began_at)
@@ -109,26 +112,26 @@ class Watcher:
             path in self.listing.files.get(names.top_of(path), ()) for path in pin.worth_keeping
         )
 
-    def look(self, now: float, trust_now: Callable[[], Trust], is_last: bool = False) -> None:
-        """Trust is asked for after the look, which may be long. A good end counts only for a look that follows it."""
+    def scan(self, now: float, rank_state_now: Callable[[], RankState], is_last: bool = False) -> None:
+        """The ranks' state is read after the scan, which may be long. A clean end counts only for the last scan."""
         saves = self._saves
         recent = [*saves.closed][-1:] + [each for each in saves.closed if not each.is_whole] + [saves.current]
         hot = {names.top_of(path) for save in recent for path in save.written}
-        changed, gone = self.listing.look(None if is_last or self._looked_at == self._began_at else hot)
+        changed, gone = self.listing.scan(None if is_last or self._scanned_at == self._began_at else hot)
         try:
-            # A file that came and went between two looks, along with files of the save, was one of them.
+            # A file that came and went between two scans, along with files of the save, was one of them.
             deleted = self._deletions.read(gone)
             if deleted.unseen and (saves.current.deleted_at or saves.current.written.keys() & (deleted.paths | gone)):
-                self._distrust(saves.current)
-            news = self._writes.read(changed, gone, now, self._looked_at)
+                self._mark_cut_short(saves.current)
+            changes = self._writes.read(changed, gone, now, self._scanned_at)
             self.stirred += bool(gone or changed.keys() - self._writes.logs)
-            self._follow(news, now)
+            self._follow(changes, now)
         except Exception:
-            saves.current.is_cut = True  # Some of its writes went unheeded.
+            saves.current.is_cut_short = True  # Some of its writes were not recorded.
             raise
-        self._looked_at = now
-        trust = trust_now()
-        if trust in (Trust.ENDED_WELL, Trust.ENDED_ON_REQUEST) and not is_last:
+        self._scanned_at = now
+        rank_state = rank_state_now()
+        if rank_state in (RankState.SUCCEEDED, RankState.STOPPED) and not is_last:
             return
         for pin in list(self.pins.values()):
             has_changed = pin.save and saves.own_files(pin.save) != pin.written
@@ -136,13 +139,13 @@ class Watcher:
             if pin.is_guess and has_changed and pin.save and pin.save.is_major == pin.part["is_major"]:
                 self._withdraw(pin)
             elif pin.part["is_unconfirmed"] and pin.save:
-                has_ended = trust in (Trust.ENDED_WELL, Trust.ENDED_ON_REQUEST)
+                has_ended = rank_state in (RankState.SUCCEEDED, RankState.STOPPED)
                 if has_changed or has_ended or pin.save.is_closed or self._is_confirmed(pin.save):
                     self._withdraw(pin)  # To be judged again.
         for save in (*saves.closed, saves.current):
             if (own := saves.own_files(save)) and own != self._tried.get(save.index):
-                self._judge(save, own, now, trust)
-        if news.writes or news.gone or news.discarded or self._failures:
+                self._pin_if_finished(save, own, now, rank_state)
+        if changes.writes or changes.gone or changes.discarded or self._failures:
             waiting = [each for each in saves.closed if not each.is_pinned and each.index >= saves.current.index - 2]
             self._spool.keep_only([saves.contents.files, saves.current.files, *(each.files for each in waiting)])
             self._tried = {index: own for index, own in self._tried.items() if index >= self._oldest_index}
@@ -154,78 +157,75 @@ class Watcher:
     def close(self) -> None:
         self._spool.close()
         self._deletions.close()
-        self.attempt_record["left"] = {
-            path: [file.size, file.mtime] for path, file in self.listing.everything().items()
-        }
+        self.record["final_files"] = {path: [file.size, file.mtime] for path, file in self.listing.everything().items()}
 
-    def _follow(self, news: News, now: float) -> None:
-        saves, writer_info, contents = self._saves, self.attempt_record["writer_info"], self._saves.contents
-        for path in news.discarded:
+    def _follow(self, changes: Changes, now: float) -> None:
+        saves, writer_info, contents = self._saves, self.record["writer_info"], self._saves.contents
+        for path in changes.discarded:
             saves.discard(path, now)
         opened = self._writes.unfinished
-        writes = news.writes
+        writes = changes.writes
         # One that was open and is now rewritten was never seen finished.
-        saves.unfinished &= (
-            opened.keys() | news.gone | {each.path for each in writes if each.change is Change.REWRITTEN}
-        )
+        rewritten = {each.path for each in writes if each.change is Change.REWRITTEN}
+        saves.unfinished &= opened.keys() | changes.gone | rewritten
         present = saves.current
-        saves.see(writes, news.gone, now, now - self._looked_at)
+        saves.add_scan(writes, changes.gone, now, now - self._scanned_at)
         if present.is_whole:
             self.saved_again_at = now
         saves.unfinished = opened.keys() - self._writes.logs
-        if news.closed.keys() & saves.own_files(saves.current).keys():
+        if changes.closed.keys() & saves.own_files(saves.current).keys():
             saves.current.changed_at = now
-        for path, file in news.closed.items():
+        for path, file in changes.closed.items():
             self._spool.keep(path, file, may_be_overwritten=not contents.entry_of(path).numbers)
         for write in writes:
-            if pointers.is_mended(write.path, write.file) and (write.file.size or write.file.link):
+            if pointers.is_pointer(write.path, write.file) and (write.file.size or write.file.link):
                 self.pointed_at = write.at
             is_replaced = write.path in self._baseline and contents.is_major(write.path, write.file)
-            self.attempt_record["has_overwritten"] |= is_replaced and not self._is_restored
-            sizes = saves.habits["sizes"].get(names.kind_of(write.path), ())
+            self.record["has_overwritten"] |= is_replaced and not self._is_restored
+            sizes = saves.pattern["sizes"].get(names.kind_of(write.path), ())
             if write.path in opened and write.change is Change.REWRITTEN and write.file.size in sizes:
                 self._overwritten_open.add(write.path)
-        self.attempt_record["logs"] = sorted(self._writes.logs)
+        self.record["logs"] = sorted(self._writes.logs)
         for save in (each for each in (*saves.closed, saves.current) if each.written and writes):
             level = MAJOR_LEVEL if save.is_major else MINOR_LEVEL
             if level > writer_info["level"]:
                 writer_info["level"], writer_info["expects_all"], self._counted = level, self._all_wrote, set()
             if level == writer_info["level"] and not self._is_shared and not writer_info["expects_all"]:
-                state = (each.path for each in writes if not saves.is_report(each.path))
+                state = (each.path for each in writes if not saves.is_status_file(each.path))
                 is_sharded = any(names.is_shard(path, self._position.world) for path in state)
                 writer_info["expects_all"] = is_sharded or (save.is_major and self._position.node_rank > 0)
-            if level == writer_info["level"] and len(self._counted) < MANY:
+            if level == writer_info["level"] and len(self._counted) < ENOUGH_SAVES:
                 self._counted.add(save.index)
             writer_info["begun"] = len(self._counted)
-        if news.discarded and self._counted == {saves.current.index} and not saves.current.written:
+        if changes.discarded and self._counted == {saves.current.index} and not saves.current.written:
             self._counted, writer_info["begun"] = set(), 0  # All that it had written was a log.
-            writer_info["level"] = INITIAL_LEVEL if self._baseline else parts.EMPTY_LEVEL
+            writer_info["level"] = INITIAL_LEVEL if self._baseline else EMPTY_LEVEL
 
-    def _distrust(self, save: Save) -> None:
-        save.is_cut = True
+    def _mark_cut_short(self, save: Save) -> None:
+        save.is_cut_short = True
         for pin in [each for each in self.pins.values() if each.save is save]:
             self._withdraw(pin)
 
     def _withdraw(self, pin: Pin) -> None:
-        self.attempt_record["withdrawn"] = [*self.attempt_record["withdrawn"][-20:], id_of(pin.part)]
+        self.record["withdrawn"] = [*self.record["withdrawn"][-20:], id_of(pin.part)]
         self._store.drop(id_of(pin.part))
         del self.pins[pin.part["serial"]]
         if pin.save:
             self._tried.pop(pin.save.index, None)
             pin.save.is_pinned = any(each.save is pin.save for each in self.pins.values())
 
-    def _judge(self, save: Save, own: Files, now: float, trust: Trust) -> None:
+    def _pin_if_finished(self, save: Save, own: Files, now: float, rank_state: RankState) -> None:
         is_minor = not save.is_major and save.has_major_past
-        if is_minor and now - self._minor_at < _MINOR_SECONDS and trust is Trust.RUNNING:
+        if is_minor and now - self._minor_at < _MINOR_SECONDS and rank_state is RankState.RUNNING:
             return
-        like = Likeness.SAME if save.is_closed else self._saves.likeness(save)
-        if save.is_closed and save.changed_at == now and trust is Trust.BROKEN and self._saves.lacks(save):
+        similarity = Similarity.SAME if save.is_closed else self._saves.similarity(save)
+        if save.is_closed and save.changed_at == now and rank_state is RankState.FAILED and self._saves.lacks(save):
             return
-        if not (save.is_whole if save.is_closed else self._is_finished(save, like, now, trust)):
+        if not (save.is_whole if save.is_closed else self._is_finished(save, similarity, now, rank_state)):
             return
         if save.is_closed and any(self._is_open_still(path, file.mtime) for path, file in own.items()):
             return
-        is_guess = like is Likeness.UNKNOWN and trust is Trust.RUNNING and not self._has_gone_on(save)
+        is_guess = similarity is Similarity.UNKNOWN and rank_state is RankState.RUNNING and not self._has_gone_on(save)
         is_unconfirmed = is_guess and not self._is_confirmed(save)
         self._tried[save.index] = own
         if pin := self._pin(save, now, is_unconfirmed):
@@ -242,19 +242,27 @@ class Watcher:
         now = self.listing.files.get(names.top_of(path), {}).get(path)
         return path in self._saves.unfinished and now is not None and now.mtime == mtime
 
-    def _is_finished(self, save: Save, like: Likeness, now: float, trust: Trust) -> bool:
+    def _is_finished(self, save: Save, similarity: Similarity, now: float, rank_state: RankState) -> bool:
         own = self._saves.own_files(save)
-        if own.keys() & self._saves.unfinished or (trust is Trust.BROKEN and own.keys() & self._overwritten_open):
+        if own.keys() & self._saves.unfinished or (
+            rank_state is RankState.FAILED and own.keys() & self._overwritten_open
+        ):
             return False
         # If the job began to delete it before it was seen at rest, more of it may have come and gone unseen.
-        is_glimpse = save.deleted_at and save.deleted_at - save.changed_at < shapes.MOMENT_SECONDS
-        if like is Likeness.UNKNOWN and trust is not Trust.ENDED_WELL and (is_glimpse or self._awaited(save)):
+        was_not_at_rest = save.deleted_at and save.deleted_at - save.changed_at < completeness.MOMENT_SECONDS
+        if (
+            similarity is Similarity.UNKNOWN
+            and rank_state is not RankState.SUCCEEDED
+            and (was_not_at_rest or self._reason_to_wait(save))
+        ):
             return False
-        may_be_cut = own.keys() & self._overwritten_open or shapes.is_any_smaller(own, self._saves.habits["sizes"])
-        if may_be_cut and trust is Trust.RUNNING and now - save.changed_at < _DOUBT_SECONDS:
+        may_be_cut = own.keys() & self._overwritten_open or completeness.is_any_smaller(
+            own, self._saves.pattern["sizes"]
+        )
+        if may_be_cut and rank_state is RankState.RUNNING and now - save.changed_at < _DOUBT_SECONDS:
             return False
         size = sum(file.size for file in own.values())
-        return shapes.is_finished(like, trust, now - save.changed_at, self._is_shared, size)
+        return completeness.is_finished(similarity, rank_state, now - save.changed_at, self._is_shared, size)
 
     def _has_gone_on(self, save: Save) -> bool:
         return self.stepped_at is not None and self.stepped_at > save.last_at + NEXT_STEP_SECONDS
@@ -262,41 +270,37 @@ class Watcher:
     def _is_confirmed(self, save: Save) -> bool:
         return self.confirmed_until > save.last_at - self._began_at
 
-    def _awaited(self, save: Save) -> str | None:
+    def _reason_to_wait(self, save: Save) -> str | None:
         """Why silence does not show that a save is finished, which has nothing to be compared with."""
         if self._has_gone_on(save):
             return None
         if temporary := [*self._writes.temporaries, *filter(names.is_temporary, save.written)]:
             return f"{temporary[0]} may yet be renamed"
-        old = [
-            path
-            for path in self._baseline
-            if names.is_weights(path) and not self._saves.contents.entry_of(path).numbers
-        ]
-        if save.written.keys() & old and (
-            stale := [path for path in old if save.files.get(path) == self._baseline[path]]
-        ):
+        contents = self._saves.contents
+        old = [path for path in self._baseline if names.is_weights(path) and not contents.entry_of(path).numbers]
+        stale = [path for path in old if save.files.get(path) == self._baseline[path]]
+        if stale and save.written.keys() & old:
             return f"{stale[0]} is still as it was before"
         sharded = {names.kind_of(path) for path in save.written if names.is_shard(path, self._position.world)}
-        found = max((len(sizes) for kind, sizes in shapes.shape_of(save.written).items() if kind in sharded), default=0)
+        found = max(
+            (len(sizes) for kind, sizes in completeness.shape_of(save.written).items() if kind in sharded), default=0
+        )
         return f"it has shards of {found} of {self._position.ranks} ranks" if 0 < found < self._position.ranks else None
 
     def _pin(self, save: Save, now: float, is_unconfirmed: bool = False) -> Pin | None:
         contents, files = self._saves.contents, dict(save.files)
-        files = {**{path: file for path, file in contents.files.items() if pointers.is_mended(path, file)}, **files}
+        files = {**{path: file for path, file in contents.files.items() if pointers.is_pointer(path, file)}, **files}
         own = self._saves.own_files(save)
         is_numbered = any(contents.entry_of(path).is_checkpoint for path in files)
         for path, file in list(files.items()):  # Either kind may be in the middle of a rewrite.
-            if is_numbered and pointers.is_mended(path, file):
+            if is_numbered and pointers.is_pointer(path, file):
                 files[path] = self._spool.nearest(path, file) or contents.files.get(path, file)
-            elif save.is_major and self._saves.is_report(path):
+            elif save.is_major and self._saves.is_status_file(path):
                 del files[path]
                 files.update({path: kept} if (kept := self._spool.nearest(path, file)) else {})
         for path in pointers.referred_to(files, self._spool.sources(files), self.listing.folder, not save.index):
             files = {**self.listing.under(path), **files} if contents.entry_of(path).numbers else files
-        logs = {
-            path: file for log in self._writes.logs - files.keys() for path, file in self.listing.under(log).items()
-        }
+        logs = dict(each for log in self._writes.logs - files.keys() for each in self.listing.under(log).items())
         self._serial += 1
         part = describe_part(save, contents, self._position, self._serial, files, self._baseline)
         part["is_resumed"], part["is_unconfirmed"] = self._is_restored, is_unconfirmed
@@ -304,7 +308,7 @@ class Watcher:
         manifest = parts.new_manifest(part, {**files, **logs}, str(self.listing.folder))
         manifest["logs"] = sorted(logs)
         manifest["carried"] = [path for path, file in files.items() if file.is_same(self._baseline.get(path))]
-        manifest["habits"] = self._saves.habits_after(save)
+        manifest["pattern"] = self._saves.pattern_after(save)
         if not self._spool.pin(manifest):
             return None
         self.pins[self._serial] = pin = Pin(part, save if own else None, own, now)
@@ -323,15 +327,12 @@ class Watcher:
         saves, save = self._saves, self._saves.current
         fix = "If it is no part of a checkpoint, name it in the job's checkpoints.exclude"
         opened = [(since, path) for path, since in self._writes.unfinished.items() if path in saves.own_files(save)]
-        is_still = now - save.changed_at > _PATIENCE_SECONDS
-        if opened and (is_still or now - min(opened)[0] > 6 * _PATIENCE_SECONDS):
+        is_still = now - save.changed_at > _WARN_SECONDS
+        if opened and (is_still or now - min(opened)[0] > 6 * _WARN_SECONDS):
             return f"no checkpoint is finished while {min(opened)[1]} is open for writing. {fix}"
-        recent = [
-            each
-            for each in saves.closed
-            if each.written and each.is_major == (self.attempt_record["writer_info"]["level"] == MAJOR_LEVEL)
-        ]
-        if len(recent) >= MANY and not any(each.is_pinned for each in (*recent[-MANY:], save)):
+        is_major = self.record["writer_info"]["level"] == MAJOR_LEVEL
+        recent = [each for each in saves.closed if each.written and each.is_major == is_major]
+        if len(recent) >= ENOUGH_SAVES and not any(each.is_pinned for each in (*recent[-ENOUGH_SAVES:], save)):
             return (
                 f"the last saves of {name_of(recent[-1].written, saves.contents)} were replaced before they could "
                 "be seen whole, so they are not safe. Save less often, or give each checkpoint a number"
@@ -348,6 +349,6 @@ class Watcher:
             why = f"{lacking[0].replace('#', 'N')} is missing or smaller than before"
         elif saves.is_mixed(save):
             why = "its files may be of different saves"
-        elif not (why := self._awaited(save) or ""):
+        elif not (why := self._reason_to_wait(save) or ""):
             return None
         return f"{name_of(own, saves.contents)} is not yet known to be whole: {why}"

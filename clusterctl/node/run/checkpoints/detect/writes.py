@@ -16,14 +16,14 @@ _TAIL_BYTES = 256
 # A small file that has stayed open since this long before another was written is a log, as is one that keeps growing.
 _OPEN_LOG_SECONDS, _OPEN_LOG_GROWTHS = 1.0, 4
 # A file that keeps a temporary name for this long is meant to have it.
-_LASTING_SECONDS = 5.0
+_PERMANENT_SECONDS = 5.0
 
 
-class News(NamedTuple):
+class Changes(NamedTuple):
     writes: list[Write]
     closed: Files  # These can be kept now.
     gone: set[str]
-    discarded: set[str]  # They were no files of a save.
+    discarded: set[str]  # They turned out to be logs, locks or temporary files.
 
 
 class Writes:
@@ -33,20 +33,18 @@ class Writes:
         self.temporaries: dict[str, float] = {}  # Since when each has been there.
         self._listing, self._ranks, self._is_shared = listing, ranks, is_shared
         self._known: Files = listing.everything()
-        self._tails = {
-            path: self._tail(path, each.size) for path, each in self._known.items() if names.is_byproduct(path)
-        }
+        self._tails = {path: self._tail(path, f.size) for path, f in self._known.items() if names.is_byproduct(path)}
         self._once_closed: set[str] = set()
         self._saved_kinds: set[str] = set()  # Files like these were saved whole, so none is a log for being open.
         self._held: set[str] = set()  # Open while other files were written.
-        self._lasting = {path for path in self._known if names.is_temporary(path)}
+        self._permanent = {path for path in self._known if names.is_temporary(path)}
         self._growths: collections.Counter[str] = collections.Counter()
-        self._unsettled: Files = {}
+        self._unsettled: Files = {}  # On shared storage: kept only if the next scan finds them unchanged.
 
-    def read(self, changed: Files, gone: set[str], now: float, before: float) -> News:
-        """`before` is the time of the look before."""
-        news = News([], {}, set(), set())
-        self._follow_removals(changed, gone, news)
+    def read(self, changed: Files, gone: set[str], now: float, before: float) -> Changes:
+        """`before` is the time of the scan before."""
+        changes = Changes([], {}, set(), set())
+        self._follow_removals(changed, gone, changes)
         changed = self._without_temporaries(changed, now)
         watched = {*changed, *self.unfinished} - {path for path in self.logs if path not in self.unfinished}
         opened = open_for_writing(self._listing.folder, watched)
@@ -57,12 +55,12 @@ class Writes:
             may_be_recreated = change is Change.REWRITTEN and self._has_folder_changed(path)
             self._known[path] = file
             if change is None:
-                news.discarded.update(() if was_log else [path])
+                changes.discarded.update(() if was_log else [path])
                 continue
             age = (time.time_ns() - file.mtime) / 1e9 if not file.link else 0.0
-            news.writes.append(Write(path, file, min(max(now - age, before), now), change, may_be_recreated))
-        self._follow_openings(changed, opened, now, news)
-        return news
+            changes.writes.append(Write(path, file, min(max(now - age, before), now), change, may_be_recreated))
+        self._follow_openings(changed, opened, now, changes)
+        return changes
 
     def _has_folder_changed(self, path: str) -> bool:
         """Whether names came or went beside the file since its last version. To overwrite it leaves them alone."""
@@ -71,7 +69,7 @@ class Writes:
         except OSError:
             return True
 
-    def _follow_removals(self, changed: Files, gone: set[str], news: News) -> None:
+    def _follow_removals(self, changed: Files, gone: set[str], changes: Changes) -> None:
         arrived = {(file.size, file.mtime, file.link): path for path, file in changed.items()}
         for path in gone:
             self.temporaries.pop(path, None)
@@ -79,28 +77,30 @@ class Writes:
                 # .model.pt.0 becomes model.pt on its way in, while last.pt becomes last.pt.old on its way out.
                 new = arrived.get((file.size, file.mtime, file.link), path)
                 steps = zip(path.split("/"), new.split("/"))
-                was_stage = new != path and all(posixpath.splitext(b)[0] in a and len(b) <= len(a) for a, b in steps)
+                was_temporary = new != path and all(
+                    posixpath.splitext(b)[0] in a and len(b) <= len(a) for a, b in steps
+                )
                 if path in self.unfinished and (tail := self._tails.get(path)):
-                    was_stage = any(self._tail(each, file.size) == tail for each in changed)
+                    was_temporary = any(self._tail(each, file.size) == tail for each in changed)
                 is_marker = not (file.size or file.link or path in self.unfinished) or path.endswith((".lock", ".pid"))
-                is_no_part = was_stage or is_marker or path in self._lasting or path in self.logs
-                (news.discarded if is_no_part else news.gone).add(path)
-                self._saved_kinds.update(() if is_no_part else [names.kind_of(path)])
-            for known in (self.logs, self._lasting, self._once_closed, self._held):
+                is_discarded = was_temporary or is_marker or path in self._permanent or path in self.logs
+                (changes.discarded if is_discarded else changes.gone).add(path)
+                self._saved_kinds.update(() if is_discarded else [names.kind_of(path)])
+            for known in (self.logs, self._permanent, self._once_closed, self._held):
                 known.discard(path)
             for table in (self.unfinished, self._tails, self._growths, self._unsettled):
                 table.pop(path, None)
 
     def _without_temporaries(self, changed: Files, now: float) -> Files:
-        for path in changed.keys() - self._lasting:
+        for path in changed.keys() - self._permanent:
             if names.is_temporary(path):
                 self.temporaries.setdefault(path, now)
-        old = [path for path, since in self.temporaries.items() if now - since >= _LASTING_SECONDS]
-        lasting = set(old) - open_for_writing(self._listing.folder, old)
-        for path in lasting:
+        old = [path for path, since in self.temporaries.items() if now - since >= _PERMANENT_SECONDS]
+        permanent = set(old) - open_for_writing(self._listing.folder, old)
+        for path in permanent:
             del self.temporaries[path]
-        self._lasting |= lasting
-        found = {path: self._listing.files[names.top_of(path)][path] for path in lasting}
+        self._permanent |= permanent
+        found = {path: self._listing.files[names.top_of(path)][path] for path in permanent}
         return {**{path: file for path, file in changed.items() if path not in self.temporaries}, **found}
 
     def _change(self, path: str, file: File, is_open: bool) -> Change | None:
@@ -135,9 +135,9 @@ class Writes:
             return file.read(min(size, _TAIL_BYTES))
         return b""
 
-    def _follow_openings(self, changed: Files, opened: set[str], now: float, news: News) -> None:
-        last_write = max((each.at for each in news.writes if each.path not in opened), default=0.0)
-        news.closed.update({path: file for path, file in self._unsettled.items() if path not in changed})
+    def _follow_openings(self, changed: Files, opened: set[str], now: float, changes: Changes) -> None:
+        last_write = max((each.at for each in changes.writes if each.path not in opened), default=0.0)
+        changes.closed.update({path: file for path, file in self._unsettled.items() if path not in changed})
         self._unsettled = {}
         for path in {*changed, *self.unfinished}:
             file = self._known[path]
@@ -150,7 +150,7 @@ class Writes:
                 is_log = is_long and not is_saved and not names.is_major(path, file.size, self._ranks)
                 if is_log and path not in self.logs:
                     self.logs.add(path)
-                    news.discarded.add(path)
+                    changes.discarded.add(path)
                 continue
             self.unfinished.pop(path, None)
             if path in self.logs:
@@ -161,5 +161,5 @@ class Writes:
             if self._is_shared and file.size > names.SMALL_FILE_BYTES and not names.entry_of(path).is_checkpoint:
                 self._unsettled[path] = file  # Another node may be writing it, which would waste a copy.
             else:
-                news.closed[path] = file
-        news.writes[:] = [each for each in news.writes if each.path not in self.logs]
+                changes.closed[path] = file
+        changes.writes[:] = [each for each in changes.writes if each.path not in self.logs]

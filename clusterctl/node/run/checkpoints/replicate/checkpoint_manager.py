@@ -1,4 +1,7 @@
-"""The supervisor's side of the checkpoints. Its methods only leave word for its threads, which do all the I/O."""
+"""The supervisor's side of the checkpoints: it runs the watcher, the replicator and the replica server.
+
+Its public methods only set state, so that a slow disk cannot hold the supervisor up. Its threads do all the I/O.
+"""
 
 from __future__ import annotations
 
@@ -10,54 +13,54 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clusterctl.node.refusal import describe_os_error
-from clusterctl.node.run.checkpoints.choice import Offer
 from clusterctl.node.run.checkpoints.detect import confirmation
+from clusterctl.node.run.checkpoints.detect.completeness import RankState
 from clusterctl.node.run.checkpoints.detect.part_description import Position
-from clusterctl.node.run.checkpoints.detect.shapes import Trust
 from clusterctl.node.run.checkpoints.detect.watcher import Watcher
-from clusterctl.node.run.checkpoints.ledger import EMPTY, ROUNDS_TO_FORGET, CheckpointReport, Ledger, proven_levels
-from clusterctl.node.run.checkpoints.parts import EMPTY_LEVEL, MINOR_LEVEL, AttemptRecord, Nan, new_attempt_record
+from clusterctl.node.run.checkpoints.ledger import EMPTY, SECURED_TO_FORGET, proven_levels
+from clusterctl.node.run.checkpoints.parts import AttemptRecord, new_record
 from clusterctl.node.run.checkpoints.replicate.replica_server import ReplicaServer
 from clusterctl.node.run.checkpoints.replicate.replicator import Replicator
 from clusterctl.node.run.checkpoints.replicate.retention import Retention
-from clusterctl.node.run.checkpoints.restore.offers import take_offer
-from clusterctl.node.run.checkpoints.settings import Settings
+from clusterctl.node.run.checkpoints.restore.choice import Offer
+from clusterctl.node.run.checkpoints.restore.offers import make_offer
 from clusterctl.node.run.checkpoints.store import Store, store_of
+from clusterctl.node.run.model.checkpoints import EMPTY_LEVEL, MINOR_LEVEL, CheckpointReport, Ledger, Nan, Settings
 from clusterctl.node.run.rpc import tls
 
-_LOOK_SECONDS = 0.1
-# However large the folder, looking at it takes about a fiftieth of one core.
-_REST_PER_WORK = 50
-_LONGEST_REST_SECONDS = 10
+_SCAN_SECONDS = 0.1
+# However large the folder, scanning it takes about a fiftieth of one core.
+_SLEEP_PER_WORK = 50
+_LONGEST_SLEEP_SECONDS = 10
 _CLOSE_SECONDS = 20
 
 
 @dataclass
-class _NodeAttempt:
+class _Attempt:
     position: Position
     since: int
     began_at: float
     nan_at: float | None = None  # Seconds after `began_at`.
     step: int | None = None
     stepped_at: float | None = None
-    said_saved_at: float | None = None
-    trust: Trust = Trust.RUNNING
+    printed_saved_at: float | None = None
+    rank_state: RankState = RankState.RUNNING
     is_over: bool = False
-    is_settled: bool = False
+    is_settled: bool = False  # The last scan is done.
     watcher: Watcher | None = None
     retention: Retention | None = None
 
     def confirmed_until(self) -> float:
         """By this node's evidence."""
         pointed_at, saved_again_at = (self.watcher.pointed_at, self.watcher.saved_again_at) if self.watcher else (0, 0)
-        done, went_on = (self.said_saved_at, pointed_at), (self.stepped_at, saved_again_at)
+        done, went_on = (self.printed_saved_at, pointed_at), (self.stepped_at, saved_again_at)
         return confirmation.confirmed_until(done, went_on, self.began_at)
 
 
 def _idle(attempt: int, node_rank: int | None, node_count: int) -> CheckpointReport:
     return {
         "attempt": attempt,
-        "writer_info": new_attempt_record(attempt, node_rank, node_count)["writer_info"],
+        "writer_info": new_record(attempt, node_rank, node_count)["writer_info"],
         "finished": [],
         "copied": [],
         "is_alone": False,
@@ -81,14 +84,14 @@ class CheckpointManager:
         self, run_id: str, node: str, address: str, settings: Settings, credentials: tls.Credentials, run_folder: Path
     ) -> None:
         self._run_id, self._node, self._settings = run_id, node, settings
-        self._node_attempt: _NodeAttempt | None = None
-        self._orders: tuple[Ledger, tuple[str, int] | None] = EMPTY, None
-        self._holding = _idle(0, None, 0)
+        self._attempt: _Attempt | None = None
+        self._orders: tuple[Ledger, tuple[str, int] | None] = EMPTY, None  # With the peer that takes our copies.
+        self._report = _idle(0, None, 0)
         self._recorded: AttemptRecord | None = None
-        self._swept: tuple[int, bool] | None = None
+        self._dropped_for: tuple[int, bool] | None = None
         self._has_succeeded: bool | None = None
         self._wake = threading.Event()
-        self._at_work = threading.Lock()
+        self._lock = threading.Lock()
         client, server = (tls.context_for(credentials, run_folder, server=each) for each in (False, True))
         self._replicator = Replicator(client, settings["rate"], self._store, self._wake.set)
         self._server = ReplicaServer(address, server, self._store, self._offer)
@@ -100,52 +103,52 @@ class CheckpointManager:
         """`ranks` is how many this node has, and how many all have."""
         here, world = ranks or (1, node_count)
         position = Position(attempt, node_rank, node_count, world if self._settings["is_shared"] else here, world)
-        self._node_attempt = _NodeAttempt(position, time.time_ns(), time.monotonic())
+        self._attempt = _Attempt(position, time.time_ns(), time.monotonic())
         self._wake.set()
 
     def note_loss(self, is_nan: bool) -> None:
         """Whether the latest loss that this node's ranks printed is NaN or infinite."""
-        if (node_attempt := self._node_attempt) and is_nan != (node_attempt.nan_at is not None):
-            node_attempt.nan_at = time.monotonic() - node_attempt.began_at if is_nan else None
+        if (current := self._attempt) and is_nan != (current.nan_at is not None):
+            current.nan_at = time.monotonic() - current.began_at if is_nan else None
             self._wake.set()
 
     def note_step(self, step: int | None) -> None:
         """The latest step number that this node's ranks printed. A new one shows that they are past their save."""
-        if (node_attempt := self._node_attempt) and step != node_attempt.step:
-            node_attempt.stepped_at = None if node_attempt.step is None else time.monotonic()
-            node_attempt.step = step
+        if (current := self._attempt) and step != current.step:
+            current.stepped_at = None if current.step is None else time.monotonic()
+            current.step = step
 
     def note_saved(self, at: float | None) -> None:
-        """When ranks that print no step numbers last said that they had saved."""
-        if node_attempt := self._node_attempt:
-            node_attempt.said_saved_at = at
+        """When ranks that print no step numbers last printed that they had saved."""
+        if current := self._attempt:
+            current.printed_saved_at = at
 
     def distrust(self) -> None:
-        if (node_attempt := self._node_attempt) and node_attempt.trust is Trust.RUNNING:
-            node_attempt.trust = Trust.BROKEN
+        """A rank has failed, so a file that is closed from now on may have been cut short."""
+        if (current := self._attempt) and current.rank_state is RankState.RUNNING:
+            current.rank_state = RankState.FAILED
             self._wake.set()
 
     def end(self, is_clean: bool) -> None:
-        if (node_attempt := self._node_attempt) and not node_attempt.is_over:
+        if (current := self._attempt) and not current.is_over:
             # On shared storage, other nodes' ranks may still be writing.
-            is_sure = node_attempt.trust is Trust.RUNNING and not self._settings["is_shared"]
-            node_attempt.trust = (
-                Trust.BROKEN if not is_clean else Trust.ENDED_WELL if is_sure else Trust.ENDED_ON_REQUEST
-            )
-            node_attempt.is_over = True
+            is_sure = current.rank_state is RankState.RUNNING and not self._settings["is_shared"]
+            clean_end = RankState.SUCCEEDED if is_sure else RankState.STOPPED
+            current.rank_state = clean_end if is_clean else RankState.FAILED
+            current.is_over = True
             self._wake.set()
 
     @property
     def is_settled(self) -> bool:
-        return not self._node_attempt or self._node_attempt.is_settled
+        return not self._attempt or self._attempt.is_settled
 
     def report(self) -> CheckpointReport:
-        node_attempt = self._node_attempt
-        if not node_attempt or node_attempt.position.attempt != self._holding["attempt"]:
-            return {**self._holding, "nan_at": None}
+        current = self._attempt
+        if not current or current.position.attempt != self._report["attempt"]:
+            return {**self._report, "nan_at": None}
         # It only ever confirms a first save, and a report that changes is sent at once.
-        confirmed_until = node_attempt.confirmed_until() if self._orders[0]["is_unconfirmed"] else 0.0
-        return {**self._holding, "nan_at": node_attempt.nan_at, "confirmed_until": confirmed_until}
+        confirmed_until = current.confirmed_until() if self._orders[0]["is_unconfirmed"] else 0.0
+        return {**self._report, "nan_at": current.nan_at, "confirmed_until": confirmed_until}
 
     def obey(self, ledger: Ledger, peer: tuple[str, int] | None) -> None:
         if (orders := (ledger, (peer[0], peer[1]) if peer else None)) != self._orders:
@@ -163,108 +166,92 @@ class CheckpointManager:
         return Store(store_of(self._run_id, self._settings))
 
     def _offer(self) -> Offer:
-        with self._at_work:
-            self._look_again()
-            return take_offer(self._store(), self._settings, self._node)
+        with self._lock:
+            self._scan_again()
+            return make_offer(self._store(), self._settings, self._node)
 
-    def _look_again(self) -> None:
-        """The last look may be outstanding, and on shared storage it may have come before other nodes' last writes."""
-        if (
-            (node_attempt := self._node_attempt)
-            and node_attempt.is_over
-            and (self._settings["is_shared"] or not node_attempt.is_settled)
-        ):
-            node_attempt.is_settled = False
-            self._turn()
+    def _scan_again(self) -> None:
+        """The last scan may be outstanding, and on shared storage it may have come before other nodes' last writes."""
+        if (current := self._attempt) and current.is_over and (self._settings["is_shared"] or not current.is_settled):
+            current.is_settled = False
+            self._tick()
 
     def _run(self) -> None:
         while self._has_succeeded is None:
             self._wake.clear()
             started = time.thread_time()
-            with self._at_work:
-                self._turn()
-            rest = min(max((time.thread_time() - started) * _REST_PER_WORK, _LOOK_SECONDS), _LONGEST_REST_SECONDS)
-            is_busy = (
-                self._node_attempt and self._node_attempt.watcher and (not self.is_settled or self._replicator.problem)
-            )
-            self._wake.wait(rest if is_busy else _LONGEST_REST_SECONDS)
-        self._leave()
+            with self._lock:
+                self._tick()
+            sleep = min(max((time.thread_time() - started) * _SLEEP_PER_WORK, _SCAN_SECONDS), _LONGEST_SLEEP_SECONDS)
+            is_busy = self._attempt and self._attempt.watcher and (not self.is_settled or self._replicator.problem)
+            self._wake.wait(sleep if is_busy else _LONGEST_SLEEP_SECONDS)
+        self._shut_down()
 
-    def _leave(self) -> None:
-        with self._at_work, contextlib.suppress(OSError):
+    def _shut_down(self) -> None:
+        with self._lock, contextlib.suppress(OSError):
             # After a NaN, the last good checkpoint may be nowhere else.
-            is_spare = self._has_succeeded and not self._orders[0]["nan"] and self.report()["nan_at"] is None
-            self._store().remove() if is_spare else self._look_again()
+            is_unneeded = self._has_succeeded and not self._orders[0]["nan"] and self.report()["nan_at"] is None
+            self._store().remove() if is_unneeded else self._scan_again()
 
-    def _turn(self) -> None:
-        node_attempt, (ledger, peer) = self._node_attempt, self._orders
-        if node_attempt and ledger["attempt"] > node_attempt.position.attempt:  # The run has gone on without this node.
+    def _tick(self) -> None:
+        current, (ledger, peer) = self._attempt, self._orders
+        if current and ledger["attempt"] > current.position.attempt:  # The run has gone on without this node.
             self._replicator.assign(None)
-            node_attempt.is_settled, node_attempt = True, None
-        is_last = bool(node_attempt and node_attempt.is_over)
+            current.is_settled, current = True, None
+        is_last = bool(current and current.is_over)
         try:
-            if node_attempt:
-                self._tend(
-                    node_attempt, ledger if ledger["attempt"] == node_attempt.position.attempt else EMPTY, peer, is_last
-                )
-            is_seated = node_attempt and node_attempt.position.attempt == ledger["attempt"]
-            if ledger["attempt"] and (
-                not self._settings["is_shared"] or (is_seated and node_attempt and node_attempt.watcher)
-            ):
-                self._sweep(ledger)
+            if current:
+                self._update(current, ledger if ledger["attempt"] == current.position.attempt else EMPTY, peer, is_last)
+            is_worker = current and current.position.attempt == ledger["attempt"]
+            if ledger["attempt"] and (not self._settings["is_shared"] or (current and is_worker and current.watcher)):
+                self._drop_old_attempts(ledger)
         except Exception as error:  # The run goes on without us, and `status` says so.
             reason = describe_os_error(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
-            self._holding = {**self._holding, "problem": f"its checkpoints are not being kept safe: {reason}"}
-        if node_attempt and is_last:
-            node_attempt.is_settled = True
+            self._report = {**self._report, "problem": f"its checkpoints are not being kept safe: {reason}"}
+        if current and is_last:
+            current.is_settled = True
 
-    def _tend(self, node_attempt: _NodeAttempt, ledger: Ledger, peer: tuple[str, int] | None, is_last: bool) -> None:
+    def _update(self, current: _Attempt, ledger: Ledger, peer: tuple[str, int] | None, is_last: bool) -> None:
         is_shared, store = self._settings["is_shared"], self._store()
-        if self._holding["attempt"] != node_attempt.position.attempt:
+        if self._report["attempt"] != current.position.attempt:
             self._replicator.assign(None)
-            self._holding = _idle(*node_attempt.position[:3])
-        if is_shared and node_attempt.position.node_rank:
+            self._report = _idle(*current.position[:3])
+        if is_shared and current.position.node_rank:
             return
-        if not (node_attempt.watcher and node_attempt.retention):
-            node_attempt.watcher = Watcher(
-                store, self._settings, node_attempt.position, node_attempt.since, node_attempt.began_at
-            )
-            node_attempt.retention = Retention(node_attempt.watcher, store, self._replicator, is_shared)
-        watcher, attempt_record = node_attempt.watcher, node_attempt.watcher.attempt_record
-        node_rank, heard = node_attempt.position.node_rank, ledger["nan"]
-        own: Nan | None = None if node_attempt.nan_at is None else {"node_rank": node_rank, "at": node_attempt.nan_at}
-        attempt_record["nan"] = own or (heard if heard and heard["node_rank"] != node_rank else None)
-        watcher.stepped_at = node_attempt.stepped_at
-        watcher.confirmed_until = max(
-            watcher.confirmed_until, node_attempt.confirmed_until(), ledger["confirmed_until"]
-        )
+        if not (current.watcher and current.retention):
+            current.watcher = Watcher(store, self._settings, current.position, current.since, current.began_at)
+            current.retention = Retention(current.watcher, store, self._replicator, is_shared)
+        watcher, record = current.watcher, current.watcher.record
+        node_rank, reported = current.position.node_rank, ledger["nan"]
+        own: Nan | None = None if current.nan_at is None else {"node_rank": node_rank, "at": current.nan_at}
+        record["nan"] = own or (reported if reported and reported["node_rank"] != node_rank else None)
+        watcher.stepped_at = current.stepped_at
+        watcher.confirmed_until = max(watcher.confirmed_until, current.confirmed_until(), ledger["confirmed_until"])
         try:
-            if not node_attempt.is_settled:
-                watcher.look(time.monotonic(), lambda: node_attempt.trust, is_last)
+            if not current.is_settled:
+                watcher.scan(time.monotonic(), lambda: current.rank_state, is_last)
                 if is_last:
-                    attempt_record["writer_info"]["has_ended_well"] = node_attempt.trust is not Trust.BROKEN
+                    record["writer_info"]["has_ended_well"] = current.rank_state is not RankState.FAILED
                     watcher.close()
         finally:  # With a full disk, following the job's deletions matters most.
-            self._holding = node_attempt.retention.tend(
-                ledger, peer, time.monotonic(), attempt_record["nan"], may_drop=not is_last
-            )
-        attempt_record["levels"] = proven_levels(ledger) or attempt_record["levels"]
-        attempt_record["safe_level"] = max(attempt_record["safe_level"], _safe_level(ledger))
-        self._record(attempt_record)
+            self._report = current.retention.update(ledger, peer, time.monotonic(), record["nan"], may_drop=not is_last)
+        record["levels"] = proven_levels(ledger) or record["levels"]
+        record["safe_level"] = max(record["safe_level"], _safe_level(ledger))
+        self._record(record)
 
-    def _record(self, attempt_record: AttemptRecord) -> None:
-        if attempt_record != self._recorded:
-            self._store().record(attempt_record)
-            self._recorded = copy.deepcopy(attempt_record)
+    def _record(self, record: AttemptRecord) -> None:
+        if record != self._recorded:
+            self._store().write_record(record)
+            self._recorded = copy.deepcopy(record)
 
-    def _sweep(self, ledger: Ledger) -> None:
+    def _drop_old_attempts(self, ledger: Ledger) -> None:
         store, attempt = self._store(), ledger["attempt"]
-        is_seated = self._node_attempt and self._node_attempt.position.attempt >= attempt
-        if not is_seated and store.path.is_dir():  # It holds copies for a run of one node.
-            attempt_record = new_attempt_record(attempt, None, 0)
-            attempt_record["safe_level"], attempt_record["nan"] = _safe_level(ledger), ledger["nan"]
-            self._record(attempt_record)
-        due = attempt, ledger["rounds"] >= ROUNDS_TO_FORGET
-        if due != self._swept:
+        is_worker = self._attempt and self._attempt.position.attempt >= attempt
+        if not is_worker and store.path.is_dir():  # It holds copies for a run of one node.
+            record = new_record(attempt, None, 0)
+            record["safe_level"], record["nan"] = _safe_level(ledger), ledger["nan"]
+            self._record(record)
+        due = attempt, ledger["secured_count"] >= SECURED_TO_FORGET
+        if due != self._dropped_for:
             store.drop_before(*due)
-            self._swept = due
+            self._dropped_for = due

@@ -8,23 +8,22 @@ from typing import Any, BinaryIO, Callable
 
 from clusterctl.node import messages, network
 from clusterctl.node.refusal import Refusal, problem_of
-from clusterctl.node.run.checkpoints.choice import Offer
 from clusterctl.node.run.checkpoints.parts import checked_id
-from clusterctl.node.run.checkpoints.replicate import protocol
+from clusterctl.node.run.checkpoints.replicate import part_copy
+from clusterctl.node.run.checkpoints.restore.choice import Offer
 from clusterctl.node.run.checkpoints.store import Store
 from clusterctl.node.run.rpc import tls
 
 
-class ReplicaServer:
+class ReplicaServer(tls.Server):
     def __init__(
         self, address: str, context: ssl.SSLContext, store: Callable[[], Store], offer: Callable[[], Offer]
     ) -> None:
         self._store, self._offer = store, offer
         self._choice: dict[str, Any] = {}
-        server = tls.Server(network.claim_port(address), context, self._serve, protocol.SILENCE_SECONDS)
-        self.port, self.close = server.port, server.close
+        super().__init__(network.claim_port(address), context, self._answer_or_refuse, part_copy.SILENCE_SECONDS)
 
-    def _serve(self, stream: BinaryIO) -> None:
+    def _answer_or_refuse(self, stream: BinaryIO) -> None:
         try:
             self._answer(messages.receive(stream), stream)
         except (OSError, Refusal) as error:
@@ -37,13 +36,13 @@ class ReplicaServer:
         if verb == "put_part":
             purpose = os.urandom(4).hex()
             try:
-                protocol.receive_part(stream, store, purpose, kept_free=1)
+                part_copy.receive_part(stream, store, purpose, kept_free=1)
             finally:
                 store.drop_staged(purpose)
         elif verb == "get_part":
             if not (manifest := store.manifest(checked_id(request["id"]))):
                 raise Refusal("it no longer has that part")
-            protocol.send_part(stream, store, manifest)
+            part_copy.send_part(stream, store, manifest)
         elif verb == "keep_only":
             store.drop_others(request["attempt"], request["node_rank"], list(request["ids"]))
             messages.send(stream, {})

@@ -9,9 +9,10 @@ from typing import Callable, NamedTuple
 
 from clusterctl.node import messages
 from clusterctl.node.refusal import Refusal, problem_of
-from clusterctl.node.run.checkpoints.parts import Part, id_of
-from clusterctl.node.run.checkpoints.replicate import protocol
+from clusterctl.node.run.checkpoints.parts import id_of
+from clusterctl.node.run.checkpoints.replicate import part_copy
 from clusterctl.node.run.checkpoints.store import Store
+from clusterctl.node.run.model.checkpoints import Part
 
 _RETRY_SECONDS = (0.5, 1, 2, 5, 10)
 
@@ -75,14 +76,14 @@ class Replicator:
         peer, attempt, node_rank, wanted, kept = request
         if self._peer_keeps != (peer, kept) and (self._delivered or wanted):
             message = {"verb": "keep_only", "attempt": attempt, "node_rank": node_rank, "ids": kept}
-            protocol.request(peer, self._context, message)
+            part_copy.request(peer, self._context, message)
             self._peer_keeps = peer, kept
             self._delivered = frozenset(each for each in self._delivered if each[1] in kept)
         for part in (each for each in wanted if not self.has_delivered(each, peer)):
             if manifest := self._store().manifest(id_of(part)):
-                with protocol.connect(peer, self._context) as stream:
+                with part_copy.connect(peer, self._context) as stream:
                     messages.send(stream, {"verb": "put_part"})
-                    protocol.send_part(stream, self._store(), {**manifest, "part": part}, self._throttle(peer, part))
+                    part_copy.send_part(stream, self._store(), {**manifest, "part": part}, self._throttle(peer, part))
                 self._delivered |= {(peer, id_of(part))}
                 self.problem = None
                 return True

@@ -6,10 +6,11 @@ import copy
 
 from clusterctl.node.run.checkpoints import matching
 from clusterctl.node.run.checkpoints.detect.watcher import Watcher
-from clusterctl.node.run.checkpoints.ledger import CheckpointReport, Ledger, named_by, proven_levels
-from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, Nan, Part, id_of
+from clusterctl.node.run.checkpoints.ledger import named_by, proven_levels
+from clusterctl.node.run.checkpoints.parts import id_of
 from clusterctl.node.run.checkpoints.replicate.replicator import CopyRequest, Replicator
 from clusterctl.node.run.checkpoints.store import Store
+from clusterctl.node.run.model.checkpoints import MAJOR_LEVEL, CheckpointReport, Ledger, Nan, Part
 
 _REPORTED = 6
 # The ledger lags, and may yet ask for one of these although the job has replaced it.
@@ -21,14 +22,14 @@ _UNMATCHED_TO_WARN, _UNMATCHED_SECONDS = 2, 10.0
 class Retention:
     def __init__(self, watcher: Watcher, store: Store, replicator: Replicator, is_shared: bool) -> None:
         self._watcher, self._store, self._replicator, self._is_shared = watcher, store, replicator, is_shared
-        self._attempt, self._writer_info = watcher.attempt_record["attempt"], watcher.attempt_record["writer_info"]
+        self._attempt, self._writer_info = watcher.record["attempt"], watcher.record["writer_info"]
         self._node_rank = self._writer_info["node_rank"] or 0
         self._named_at: dict[int, float] = {}  # When the ledger last named each part.
         self._unmatched: dict[int, tuple[float, str]] = {}  # The first few saves after the one that is whole.
         self._kept: list[str] = []
         self._checked: tuple[int, list[int]] | None = None
 
-    def tend(
+    def update(
         self, ledger: Ledger, peer: tuple[str, int] | None, now: float, nan: Nan | None, may_drop: bool
     ) -> CheckpointReport:
         pins, named = self._watcher.pins, named_by(ledger, self._node_rank)

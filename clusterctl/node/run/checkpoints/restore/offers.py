@@ -7,71 +7,75 @@ from pathlib import Path
 from clusterctl.node.files import read_json
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints import names, parts
-from clusterctl.node.run.checkpoints.choice import Offer
 from clusterctl.node.run.checkpoints.detect.part_description import Position, describe_part
 from clusterctl.node.run.checkpoints.detect.saves import Change, Save, Saves, Write
 from clusterctl.node.run.checkpoints.listing import Files, Listing
-from clusterctl.node.run.checkpoints.parts import MAJOR_LEVEL, Part, id_of
-from clusterctl.node.run.checkpoints.settings import Inheritance, Settings
+from clusterctl.node.run.checkpoints.parts import id_of
+from clusterctl.node.run.checkpoints.restore.choice import Offer
 from clusterctl.node.run.checkpoints.store import Store, store_beside
+from clusterctl.node.run.model.checkpoints import EMPTY_LEVEL, MAJOR_LEVEL, Inheritance, Part, Settings
 
 # Inherited attempts are numbered this much lower, which keeps their order and puts them before all of ours.
 _GENERATION = 1_000_000
 
 
-def take_offer(store: Store, settings: Settings, node: str) -> Offer:
-    inherit, mark = settings["inherit"], f"adopted_{node.replace('/', '_')}"
-    if inherit and inherit["folder"] and not (store.path / f"{mark}.json").exists():
+def make_offer(store: Store, settings: Settings, node: str) -> Offer:
+    inherit, marker = settings["inherit"], f"adopted_{node.replace('/', '_')}"
+    if inherit and inherit["folder"] and not (store.path / f"{marker}.json").exists():
         folder, is_same_folder = Path(inherit["folder"]), inherit["folder"] == settings["folder"]
         old = Store(store_beside(folder, inherit["run"]))
-        if old.path == store.path and (old.attempt_records() or old.manifests()):
-            pass  # A run that goes on after it succeeded has its own account.
-        elif old.attempt_records() or old.manifests():
-            _adopt_store(store, old, folder, is_same_folder)
+        if old.path == store.path and (old.records() or old.manifests()):
+            pass  # A run that goes on after it succeeded has its own records.
+        elif old.records() or old.manifests():
+            _inherit_store(store, old, folder, is_same_folder)
         elif inherit["node_rank"] is not None:
-            _adopt_folder(store, inherit, Listing(folder, settings.get("exclude", ())), is_same_folder)
-        store.write(mark, inherit["run"])
+            _inherit_folder(store, inherit, Listing(folder, settings["exclude"]), is_same_folder)
+        store.write(marker, inherit["run"])
     offer = _offer_of(store, Path(settings["folder"]))
-    return {**offer, "attempt_records": [{**each, "left": None, "logs": []} for each in offer["attempt_records"]]}
+    return {**offer, "records": [{**each, "final_files": None, "logs": []} for each in offer["records"]]}
 
 
 def _offer_of(store: Store, folder: Path) -> Offer:
     """To delete the newest checkpoints of a stopped run is the way to go back to an older one."""
-    manifests, attempt_records = store.manifests(), store.attempt_records()
-    last = max((each["attempt"] for each in attempt_records), default=0)
-    for attempt_record in (each for each in attempt_records if each["attempt"] == last):
-        left = {entry for entry in map(names.entry_of, attempt_record["left"] or ()) if entry.is_checkpoint}
-        there = sorted((entry for entry in left if (folder / entry.path).exists()), key=lambda each: each.numbers)
+    manifests, records = store.manifests(), store.records()
+    last = max((each["attempt"] for each in records), default=0)
+    for record in (each for each in records if each["attempt"] == last):
+        final_files = {entry for entry in map(names.entry_of, record["final_files"] or ()) if entry.is_checkpoint}
+        there = sorted(
+            (entry for entry in final_files if (folder / entry.path).exists()), key=lambda each: each.numbers
+        )
         newest = {entry.kind: entry.numbers for entry in there}
-        deleted = {(each.kind, each.numbers) for each in left if each.numbers > newest.get(each.kind, each.numbers)}
-        attempt_record["withdrawn"] += [
+        deleted = {
+            (each.kind, each.numbers) for each in final_files if each.numbers > newest.get(each.kind, each.numbers)
+        }
+        record["withdrawn"] += [
             id_of(each["part"])
             for each in (manifests if deleted else ())
             if each["part"]["attempt"] <= last
             if any((entry.kind, entry.numbers) in deleted for entry in map(names.entry_of, each["files"]))
         ]
-    return {"parts": [each["part"] for each in manifests], "attempt_records": attempt_records}
+    return {"parts": [each["part"] for each in manifests], "records": records}
 
 
-def _adopt_store(store: Store, old: Store, folder: Path, is_same_folder: bool) -> None:
+def _inherit_store(store: Store, old: Store, folder: Path, is_same_folder: bool) -> None:
     for manifest in old.manifests():
         part: Part = {**manifest["part"], "attempt": manifest["part"]["attempt"] - _GENERATION}
         store.refer({**manifest, "part": part}, old.root_of(manifest))
-    for attempt_record in _offer_of(old, folder)["attempt_records"]:
-        attempt_record["attempt"] -= _GENERATION
-        ids = (each.partition("_") for each in attempt_record["withdrawn"])
-        attempt_record["withdrawn"] = [f"{int(attempt) - _GENERATION}_{rest}" for attempt, _, rest in ids]
-        attempt_record["left"] = attempt_record["left"] if is_same_folder else None
-        store.record(attempt_record)
+    for record in _offer_of(old, folder)["records"]:
+        record["attempt"] -= _GENERATION
+        ids = (each.partition("_") for each in record["withdrawn"])
+        record["withdrawn"] = [f"{int(attempt) - _GENERATION}_{rest}" for attempt, _, rest in ids]
+        record["final_files"] = record["final_files"] if is_same_folder else None
+        store.write_record(record)
     if is_same_folder and (origin := read_json(old.path / "origin.json")):
         store.write("origin", origin)  # So that what the old run left unfinished is set aside.
 
 
-def _adopt_folder(store: Store, inherit: Inheritance, listing: Listing, is_same_folder: bool) -> None:
-    """Nobody watched it being written, so a checkpoint is judged only against the ones before it."""
+def _inherit_folder(store: Store, inherit: Inheritance, listing: Listing, is_same_folder: bool) -> None:
+    """No watcher saw it being written, so a checkpoint is judged only against the ones before it."""
     node_rank, node_count = (0, 1) if inherit["is_shared"] else (inherit["node_rank"] or 0, inherit["node_count"])
     position, has_succeeded = Position(1 - _GENERATION, node_rank, node_count, 1, node_count), inherit["has_succeeded"]
-    listing.look()
+    listing.scan()
     files = listing.everything()
     numbered = {path: file for path, file in files.items() if names.entry_of(path, node_count).is_checkpoint}
     counted = {names.entry_of(path, node_count).numbers[-1:] for path in numbered}
@@ -84,22 +88,22 @@ def _adopt_folder(store: Store, inherit: Inheritance, listing: Listing, is_same_
         loose = {path: file for path, file in loose.items() if not names.is_temporary(path)}
         _require_one_save(inherit, loose, node_count)
     saves, found = _replayed(numbered, node_count, has_succeeded)
-    attempt_record = parts.new_attempt_record(position.attempt, node_rank, node_count)
-    writer_info = attempt_record["writer_info"]
+    record = parts.new_record(position.attempt, node_rank, node_count)
+    writer_info = record["writer_info"]
     for save in found or ([Save(1, written=loose)] if loose and not numbered else []):
         save.is_major = bool(found) or any(saves.contents.is_major(*each) for each in loose.items())
         part = describe_part(save, saves.contents, position, save.index, {**loose, **save.files}, {})
         manifest = parts.new_manifest(part, {**loose, **save.files}, str(listing.folder))
-        manifest["logs"], manifest["habits"] = list(filter(names.is_log, loose)), saves.habits_after(saves.current)
+        manifest["logs"], manifest["pattern"] = list(filter(names.is_log, loose)), saves.pattern_after(saves.current)
         store.refer(manifest, listing.folder)
         writer_info["level"] = part["level"]
-    attempt_record["is_hearsay"], writer_info["has_ended_well"] = True, has_succeeded
+    record["is_inferred"], writer_info["has_ended_well"] = True, has_succeeded
     writer_info["level"] = MAJOR_LEVEL if numbered else writer_info["level"]
     writer_info["begun"] = saves.current.index if numbered else int(bool(loose))
     writer_info["expects_all"] = any(names.is_shard(path, node_count) for path in files)
     if node_rank == 0 and writer_info["level"] == MAJOR_LEVEL and not writer_info["expects_all"]:
-        attempt_record["levels"] = [MAJOR_LEVEL] + [parts.EMPTY_LEVEL] * (node_count - 1)
-    store.record(attempt_record)
+        record["levels"] = [MAJOR_LEVEL] + [EMPTY_LEVEL] * (node_count - 1)
+    store.write_record(record)
     if is_same_folder:
         store.write("origin", {"format": parts.FORMAT, "entries": {}})
 
@@ -133,7 +137,7 @@ def _replayed(files: Files, node_count: int, has_succeeded: bool) -> tuple[Saves
     ordered = next(iter(series.values())) if len(series) == 1 else sorted(entries, key=order)
     for at, name in enumerate(ordered):
         save, is_lacking = saves.current, bool(saves.lacks(saves.current))
-        saves.see([Write(path, file, at, Change.NEW) for path, file in entries[name].items()], (), at, 0)
+        saves.add_scan([Write(path, file, at, Change.NEW) for path, file in entries[name].items()], (), at, 0)
         if saves.current is not save and (has_succeeded or not is_lacking):
             found.append(save)
     if saves.current.written and (has_succeeded or not saves.lacks(saves.current)):

@@ -12,26 +12,26 @@ from clusterctl.node.run.checkpoints import format1, names, pointers
 from clusterctl.node.run.checkpoints.listing import File, Listing, file_at, signature
 from clusterctl.node.run.checkpoints.parts import Manifest
 from clusterctl.node.run.checkpoints.pointers import Pointer
-from clusterctl.node.run.checkpoints.settings import Settings
 from clusterctl.node.run.checkpoints.store import Store, duplicate, flush, require_room
+from clusterctl.node.run.model.checkpoints import Settings
 
 
-class Placing:
+class Placement:
     def __init__(self, store: Store, settings: Settings, attempt: int, node_rank: int) -> None:
         self._store, self._folder, self._node_rank = store, Path(settings["folder"]), node_rank
-        self._listing = Listing(self._folder, settings.get("exclude", ()))
-        self._listing.look()
+        self._listing = Listing(self._folder, settings["exclude"])
+        self._listing.scan()
         self._found = self._listing.everything()
         self._origin = store.origin(self._listing)
-        attempt_records = [each for each in store.attempt_records() if each["writer_info"]["node_rank"] is not None]
-        last = max(attempt_records, key=lambda each: each["attempt"], default=None)
-        self._left, self._logs = (last["left"], set(last["logs"])) if last else (None, set())
-        self._logs.update(path for each in attempt_records for path in each["logs"] if names.is_log(path))
+        records = [each for each in store.records() if each["writer_info"]["node_rank"] is not None]
+        last = max(records, key=lambda each: each["attempt"], default=None)
+        self._final_files, self._logs = (last["final_files"], set(last["logs"])) if last else (None, set())
+        self._logs.update(path for each in records for path in each["logs"] if names.is_log(path))
         self._versions = {(path, *file[:2]) for each in store.manifests() for path, file in each["files"].items()}
         home = self._folder / "clusterctl" if store.path.parent == self._folder else self._folder
         self.aside = home.with_name(f"{home.name}.set-aside") / f"attempt-{attempt - 1}"
         self.moved: list[str] = []
-        self.users: set[str] = set()  # The paths that the run did not write.
+        self.user_paths: set[str] = set()  # The paths that the run did not write.
 
     def _was_there_before(self, top: str) -> bool:
         files = self._listing.files[top]
@@ -40,17 +40,17 @@ class Placing:
 
     def _is_edit(self, path: str) -> bool:
         """Whether the user wrote it after the ranks had ended."""
-        file, left = self._found.get(path), self._left
-        if not file or left is None or (path, *file[:2]) in self._versions:
+        file, final_files = self._found.get(path), self._final_files
+        if not file or final_files is None or (path, *file[:2]) in self._versions:
             return False
-        if format1.LEFT_AT in left:
-            return file.mtime > left[format1.LEFT_AT][0]
-        return left.get(path) != list(file[:2])
+        if format1.LEFT_AT in final_files:
+            return file.mtime > final_files[format1.LEFT_AT][0]
+        return final_files.get(path) != list(file[:2])
 
     def place(self, manifests: list[Manifest], old_pointers: dict[str, Pointer]) -> None:
         wanted = self._overlaid(manifests)
         before = {top for top in self._listing.files if self._was_there_before(top)}
-        self.users = {path for path in self._found if names.top_of(path) in before or self._is_edit(path)}
+        self.user_paths = {path for path in self._found if names.top_of(path) in before or self._is_edit(path)}
         saved = {path for path, (each, _) in wanted.items() if each["part"]["format"] > 1}
         self._logs = (self._logs - saved) | {path for each in manifests for path in each["logs"]}
         self._clear(wanted, before, manifests, old_pointers)
@@ -60,12 +60,12 @@ class Placing:
                 continue
             may_link = is_checkpoint and file.size > names.SMALL_FILE_BYTES and not manifest["root"]
             self._put(self._store.source_of(manifest, path), path, file, may_link and not self._is_reused(manifest))
-            self.users.discard(path)
-        self._mend_pointers(wanted, old_pointers)
+            self.user_paths.discard(path)
+        self._update_pointers(wanted, old_pointers)
 
     @staticmethod
     def _is_reused(manifest: Manifest) -> bool:
-        return bool(manifest["habits"] and manifest["habits"]["reused"])
+        return bool(manifest["pattern"] and manifest["pattern"]["reused"])
 
     def _overlaid(self, manifests: list[Manifest]) -> dict[str, tuple[Manifest, File]]:
         """Of several nodes' files at one path, a written one beats a carried one, then the own one, then the first."""
@@ -96,7 +96,7 @@ class Placing:
             entry = names.entry_of(path)
             is_earlier = entry.numbers and entry.path not in chosen and entry.numbers < newest.get(entry.kind, ())
             is_log = path in self._logs and (not entry.is_checkpoint or entry.path in chosen or entry.path == path)
-            if path in wanted or path in self.users or is_log or (is_earlier and has_saved):
+            if path in wanted or path in self.user_paths or is_log or (is_earlier and has_saved):
                 return False
             if is_old:  # Its parts do not hold every file.
                 is_unkept = path in old_pointers or names.is_byproduct(path) or path.startswith(".")
@@ -129,8 +129,8 @@ class Placing:
             if not file.link:
                 flush(arriving)
         present = file_at(target)
-        is_pointer = present and pointers.is_known(path, bool(present.link)) and self._is_mere_pointer(path)
-        if os.path.lexists(target) and not is_pointer:
+        is_replaceable = present and pointers.is_known(path, bool(present.link)) and self._is_mere_pointer(path)
+        if os.path.lexists(target) and not is_replaceable:
             self._set_aside(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         os.replace(arriving, target)
@@ -150,7 +150,7 @@ class Placing:
         if names.top_of(path) not in self.moved:
             self.moved.append(names.top_of(path))
 
-    def _mend_pointers(self, wanted: dict[str, tuple[Manifest, File]], old: dict[str, Pointer]) -> None:
+    def _update_pointers(self, wanted: dict[str, tuple[Manifest, File]], old: dict[str, Pointer]) -> None:
         tops = {names.top_of(path) for path in wanted}
         for name in sorted(tops | {os.path.basename(each) for each in old}):
             path, written_in = self._folder / name, wanted[name][0]["folder"] if name in wanted else ""
@@ -162,10 +162,10 @@ class Placing:
             if not (pointer := old.get(name) or present):
                 continue
             if pointers.is_known(name, pointer["is_link"]):
-                mended = pointers.redirected(name, pointer, tops, self._folder)
+                updated = pointers.redirected(name, pointer, tops, self._folder)
             elif os.path.lexists(path):
                 continue
             else:
-                mended = pointer
-            if not present or mended["text"] != present["text"]:
-                pointers.write_pointer(path, mended)
+                updated = pointer
+            if not present or updated["text"] != present["text"]:
+                pointers.write_pointer(path, updated)

@@ -1,28 +1,20 @@
-"""Which checkpoint an attempt resumes from, given what the nodes that answer hold. Nothing here does I/O."""
+"""Which checkpoint an attempt resumes from, given what the nodes that answer hold. No I/O."""
 
 from __future__ import annotations
 
 from typing import Mapping, Sequence, TypedDict
 
 from clusterctl.node.run.checkpoints import format1, matching
-from clusterctl.node.run.checkpoints.parts import (
-    EMPTY_LEVEL,
-    INITIAL_LEVEL,
-    MAJOR_LEVEL,
-    AttemptRecord,
-    Nan,
-    Part,
-    id_of,
-)
+from clusterctl.node.run.checkpoints.parts import ENOUGH_SAVES, AttemptRecord, id_of
 from clusterctl.node.run.checkpoints.pointers import Pointer
-
-# With this many begun and none whole, it is more than a first checkpoint that was cut short.
-MANY = 3
+from clusterctl.node.run.model.checkpoints import EMPTY_LEVEL, INITIAL_LEVEL, MAJOR_LEVEL, Nan, Part
 
 
 class Offer(TypedDict):
+    """What one node holds."""
+
     parts: list[Part]
-    attempt_records: list[AttemptRecord]
+    records: list[AttemptRecord]
 
 
 class Source(TypedDict):
@@ -40,7 +32,7 @@ class Choice(TypedDict):
 
 
 def choose(offers: Mapping[str, Offer]) -> Choice:
-    """A first save that may have been cut short is neither taken nor thrown away, but on the user's word."""
+    """A first save that may have been cut short is neither taken nor thrown away, unless the user asks."""
     sure = _choose({node: _confirmed(offer) for node, offer in offers.items()})
     if sure["name"] and any(each["part"]["is_major"] or each["part"]["is_resumed"] for each in sure["sources"]):
         return sure
@@ -56,10 +48,8 @@ def _confirmed(offer: Offer) -> Offer:
 
 
 def _choose(offers: Mapping[str, Offer]) -> Choice:
-    attempt_records = sorted(
-        (each for offer in offers.values() for each in offer["attempt_records"]), key=lambda s: s["attempt"]
-    )
-    withdrawn = {part_id for attempt_record in attempt_records for part_id in attempt_record["withdrawn"]}
+    records = sorted((each for offer in offers.values() for each in offer["records"]), key=lambda s: s["attempt"])
+    withdrawn = {part_id for record in records for part_id in record["withdrawn"]}
     held = [(node, part) for node, offer in offers.items() for part in offer["parts"] if id_of(part) not in withdrawn]
     sources: dict[str, Source] = {}
     for node, part in sorted(held, key=lambda each: (each[1]["attempt"], each[1]["serial"])):
@@ -68,38 +58,27 @@ def _choose(offers: Mapping[str, Offer]) -> Choice:
     candidates = []
     for attempt in sorted({part["attempt"] for _, part in held}, reverse=True):
         own = [part for _, part in held if part["attempt"] == attempt and not format1.is_unnumbered(part)]
-        if own and (
-            whole := _newest_whole(own, [each for each in attempt_records if each["attempt"] == attempt], passed_over)
-        ):
+        if own and (whole := _newest_whole(own, [each for each in records if each["attempt"] == attempt], passed_over)):
             candidates.append(whole)
             if not _is_restored(whole[0]):
                 break
     # What an attempt began with stands in for the checkpoint that it was restored from, if that is gone.
     found = next((each for each in candidates if each[0]["save"]), candidates[0] if candidates else [])
     is_old = not found or found[0]["format"] == 1
-    loose = {
-        each["part"]["node_rank"]: each["part"] for each in sources.values() if format1.is_unnumbered(each["part"])
-    }
+    loose = {part["node_rank"]: part for part in (s["part"] for s in sources.values()) if format1.is_unnumbered(part)}
     found += loose.values() if is_old else ()
     lead = found[0] if found else None
-    since = [each for each in attempt_records if not lead or each["attempt"] >= lead["attempt"]]
+    since = [each for each in records if not lead or each["attempt"] >= lead["attempt"]]
     is_loss = max(map(_level_reached, since), default=EMPTY_LEVEL) > (lead["level"] if lead else INITIAL_LEVEL)
     is_loss &= not (lead and _is_restored(lead))
     if not lead:
-        is_loss |= any(each["has_overwritten"] for each in attempt_records) or any(
-            part["attempt"] < 1 for _, part in held
-        )
+        is_loss |= any(each["has_overwritten"] for each in records) or any(part["attempt"] < 1 for _, part in held)
     if lead and format1.is_unnumbered(lead):
-        is_loss = any(_level_reached(each) == MAJOR_LEVEL for each in attempt_records)
+        is_loss = any(_level_reached(each) == MAJOR_LEVEL for each in records)
     return {
         "name": lead["name"] if lead and (lead["is_progress"] or lead["is_resumed"] or lead["attempt"] < 1) else None,
         "sources": [sources[id_of(part)] for part in found],
-        "pointers": {
-            name: each
-            for attempt_record in attempt_records
-            if is_old
-            for name, each in attempt_record["pointers"].items()
-        },
+        "pointers": {name: each for record in records if is_old for name, each in record["pointers"].items()},
         "passed_over": list(dict.fromkeys(passed_over)),
         "unconfirmed": None,
         "is_loss": is_loss,
@@ -110,22 +89,20 @@ def _is_restored(part: Part) -> bool:
     return part["is_resumed"] and not part["save"]
 
 
-def _level_reached(attempt_record: AttemptRecord) -> int:
-    writer_info = attempt_record["writer_info"]
+def _level_reached(record: AttemptRecord) -> int:
+    writer_info = record["writer_info"]
     return max(
-        attempt_record["safe_level"],
-        writer_info["level"] if writer_info["begun"] >= MANY and not attempt_record["nan"] else EMPTY_LEVEL,
+        record["safe_level"],
+        writer_info["level"] if writer_info["begun"] >= ENOUGH_SAVES and not record["nan"] else EMPTY_LEVEL,
     )
 
 
-def _newest_whole(
-    parts: Sequence[Part], attempt_records: Sequence[AttemptRecord], passed_over: list[str]
-) -> list[Part]:
+def _newest_whole(parts: Sequence[Part], records: Sequence[AttemptRecord], passed_over: list[str]) -> list[Part]:
     by_node_rank: dict[int, list[Part]] = {}
     for part in {id_of(each): each for each in parts}.values():
         by_node_rank.setdefault(part["node_rank"], []).append(part)
-    nan = _nan_among(attempt_records)
-    for found, missing in matching.matches(by_node_rank, _levels(parts, attempt_records)):
+    nan = _nan_among(records)
+    for found, missing in matching.matches(by_node_rank, _levels(parts, records)):
         lead = found[0]
         if missing:
             ranks = ", ".join(map(str, missing[:8])) + (", ..." if missing[8:] else "")
@@ -137,28 +114,26 @@ def _newest_whole(
     return []
 
 
-def _nan_among(attempt_records: Sequence[AttemptRecord]) -> Nan | None:
-    """What the node that printed the losses recorded counts for more than what the others last heard of it."""
-    told = {each["writer_info"]["node_rank"]: each["nan"] for each in attempt_records}
-    nans = (nan for nan in told.values() if nan and told.get(nan["node_rank"], nan))
+def _nan_among(records: Sequence[AttemptRecord]) -> Nan | None:
+    """The record of the node that printed the losses overrules what the others had from the ledger."""
+    by_rank = {each["writer_info"]["node_rank"]: each["nan"] for each in records}
+    nans = (nan for nan in by_rank.values() if nan and by_rank.get(nan["node_rank"], nan))
     return min(nans, key=lambda nan: nan["at"], default=None)
 
 
-def _levels(parts: Sequence[Part], attempt_records: Sequence[AttemptRecord]) -> list[int]:
-    """A node that nobody can speak for is taken to have written as much as any."""
+def _levels(parts: Sequence[Part], records: Sequence[AttemptRecord]) -> list[int]:
+    """A node of which there is no record is taken to have written as much as any."""
     node_count, highest = parts[0]["node_count"], max(part["level"] for part in parts)
-    lists = [each["levels"] or [] for each in parts] + [each["levels"] or [] for each in attempt_records]
+    lists = [each["levels"] or [] for each in parts] + [each["levels"] or [] for each in records]
     # After a success, the newest checkpoint is whole with whoever has a part in it.
     watched = [
-        each["writer_info"]
-        for each in attempt_records
-        if not (each["is_hearsay"] and each["writer_info"]["has_ended_well"])
+        each["writer_info"] for each in records if not (each["is_inferred"] and each["writer_info"]["has_ended_well"])
     ]
     known = [matching.levels_among(watched, node_count), *(each for each in lists if len(each) == node_count)]
     levels = [max(each) for each in zip(*known)]
     for part in parts:
         levels[part["node_rank"]] = max(levels[part["node_rank"]], part["level"])
     if not any(max(each) >= highest for each in known[1:]):
-        heard = {attempt_record["writer_info"]["node_rank"] for attempt_record in attempt_records}
-        levels = [level if node_rank in heard else highest for node_rank, level in enumerate(levels)]
+        recorded = {record["writer_info"]["node_rank"] for record in records}
+        levels = [level if node_rank in recorded else highest for node_rank, level in enumerate(levels)]
     return levels

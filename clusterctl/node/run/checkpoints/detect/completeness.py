@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import enum
-from typing import Collection, Dict, Iterable, List, Mapping
+from typing import Collection, Iterable, Mapping
 
 from clusterctl.node.run.checkpoints.listing import Files
 from clusterctl.node.run.checkpoints.names import kind_of
-
-Shape = Dict[str, List[int]]  # The sizes of the files that a save wrote, in order, by kind.
+from clusterctl.node.run.checkpoints.parts import Shape
 
 MOMENT_SECONDS = 0.25
 # Below this, a size says little: a number in a JSON file may just have fewer digits.
@@ -16,25 +15,27 @@ _SMALL_BYTES = 4096
 _SHRUNK = 0.99
 
 
-class Likeness(enum.Enum):
+class Similarity(enum.Enum):
+    """Of a save to those before it."""
+
     SAME = enum.auto()
     SIMILAR = enum.auto()  # Nothing is missing, and no file is much smaller.
     UNKNOWN = enum.auto()  # It has files of a kind that no save had before.
     LACKING = enum.auto()
 
 
-class Trust(enum.Enum):
+class RankState(enum.Enum):
     RUNNING = enum.auto()
-    BROKEN = enum.auto()  # A file that was closed may have been cut short.
-    ENDED_ON_REQUEST = enum.auto()
-    ENDED_WELL = enum.auto()
+    FAILED = enum.auto()  # A file that was closed may have been cut short.
+    STOPPED = enum.auto()  # On request. On shared storage also after a success, since other nodes may write on.
+    SUCCEEDED = enum.auto()
 
 
-_QUIET_SECONDS = {Likeness.SAME: MOMENT_SECONDS, Likeness.SIMILAR: 1.0, Likeness.UNKNOWN: 5.0}
+_QUIET_SECONDS = {Similarity.SAME: MOMENT_SECONDS, Similarity.SIMILAR: 1.0, Similarity.UNKNOWN: 5.0}
 # The pauses between a checkpoint's files grow with their size.
 _QUICK_BYTES, _QUICK_QUIET_SECONDS = 64 * 1024**2, 2.0
 # Other nodes' open files cannot be seen, and their writes show late.
-_SHARED_QUIET_SECONDS = {Likeness.SAME: MOMENT_SECONDS, Likeness.SIMILAR: 5.0, Likeness.UNKNOWN: 30.0}
+_SHARED_QUIET_SECONDS = {Similarity.SAME: MOMENT_SECONDS, Similarity.SIMILAR: 5.0, Similarity.UNKNOWN: 30.0}
 
 
 def shape_of(files: Files) -> Shape:
@@ -45,7 +46,7 @@ def shape_of(files: Files) -> Shape:
 
 
 def missing_from(shape: Shape, precedents: Iterable[list[Shape]], excused: Collection[str]) -> list[str]:
-    """`precedents` has, for each entry of this save, the last saves that wrote one like it. What all had is owed."""
+    """The kinds that this save lacks. `precedents` has, for each of its entries, the last saves that wrote one."""
     return sorted(
         {
             kind
@@ -72,14 +73,14 @@ def is_any_smaller(files: Files, sizes: Mapping[str, list[int]]) -> bool:
     return any(size < old and old > _SMALL_BYTES for size, old in pairs)
 
 
-def is_finished(like: Likeness, trust: Trust, quiet: float, is_shared: bool, size: int) -> bool:
+def is_finished(similarity: Similarity, rank_state: RankState, quiet: float, is_shared: bool, size: int) -> bool:
     """Given that no file is open for writing. No silence finishes a part that lacks something: a rank may be frozen."""
-    if trust is Trust.ENDED_WELL:
+    if rank_state is RankState.SUCCEEDED:
         return True
-    if trust is Trust.BROKEN:
-        return like is Likeness.SAME
-    if like is Likeness.LACKING or trust is Trust.ENDED_ON_REQUEST:
-        return like is not Likeness.LACKING
-    if like is Likeness.UNKNOWN and size < _QUICK_BYTES and not is_shared:
+    if rank_state is RankState.FAILED:
+        return similarity is Similarity.SAME
+    if similarity is Similarity.LACKING or rank_state is RankState.STOPPED:
+        return similarity is not Similarity.LACKING
+    if similarity is Similarity.UNKNOWN and size < _QUICK_BYTES and not is_shared:
         return quiet >= _QUICK_QUIET_SECONDS
-    return quiet >= (_SHARED_QUIET_SECONDS if is_shared else _QUIET_SECONDS)[like]
+    return quiet >= (_SHARED_QUIET_SECONDS if is_shared else _QUIET_SECONDS)[similarity]
