@@ -11,8 +11,8 @@ MAX_BATCH_FILES = 250
 _CHILDREN = 2
 
 
-class Part(NamedTuple):
-    """`number` is its file's place in the page."""
+class Slice(NamedTuple):
+    """One block of a large file, or all of a small one. `number` is the file's place in the page."""
 
     number: int
     entry: Entry
@@ -20,20 +20,20 @@ class Part(NamedTuple):
     length: int
 
 
-def batches(files: Iterable[tuple[int, Entry]]) -> Iterator[list[Part]]:
+def batches(files: Iterable[tuple[int, Entry]]) -> Iterator[list[Slice]]:
     """Each is one block of a large file, or a block's worth of small files."""
-    small: list[Part] = []
+    small: list[Slice] = []
     filled = 0
     for number, entry in files:
         size = entry["size"]
         if size > BLOCK_BYTES:
             for offset in range(0, size, BLOCK_BYTES):
-                yield [Part(number, entry, offset, min(BLOCK_BYTES, size - offset))]
+                yield [Slice(number, entry, offset, min(BLOCK_BYTES, size - offset))]
             continue
         if filled + size > BLOCK_BYTES or len(small) == MAX_BATCH_FILES:
             yield small
             small, filled = [], 0
-        small.append(Part(number, entry, 0, size))
+        small.append(Slice(number, entry, 0, size))
         filled += size
     if small:
         yield small

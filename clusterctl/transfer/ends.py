@@ -100,13 +100,13 @@ class Target:
     troubles: Tally = field(default_factory=Tally)
     failure: NodeError | None = None
     key: str = field(default_factory=lambda: secrets.token_hex(12))
-    turn: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CALLS_AT_ONCE))
+    limit: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CALLS_AT_ONCE))
 
     async def ask(self, function: Callable[Concatenate[str, P], T], *args: P.args, **kwargs: P.kwargs) -> T | None:
-        """None once the node has failed, which is never the caller's concern."""
-        return await self.ask_at_length(0, function, *args, **kwargs)
+        """None once the node has failed. The error is kept in `failure`."""
+        return await self.ask_to_write(0, function, *args, **kwargs)
 
-    async def ask_at_length(
+    async def ask_to_write(
         self, size: int, function: Callable[Concatenate[str, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T | None:
         """With time to write `size` bytes."""
@@ -118,7 +118,7 @@ class Target:
 
 
 class Watcher:
-    """Is told how a transfer goes. This one ignores it."""
+    """Receives the progress of a transfer. This one ignores it."""
 
     wants_total = False
 

@@ -8,22 +8,22 @@ from itertools import islice
 from typing import TypeVar
 
 from clusterctl.node.transfer import receive_calls, source
-from clusterctl.node.transfer.model import BLOCK_BYTES, DOUBTFUL, SETTLED, Entry, Piece, Trouble, pack
+from clusterctl.node.transfer.model import BLOCK_BYTES, MAY_DIFFER, UP_TO_DATE, Entry, Piece, Trouble, pack
 from clusterctl.tasks import task_group
-from clusterctl.transfer.batches import Part, batches, suppliers
+from clusterctl.transfer.batches import Slice, batches, suppliers
 from clusterctl.transfer.ends import Source, Target, Watcher, with_deadline
 from clusterctl.transfer.peers import Peers
 
 T = TypeVar("T", str, bytes)
 
-# Until the nodes together have needed this much, it is quicker to send it to each than to introduce them.
+# Until the nodes together have needed this much, it is quicker to send it to each than to connect them to each other.
 SPREAD_BYTES = 8 * 1024 * 1024
 BLOCKS_IN_MEMORY = 4
 _WINDOW = 32
 _PAGES_AT_ONCE = 32
 _MAX_ASKED = 3
 
-Needs = dict[Target, list[tuple[Part, Piece]]]
+Needs = dict[Target, list[tuple[Slice, Piece]]]
 
 
 @contextlib.asynccontextmanager
@@ -60,19 +60,19 @@ class Engine:
         self._is_dry = is_dry
         self._needed = 0
         self._verdicts: dict[Target, bytes] = {}
-        self._spoiled: set[int] = set()
+        self._unreadable: set[int] = set()
         self._handled: Counter[int] = Counter()
 
-    def _living(self) -> list[Target]:
+    def _active(self) -> list[Target]:
         return [target for target in self._targets if not target.failure]
 
     async def run(self) -> None:
         """Raises only if the source fails."""
-        if self._watcher.wants_total and self._living():
+        if self._watcher.wants_total and self._active():
             async for page in self._origin.pages():
                 self._watcher.expect(sum(entry["size"] for entry in page["entries"]))
         async for page in self._origin.pages():
-            if not self._living():
+            if not self._active():
                 return
             for trouble in page["troubles"]:
                 self._origin.troubles.add(trouble)
@@ -83,33 +83,33 @@ class Engine:
             await self._send_page(page["entries"])
 
     async def _send_page(self, entries: list[Entry]) -> None:
-        self._verdicts, self._spoiled, self._handled = {}, set(), Counter()
-        listing, turn = pack(entries), asyncio.Semaphore(_PAGES_AT_ONCE)
+        self._verdicts, self._unreadable, self._handled = {}, set(), Counter()
+        listing, limit = pack(entries), asyncio.Semaphore(_PAGES_AT_ONCE)
 
         async def compare(target: Target) -> None:
-            async with turn:
+            async with limit:
                 verdicts = await target.ask(receive_calls.compare, listing)
             self._verdicts[target] = verdicts or b""
 
-        await asyncio.gather(*map(compare, self._living()))
-        verdicts = {self._verdicts[target] for target in self._living()}
+        await asyncio.gather(*map(compare, self._active()))
+        verdicts = {self._verdicts[target] for target in self._active()}
         files = [(number, entry) for number, entry in enumerate(entries) if entry["kind"] == "file"]
-        wanted = [(number, entry) for number, entry in files if any(each[number] != SETTLED for each in verdicts)]
+        wanted = [(number, entry) for number, entry in files if any(each[number] != UP_TO_DATE for each in verdicts)]
         size = sum(entry["size"] for _, entry in files)
         self._watcher.advance(size - sum(entry["size"] for _, entry in wanted))
         window = asyncio.Semaphore(_WINDOW)
         async with task_group() as group:
             for batch in batches(wanted):
                 await window.acquire()
-                if not self._living():
+                if not self._active():
                     break
                 group.create_task(self._send_batch(batch)).add_done_callback(lambda _: window.release())
-        await self._settle()
+        await self._end_page()
 
-    async def _settle(self) -> None:
-        targets = self._living()
+    async def _end_page(self) -> None:
+        targets = self._active()
         changed = defaultdict(list)
-        outcomes = await asyncio.gather(*(target.ask(receive_calls.settle) for target in targets))
+        outcomes = await asyncio.gather(*(target.ask(receive_calls.end_page) for target in targets))
         for target, outcome in zip(targets, outcomes, strict=True):
             if outcome:
                 target.receipt.changed += len(outcome["changed"])
@@ -120,14 +120,14 @@ class Engine:
         for path in sorted(changed):
             self._watcher.changed(path, changed[path])
 
-    async def _send_batch(self, batch: list[Part]) -> None:
-        if self._is_dry and not any(self._doubts(target, part) for target in self._living() for part in batch):
+    async def _send_batch(self, batch: list[Slice]) -> None:
+        if self._is_dry and not any(self._may_differ(target, part) for target in self._active() for part in batch):
             digests = [(part, "") for part in batch]
         else:
             async with self._share, self._memory:
                 digests = await self._from_source(source.digests, batch)
         pieces = [(part, (part.entry["path"], part.offset, part.length, digest)) for part, digest in digests]
-        targets = self._living()
+        targets = self._active()
         lacks = await asyncio.gather(*(self._lacking(target, pieces) for target in targets))
         needs = dict(zip(targets, lacks, strict=True))
         if self._is_dry:
@@ -139,33 +139,33 @@ class Engine:
         if batch[0].entry["size"] > BLOCK_BYTES:
             await self._count_block(batch[0])
 
-    def _doubts(self, target: Target, part: Part) -> bool:
-        return self._verdicts[target][part.number] == DOUBTFUL
+    def _may_differ(self, target: Target, part: Slice) -> bool:
+        return self._verdicts[target][part.number] == MAY_DIFFER
 
     async def _from_source(
-        self, function: Callable[[list[source.Span]], list[T | Trouble]], parts: list[Part]
-    ) -> list[tuple[Part, T]]:
+        self, function: Callable[[list[source.Span]], list[T | Trouble]], parts: list[Slice]
+    ) -> list[tuple[Slice, T]]:
         """A file that cannot be read as it was listed is left out from then on."""
-        parts = [part for part in parts if part.number not in self._spoiled]
+        parts = [part for part in parts if part.number not in self._unreadable]
         spans = [(self._origin.locate(part.entry), part.entry["stamp"], part.offset, part.length) for part in parts]
         found = []
         answers = await with_deadline(self._origin.call)(function, spans) if spans else []
         for part, answer in zip(parts, answers, strict=True):
             if isinstance(answer, str | bytes):
                 found.append((part, answer))
-            elif part.number not in self._spoiled:
-                self._spoiled.add(part.number)
+            elif part.number not in self._unreadable:
+                self._unreadable.add(part.number)
                 self._origin.troubles.add(answer)
         return found
 
-    async def _lacking(self, target: Target, pieces: list[tuple[Part, Piece]]) -> list[tuple[Part, Piece]]:
+    async def _lacking(self, target: Target, pieces: list[tuple[Slice, Piece]]) -> list[tuple[Slice, Piece]]:
         here = set()
-        if doubtful := [piece for part, piece in pieces if self._doubts(target, part)]:
-            async with target.turn:
-                answers = await target.ask(receive_calls.reuse, doubtful) or []
-            here = {piece for piece, is_here in zip(doubtful, answers, strict=False) if is_here}
+        if uncertain := [piece for part, piece in pieces if self._may_differ(target, part)]:
+            async with target.limit:
+                answers = await target.ask(receive_calls.reuse, uncertain) or []
+            here = {piece for piece, is_here in zip(uncertain, answers, strict=False) if is_here}
         verdicts = self._verdicts[target]
-        return [(part, piece) for part, piece in pieces if verdicts[part.number] != SETTLED and piece not in here]
+        return [(part, piece) for part, piece in pieces if verdicts[part.number] != UP_TO_DATE and piece not in here]
 
     async def _distribute(self, needs: Needs) -> None:
         self._needed += sum(part.length for lacking in needs.values() for part, _ in lacking)
@@ -188,8 +188,8 @@ class Engine:
 
         await asyncio.gather(*(supply(place, target) for place, target in enumerate(order) if target in served))
 
-    async def _send_directly(self, target: Target, lacking: list[tuple[Part, Piece]]) -> None:
-        async with target.turn, self._share, self._memory:
+    async def _send_directly(self, target: Target, lacking: list[tuple[Slice, Piece]]) -> None:
+        async with target.limit, self._share, self._memory:
             if target.failure:
                 return
             found = await self._from_source(source.read, [part for part, _ in lacking])
@@ -198,12 +198,12 @@ class Engine:
             await target.ask(receive_calls.write, [pieces[part.number] for part, _ in found], contents)
             target.receipt.from_source += sum(map(len, contents))
 
-    async def _count_block(self, part: Part) -> None:
+    async def _count_block(self, part: Slice) -> None:
         """The last block of a large file to be done puts it in place."""
         self._handled[part.number] += part.length
         if self._handled[part.number] < part.entry["size"]:
             return
-        step = receive_calls.abandon if part.number in self._spoiled else receive_calls.finish
-        targets = [target for target in self._living() if self._verdicts[target][part.number] != SETTLED]
-        asked = [target for target in targets if not self._is_dry or self._doubts(target, part)]
-        await asyncio.gather(*(each.ask_at_length(part.entry["size"], step, part.entry["path"]) for each in asked))
+        step = receive_calls.abandon if part.number in self._unreadable else receive_calls.finish
+        targets = [target for target in self._active() if self._verdicts[target][part.number] != UP_TO_DATE]
+        asked = [target for target in targets if not self._is_dry or self._may_differ(target, part)]
+        await asyncio.gather(*(each.ask_to_write(part.entry["size"], step, part.entry["path"]) for each in asked))

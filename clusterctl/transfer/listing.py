@@ -43,7 +43,7 @@ def tree_source(
         walk_id = secrets.token_hex(12)
         while True:
             page = await with_deadline(call)(source.next_page, walk_id, root, rules, avoided, follows, screen)
-            if not all(map(_is_sound, page["entries"])):
+            if not all(map(_is_valid, page["entries"])):
                 raise NodeError("sent a listing that makes no sense", "Nothing of it was written.")
             yield page
             if page["is_last"]:
@@ -52,7 +52,7 @@ def tree_source(
     return Source(call, pages, lambda entry: posixpath.join(root, entry["path"]) if entry["path"] else root)
 
 
-def _is_sound(entry: Entry) -> bool:
+def _is_valid(entry: Entry) -> bool:
     if not isinstance(entry, dict) or {key: type(value) for key, value in entry.items()} != _FIELDS:
         return False
     in_range = 0 <= entry["size"] < 2**50 and abs(entry["mtime"]) < 2**90

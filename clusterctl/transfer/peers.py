@@ -23,11 +23,11 @@ class Peers:
         self._joining: defaultdict[Target, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._unreached: defaultdict[Target, dict[Target, str]] = defaultdict(dict)
         self._unable: dict[Target, str] = {}
-        self._lateness: Counter[Target] = Counter()
+        self._failure_score: Counter[Target] = Counter()
 
     def in_order(self, targets: list[Target]) -> list[Target]:
         """A node that cannot dial goes first, where it need not. One that cannot be dialled goes last."""
-        return sorted(targets, key=lambda target: (target in self._unable, self._lateness[target]))
+        return sorted(targets, key=lambda target: (target in self._unable, self._failure_score[target]))
 
     def may_ask(self, target: Target, peer: Target) -> bool:
         if target.failure or peer.failure or target in self._unable or peer in self._unable:
@@ -39,13 +39,13 @@ class Peers:
         if not self.may_ask(target, peer):
             return False
         _, port = await asyncio.gather(self._port(target), self._port(peer))
-        async with target.turn:
+        async with target.limit:
             if port is None or not self.may_ask(target, peer):
                 return False
             answer = await target.ask(receive_calls.fetch, pieces, peer.address, port)
         if isinstance(answer, str) and peer not in self._unreached[target]:
             self._unreached[target][peer] = answer
-            self._lateness.update({target: -1, peer: 1})
+            self._failure_score.update({target: -1, peer: 1})
         return answer is True
 
     async def _port(self, target: Target) -> int | None:
@@ -62,7 +62,7 @@ class Peers:
         return self._ports[target]
 
     def warnings(self) -> list[str]:
-        said = [
+        warnings = [
             f"{each.name} could not serve its peers: {why}" for each, why in self._unable.items() if not each.failure
         ]
         pairs = [
@@ -73,10 +73,10 @@ class Peers:
         ]
         if pairs:
             askers, asked, reasons = zip(*pairs, strict=True)
-            said.append(
+            warnings.append(
                 f"{nodeset.fold(set(askers))} could not reach {nodeset.fold(set(asked))} ({reasons[0]}), "
                 "and got the files from another node or from this machine\n"
                 f"  For a faster push, open TCP ports {PORTS[0]}-{PORTS[-1]} between the nodes, "
                 "or set 'cluster_address' in the inventory."
             )
-        return said
+        return warnings

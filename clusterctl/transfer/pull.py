@@ -21,7 +21,7 @@ _NODES_AT_ONCE = 16
 async def pull(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: Watcher) -> Report:
     report = Report({node.name: Receipt() for node in nodes})
     folder = os.path.abspath(os.path.expanduser(request.dest))
-    turn, memory = asyncio.Semaphore(_NODES_AT_ONCE), asyncio.Semaphore(2 * BLOCKS_IN_MEMORY)
+    limit, memory = asyncio.Semaphore(_NODES_AT_ONCE), asyncio.Semaphore(2 * BLOCKS_IN_MEMORY)
 
     async def pull_one(session: Session) -> None:
         name = session.node.name
@@ -32,7 +32,7 @@ async def pull(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: W
         top = f"{name}/{own}" if own else name
         target = Target(name, call_here, receipt=report.receipts[name])
         target.receipt.path = os.path.join(request.dest, top)
-        async with turn, attending([target]):
+        async with limit, attending([target]):
             await target.ask(receive_calls.begin, folder, top, request.by_checksum, False)
             visible = await choose_writers([target], mode, call) if stat.S_ISDIR(mode) else []
             avoided = [*visible, os.path.realpath(folder)] if visible else []

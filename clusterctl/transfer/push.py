@@ -79,13 +79,13 @@ async def push(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: W
     secret_files = SecretFiles(fleet.inventory, Path(root))
     withheld: dict[str, str] = {}
 
-    def withholds(path: str, location: str, is_behind_link: bool) -> bool:
+    def is_secret(path: str, location: str, is_behind_link: bool) -> bool:
         if kind := secret_files.held_in(location, path if is_behind_link else ""):
             withheld[path] = kind
         return bool(kind)
 
     def origin(avoided: list[str]) -> Source:
-        screen = None if request.sends_secrets else withholds
+        screen = None if request.sends_secrets else is_secret
         return tree_source(call_here, root, request.rules, avoided, not request.keeps_links, screen)
 
     report = await spread(fleet, nodes, landing, origin, mode, watcher, request.by_checksum, request.is_dry)
@@ -110,7 +110,7 @@ async def spread(
 ) -> Report:
     """`mode` is that of the source's top."""
 
-    async def enlist(session: Session) -> tuple[Target, str, str]:
+    async def prepare(session: Session) -> tuple[Target, str, str]:
         (call, folder, top), seen = await asyncio.gather(landing(session), session.call(network.whereabouts))
         receipt = Receipt(os.path.join(folder, top))
         address = peer_address(session.node, seen, fleet.inventory.nodes)
@@ -118,14 +118,14 @@ async def spread(
 
     report = Report({node.name: Receipt() for node in nodes})
     while nodes:
-        enlisted = await fleet.each(nodes, enlist)
-        report.errors |= enlisted.errors
-        targets = {name: target for name, (target, _, _) in enlisted.values.items()}
+        prepared = await fleet.each(nodes, prepare)
+        report.errors |= prepared.errors
+        targets = {name: target for name, (target, _, _) in prepared.values.items()}
         async with attending(list(targets.values())):
             await asyncio.gather(
                 *(
                     target.ask(receive_calls.begin, folder, top, by_checksum, is_dry)
-                    for target, folder, top in enlisted.values.values()
+                    for target, folder, top in prepared.values.values()
                 )
             )
             origin = make_origin([] if is_dry else await choose_writers(list(targets.values()), mode, call_here))
@@ -156,6 +156,6 @@ async def choose_writers(targets: list[Target], mode: int, call_source: Call) ->
         if first != target.name and first in firsts:
             target.receipt.written_by = first
     visible = await with_deadline(call_source)(source.visible_folders, sorted({path for _, path in claims.values()}))
-    unsealed = await asyncio.gather(*(target.ask(receive_calls.release) for target in targets))
-    await asyncio.gather(*(target.ask(receive_calls.reseal) for target in compress(targets, unsealed)))
+    made_writable = await asyncio.gather(*(target.ask(receive_calls.release) for target in targets))
+    await asyncio.gather(*(target.ask(receive_calls.restore_mode) for target in compress(targets, made_writable)))
     return visible

@@ -95,7 +95,7 @@ def test_a_folder_that_is_renamed_during_the_walk_is_a_trouble(tmp_path, monkeyp
     assert "was moved or removed" in source.next_page("renamed", str(tmp_path), [], [])["troubles"][0][0]
 
 
-@pytest.mark.parametrize("step", [receive_calls.claim, receive_calls.finish, receive_calls.settle])
+@pytest.mark.parametrize("step", [receive_calls.claim, receive_calls.finish, receive_calls.end_page])
 def test_a_hung_node_fails_and_the_other_finishes(tmp_path, monkeypatch, step):
     monkeypatch.setattr(ends, "_STUCK_SECONDS", 2)
     write(tmp_path / "from/large", LARGE)

@@ -163,7 +163,7 @@ class Assembly:
         if not self._has_mode(status):
             os.fchmod(file, self._entry["mode"] & FILE_MODE_BITS)
 
-    def _is_overtaken(self) -> bool:
+    def _is_superseded(self) -> bool:
         """Whether another transfer has put the file in place meanwhile, as one does after our link was cut."""
         now = status_in(self._folder, self._name)
         if not now or not stat.S_ISREG(now.st_mode):
@@ -173,7 +173,7 @@ class Assembly:
     def close(self, resumable: bool) -> None:
         with self._lock:
             with contextlib.suppress(OSError):
-                if self._new_name and not (resumable and self._new_name == self._partial and not self._is_overtaken()):
+                if self._new_name and not (resumable and self._new_name == self._partial and not self._is_superseded()):
                     os.unlink(self._new_name, dir_fd=self._folder)
             self._new_name, self._is_closed = None, True
             self._opened.close()

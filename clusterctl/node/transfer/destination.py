@@ -11,9 +11,9 @@ from typing import Callable, TypedDict
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.transfer import partials, placement
 from clusterctl.node.transfer.assembly import Assembly
-from clusterctl.node.transfer.faults import DENIED, DENIED_FIX, NO_ROOM, explaining_errors
-from clusterctl.node.transfer.model import ABSENT, BLOCK_BYTES, DOUBTFUL, SETTLED, Entry, Piece, Trouble, checksum
+from clusterctl.node.transfer.model import ABSENT, BLOCK_BYTES, MAY_DIFFER, UP_TO_DATE, Entry, Piece, Trouble, checksum
 from clusterctl.node.transfer.tree import Tree, open_regular, status_in
+from clusterctl.node.transfer.write_errors import DENIED, DENIED_FIX, NO_ROOM, explaining_errors
 
 
 class Outcome(TypedDict):
@@ -49,24 +49,24 @@ class Destination:
             else:
                 placement.set_folder(folder, name, mode | stat.S_IRWXU, None)
                 self._outcome["changed"].append("/")
-            return mode if placement.unseal(folder, name, mode) else None
+            return mode if placement.make_writable(folder, name, mode) else None
 
     def compare(self, entries: list[Entry]) -> bytes:
         """Starts a page, and makes its folders and links. Gives a verdict for each entry."""
         self._files, self._whole, self._denied = {}, set(), set()
         verdicts = bytearray()
         for entry in entries:
-            with explaining_errors(), self.tree.naming_errors(entry["path"]):
-                verdicts.append(self._meet(entry))
+            with explaining_errors(self.tree.shown(entry["path"])):
+                verdicts.append(self._compare_entry(entry))
         return bytes(verdicts)
 
-    def _meet(self, entry: Entry) -> int:
+    def _compare_entry(self, entry: Entry) -> int:
         path, kind = entry["path"], entry["kind"]
         if self._blocked is not None and (not self._blocked or f"{path}/".startswith(f"{self._blocked}/")):
-            return SETTLED
+            return UP_TO_DATE
         if kind == "end":
             self._ends.append(entry)
-            return SETTLED
+            return UP_TO_DATE
         try:
             with self.tree.parent(path, create=not path and not self._is_dry) as (folder, name):
                 return self._place(folder, name, entry)
@@ -74,21 +74,21 @@ class Destination:
             if error.errno in DENIED:
                 self._blocked = path
                 self._deny(path, error)
-                return SETTLED
+                return UP_TO_DATE
             if not (self._is_dry and isinstance(error, FileNotFoundError)):
                 raise
             self._note_change(entry)
-            return ABSENT if kind == "file" else SETTLED
+            return ABSENT if kind == "file" else UP_TO_DATE
 
     def _place(self, folder: int, name: str, entry: Entry) -> int:
         path, kind = entry["path"], entry["kind"]
         found = status_in(folder, name)
-        if obstacle := self._namesake(path) or placement.obstacle(folder, name, entry, found):
+        if obstacle := self._case_clash(path) or placement.obstacle(folder, name, entry, found):
             self._blocked = path
             problem = f"{self.tree.shown(path)} is {obstacle}"
             self._outcome["troubles"].append((problem, "It was left as it is. Move it away, or use --exclude."))
         elif kind == "file":
-            return self._judge(folder, name, entry, found)
+            return self._compare_file(folder, name, entry, found)
         elif kind == "folder":
             if found and not path:
                 # It may be /etc, or a home folder that sshd would refuse with another mode.
@@ -101,20 +101,20 @@ class Destination:
             self._note_change(entry)
             if not self._is_dry:
                 placement.make_link(folder, name, entry)
-        return SETTLED
+        return UP_TO_DATE
 
-    def _namesake(self, path: str) -> str | None:
+    def _case_clash(self, path: str) -> str | None:
         if not self.ignores_case:
             return None
         first = self._spellings.setdefault(unicodedata.normalize("NFC", path).casefold(), path)
         return None if first == path else f"the same name as {first}, on a disk that ignores case"
 
-    def _judge(self, folder: int, name: str, entry: Entry, found: os.stat_result | None) -> int:
+    def _compare_file(self, folder: int, name: str, entry: Entry, found: os.stat_result | None) -> int:
         self._files[entry["path"]] = entry
-        verdict = placement.judge_file(folder, name, entry, found)
-        if verdict == SETTLED and self._by_checksum:
-            return DOUBTFUL
-        if verdict == SETTLED:
+        verdict = placement.compare_file(folder, name, entry, found)
+        if verdict == UP_TO_DATE and self._by_checksum:
+            return MAY_DIFFER
+        if verdict == UP_TO_DATE:
             self._whole.add(entry["path"])
             if entry["size"] > BLOCK_BYTES and not self._is_dry:
                 partials.drop_unused(folder, name)
@@ -137,7 +137,7 @@ class Destination:
         """Calls a method of the file's assembly, unless the file has proved to be one that we may not write."""
         if path in self._denied:
             return False
-        with explaining_errors(), self.tree.naming_errors(path):
+        with explaining_errors(self.tree.shown(path)):
             try:
                 with self._lock:
                     if self._is_closed:
@@ -198,7 +198,7 @@ class Destination:
             finally:
                 os.close(file)
 
-    def settle(self) -> Outcome:
+    def end_page(self) -> Outcome:
         """Ends a page. A folder gets its mode and time only now, when nothing more is written in it."""
         for entry in [] if self._is_dry else self._ends:
             mode = entry["mode"] if entry["path"] or self._top_mode is None else self._top_mode

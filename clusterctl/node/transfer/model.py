@@ -13,8 +13,8 @@ from typing import Tuple, TypedDict
 BLOCK_BYTES = 2 * 1024 * 1024
 KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 
-# How a file at the destination stands to the source's.
-SETTLED, ABSENT, DOUBTFUL = range(3)
+# The verdict on a file at the destination. One that may differ is compared block by block.
+UP_TO_DATE, ABSENT, MAY_DIFFER = range(3)
 
 _SCRATCH = re.compile(r"\.clusterctl-[0-9a-f]{24}\.(partial|tmp|claim)")
 

@@ -1,4 +1,4 @@
-"""The names that a large file is built under. A lock tells one that is in use from one that a death left behind."""
+"""The names that a large file is built under. A lock tells one that is in use from one that a killed transfer left."""
 
 from __future__ import annotations
 

@@ -11,9 +11,9 @@ from clusterctl.node.transfer.assembly import FILE_MODE_BITS
 from clusterctl.node.transfer.model import (
     ABSENT,
     BLOCK_BYTES,
-    DOUBTFUL,
     KINDS,
-    SETTLED,
+    MAY_DIFFER,
+    UP_TO_DATE,
     Entry,
     scratch_name,
 )
@@ -44,11 +44,11 @@ def _leads_to(folder: int, link: Entry, found: os.stat_result) -> bool:
     return os.path.samestat(reached, found)
 
 
-def judge_file(folder: int, name: str, entry: Entry, found: os.stat_result | None) -> int:
+def compare_file(folder: int, name: str, entry: Entry, found: os.stat_result | None) -> int:
     if found and stat.S_ISREG(found.st_mode):
         looks_same = (found.st_size, found.st_mode & FILE_MODE_BITS) == (entry["size"], entry["mode"] & FILE_MODE_BITS)
-        return SETTLED if looks_same and is_same_time(found, entry["mtime"]) else DOUBTFUL
-    return DOUBTFUL if entry["size"] > BLOCK_BYTES and status_in(folder, partial_name(name)) else ABSENT
+        return UP_TO_DATE if looks_same and is_same_time(found, entry["mtime"]) else MAY_DIFFER
+    return MAY_DIFFER if entry["size"] > BLOCK_BYTES and status_in(folder, partial_name(name)) else ABSENT
 
 
 def require_writable(folder: int) -> None:
@@ -81,15 +81,15 @@ def make_folder(folder: int, name: str, entry: Entry, found: os.stat_result | No
         with contextlib.suppress(FileExistsError):
             os.mkdir(name, entry["mode"] & 0o777 | stat.S_IRWXU, dir_fd=folder)
     else:
-        unseal(folder, name, found.st_mode)
+        make_writable(folder, name, found.st_mode)
 
 
-def unseal(folder: int, name: str, mode: int) -> bool:
+def make_writable(folder: int, name: str, mode: int) -> bool:
     """Whether a folder with this mode had to be made writable."""
-    is_sealed = mode & stat.S_IRWXU != stat.S_IRWXU
-    if is_sealed:
+    is_read_only = mode & stat.S_IRWXU != stat.S_IRWXU
+    if is_read_only:
         set_folder(folder, name, mode | stat.S_IRWXU, None)
-    return is_sealed
+    return is_read_only
 
 
 def set_folder(folder: int, name: str, mode: int, mtime: int | None) -> None:

@@ -13,10 +13,10 @@ from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.rpc.tls import Credentials
 from clusterctl.node.transfer import placement
 from clusterctl.node.transfer.destination import Destination, Outcome
-from clusterctl.node.transfer.faults import explaining_errors
 from clusterctl.node.transfer.model import Piece, scratch_name, unpack
 from clusterctl.node.transfer.relay import Relay
 from clusterctl.node.transfer.tree import Tree, open_regular, status_in
+from clusterctl.node.transfer.write_errors import explaining_errors
 
 # After a cut link sshd can keep an agent for hours. It must not go on listening, and holding locks, that long.
 LEASE_SECONDS = 90
@@ -27,8 +27,8 @@ class _Transfer:
         self.destination = destination
         self.relay: Relay | None = None
         self.claim: str | None = None
-        self.sealed_mode: int | None = None
-        self.heard_at = time.monotonic()
+        self.mode_to_restore: int | None = None
+        self.renewed_at = time.monotonic()
         self.ended = threading.Event()
 
 
@@ -38,7 +38,7 @@ _transfers: dict[str, _Transfer] = {}
 def _find(key: str) -> _Transfer:
     if not (transfer := _transfers.get(key)):
         raise Refusal(f"gave up after {LEASE_SECONDS} s without a word from the controller", "Run the command again.")
-    transfer.heard_at = time.monotonic()
+    transfer.renewed_at = time.monotonic()
     return transfer
 
 
@@ -53,7 +53,7 @@ def begin(key: str, root: str, top: str, by_checksum: bool, is_dry: bool) -> Non
 
     def watch() -> None:
         # The main thread ends when the controller's connection does.
-        while threading.main_thread().is_alive() and time.monotonic() - transfer.heard_at < LEASE_SECONDS:
+        while threading.main_thread().is_alive() and time.monotonic() - transfer.renewed_at < LEASE_SECONDS:
             if transfer.ended.wait(0.2):
                 return
         end(key)
@@ -72,7 +72,7 @@ def claim(key: str, token: str, name: str, mode: int) -> tuple[str, str]:
     # Where no claim can be made, the first write will say why.
     with contextlib.suppress(OSError), contextlib.ExitStack() as opened:
         if is_folder:
-            transfer.sealed_mode = transfer.destination.make_top(mode)
+            transfer.mode_to_restore = transfer.destination.make_top(mode)
         # A disk that is mounted below a shared folder may be this node's own, which no other can write for it.
         if any(mount.path.startswith(f"{tree.shown('')}/") for mount in current_mounts()):
             token += name
@@ -94,22 +94,22 @@ def claim(key: str, token: str, name: str, mode: int) -> tuple[str, str]:
 
 
 def release(key: str) -> bool:
-    """Whether `reseal` is due, once all have released."""
+    """Whether `restore_mode` is due, once all have released."""
     transfer = _find(key)
     _remove_claim(transfer)
-    return transfer.sealed_mode is not None
+    return transfer.mode_to_restore is not None
 
 
-def reseal(key: str) -> None:
+def restore_mode(key: str) -> None:
     """The writer may be another node, which keeps the mode that it finds on the top."""
     _restore_top(_find(key))
 
 
 def _restore_top(transfer: _Transfer) -> None:
-    if transfer.sealed_mode is not None:
+    if transfer.mode_to_restore is not None:
         with contextlib.suppress(OSError), transfer.destination.tree.parent("") as (folder, name):
-            placement.set_folder(folder, name, transfer.sealed_mode, None)
-    transfer.sealed_mode = None
+            placement.set_folder(folder, name, transfer.mode_to_restore, None)
+    transfer.mode_to_restore = None
 
 
 def _remove_claim(transfer: _Transfer) -> None:
@@ -159,8 +159,8 @@ def abandon(key: str, path: str) -> None:
     _find(key).destination.abandon(path)
 
 
-def settle(key: str) -> Outcome:
-    return _find(key).destination.settle()
+def end_page(key: str) -> Outcome:
+    return _find(key).destination.end_page()
 
 
 def end(key: str) -> None:

@@ -114,7 +114,7 @@ class _Walk:
                 link = trees.resolve_link(location, path, roots) if self._follows and child.is_symlink() else None
                 is_followed = link is not None and link.leaves
                 is_folder = os.path.isdir(location) if is_followed else child.is_dir(follow_symlinks=False)
-                if is_scratch(child.name) or location in self._avoided or self._is_excluded(path, is_folder):
+                if is_scratch(child.name) or location in self._avoided or is_excluded(path, is_folder, self._rules):
                     continue
                 if link:
                     self._check(location, link)
@@ -131,9 +131,6 @@ class _Walk:
             except (OSError, Refusal) as error:
                 yield error
 
-    def _is_excluded(self, path: str, is_folder: bool) -> bool:
-        return is_excluded(path, is_folder, self._rules)
-
     def _check(self, location: str, link: trees.Link) -> None:
         if link.leads == trees.ABOVE:
             raise Refusal(trees.endless(location, link), _LINK_FIX)
@@ -141,8 +138,8 @@ class _Walk:
             raise Refusal(f"the link {location} leads to the folder that receives the copy", _LINK_FIX)
         if link.leads == trees.INSIDE and self._rules and os.path.exists(location):
             *above, target = itertools.accumulate(link.path.split("/"), posixpath.join)
-            is_left_out = target != "." and self._is_excluded(target, os.path.isdir(location))
-            if is_left_out or any(self._is_excluded(folder, True) for folder in above):
+            is_left_out = target != "." and is_excluded(target, os.path.isdir(location), self._rules)
+            if is_left_out or any(is_excluded(folder, True, self._rules) for folder in above):
                 raise Refusal(f"the link {location} leads to {link.path}, which is excluded", _LINK_FIX)
 
 

@@ -40,15 +40,6 @@ class Tree:
         finally:
             os.close(folder)
 
-    @contextlib.contextmanager
-    def naming_errors(self, path: str) -> Iterator[None]:
-        """Otherwise they would name a scratch file, or nothing."""
-        try:
-            yield
-        except OSError as error:
-            error.filename, error.filename2 = self.shown(path), None
-            raise
-
 
 def status_in(folder: int, name: str) -> os.stat_result | None:
     try:

@@ -33,7 +33,7 @@ def main(path: Path) -> int:
     is_first = spec["plan"]["node"] == spec["workers"][0]
     try:
         if where == "any" and len(spec["workers"]) > 1:
-            peer_copy.connect_workers(spec, int(port), outputs.take, outputs.offer)
+            peer_copy.connect_workers(spec, int(port), outputs.receive, outputs.send)
         if is_first or where == "every":
             for _, top in outputs.tops():
                 upload_links.replace(run, top)
@@ -50,7 +50,7 @@ class _Outputs:
         self._lock = threading.Lock()
 
     def tops(self) -> Iterator[tuple[str, str]]:
-        """Each as any node would spell it, and where it is."""
+        """Each output's name, which is the same on every node, and its path here."""
         for path in self._paths:
             for top in filter(os.path.lexists, locate([path], self._workdir)):
                 start = os.path.expanduser(path.partition("/")[0]) if path.startswith("~") else self._workdir
@@ -60,7 +60,7 @@ class _Outputs:
     def _is_as_synced(self, top: str, found: trees.Found) -> bool:
         return self._run.is_as_synced(os.path.relpath(os.path.join(top, found.path), self._workdir), found)
 
-    def offer(self, stream: BinaryIO) -> None:
+    def send(self, stream: BinaryIO) -> None:
         made = [
             (name, found)
             for name, top in self.tops()
@@ -73,7 +73,7 @@ class _Outputs:
         send_list(stream, [digest_of(Path(made[number][1].location)) for number in receive_list(stream)])
         peer_copy.send_files(stream, [found for _, found in made])
 
-    def take(self, stream: BinaryIO) -> None:
+    def receive(self, stream: BinaryIO) -> None:
         node = messages.receive(stream)
         entries = [Entry(*each) for each in receive_list(stream)]
         identities = receive_list(stream)
@@ -81,9 +81,9 @@ class _Outputs:
         with self._lock:
             # On shared storage they are the very same files, and nothing is read.
             lacking = [number for number, path in enumerate(paths) if not _is_the_file(path, identities[number])]
-            doubtful = [number for number in lacking if not entries[number].link and paths[number].is_file()]
-            send_list(stream, doubtful)
-            same = {n for n, digest in zip(doubtful, receive_list(stream)) if digest_of(paths[n]) == digest}
+            same_name = [number for number in lacking if not entries[number].link and paths[number].is_file()]
+            send_list(stream, same_name)
+            same = {n for n, digest in zip(same_name, receive_list(stream)) if digest_of(paths[n]) == digest}
             notes = {top: read_json(self._note_of(top)) or {} for top in {entry.top for entry in entries}}
             wanted = {}
             for number in sorted(set(lacking) - same):
@@ -106,7 +106,7 @@ class _Outputs:
         return Path(self._workdir, os.path.expanduser(name))
 
     def _note_of(self, name: str) -> Path:
-        """It has the files in the output that are our copies, which a later attempt's may replace."""
+        """It lists the files of the output that were collected, which a later attempt may replace."""
         return note_beside(self._top(name), "collected", self._workdir)
 
     def _place_of(self, node: str, entry: Entry) -> Path:

@@ -1,6 +1,6 @@
-"""The first process in a run's container. It starts one stage there, and ends it when told or when left alone.
+"""The first process in a run's container. It starts one stage, and ends it on request or if the supervisor dies.
 
-Its orders come through the supervisor's socket, so the container engine never sees or stores a secret.
+Requests come through the supervisor's socket, so the container engine never sees or stores a secret.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ def main(path: Path) -> int:
         return CANNOT_START
     finally:
         if spec["owns_workdir"]:
-            _hand_back(spec["plan"]["workdir"], folder.spec_file.stat())
+            _chown_to_login(spec["plan"]["workdir"], folder.spec_file.stat())
 
 
 class _ContainerInit:
@@ -58,8 +58,8 @@ class _ContainerInit:
             ready, _, _ = select.select(watched, [], [], None if self._teardown.kill_at is None else 0.05)
             waker.clear()
             if supervisor.connection.fileno() in ready:
-                for order in supervisor.hear():
-                    self._obey(order)
+                for request in supervisor.hear():
+                    self._handle(request)
                 if not supervisor.is_open:
                     self._teardown.begin(0)
             self._reap()
@@ -69,25 +69,25 @@ class _ContainerInit:
         self._code = 128 + signal.SIGTERM
         self._teardown.begin(self._spec["stop_grace"])
 
-    def _obey(self, order: dict[str, Any]) -> None:
-        if "signal" in order:
-            self._teardown.send_to_ranks(order["signal"], [*self._scaffolding, *order["scaffolding"]])
+    def _handle(self, request: dict[str, Any]) -> None:
+        if "signal" in request:
+            self._teardown.send_to_ranks(request["signal"], [*self._scaffolding, *request["scaffolding"]])
             return
-        if "halt" in order:
-            self._scaffolding += order["scaffolding"]
-            self._teardown.begin(order["halt"])
+        if "halt" in request:
+            self._scaffolding += request["scaffolding"]
+            self._teardown.begin(request["halt"])
             return
         plan = self._spec["plan"]
         environment = job_environment(plan)
-        for start in order["starts"]:
+        for start in request["starts"]:
             # Out here a rank has no pipe of its own to the supervisor, unless a shim makes one.
             if start["rank"] is not None:
                 start["argv"] = [RANK_SHIM]
-            argv, env = spelled_out(start, plan, self._folder, environment, order["runtime"])
-            if not (child := start_process(argv, {**env, **order["secrets"]}, workdir_of(plan), os.dup(1))):
+            argv, env = spelled_out(start, plan, self._folder, environment, request["runtime"])
+            if not (child := start_process(argv, {**env, **request["secrets"]}, workdir_of(plan), os.dup(1))):
                 raise Refusal("the container's first command did not start")
             self._children[child.pid] = child
-            self._scaffolding += [child.pid] if order["is_scaffolding"] else []
+            self._scaffolding += [child.pid] if request["is_scaffolding"] else []
 
     def _reap(self) -> None:
         for pid, code in processes.reap():
@@ -98,7 +98,7 @@ class _ContainerInit:
                     self._teardown.begin(self._spec["stop_grace"])
 
 
-def _hand_back(workdir: str, login: os.stat_result) -> None:
+def _chown_to_login(workdir: str, login: os.stat_result) -> None:
     """What root made in the run's own folder goes to the login, which could otherwise not read or clean it."""
     if os.getuid() != 0 or login.st_uid == 0:
         return

@@ -29,11 +29,11 @@ def main(path: Path) -> int:
     tops = {str(at): folder_of(spec, step) / os.path.expanduser(each) for at, each in enumerate(step["share"] or [])}
     listed: list[tuple[str, trees.Found]] = []
 
-    def offer(stream: BinaryIO) -> None:
+    def send(stream: BinaryIO) -> None:
         peer_copy.send_list(stream, [peer_copy.entry_of(*each) for each in listed])
         peer_copy.send_files(stream, [found for _, found in listed])
 
-    def fetch(stream: BinaryIO) -> None:
+    def receive(stream: BinaryIO) -> None:
         entries = [Entry(*each) for each in peer_copy.receive_list(stream)]
         paths = (tops[entry.top] / entry.path for entry in entries)
         wanted = {number: path for number, path in enumerate(paths) if _prepare(path, entries[number])}
@@ -44,7 +44,7 @@ def main(path: Path) -> int:
     try:
         if spec["plan"]["node"] == spec["workers"][0]:
             listed += ((at, found) for at, top in tops.items() for found in trees.walk(str(top)))
-        peer_copy.connect_workers(spec, int(port), offer, fetch)
+        peer_copy.connect_workers(spec, int(port), send, receive)
     except (OSError, Refusal) as error:
         print(f"cannot share: {problem_of(error)}")
         return 1

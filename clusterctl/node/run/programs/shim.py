@@ -29,7 +29,7 @@ _FROM_MPI = {
 }
 
 
-def _mended(env: dict[str, str], launcher: str, first_rank: int) -> dict[str, str]:
+def _rank_environment(env: dict[str, str], launcher: str, first_rank: int) -> dict[str, str]:
     # torchrun only ever narrows the devices that it was given, and only when it is asked to.
     if launcher not in ("torchrun", "colossalai"):
         env = visible_devices.restored(env, first_rank)
@@ -50,7 +50,7 @@ def main(path: Path) -> int:
     folder = RunFolder(path)
     spec = folder.spec()
     plan = spec["plan"]
-    env = _mended({**os.environ, **insisted_on(plan)}, spec["launcher"], plan["ranks"][0])
+    env = _rank_environment({**os.environ, **insisted_on(plan)}, spec["launcher"], plan["ranks"][0])
     command = plan["command"]
     if arguments := sys.argv[3:]:  # torchrun has taken us for its Python.
         command = [plan["python"], *arguments]

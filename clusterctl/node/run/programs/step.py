@@ -27,7 +27,7 @@ def folder_of(spec: Spec, step: Step) -> Path:
 
 
 def main(path: Path) -> int:
-    part, number, deed = sys.argv[3:]
+    part, number, action = sys.argv[3:]
     spec = RunFolder(path).spec()
     step = step_named(spec, part, number)
     folder = folder_of(spec, step)
@@ -38,7 +38,7 @@ def main(path: Path) -> int:
         (product.parent if product else folder) / f".{spec['id']}.{attempt + 1}.{part}-{number}"
         for attempt in range(int(os.environ["CLUSTERCTL_ATTEMPT"]))
     )
-    if deed == "release":
+    if action == "release":
         return _release(*earlier, claim)
     if product and os.path.exists(product):
         print(f"==> {step['name']}: not needed, as {product} exists")
@@ -64,7 +64,7 @@ def _announce_and_enter(step: Step, folder: Path) -> None:
 
 
 def _run_for_all(step: Step, folder: Path, claim: Path) -> int:
-    """After a success the claim stays until every node has had its look."""
+    """After a success the claim stays until every node has seen it."""
     claim.parent.mkdir(parents=True, exist_ok=True)
     try:
         claim.mkdir()

@@ -66,7 +66,7 @@ def compare(record: str, code: list[Entry], synced_from: str | None, is_restart:
         return None
     present = {found.path: found for found in walk_workdir(old.workdir)}
     files = {path: found for path, found in present.items() if not stat.S_ISDIR(found.status.st_mode)}
-    files = {path: found for path, found in files.items() if path not in old.spec["plan"].get("files", ())}
+    files = {path: found for path, found in files.items() if path not in old.spec["plan"]["files"]}
     given = old.given
     if old.spec["owns_workdir"]:
         made = {path for path, found in files.items() if not old.is_as_synced(path, found)}

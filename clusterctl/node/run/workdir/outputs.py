@@ -16,7 +16,7 @@ from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.workdir.produced import Produced, dangling, locate, outputs_where, shared_identity
 
 _NOTE = "fetched.json"
-_NAMES_TOLD = 10_000
+_MAX_NAMES = 10_000
 
 
 class Output(TypedDict):
@@ -40,18 +40,18 @@ class Holding(TypedDict):
 def survey(record: str) -> Holding:
     folder = RunFolder.of(record)
     run = Produced(folder)
-    node_template, wanted = run.spec.get("node_template"), run.spec["plan"].get("outputs", [])
+    node_template, wanted = run.spec["node_template"], run.spec["plan"]["outputs"]
     paths = wanted or (node_template["programs"][0]["outputs"] if node_template and run.spec["plan"]["ranks"] else [])
     fetched = (read_json(folder.path / _NOTE) or {}).get("signatures", {})
     return {
         "where": outputs_where(run.spec),
         "is_uploaded": bool(node_template and node_template["programs"][0]["uploads_outputs"]),
         "is_wanted": bool(wanted),
-        "outputs": [_look_at(run, location, fetched.get(location)) for location in locate(paths, run.workdir)],
+        "outputs": [_describe(run, location, fetched.get(location)) for location in locate(paths, run.workdir)],
     }
 
 
-def _look_at(run: Produced, location: str, fetched: str | None) -> Output:
+def _describe(run: Produced, location: str, fetched: str | None) -> Output:
     workdir, below = os.path.realpath(run.workdir), os.path.relpath(location, run.workdir)
     signature, identity, problem, is_in_workdir = hashlib.sha256(), hashlib.sha256(), None, False
     made: list[str] = []
@@ -64,7 +64,7 @@ def _look_at(run: Produced, location: str, fetched: str | None) -> Output:
             if not stat.S_ISDIR(found.status.st_mode):
                 signature.update(os.fsencode(f"{found.path}\0{found.status.st_size} {found.status.st_mtime_ns}\0"))
                 is_in_workdir |= trees.is_within(found.location, workdir)
-                if len(made) < _NAMES_TOLD and not run.is_as_synced(os.path.normpath(f"{below}/{found.path}"), found):
+                if len(made) < _MAX_NAMES and not run.is_as_synced(os.path.normpath(f"{below}/{found.path}"), found):
                     made.append(found.path)
     except (OSError, Refusal) as error:
         problem, made, is_in_workdir = problem_of(error), made or [""], True
@@ -85,7 +85,7 @@ def note_fetched(record: str, signatures: dict[str, str]) -> None:
     folder = RunFolder.of(record)
     run = Produced(folder)
     for location, signature in signatures.items():
-        if _look_at(run, location, None)["signature"] != signature:
+        if _describe(run, location, None)["signature"] != signature:
             raise Refusal(f"{location} changed while it was being fetched", "Try again once nothing is writing to it.")
     earlier = (read_json(folder.path / _NOTE) or {}).get("signatures", {})
     # A full disk is a common reason for fetching. Without the note, `clean` only keeps the run.

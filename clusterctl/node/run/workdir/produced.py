@@ -48,7 +48,7 @@ def walk_workdir(workdir: str) -> Iterator[trees.Found]:
 
 
 def shared_identity(location: str, status: os.stat_result) -> str:
-    """Equal on two nodes only for the very same file. Ranks in lockstep write namesakes of one size and time."""
+    """Equal on two nodes only for the very same file. Ranks in lockstep write files of one name, size and time."""
     if status.st_dev not in _disks:
         machine = read("/proc/sys/kernel/random/boot_id") or os.urandom(8).hex()
         _disks[status.st_dev] = "network" if is_on_network(location) else f"{machine} {status.st_dev}"
@@ -77,7 +77,7 @@ def locate(paths: Iterable[str], workdir: str) -> list[str]:
 
 def outputs_where(spec: Spec) -> str:
     """The job's choice of nodes: any, first or every."""
-    return node_template["programs"][0]["outputs_where"] if (node_template := spec.get("node_template")) else "first"
+    return node_template["programs"][0]["outputs_where"] if (node_template := spec["node_template"]) else "first"
 
 
 def dangling(found: trees.Found, top: str) -> str | None:

@@ -10,7 +10,7 @@ from typing import Iterator
 
 from clusterctl.node import trees
 from clusterctl.node.files import read_json, remove_tree, write_json
-from clusterctl.node.refusal import Refusal, describe_os_error
+from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.model.spec import FORMAT
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.workdir.produced import Produced, is_bookkeeping, locate
@@ -27,7 +27,7 @@ def keep(record: str, succeeded: list[int], token: str) -> list[str]:
     # On Slurm, the nodes' records are in the run's.
     for each in [RunFolder(path) for path in sorted(folder.path.glob("nodes/*"))] or [folder]:
         attempt = status["report"]["attempt"] if (status := each.status()) else None
-        if attempt not in succeeded or not each.launched_spec().get("node_template"):
+        if attempt not in succeeded or not each.launched_spec()["node_template"]:
             continue
         if str(attempt) not in earlier:
             made = _keep(Produced(each), attempt, token)
@@ -41,7 +41,7 @@ def keep(record: str, succeeded: list[int], token: str) -> list[str]:
 def _keep(run: Produced, attempt: int, token: str) -> Iterator[str]:
     spec, workdir = run.spec, os.path.realpath(run.workdir)
     declared = locate(spec["plan"]["outputs"], workdir)
-    declared += [settings["folder"]] if (settings := spec.get("checkpoints")) else []
+    declared += [settings["folder"]] if (settings := spec["checkpoints"]) else []
     inside = [os.path.relpath(path, workdir) for path in declared if trees.is_within(path, workdir)]
     outside = {path for path in declared if not trees.is_within(path, workdir) and os.path.exists(path)}
     tops = [path for path in sorted(outside) if not any(trees.is_within(path, other) for other in outside - {path})]
@@ -58,11 +58,12 @@ def _keep(run: Produced, attempt: int, token: str) -> Iterator[str]:
                 os.makedirs(os.path.dirname(target), exist_ok=True)
             _copy(tree, Path(target), token)
         except (OSError, Refusal) as error:
-            cause = error.problem if isinstance(error, Refusal) else describe_os_error(error)
             # In the user's own folder, a new run would write over the result too.
             anew = f", or start a new run: clusterctl launch JOB --resume-from {spec['id']}"
             fix = f"Make room or mend that{anew if spec['owns_workdir'] else '.'}"
-            raise Refusal(f"cannot keep the result of attempt {attempt} in {target}: {cause}", fix) from None
+            raise Refusal(
+                f"cannot keep the result of attempt {attempt} in {target}: {problem_of(error)}", fix
+            ) from None
         yield target
 
 

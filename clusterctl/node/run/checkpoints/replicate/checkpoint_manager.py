@@ -85,7 +85,7 @@ class CheckpointManager:
     ) -> None:
         self._run_id, self._node, self._settings = run_id, node, settings
         self._attempt: _Attempt | None = None
-        self._orders: tuple[Ledger, tuple[str, int] | None] = EMPTY, None  # With the peer that takes our copies.
+        self._desired: tuple[Ledger, tuple[str, int] | None] = EMPTY, None  # With the peer that takes our copies.
         self._report = _idle(0, None, 0)
         self._recorded: AttemptRecord | None = None
         self._dropped_for: tuple[int, bool] | None = None
@@ -147,12 +147,12 @@ class CheckpointManager:
         if not current or current.position.attempt != self._report["attempt"]:
             return {**self._report, "nan_at": None}
         # It only ever confirms a first save, and a report that changes is sent at once.
-        confirmed_until = current.confirmed_until() if self._orders[0]["is_unconfirmed"] else 0.0
+        confirmed_until = current.confirmed_until() if self._desired[0]["is_unconfirmed"] else 0.0
         return {**self._report, "nan_at": current.nan_at, "confirmed_until": confirmed_until}
 
     def obey(self, ledger: Ledger, peer: tuple[str, int] | None) -> None:
-        if (orders := (ledger, (peer[0], peer[1]) if peer else None)) != self._orders:
-            self._orders = orders
+        if (desired := (ledger, (peer[0], peer[1]) if peer else None)) != self._desired:
+            self._desired = desired
             self._wake.set()
 
     def close(self, has_succeeded: bool) -> None:
@@ -190,11 +190,11 @@ class CheckpointManager:
     def _shut_down(self) -> None:
         with self._lock, contextlib.suppress(OSError):
             # After a NaN, the last good checkpoint may be nowhere else.
-            is_unneeded = self._has_succeeded and not self._orders[0]["nan"] and self.report()["nan_at"] is None
+            is_unneeded = self._has_succeeded and not self._desired[0]["nan"] and self.report()["nan_at"] is None
             self._store().remove() if is_unneeded else self._scan_again()
 
     def _tick(self) -> None:
-        current, (ledger, peer) = self._attempt, self._orders
+        current, (ledger, peer) = self._attempt, self._desired
         if current and ledger["attempt"] > current.position.attempt:  # The run has gone on without this node.
             self._replicator.assign(None)
             current.is_settled, current = True, None

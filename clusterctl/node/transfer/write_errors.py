@@ -15,10 +15,13 @@ DENIED_FIX = "Choose a place that you may write to. On nodes, 'push --become' wr
 
 
 @contextlib.contextmanager
-def explaining_errors() -> Iterator[None]:
+def explaining_errors(path: str = "") -> Iterator[None]:
+    """`path` is named in place of a scratch file."""
     try:
         yield
     except OSError as error:
+        if path:
+            error.filename, error.filename2 = path, None
         if error.errno in DENIED:
             raise Refusal(describe_os_error(error), DENIED_FIX) from None
         if error.errno not in NO_ROOM:
