@@ -27,25 +27,26 @@ def any_launches(*_):
     return [[installed, latest] for installed in range(30) for latest in range(30)]
 
 
-# Each with what takes its place, and the troubles that it is there for.
+# Each with what takes its place, the troubles that it is there for, and the first seed that was found to need it.
 GUARDS = {
-    "the wait between attempts": (decisions, "FENCE_SECONDS", -TIMEOUT, "rank cut"),
-    "the time to live": (state, "time_to_live", lambda *_: TIMEOUT, "cut stop restart"),
-    "the wait before a restart": (fencing, "seconds_left", lambda *_: 0, "cut restart"),
-    "attempts beyond a cut": (fencing, "can_start_an_attempt", lambda *_: False, "cut clean"),
-    "workers that finish early": (fencing, "missed_workers", any_worker, "finish finish cut clean"),
-    "the quorum": (fencing, "is_quorum", lambda share: share > 0, "coordinator restart"),
-    "stale records": (fencing, "has_stayed_up", lambda _: True, "coordinator forced_restart restart"),
-    "notes of later launches": (fencing, "_successors", lambda *_: [], "coordinator restart clean"),
-    "the claim of a restart": (takeover, "expected_launches", any_launches, "coordinator two_restarts"),
-    "what clean asks": (view.RunStatus, "may_be_alive", property(lambda run: not run.is_over), "cut clean"),
+    "the wait between attempts": (decisions, "FENCE_SECONDS", -TIMEOUT, "rank cut", 376),
+    "the time to live": (state, "time_to_live", lambda *_: TIMEOUT, "cut stop restart", 117),
+    "the wait before a restart": (fencing, "seconds_left", lambda *_: 0, "cut restart", 35),
+    "attempts beyond a cut": (fencing, "can_start_an_attempt", lambda *_: False, "cut clean", 555),
+    "workers that finish early": (fencing, "missed_workers", any_worker, "finish finish cut clean", 103),
+    "the quorum": (fencing, "is_quorum", lambda share: share > 0, "coordinator restart", 17),
+    "stale records": (fencing, "has_stayed_up", lambda _: True, "coordinator forced_restart restart", 100),
+    "notes of later launches": (fencing, "_successors", lambda *_: [], "coordinator restart clean", 3),
+    "the claim of a restart": (takeover, "expected_launches", any_launches, "coordinator two_restarts", 5),
+    "what clean asks": (view.RunStatus, "may_be_alive", property(lambda run: not run.is_over), "cut clean", 9),
 }
 
 
 @pytest.mark.parametrize("guard", GUARDS)
 def test_without_each_guard_a_promise_is_broken(monkeypatch, guard):
-    *removal, troubles = GUARDS[guard]
+    *removal, troubles, known_seed = GUARDS[guard]
+    seeds = (known_seed, *range(2000))  # The search is only for when the rules or the simulation have changed.
     with monkeypatch.context() as careless:
         careless.setattr(*removal)
-        seed = next(seed for seed in range(2000) if World(seed, troubles.split()).run(SECONDS))
+        seed = next(seed for seed in seeds if World(seed, troubles.split()).run(SECONDS))
     assert not World(seed, troubles.split()).run(SECONDS)
