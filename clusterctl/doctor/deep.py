@@ -28,22 +28,11 @@ Rates = dict[Pair, float | str]
 
 class DeepTests:
     def __init__(
-        self,
-        fleet: Fleet,
-        cluster: ClusterChecks,
-        sandbox: Sandbox,
-        seconds: float,
-        announce: Callable[[str], None],
+        self, fleet: Fleet, cluster: ClusterChecks, sandbox: Sandbox, seconds: float, say: Callable[[str], None]
     ):
         self.results: list[CheckResult] = []
         self.matrices: dict[str, Rates] = {}
-        self._fleet, self._cluster, self._sandbox, self._seconds, self._announce = (
-            fleet,
-            cluster,
-            sandbox,
-            seconds,
-            announce,
-        )
+        self._fleet, self._cluster, self._sandbox, self._seconds, self._say = fleet, cluster, sandbox, seconds, say
         self._nodes = {}
         for node in (each for each in cluster.nodes if each.slots != 0):
             if live := cluster.facts[node.name]["runs"]["value"]:
@@ -56,6 +45,9 @@ class DeepTests:
         await self._perftest()
         await self._all_reduce()
         await self._dcgm()
+
+    def _skip(self, check: str, errors: dict[str, NodeError]) -> None:
+        self.results += [(check, name, unchecked(error.problem, error.fix)) for name, error in errors.items()]
 
     async def _session(self, name: str) -> Session:
         return await self._fleet.session(self._nodes[name])
@@ -94,7 +86,7 @@ class DeepTests:
                 peers.measure, source, token, _STREAM_SECONDS, self._seconds
             )
 
-        self._announce("Timing TCP streams between pairs of nodes ...")
+        self._say("Timing TCP streams between pairs of nodes ...")
         await self._in_pairs("bandwidth", list(opened.values), stream)
 
     async def _perftest(self) -> None:
@@ -105,9 +97,7 @@ class DeepTests:
         ready = await self._fleet.each(
             equipped, lambda s: s.call(vendor_tests.perftest_ports, addresses[s.node.name], 1)
         )
-        self.results += [
-            ("perftest", name, unchecked(error.problem, error.fix)) for name, error in ready.errors.items()
-        ]
+        self._skip("perftest", ready.errors)
 
         async def write(sender: str, receiver: str) -> float:
             """Adapter to adapter, all at once. The slowest counts."""
@@ -129,26 +119,26 @@ class DeepTests:
         asked = await self._fleet.each(
             (self._nodes[name] for name in agents), lambda s: agents[s.node.name].call(job_probes.require_torch)
         )
-        reasons = {name: unchecked(error.problem, error.fix) for name, error in asked.errors.items()}
+        self._skip("all_reduce", asked.errors)
         absent = unchecked("the job's environment could not be entered", "See the check 'job'.")
         outside = [name for name in self._nodes if name not in agents and name not in self._unallocated()]
-        self.results += [("all_reduce", *each) for each in (reasons | dict.fromkeys(outside, absent)).items()]
+        self.results += [("all_reduce", name, absent) for name in outside]
         if not (names := list(asked.values)):
             return
-        self._announce(f"Running an all-reduce on {nodeset.fold(names)} ...")
+        self._say(f"Running an all-reduce on {nodeset.fold(names)} ...")
         rounds = node_pairs.rounds_of(names, _COLLECTIVE_ROUNDS) if len(names) > 2 else []
         try:
-            reported = await self._collective(names, rounds)
+            reports = await self._collective(names, rounds)
         except NodeError as error:
             await self._retry_in_pairs(names, rounds, error)
             return
-        first = reported[names[0]]
+        first = reports[names[0]]
         ranks = sum(map(self._ranks_on, names))
         message = f"{ranks} ranks sum {format_size(first['size'])} at a bus bandwidth of {format_rate(first['rate'])}"
         message = message if ranks > 1 else "works, and with one rank has no bandwidth to measure"
         self.results += [("all_reduce", name, ok(message)) for name in names]
         self._conclude_pairs(
-            {pair: reported[pair[0]]["paired"][at] for at, pairs in enumerate(rounds) for pair in pairs}
+            {pair: reports[pair[0]]["paired"][at] for at, pairs in enumerate(rounds) for pair in pairs}
         )
 
     def _unallocated(self) -> set[str]:
@@ -200,13 +190,13 @@ class DeepTests:
             )
             for rank, (name, local) in enumerate(workers)
         ]
-        reported = await _all_or_first_error(ranks)
-        return {name: each for (name, local), each in zip(workers, reported, strict=True) if not local}
+        reports = await _all_or_first_error(ranks)
+        return {name: each for (name, local), each in zip(workers, reports, strict=True) if not local}
 
     async def _dcgm(self) -> None:
         nodes = (node for name, node in self._nodes.items() if self._cluster.accelerator_of(name) == "nvidia")
         tested = await self._fleet.each(nodes, lambda session: session.call(vendor_tests.dcgm))
-        self.results += [("dcgm", name, unchecked(error.problem, error.fix)) for name, error in tested.errors.items()]
+        self._skip("dcgm", tested.errors)
         self.results += [
             ("dcgm", name, _of_test(test)) for name, tests in tested.values.items() for test in tests or ()
         ]

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from clusterctl.doctor import hosts, job_paths, network, software
 from clusterctl.doctor.cluster_checks import ClusterChecks, failures
-from clusterctl.doctor.findings import CheckResult, answers, fail, judge_probe, ok, outliers, unchecked
+from clusterctl.doctor.findings import CheckResult, Verdict, answers, fail, judge_probe, ok, outliers, unchecked
 from clusterctl.errors import BadInput, ClusterctlError, NodeError
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.node.doctor import cleanup, job_probes, scratch
+from clusterctl.node.doctor.login import Memlock
 from clusterctl.node.doctor.probe_runner import Facts
+from clusterctl.node.doctor.storage import Space
 from clusterctl.node.images import store
 from clusterctl.node.run.model.plan import NodePlan
 from clusterctl.node.run.slots.assignment import devices_of
@@ -199,22 +201,18 @@ async def check_job(fleet: Fleet, sandbox: Sandbox, cluster: ClusterChecks, seco
 
     asked = await fleet.each((node for node in plan.allocation.compute_nodes if node.name in nodes), ask)
     facts, has_steps = asked.values, any(node["before"] for node in nodes.values())
-    raise_limit = "Raise the container's 'memlock'."
+
+    def shm(name: str, space: Space) -> list[Verdict]:
+        return [hosts.shared_memory(space, sandbox.devices_on(name) > 1)]
+
+    def memlock(name: str, limit: Memlock) -> list[Verdict]:
+        return [hosts.memlock(limit, network.has_rdma(cluster.facts[name]), "Raise the container's 'memlock'.")]
+
     return [
         *failures("job", asked.errors),
         *software.check(facts, {name: sandbox.devices_on(name) for name in facts}, has_steps),
         *judge_probe("paths", "paths", facts, lambda *_: ()),
         *job_paths.check_paths(paths, answers("paths", facts), has_steps),
-        *judge_probe(
-            "container_shm",
-            "shm",
-            facts,
-            lambda name, space: [hosts.shared_memory(space, sandbox.devices_on(name) > 1)],
-        ),
-        *judge_probe(
-            "container_memlock",
-            "memlock",
-            facts,
-            lambda name, limit: [hosts.memlock(limit, network.has_rdma(cluster.facts[name]), raise_limit)],
-        ),
+        *judge_probe("container_shm", "shm", facts, shm),
+        *judge_probe("container_memlock", "memlock", facts, memlock),
     ]

@@ -40,21 +40,17 @@ def _pairs(dialled: Mapping[str, Dialled]) -> Iterator[CheckResult]:
     ]
     for node in closed:
         why = next(each[node] for each in failed.values() if node in each)
-        yield (
-            "pairs",
-            node,
-            fail(f"no other node can connect to it: {why}", _MATCH_MTU if why == STALLED else _OPEN_PORTS),
-        )
+        yield "pairs", node, _cannot_connect("no other node can connect to it", why)
     for node, problems in failed.items():
         problems = {peer: why for peer, why in problems.items() if peer not in closed}
         for why in dict.fromkeys(problems.values()):
             peers = nodeset.fold(peer for peer in problems if problems[peer] == why)
-            yield (
-                "pairs",
-                node,
-                fail(f"cannot connect to {peers}: {why}", _MATCH_MTU if why == STALLED else _OPEN_PORTS),
-            )
+            yield "pairs", node, _cannot_connect(f"cannot connect to {peers}", why)
         yield "pairs", node, ok("connects to every other node" + (f" but {nodeset.fold(closed)}" if closed else ""))
+
+
+def _cannot_connect(what: str, why: str) -> Verdict:
+    return fail(f"{what}: {why}", _MATCH_MTU if why == STALLED else _OPEN_PORTS)
 
 
 def _hostname(found: Hostname) -> Verdict:

@@ -18,9 +18,7 @@ def check(facts: Mapping[str, Facts], devices: Mapping[str, int], has_steps: boo
     yield from judge_probe("program", "program", facts, lambda _, lacking: _program(lacking, has_steps))
     yield from judge_probe("imports", "python_report", facts, lambda _, report: _imports(report, has_steps))
     with_devices = {node: known for node, known in facts.items() if devices[node]}
-    yield from judge_probe(
-        "devices", "python_report", with_devices, lambda node, report: _devices(report, devices[node])
-    )
+    yield from judge_probe("devices", "python_report", with_devices, lambda node, each: _devices(each, devices[node]))
     reports: dict[str, PythonReport] = answers("python_report", facts)
     yield from _versions(reports)
     yield from _packages(reports)
@@ -56,11 +54,8 @@ def _versions(reports: Mapping[str, PythonReport]) -> Iterator[CheckResult]:
     pythons = {node: each["python"] for node, each in reports.items()}
     minors = outliers({node: version.rpartition(".")[0] for node, version in pythons.items()})
     for node, others in outliers(pythons).items():
-        yield (
-            "versions",
-            node,
-            fail_if(node in minors, f"Python is {pythons[node]}, against {others}", _SAME_EVERYWHERE),
-        )
+        message = f"Python is {pythons[node]}, against {others}"
+        yield "versions", node, fail_if(node in minors, message, _SAME_EVERYWHERE)
     nccl = {node: each["nccl"] for node, each in reports.items() if "nccl" in each}
     for node, others in outliers(nccl).items():
         yield "versions", node, fail(f"NCCL is {nccl[node]}, against {others}", _SAME_EVERYWHERE)

@@ -105,9 +105,9 @@ def _listed(kind: str, seconds: float) -> list[str]:
         listing = run_within([program, *tool.listing], seconds)
     except Late as late:
         raise Refusal(late.problem, _FIX) from None
-    said = (listing.out + listing.err).strip()
-    if listing.status != 0 and not re.search(tool.none, said):
-        complaints = [line for line in said.splitlines() if not re.match(tool.device, line)]
+    output = (listing.out + listing.err).strip()
+    if listing.status != 0 and not re.search(tool.none, output):
+        complaints = [line for line in output.splitlines() if not re.match(tool.device, line)]
         raise Refusal(f"{tool.name} failed: {complaints[0] if complaints else listing.status}", _FIX)
     return sorted(set(re.findall(tool.device, listing.out, re.MULTILINE)), key=int)
 

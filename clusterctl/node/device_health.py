@@ -34,14 +34,14 @@ class Ask(NamedTuple):
         installed = tool_of(self.kind)
         return installed[1] if installed else MAKERS[self.kind].tools[0].name
 
-    def said(self, *arguments: str) -> Said:
+    def run(self, *arguments: str) -> Said:
         return run_within([self._program, *arguments], self.seconds)
 
     def __call__(self, *arguments: str) -> str:
-        said = self.said(*arguments)
-        if said.status:
-            raise Refusal(f"{self.name} failed: {last_line(said.out + said.err) or said.status}")
-        return said.out
+        result = self.run(*arguments)
+        if result.status:
+            raise Refusal(f"{self.name} failed: {last_line(result.out + result.err) or result.status}")
+        return result.out
 
 
 class Memory(TypedDict):
@@ -138,7 +138,7 @@ def fault_probes(seconds: float) -> list[Callable[[], list[str]]]:
 _FAULTS: dict[str, list[Callable[[Ask], Iterable[str | None]]]] = {
     "nvidia": [
         # By its words and not by its status, which a supervisor may have collected with those of its other children.
-        lambda ask: _NVIDIA_FAILURE.findall(ask.said("-L").out),
+        lambda ask: _NVIDIA_FAILURE.findall(ask.run("-L").out),
         lambda ask: [memory_fault(*each) for each in nvidia_memory(ask).items()],
         lambda ask: [f"the fabric is not ready for GPU {gpu}" for gpu in unready_in(nvidia_fabric_states(ask))],
     ],

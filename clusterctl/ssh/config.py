@@ -13,7 +13,7 @@ from pathlib import Path
 from clusterctl.errors import BadInput
 from clusterctl.inventory.login import Login, OwnName, UsualPort
 from clusterctl.inventory.model import Inventory, Node
-from clusterctl.ssh.host_classes import Likeness
+from clusterctl.ssh.host_classes import HostClasses
 from clusterctl.ssh.settings import Settings, account_home, file_option, settings_from, values_in, without_configuration
 
 _SYSTEM_FILE = Path("/etc/ssh/ssh_config")
@@ -33,8 +33,8 @@ class SshConfig:
         self._settings: dict[tuple[Login, type, type], Settings] = {}
 
     @functools.cached_property
-    def _likeness(self) -> Likeness:
-        return Likeness(self._files)
+    def _host_classes(self) -> HostClasses:
+        return HostClasses(self._files)
 
     def ssh_argv(self, login: Login, *options: str) -> list[str]:
         """Up to and with the host. With ssh the first value of a setting counts, so `options` win."""
@@ -49,7 +49,7 @@ class SshConfig:
     def _question(self, login: Login) -> tuple[Hashable, str | None]:
         """What `ssh -G` would say depends on this alone, except for the host name, which comes with it if known."""
         alias = login.alias or login.address
-        kind = None if any(map(_TELLS_HOSTS_APART.search, login.ssh_arguments)) else self._likeness.kind_of(alias)
+        kind = None if any(map(_TELLS_HOSTS_APART.search, login.ssh_arguments)) else self._host_classes.kind_of(alias)
         return (kind[0] if kind else alias, *self._options(login)), kind[1] if kind else None
 
     def _ask(self, login: Login) -> str:
@@ -60,9 +60,9 @@ class SshConfig:
             problem = f"'ssh -G {login.address}' did not end within {_ASKING_SECONDS} s"
             raise BadInput(problem, "Look for a 'Match exec' in your SSH configuration.") from None
         if done.returncode:
-            said = done.stderr.decode(errors="replace").partition("usage:")[0].strip()
+            output = done.stderr.decode(errors="replace").partition("usage:")[0].strip()
             fix = f"Mend it until 'ssh -G {login.alias or login.address}' works."
-            raise BadInput(f"ssh refuses its configuration or arguments: {said}", fix)
+            raise BadInput(f"ssh refuses its configuration or arguments: {output}", fix)
         return done.stdout.decode(errors="surrogateescape")
 
     def _is_exempt(self, login: Login) -> bool:
@@ -77,7 +77,7 @@ class SshConfig:
 
     def _look_up(self, login: Login) -> Settings:
         alias = login.alias or login.address
-        if not self._program and not login.lab_socket and (login.ssh_arguments or self._likeness.lines_for(alias)):
+        if not self._program and not login.lab_socket and (login.ssh_arguments or self._host_classes.lines_for(alias)):
             raise BadInput("SSH settings need the ssh program to read them, and there is none", "Install OpenSSH.")
         if self._is_exempt(login):
             return without_configuration(login)
@@ -85,7 +85,7 @@ class SshConfig:
         if question not in self._printed:
             self._printed[question] = self._ask(login)
         files = [Path(os.path.expanduser(each.removeprefix("-F"))) for each in file_option(login)[-1:]]
-        lines = (Likeness(files) if files else self._likeness).lines_for(alias)
+        lines = (HostClasses(files) if files else self._host_classes).lines_for(alias)
         written = [keyword for keyword, _ in lines] + list(login.ssh_arguments)
         states_strictness = any("stricthostkeychecking" in each.lower() for each in written)
         return settings_from(login, self._printed[question], hostname, states_strictness)

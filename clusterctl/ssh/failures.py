@@ -64,14 +64,14 @@ def login_failure(client: Client, settings: Settings, locked_keys: list[Path], t
     return LoginRefused(f"{refused} with {offered}", fix + by_password)
 
 
-def network_failure(error: Exception, settings: Settings, proxy_said: str | None) -> Unreachable:
+def network_failure(error: Exception, settings: Settings, proxy_output: str | None) -> Unreachable:
     code, text = getattr(error, "errno", None), str(error)
     was_dropped = isinstance(error, asyncssh.ConnectionLost | ConnectionResetError | BrokenPipeError)
-    if proxy_said is not None and (was_dropped or isinstance(error, TimeoutError)):
+    if proxy_output is not None and (was_dropped or isinstance(error, TimeoutError)):
         what = "ended" if was_dropped else f"gave no connection within {settings.connect_timeout:g} s"
-        kind = Dropped if was_dropped and (not proxy_said or "kex_exchange" in proxy_said) else Unreachable
+        kind = Dropped if was_dropped and (not proxy_output or "kex_exchange" in proxy_output) else Unreachable
         fix = "Check that it works with ssh and asks nothing. For a host that asks, use ProxyJump or ControlMaster."
-        return kind(f"the ProxyCommand {what}: {proxy_said or '(no output)'}", fix)
+        return kind(f"the ProxyCommand {what}: {proxy_output or '(no output)'}", fix)
     if was_dropped:
         fix = "Check that it is sshd that listens there, and look at its MaxStartups and its log."
         return Dropped(f"the connection to port {settings.port} was closed before the login", fix)

@@ -58,7 +58,7 @@ async def log_in(
         too_many = "Too many authentication failures" in str(error)
         was_refused = too_many or isinstance(error, asyncssh.PermissionDenied)
         client.settle(got_in=False)
-        proxy_said = proxy.complaints() if proxy else None
+        proxy_output = proxy.complaints() if proxy else None
         if link:
             link.close()
         if proxy:
@@ -80,7 +80,7 @@ async def log_in(
                 )
             raise failures.host_key_failure(error, client, settings, known.path) from None
         if isinstance(error, OSError | ValueError | asyncssh.Error):
-            raise failures.network_failure(error, settings, proxy_said) from None
+            raise failures.network_failure(error, settings, proxy_output) from None
         raise
     client.settle(got_in=True)
     connection = SshConnection(native, settings.user, client.sent_password, proxy.close if proxy else lambda: None)

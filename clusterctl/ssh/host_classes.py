@@ -40,7 +40,7 @@ class _Block:
     lines: list[tuple[str, str]] = field(default_factory=list)
 
 
-class Likeness:
+class HostClasses:
     def __init__(self, files: list[Path]) -> None:
         self._blocks: list[_Block] = []
         self._is_opaque = False

@@ -110,8 +110,8 @@ async def exit_of(argv: list[str]) -> tuple[int | None, str]:
 
 
 async def openssh_connection(argv: list[str], user: str) -> ProgramConnection:
-    status, said = await exit_of([*argv, "true"])
+    status, output = await exit_of([*argv, "true"])
     if status == _SSH_FAILED:
         fix = "This node's settings need the ssh program itself. Check that it gets there without asking anything."
-        raise Unreachable(f"ssh failed: {' '.join(said.splitlines()[-2:])}", fix)
+        raise Unreachable(f"ssh failed: {' '.join(output.splitlines()[-2:])}", fix)
     return ProgramConnection(argv, user)

@@ -18,8 +18,8 @@ class Asker:
 class Trial:
     """Lets a password be tried on one node at a time until it has worked. A hundred failures would lock the account."""
 
-    def __init__(self, patience: int) -> None:
-        self._refusals_left = patience
+    def __init__(self, refusals: int) -> None:
+        self._refusals_left = refusals
         self._has_worked = False
         self._turn = asyncio.Lock()
 
@@ -65,10 +65,10 @@ class Passwords:
         self.jump = jump
         self.questions_asked = 0
         self.typed: dict[str, str | None] = {}  # By prompt.
-        self.typing_trials: defaultdict[str, Trial] = defaultdict(lambda: Trial(patience=3))
+        self.typing_trials: defaultdict[str, Trial] = defaultdict(lambda: Trial(refusals=3))
         # One node with another password must not keep us from all the others.
-        self.login_trials: defaultdict[tuple[str, str], Trial] = defaultdict(lambda: Trial(patience=2))
-        self.become_trials: defaultdict[tuple[str, str], Trial] = defaultdict(lambda: Trial(patience=1))
+        self.login_trials: defaultdict[tuple[str, str], Trial] = defaultdict(lambda: Trial(refusals=2))
+        self.become_trials: defaultdict[tuple[str, str], Trial] = defaultdict(lambda: Trial(refusals=1))
 
     def ask(self, prompt: str, echo: bool = False) -> str | None:
         answer = self.asker.ask(prompt, echo)

@@ -38,8 +38,8 @@ class Proxy:
         return socket.socket(fileno=descriptors[0])
 
     def complaints(self) -> str:
-        said = os.pread(self._stderr.fileno(), 2000, max(os.fstat(self._stderr.fileno()).st_size - 2000, 0))
-        return " ".join(said.decode(errors="replace").strip().splitlines()[-3:])
+        output = os.pread(self._stderr.fileno(), 2000, max(os.fstat(self._stderr.fileno()).st_size - 2000, 0))
+        return " ".join(output.decode(errors="replace").strip().splitlines()[-3:])
 
     def close(self) -> None:
         self._stderr.close()

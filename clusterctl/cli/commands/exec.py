@@ -1,4 +1,5 @@
 import sys
+from typing import Any
 
 import click
 
@@ -10,7 +11,7 @@ from clusterctl.service.execute import ExecRequest, ExecResult, execute
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
-@click.argument("command", metavar="-- COMMAND...", nargs=-1, required=True)
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 @options.inventory_option
 @options.limit_option
 @click.option("--fold", is_flag=True, help="Print equal output once, at the end, so that the odd node stands out.")
@@ -21,17 +22,7 @@ from clusterctl.service.execute import ExecRequest, ExecResult, execute
     "-f", "--fanout", metavar="N", type=click.IntRange(1), help="At most this many nodes at once. Default: all."
 )
 @options.json_option
-def exec(  # noqa: A001
-    command: tuple[str, ...],
-    inventory_file: str | None,
-    limit: str | None,
-    fold: bool,
-    become: bool,
-    become_user: str | None,
-    timeout: float | None,
-    fanout: int | None,
-    as_json: bool,
-) -> None:
+def exec(inventory_file: str | None, limit: str | None, fold: bool, as_json: bool, **flags: Any) -> None:  # noqa: A001
     """Run a command on the nodes. They need no Python.
 
     One word is a line for the shell. Several are a program and its arguments, which arrive as they are. Ctrl-C ends
@@ -43,7 +34,7 @@ def exec(  # noqa: A001
     """
     inventory = options.open_inventory(inventory_file)
     result = ExecResult(inventory.select(limit))
-    request = ExecRequest(command, become, become_user, timeout, fanout, streams=not (fold or as_json))
+    request = ExecRequest(**flags, streams=not (fold or as_json))
     display = Streamed() if request.streams else Waiting(node.name for node in result.nodes)
 
     def show(event: Event) -> None:

@@ -23,7 +23,6 @@ from clusterctl.playbook.loading.sources import Sources
 from clusterctl.playbook.model import Play, merged
 from clusterctl.playbook.options import Options, split_tags
 from clusterctl.service import play as operation
-from clusterctl.service.play_inventory import inventory_for_play
 
 _FILE = click.Path(path_type=Path)
 
@@ -140,7 +139,9 @@ def play(
     if syntax_check:
         play_summary.report_findings(preflight.check(plays, sources), len(plays))
         return
-    named = inventory_for_play(options.named_inventory(inventory_file), config.inventory, options.show_message)
+    named = operation.inventory_for_play(
+        options.named_inventory(inventory_file), config.inventory, options.show_message
+    )
     inventory = options.open_inventory(named, sources.options.vault)
     options.default_passwords(*operation.configured_passwords(config), config.ask_pass, config.ask_become_pass)
     names_plays = len(plays) > 1 or any(play.schedule["serial"] for play in plays)

@@ -1,3 +1,5 @@
+from typing import Any
+
 import click
 
 from clusterctl.cli import options, shell_completion
@@ -14,17 +16,7 @@ from clusterctl.transfer.push import Request
 @transfer_options
 @click.option("-b", "--become", is_flag=True, help="Read as root, through sudo.")
 @options.json_option
-def pull(
-    source: str,
-    dest: str,
-    inventory_file: str | None,
-    limit: str | None,
-    exclude: tuple[str, ...],
-    checksum: bool,
-    keep_links: bool,
-    become: bool,
-    as_json: bool,
-) -> None:
+def pull(inventory_file: str | None, limit: str | None, exclude: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Bring a file or folder back from each node, to DEST/NODE/. Only what differs travels, and nothing is deleted.
 
     Quote ~ in SOURCE to mean the node's home.
@@ -32,7 +24,7 @@ def pull(
     \b
       clusterctl pull '~/clusterctl/RUN/ckpt' results --limit gpu01
     """
-    request = Request(source, dest, exclusion_rules(exclude), become, checksum, keeps_links=keep_links)
+    request = Request(**flags, rules=exclusion_rules(exclude))
     inventory = options.open_inventory(inventory_file)
     nodes = inventory.select(limit)
     with transfer_display.Bar() as bar:

@@ -1,6 +1,7 @@
 import contextlib
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import click
 
@@ -14,19 +15,14 @@ from clusterctl.transfer.push import Request
 
 def transfer_options(command: Callable[..., None]) -> Callable[..., None]:
     """Those that pull has too."""
-    for option in (
-        click.option(
-            "--keep-links", is_flag=True, help="Copy a link that leaves SOURCE as a link, not as its content."
-        ),
-        click.option("--checksum", is_flag=True, help="Compare contents even where size and time are the same."),
-        click.option(
-            "--exclude", metavar="PATTERN", multiple=True, help="Leave out, as in .gitignore. Can be repeated."
-        ),
-        options.limit_option,
-        options.inventory_option,
+    for flag, name, text in (
+        ("--keep-links", "keeps_links", "Copy a link that leaves SOURCE as a link, not as its content."),
+        ("--checksum", "by_checksum", "Compare contents even where size and time are the same."),
     ):
-        command = option(command)
-    return command
+        command = click.option(flag, name, is_flag=True, help=text)(command)
+    text = "Leave out, as in .gitignore. Can be repeated."
+    command = click.option("--exclude", metavar="PATTERN", multiple=True, help=text)(command)
+    return options.inventory_option(options.limit_option(command))
 
 
 def conclude(result: transfer.TransferResult, as_json: bool) -> None:
@@ -49,23 +45,16 @@ def conclude(result: transfer.TransferResult, as_json: bool) -> None:
 @click.argument("source", shell_complete=shell_completion.files)
 @click.argument("dest")
 @transfer_options
-@click.option("--include-secrets", is_flag=True, help="Also send the keys, .env files and credentials in a folder.")
+@click.option(
+    "--include-secrets",
+    "sends_secrets",
+    is_flag=True,
+    help="Also send the keys, .env files and credentials in a folder.",
+)
 @click.option("-b", "--become", is_flag=True, help="Write as root, through sudo.")
-@click.option("-n", "--dry-run", is_flag=True, help="Only list what would change.")
+@click.option("-n", "--dry-run", "is_dry", is_flag=True, help="Only list what would change.")
 @options.json_option
-def push(
-    source: str,
-    dest: str,
-    inventory_file: str | None,
-    limit: str | None,
-    exclude: tuple[str, ...],
-    checksum: bool,
-    keep_links: bool,
-    include_secrets: bool,
-    become: bool,
-    dry_run: bool,
-    as_json: bool,
-) -> None:
+def push(inventory_file: str | None, limit: str | None, exclude: tuple[str, ...], as_json: bool, **flags: Any) -> None:
     """Send a file or folder to the nodes. Only what differs travels, and nothing is deleted.
 
     DEST is its path there. End DEST with / to put it inside that folder. Quote ~ to mean the node's home.
@@ -74,10 +63,10 @@ def push(
       clusterctl push corpus data/corpus
       clusterctl push model.pt '~/models/'
     """
-    request = Request(source, dest, exclusion_rules(exclude), become, checksum, dry_run, keep_links, include_secrets)
+    request = Request(**flags, rules=exclusion_rules(exclude))
     inventory = options.open_inventory(inventory_file)
     nodes = inventory.select(limit)
     preview = contextlib.nullcontext(None if as_json else transfer_display.Preview())
-    with preview if dry_run else transfer_display.Bar() as watcher:
+    with preview if request.is_dry else transfer_display.Bar() as watcher:
         result = options.with_service(inventory, lambda service: transfer.push(service, nodes, request, watcher))
     conclude(result, as_json)

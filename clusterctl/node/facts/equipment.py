@@ -48,10 +48,10 @@ def equipment() -> Equipment:
 
 def _output(*argv: str) -> str:
     try:
-        said = run_within(argv, _TIMEOUT)
+        result = run_within(argv, _TIMEOUT)
     except (OSError, Late):
         return ""
-    return said.out if said.status == 0 else ""
+    return result.out if result.status == 0 else ""
 
 
 def _named_version(name: str, text: str) -> str | None:
@@ -80,9 +80,9 @@ def _driver() -> str | None:
 
 
 def _mpi() -> str | None:
-    said = _output("mpirun", "--version") or _output("/usr/lib64/openmpi/bin/mpirun", "--version")
-    name = "Open MPI" if re.search("Open ?(MPI|RTE)", said) else "Intel MPI" if "Intel" in said else "MPI"
-    return _named_version(name, said)
+    text = _output("mpirun", "--version") or _output("/usr/lib64/openmpi/bin/mpirun", "--version")
+    name = "Open MPI" if re.search("Open ?(MPI|RTE)", text) else "Intel MPI" if "Intel" in text else "MPI"
+    return _named_version(name, text)
 
 
 def _environments(folder: str) -> list[str]:

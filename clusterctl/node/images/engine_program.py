@@ -23,7 +23,7 @@ def run_engine(
     failure: str,
     fix: str = "",
     feed: IO[bytes] | None = None,
-    hear: Callable[[str], None] | None = None,
+    on_line: Callable[[str], None] | None = None,
 ) -> list[str]:
     """Gives its last lines. It is ended if the controller leaves."""
     last: collections.deque[str] = collections.deque(maxlen=_LINES_KEPT)
@@ -37,8 +37,8 @@ def run_engine(
         for raw in process.stdout:
             if line := _COLOUR.sub("", raw.decode(errors="replace")).rstrip().rpartition("\r")[2][:500]:
                 last.append(line)
-                if hear:
-                    hear(line)
+                if on_line:
+                    on_line(line)
         process.wait()
     if faults:
         raise Refusal(f"{failure}: {faults[0]}", fix)

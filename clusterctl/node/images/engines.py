@@ -93,8 +93,8 @@ def _asked(engine: Engine, name: str, program: str) -> Engine:
         info = json.loads(output)
     # Some versions of Docker exit with 0 when there is no daemon.
     if status or not info or info.get("ServerErrors"):
-        said = " ".join(info.get("ServerErrors") or complaint.strip().splitlines()[-1:])
-        engine["problem"], engine["fix"] = _explained(name, said, engine["login"])
+        message = " ".join(info.get("ServerErrors") or complaint.strip().splitlines()[-1:])
+        engine["problem"], engine["fix"] = _explained(name, message, engine["login"])
         return engine
     if "host" in info:  # Also where `docker` is podman's stand-in for it.
         engine["name"], engine["store"] = "podman", info["store"]["graphRoot"]
@@ -115,13 +115,13 @@ def _asked(engine: Engine, name: str, program: str) -> Engine:
     return engine
 
 
-def _explained(name: str, said: str, login: str) -> tuple[str, str]:
-    if name == "docker" and "permission denied" in said.lower():
+def _explained(name: str, message: str, login: str) -> tuple[str, str]:
+    if name == "docker" and "permission denied" in message.lower():
         fix = f"Run 'clusterctl bootstrap -e clusterctl_docker=true', or there: sudo usermod -aG docker {login}"
         return f"{login} is not allowed to use docker", fix
-    if name == "docker" and "daemon" in said.lower():
+    if name == "docker" and "daemon" in message.lower():
         return "the Docker daemon is not running", "Start it there: sudo systemctl enable --now docker"
-    return f"{name} does not work: {said}", f"Run '{name} info' there, and mend what it reports."
+    return f"{name} does not work: {message}", f"Run '{name} info' there, and mend what it reports."
 
 
 def _root_can_raise_limits() -> bool:

@@ -34,11 +34,11 @@ def find(engine: Engine, names: list[str]) -> Image | None:
     """The first of them that is here."""
     for name in names:
         try:
-            said = run_within([engine["program"], "image", "inspect", name], _ANSWER_SECONDS)
+            result = run_within([engine["program"], "image", "inspect", name], _ANSWER_SECONDS)
         except Late as late:
             raise Refusal(late.problem, "Check it there.") from None
-        if said.status == 0:
-            return described(json.loads(said.out)[0])
+        if result.status == 0:
+            return described(json.loads(result.out)[0])
     return None
 
 
@@ -88,11 +88,11 @@ def build(
         argv.append("--pull")
     tell = agent.caller()
 
-    def hear(line: str) -> None:
+    def on_line(line: str) -> None:
         if step := _BUILD_STEP.fullmatch(line):
             tell("step", " ".join(filter(None, step.groups())))
 
-    run_engine([*argv, str(root)], "the build failed", "Mend the Dockerfile or its arguments.", hear=hear)
+    run_engine([*argv, str(root)], "the build failed", "Mend the Dockerfile or its arguments.", on_line=on_line)
     return named(engine, name, None)
 
 
@@ -106,15 +106,15 @@ def load(engine: Engine, source: str | IO[bytes], wanted: str | None, name: str 
     """`wanted` picks among several images."""
     argv, fix = [engine["program"], "load"], "It must be what 'docker save' writes, as it is, compressed or zipped."
     if isinstance(source, str):
-        said = run_engine([*argv, f"--input={source}"], "cannot load the image", fix)
+        result = run_engine([*argv, f"--input={source}"], "cannot load the image", fix)
     else:
-        said = run_engine(argv, "cannot load the image", fix, feed=source)
-    lists = re.findall(r"(?m)^Loaded image(?: ID|\(s\))?: (\S+)", "\n".join(said))
+        result = run_engine(argv, "cannot load the image", fix, feed=source)
+    lists = re.findall(r"(?m)^Loaded image(?: ID|\(s\))?: (\S+)", "\n".join(result))
     loaded = [each for names in lists for each in names.split(",")]
     ids = {image["id"] for image in (find(engine, [each]) for each in loaded) if image}
     chosen = find(engine, [wanted] if wanted else loaded)
     if not ids:
-        raise Refusal(f"cannot load the image: {' '.join(said[-1:])}", fix)
+        raise Refusal(f"cannot load the image: {' '.join(result[-1:])}", fix)
     if not chosen or chosen["id"] not in ids or (len(ids) > 1 and not wanted):
         raise Refusal(f"the tarball holds {', '.join(loaded)}", "Name one of them with the container's 'image'.")
     return named(engine, chosen["id"], name)

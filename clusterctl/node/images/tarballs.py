@@ -31,7 +31,7 @@ def download_and_tell(url: str, path: str) -> int:
 
 def download(url: str, path: str, tell: Callable[[int], None]) -> int:
     """Gives its size."""
-    size = told = 0
+    size = percent = 0
     # A checksum is of the file as it was published, whatever the server calls its encoding.
     with open_url(Task(False, False, {}), Request(url, decompress=False)) as response, open(path, "wb") as file:
         response.require_success()
@@ -42,9 +42,9 @@ def download(url: str, path: str, tell: Callable[[int], None]) -> int:
             if agent.called_off.is_set():
                 raise Refusal("the download was called off")
             size += file.write(block)
-            if total and 100 * size // total > told:
-                told = 100 * size // total
-                tell(told)
+            if total and 100 * size // total > percent:
+                percent = 100 * size // total
+                tell(percent)
     return size
 
 

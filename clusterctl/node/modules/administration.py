@@ -22,9 +22,9 @@ def program(task: Task, name: str) -> str:
 
 
 def complaint(done: subprocess.CompletedProcess[str]) -> str:
-    said = (done.stderr.strip() or done.stdout.strip()).splitlines()[-12:]
+    output = (done.stderr.strip() or done.stdout.strip()).splitlines()[-12:]
     ending = f"{os.path.basename(done.args[0])} exited with status {done.returncode}"
-    return (": " if len(said) == 1 else "\n").join([ending, *said])
+    return (": " if len(output) == 1 else "\n").join([ending, *output])
 
 
 def administer(task: Task, argv: list[str], **values: Any) -> str:

@@ -25,8 +25,8 @@ class Rejected(Failed):
     """The `validate` command did not accept the new content."""
 
     def __init__(self, path: Path, done: subprocess.CompletedProcess[str]) -> None:
-        said = (done.stderr or done.stdout).strip()
-        super().__init__(f"{path} is left as it was: 'validate' exited with status {done.returncode}\n{said}".strip())
+        output = (done.stderr or done.stdout).strip()
+        super().__init__(f"{path} is left as it was: 'validate' exited with status {done.returncode}\n{output}".strip())
         self.done = done
 
 

@@ -11,7 +11,7 @@ import time
 from typing import Callable
 
 _AFTER_EXIT_SECONDS = 1.0
-_GLIMPSE_SECONDS = 0.4
+_UPDATE_SECONDS = 0.4
 _LONGEST_LINE = 4096
 
 
@@ -22,8 +22,8 @@ class Relay:
         self._watch = watch
         self._send = send
         self._unsent: dict[int, bytes] = {}
-        self._next_glimpse = time.monotonic() + _GLIMPSE_SECONDS
-        self._tail = self._glimpsed = b""
+        self._next_update = time.monotonic() + _UPDATE_SECONDS
+        self._tail = self._sent_tail = b""
 
     def take(self, stream: int, data: bytes) -> None:
         """Empty data is the stream's end."""
@@ -38,13 +38,13 @@ class Relay:
                 self._send(whole[:end].decode(errors="replace"))
 
     def tick(self) -> None:
-        if self._tail != self._glimpsed and time.monotonic() > self._next_glimpse:
-            self._glimpsed, self._next_glimpse = self._tail, time.monotonic() + _GLIMPSE_SECONDS
+        if self._tail != self._sent_tail and time.monotonic() > self._next_update:
+            self._sent_tail, self._next_update = self._tail, time.monotonic() + _UPDATE_SECONDS
             self._send(re.split(rb"[\r\n]", self._tail.rstrip())[-1][:300].decode(errors="replace"))
 
 
-def converse(process: subprocess.Popen[bytes], unsent: bytes, relay: Relay) -> list[bytes]:
-    """As `communicate`, but it does not wait for a daemon that the command left holding its output."""
+def communicate(process: subprocess.Popen[bytes], unsent: bytes, relay: Relay) -> list[bytes]:
+    """As `Popen.communicate`, but it does not wait for a daemon that the command left holding its output."""
     assert process.stdin and process.stdout and process.stderr
     outputs = {process.stdout.fileno(): bytearray(), process.stderr.fileno(): bytearray()}
     deadline = float("inf")

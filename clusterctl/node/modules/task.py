@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Callable, Dict, NamedTuple, Tuple
 
 from clusterctl.node import agent
-from clusterctl.node.modules.programs import Relay, converse
+from clusterctl.node.modules.programs import Relay, communicate
 from clusterctl.node.refusal import Refusal, describe_os_error
 
 Result = Dict[str, Any]
@@ -66,7 +66,7 @@ class Task(NamedTuple):  # Not a dataclass, whose import alone takes a tenth of 
         env = {**os.environ, **variables}
         with subprocess.Popen(argv, cwd=cwd, env=env, stdin=pipe, stdout=pipe, stderr=pipe) as process:
             stdout, stderr = (
-                each.decode(errors="replace") for each in converse(process, os.fsencode(stdin or ""), relay)
+                each.decode(errors="replace") for each in communicate(process, os.fsencode(stdin or ""), relay)
             )
         return subprocess.CompletedProcess(argv, process.returncode, stdout, stderr)
 

@@ -47,10 +47,8 @@ class Engine:
         self._inventory = fleet.inventory
         self._sources = sources
         self._observer = observer
-        self._variables = Variables(fleet.inventory, sources, fleet.dialer)
-        self._context = RunContext(
-            sources.options, Routes(fleet), observer, self.interrupt, self._variables.node_called
-        )
+        self._variables = variables = Variables(fleet.inventory, sources, fleet.dialer)
+        self._context = RunContext(sources.options, Routes(fleet), observer, self.interrupt, variables.node_called)
 
     def check(self, plays: list[Play]) -> None:
         """Refuses what is sure to go wrong, and warns of what may. No node is touched."""

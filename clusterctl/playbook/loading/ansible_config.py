@@ -117,7 +117,7 @@ OTHERS: dict[str, tuple[str, _Reader]] = {
         _as(one_of("warning", "error", "ignore")),
     ),
     "password_file": (config_file.LOGIN_PASSWORD_FILE, Setting.path),
-    "roles_path": ("defaults.roles_path ANSIBLE_ROLES_PATH", lambda setting: setting.paths(os.pathsep)),
+    "roles_path": ("defaults.roles_path ANSIBLE_ROLES_PATH", lambda setting: tuple(setting.paths(os.pathsep))),
     "skip_tags": ("tags.skip ANSIBLE_SKIP_TAGS", _TEXT),
     "tags": ("tags.run ANSIBLE_RUN_TAGS", _TEXT),
     "verbosity": ("defaults.verbosity ANSIBLE_VERBOSITY", _NUMBER),
@@ -178,26 +178,28 @@ SETTINGS = (
 
 @dataclass(frozen=True)
 class AnsibleConfig:
+    """The fields that have defaults come from `OTHERS`."""
+
     settings: dict[str, Any]
     variables: dict[str, Any]
-    inventory: Setting | None
-    roles_path: tuple[Path, ...]
     vault_files: tuple[Path, ...]
-    ask_vault_pass: bool
-    ask_pass: bool
-    ask_become_pass: bool
-    password_file: Path | None
-    become_password_file: Path | None
-    become_password: str | None
-    diff: bool
-    force_handlers: bool
-    gather_facts: bool
-    inject_facts: bool
-    hosts_must_match: bool
-    tags: str
-    skip_tags: str
-    verbosity: int
     warnings: tuple[str, ...]
+    ask_become_pass: bool = False
+    ask_pass: bool = False
+    ask_vault_pass: bool = False
+    become_password: str | None = None
+    become_password_file: Path | None = None
+    diff: bool = False
+    force_handlers: bool = False
+    gather_facts: bool = True
+    hosts_must_match: bool = False
+    inject_facts: bool = True
+    inventory: Setting | None = None
+    password_file: Path | None = None
+    roles_path: tuple[Path, ...] = ()
+    skip_tags: str = ""
+    tags: str = ""
+    verbosity: int = 0
 
     def applied_to(self, flags: Options) -> Options:
         """The flags outrank these settings, or add to them."""
@@ -226,34 +228,18 @@ def read_ansible_config(environment: Mapping[str, str]) -> AnsibleConfig:
         return {key: reader(setting) for key, (names, reader) in table.items() if (setting := file.get(names))}
 
     found, vault_sources = read(OTHERS), file.vault_sources()
-    home = found.get("home") or Path.home() / ".ansible"
+    home = found.pop("home", None) or Path.home() / ".ansible"
     for kind, names in PLUGIN_PATHS.items():
         usual = home / "plugins" / PLUGIN_FOLDERS[kind]
         for folder in setting.paths(os.pathsep) if (setting := file.get(names)) else [usual]:
             refuse_overrides(kind, folder)
-    usual_roles = (home / "roles", Path("/usr/share/ansible/roles"), Path("/etc/ansible/roles"))
-    return AnsibleConfig(
-        settings={keyword: value for keyword, value in read(KEYWORDS).items() if value},
-        variables=read(VARIABLES),
-        inventory=found.get("inventory"),
-        roles_path=tuple(found.get("roles_path", usual_roles)),
-        vault_files=tuple(filter(None, vault_sources)),
-        ask_vault_pass=found.get("ask_vault_pass", False) or None in vault_sources,
-        ask_pass=found.get("ask_pass", False),
-        ask_become_pass=found.get("ask_become_pass", False),
-        password_file=found.get("password_file"),
-        become_password_file=found.get("become_password_file"),
-        become_password=found.get("become_password"),
-        diff=found.get("diff", False),
-        force_handlers=found.get("force_handlers", False),
-        gather_facts=found.get("gathering") != "explicit",
-        inject_facts=found.get("inject_facts", True),
-        hosts_must_match=found.get("mismatch") == "error",
-        tags=found.get("tags", ""),
-        skip_tags=found.get("skip_tags", ""),
-        verbosity=found.get("verbosity", 0),
-        warnings=tuple(_warnings(file, environment)),
-    )
+    found.setdefault("roles_path", (home / "roles", Path("/usr/share/ansible/roles"), Path("/etc/ansible/roles")))
+    found["ask_vault_pass"] = found.get("ask_vault_pass", False) or None in vault_sources
+    found["gather_facts"] = found.pop("gathering", None) != "explicit"
+    found["hosts_must_match"] = found.pop("mismatch", None) == "error"
+    settings = {keyword: value for keyword, value in read(KEYWORDS).items() if value}
+    vault_files, warnings = tuple(filter(None, vault_sources)), tuple(_warnings(file, environment))
+    return AnsibleConfig(settings, read(VARIABLES), vault_files, warnings, **found)
 
 
 def _refusals(file: ConfigFile) -> list[BadInput]:

@@ -7,7 +7,7 @@ from typing import Any
 from clusterctl.documents.fields import located
 from clusterctl.documents.values import Table
 from clusterctl.errors import BadInput, Place
-from clusterctl.playbook.catalogue import module_named
+from clusterctl.playbook.catalogue import Module, module_named
 from clusterctl.playbook.loading import keywords
 from clusterctl.playbook.loading.invocation import Invocation, read_invocation
 from clusterctl.playbook.loading.sources import MAX_DEPTH, Sources, circle, role_entry, role_file, task_file
@@ -72,8 +72,7 @@ class StepReader:
                 arguments |= module.bind(layer)
             module.check_complete(arguments)
             if module.name == "import_role":
-                arguments.setdefault("public", True)
-                return self._named_role(inner, place, **arguments)
+                return self._named_role(module, arguments, inner, place)
             file = task_file(arguments["file"], inner, kind, place)
         if file in inner.files:
             raise circle("the imports", (*inner.files, file), place)
@@ -100,10 +99,9 @@ class StepReader:
         if isinstance(applied := task.arguments.get("apply"), Table):
             only_keys(applied, keywords.INHERITED, "apply")
             inner = keywords.inherit(inner, applied)
-        arguments = {name: value for name, value in arguments.items() if name != "apply"}
         with located(task.place):
             if task.module.name == "include_role":
-                return self._named_role(inner, task.place, **arguments)
+                return self._named_role(task.module, arguments, inner, task.place)
             return self._file(task_file(arguments["file"], inner, kind, task.place), inner, kind, task.place)
 
     def _file(self, file: Path, outer: Inherited, kind: str, place: Place) -> Block:
@@ -119,25 +117,15 @@ class StepReader:
         self.public_roles.append(role)
         return self._role(role, entry, outer, role.allows_duplicates)
 
-    def _named_role(
-        self,
-        outer: Inherited,
-        place: Place,
-        *,
-        name: str,
-        tasks_from: str = "main",
-        handlers_from: str = "main",
-        defaults_from: str = "main",
-        vars_from: str = "main",
-        public: bool = False,
-        allow_duplicates: bool = True,
-        rolespec_validate: bool = True,
-    ) -> Step:
-        role = self._sources.role(name, outer, place, defaults_from, vars_from)
+    def _named_role(self, module: Module, given: dict[str, Any], outer: Inherited, place: Place) -> Step:
+        """Of an import_role or include_role."""
+        chosen = {name: parameter.default for name, parameter in module.parameters.items()} | given
+        role = self._sources.role(chosen["name"], outer, place, chosen["defaults_from"], chosen["vars_from"])
         outer = replace(outer, including_roles=(*outer.including_roles, *outer.roles[-1:]))
-        if public:
+        if chosen["public"]:
             self.public_roles.append(role)
-        return self._role(role, Table(place), outer, allow_duplicates, tasks_from, handlers_from, rolespec_validate)
+        repeats, validate = chosen["allow_duplicates"], chosen["rolespec_validate"]
+        return self._role(role, Table(place), outer, repeats, chosen["tasks_from"], chosen["handlers_from"], validate)
 
     def _role(
         self,

@@ -67,8 +67,8 @@ def change_account(task: Task, tool: str, arguments: list[str], name: str) -> Re
     done = task.run([program(task, tool), *arguments, "--", name])
     if done.returncode != 0:
         raise Failed(complaint(done), name=name, **({} if tool.startswith("group") else {"rc": done.returncode}))
-    said = {"stdout": done.stdout, "stderr": done.stderr}
-    return {"changed": True, **{stream: text for stream, text in said.items() if text}}
+    output = {"stdout": done.stdout, "stderr": done.stderr}
+    return {"changed": True, **{stream: text for stream, text in output.items() if text}}
 
 
 def set_password(task: Task, name: str, hashed: str) -> None:

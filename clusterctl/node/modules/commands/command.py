@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from clusterctl.node.modules.command_lines import words_of
-from clusterctl.node.modules.commands.runner import Circumstances, run_command
+from clusterctl.node.modules.commands.runner import CommandOptions, run_command
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
@@ -26,6 +26,6 @@ def command(
         raise Failed("give either a command or 'argv'", rc=256)
     words = argv or words_of(cmd or "", "the command")
     expanded = [task.expand(word) for word in words] if expand_argument_vars else words
-    how = Circumstances(chdir, creates, removes, stdin, stdin_add_newline, strip_empty_ends)
+    options = CommandOptions(chdir, creates, removes, stdin, stdin_add_newline, strip_empty_ends)
     warnings = {"warnings": ["command does not heed 'executable'; shell does"]} if executable else {}
-    return {**run_command(task, expanded, words, how), **warnings}
+    return {**run_command(task, expanded, words, options), **warnings}

@@ -12,7 +12,7 @@ from clusterctl.node.modules.task import Failed, Result, Task
 from clusterctl.node.refusal import describe_os_error
 
 
-class Circumstances(NamedTuple):
+class CommandOptions(NamedTuple):
     chdir: str | None
     creates: str | None
     removes: str | None
@@ -35,23 +35,25 @@ class Circumstances(NamedTuple):
         return None
 
 
-def run_command(task: Task, argv: list[str], shown: str | list[str], how: Circumstances) -> Result:
+def run_command(task: Task, argv: list[str], shown: str | list[str], options: CommandOptions) -> Result:
     nothing = {"cmd": shown, "rc": 0, "stdout": "", "stderr": "", "start": None, "end": None, "delta": None}
-    folder = how.folder(task)
+    folder = options.folder(task)
     if folder and not folder.is_dir():
         raise Failed(f"the folder {folder} does not exist", **{**nothing, "rc": None})
-    if reason := how.reason_not_to_run(task):
+    if reason := options.reason_not_to_run(task):
         return {**nothing, "stdout": reason, "msg": reason}
     if task.check:
-        return {**nothing, "changed": True} if how.creates or how.removes else {**nothing, "skipped": True}
+        return {**nothing, "changed": True} if options.creates or options.removes else {**nothing, "skipped": True}
     began = datetime.datetime.now()
     try:
-        done = task.run(argv, folder, how.stdin + "\n" if how.stdin and how.stdin_add_newline else how.stdin)
+        done = task.run(
+            argv, folder, options.stdin + "\n" if options.stdin and options.stdin_add_newline else options.stdin
+        )
     except OSError as error:
         line = shown if isinstance(shown, str) else " ".join(shown)
         raise Failed(describe_os_error(error), cmd=line, rc=error.errno, stdout="", stderr="") from None
     ended = datetime.datetime.now()
-    ends = "\r\n" if how.strip_empty_ends else ""
+    ends = "\r\n" if options.strip_empty_ends else ""
     return {
         "changed": True,
         "failed": done.returncode != 0,

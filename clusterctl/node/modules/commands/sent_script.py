@@ -7,7 +7,7 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from clusterctl.node.modules.commands.runner import Circumstances, run_command
+from clusterctl.node.modules.commands.runner import CommandOptions, run_command
 from clusterctl.node.modules.task import Result, Task
 
 
@@ -23,8 +23,8 @@ def run_script(
     executable: str | None,
     shell: str,
 ) -> Result:
-    how = Circumstances(chdir, creates, removes, strip_empty_ends=False)
-    if reason := how.reason_not_to_run(task):
+    options = CommandOptions(chdir, creates, removes, strip_empty_ends=False)
+    if reason := options.reason_not_to_run(task):
         return {"skipped": True, "msg": reason}
     if task.check:
         return {"changed": True} if creates or removes else {"skipped": True}
@@ -33,7 +33,7 @@ def run_script(
         path.write_bytes(content)
         path.chmod(0o700)
         line = f"{executable or ''} {shlex.quote(str(path))} {arguments}"
-        result = run_command(task, [shell, "-c", line], line, how)
+        result = run_command(task, [shell, "-c", line], line, options)
     return {key: result[key] for key in ("changed", "failed", "msg", "rc", "stdout", "stderr")}
 
 

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from clusterctl.node.modules.commands.runner import Circumstances, run_command
+from clusterctl.node.modules.commands.runner import CommandOptions, run_command
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Result, Task
 
@@ -19,5 +19,5 @@ def shell(
     strip_empty_ends: bool = True,
 ) -> Result:
     """Run a line through a shell."""
-    how = Circumstances(chdir, creates, removes, stdin, stdin_add_newline, strip_empty_ends)
-    return run_command(task, [executable, "-c", cmd], cmd, how)
+    options = CommandOptions(chdir, creates, removes, stdin, stdin_add_newline, strip_empty_ends)
+    return run_command(task, [executable, "-c", cmd], cmd, options)

@@ -43,9 +43,9 @@ def replace(
     except (LookupError, UnicodeError) as error:
         raise Failed(f"cannot edit {target} as {encoding}: {error}") from None
     attributes = Attributes.parse(task, mode, owner, group)
-    said = "" if new == old else f"{count} replaced"
+    message = "" if new == old else f"{count} replaced"
     options = {"backup": backup, "validate": validate, "unsafe_writes": unsafe_writes}
-    return {**editor.save(task, target, old, new, attributes, **options), "rc": 0, "msg": said}
+    return {**editor.save(task, target, old, new, attributes, **options), "rc": 0, "msg": message}
 
 
 def _section(text: str, after: str | None, before: str | None) -> tuple[int, int] | None:

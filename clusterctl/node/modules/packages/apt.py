@@ -86,8 +86,8 @@ def apt(
     apt_get, plain = AptGet(task, lock_timeout, tuple(options), policy_rc_d), AptGet(task, lock_timeout)
 
     # Without packages to work on, Ansible does only the first of these that is asked for.
-    chores = {"clean": clean, "update_cache": update_cache or cache_valid_time, "autoclean": autoclean}
-    asked = [] if names or deb or upgrade != "no" else [key for key, value in chores.items() if value]
+    maintenance = {"clean": clean, "update_cache": update_cache or cache_valid_time, "autoclean": autoclean}
+    asked = [] if names or deb or upgrade != "no" else [key for key, value in maintenance.items() if value]
     undone = [*asked, *["autoremove"] * autoremove][1:] if asked else ["autoclean"] * autoclean
     warnings = [f"'{each}' has no effect here, as in Ansible: give it a task of its own" for each in undone]
     notes = {"warnings": warnings} if warnings else {}

@@ -59,8 +59,8 @@ class AptGet:
                 return
             if "Permission denied" in done.stderr:
                 break
-        said = _explained(done).partition("\n")[2]
-        raise Failed(f"cannot update apt's lists of packages\n{said}")
+        output = _explained(done).partition("\n")[2]
+        raise Failed(f"cannot update apt's lists of packages\n{output}")
 
     def _run(self, command: str, *arguments: str) -> subprocess.CompletedProcess[str]:
         argv = ["apt-get", "-q", "-y", *(["--simulate"] if self.task.check else []), command, *arguments]

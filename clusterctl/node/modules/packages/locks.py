@@ -27,7 +27,7 @@ def run_when_unlocked(
 ) -> subprocess.CompletedProcess[str]:
     """Another program can take a lock between the look and the start, so a run that was locked out is repeated."""
     deadline = time.monotonic() + timeout
-    said = None
+    reported = None
     while True:
         held = next(filter(None, map(_describe_if_held, locks)), None)
         if held is None:
@@ -36,9 +36,9 @@ def run_when_unlocked(
                 return done
         elif time.monotonic() >= deadline:
             raise Failed(f"{held}. Gave up after {timeout} s: let it finish, or raise 'lock_timeout'")
-        elif held != said:
+        elif held != reported:
             task.say(f"waiting: {held}")
-            said = held
+            reported = held
         if agent.called_off.wait(_POLL_SECONDS):
             raise Failed("was stopped while it waited for the lock, and changed nothing")
 

@@ -113,14 +113,14 @@ def _answers(host: str, port: int, pattern: Pattern[bytes] | None, connect_timeo
     with contextlib.suppress(OSError, UnicodeError), socket.create_connection(
         (host, port), max(connect_timeout, 1)
     ) as connection:
-        heard = b""
-        while pattern and not pattern.search(heard):
-            if heard and time.monotonic() > deadline:
+        received = b""
+        while pattern and not pattern.search(received):
+            if received and time.monotonic() > deadline:
                 return False
             connection.settimeout(max(deadline - time.monotonic(), _SHORTEST_PAUSE_SECONDS))
             if not (data := connection.recv(65536)):
                 return False
-            heard = heard[-_KEPT_BYTES:] + data
+            received = received[-_KEPT_BYTES:] + data
         return True
     return False
 
