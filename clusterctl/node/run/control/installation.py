@@ -8,7 +8,7 @@ from typing import Any, Collection, TypedDict
 from clusterctl.node import blobs
 from clusterctl.node.files import read_json, write_json
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.checkpoints.settings import Settings
+from clusterctl.node.run.model.checkpoints import Settings
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.record import pinned_code, succession
 from clusterctl.node.run.record.folder import RunFolder

@@ -6,8 +6,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Mapping
 
-from clusterctl.node.run.checkpoints.ledger import EMPTY, Ledger
+from clusterctl.node.run.checkpoints.ledger import EMPTY
 from clusterctl.node.run.model.causes import Cause
+from clusterctl.node.run.model.checkpoints import Ledger
 from clusterctl.node.run.model.spec import PastAttempt, Spec
 from clusterctl.node.run.model.status import CoordinatorStatus, DesiredState, Liveness, NodeReport
 
