@@ -14,7 +14,7 @@ from clusterctl.node.run.record.folder import RunFolder
 
 _UNDER_ANY_PYTHON = """
 for python in python3 "$1" python /opt/conda/bin/python /root/miniconda3/bin/python /root/anaconda3/bin/python; do
-    if command -v "$python" >/dev/null; then node attempt; exec "$python" "$@"; fi
+    if command -v "$python" >/dev/null; then shift; exec "$python" "$@"; fi
 done
 echo "the image has no python3 on its PATH, and clusterctl needs 3.8 or later there"; exit 127
 """
