@@ -17,7 +17,7 @@ from clusterctl.node.files import replacing, write_json
 from clusterctl.node.run.model.spec import FORMAT
 from clusterctl.node.run.record import export
 from clusterctl.node.run.record.migration import load_record
-from clusterctl.runs.status.view import Run, summarise
+from clusterctl.runs.status.view import RunState, RunStatus, summarise
 
 MANIFEST = "archive.json"
 # The names come from a node.
@@ -32,7 +32,7 @@ def is_archive(folder: Path) -> bool:
     return (folder / MANIFEST).is_file()
 
 
-async def save(fleet: Fleet, run: Run, folder: Path) -> dict[str, NodeError]:
+async def save(fleet: Fleet, run: RunStatus, folder: Path) -> dict[str, NodeError]:
     """Adds to an earlier copy, and removes nothing from it. Returns the nodes that could not be read."""
     if not run.node_views:
         raise ClusterctlError(f"{run.id} has nothing to save, as it has not been on any node")
@@ -81,7 +81,7 @@ def _damaged(place: Place) -> BadInput:
     return BadInput("is damaged, or unfinished", "Save the run again. The logs under nodes/ are plain text.", place)
 
 
-def load(folder: Path) -> tuple[Inventory, Run]:
+def load(folder: Path) -> tuple[Inventory, RunStatus]:
     """The run as it was when it was saved. Its records are read through one node, which is this machine."""
     manifest, place = _manifest(folder), Place(str(folder / MANIFEST))
     here = Node("archive", Login("localhost", is_local=True), place)
@@ -97,13 +97,17 @@ def load(folder: Path) -> tuple[Inventory, Run]:
         run = summarise(spec, node_views, hosts, unreachable, manifest["saved"])  # type: ignore[arg-type]
         if not node_views:
             raise _damaged(place)
-        outcome = manifest.get("outcome") and {**manifest["outcome"], "warnings": []}
+        outcome = manifest.get("outcome") and {
+            **manifest["outcome"],
+            "state": RunState(manifest["outcome"]["state"]),
+            "warnings": [],
+        }
         return Inventory(folder, (here,)), replace(run, saved=manifest["saved"], **outcome or {})
     except (KeyError, TypeError, AttributeError, ValueError):
         raise _damaged(place) from None
 
 
-def saved_runs() -> dict[str, tuple[Inventory, Run]]:
+def saved_runs() -> dict[str, tuple[Inventory, RunStatus]]:
     """Those in the default folder, oldest first."""
     found = []
     for manifest in default_folder().glob(f"*/{MANIFEST}"):
