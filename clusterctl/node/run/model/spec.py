@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
+from clusterctl.node.run.model.checkpoints import Settings
 from clusterctl.node.run.model.plan import NodePlan, NodeTemplate
-
-if TYPE_CHECKING:
-    from clusterctl.node.run.checkpoints.settings import Settings
 
 # Of a run's record. record/migration.py reads the earlier ones.
 FORMAT = 2

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 from clusterctl.node.run.model.causes import Cause, StackGroup
+from clusterctl.node.run.model.checkpoints import CheckpointReport, Ledger
 from clusterctl.node.run.model.spec import Admission, PastAttempt
-
-if TYPE_CHECKING:
-    from clusterctl.node.run.checkpoints.ledger import CheckpointReport, Ledger
 
 
 class QueuePosition(TypedDict):
