@@ -6,6 +6,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import threading
 import time
 from typing import Callable, Mapping, NamedTuple, Sequence
 
@@ -34,6 +35,13 @@ def wait_until(condition: Callable[[], bool], seconds: float, poll_seconds: floa
             return False
         time.sleep(poll_seconds)
     return True
+
+
+def in_thread(work: Callable[..., object], *arguments: object) -> threading.Thread:
+    """The process does not wait for it when it exits."""
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
 
 
 def run_within(argv: Sequence[str], seconds: float, env: Mapping[str, str] | None = None, cwd: str = "/") -> Said:

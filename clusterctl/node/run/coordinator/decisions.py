@@ -190,9 +190,9 @@ def _working(state: State, now: float) -> State:
         return _enter(state, "collecting_errors", now)
     if lost := _lost(state, _silent_for(state, state.settings.failure_timeout, now)):
         return _fail(state, now, *lost)
-    reports = state.workers_reports.values()
-    if (stages_done := min((report["stages_done"] for report in reports), default=0)) > state.attempt.stage:
-        state = _begin_stage(state, stages_done)
+    slowest = min(state.workers_reports.values(), key=lambda report: report["stages_done"], default=None)
+    if slowest and slowest["stages_done"] > state.attempt.stage:
+        state = _with_attempt(state, stage=slowest["stages_done"], activity=None, after_done=slowest["after_done"])
     attempt, stall = hang_detector.judge(state, now)
     state = replace(state, attempt=attempt)
     if not stall or not stall.is_final:
@@ -200,11 +200,6 @@ def _working(state: State, now: float) -> State:
     if not state.step and attempt.started_at is not None:
         return _enter(state, "suspending", now)
     return _fail(state, now, causes.cause("hang", next(iter(state.liveness)), attempt.alarm or ""))
-
-
-def _begin_stage(state: State, stage: int) -> State:
-    slowest = min(state.workers_reports.values(), key=lambda report: report["stages_done"])
-    return _with_attempt(state, stage=stage, activity=None, after_done=slowest["after_done"])
 
 
 def _lost(state: State, silent: tuple[str, ...]) -> list[Cause]:

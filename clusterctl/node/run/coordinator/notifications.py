@@ -18,7 +18,7 @@ import urllib.parse
 import urllib.request
 from typing import Any, Callable, Mapping
 
-from clusterctl.node.deadlines import last_line
+from clusterctl.node.deadlines import in_thread, last_line
 from clusterctl.node.refusal import describe_os_error
 from clusterctl.node.run.logs.lines import LineCutter
 from clusterctl.node.run.model.spec import Notify, Spec
@@ -64,15 +64,10 @@ def send(
         if settings["command"]:
             channels["command"] = lambda: _run(settings["command"], secrets, body)
         deadline = time.monotonic() + SECONDS
-        threads = [threading.Thread(target=deliver, args=channel, daemon=True) for channel in channels.items()]
-        for each in threads:
-            each.start()
-        for each in threads:
-            each.join(max(deadline - time.monotonic(), 0))
+        for thread in [in_thread(deliver, *channel) for channel in channels.items()]:
+            thread.join(max(deadline - time.monotonic(), 0))
 
-    thread = threading.Thread(target=deliver_all, daemon=True)
-    thread.start()
-    return thread
+    return in_thread(deliver_all)
 
 
 def _text_of(event: str, run: Mapping[str, Any], with_cause: bool) -> str:

@@ -10,13 +10,13 @@ import signal
 from typing import NamedTuple, Sequence
 
 from clusterctl.node.run.diagnosis.signature_match import MAX_LINE_CHARACTERS
+from clusterctl.node.run.metrics.progress_lines import COLOUR
 
 RANK_PREFIX = re.compile(r"(?:\[\w+\]:)?\[rank(\d{1,6})\]: ?")
 TRACEBACK = "Traceback (most recent call last):"
 KEPT_LINES = 30
 KEPT_CHARACTERS = 300
 
-_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _PREFIX = re.compile(rf"^(?:{RANK_PREFIX.pattern}|\[default\d+\]:|\[\d+,\d+\]<std(?:out|err)>:)")
 _EXCEPTION = re.compile(r"(?:[\w.]*(?:Error|Exception)|what\(\))(?::|$)")
 _CHAINED = re.compile(r"During handling of the above exception|The above exception was the direct cause")
@@ -42,7 +42,7 @@ class ErrorLines(NamedTuple):
 
 
 def cleaned(lines: Sequence[str]) -> list[str]:
-    return [_COLOUR.sub("", line.rstrip().rpartition("\r")[2][: 2 * MAX_LINE_CHARACTERS]).rstrip() for line in lines]
+    return [COLOUR.sub("", line.rstrip().rpartition("\r")[2][: 2 * MAX_LINE_CHARACTERS]).rstrip() for line in lines]
 
 
 def error_lines_of(tail: Sequence[str], code: int) -> ErrorLines:

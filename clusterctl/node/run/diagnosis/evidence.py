@@ -7,8 +7,9 @@ import os
 import re
 import threading
 import time
-from typing import Any, Callable, Sequence
+from typing import Callable, Sequence
 
+from clusterctl.node.deadlines import in_thread
 from clusterctl.node.run.diagnosis import kernel_log, signature_match
 from clusterctl.node.run.diagnosis.host_faults import SHARED_MEMORY, HostEvidence, with_host_evidence
 from clusterctl.node.run.diagnosis.kernel_log import Entry
@@ -41,7 +42,7 @@ class EvidenceCollector:
         self._collected_at: float | None = None
         self._subject: tuple[int | None, str] | None = None
         self._cached: tuple[tuple[str, Cause | None, int], Cause | None] | None = None
-        self._marking = _in_thread(self._mark_end_of_log)
+        self._marking = in_thread(self._mark_end_of_log)
 
     def _mark_end_of_log(self) -> None:
         """After months the log's clock is minutes from ours, so only its own stamps tell what is new."""
@@ -54,11 +55,11 @@ class EvidenceCollector:
         subject = about and (about["rank"], about["kind"])
         if self._collected_at is None or subject != self._subject:
             self._collected_at, self._subject, self._cached = time.monotonic(), subject, None
-            self._threads = [_in_thread(self._read_kernel), *(_in_thread(self._check_disk, at) for at in self._folders)]
+            self._threads = [in_thread(self._read_kernel), *(in_thread(self._check_disk, at) for at in self._folders)]
             if signature_match.suggests_node_fault(about, self._signatures):
                 from clusterctl.node.device_health import fault_probes  # Other runs are spared its imports.
 
-                self._device_threads = [_in_thread(self._read_devices, each) for each in fault_probes(_DEVICE_SECONDS)]
+                self._device_threads = [in_thread(self._read_devices, each) for each in fault_probes(_DEVICE_SECONDS)]
 
     def _read_devices(self, probe: Callable[[], list[str]]) -> None:
         self._device_faults.extend(probe())
@@ -111,9 +112,3 @@ class EvidenceCollector:
             )
             self._cached = key, with_host_evidence(host, node, own, self._signatures)
         return self._cached[1]
-
-
-def _in_thread(work: Callable[..., None], *arguments: Any) -> threading.Thread:
-    thread = threading.Thread(target=work, args=arguments, daemon=True)
-    thread.start()
-    return thread

@@ -15,7 +15,7 @@ from typing import Callable, List, Mapping, NamedTuple
 from clusterctl.node import processes
 from clusterctl.node.run.model import rank_sets
 from clusterctl.node.run.model.causes import StackGroup
-from clusterctl.node.system_files import read
+from clusterctl.node.system_files import link_name, read
 
 _TOTAL_SECONDS = 5.0
 _DUMP_SECONDS = 2.0
@@ -73,7 +73,7 @@ def dump(suspended: Suspended, tail_of: TailOf) -> list[StackGroup]:
         by_stream: dict[str, list[Rank]] = {}
         for each in suspended.ranks:
             if _handles_abort(each.pid) and _is_python(each.pid):
-                by_stream.setdefault(_link(each.pid, "fd/2"), []).append(each)
+                by_stream.setdefault(link_name(f"/proc/{each.pid}/fd/2"), []).append(each)
         stacks: dict[int, list[str]] = {}
         for batch in itertools.zip_longest(*by_stream.values()):
             if time.monotonic() < deadline:
@@ -133,18 +133,12 @@ def _frames(lines: list[str]) -> list[str]:
     return frames[:_MAX_FRAMES]
 
 
-def _link(pid: int, name: str) -> str:
-    with contextlib.suppress(OSError):
-        return os.readlink(f"/proc/{pid}/{name}")
-    return ""
-
-
 def _state(pid: int) -> str:
     return read(f"/proc/{pid}/stat").rpartition(") ")[2][:1] or "X"
 
 
 def _is_python(pid: int) -> bool:
-    return os.path.basename(_link(pid, "exe")).startswith(("python", "platform-python"))
+    return link_name(f"/proc/{pid}/exe").startswith(("python", "platform-python"))
 
 
 def _handles_abort(pid: int) -> bool:

@@ -14,7 +14,7 @@ import functools
 import re
 from typing import Iterable, Iterator, Tuple
 
-from clusterctl.node.run.metrics.progress_lines import MAX_LINE_BYTES, parse_progress
+from clusterctl.node.run.metrics.progress_lines import COLOUR, MAX_LINE_BYTES, parse_progress
 
 MASK = b"***"
 FRAGMENT_BYTES = 16
@@ -24,7 +24,7 @@ Span = Tuple[int, int]
 
 # Any 16 bytes in a row contain one of the text's aligned 8-byte words, which a set can be asked for very quickly.
 _WORD = 8
-_COLOUR = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]")
+_COLOUR = re.compile(COLOUR.pattern.encode())
 # The word comes first and its surroundings are looked back on, since only then is the search quick.
 _WHOLE_WORD = (
     rb"%(word)s(?![A-Za-z0-9]|\.[0-9])"

@@ -9,6 +9,7 @@ import threading
 import time
 from typing import Mapping
 
+from clusterctl.node.deadlines import in_thread
 from clusterctl.node.files import read_json, write_atomically
 from clusterctl.node.run.metrics import gauges, progress, series
 from clusterctl.node.run.metrics.device_gauges import DeviceGauge
@@ -38,8 +39,7 @@ class MetricsWriter:
         self._pattern = pattern
         self._devices = DeviceGauge()
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
+        self._thread = in_thread(self._run)
 
     def close(self) -> None:
         self._closing.set()

@@ -18,7 +18,7 @@ KEYWORDS = (b"oss", b"%|", b"skipped=", b"SamplesPerSec", b"per iteration")
 MAX_LINE_BYTES = 2000
 
 NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|-?(?i:nan|inf)\b)"
-COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 STEP = re.compile(r"\b(?:global_step|[Ss]teps?|[Ii]ter|[Ii]teration)\b[\s:=#'\"\[]{0,12}(\d{1,12})(?: */ *(\d{1,12}))?")
 _LOSS = re.compile(rf"(?<![\w/])(?:train[_/])?[Ll]oss['\"]?[\s:=]{{1,12}}['\"]?(?:tensor\()?{NUMBER}")
 _EVALUATION = re.compile(r"(?i)(?<![\w/])(?:eval(?:uat\w+)?|val|valid(?:at\w+)?|test(?:ing)?)(?![\w/.])")

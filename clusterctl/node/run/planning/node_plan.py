@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Mapping, Sequence, TypedDict, cast
 
 from clusterctl.node.accelerators import DEVICE_VARIABLES
-from clusterctl.node.run.model.plan import ATTEMPT, Activation, NodePlan, NodeTemplate, Program, Step, Word
+from clusterctl.node.run.model.plan import ATTEMPT, Activation, NodePlan, NodeTemplate, Step, Word
 from clusterctl.node.run.model.spec import Member, Spec
 from clusterctl.node.run.planning.launchers import LAUNCHERS
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Worker
@@ -33,11 +33,6 @@ def layout_of(node: str, workers: Sequence[str], compute_nodes: Mapping[str, Mem
     }
 
 
-def program_for(template: NodeTemplate, layout: Layout) -> Program | None:
-    fitting = (each for each in template["programs"] if each["assumes"].items() <= layout.items())
-    return next(fitting, None)
-
-
 def idle_plan(node: str, address: str, workdir: str) -> NodePlan:
     """For a node with no ranks: a spare, a head, or a former worker that holds checkpoints."""
     return {
@@ -50,7 +45,7 @@ def idle_plan(node: str, address: str, workdir: str) -> NodePlan:
 def seated_plan(template: NodeTemplate, workers: Sequence[str], compute_nodes: Mapping[str, Member]) -> NodePlan:
     node, python, launcher = template["node"], template["python"], LAUNCHERS[template["launcher"]]
     layout = layout_of(node, workers, compute_nodes)
-    program = program_for(template, layout)
+    program = next((each for each in template["programs"] if each["assumes"].items() <= layout.items()), None)
     assert program, "the controller has worked out every layout that the coordinator may choose"
 
     def runnable(words: list[str]) -> list[str]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import ssl
-import threading
 import time
 
 from clusterctl.node import network
+from clusterctl.node.deadlines import in_thread
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.model.timing import JOIN_SECONDS, SILENT_SECONDS
 from clusterctl.node.run.queue import admission
@@ -23,8 +23,7 @@ class AdmissionController:
         self._listener = network.claim_port(spec["coordinator_address"])
         self._listener.listen(1024)
         self.port: int = self._listener.getsockname()[1]
-        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve(context)), daemon=True)
-        self._thread.start()
+        self._thread = in_thread(asyncio.run, self._serve(context))
 
     def finish(self) -> None:
         """Returns once the other queue agents have had the final decision."""

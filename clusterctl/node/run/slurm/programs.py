@@ -61,9 +61,8 @@ def partition(wanted: str | None, gpu_type: str | None) -> Partition:
     own = [row for row in rows if (row[0].rstrip("*") == wanted if wanted else row[0].endswith("*"))]
     if not own:
         names = ", ".join(sorted({row[0].rstrip("*") for row in rows}))
-        raise Refusal(
-            f"Slurm has no {f'partition {wanted}' if wanted else 'default partition'}", f"Choose from: {names}."
-        )
+        missing = f"partition {wanted}" if wanted else "default partition"
+        raise Refusal(f"Slurm has no {missing}", f"Choose from: {names}.")
     name = own[0][0].rstrip("*")
     shapes = [(*slots_in(row[2], gpu_type), int(row[3].rstrip("+"))) for row in own]
     if gpu_type and not any(shape[1] for shape in shapes):

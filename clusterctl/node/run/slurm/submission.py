@@ -41,10 +41,8 @@ def blank(what: str, mark: str) -> str:
 
 
 def substituted(value: Any, mark: str, known: Mapping[str, str]) -> Any:
-    def value_of(match: re.Match[str]) -> str:
-        return json.dumps(known[match[1]])[1:-1]
-
-    return json.loads(re.sub(blank(r"([\w-]+)", re.escape(mark)), value_of, json.dumps(value)))
+    pattern = blank(r"([\w-]+)", re.escape(mark))
+    return json.loads(re.sub(pattern, lambda match: json.dumps(known[match[1]])[1:-1], json.dumps(value)))
 
 
 def submissions_folder(work_root: str) -> Path:

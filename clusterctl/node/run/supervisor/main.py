@@ -166,7 +166,7 @@ class Supervisor:
         """The slots are free before anyone learns that the run is over, unless something of it is left."""
         stages = self._attempt.stages
         is_last_attempt = is_exiting or self._stop_grace is not None or not self._spec["restarts"]
-        if self._lease and stages.is_ended and is_last_attempt and not stages.group.survivors:
+        if self._lease and stages.is_ended and is_last_attempt and not stages.group.teardown.survivors:
             self._lease.end()
         elif self._lease:
             self._lease.renew()
@@ -258,12 +258,12 @@ class Supervisor:
             "all_succeeded": attempt.all_succeeded,
             "failures": attempt.failures,
             "stop_grace": None if self._failed_first else self._stop_grace,
-            "survivors": stages.group.survivors,
+            "survivors": stages.group.teardown.survivors,
             "is_retiring": self._is_retiring,
             "can_restart": bool(self._spec["restarts"]) and not self._has_verdict and not self._fenced_at,
-            "has_evidence": attempt.diagnosis.has_evidence,
-            "is_frozen": attempt.diagnosis.is_frozen,
-            "stacks": attempt.diagnosis.stacks,
+            "has_evidence": attempt.evidence.is_done,
+            "is_frozen": attempt.suspended is not None,
+            "stacks": attempt.stacks,
             "liveness": attempt.liveness(should_sample, holding["stirred"] if holding else 0),
             "holding": holding,
             "checkpoint_manager_port": self._checkpoint_manager.port if self._checkpoint_manager else 0,

@@ -9,12 +9,14 @@ import time
 from typing import TYPE_CHECKING
 
 from clusterctl.node import network
+from clusterctl.node.deadlines import in_thread
 from clusterctl.node.files import write_json
 from clusterctl.node.refusal import Refusal, problem_of
-from clusterctl.node.run.diagnosis.node_diagnosis import Diagnosis
+from clusterctl.node.run.diagnosis import root_cause, stacks
+from clusterctl.node.run.diagnosis.evidence import EvidenceCollector
 from clusterctl.node.run.logs.logfile import Stream
 from clusterctl.node.run.model import causes
-from clusterctl.node.run.model.causes import Cause
+from clusterctl.node.run.model.causes import Cause, StackGroup
 from clusterctl.node.run.model.spec import Spec, marks_of
 from clusterctl.node.run.model.status import DesiredState, Liveness
 from clusterctl.node.run.planning import node_plan
@@ -64,7 +66,10 @@ class NodeAttempt:
         self._step_monitor = ActivityMonitor(marks_of(spec), None)
         context.recorder.on_output = self._on_output
         folders = [context.spec["plan"]["workdir"], *([spec["checkpoints"]["folder"]] if spec["checkpoints"] else [])]
-        self.diagnosis = Diagnosis(self._node, marks_of(spec), folders, spec["signatures"])
+        self.evidence = EvidenceCollector(folders, spec["signatures"])
+        self.suspended: stacks.Suspended | None = None
+        self.stacks: list[StackGroup] | None = None
+        self._is_dumping_stacks = False
 
     def _prepare(self, context: Context, workers: list[str]) -> Context:
         spec = self._spec
@@ -98,12 +103,13 @@ class NodeAttempt:
             self._own_failures.append(causes.cause(kind, self._node, message))
 
     @property
-    def _raw_failures(self) -> list[Cause]:
-        return [*self._own_failures, *self.stages.group.failures]
+    def _cause(self) -> Cause | None:
+        return root_cause.likeliest([*self._own_failures, *self.stages.group.failures])
 
     @property
     def failures(self) -> list[Cause]:
-        return self.diagnosis.local_cause(self._raw_failures)
+        """At most one: the likeliest on this node, in the light of its evidence."""
+        return list(filter(None, [self.evidence.apply_to(self._node, self._cause)]))
 
     @property
     def all_succeeded(self) -> bool:
@@ -137,10 +143,10 @@ class NodeAttempt:
         self.stages.poll()
         self._shortfall = self._shortfall or self.stages.group.shortfall
         self._check_loss(desired)
-        if self.failed_at is None and self._raw_failures:
+        if self.failed_at is None and self._cause:
             self.failed_at = time.monotonic()
         if self.is_worker and (self.failed_at is not None or (desired and desired["inquire"])):
-            self.diagnosis.collect_evidence(self._raw_failures)
+            self.evidence.collect(self._cause)
 
     def liveness(self, should_sample: bool, saves: int) -> Liveness | None:
         if not self.stages.is_running:
@@ -170,9 +176,13 @@ class NodeAttempt:
 
     def suspend(self, then_dump_stacks: bool) -> None:
         self.stages.group.expect_exits()
-        self.diagnosis.suspend()
-        if then_dump_stacks:
-            self.diagnosis.dump_stacks(self.stages.group.tail_of)
+        self.suspended = suspended = self.suspended or stacks.suspend(marks_of(self._spec))
+        if then_dump_stacks and not self._is_dumping_stacks:
+            self._is_dumping_stacks = True
+            in_thread(self._dump_stacks, suspended)
+
+    def _dump_stacks(self, suspended: stacks.Suspended) -> None:
+        self.stacks = stacks.dump(suspended, self.stages.group.tail_of)
 
     def stop(self, grace: float, last_save: str | None) -> None:
         """The ranks first get the job's signal and time to save, unless there is to be no grace at all."""

@@ -22,7 +22,7 @@ class SupervisorState(NamedTuple):
 def next_action(state: SupervisorState, desired: DesiredState | None, failure_timeout: float, restarts: int) -> str:
     """One of exit, fence, stop, kill, next_attempt and terminate, or else the action that the coordinator asks for."""
     action = desired["action"] if desired else "wait"
-    if state.is_ended and _may_exit(state, desired, failure_timeout, restarts):
+    if state.is_ended and _may_exit(state, action, failure_timeout, bool(restarts and desired)):
         return "exit"
     if action != "exit" and state.silence > _silence_limit(state, action, failure_timeout):
         # The coordinator may take us for dead from now on, so nothing here may go on writing.
@@ -46,10 +46,9 @@ def _silence_limit(state: SupervisorState, action: str, failure_timeout: float) 
     return JOIN_SECONDS if action == "wait" and not state.has_begun else failure_timeout
 
 
-def _may_exit(state: SupervisorState, desired: DesiredState | None, failure_timeout: float, restarts: int) -> bool:
-    action = desired["action"] if desired else "wait"
+def _may_exit(state: SupervisorState, action: str, failure_timeout: float, may_restart: bool) -> bool:
     if action == "exit" or (state.is_retiring and state.silence < SILENT_SECONDS and action != "work"):
         return True
     # After a cut that heals, there may be another attempt to join.
-    can_restart = restarts and desired and not state.is_stopping and not state.is_retiring
+    can_restart = may_restart and not state.is_stopping and not state.is_retiring
     return state.silence > _silence_limit(state, action, failure_timeout) * (REJOIN_TIMEOUTS + 2 if can_restart else 1)

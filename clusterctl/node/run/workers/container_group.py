@@ -48,7 +48,7 @@ class ContainerWorkerGroup(WorkerGroup):
         self._command(signal=signal_name)
 
     def terminate(self, grace: float) -> None:
-        if self._teardown.begin(grace):
+        if self.teardown.begin(grace):
             self._command(halt=grace)
 
     def _command(self, **command: Any) -> None:
@@ -57,11 +57,11 @@ class ContainerWorkerGroup(WorkerGroup):
                 self._container_init.say({**command, "scaffolding": sorted(self._launchers)})
 
     def _tear_down(self) -> bool:
-        assert self._teardown.kill_at is not None
-        if self._children and time.monotonic() < self._teardown.kill_at + _ENGINE_SECONDS:
+        assert self.teardown.kill_at is not None
+        if self._children and time.monotonic() < self.teardown.kill_at + _ENGINE_SECONDS:
             return False
         if self._may_have_container:
             self._may_have_container = False
             if left := containers.remove(self._container):
                 self._context.folder.note("containers_left", containers=left)
-        return self._teardown.go_on([])  # The shims' ids are the container's, and mean nothing here.
+        return self.teardown.go_on([])  # The shims' ids are the container's, and mean nothing here.

@@ -45,7 +45,7 @@ class WorkerGroup:
         self.shortfall: str | None = None
         self._context = context
         self._plan = plan = context.spec["plan"]
-        self._teardown = Teardown()
+        self.teardown = Teardown()
         self._kill_pipes = contextlib.ExitStack()
         self._attempt = 0
         self._children: dict[int, tuple[subprocess.Popen[bytes], int | None]] = {}
@@ -61,10 +61,6 @@ class WorkerGroup:
         self._expects_exits = False
 
     @property
-    def survivors(self) -> list[int]:
-        return self._teardown.survivors
-
-    @property
     def has_begun(self) -> bool:
         return bool(self._attempt)
 
@@ -74,7 +70,7 @@ class WorkerGroup:
 
     @property
     def is_terminating(self) -> bool:
-        return self._teardown.kill_at is not None
+        return self.teardown.kill_at is not None
 
     @property
     def all_started(self) -> bool:
@@ -109,7 +105,7 @@ class WorkerGroup:
         return self._context.recorder.tail(rank if self._has_ranks else None)
 
     def send(self, signal_name: str) -> None:
-        self._teardown.send_to_ranks(signal_name, self._launchers)
+        self.teardown.send_to_ranks(signal_name, self._launchers)
 
     def start(self, attempt: int, runtime: Mapping[str, str]) -> None:
         self._attempt = attempt
@@ -138,7 +134,7 @@ class WorkerGroup:
             self._exited(rank, CANNOT_START)
             return None
         self._children[child.pid] = child, rank
-        self._teardown.groups.add(child.pid)
+        self.teardown.groups.add(child.pid)
         hangup.kill_with_us(child.pid, self._kill_pipes)
         return child.pid
 
@@ -216,7 +212,7 @@ class WorkerGroup:
 
     def terminate(self, grace: float) -> None:
         """Begin to end everything, with KILL after the grace. A later call can only bring the KILL forward."""
-        self._teardown.begin(grace)
+        self.teardown.begin(grace)
 
     def continue_termination(self) -> None:
         if self.is_terminating and not self.is_ended and self._tear_down():
@@ -227,4 +223,4 @@ class WorkerGroup:
             self.is_ended = True
 
     def _tear_down(self) -> bool:
-        return self._teardown.go_on(self._launchers)
+        return self.teardown.go_on(self._launchers)
