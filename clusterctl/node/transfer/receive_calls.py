@@ -160,7 +160,7 @@ def abandon(key: str, path: str) -> None:
 
 
 def end_page(key: str) -> Outcome:
-    return _find(key).destination.end_page()
+    return _find(key).destination.settle()
 
 
 def end(key: str) -> None:

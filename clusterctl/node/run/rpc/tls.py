@@ -13,7 +13,6 @@ from typing import BinaryIO, Callable, TypedDict, cast
 
 from clusterctl.node.files import temporary_beside
 
-MAX_MESSAGE_BYTES = 1024 * 1024
 # Long, since a busy coordinator would never catch up with handshakes that keep beginning anew.
 HANDSHAKE_SECONDS = 20.0
 # Strangers who connect and say nothing can use up only so many threads and descriptors.
