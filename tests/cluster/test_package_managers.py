@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from clusterctl.playbook.module_table import HOMES
 from harness import REPOSITORY, Lab, eventually
 
 pytestmark = [pytest.mark.root, pytest.mark.slow]
@@ -28,19 +29,19 @@ setsid python3 -m http.server -b 127.0.0.1 8000 >/dev/null 2>&1 </dev/null &
 """
 # A module in a process of its own, with a task that notes what it is told and what it runs.
 DRIVER = """
-import json, pathlib, sys
+import importlib, json, pathlib, sys
 sys.path.insert(0, "/opt")
 from clusterctl.node.modules import task
-from clusterctl.node.modules.packages import ppa
+homes, name, environment, arguments = json.load(sys.stdin)
+ppa = importlib.import_module(homes["apt_repository"].replace("apt_repository", "ppa"))
 ppa.API = ppa.KEYSERVER = "http://127.0.0.1:8000"
 said, ran = [], []
 def tell(kind, text):
     said.append(text)
     pathlib.Path("/srv/go").touch()
 sys.addaudithook(lambda event, values: event == "subprocess.Popen" and ran.append(values[1][0]))
-name, environment, arguments = json.load(sys.stdin)
 settings = task.Task(check=False, diff=False, environment=environment, tell=tell)
-result = task.perform_with(settings, f"clusterctl.node.modules.packages.{name}", name, arguments)
+result = task.perform_with(settings, homes[name], name, arguments)
 print(json.dumps({**result, "said": said, "ran": ran}))
 """
 
@@ -66,7 +67,7 @@ def sh(debian):
 @pytest.fixture
 def call(debian):
     def run(module, environment=None, **arguments):
-        request = json.dumps([module, environment or {}, arguments])
+        request = json.dumps([HOMES, module, environment or {}, arguments])
         return json.loads(debian.ssh("node1", ["sudo", "python3", "-ISc", DRIVER], stdin=request))
 
     return run
