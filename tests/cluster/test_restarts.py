@@ -96,6 +96,14 @@ def test_what_a_restart_would_not_mend_is_not_restarted(ctl, program, attempts, 
     assert ctl.json("status")["attempt"] == attempts
 
 
+def test_a_sigterm_between_two_attempts_fails_the_new_one(ctl):
+    ctl.write("code/setup.sh", '[ ! -e crashed ] || kill -TERM "$PPID"')
+    program = "import os; os.path.exists('crashed') or (open('crashed', 'w'), 1 / 0)"
+    run = ctl.launch("python3", "-c", program, nodes=1, restarts=1, source="setup.sh")
+    status = ctl.json("wait", run, status=1)
+    assert (status["attempt"], status["cause"]["message"]) == (2, "its supervisor was sent SIGTERM, as at a shutdown")
+
+
 def test_a_lost_nodes_rank_goes_to_the_spare_and_the_node_is_drained(user, ctl, lab):
     lab.admit(user, head="node2")
     run = ctl.json("launch", resumer(ctl, "seat={{ node_rank }}", restarts=1, spares=1, before=[["touch", "prepared"]]))
