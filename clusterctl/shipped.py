@@ -9,4 +9,3 @@ _ROOT = _PACKAGE / "builtin" if (_PACKAGE / "builtin").is_dir() else _PACKAGE.pa
 PLAYBOOKS = _ROOT / "playbooks"
 JOBS = _ROOT / "jobs"
 CONTAINERS = _ROOT / "containers"
-SCHEMAS = _PACKAGE / "schemas"

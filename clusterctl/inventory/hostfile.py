@@ -10,8 +10,9 @@ from clusterctl.documents.values import Table
 from clusterctl.errors import BadInput, Place
 from clusterctl.inventory import pasted
 from clusterctl.inventory.address_list import entries_of, parse_logins
+from clusterctl.inventory.keys import MAX_SLOTS
 from clusterctl.inventory.login import Login
-from clusterctl.inventory.model import MAX_SLOTS, Inventory, Node, too_many_nodes
+from clusterctl.inventory.model import Inventory, Node, too_many_nodes
 
 _KEYS = ("slots", "max_slots", "port")
 _SYNONYMS = {"cpu": "slots", "count": "slots", "max-slots": "max_slots"}

@@ -15,7 +15,6 @@ from clusterctl.patterns import match_hosts
 
 DEFAULT_NAME = "default"
 DEFAULT_WORK_ROOT = "~/clusterctl"
-MAX_SLOTS = 1024
 
 # These end up in hostfiles and SSH configuration, so they hold nothing that either would interpret.
 _NAME = re.compile(r"[A-Za-z0-9_:][A-Za-z0-9_.:-]{0,252}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from clusterctl import nodeset
-from clusterctl.documents.fields import Fields, located, truth, whole_number
+from clusterctl.documents.fields import Fields, located
 from clusterctl.documents.spelling import with_spelled_scalars
 from clusterctl.documents.values import Items, Table, Text, is_null
 from clusterctl.documents.yaml_file import parse_yaml
@@ -15,11 +15,11 @@ from clusterctl.errors import BadInput, Place, suggest
 from clusterctl.inventory import pasted
 from clusterctl.inventory.address_list import parse_entry, parse_logins
 from clusterctl.inventory.ansible.connection import PASSWORDS
+from clusterctl.inventory.keys import INVENTORY, NODE, SLURM_LOGIN, SSH
 from clusterctl.inventory.login import Login, UsualPort
 from clusterctl.inventory.model import (
     DEFAULT_NAME,
     DEFAULT_WORK_ROOT,
-    MAX_SLOTS,
     Inventory,
     Node,
     local_path,
@@ -29,16 +29,10 @@ from clusterctl.inventory.model import (
     valid_name,
     valid_user,
 )
-from clusterctl.inventory.slurm import KEYS as SLURM_KEYS
 from clusterctl.inventory.slurm import read_slurm
 from clusterctl.inventory.ssh_arguments import split_arguments
-from clusterctl.units import parse_duration
 
 FORMAT = 1
-
-_TOP_KEYS = ("format", "name", "ssh", "nodes", "head", "work_root", "vars", "lab", "slurm")
-_NODE_KEYS = ("name", "address", "cluster_address", "slots", "groups", "ssh", "local")
-_SSH_KEYS = ("user", "port", "key", "jump", "known_hosts", "connect_timeout", "options")
 
 
 def parse_native(text: str, path: Path) -> Inventory:
@@ -46,7 +40,7 @@ def parse_native(text: str, path: Path) -> Inventory:
     if isinstance(document, Items):
         entries, document = document, Table(document.place)
         document["nodes"] = entries
-    top = Fields(document, "the inventory", _TOP_KEYS, Place(str(path), 1))
+    top = INVENTORY.fields(document, Place(str(path), 1))
     top.require_format(FORMAT)
     folder = path.resolve().parent
     lab = top.parsed("lab", lambda written: local_path(written, folder))
@@ -57,11 +51,7 @@ def parse_native(text: str, path: Path) -> Inventory:
             nodes += _nodes_of(entry, login, folder)
         if len(nodes) > nodeset.MAX_NODES:
             break  # Inventory refuses it; the rest would only cost time.
-    slurm = (
-        Fields(top.table["slurm"], "'slurm'", ("login", *SLURM_KEYS), top.place_of("slurm"))
-        if "slurm" in top.table
-        else None
-    )
+    slurm = SLURM_LOGIN.fields(top.table["slurm"], top.place_of("slurm")) if "slurm" in top.table else None
     variables = with_spelled_scalars(top.mapping("vars"))
     inventory = Inventory(
         path,
@@ -100,8 +90,8 @@ def _nodes_of(entry: Any, login: Login, folder: Path) -> list[Node]:
     if isinstance(entry, Text):
         pasted.refuse_row(entry)
         return [Node(each.address, each, entry.place) for each in parse_entry(entry, login)]
-    fields = Fields(entry, "a node", _NODE_KEYS, entry.place)
-    login = replace(_with_ssh_settings(login, fields, folder), is_local=bool(fields.parsed("local", truth)))
+    fields = NODE.fields(entry, entry.place)
+    login = replace(_with_ssh_settings(login, fields, folder), is_local=NODE.read(fields, "local"))
     logins = fields.parsed("address" if fields.has("address") else "name", lambda text: parse_logins(text, login))
     if not logins:
         raise BadInput("a node has no address", "Give it an 'address'.")
@@ -111,7 +101,7 @@ def _nodes_of(entry: Any, login: Login, folder: Path) -> list[Node]:
         if values is not None and len(values) != len(logins):
             problem = f"'{key}' gives {len(values)} values for {len(logins)} addresses"
             raise BadInput(problem, "Use ranges of the same length.", fields.place_of(key))
-    slots = fields.parsed("slots", whole_number(0, MAX_SLOTS))
+    slots = NODE.read(fields, "slots")
     with located(fields.place_of("groups")):
         groups = tuple(dict.fromkeys(valid_group(str(name)) for name in fields.texts("groups") if name != "all"))
     return [
@@ -132,14 +122,14 @@ def _with_ssh_settings(login: Login, owner: Fields, folder: Path) -> Login:
     if isinstance(written, Table) and "password" in written:
         fix = "Give it with --ask-pass or $CLUSTERCTL_SSH_PASSWORD."
         raise BadInput("this format takes no passwords", fix, written.place_of("password"))
-    ssh = Fields(written, "'ssh'", _SSH_KEYS, owner.place_of("ssh"))
+    ssh = SSH.fields(written, owner.place_of("ssh"))
     login = replace(
         login,
         user=ssh.parsed("user", valid_user) or login.user,
-        port=ssh.parsed("port", whole_number(1, 65535)) or login.port,
+        port=SSH.read(ssh, "port") or login.port,
         key=ssh.parsed("key", lambda written: local_path(written, folder)) or login.key,
         known_hosts=ssh.parsed("known_hosts", lambda written: local_path(written, folder)) or login.known_hosts,
-        connect_timeout=ssh.parsed("connect_timeout", parse_duration) or login.connect_timeout,
+        connect_timeout=SSH.read(ssh, "connect_timeout") or login.connect_timeout,
         ssh_arguments=_ssh_arguments(ssh) if ssh.has("options") else login.ssh_arguments,
     )
     for_hops = replace(login, port=UsualPort(22), jump=None, ssh_arguments=())

@@ -14,8 +14,9 @@ from clusterctl.node.images.store import described
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.workers import containers
 from clusterctl.runs.job.build_context import read_context
-from clusterctl.runs.job.container import KEYS, read_container
+from clusterctl.runs.job.container import read_container
 from clusterctl.runs.job.image_source import Build
+from clusterctl.runs.job.keys import CONTAINER
 from clusterctl.runs.planning.container_plan import plan_container
 from harness import REPOSITORY
 
@@ -157,8 +158,8 @@ def test_a_mistake_is_refused_at_its_line(text, said):
 
 
 def test_the_manual_has_every_key():
-    manual = (REPOSITORY / "docs/containers.md").read_text()
-    assert [key for key in KEYS if f"| `{key}` |" not in manual] == []
+    manual = (REPOSITORY / "docs/job-keys.md").read_text()
+    assert [key for key in CONTAINER if f"| `{key}` |" not in manual] == []
 
 
 def test_a_context_follows_dockerignore_and_not_gitignore(tmp_path):

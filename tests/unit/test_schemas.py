@@ -8,17 +8,19 @@ import yaml
 from jsonschema import Draft7Validator
 
 from clusterctl import shipped
-from clusterctl.cli.commands.schema import KINDS, schema_file
+from clusterctl.cli.commands.schema import KINDS, schema_text
 from clusterctl.errors import BadInput
+from clusterctl.inventory import keys as inventory_keys
 from clusterctl.inventory import native
 from clusterctl.node.run.planning.launchers import LAUNCHERS
-from clusterctl.runs.job import container, job_file, notify, program, signatures, steps
+from clusterctl.runs.job import keys as job_keys
 from clusterctl.runs.job.job_file import jobs_in
 from clusterctl.runs.job.model import load_job
 from clusterctl.runs.job.networks import NETWORKS
+from clusterctl.runs.job.reference import reference
 from harness import FIXTURES, REPOSITORY
 
-SCHEMAS = {kind: json.loads(schema_file(kind).read_text()) for kind in KINDS}
+SCHEMAS = {kind: json.loads(schema_text(kind)) for kind in KINDS}
 
 
 def complaints(kind, text):
@@ -35,16 +37,16 @@ def load(kind, text, folder):
 @pytest.mark.parametrize(
     ("kind", "definition", "keys"),
     [
-        ("job", None, job_file.KEYS),
-        ("job", "step", steps.STEP_KEYS),
-        ("job", "outputs", steps.OUTPUT_KEYS),
-        ("job", "requirement", program.REQUIREMENT_KEYS),
-        ("job", "container", container.KEYS),
-        ("job", "signature", signatures.KEYS),
-        ("job", "notify", notify.KEYS),
-        ("inventory", "inventory", native._TOP_KEYS),
-        ("inventory", "node", native._NODE_KEYS),
-        ("inventory", "ssh", native._SSH_KEYS),
+        ("job", None, job_keys.JOB),
+        ("job", "step", job_keys.STEP),
+        ("job", "outputs", job_keys.OUTPUTS),
+        ("job", "requirement", job_keys.REQUIREMENT),
+        ("job", "container", job_keys.CONTAINER),
+        ("job", "signature", job_keys.SIGNATURE),
+        ("job", "notify", job_keys.NOTIFY),
+        ("inventory", "inventory", inventory_keys.INVENTORY),
+        ("inventory", "node", inventory_keys.NODE),
+        ("inventory", "ssh", inventory_keys.SSH),
     ],
 )
 def test_the_keys_are_the_loaders_own_and_each_is_described(kind, definition, keys):
@@ -57,6 +59,10 @@ def test_the_keys_are_the_loaders_own_and_each_is_described(kind, definition, ke
 @pytest.mark.parametrize(("key", "choices"), [("launcher", LAUNCHERS), ("network", NETWORKS)])
 def test_the_choices_are_the_loaders_own(key, choices):
     assert set(SCHEMAS["job"]["properties"][key]["anyOf"][0]["enum"]) == set(choices)
+
+
+def test_the_page_of_job_keys_is_current():
+    assert (REPOSITORY / "docs/job-keys.md").read_text() == reference(), "see its second paragraph"
 
 
 def test_what_is_shipped_is_valid():

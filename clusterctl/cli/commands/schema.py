@@ -1,26 +1,27 @@
-from pathlib import Path
+import json
 
 import click
 
-from clusterctl import shipped
+from clusterctl.documents.keys import either, json_schema, list_of
+from clusterctl.inventory.keys import ENTRY, INVENTORY, NODE, SLURM_LOGIN, SSH
+from clusterctl.runs.job.keys import JOB, SECTIONS
 
-KINDS = ("job", "inventory")
-
-
-def schema_file(kind: str) -> Path:
-    return shipped.SCHEMAS / f"{kind}.schema.json"
+KINDS = {
+    "job": (JOB.schema(), SECTIONS, r"^$|\{\{"),
+    "inventory": (either(INVENTORY.kind, list_of(ENTRY)).schema, (INVENTORY, NODE, SSH, SLURM_LOGIN), "^$"),
+}
 
 
 def schema_text(kind: str) -> str:
-    return schema_file(kind).read_text()
+    return json.dumps(json_schema(f"clusterctl {kind}", *KINDS[kind]), indent=2) + "\n"
 
 
 @click.command()
-@click.argument("kind", type=click.Choice(KINDS))
+@click.argument("kind", type=click.Choice(list(KINDS)))
 def schema(kind: str) -> None:
     """Print the JSON Schema of a job or an inventory, which gives editors completion.
 
     \b
       clusterctl schema job > job.schema.json
     """
-    click.echo(schema_file(kind).read_bytes(), nl=False)
+    click.echo(schema_text(kind), nl=False)

@@ -7,8 +7,9 @@ from typing import Any
 from clusterctl.documents.fields import located, whole_number
 from clusterctl.documents.values import Table
 from clusterctl.errors import BadInput
+from clusterctl.inventory.keys import MAX_SLOTS
 from clusterctl.inventory.login import Login
-from clusterctl.inventory.model import MAX_SLOTS, Node, local_path, valid_address, valid_user
+from clusterctl.inventory.model import Node, local_path, valid_address, valid_user
 from clusterctl.inventory.ssh_arguments import split_arguments
 
 

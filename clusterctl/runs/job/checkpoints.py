@@ -13,13 +13,10 @@ from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.checkpoints import probe
 from clusterctl.node.run.checkpoints.settings import Inheritance, Settings
+from clusterctl.runs.job.keys import CHECKPOINTS
 from clusterctl.runs.status.view import Run
 from clusterctl.session.remote import Session
 from clusterctl.transfer.patterns import rule_for
-from clusterctl.units import parse_size
-
-DEFAULT_RATE = 256 * 1024**2
-MIN_RATE = 64 * 1024
 
 
 class PartlyShared(BadInput):
@@ -29,7 +26,7 @@ class PartlyShared(BadInput):
 @dataclass(frozen=True)
 class Checkpoints:
     path: str
-    rate: int = DEFAULT_RATE
+    rate: int = CHECKPOINTS["rate"].default_value
     place: Place | None = None
     exclude: tuple[str, ...] = ()
 
@@ -47,16 +44,16 @@ def read_checkpoints(fields: Fields) -> Checkpoints | None:
     if not isinstance(written, Table):
         path = fields.parsed("checkpoints", _path)
         return Checkpoints(path, place=place) if path else None
-    inner = Fields(written, "'checkpoints'", ("path", "rate", "exclude"), place)
+    inner = CHECKPOINTS.fields(written, place)
     if "path" not in written:
         raise BadInput("'checkpoints' has no 'path'", "Name the folder that the job saves in.", place)
-    path, rate = inner.parsed("path", _path), inner.parsed("rate", _rate)
+    path, rate = inner.parsed("path", _path), CHECKPOINTS.read(inner, "rate")
     exclude = inner.texts("exclude")
     for pattern in exclude:
         if not rule_for(pattern):
             problem = f"'{pattern}' in the checkpoints' 'exclude' is no pattern"
             raise BadInput(problem, "Write it as in .gitignore, such as 'samples/' or '*.png'.", pattern.place)
-    return Checkpoints(path, rate or DEFAULT_RATE, place, tuple(map(str, exclude))) if path else None
+    return Checkpoints(path, rate, place, tuple(map(str, exclude))) if path else None
 
 
 def _path(text: str) -> str:
@@ -64,16 +61,6 @@ def _path(text: str) -> str:
     if is_url_or_pattern or text.lower() in ("true", "false") or (text and not text.strip("/")):
         raise ValueError("the folder on the nodes that the job saves in")
     return text
-
-
-def _rate(text: str) -> int:
-    try:
-        rate = parse_size(text.removesuffix("/s")) if text else DEFAULT_RATE
-    except ValueError:
-        rate = 0
-    if rate < MIN_RATE:
-        raise ValueError("bytes a second, such as 100MiB, and at least 64KiB")
-    return rate
 
 
 async def settle(

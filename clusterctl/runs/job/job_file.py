@@ -12,15 +12,9 @@ from clusterctl.documents.python_values import from_python
 from clusterctl.documents.values import Table, is_null
 from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BadInput, Place, suggest
-from clusterctl.runs.job.recovery import RECOVERY_KEYS
+from clusterctl.runs.job.keys import JOB
 
 FORMAT = 1
-KEYS = (
-    "format", "name", "description", "extends", "launcher", "launcher_args", "slurm_variables", "check_world_size",
-    "nodes", "procs_per_node", "devices_per_proc", "sync", "workdir", "python", "venv", "conda", "container", "source",
-    "command", "env", "prepend", "network", "secrets", "vars", "require", "files", "before", "after", "outputs",
-    "checkpoints", "signatures", "notify", "log_size", "group", "slurm", *RECOVERY_KEYS,
-)  # fmt: skip
 
 OWN_JOBS = Path("jobs")
 DICT_JOB = Path("<job>")  # A job that is given as a dict counts as this file, in the current folder.
@@ -78,7 +72,7 @@ def relative_to(place: Place) -> str:
 
 def read_job_dict(job: Mapping[str, Any]) -> Fields:
     own = from_python(job, str(DICT_JOB))
-    fields = _with_base(Fields(own, "the job", KEYS, own.place), DICT_JOB, ())
+    fields = _with_base(JOB.fields(own, own.place), DICT_JOB, ())
     _remove_none(own, fields.table, "")
     return fields
 
@@ -101,7 +95,7 @@ def read_job_file(path: Path, extended_by: tuple[Path, ...] = ()) -> Fields:
     """Nothing is substituted yet."""
     if path.suffix in (".py", ".sh"):
         raise BadInput(f"{path} is a script, not a job file", "Write a job that runs it: 'clusterctl init' starts one.")
-    own = Fields(read_yaml(path, as_written=True), "the job", KEYS, Place(str(path), 1))
+    own = JOB.fields(read_yaml(path, as_written=True), Place(str(path), 1))
     return _with_base(own, path, extended_by)
 
 

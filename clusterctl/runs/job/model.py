@@ -2,42 +2,33 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from clusterctl.documents.fields import Fields, one_of, truth, whole_number
+from clusterctl.documents.fields import Fields, whole_number
 from clusterctl.documents.spelling import spelled, with_spelled_scalars
 from clusterctl.documents.values import Table, Text
 from clusterctl.errors import BadInput, suggest
-from clusterctl.inventory.model import MAX_SLOTS, Inventory
-from clusterctl.inventory.slurm import KEYS as SLURM_KEYS
+from clusterctl.inventory.keys import SLURM
+from clusterctl.inventory.model import Inventory
 from clusterctl.inventory.slurm import SlurmSettings, read_slurm
 from clusterctl.node.run.model.plan import Program
 from clusterctl.node.run.model.spec import Notify, Signature
-from clusterctl.node.run.planning.launchers import LAUNCHERS
 from clusterctl.node.run.planning.node_plan import Layout
 from clusterctl.runs.job.checkpoints import Checkpoints, read_checkpoints
 from clusterctl.runs.job.container import Container, read_container
-from clusterctl.runs.job.job_file import DICT_JOB, KEYS, folder_of, name_of, read_job_dict, read_job_file, relative_to
-from clusterctl.runs.job.networks import NETWORKS
+from clusterctl.runs.job.job_file import DICT_JOB, folder_of, name_of, read_job_dict, read_job_file, relative_to
+from clusterctl.runs.job.keys import JOB, JobKeys, Recovery
 from clusterctl.runs.job.notify import read_notify
 from clusterctl.runs.job.program import read_program, variable_name
-from clusterctl.runs.job.recovery import RECOVERY_KEYS, Recovery, read_recovery
 from clusterctl.runs.job.signatures import load_signatures
 from clusterctl.runs.job.substitution import filled
 from clusterctl.templating.substitution import NOT_YET_KNOWN, JobScope, NotYetKnown
-from clusterctl.units import parse_size
 
-MIN_LOG_SIZE = 64 * 1024
-
-_SETTINGS = (
-    "name", "launcher", "slurm_variables", "check_world_size", "nodes", "procs_per_node", "devices_per_proc", "sync",
-    "workdir", "python", "venv", "conda", "container", "network", "secrets", "log_size", "signatures",
-    "notify", "group", "slurm", *RECOVERY_KEYS,
-)  # fmt: skip
+# With nothing to bring a run back, a blip in the network must not end it. With restarts, waiting only costs time.
+_FAILURE_TIMEOUT_WITH_RESTARTS = 15
 
 
 class Facts(Layout):
@@ -52,9 +43,8 @@ class Facts(Layout):
     home: str
 
 
-@dataclass(frozen=True)
-class Job:
-    name: str
+@dataclass(frozen=True, kw_only=True)
+class Job(JobKeys):
     path: Path
     written: Fields
     declared: Mapping[str, Any]
@@ -64,24 +54,12 @@ class Job:
     recovery: Recovery
     signatures: list[Signature]
     slurm: SlurmSettings
+    notify: Notify | None
+    secrets: tuple[str, ...]
+    nodes: int | str | None
+    sync: Path | None
+    container: Container | None
     checkpoints: Checkpoints | None = None
-    notify: Notify | None = None
-    secrets: tuple[str, ...] = ()
-    launcher: str = "torchrun"
-    slurm_variables: bool = False
-    check_world_size: bool = True
-    nodes: int | str | None = None
-    group: str | None = None
-    procs_per_node: int | None = None
-    devices_per_proc: int | None = None
-    sync: Path | None = None
-    workdir: str | None = None
-    python: str | None = None
-    venv: str | None = None
-    conda: str | None = None
-    container: Container | None = None
-    network: str | None = None
-    log_size: int = 1024**3
 
     def program(self, facts: Facts | None = None) -> Program:
         """Without facts it raises NotYetKnown, if the job uses one."""
@@ -104,8 +82,12 @@ class Job:
         return replace(self, checkpoints=read_checkpoints(filled(self.written, scope, ["checkpoints"])))
 
 
+# The keys that are filled in once, before there is a plan.
+_SETTINGS = {*JobKeys.__annotations__, *Recovery.__annotations__, *Job.__annotations__} & JOB.keys() - {"checkpoints"}
+
+
 def _instead_of(setting: str, declared: Collection[str]) -> str:
-    if setting in KEYS:
+    if setting in JOB:
         return f'It is a key of the job file. Set it there, or write there: {setting}: "{{{{ {setting} }}}}"'
     return suggest(setting, (name for name in declared if not name.startswith("clusterctl_")))  # Those are bootstrap's.
 
@@ -136,32 +118,26 @@ def job_from(
     given = {name: spelled(value) for name, value in settings.items()}
     scope = _scope(declared, given, None)
     fields = filled(written, scope, _SETTINGS)
-    optional: dict[str, Any] = {
-        "launcher": fields.parsed("launcher", _launcher),
-        "nodes": _nodes(fields, inventory),
-        "group": fields.parsed("group", lambda text: _pattern(text, inventory)) if fields.text("group") else None,
-        "container": read_container(fields, _beside_image(fields, path)),
-        "network": fields.parsed("network", one_of(*NETWORKS)) if fields.text("network") else None,
-        "notify": read_notify(fields),
-        "log_size": fields.parsed("log_size", _log_size),
-        **{key: fields.parsed(key, whole_number(1, MAX_SLOTS)) for key in ("procs_per_node", "devices_per_proc")},
-        **{key: fields.parsed(key, truth) for key in ("slurm_variables", "check_world_size")},
-        **{key: fields.text(key) or None for key in ("workdir", "python", "venv", "conda")},
-    }
+    if fields.text("group"):
+        fields.parsed("group", lambda text: _pattern(text, inventory))
+    simple = JOB.read_all(fields, JobKeys.__annotations__)
     job = Job(
-        name=fields.parsed("name", _job_name) or name_of(path),
+        name=simple.pop("name", None) or name_of(path),
+        **simple,
+        nodes=_nodes(fields, inventory),
+        container=read_container(fields, _beside_image(fields, path)),
+        notify=read_notify(fields),
         path=path,
         written=written,
         declared=declared,
         settings=given,
         arguments=arguments,
         templates=templates,
-        recovery=read_recovery(fields),
+        recovery=_recovery(fields),
         signatures=load_signatures(fields),
-        slurm=read_slurm(Fields(fields.table.get("slurm"), "'slurm'", SLURM_KEYS, fields.place_of("slurm"))),
+        slurm=read_slurm(SLURM.fields(fields.table.get("slurm"), fields.place_of("slurm"))),
         secrets=tuple(variable_name(name) for name in fields.texts("secrets")),
         sync=_sync_folder(fields, written, scope),
-        **{key: value for key, value in optional.items() if value is not None},
     )
     _refuse_clashes(job, fields)
     with contextlib.suppress(NotYetKnown):
@@ -170,6 +146,16 @@ def job_from(
         return job.planned(None)
     except NotYetKnown:
         return replace(job, checkpoints=Checkpoints(path="."))  # Until the plan is made, only that there are some.
+
+
+def _recovery(fields: Fields) -> Recovery:
+    recovery = Recovery(**JOB.read_all(fields, Recovery.__annotations__))
+    if fields.text("save_time") and not recovery.save_signal:
+        fix = "Add the signal that makes the ranks save, such as 'save_signal: SIGUSR1'."
+        raise BadInput("'save_time' goes with 'save_signal'", fix, fields.place_of("save_time"))
+    if recovery.restarts and not fields.text("failure_timeout"):
+        return replace(recovery, failure_timeout=_FAILURE_TIMEOUT_WITH_RESTARTS)
+    return recovery
 
 
 def _refuse_clashes(job: Job, fields: Fields) -> None:
@@ -189,11 +175,7 @@ def _refuse_clashes(job: Job, fields: Fields) -> None:
 
 def _beside_image(fields: Fields, path: Path) -> Path:
     container = fields.table.get("container")
-    paths = (
-        [container[key] for key in ("dockerfile", "tarball") if key in container]
-        if isinstance(container, Table)
-        else []
-    )
+    paths = [container[key] for key in ("dockerfile", "tarball") if isinstance(container, Table) and key in container]
     return folder_of(paths[0]) if paths else path.resolve().parent
 
 
@@ -240,21 +222,3 @@ def _sync_folder(fields: Fields, written: Fields, scope: JobScope) -> Path | Non
 def is_relative_file(program: str) -> bool:
     """Whether a command's first word names a file in the working directory, rather than one on PATH."""
     return not os.path.isabs(program) and (program.endswith(".py") or "/" in program)
-
-
-def _launcher(name: str) -> str:
-    if name not in LAUNCHERS:
-        raise BadInput(f"there is no launcher '{name}'", suggest(name, LAUNCHERS))
-    return name
-
-
-def _job_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}", name):
-        raise ValueError("up to 64 letters, digits, '.', '_' and '-'")
-    return name
-
-
-def _log_size(text: str) -> int:
-    if (size := parse_size(text)) < MIN_LOG_SIZE:
-        raise ValueError("at least 64KiB")
-    return size

@@ -7,10 +7,10 @@ from clusterctl.documents.fields import Fields
 from clusterctl.errors import BadInput, suggest
 from clusterctl.node.run.coordinator.notifications import EVENTS
 from clusterctl.node.run.model.spec import Notify
+from clusterctl.runs.job.keys import NOTIFY
 from clusterctl.runs.job.program import variable_name
 from clusterctl.runs.job.steps import words_of
 
-KEYS = ("webhook", "webhook_env", "command", "events")
 _URL = re.compile(r"https?://(?![/?#])[!-~]+")
 
 
@@ -22,7 +22,7 @@ def read_notify(fields: Fields) -> Notify | None:
     if not isinstance(written, dict):
         fix = "Write, for example: notify: {webhook_env: SLACK_WEBHOOK}"
         raise BadInput("'notify' must be a mapping", fix, fields.place_of("notify"))
-    own = Fields(written, "'notify'", KEYS, fields.place_of("notify"))
+    own = NOTIFY.fields(written, fields.place_of("notify"))
     if not any(key in written for key in ("webhook", "webhook_env", "command")):
         raise BadInput("'notify' tells nobody", "Give it 'webhook_env', 'webhook' or 'command'.", own.table.place)
     notify: Notify = {

@@ -9,12 +9,11 @@ from clusterctl.documents.fields import Fields
 from clusterctl.documents.values import Table, Text
 from clusterctl.errors import BadInput
 from clusterctl.node.run.model.plan import Program
+from clusterctl.runs.job.keys import REQUIREMENT
 from clusterctl.runs.job.rendered_files import render_files
 from clusterctl.runs.job.steps import paths_of, read_outputs, read_steps, words_of
 from clusterctl.runs.job.substitution import filled, holds
 from clusterctl.templating.substitution import JobScope
-
-REQUIREMENT_KEYS = ("that", "else")
 
 _DISTINCT_LENGTH = 12
 _SET_BY_THE_LAUNCH = (
@@ -67,7 +66,7 @@ def refuse_written_secrets(programs: Sequence[Program], secrets: Sequence[str]) 
 def _check_requirements(job: Fields, scope: JobScope) -> None:
     written = job.table.get("require")
     for item in [written] if isinstance(written, Table) else job.items("require"):
-        requirement = Fields(item, "a requirement", REQUIREMENT_KEYS, item.place)
+        requirement = REQUIREMENT.fields(item, item.place)
         if not requirement.has("that"):
             raise BadInput("the requirement has no 'that'", 'Write: that: "{{ world_size > 1 }}"', item.place)
         if not holds(requirement, "that", scope):

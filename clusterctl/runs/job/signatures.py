@@ -8,17 +8,17 @@ from typing import Any
 
 import platformdirs
 
-from clusterctl.documents.fields import Fields, one_of, truth
+from clusterctl.documents.fields import Fields, one_of
 from clusterctl.documents.values import Text
 from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BAD_PATTERN, BadInput, Place
 from clusterctl.node.run.diagnosis.signature_match import FLAGS
 from clusterctl.node.run.model.spec import Signature
 from clusterctl.runs.job.job_file import folder_of, relative_to
+from clusterctl.runs.job.keys import SIGNATURE
 
 FORMAT = 1
 BUILT_IN = Path(__file__).with_name("signatures.yaml")
-KEYS = ("name", "pattern", "source", "role", "restartable", "faults_node", "fix")
 ROLES = {
     "output": ("hardware", "root", "wrapper", "echo"),
     "clean_exit": ("root",),
@@ -63,31 +63,25 @@ def _read_file(path: Path) -> list[Signature]:
 
 
 def _signature(written: Any) -> Signature:
-    fields = Fields(written, "a signature", KEYS, written.place)
+    fields = SIGNATURE.fields(written, written.place)
     for key in ("name", "pattern"):
         if not fields.items(key):
             fix = "Each needs a 'name' and a 'pattern', which is a regular expression."
             raise BadInput(f"the signature has no '{key}'", fix, written.place)
-    source = fields.parsed("source", one_of(*ROLES)) or "output"
+    source = SIGNATURE.read(fields, "source")
     role = fields.parsed("role", one_of(*ROLES[source])) or "root"
-    faults_node = fields.parsed("faults_node", truth)
+    faults_node = SIGNATURE.read(fields, "faults_node")
     patterns = [_checked(pattern) for pattern in fields.texts("pattern")]
     either = Text("|".join(f"(?:{each})" for each in patterns), fields.place_of("pattern"))
     return {
-        "name": fields.parsed("name", _name) or "",
+        "name": SIGNATURE.read(fields, "name"),
         "source": source,
         "pattern": _checked(either) if len(patterns) > 1 else patterns[0],
         "role": role,
-        "restartable": fields.parsed("restartable", truth) is not False,
+        "restartable": SIGNATURE.read(fields, "restartable"),
         "faults_node": role == "hardware" if faults_node is None else faults_node,
         "fix": fields.parsed("fix", _fix) or "",
     }
-
-
-def _name(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", text):
-        raise ValueError("up to 64 letters, digits, '.', '_' and '-'")
-    return text
 
 
 def _fix(text: str) -> str:

@@ -5,15 +5,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from clusterctl.documents.fields import Fields, one_of
+from clusterctl.documents.fields import Fields
 from clusterctl.documents.values import Items, Table
 from clusterctl.errors import BadInput, Place
 from clusterctl.node.run.model.plan import Step
+from clusterctl.runs.job.keys import OUTPUTS, STEP
 from clusterctl.runs.job.substitution import filled, holds
 from clusterctl.templating.substitution import JobScope
-
-STEP_KEYS = ("name", "run", "where", "creates", "chdir", "when", "share")
-OUTPUT_KEYS = ("paths", "where", "upload")
 
 
 @dataclass(frozen=True)
@@ -70,14 +68,14 @@ def _as_mapping(written: Any, key: str, what: str) -> Table:
 
 
 def _step(table: Table, scope: JobScope) -> Step:
-    written = Fields(table, "a step", STEP_KEYS, table.place)
+    written = STEP.fields(table, table.place)
     if not written.has("run") and not written.has("share"):
         raise BadInput("the step has no 'run'", "Give it a program and its arguments: run: [prepare.py]", table.place)
-    where = written.parsed("where", one_of("every", "first", "filesystem")) or "every"
+    where = STEP.read(written, "where")
     if written.has("share") and where != "first":
         raise BadInput("'share' copies from the first node", "Add 'where: first'.", written.place_of("share"))
     is_wanted = holds(written, "when", scope)
-    fields = filled(written, scope, [key for key in STEP_KEYS if key != "when"] if is_wanted else ())
+    fields = filled(written, scope, STEP.keys() - {"when"} if is_wanted else ())
     command = words_of(fields, "run")
     return {
         "name": fields.text("name") or " ".join([*map(posixpath.basename, command[:1]), *command[1:]])[:60] or "Share",
@@ -94,10 +92,10 @@ def read_outputs(job: Fields, scope: JobScope) -> Outputs:
     if not job.has("outputs"):
         return Outputs([], "any", [])
     table = _as_mapping(job.table["outputs"], "paths", "outputs")
-    written = Fields(table, "'outputs'", OUTPUT_KEYS, table.place)
+    written = OUTPUTS.fields(table, table.place)
     if not written.has("paths"):
         raise BadInput("'outputs' has no 'paths'", "List the files or folders that the job makes.", table.place)
-    where = written.parsed("where", one_of("any", "first", "every")) or "any"
+    where = OUTPUTS.read(written, "where")
     paths = paths_of(filled(written, scope, ["paths"]), "paths", may_be_patterns=written.has("upload"))
     _refuse_namesakes(paths, table.place)
     uploads: list[Step] = []

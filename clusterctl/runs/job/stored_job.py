@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from clusterctl.documents.fields import Fields
 from clusterctl.documents.values import Items, Table, Text
 from clusterctl.errors import ClusterctlError, Place
 from clusterctl.inventory.model import Inventory
 from clusterctl.node.run.model.spec import Spec
-from clusterctl.runs.job.job_file import DICT_JOB, KEYS
+from clusterctl.runs.job.job_file import DICT_JOB
+from clusterctl.runs.job.keys import JOB
 from clusterctl.runs.job.model import Job, job_from, load_job
 
 # They name files on the controller. What they stood for is in the run's record.
@@ -67,7 +67,7 @@ def from_stored(stored: Mapping[str, Any], spec: Spec, inventory: Inventory, set
             own.pop(key, None)
         own.update(image=Text(container["image"], table.place), pull=Text("never", table.place))
         table["container"] = own
-    written = Fields(table, "the job", KEYS, table.place)
+    written = JOB.fields(table, table.place)
     given = {**stored["settings"], **settings}
     job = job_from(
         written, Path(stored["path"]), inventory, given, stored["arguments"], stored["templates"], stored["settings"]
@@ -75,7 +75,7 @@ def from_stored(stored: Mapping[str, Any], spec: Spec, inventory: Inventory, set
     sync = Path(stored["sync"]) if stored["sync"] else None
     return replace(
         job,
-        written=Fields(_placed(stored["written"]), "the job", KEYS, table.place),
+        written=JOB.fields(_placed(stored["written"]), table.place),
         name=spec["job"],
         sync=sync,
         nodes=stored["nodes"],
@@ -94,4 +94,4 @@ def read_again(stored: Mapping[str, Any], inventory: Inventory, settings: Mappin
     table = _placed(stored["written"])
     if stored["sync"]:  # Else it would depend on whether the script is still there.
         table["sync"] = Text(stored["sync"], table.place, quoted=True)
-    return job_from(Fields(table, "the job", KEYS, table.place), path, inventory, given, stored["arguments"], {})
+    return job_from(JOB.fields(table, table.place), path, inventory, given, stored["arguments"], {})

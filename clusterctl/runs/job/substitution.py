@@ -9,15 +9,13 @@ from clusterctl.documents.fields import Fields, truth
 from clusterctl.documents.text import as_bytes, refuse_pasted_space
 from clusterctl.documents.values import Items, Table, Text
 from clusterctl.errors import BadInput
+from clusterctl.runs.job.keys import JOB, SECTIONS
 from clusterctl.templating.substitution import JobScope
 
 MAX_WORD_BYTES = 128 * 1024 - 1  # Linux's limit on one argument or variable.
 
 # Under these keys, an expression may give a list.
-_LISTS = (
-    "command", "launcher_args", "source", "prepend", "secrets", "nodes", "run", "share", "outputs", "paths", "upload",
-    "mounts", "args",
-)  # fmt: skip
+_LISTS = {name for section in (JOB, *SECTIONS) for name, key in section.items() if key.kind.takes_list}
 
 
 def filled(fields: Fields, scope: JobScope, keys: Collection[str]) -> Fields:
