@@ -11,6 +11,7 @@ from clusterctl.documents.vault import is_encrypted
 from clusterctl.templating import versions
 from clusterctl.templating.filters.logic import is_on
 from clusterctl.templating.filters.regexes import compiled
+from clusterctl.templating.watchdog import matched
 
 
 def _result(value: Any) -> Mapping[str, Any]:
@@ -31,7 +32,7 @@ def _regex(
 ) -> bool:
     if match_type not in ("search", "match", "fullmatch"):
         raise ValueError(f"match_type must be search, match or fullmatch, but is '{match_type}'")
-    return getattr(compiled(pattern, ignorecase, multiline), match_type)(str(value)) is not None
+    return matched(compiled(pattern, ignorecase, multiline), match_type, str(value)) is not None
 
 
 def _match(value: Any, pattern: str = "", ignorecase: bool = False, multiline: bool = False) -> bool:

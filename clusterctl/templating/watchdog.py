@@ -1,20 +1,25 @@
 """Limits on the processor time and the memory that one value may take, whatever its templates do.
 
-A timer's signal checks them. That costs a quick template nothing, and also stops a regular expression that backtracks.
+They are checked at intervals, which costs a quick template nothing. On the main thread a timer's signal does that.
+Python gives no signals to other threads, such as the API's, so there a second thread checks and interrupts.
 """
 
+import functools
+import gc
 import mmap
+import re
 import signal
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from clusterctl.errors import ClusterctlError, Place
 from clusterctl.node.system_files import read
 from clusterctl.templating.effort import EFFORT, too_large
 from clusterctl.templating.errors import Runaway, explained
+from clusterctl.templating.regex_trial import RegexTrial
 
 T = TypeVar("T")
 
@@ -32,36 +37,46 @@ class _Meter:
     """Its readings begin at the first tick, which most values never see."""
 
     paused = 0
+    is_collecting = False
+    is_running = True
     seconds = 0.0
     read_at: float | None = None
     bytes_before = 0
     nodes_listed = 0
     seconds_for_input = 0.0
+    refusal: Runaway | None = None
 
     def __init__(self, earlier: Runaway | None) -> None:
         self.earlier = earlier
         self.nodes: set[Hashable] = set()
 
-    def check(self) -> None:
-        now, before = time.thread_time(), self.read_at
-        self.read_at = now
+    def on_collection(self, phase: str, _: object) -> None:
+        """Garbage is the whole program's, and an error inside a `__del__` would only be printed."""
+        self.is_collecting = phase == "start"
+
+    def seconds_left(self) -> float:
+        for_nodes = SECONDS_A_NODE * max(len(self.nodes), self.nodes_listed)
+        return MAX_SECONDS + max(for_nodes, self.seconds_for_input) - self.seconds
+
+    def is_over_limit(self, now: float) -> bool:
+        before, self.read_at = self.read_at, now
         if before is None:
             self.bytes_before = _resident_bytes()
-        elif not self.paused:
-            self.seconds += now - before
-            if self.earlier:
-                raise _without_frames(self.earlier)
-            for_nodes = SECONDS_A_NODE * max(len(self.nodes), self.nodes_listed)
-            if self.seconds > MAX_SECONDS + max(for_nodes, self.seconds_for_input):
-                fix = "Look for nested loops, variables that repeat one another, or a pattern such as (a+)+."
-                raise Runaway(f"the value takes more than the limit of {MAX_SECONDS:g} s to work out", fix)
-            if _resident_bytes() - self.bytes_before > MAX_BYTES:
-                raise too_large()
+        if before is None or self.paused or self.is_collecting:
+            return False
+        self.seconds += now - before
+        if self.earlier or self.seconds_left() < 0:
+            self.refusal = self.earlier or _too_slow()
+        elif _resident_bytes() - self.bytes_before > MAX_BYTES:
+            self.refusal = too_large()
+        return self.refusal is not None
 
 
 class _Running(threading.local):
     meter: _Meter | None = None
-    has_timer: bool | None = None
+    ticker: "_Timer | _Watcher | None" = None
+    trial: RegexTrial | None = None
+    last_meter: _Meter
 
 
 _RUNNING = _Running()
@@ -69,47 +84,113 @@ _RUNNING = _Running()
 _refused: dict[int, tuple[object, Runaway]] = {}
 
 
+class _Interruption(Runaway):
+    """One thread can raise only a class in another, so this finds its own text."""
+
+    def __init__(self) -> None:
+        refusal = _RUNNING.last_meter.refusal
+        assert refusal
+        super().__init__(refusal.problem, refusal.fix, refusal.place)
+
+
+class _Timer:
+    def __init__(self) -> None:
+        signal.signal(signal.SIGPROF, self._tick)
+
+    def watch(self, meter: _Meter | None) -> None:
+        interval = _TICK_SECONDS if meter else 0
+        signal.setitimer(signal.ITIMER_PROF, interval, interval)
+
+    def _tick(self, *_: object) -> None:
+        if (meter := _RUNNING.meter) and meter.is_over_limit(time.thread_time()):
+            raise _Interruption
+
+
+class _Watcher:
+    """Watches the thread that made it. Its own thread ends whenever there is nothing to watch."""
+
+    def __init__(self) -> None:
+        import ctypes
+
+        watched = threading.get_ident()
+        arguments = ctypes.c_ulong(watched), ctypes.py_object(_Interruption)
+        self._interrupt = functools.partial(ctypes.pythonapi.PyThreadState_SetAsyncExc, *arguments)
+        has_thread_clocks = hasattr(time, "pthread_getcpuclockid")  # macOS has none.
+        self._clock = time.pthread_getcpuclockid(watched) if has_thread_clocks else time.CLOCK_PROCESS_CPUTIME_ID
+        self._lock = threading.Lock()
+        self._meter: _Meter | None = None
+        self._has_thread = False
+
+    def watch(self, meter: _Meter | None) -> None:
+        with self._lock:
+            self._meter = meter
+            if meter and not self._has_thread:
+                threading.Thread(target=self._tick, name="clusterctl-template-limits", daemon=True).start()
+                self._has_thread = True
+
+    def _tick(self) -> None:
+        while True:
+            time.sleep(_TICK_SECONDS)
+            with self._lock:
+                if not (meter := self._meter) or not meter.is_running:
+                    self._has_thread = False
+                    return
+                # No other thread can run between the last test and the call, so finished work is never interrupted.
+                if meter.is_over_limit(time.clock_gettime(self._clock)) and meter.is_running:
+                    self._interrupt()
+
+
 def limited(work: Callable[[], T], written: object, place: Place | None) -> T:
     """`written` is what the user wrote. Work within other work shares the allowance of the outermost."""
     running = _RUNNING
     if running.meter:
         return work()
-    if running.has_timer is None:
-        running.has_timer = _handle_ticks()
+    if not running.ticker:
+        running.ticker = _Timer() if threading.current_thread() is threading.main_thread() else _Watcher()
     earlier = _refused.get(id(written))
+    meter = _Meter(earlier and earlier[1])
     try:
-        running.meter = _Meter(earlier and earlier[1])
-        if running.has_timer:
-            signal.setitimer(signal.ITIMER_PROF, _TICK_SECONDS, _TICK_SECONDS)
-        return work()
+        try:
+            running.meter = running.last_meter = meter
+            gc.callbacks.append(meter.on_collection)
+            running.ticker.watch(meter)
+            return work()
+        finally:
+            running.meter, meter.is_running = None, False
+            gc.callbacks.remove(meter.on_collection)  # An interruption that is on its way arrives by the end of this.
+            running.ticker.watch(None)
     except (Runaway, MemoryError, RecursionError) as raised:
-        running.meter = None
         refusal = _without_frames(explained(raised, place))
-    finally:
-        running.meter = None
-        if running.has_timer:
-            signal.setitimer(signal.ITIMER_PROF, 0)
-    EFFORT.reset()  # The signal may have come between any two of its steps.
+    EFFORT.reset()  # The interruption may have come between any two of its steps.
     _refused[id(written)] = written, refusal
     raise _without_frames(refusal)
+
+
+def matched(regex: re.Pattern[str], method: str, text: str) -> Any:
+    """What `regex.METHOD(text)` gives, for a pattern of the user's."""
+    require_quick(regex, method, text)
+    return getattr(regex, method)(text)
+
+
+def require_quick(regex: re.Pattern[str], method: str, text: str) -> None:
+    if (meter := _RUNNING.meter) and isinstance(_RUNNING.ticker, _Watcher):
+        # A trial that fails or is interrupted is not put back.
+        trial, _RUNNING.trial = _RUNNING.trial or RegexTrial(), None
+        seconds = _TICK_SECONDS if meter.earlier else max(meter.seconds_left(), _TICK_SECONDS)
+        if not trial.ends_within(seconds, regex, method, text):
+            trial.close()
+            raise _too_slow()
+        _RUNNING.trial = trial
+
+
+def _too_slow() -> Runaway:
+    fix = "Look for nested loops, variables that repeat one another, or a pattern such as (a+)+."
+    return Runaway(f"the value takes more than the limit of {MAX_SECONDS:g} s to work out", fix)
 
 
 def _without_frames(error: ClusterctlError) -> Runaway:
     """They hold on to all that the template had built."""
     return Runaway(error.problem, error.fix, error.place)
-
-
-def _handle_ticks() -> bool:
-    """Python gives signals only to the main thread, which is where every command renders."""
-    if threading.current_thread() is not threading.main_thread():
-        return False
-    signal.signal(signal.SIGPROF, _tick)
-    return True
-
-
-def _tick(*_: object) -> None:
-    if _RUNNING.meter:
-        _RUNNING.meter.check()
 
 
 def _resident_bytes() -> int:

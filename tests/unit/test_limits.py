@@ -1,8 +1,11 @@
 """Input past a limit is refused with a reason and a place, and real templates are not."""
 
+import gc
 import json
 import resource
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -122,6 +125,60 @@ def test_endless_work_in_a_file_is_stopped_at_its_line(source, reason, tmp_path,
     with pytest.raises(BadInput, match=f"t.j2:2: .*({reason})"):
         in_job(files={"made": "t.j2"})
     assert signal.getitimer(signal.ITIMER_PROF) == (0, 0)
+
+
+def on_another_thread(work, *arguments):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        NESTED_LOOPS,
+        "{{ ('a' * 40 ~ '!') is match('(a+)+$') }}",
+        "{{ ('a' * 40 ~ '!') | regex_replace('(a+)+$', '') }}",
+        "{{ ('a' * 40 ~ '!') | regex_search('(a+)+$') }}",
+        "{{ ('a' * 40 ~ '!') | regex_findall('(a+)+$') }}",
+    ],
+)
+def test_endless_work_is_stopped_on_a_thread_that_gets_no_signals(source, short_allowance):
+    def work():
+        with pytest.raises(BadInput, match=f"play.yml:7: .*{TOO_SLOW}"):
+            in_playbook(source)
+        return in_playbook("{{ 'gpu7' | regex_replace('[a-z]+', 'n') }}")
+
+    before = signal.getsignal(signal.SIGPROF), list(gc.callbacks), psutil.Process().children()
+    assert on_another_thread(work) == "n7"
+    assert (signal.getsignal(signal.SIGPROF), gc.callbacks, psutil.Process().children()) == before
+
+
+def test_memory_is_limited_on_such_a_thread(monkeypatch):
+    monkeypatch.setattr(watchdog, "MAX_BYTES", 50 * 1024**2)
+    source = "{% set l = [] %}{% for a in range(800) %}{{ l.append('x' * 10**6 ~ a) }}{% endfor %}"
+    with pytest.raises(BadInput, match=TOO_LARGE):
+        on_another_thread(in_playbook, source)
+
+
+@pytest.mark.parametrize("run", [lambda work: work(), on_another_thread], ids=["main", "other"])
+def test_collecting_garbage_is_neither_counted_nor_interrupted(run, short_allowance):
+    finished = []
+
+    class Slow:
+        def __del__(self):
+            end = time.thread_time() + 0.2
+            while time.thread_time() < end:
+                pass
+            finished.append(True)
+
+    def work():
+        garbage = Slow()
+        garbage.itself = garbage
+        del garbage
+        gc.collect()
+        return finished
+
+    assert run(lambda: watchdog.limited(work, object(), None)) == [True]
 
 
 @pytest.mark.parametrize("step", ["{{ V }}{{ V }}", "{{ [V, V] }}"])

@@ -6,6 +6,7 @@ from typing import Any
 
 from clusterctl.templating.effort import MAX_CHARACTERS
 from clusterctl.templating.growth import require_characters
+from clusterctl.templating.watchdog import matched, require_quick
 
 
 def compiled(pattern: str, ignorecase: bool, multiline: bool) -> re.Pattern[str]:
@@ -22,6 +23,7 @@ def _replace(
     mandatory_count: int = 0,
 ) -> str:
     regex, text = compiled(pattern, ignorecase, multiline), str(value)
+    require_quick(regex, "search" if count == 1 else "findall", text)
     if len(text) * len(replacement) > MAX_CHARACTERS:  # Only then is it worth counting the matches first.
         rest, matches = regex.subn("", text, count=count)
         require_characters(matches * len(replacement) + replacement.count("\\") * (len(text) - len(rest)))
@@ -33,7 +35,7 @@ def _replace(
 
 def _search(value: Any, regex: str, *groups: str, ignorecase: bool = False, multiline: bool = False) -> Any:
     wanted = list(map(_group, groups))
-    match = compiled(regex, ignorecase, multiline).search(str(value))
+    match = matched(compiled(regex, ignorecase, multiline), "search", str(value))
     if match is None:
         return None
     return [match[group] for group in wanted] if wanted else match[0]
@@ -47,7 +49,7 @@ def _group(reference: str) -> int | str:
 
 
 def _findall(value: Any, regex: str, multiline: bool = False, ignorecase: bool = False) -> list[Any]:
-    return compiled(regex, ignorecase, multiline).findall(str(value))
+    return list(matched(compiled(regex, ignorecase, multiline), "findall", str(value)))
 
 
 def _escape(text: Any, re_type: str = "python") -> str:

@@ -15,7 +15,7 @@ from clusterctl.templating.lookups.terms import with_inline_options
 from clusterctl.templating.scope import Scope
 from clusterctl.templating.search import candidates, require
 from clusterctl.templating.template_file import evaluate_file
-from clusterctl.templating.watchdog import unmetered
+from clusterctl.templating.watchdog import matched, unmetered
 
 
 def _content(name: Any, scope: Scope, encoding: str = "utf-8") -> str:
@@ -117,6 +117,6 @@ def _ini_values(key: str, options: dict[str, Any], scope: Scope) -> list[Any]:
     if section not in parser:
         raise BadInput(f"{options['file']} has no section [{section}]")
     if is_on(options["re"]):
-        return [value for name, value in parser.items(section) if re.match(key, name)]
+        return [value for name, value in parser.items(section) if matched(re.compile(key), "match", name)]
     value = parser.get(section, key, fallback=options["default"])
     return [] if value is None else [value]

@@ -7,6 +7,7 @@ from clusterctl.errors import BadInput
 from clusterctl.patterns import match_hosts
 from clusterctl.templating.markers import Undefined
 from clusterctl.templating.scope import Scope
+from clusterctl.templating.watchdog import matched
 
 _NO_DEFAULT: Any = object()
 
@@ -25,7 +26,7 @@ def vars_lookup(terms: list[Any], scope: Scope, *, default: Any = _NO_DEFAULT) -
 
 
 def varnames_lookup(terms: list[Any], scope: Scope) -> list[Any]:
-    return [name for term in terms for name in scope if re.search(term, name)]
+    return [name for term in terms for name in scope if matched(re.compile(term), "search", name)]
 
 
 def inventory_hostnames_lookup(terms: list[Any], scope: Scope) -> list[Any]:
