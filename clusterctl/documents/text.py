@@ -1,20 +1,12 @@
 """Text files as editors really save them."""
 
-import codecs
+import json
 import shlex
 from pathlib import Path
 
 from clusterctl.errors import BadInput, Place
 
 MAX_BYTES = 8 * 1024 * 1024
-
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 PASTED_SPACES = "\u00a0\u2002\u2003\u2009\u202f\u3000"
 UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 
@@ -37,19 +29,10 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode_text(data: bytes, place: Place) -> str:
-    text = data.decode(_encoding_of(data), errors="replace").lstrip("\ufeff").rstrip("\x1a")
+    text = data.decode(json.detect_encoding(data), errors="replace").lstrip("\ufeff").rstrip("\x1a")
     if "\0" in text:
         raise BadInput("is not a text file", "Is it the right file?", place)
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if data[:2].count(0) == 1:
-        return "utf-16-le" if data[0] else "utf-16-be"
-    return "utf-8"
 
 
 def split_words(line: str, comments: bool = False) -> list[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import bz2
-import codecs
 import fcntl
 import gzip
 import http.client
@@ -119,8 +118,7 @@ def as_plain_lines(corpus: Path, options: argparse.Namespace, scratch: Path) -> 
 def records(corpus: Path, opener: Callable[..., Any], text_key: str, is_ours: bool = False) -> Iterator[bytes]:
     try:
         with opener(corpus, "rb") as file:
-            is_utf16 = file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            lines = io.TextIOWrapper(file, encoding="utf-16" if is_utf16 else "utf-8-sig", newline="")
+            lines = io.TextIOWrapper(file, encoding=json.detect_encoding(file.peek(4)), newline="")
             for number, line in enumerate(lines, start=1):
                 if line.strip():
                     require_text(line, number, text_key)

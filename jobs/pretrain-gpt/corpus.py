@@ -1,7 +1,6 @@
 """Training text as one array of bytes, and the batches drawn from it."""
 
 import bz2
-import codecs
 import gzip
 import io
 import json
@@ -65,17 +64,17 @@ def load_tokens(data: str, text_key: str) -> Tokens:
 def _tokens_of(file: IO[bytes], path: Path, text_key: str, is_packed: bool) -> Tokens:
     sample = file.read(_SAMPLE_BYTES)
     file.seek(0)
-    is_utf16 = sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = "utf-16" if is_utf16 else "utf-8-sig"
+    encoding = json.detect_encoding(sample)
+    is_wide = not encoding.startswith("utf-8")
     beginning = sample.decode(encoding, errors="replace")
-    _require_text(sample, beginning, path)
+    _require_text(sample, encoding, beginning, path)
     endings = {ending.lower() for ending in path.suffixes[-2 if is_packed else -1 :]}
     is_jsonl = bool(endings & _JSONL_ENDINGS) or (".txt" not in endings and bool(re.match(r'\s*\{\s*"', beginning)))
-    skipped = 3 if sample.startswith(codecs.BOM_UTF8) else 0
-    if not (is_utf16 or is_jsonl or is_packed):
+    skipped = 3 if encoding == "utf-8-sig" else 0
+    if not (is_wide or is_jsonl or is_packed):
         return _mapped(file)[skipped:]
     with tempfile.TemporaryFile(dir=".") as plain:
-        if is_utf16 or is_jsonl:
+        if is_wide or is_jsonl:
             lines = io.TextIOWrapper(file, encoding=encoding)
             texts = _documents(lines, path, text_key) if is_jsonl else lines
             plain.writelines(text.encode(errors="replace") for text in texts)
@@ -86,11 +85,13 @@ def _tokens_of(file: IO[bytes], path: Path, text_key: str, is_packed: bool) -> T
         return _mapped(plain)
 
 
-def _require_text(sample: bytes, beginning: str, path: Path) -> None:
+def _require_text(sample: bytes, encoding: str, beginning: str, path: Path) -> None:
     """Any bytes can be learnt, so a run on the wrong ones would look like a good one."""
     problem = next((what for magic, what in _NOT_TEXT.items() if re.match(magic, sample)), None)
     # Text from the web has a stray one now and then. In packed or numeric data, one byte in some hundreds is one.
-    if not problem and beginning.count("\0") > 1 + len(beginning) // 1000:
+    has_nuls = beginning.count("\0") > 1 + len(beginning) // 1000
+    # Token ids look like UTF-16 or UTF-32 without a byte order mark.
+    if not problem and (has_nuls or encoding.endswith(("-le", "-be"))):
         problem = "is binary, or text in another encoding than UTF-8. Export its text"
     if problem:
         sys.exit(f"Error: {path} {problem}: 'data' takes text or JSONL, plain or compressed with gzip, xz or bzip2.")
