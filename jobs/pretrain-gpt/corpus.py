@@ -90,8 +90,8 @@ def _require_text(sample: bytes, encoding: str, beginning: str, path: Path) -> N
     problem = next((what for magic, what in _NOT_TEXT.items() if re.match(magic, sample)), None)
     # Text from the web has a stray one now and then. In packed or numeric data, one byte in some hundreds is one.
     has_nuls = beginning.count("\0") > 1 + len(beginning) // 1000
-    # Token ids look like UTF-16 or UTF-32 without a byte order mark.
-    if not problem and (has_nuls or encoding.endswith(("-le", "-be"))):
+    # An array of token ids would pass for UTF-16 without a byte order mark, or for UTF-32.
+    if not problem and (has_nuls or encoding not in ("utf-8", "utf-8-sig", "utf-16")):
         problem = "is binary, or text in another encoding than UTF-8. Export its text"
     if problem:
         sys.exit(f"Error: {path} {problem}: 'data' takes text or JSONL, plain or compressed with gzip, xz or bzip2.")
