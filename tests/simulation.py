@@ -22,8 +22,8 @@ TICK = 0.5
 TIMEOUT = 10
 IDLE = {
     "attempt": 1, "phase": "waiting", "master_port": 29600, "stages_done": 0, "daemons": {}, "all_started": False,
-    "all_succeeded": False, "failures": [], "stop_grace": None, "survivors": [], "is_retiring": False,
-    "has_evidence": True, "is_frozen": False, "stacks": None, "liveness": None, "holding": None,
+    "all_succeeded": False, "failures": [], "stop_grace": None, "survivors": [], "is_shutting_down": False,
+    "has_evidence": True, "is_suspended": False, "stacks": None, "liveness": None, "checkpoints": None,
     "step": None, "after_done": None,
 }  # fmt: skip
 FAULTS = ("rank", "finish", "cut", "one_way", "freeze", "power", "coordinator")

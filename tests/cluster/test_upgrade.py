@@ -65,5 +65,8 @@ def test_a_run_that_the_release_queued_waits_for_the_slots_of_todays(user, lab, 
     holder = ctl.json("launch", ctl.job("slot_holder.py", gate, name="holder"))["id"]
     queued = ctl.json("launch", ctl.job("slot_holder.py", 0, name="waits"), "--queue", env=release)["id"]
     assert ctl.json("status", queued)["state"] == "queued"
+    given_up = ctl.json("launch", ctl.job("slot_holder.py", 0, name="leaves"), "--queue", env=release)["id"]
+    assert ctl.json("stop", given_up)["state"] == "stopped"
+    assert ctl.json("clean", given_up, "-y")["removed"]
     gate.touch()
     assert [ctl.json("wait", run)["state"] for run in (holder, queued)] == ["succeeded"] * 2

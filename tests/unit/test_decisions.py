@@ -17,7 +17,15 @@ PHASES = ["joining", "working", "collecting_errors", "ending", "over"]
 WAITING = IDLE
 WORKING = WAITING | {"phase": "working", "all_started": True}
 ENDED = WORKING | {"phase": "ended"}
-LIVENESS = {"beats": 0, "stirs": 0, "moves": 0, "finite_losses": 0, "is_nan": False, "is_stopped": False, "step": None}
+LIVENESS = {
+    "progress_count": 0,
+    "activity_count": 0,
+    "io_count": 0,
+    "finite_losses": 0,
+    "is_nan": False,
+    "is_stopped": False,
+    "step": None,
+}
 SIGNATURES = load_signatures(Fields(None, "the job", (), Place("job")))
 ECHO = root_cause.exit_cause("a", 0, 1, ["RuntimeError: Connection closed by peer"], SIGNATURES)
 BUG = root_cause.exit_cause("b", 1, 1, ["[rank1]: KeyError: 'x'"], SIGNATURES)
@@ -132,7 +140,7 @@ def test_a_step_number_that_stands_still_does_not_make_a_long_attempt_count_as_n
             waiting, working, ended = (each | {"attempt": attempt} for each in (WAITING, WORKING, ENDED))
             scenario.at(now, **dict.fromkeys(NODES, waiting))
             for now in range(now, now + seconds, 10):  # noqa: B020
-                liveness = LIVENESS | {"beats": now, "stirs": now, "step": 0}
+                liveness = LIVENESS | {"progress_count": now, "activity_count": now, "step": 0}
                 scenario.at(now, **dict.fromkeys(NODES, working | {"liveness": liveness}))
             scenario.at(now, b=working | {"failures": [BUG]})
             for now in (now + 3, now + 4):  # noqa: B020
@@ -145,18 +153,21 @@ def test_a_step_number_that_stands_still_does_not_make_a_long_attempt_count_as_n
 def test_a_quiet_run_is_warned_of_once_and_ended_only_after_an_hour(restarts, step_name):
     scenario = Scenario(restarts=restarts)
 
-    def at(now, beats):
+    def at(now, progress_count):
         return scenario.at(
-            now, **dict.fromkeys(NODES, WORKING | {"step": step_name, "liveness": LIVENESS | {"beats": beats}})
+            now,
+            **dict.fromkeys(
+                NODES, WORKING | {"step": step_name, "liveness": LIVENESS | {"progress_count": progress_count}}
+            ),
         )
 
     for now in range(10):
-        at(now, beats=now)
-    assert {at(now, beats=9)["action"] for now in range(10, 3600, 4)} == {"work"}
+        at(now, progress_count=now)
+    assert {at(now, progress_count=9)["action"] for now in range(10, 3600, 4)} == {"work"}
     assert scenario.announced == ["stall"]
-    assert ("the step 'Download'" if step_name else "the run") in at(3604, beats=9)["run"]["alarm"]
-    at(3608, beats=9)
-    assert at(3612, beats=9)["action"] != "work"
+    assert ("the step 'Download'" if step_name else "the run") in at(3604, progress_count=9)["run"]["alarm"]
+    at(3608, progress_count=9)
+    assert at(3612, progress_count=9)["action"] != "work"
 
 
 def test_a_failed_step_after_the_ranks_is_tried_again_alone_and_on_the_same_nodes():

@@ -72,11 +72,11 @@ def test_a_pause_of_less_than_three_times_an_earlier_one_is_never_a_hang(pauses,
 def test_progress_is_found_ahead_of_much_other_output():
     monitor = ActivityMonitor({}, r"^step \d")
     monitor.feed(0, b"step 7\n" + b"a table of metrics\n" * 1000)
-    assert monitor.liveness(should_sample=False)["beats"] == 1
+    assert monitor.liveness(should_sample=False)["progress_count"] == 1
 
 
-@pytest.mark.parametrize(("state", "stirs"), [(b"S", 0), (b"D", 1)])
-def test_a_process_that_waits_for_a_disk_is_busy(monkeypatch, state, stirs):
+@pytest.mark.parametrize(("state", "activity_count"), [(b"S", 0), (b"D", 1)])
+def test_a_process_that_waits_for_a_disk_is_busy(monkeypatch, state, activity_count):
     monkeypatch.setattr("clusterctl.node.processes.marked", lambda marks: {1})
     monkeypatch.setattr("clusterctl.node.run.supervisor.activity_monitor._usage_of", lambda pid: (state, (0.0, 0)))
-    assert ActivityMonitor({}, None).liveness(should_sample=True)["stirs"] == stirs
+    assert ActivityMonitor({}, None).liveness(should_sample=True)["activity_count"] == activity_count

@@ -6,7 +6,6 @@ import typing
 
 import pytest
 
-from clusterctl.node.run.checkpoints import ledger, settings
 from clusterctl.node.run.metrics.progress import Progress
 from clusterctl.node.run.model import spec, status
 from clusterctl.node.run.record.folder import RunFolder
@@ -21,7 +20,7 @@ STORED = sorted(path for path in FIXTURES.glob("format-*/**/*.json") if path.nam
 def mismatches(value, kind, where=""):
     """The keys that a TypedDict lacks or has too many, at any depth."""
     if typing.is_typeddict(kind) and isinstance(value, dict):
-        hints = typing.get_type_hints(kind, localns=vars(ledger) | vars(settings))
+        hints = typing.get_type_hints(kind)
         yield from (f"{where}.{key}" for key in (value.keys() - hints.keys()) | (kind.__required_keys__ - value.keys()))
         for key in value.keys() & hints.keys():
             yield from mismatches(value[key], hints[key], f"{where}.{key}")

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from clusterctl import nodeset
 from clusterctl.cli import terminal
-from clusterctl.node.run.model.plan import NodePlan, Step, Word
+from clusterctl.node.run.model.plan import Argument, NodePlan, Step
 from clusterctl.node.run.planning.launchers import LAUNCHERS
 from clusterctl.node.run.workers.containers import mount_option
 from clusterctl.runs.planning.plan import Plan
@@ -83,9 +83,9 @@ def _step_lines(step: Step) -> list[str]:
     return [running, *sharing] if step["command"] else sharing
 
 
-def _spelled(word: Word) -> str:
+def _spelled(word: Argument) -> str:
     return shlex.quote(word) if isinstance(word, str) else f"<{word['runtime']}>"
 
 
-def _assignments(env: Mapping[str, Word]) -> Sequence[str]:
+def _assignments(env: Mapping[str, Argument]) -> Sequence[str]:
     return [f"{name}={_spelled(value)}" for name, value in env.items()]

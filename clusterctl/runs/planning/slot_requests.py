@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from clusterctl.errors import BadInput
 from clusterctl.node.accelerators import MAKERS, ids_in
-from clusterctl.node.run.model.plan import Allotment, Claim
+from clusterctl.node.run.model.plan import Claim, SlotAssignment
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.planning.node_facts import NodeFacts
 
@@ -45,7 +45,7 @@ def _claim(job: Job, node_facts: NodeFacts, choices: list[str | None]) -> Claim:
 
 def allotment_for(
     job: Job, node_facts: NodeFacts, env: Mapping[str, str], engine_options: Callable[[str], list[str]] | None
-) -> Allotment | None:
+) -> SlotAssignment | None:
     """None where there is nothing to lease. `engine_options` gives those that open one device to a container."""
     if not node_facts.slots or node_facts.is_allocated:
         return None

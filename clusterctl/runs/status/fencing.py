@@ -159,7 +159,7 @@ def missed_workers(
         if not (status := statuses.get(name)):
             return False
         report = status["report"]
-        has_forgotten = status.get("revived_in") == report["attempt"] or has_crashed(node_views[name])
+        has_forgotten = status.get("respawned_in") == report["attempt"] or has_crashed(node_views[name])
         return has_forgotten or (report["all_succeeded"] and report["attempt"] >= attempt)
 
     return [name for name in workers if name in node_views and not may_have_finished(name)]

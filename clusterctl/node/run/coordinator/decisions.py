@@ -114,8 +114,8 @@ def _with_heartbeat(state: State, heartbeat: Heartbeat, now: float) -> State:
     # Once termination is ordered, ranks fail because we are stopping their peers.
     if report["failures"] and state.phase not in ("ending", "backoff"):
         state = _with_attempt(state, failures={**state.attempt.failures, node: report["failures"][0]})
-    if report["holding"] and report["holding"] != (before and before["holding"]):
-        holdings = [each["holding"] for each in state.workers_reports.values() if each["holding"]]
+    if report["checkpoints"] and report["checkpoints"] != (before and before["checkpoints"]):
+        holdings = [each["checkpoints"] for each in state.workers_reports.values() if each["checkpoints"]]
         if len(holdings) == len(state.attempt.workers) and holdings[0]["attempt"] == state.attempt.number:
             state = _with_attempt(state, ledger=advance(state.attempt.ledger, holdings))
     if liveness := report["liveness"]:
@@ -216,7 +216,7 @@ def _collecting_errors(state: State, now: float) -> State:
 
 def _suspending(state: State, now: float) -> State:
     """All ranks stand still before any gives its stack, which ends it and would disturb the others."""
-    is_ready = state.all_workers("is_frozen") or now - state.since > SILENT_SECONDS
+    is_ready = state.all_workers("is_suspended") or now - state.since > SILENT_SECONDS
     return _enter(state, "dumping_stacks", now) if is_ready else state
 
 
@@ -269,7 +269,7 @@ def _has_progressed(state: State, now: float) -> bool:
         if state.furthest_step is None or attempt.furthest_step > state.furthest_step:
             return True
         # Alone, the numbers cannot show that there was none: they may start again in each epoch, or be the epoch.
-        if any(report["holding"] for report in state.workers_reports.values()):
+        if any(report["checkpoints"] for report in state.workers_reports.values()):
             return False
     worked_until = attempt.activity.busy_at if attempt.activity else now
     return attempt.started_at is not None and worked_until - attempt.started_at > PROGRESS_SECONDS
@@ -286,7 +286,7 @@ def _backoff(state: State, now: float) -> State:
     backoff = worker_selection.backoff_seconds(state.attempts_without_progress)
     if not set(_busy_workers(state)) <= set(fenced) or now - state.since < backoff:
         return state
-    absent = {*state.silent, *(node for node, report in state.reports.items() if report["is_retiring"])}
+    absent = {*state.silent, *(node for node, report in state.reports.items() if report["is_shutting_down"])}
     fit = set(state.reports) - absent - set(state.drained)
     # The steps after the ranks work on what those left, so no other node can take a part in them.
     has_trained = attempt.after_done is not None

@@ -59,11 +59,15 @@ def judge(state: State, now: float) -> tuple[Attempt, Stall | None]:
 
 def observe(activity: Activity, earlier: Liveness | None, liveness: Liveness, now: float) -> Activity:
     """Takes in what has changed between two reports of one node."""
-    if liveness["beats"] != (earlier["beats"] if earlier else 0):
+    if liveness["progress_count"] != (earlier["progress_count"] if earlier else 0):
         return progressed(activity, now)
-    if earlier and liveness["moves"] != earlier["moves"]:
+    if earlier and liveness["io_count"] != earlier["io_count"]:
         return replace(activity, busy_at=now, io_at=now)
-    return replace(activity, busy_at=now) if earlier and liveness["stirs"] != earlier["stirs"] else activity
+    return (
+        replace(activity, busy_at=now)
+        if earlier and liveness["activity_count"] != earlier["activity_count"]
+        else activity
+    )
 
 
 def progressed(activity: Activity, now: float) -> Activity:

@@ -173,9 +173,9 @@ def common_desired_state(state: State) -> DesiredState:
         "master_port": attempt.master_port,
         "grace": state.grace,
         "is_stop": state.verdict == "stopped",
-        "listen": attempt.samples_processes,
+        "sample_processes": attempt.samples_processes,
         "recoveries": attempt.recoveries,
-        "inquire": state.phase in ("collecting_errors", "suspending", "dumping_stacks"),
+        "collect_evidence": state.phase in ("collecting_errors", "suspending", "dumping_stacks"),
         "ledger": attempt.ledger,
         "daemon": None,
         "checkpoint_managers": {},
@@ -199,7 +199,7 @@ def desired_state_for(node: str, state: State, common: DesiredState) -> DesiredS
     desired = common.copy()
     desired["daemon"] = daemons(state).get(node)
     workers = state.attempt.workers
-    if node in workers and state.reported(node, "holding"):
+    if node in workers and state.reported(node, "checkpoints"):
         ports = {name: report["checkpoint_manager_port"] for name, report in state.reports.items()}
         answering = {name: port for name, port in ports.items() if name not in state.silent}
         node_rank = workers.index(node)

@@ -5,21 +5,21 @@ from __future__ import annotations
 from typing import Any, Dict, TypedDict, Union
 
 # A value that is known only once the attempt starts stands as {"runtime": NAME}.
-Word = Union[str, Dict[str, str]]
-MASTER_PORT: Word = {"runtime": "master_port"}
-ATTEMPT: Word = {"runtime": "attempt"}
-RANK_SHIM: Word = {"runtime": "rank_shim"}
-MPI_DAEMON: Word = {"runtime": "mpi_daemon"}
-CHECKPOINT_MANAGERS: Word = {"runtime": "checkpoint_managers"}
-SHARING_KEY: Word = {"runtime": "sharing_key"}
+Argument = Union[str, Dict[str, str]]
+MASTER_PORT: Argument = {"runtime": "master_port"}
+ATTEMPT: Argument = {"runtime": "attempt"}
+RANK_SHIM: Argument = {"runtime": "rank_shim"}
+MPI_DAEMON: Argument = {"runtime": "mpi_daemon"}
+CHECKPOINT_MANAGERS: Argument = {"runtime": "checkpoint_managers"}
+SHARING_KEY: Argument = {"runtime": "sharing_key"}
 
 
-def role(name: str) -> Word:
+def role(name: str) -> Argument:
     """Stands for the words that start this module of the run's own node code."""
     return {"role": name}
 
 
-def role_named_by(word: Word) -> str | None:
+def role_named_by(word: Argument) -> str | None:
     return None if isinstance(word, str) else "shim" if word == RANK_SHIM else word.get("role")
 
 
@@ -50,7 +50,7 @@ class Claim(TypedDict):
     count: int
 
 
-class Allotment(TypedDict):
+class SlotAssignment(TypedDict):
     claim: Claim
     slots: list[int]  # Until they are leased, the first that it could get.
     lock_file: str | None  # Once they are.
@@ -59,12 +59,12 @@ class Allotment(TypedDict):
     engine_options: dict[str, list[str]]  # For each device, what a container needs to be given that one.
 
 
-class Start(TypedDict):
+class ProcessSpec(TypedDict):
     """One process that the supervisor starts: a rank, or with no rank a launcher that starts the ranks."""
 
     rank: int | None
-    argv: list[Word]
-    env: dict[str, Word]
+    argv: list[Argument]
+    env: dict[str, Argument]
 
 
 class Activation(TypedDict):
@@ -92,7 +92,7 @@ class NodePlan(TypedDict):
     workdir: str
     python: str
     command: list[str]
-    env: dict[str, Word]
+    env: dict[str, Argument]
     defaults: list[str]  # Those of `env` that a set-up script or an image may choose otherwise.
     prepend: dict[str, list[str]]
     activation: Activation | None
@@ -100,7 +100,7 @@ class NodePlan(TypedDict):
     files: dict[str, str]
     tools: dict[str, str]  # Programs that are put on PATH, and the role that each one starts.
     before: list[Step]
-    starts: list[Start]
+    starts: list[ProcessSpec]
     opaque: bool  # The one process here starts the ranks in its own way.
     after: list[Step]
     outputs: list[str]
@@ -140,4 +140,4 @@ class NodeTemplate(TypedDict):
     network_env: dict[str, str]
     secrets: list[str]
     programs: list[Program]
-    lease: Allotment | None
+    lease: SlotAssignment | None

@@ -11,7 +11,7 @@ from clusterctl.node.run.model.plan import NodePlan, NodeTemplate
 FORMAT = 2
 
 
-class Queueing(TypedDict):
+class QueueSettings(TypedDict):
     """In the spec of a run that was queued. Until it is admitted, `compute_nodes` are all that it could use."""
 
     spares: int
@@ -102,7 +102,7 @@ class Spec(_Installed):
     signatures: list[Signature]
     notify: Notify | None
     checkpoints: Settings | None
-    queue: Queueing | None
+    queue: QueueSettings | None
     admission: Admission | None
     node_template: NodeTemplate | None
     plan: NodePlan

@@ -41,9 +41,9 @@ class CoordinatorStatus(TypedDict):
 class Liveness(TypedDict):
     """The counts only matter in that they change."""
 
-    beats: int
-    stirs: int
-    moves: int
+    progress_count: int
+    activity_count: int
+    io_count: int
     finite_losses: int
     is_nan: bool
     is_stopped: bool
@@ -65,19 +65,28 @@ class NodeReport(TypedDict):
     failures: list[Cause]
     stop_grace: float | None
     survivors: list[int]
-    is_retiring: bool
+    is_shutting_down: bool
     can_restart: bool  # It may yet be asked to run another attempt.
     has_evidence: bool
-    is_frozen: bool
+    is_suspended: bool
     stacks: list[StackGroup] | None
     liveness: Liveness | None  # While its ranks or a step run.
-    holding: CheckpointReport | None
+    checkpoints: CheckpointReport | None
     checkpoint_manager_port: int
     warning: str | None
 
 
+# Of a node on which nothing has been started.
+IDLE_REPORT: NodeReport = {
+    "attempt": 1, "phase": "waiting", "master_port": None, "stages_done": 0, "after_done": None, "step": None,
+    "daemons": {}, "all_started": False, "all_succeeded": False, "failures": [], "stop_grace": None, "survivors": [],
+    "is_shutting_down": False, "can_restart": False, "has_evidence": False, "is_suspended": False, "stacks": None,
+    "liveness": None, "checkpoints": None, "checkpoint_manager_port": 0, "warning": None,
+}  # fmt: skip
+
+
 class DesiredState(TypedDict):
-    """`action` is wait, work, freeze, probe, halt or leave. They say how things should be, so none needs a replay."""
+    """`action` is wait, work, suspend, dump_stacks, terminate or exit. It is a state, so none needs a replay."""
 
     action: str
     stage: int
@@ -85,9 +94,9 @@ class DesiredState(TypedDict):
     daemon: str | None
     grace: float
     is_stop: bool
-    listen: bool  # Look whether the processes are busy.
+    sample_processes: bool  # Look whether the processes are busy.
     recoveries: int  # It grows when one node's loss is finite while another's latest is NaN.
-    inquire: bool  # Look for evidence.
+    collect_evidence: bool  # Look for evidence.
     ledger: Ledger
     peer: tuple[str, int] | None  # The node that takes this one's checkpoints, and its port.
     checkpoint_managers: dict[str, int]
@@ -101,7 +110,7 @@ class NodeStatus(TypedDict):
     link_problem: str | None
     fenced_at: float | None
     last_contact: float | None  # With the coordinator, once it has given up.
-    revived_in: int | None  # The attempt in which it replaced a supervisor that was killed.
+    respawned_in: int | None  # The attempt in which it replaced a supervisor that was killed.
     dropped_lines: int
     slots: list[int]
     admission: Admission | None

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import Mapping, Sequence, TypedDict, cast
 
 from clusterctl.node.accelerators import DEVICE_VARIABLES
-from clusterctl.node.run.model.plan import ATTEMPT, Activation, NodePlan, NodeTemplate, Step, Word
+from clusterctl.node.run.model.plan import ATTEMPT, Activation, Argument, NodePlan, NodeTemplate, Step
 from clusterctl.node.run.model.spec import Member, Spec
 from clusterctl.node.run.planning.launchers import LAUNCHERS
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Worker
@@ -69,7 +69,7 @@ def seated_plan(template: NodeTemplate, workers: Sequence[str], compute_nodes: M
     )
     launcher.check_arguments(template["launcher"], context)
     chosen = {**launcher.env(context), **template["network_env"], **variables_of(template), **program["env"]}
-    env: dict[str, Word] = {
+    env: dict[str, Argument] = {
         name: value for name, value in {**template["default_env"], **chosen}.items() if name not in template["secrets"]
     }
     # A set-up script may choose among the devices of the lease.

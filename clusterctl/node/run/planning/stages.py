@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from clusterctl.node.run.model.plan import ATTEMPT, CHECKPOINT_MANAGERS, MASTER_PORT, SHARING_KEY, Start, Step, role
+from clusterctl.node.run.model.plan import (
+    ATTEMPT,
+    CHECKPOINT_MANAGERS,
+    MASTER_PORT,
+    SHARING_KEY,
+    ProcessSpec,
+    Step,
+    role,
+)
 from clusterctl.node.run.model.spec import Spec
 
 RANKS = "ranks"
@@ -13,7 +21,7 @@ RANKS = "ranks"
 class Stage(NamedTuple):
     part: str  # before, ranks or after
     name: str | None  # A step's.
-    starts: list[Start]
+    starts: list[ProcessSpec]
     is_ours: bool = False  # It runs on the host, even where the job has a container.
     number: int | None = None  # Of its step, among those of its part.
 
@@ -41,13 +49,13 @@ def _restoring_stages(is_first: bool) -> list[Stage]:
     }
 
     def stage(action: str, is_here: bool) -> Stage:
-        start: Start = {"rank": None, "argv": [role("restore"), action], "env": env}
+        start: ProcessSpec = {"rank": None, "argv": [role("restore"), action], "env": env}
         return Stage("before", "Restore the checkpoint", [start] if is_here else [], is_ours=True)
 
     return [stage("choose", is_first), stage("fetch", True)]
 
 
-def _copying(name: str, place: list[str]) -> Start:
+def _copying(name: str, place: list[str]) -> ProcessSpec:
     return {"rank": None, "argv": [role(name), *place, MASTER_PORT], "env": {"CLUSTERCTL_SHARING_KEY": SHARING_KEY}}
 
 
@@ -57,14 +65,18 @@ def _step_stages(part: str, steps: list[Step]) -> list[Stage]:
         place = [part, str(number)]
         if step["collect"]:
             stages.append(Stage(part, step["name"], [_copying("collect", place)], number=number))
-        running: Start = {"rank": None, "argv": [role("step"), *place, "run"], "env": {"MASTER_PORT": MASTER_PORT}}
+        running: ProcessSpec = {
+            "rank": None,
+            "argv": [role("step"), *place, "run"],
+            "env": {"MASTER_PORT": MASTER_PORT},
+        }
         stages.append(Stage(part, step["name"], [running] if step["command"] else [], number=number))
         if step["where"] == "filesystem":
-            releasing: Start = {"rank": None, "argv": [role("step"), *place, "release"], "env": {}}
+            releasing: ProcessSpec = {"rank": None, "argv": [role("step"), *place, "release"], "env": {}}
             stages.append(Stage(part, step["name"], [releasing] if step["command"] else [], number=number))
         if step["share"] is not None:
             stages.append(Stage(part, step["name"], [_copying("share", place)] if step["share"] else [], number=number))
     for first in (number for number, step in enumerate(steps) if step["collect"]):
-        undoing: Start = {"rank": None, "argv": [role("upload_links"), part, str(first)], "env": {}}
+        undoing: ProcessSpec = {"rank": None, "argv": [role("upload_links"), part, str(first)], "env": {}}
         stages.append(Stage(part, steps[-1]["name"], [undoing] if steps[-1]["command"] else [], number=len(steps) - 1))
     return stages

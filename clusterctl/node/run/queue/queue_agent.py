@@ -12,7 +12,7 @@ from clusterctl.node.run.coordinator import notifications
 from clusterctl.node.run.coordinator.state import first_state, run_status
 from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.spec import Admission, Spec
-from clusterctl.node.run.model.status import CoordinatorStatus, NodeReport
+from clusterctl.node.run.model.status import IDLE_REPORT, CoordinatorStatus, NodeReport
 from clusterctl.node.run.model.timing import JOIN_SECONDS
 from clusterctl.node.run.planning import node_plan
 from clusterctl.node.run.queue import admission
@@ -20,7 +20,7 @@ from clusterctl.node.run.queue.admission import AgentReport, Decision
 from clusterctl.node.run.queue.admission_controller import AdmissionController
 from clusterctl.node.run.record import daemon, drains
 from clusterctl.node.run.record.folder import RunFolder
-from clusterctl.node.run.record.status_writer import IDLE_REPORT, StatusWriter
+from clusterctl.node.run.record.status_writer import StatusWriter
 from clusterctl.node.run.rpc import tls
 from clusterctl.node.run.rpc.coordinator_client import CoordinatorClient
 from clusterctl.node.run.rpc.waker import Waker

@@ -10,6 +10,7 @@ from typing import Any, Callable, Dict
 
 from clusterctl.node.files import read_json
 from clusterctl.node.run.model.spec import FORMAT
+from clusterctl.node.run.model.status import IDLE_REPORT
 from clusterctl.node.run.model.timing import LAST_WORDS_SECONDS
 
 Record = Dict[str, Any]
@@ -21,7 +22,10 @@ _REPORT_KEYS = {
     "acts_done": "stages_done",
     "is_on_call": "can_restart",
     "has_inquired": "has_evidence",
+    "is_retiring": "is_shutting_down",
+    "is_frozen": "is_suspended",
     "pulse": "liveness",
+    "holding": "checkpoints",
     "custodian_port": "checkpoint_manager_port",
 }
 _PROGRESS_KEYS = {"stints": "segments"}
@@ -69,8 +73,8 @@ def _upgraded_attempt(attempt: Record) -> Record:
 
 
 def _upgraded_status(old: Record) -> Record:
-    status = {**_renamed(old, _STATUS_KEYS), "format": FORMAT, "last_contact": None, "revived_in": None}
-    status["report"] = {**_renamed(old["report"], _REPORT_KEYS), "after_done": None}
+    status = {**_renamed(old, _STATUS_KEYS), "format": FORMAT, "last_contact": None, "respawned_in": None}
+    status["report"] = {**IDLE_REPORT, **_renamed(old["report"], _REPORT_KEYS)}  # A queued run's had only a few keys.
     status["run"] = old["run"] and {**old["run"], "ranks_end_in": None, "after_done": None}
     return status
 

@@ -7,19 +7,12 @@ from typing import Any
 
 from clusterctl.node.files import write_json
 from clusterctl.node.run.model.spec import FORMAT
-from clusterctl.node.run.model.status import NodeReport, NodeStatus
+from clusterctl.node.run.model.status import IDLE_REPORT, NodeStatus
 from clusterctl.node.run.record.folder import RunFolder
 
-# Of a node on which nothing has been started.
-IDLE_REPORT: NodeReport = {
-    "attempt": 1, "phase": "waiting", "master_port": None, "stages_done": 0, "after_done": None, "step": None,
-    "daemons": {}, "all_started": False, "all_succeeded": False, "failures": [], "stop_grace": None, "survivors": [],
-    "is_retiring": False, "can_restart": False, "has_evidence": False, "is_frozen": False, "stacks": None,
-    "liveness": None, "holding": None, "checkpoint_manager_port": 0, "warning": None,
-}  # fmt: skip
 _IDLE: NodeStatus = {
     "format": FORMAT, "report": IDLE_REPORT, "run": None, "link_problem": None, "fenced_at": None, "last_contact": None,
-    "revived_in": None, "dropped_lines": 0, "slots": [], "admission": None, "queue": None,
+    "respawned_in": None, "dropped_lines": 0, "slots": [], "admission": None, "queue": None,
 }  # fmt: skip
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from clusterctl.node.run.model.plan import Allotment
+from clusterctl.node.run.model.plan import SlotAssignment
 from clusterctl.node.run.slots.leases import VARIABLE
 
 if TYPE_CHECKING:
@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 _LISTING = re.compile(r'(--gpus="device=|--env=ROCR_VISIBLE_DEVICES=)(\w+)("?)')
 
 
-def assignment_of(template: NodeTemplate | None) -> Allotment | None:
+def assignment_of(template: NodeTemplate | None) -> SlotAssignment | None:
     """None for a run that takes no lease on this node."""
     return template["lease"] if template else None
 
 
-def devices_of(assignment: Allotment) -> list[str]:
+def devices_of(assignment: SlotAssignment) -> list[str]:
     """An inventory may give a node more slots than it has devices, which then take several ranks each."""
     devices = assignment["devices"]
     return list(dict.fromkeys(devices[slot % len(devices)] for slot in assignment["slots"])) if devices else []
@@ -53,7 +53,7 @@ def container_of(template: NodeTemplate) -> ContainerPlan | None:
     return {**container, "options": [*_engine_options(assignment), *container["options"]]}
 
 
-def _engine_options(assignment: Allotment) -> list[str]:
+def _engine_options(assignment: SlotAssignment) -> list[str]:
     options = dict.fromkeys(each for device in devices_of(assignment) for each in assignment["engine_options"][device])
     listed = [match for match in map(_LISTING.fullmatch, options) if match]
     listing = [listed[0][1] + ",".join(match[2] for match in listed) + listed[0][3]] if listed else []

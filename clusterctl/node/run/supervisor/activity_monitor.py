@@ -35,7 +35,8 @@ class ActivityMonitor:
         self._metrics_pattern = metrics_pattern(pattern)
         self.nan = NanWatch(self._metrics_pattern)
         self._liveness: Liveness = {
-            "beats": 0, "stirs": 0, "moves": 0, "finite_losses": 0, "is_nan": False, "is_stopped": False, "step": None,
+            "progress_count": 0, "activity_count": 0, "io_count": 0,
+            "finite_losses": 0, "is_nan": False, "is_stopped": False, "step": None,
         }  # fmt: skip
         self._sampled_at = 0.0
         self._usages: dict[int, tuple[float, int]] = {}
@@ -43,8 +44,8 @@ class ActivityMonitor:
     def feed(self, stream: Stream, data: bytes) -> None:
         end = data[-_SEARCHED_BYTES:]
         liveness = self._liveness
-        liveness["stirs"] += 1
-        liveness["beats"] += not self._pattern or bool(self._pattern.search(data.decode(errors="replace")))
+        liveness["activity_count"] += 1
+        liveness["progress_count"] += not self._pattern or bool(self._pattern.search(data.decode(errors="replace")))
         if isinstance(stream, str):  # A step's.
             return
         if (step := self._step_in(end[-400:])) is not None:
@@ -84,8 +85,8 @@ class ActivityMonitor:
         pairs = [(before[pid], usage) for pid, usage in self._usages.items() if pid in before]
         has_computed = any(new[0] - old[0] > _BUSY_SHARE_OF_A_CORE * seconds for old, new in pairs)
         has_moved_data = any(new[1] - old[1] > _BUSY_BYTES_A_SECOND * seconds for old, new in pairs)
-        self._liveness["stirs"] += may_be_busy or has_computed
-        self._liveness["moves"] += not self._usages or has_moved_data
+        self._liveness["activity_count"] += may_be_busy or has_computed
+        self._liveness["io_count"] += not self._usages or has_moved_data
 
 
 def _usage_of(pid: int) -> tuple[bytes, tuple[float, int]]:

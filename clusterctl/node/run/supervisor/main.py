@@ -244,8 +244,8 @@ class Supervisor:
 
     def _report(self) -> NodeReport:
         attempt, stages = self._attempt, self._attempt.stages
-        holding = self._checkpoint_manager.report() if self._checkpoint_manager else None
-        should_sample = bool(self._desired and self._desired["listen"])
+        checkpoints = self._checkpoint_manager.report() if self._checkpoint_manager else None
+        should_sample = bool(self._desired and self._desired["sample_processes"])
         return {
             "attempt": attempt.number,
             "phase": "ended" if stages.is_ended else "waiting" if stages.is_pending else "working",
@@ -259,25 +259,25 @@ class Supervisor:
             "failures": attempt.failures,
             "stop_grace": None if self._failed_first else self._stop_grace,
             "survivors": stages.group.teardown.survivors,
-            "is_retiring": self._is_retiring,
+            "is_shutting_down": self._is_retiring,
             "can_restart": bool(self._spec["restarts"]) and not self._has_verdict and not self._fenced_at,
             "has_evidence": attempt.evidence.is_done,
-            "is_frozen": attempt.suspended is not None,
+            "is_suspended": attempt.suspended is not None,
             "stacks": attempt.stacks,
-            "liveness": attempt.liveness(should_sample, holding["stirred"] if holding else 0),
-            "holding": holding,
+            "liveness": attempt.liveness(should_sample, checkpoints["stirred"] if checkpoints else 0),
+            "checkpoints": checkpoints,
             "checkpoint_manager_port": self._checkpoint_manager.port if self._checkpoint_manager else 0,
-            "warning": attempt.warning or (holding["problem"] if holding else None),
+            "warning": attempt.warning or (checkpoints["problem"] if checkpoints else None),
         }
 
     def _save(self) -> None:
         self._status.write(
-            report={**self._client.report, "liveness": None, "holding": None},  # They change all the time.
+            report={**self._client.report, "liveness": None, "checkpoints": None},  # They change all the time.
             run=self._desired["run"] if self._desired else None,
             link_problem=self._client.problem,
             fenced_at=self._fenced_at,
             last_contact=self._client.last_contact if self._fenced_at else None,
-            revived_in=self._respawned_in,
+            respawned_in=self._respawned_in,
             dropped_lines=self._log.dropped_lines,
             slots=self._lease.slots if self._lease else [],
             admission=self._spec["admission"],

@@ -145,7 +145,7 @@ class NodeAttempt:
         self._check_loss(desired)
         if self.failed_at is None and self._cause:
             self.failed_at = time.monotonic()
-        if self.is_worker and (self.failed_at is not None or (desired and desired["inquire"])):
+        if self.is_worker and (self.failed_at is not None or (desired and desired["collect_evidence"])):
             self.evidence.collect(self._cause)
 
     def liveness(self, should_sample: bool, saves: int) -> Liveness | None:
@@ -153,7 +153,7 @@ class NodeAttempt:
             return None
         monitor = self._ranks_monitor if self.stages.group.stage.part == RANKS else self._step_monitor
         liveness = monitor.liveness(should_sample)
-        liveness["moves"] += saves
+        liveness["io_count"] += saves
         return liveness
 
     def advance(self, desired: DesiredState, sharing_key: str) -> None:

@@ -15,7 +15,7 @@ class SupervisorState(NamedTuple):
     silence: float  # Since the newest acknowledged report was sent.
     failed_for: float | None = None
     is_stopping: bool = False
-    is_retiring: bool = False
+    is_shutting_down: bool = False
     is_overdue: bool = False  # The time to live that came with the newest reply is up.
 
 
@@ -47,8 +47,8 @@ def _silence_limit(state: SupervisorState, action: str, failure_timeout: float) 
 
 
 def _may_exit(state: SupervisorState, action: str, failure_timeout: float, may_restart: bool) -> bool:
-    if action == "exit" or (state.is_retiring and state.silence < SILENT_SECONDS and action != "work"):
+    if action == "exit" or (state.is_shutting_down and state.silence < SILENT_SECONDS and action != "work"):
         return True
     # After a cut that heals, there may be another attempt to join.
-    can_restart = may_restart and not state.is_stopping and not state.is_retiring
+    can_restart = may_restart and not state.is_stopping and not state.is_shutting_down
     return state.silence > _silence_limit(state, action, failure_timeout) * (REJOIN_TIMEOUTS + 2 if can_restart else 1)

@@ -7,7 +7,7 @@ import subprocess
 from typing import Mapping
 
 from clusterctl.node.refusal import describe_os_error
-from clusterctl.node.run.model.plan import NodePlan, Start, Word, role_named_by
+from clusterctl.node.run.model.plan import Argument, NodePlan, ProcessSpec, role_named_by
 from clusterctl.node.run.record import daemon
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.slots import leases, visible_devices
@@ -17,11 +17,11 @@ CANNOT_START = 127
 
 
 def spelled_out(
-    start: Start, plan: NodePlan, folder: RunFolder, environment: Mapping[str, str], runtime: Mapping[str, str]
+    start: ProcessSpec, plan: NodePlan, folder: RunFolder, environment: Mapping[str, str], runtime: Mapping[str, str]
 ) -> tuple[list[str], dict[str, str]]:
     """Its argv and environment."""
 
-    def resolve(value: Word) -> str:
+    def resolve(value: Argument) -> str:
         return value if isinstance(value, str) else runtime[value["runtime"]]
 
     argv = []

@@ -7,7 +7,7 @@ import re
 from typing import Mapping
 
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.model.plan import MASTER_PORT, RANK_SHIM, Start, Word
+from clusterctl.node.run.model.plan import MASTER_PORT, RANK_SHIM, Argument, ProcessSpec
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher, options_in
 from clusterctl.node.system_files import read
 
@@ -20,7 +20,7 @@ _CHOICES = {
 }
 
 
-def _starts(context: LaunchContext) -> list[Start]:
+def _starts(context: LaunchContext) -> list[ProcessSpec]:
     is_on_cpu = context.accelerator == "cpu"
     if is_on_cpu and re.search(r"--mixed[-_]precision[= ]fp16", " ".join(context.launcher_args)):
         raise Refusal("accelerate cannot use fp16 on CPUs", "Use bf16, or no mixed precision.")
@@ -29,7 +29,7 @@ def _starts(context: LaunchContext) -> list[Start]:
         raise Refusal("'launcher_args' has --gpu_ids, which could name another run's GPUs", fix)
     # With none of these, and with --cpu too, it starts one process that trains alone, and exits with 0.
     is_spread = context.has_option(*_SPREADING, "config_file")
-    argv: list[Word] = [
+    argv: list[Argument] = [
         context.python,
         "-m",
         "accelerate.commands.launch",

@@ -5,13 +5,13 @@ from __future__ import annotations
 import base64
 import json
 
-from clusterctl.node.run.model.plan import MASTER_PORT, RANK_SHIM, Start, Word
+from clusterctl.node.run.model.plan import MASTER_PORT, RANK_SHIM, Argument, ProcessSpec
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher
 
 
-def _starts(context: LaunchContext) -> list[Start]:
+def _starts(context: LaunchContext) -> list[ProcessSpec]:
     slots = {worker.name: list(range(worker.procs)) for worker in context.workers}
-    argv: list[Word] = [
+    argv: list[Argument] = [
         context.python,
         "-m",
         "deepspeed.launcher.launch",

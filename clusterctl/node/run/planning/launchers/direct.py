@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from clusterctl.node.run.model.plan import MASTER_PORT, Start, Word
+from clusterctl.node.run.model.plan import MASTER_PORT, Argument, ProcessSpec
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher
 
 
-def _starts(context: LaunchContext) -> list[Start]:
-    shared: dict[str, Word] = {
+def _starts(context: LaunchContext) -> list[ProcessSpec]:
+    shared: dict[str, Argument] = {
         "WORLD_SIZE": str(context.world_size),
         "LOCAL_WORLD_SIZE": str(len(context.ranks)),
         "GROUP_RANK": str(context.node_rank),

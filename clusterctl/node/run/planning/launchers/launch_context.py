@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Callable, Mapping, NamedTuple
 
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.model.plan import Start, Word
+from clusterctl.node.run.model.plan import Argument, ProcessSpec
 
 
 class Worker(NamedTuple):
@@ -44,7 +44,7 @@ class LaunchContext(NamedTuple):
         return f"[{self.master_address}]" if ":" in self.master_address else self.master_address
 
     @property
-    def inner_torchrun_env(self) -> dict[str, Word]:
+    def inner_torchrun_env(self) -> dict[str, Argument]:
         """Otherwise a torchrun that another program starts gives its workers the first node's hostname."""
         return {"PET_LOCAL_ADDR": self.master_address} if self.node_rank == 0 else {}
 
@@ -61,7 +61,7 @@ def options_in(words: list[str]) -> set[str]:
 class Launcher(NamedTuple):
     """`starts` raises Refusal for a job that the launcher cannot run."""
 
-    starts: Callable[[LaunchContext], list[Start]]
+    starts: Callable[[LaunchContext], list[ProcessSpec]]
     modules: tuple[str, ...] = ()  # That the job's Python must have.
     planned_options: tuple[str, ...] | None = None  # Those that the plan sets. None if it takes no options at all.
     needs_even_nodes: bool = False

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.model.plan import MASTER_PORT, Start, Word
+from clusterctl.node.run.model.plan import MASTER_PORT, Argument, ProcessSpec
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher
 
 _SHIM = "clusterctl-rank"
 
 
-def _starts(context: LaunchContext) -> list[Start]:
+def _starts(context: LaunchContext) -> list[ProcessSpec]:
     words = context.command[1:] if context.command[0] in ("llamafactory-cli", "lmf") else context.command
     if words[:1] != ["train"]:
         raise Refusal("LLaMA-Factory spreads only 'train' over nodes", "Write: command: [train, SETTINGS.yaml]")
@@ -17,7 +17,7 @@ def _starts(context: LaunchContext) -> list[Start]:
         if word.split() != [word]:
             problem = f"LLaMA-Factory would split or drop the argument '{word}', which has a space or is empty"
             raise Refusal(problem, "Put that setting in its YAML file.")
-    env: dict[str, Word] = {
+    env: dict[str, Argument] = {
         "FORCE_TORCHRUN": "1",  # Without it, a node with one device trains alone.
         "NNODES": str(len(context.workers)),
         "NODE_RANK": str(context.node_rank),

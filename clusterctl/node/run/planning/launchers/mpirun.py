@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from clusterctl.node.run.model.plan import MASTER_PORT, MPI_DAEMON, Start, Word
+from clusterctl.node.run.model.plan import MASTER_PORT, MPI_DAEMON, Argument, ProcessSpec
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher
 
 _SHIM = "clusterctl-rank"
 _RSH = "clusterctl-rsh"
 
 
-def _starts(context: LaunchContext) -> list[Start]:
-    rendezvous: dict[str, Word] = {"MASTER_ADDR": context.master_address, "MASTER_PORT": MASTER_PORT}
+def _starts(context: LaunchContext) -> list[ProcessSpec]:
+    rendezvous: dict[str, Argument] = {"MASTER_ADDR": context.master_address, "MASTER_PORT": MASTER_PORT}
     if context.node_rank:
         return [{"rank": None, "argv": ["/bin/sh", "-c", MPI_DAEMON], "env": rendezvous}]
     # The names are never dialled. Real ones could be taken for this node's own, or for one another.
     hosts = [f"{f'clusterctl-{at}' if at else 'localhost'}:{worker.procs}" for at, worker in enumerate(context.workers)]
-    argv: list[Word] = [
+    argv: list[Argument] = [
         "mpirun",
         "--allow-run-as-root",
         *("-np", str(context.world_size), "--host", ",".join(hosts), "--map-by", "slot"),
@@ -29,7 +29,7 @@ def _starts(context: LaunchContext) -> list[Start]:
     # Every Docker host has the same address on docker0.
     which, names = ("include", interfaces.pop()) if len(interfaces) == 1 else ("exclude", "lo,docker0,virbr0")
     # As variables, so that the job's own --mca can overrule them. Version 4 reads the first kind, and 5 the second.
-    env: dict[str, Word] = {
+    env: dict[str, Argument] = {
         "OMPI_MCA_plm": "rsh",
         "OMPI_MCA_plm_rsh_agent": _RSH,
         "OMPI_MCA_plm_rsh_no_tree_spawn": "1",

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from clusterctl.node.run.model.plan import MASTER_PORT, Start, Word
+from clusterctl.node.run.model.plan import MASTER_PORT, Argument, ProcessSpec
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher
 
 
-def _starts(context: LaunchContext) -> list[Start]:
+def _starts(context: LaunchContext) -> list[ProcessSpec]:
     # torchrun takes each of these, with PET_ before it, as the default of its option.
-    layout: dict[str, Word] = {
+    layout: dict[str, Argument] = {
         "NNODES": str(len(context.workers)),
         "NODE_RANK": str(context.node_rank),
         "NPROC_PER_NODE": str(len(context.ranks)),
@@ -29,7 +29,7 @@ def _starts(context: LaunchContext) -> list[Start]:
     return [{"rank": None, "argv": list(context.command), "env": env}]
 
 
-def _as_under_srun(context: LaunchContext) -> dict[str, Word]:
+def _as_under_srun(context: LaunchContext) -> dict[str, Argument]:
     """With one task a node. Scripts make their port from the job's id, so that is a number which no other run has."""
     count, place = str(len(context.workers)), str(context.node_rank)
     nodes = ",".join(worker.address for worker in context.workers)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from clusterctl.node.run.model.plan import MASTER_PORT, RANK_SHIM, Start, Word
+from clusterctl.node.run.model.plan import MASTER_PORT, RANK_SHIM, Argument, ProcessSpec
 from clusterctl.node.run.planning.launchers.launch_context import LaunchContext, Launcher
 
 
-def _starts(context: LaunchContext) -> list[Start]:
-    argv: list[Word] = [
+def _starts(context: LaunchContext) -> list[ProcessSpec]:
+    argv: list[Argument] = [
         context.python,
         "-m",
         "torch.distributed.run",
