@@ -15,6 +15,9 @@ import zipfile
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from clusterctl.node.modules.task import Task
+
+QUIET_TASK = Task(check=False, diff=False, environment={})
 PASSWORD = "open/sesame"
 _LOGIN = "Basic " + base64.b64encode(f"me:{PASSWORD}".encode()).decode()
 PIP_WHEEL = next(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"), None) or next(

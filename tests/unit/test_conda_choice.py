@@ -3,12 +3,15 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
-from environments import conda, fetch, read
-from environments.programs import open_shop
-from package_sources import Sources
+from clusterctl.environments.config import ConfigReader
+from clusterctl.node.environments import conda
+from clusterctl.node.environments.offline.bundle import fetch
+from clusterctl.node.environments.runner import open_runner
+from package_sources import QUIET_TASK, Sources
 
 PLATFORM = {"machine": os.uname().machine, "glibc": "2.36", "python": ""}
 
@@ -28,20 +31,22 @@ def sources(tmp_path):
         yield sources
 
 
-def setup_for(definition, *gpus, **variables):
+def config_for(definition, gpus=None, **variables):
     settings = {"clusterctl_wheels_from": "controller", "clusterctl_environments": {"mine": definition}} | variables
-    return read.main({"node": settings}, ".", [], *gpus)["setups"][0]
+    reader = ConfigReader(Path(), [])
+    config = reader.read("node", settings, {})
+    return reader.for_gpus(gpus)["node"] if gpus else config
 
 
 def test_a_channels_token_is_in_no_argument(micromamba, sources, tmp_path):
     shutil.copytree(sources.folder / "conda", sources.folder / "t/hush-hush")
-    (program := tmp_path / "micromamba").write_text(f'#!/bin/sh\necho "$@" >"$0.said"\nexec {micromamba} "$@"\n')
+    (program := tmp_path / "micromamba").write_text(f'#!/bin/sh\necho "$@" >"$0.arguments"\nexec {micromamba} "$@"\n')
     program.chmod(0o755)
-    setup = setup_for({"kind": "conda", "conda_channels": [f"{sources.url}/t/hush-hush/conda-forge"]})
-    with open_shop(setup["access"]) as shop:
-        chosen = conda.solve(str(program), setup["definitions"]["mine"], None, PLATFORM, shop, tmp_path / "scratch")
+    config = config_for({"kind": "conda", "conda_channels": [f"{sources.url}/t/hush-hush/conda-forge"]})
+    with open_runner(QUIET_TASK, config["access"]) as runner:
+        chosen = conda.solve(str(program), config["definitions"]["mine"], None, PLATFORM, runner, tmp_path / "scratch")
     assert sorted(each["name"] for each in chosen) == ["pip", "python"]
-    assert "hush" not in (tmp_path / "micromamba.said").read_text() + json.dumps(chosen)
+    assert "hush" not in (tmp_path / "micromamba.arguments").read_text() + json.dumps(chosen)
 
 
 def test_the_controller_chooses_for_the_nodes_driver(micromamba, sources, tmp_path):
@@ -53,7 +58,7 @@ def test_the_controller_chooses_for_the_nodes_driver(micromamba, sources, tmp_pa
     listing.write_text(json.dumps(index))
     gpus = {"machine": "x86_64", "driver": "550.54.15", "capabilities": ["9.0"], "cuda": "12.4", "torch": {}}
     definition = {"kind": "conda", "conda_packages": ["kernels"]}
-    setup = setup_for(definition, {"node": json.dumps(gpus)}, clusterctl_conda_mirror=f"{sources.url}/conda")
-    order = {"setup": 0, "platform": PLATFORM, "guide": None, "is_strict": False, "needs_conda": False}
-    (bundle,) = fetch.main(str(tmp_path / "cache"), "mine", [setup], [order])
+    config = config_for(definition, {"node": gpus}, clusterctl_conda_mirror=f"{sources.url}/conda")
+    plan = {"platform": PLATFORM, "reference": None, "is_strict": False, "needs_conda": False}
+    bundle = fetch(QUIET_TASK, str(tmp_path / "cache"), "mine", config, plan)["bundle"]
     assert {each["name"]: each["version"] for each in bundle["conda"]}.get("kernels") == "2.0", bundle["problem"]

@@ -2,12 +2,12 @@
 
 import ast
 import importlib.util
-import json
 from pathlib import Path
 
 import pytest
 
-from environments import read, torch_builds
+from clusterctl.environments import torch_builds
+from clusterctl.environments.config import ConfigReader
 
 
 def node(driver="", *capabilities, machine="x86_64", has=""):
@@ -56,7 +56,7 @@ def test_no_build_fits(gpus):
 def test_the_table_is_torchs_own():
     if not (spec := importlib.util.find_spec("torch")):
         pytest.skip("there is no torch")
-    assert f"'{torch_builds.RELEASE}" in Path(spec.origin).with_name("version.py").read_text()
+    assert f"'{torch_builds.TORCH_RELEASE}" in Path(spec.origin).with_name("version.py").read_text()
     source = ast.parse((Path(spec.origin).parent / "cuda/__init__.py").read_text())
     tables = {each.target.id: each.value for each in source.body if isinstance(each, ast.AnnAssign)}
     theirs = ast.literal_eval(tables["PYTORCH_RELEASES_CODE_CC"])
@@ -79,5 +79,7 @@ def test_the_table_is_torchs_own():
 def test_what_the_user_chose_stands(variables, packages, pip_args):
     settings = {"clusterctl_wheels_from": "nodes", "clusterctl_packages": "torch==2.13.0"}
     settings |= {"clusterctl_torch_index": "https://me:sesame@a.invalid/"} | variables
-    (setup,) = read.main({"node": settings}, ".", [], {"node": json.dumps(V100)})["setups"]
-    assert [setup["definitions"]["default"][key] for key in ("packages", "pip_args")] == [packages, pip_args]
+    reader = ConfigReader(Path(), [])
+    reader.read("node", settings, {})
+    config = reader.for_gpus({"node": V100})["node"]
+    assert [config["definitions"]["default"][key] for key in ("packages", "pip_args")] == [packages, pip_args]

@@ -30,7 +30,7 @@ def requirements_of(names: list[str], version: str | None) -> list[str]:
 
 
 def project_of(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
 
 
 def versions_in(frozen: str) -> dict[str, str]:

@@ -1,41 +1,55 @@
-# Bootstrap has done this at its start. A playbook of your own may not have.
-- include_tasks: read.yml
-  when: environments_read is not defined
+# Bootstrap has done this at its start, before any driver was installed. A playbook of your own may not have.
+- import_tasks: read.yml
 
-- name: Bring the environments up to date
-  when: environments_read.setups | selectattr('definitions') | list | length > 0
-  block:
-    - import_tasks: gpus.yml
+- name: Look at the GPUs
+  bootstrap_environments: {step: inspect_gpus}
+  changed_when: false
 
-    - import_tasks: compare.yml
+- name: Look at the GPUs outside the limit
+  bootstrap_environments: {step: inspect_gpus}
+  <<: &on_outsiders
+    loop: "{{ environments_outsiders }}"
+    delegate_to: "{{ item }}"
+    run_once: true
+    ignore_unreachable: true
+    changed_when: false
+    failed_when: false
 
-    - include_tasks: ../../../install.yml
-      vars:
-        wanted: "{{ environments_lack }}"
-      when: environments_lack | length > 0
+- name: Choose the builds of torch
+  bootstrap_environments: {step: choose_torch}
+  changed_when: false
+  run_once: true
 
-    - include_tasks: outside_limit.yml
-      when: environments_plan.work | length > 0 and environments_outsiders | length > 0
+- import_tasks: compare.yml
 
-    # With what those said. Or a system package may have been the interpreter that was missing.
-    - include_tasks: compare.yml
-      when: environments_outside is defined or environments_plan.problems | length > 0
+- include_tasks: ../../../install.yml
+  vars: {wanted: "{{ environments_status.missing }}"}
+  when: environments_status.missing | length > 0
 
-    - name: What the environments need
-      debug:
-        msg: "{{ environments_plan.reasons[inventory_hostname] | join('\n') }}"
-      when: inventory_hostname in environments_plan.reasons
-      changed_when: ansible_check_mode
+- name: Ask nodes outside the limit for their versions
+  bootstrap_environments: {step: inspect}
+  <<: *on_outsiders
+  when: environments_plan.work | length > 0
 
-    - include_tasks: make_all.yml
-      when: environments_plan.work | length > 0 and not ansible_check_mode
+# With what those said. Or a system package may have been the interpreter that was missing.
+- include_tasks: compare.yml
+  when: (environments_plan.work and environments_outsiders or environments_plan.problems) | length > 0
 
-    - name: Versions that differ
-      debug:
-        msg: "{{ environments_plan.notes[inventory_hostname] | join('\n') }}"
-      when: inventory_hostname in environments_plan.notes
+- name: What the environments need
+  debug:
+    msg: "{{ environments_plan.reasons[inventory_hostname] | join('\n') }}"
+  when: inventory_hostname in environments_plan.reasons
+  changed_when: ansible_check_mode
 
-    - name: Check that every environment can be made
-      fail:
-        msg: "{{ environments_plan.problems[inventory_hostname] | join('\n') }}"
-      when: inventory_hostname in environments_plan.problems and not (ansible_check_mode and environments_lack)
+- include_tasks: install_all.yml
+  when: environments_plan.work | length > 0 and not ansible_check_mode
+
+- name: Versions that differ
+  debug:
+    msg: "{{ environments_plan.notes[inventory_hostname] | join('\n') }}"
+  when: inventory_hostname in environments_plan.notes
+
+- name: Check that every environment can be made
+  fail:
+    msg: "{{ environments_plan.problems[inventory_hostname] | join('\n') }}"
+  when: inventory_hostname in environments_plan.problems and not (ansible_check_mode and environments_status.missing)

@@ -10,36 +10,36 @@ import tarfile
 from pathlib import Path
 from typing import Callable, Iterator
 
-from environments import logins
-from environments.installed import write_json
-from environments.model import Checkout, Problem
-from environments.programs import Failed, Shop, run
+from clusterctl.node.environments import credentials
+from clusterctl.node.environments.model import Checkout
+from clusterctl.node.environments.runner import ProgramFailed, Runner
+from clusterctl.node.files import replacing, write_json
+from clusterctl.node.refusal import Refusal
 
 _RECORD = ".git/clusterctl.json"
 # Merely using a checkout changes these.
 _UNWATCHED = {_RECORD, ".git/index", ".git/FETCH_HEAD"}
 
 
-def clone(checkout: Checkout, folder: Path, shop: Shop) -> None:
+def clone(checkout: Checkout, folder: Path, runner: Runner) -> None:
     def git(*words: str) -> None:
-        argv = ["git", *logins.git_options(shop.access, shop.private), "-c", "gc.auto=0", *words]
-        run(argv, shop.env, folder, what=f"git {words[0]} of {checkout['repo']}")
+        argv = ["git", *credentials.git_options(runner.access, runner.private), "-c", "gc.auto=0", *words]
+        runner.run(argv, f"git {words[0]} of {checkout['repo']}", folder)
 
     if not shutil.which("git"):
-        raise Problem(f"git is needed for the checkout {checkout['name']}. Install it.")
+        raise Refusal(f"git is needed for the checkout {checkout['name']}. Install it.")
     folder.mkdir(parents=True)
     git("init", "--quiet")
     git("remote", "add", "origin", checkout["repo"])
     try:
         git("fetch", "--depth=1", "origin", checkout["commit"])
-    except Failed:  # Not every server gives a single commit.
+    except ProgramFailed:  # Not every server gives a single commit.
         git("fetch", "--quiet", "--tags", "origin")
     try:
         git("checkout", "--quiet", "--detach", f"{checkout['commit']}^{{commit}}")
-    except Failed as failure:
-        raise Failed(
-            f"cannot check out the commit {checkout['commit']} of {checkout['repo']}.", failure.output
-        ) from None
+    except ProgramFailed as failure:
+        problem = f"cannot check out the commit {checkout['commit']} of {checkout['repo']}."
+        raise ProgramFailed(problem, failure.output) from None
     if checkout["submodules"] and (folder / ".gitmodules").exists():
         git("submodule", "update", "--init", "--recursive")
 
@@ -50,9 +50,8 @@ def pack(folder: Path, archive: Path) -> None:
         return member
 
     archive.parent.mkdir(parents=True, exist_ok=True)
-    with tarfile.open(archive.with_suffix(".partial"), "w") as tar:
+    with replacing(archive, 0o666) as file, tarfile.open(fileobj=file, mode="w") as tar:
         tar.add(folder, ".", filter=unowned)
-    archive.with_suffix(".partial").replace(archive)
 
 
 def unpack(archive: Path, folder: Path) -> None:
@@ -66,7 +65,7 @@ def provide(checkout: Checkout, folder: Path, will_build: bool, make_fresh: Call
     """A build that starts over gets a clean copy if nothing is lost by that."""
     if os.path.lexists(folder):
         if not (folder / _RECORD).is_file():
-            raise Problem(f"{folder} was not made by bootstrap, so it is left alone. Move it away.")
+            raise Refusal(f"{folder} was not made by bootstrap, so it is left alone. Move it away.")
         record = json.loads((folder / _RECORD).read_text())
         is_right = (record["commit"], record["submodules"]) == (checkout["commit"], checkout["submodules"])
         if is_right and not (will_build and record["is_built"]):
@@ -75,7 +74,7 @@ def provide(checkout: Checkout, folder: Path, will_build: bool, make_fresh: Call
             if is_right:
                 return
             shown = ", ".join(sorted(edits, key=lambda path: (path.startswith(".git/"), path))[:3])
-            raise Problem(
+            raise Refusal(
                 f"{folder} has changes that may be yours ({shown}), so it is not moved to {checkout['commit'][:12]}.\n"
                 "Move the folder away, and run bootstrap again."
             )

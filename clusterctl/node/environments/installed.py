@@ -4,9 +4,19 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 from pathlib import Path
 
-from environments.model import CondaPackage, Lock, Problem, Versions, package_name
+from clusterctl.node.environments.credentials import public
+from clusterctl.node.environments.model import CondaPackage, Lock, Versions
+from clusterctl.node.files import replacing
+from clusterctl.node.modules.packages.requirements import project_of
+from clusterctl.node.refusal import Refusal
+from clusterctl.node.system_files import read
+
+_CONDAS = ("micromamba", "mamba", "conda")
+# A login without a terminal seldom has conda on its PATH.
+_CONDA_FOLDERS = ("~/miniforge3", "~/mambaforge", "~/miniconda3", "~/anaconda3", "~/.local", "/opt/conda")
 
 
 class Environment:
@@ -32,22 +42,28 @@ class Environment:
             return None
         except (ValueError, TypeError):
             pass
-        raise Problem(f"{self.lock_file} is damaged. Delete it, and bootstrap writes it again.")
+        raise Refusal(f"{self.lock_file} is damaged. Delete it, and bootstrap writes it again.")
 
     def write_lock(self, lock: Lock) -> None:
-        write_json(self.lock_file, lock)
+        with replacing(self.lock_file, 0o666) as file:
+            file.write(json.dumps(lock, indent=1).encode())
 
-    def metadata_folders(self) -> list[Path]:
+    def _metadata_folders(self) -> list[Path]:
         # conda links lib/python3.1 to lib/python3.10.
         libraries = {path.resolve() for path in self.folder.glob("lib*/python3*/site-packages")}
         return [path for library in libraries for path in library.glob("*.dist-info")]
+
+    def all_versions(self) -> Versions:
+        return dict(map(name_and_version, self._metadata_folders()))
 
     def versions(self) -> Versions:
         """Of what pip took from an index. A checkout's version says nothing, and conda has its own list."""
         return dict(
             name_and_version(path)
-            for path in self.metadata_folders()
-            if not (path / "direct_url.json").exists() and _installer(path) != "conda" and path.name[:4] != "pip-"
+            for path in self._metadata_folders()
+            if path.name[:4] != "pip-"
+            and not (path / "direct_url.json").exists()
+            and read(f"{path}/INSTALLER") != "conda"
         )
 
     def conda_packages(self, known: list[CondaPackage]) -> list[CondaPackage]:
@@ -57,17 +73,10 @@ class Environment:
         return packages + [conda_package(json.loads(path.read_text())) for path in files.values()]
 
 
-def _installer(metadata: Path) -> str:
-    try:
-        return (metadata / "INSTALLER").read_text().strip()
-    except FileNotFoundError:
-        return ""
-
-
 def name_and_version(path: Path) -> tuple[str, str]:
     """Of a wheel or a dist-info folder."""
     name, version, *_ = [*path.stem.split("-"), ""]
-    return package_name(name), version
+    return project_of(name), version
 
 
 def conda_stem(package: CondaPackage) -> str:
@@ -75,8 +84,6 @@ def conda_stem(package: CondaPackage) -> str:
 
 
 def conda_package(record: dict[str, str]) -> CondaPackage:
-    from environments.logins import public
-
     return CondaPackage(
         name=record["name"],
         version=record["version"],
@@ -87,10 +94,8 @@ def conda_package(record: dict[str, str]) -> CondaPackage:
     )
 
 
-def write_json(path: Path, value: object) -> None:
-    partial = path.with_name(f"{path.name}.partial")
-    with partial.open("w") as file:
-        json.dump(value, file, indent=1)
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+def find_conda(named: str) -> str | None:
+    if named:
+        return shutil.which(os.path.expanduser(named))
+    folders = [os.environ.get("PATH", os.defpath), *(os.path.expanduser(f"{each}/bin") for each in _CONDA_FOLDERS)]
+    return next(filter(None, (shutil.which(name, path=os.pathsep.join(folders)) for name in _CONDAS)), None)

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import errno
 import hashlib
 import json
-import re
 from typing import Dict, TypedDict
 
 Versions = Dict[str, str]
-
-
-class Problem(Exception):
-    """For the user to read."""
+TORCH_RELEASE = "2.13.0"
+TORCH_REQUIREMENT = f"torch=={TORCH_RELEASE}"
 
 
 class Checkout(TypedDict):
@@ -59,7 +55,7 @@ class Access(TypedDict):
     micromamba_sha256: dict[str, str]
 
 
-class Setup(TypedDict):
+class NodeConfig(TypedDict):
     definitions: dict[str, Definition]
     access: Access
     through_controller: bool
@@ -100,7 +96,7 @@ class Lock(TypedDict):
     built_here: list[str]  # Left out of `versions`: an index may have a stranger's package by such a name.
 
 
-class Report(TypedDict):
+class Status(TypedDict):
     platform: Platform
     lock: Lock | None
     versions: Versions  # These two are as they are now, whatever the lock says.
@@ -111,12 +107,11 @@ class Report(TypedDict):
     problem: str
 
 
-class Order(TypedDict):
+class InstallPlan(TypedDict):
     """What a node is to do about one environment."""
 
-    setup: int
     platform: Platform
-    guide: Lock | None  # The versions to take.
+    reference: Lock | None  # The versions to take.
     is_strict: bool  # Otherwise a version that does not fit is given up.
     redo: str  # Of the steps that are done: "", "packages" or "all".
     repairs: Versions
@@ -126,7 +121,7 @@ class Order(TypedDict):
 
 
 class Bundle(TypedDict):
-    """What the controller fetched for an order."""
+    """What the controller fetched for an install."""
 
     folder: str
     conda: list[CondaPackage]
@@ -135,16 +130,3 @@ class Bundle(TypedDict):
 
 def digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def package_name(requirement: str) -> str:
-    """In its normal form."""
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
-
-
-def explain(error: Exception) -> str:
-    if not isinstance(error, OSError):
-        return str(error)
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return "The disk is full. Make room, and run bootstrap again."
-    return f"{error.filename}: {error.strerror}" if error.filename else str(error)

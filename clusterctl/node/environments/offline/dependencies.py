@@ -1,4 +1,4 @@
-"""On the controller: what a step's `pip install` will ask an index for."""
+"""What a step's `pip install` will ask an index for."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from environments import requirement_files
-from environments.model import Problem
-from environments.programs import Failed, Shop, run, say
+from clusterctl.node.environments import requirement_files
+from clusterctl.node.environments.runner import ProgramFailed, Runner
+from clusterctl.node.refusal import Refusal
 
 _FILE_OPTIONS = ("-r", "--requirement", "-c", "--constraint")
 _INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--trusted-host")
@@ -51,21 +51,21 @@ def parse(arguments: list[str]) -> Install:
 def _refuse_address(requirement: str) -> None:
     if re.match(r"(-e\s*)?([\w.\[\], -]+@\s*)?(git\+\w+|https?)://", requirement.strip()):
         fix = "Make it a checkout, or name its version and give its folder with --find-links in pip_args."
-        raise Problem(f"a node without internet cannot install {requirement.strip()} by its address.\n{fix}")
+        raise Refusal(f"a node without internet cannot install {requirement.strip()} by its address.\n{fix}")
 
 
 def lines_of(install: Install, folder: Path) -> list[str]:
     """Of its requirements files."""
     files: dict[str, str] = {}
     for name in install.files[1::2]:
-        requirement_files.gather(folder / name, files)
+        requirement_files.gather(folder / name, files, lambda path: path.read_text("utf-8-sig", "replace"))
     lines = [line for text in files.values() for line in text.splitlines()]
     for line in lines:
         _refuse_address(line)
     return lines
 
 
-def of_project(project: str, folder: Path, install: Install, shop: Shop) -> tuple[list[str], list[str]]:
+def of_project(project: str, folder: Path, install: Install, runner: Runner) -> tuple[list[str], list[str]]:
     """What it needs to be built, and to run."""
     path, _, written_extras = project.partition("[")
     extras = re.findall(r"[\w.-]+", written_extras)
@@ -80,7 +80,7 @@ def of_project(project: str, folder: Path, install: Install, shop: Shop) -> tupl
     if declared and not {"dependencies", "optional-dependencies"} & set(declared.get("dynamic", [])):
         optional = declared.get("optional-dependencies", {})
         return tools, declared.get("dependencies", []) + [each for name in extras for each in optional.get(name, [])]
-    return tools, _ask_backend(folder / path, extras, shop)
+    return tools, _ask_backend(folder / path, extras, runner)
 
 
 def _pyproject(path: Path) -> dict[str, Any]:
@@ -90,13 +90,13 @@ def _pyproject(path: Path) -> dict[str, Any]:
         return {}  # The node's pip will say what is wrong with it.
 
 
-def _ask_backend(project: Path, extras: list[str], shop: Shop) -> list[str]:
-    report = shop.private / "report.json"
+def _ask_backend(project: Path, extras: list[str], runner: Runner) -> list[str]:
+    report = runner.private / "report.json"
     argv = [sys.executable, "-m", "pip", "install", "--dry-run", "--no-deps", "--use-pep517", "--ignore-installed"]
     try:
-        run([*argv, "--ignore-requires-python", "--report", str(report), str(project)], shop.env, what="pip")
-    except Failed:
-        say(f"Cannot learn here what {project.name} depends on. The definition's packages must cover that.")
+        runner.run([*argv, "--ignore-requires-python", "--report", str(report), str(project)], "pip")
+    except ProgramFailed:
+        runner.log(f"Cannot learn here what {project.name} depends on. The definition's packages must cover that.")
         return []
     needs = []
     for requirement in json.loads(report.read_text())["install"][0]["metadata"].get("requires_dist", []):

@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 from typing import Callable
 
-from environments.model import Lock, Step, Versions, package_name
-from environments.programs import Failed
+from clusterctl.node.environments.model import Lock, Step, Versions
+from clusterctl.node.environments.runner import ProgramFailed
+from clusterctl.node.modules.packages.requirements import project_of
 
 _CONSTRAINT = re.compile(r"The user requested \(constraint\) (\S+)")
 _MISSING = re.compile(r"No matching distribution found for (\S+)")
@@ -20,12 +21,12 @@ def index_command(argv: list[str]) -> list[str]:
     return words[1:] if is_pip and "--no-index" not in words else []
 
 
-def pins_for(step: Step, guide: Lock | None, is_strict: bool) -> Versions:
-    if not guide:
+def pins_for(step: Step, reference: Lock | None, is_strict: bool) -> Versions:
+    if not reference:
         return {}
     if is_strict:
-        return guide["after_step"].get(step["key"], {})
-    versions = guide["after_step"].get(step["key"], guide["versions"])
+        return reference["after_step"].get(step["key"], {})
+    versions = reference["after_step"].get(step["key"], reference["versions"])
     return {name: version.partition("+")[0] for name, version in versions.items()}
 
 
@@ -35,23 +36,23 @@ def write_pins(pins: Versions, folder: Path) -> Path:
     return path
 
 
-def blamed(failure: Failed) -> list[str]:
+def unmet_requirements(failure: ProgramFailed) -> list[str]:
     """The requirements that pip could not meet."""
     return _CONSTRAINT.findall(failure.output) or _MISSING.findall(failure.output)
 
 
-def holding(attempt: Callable[[list[str]], None], firm: Versions, loose: Versions, folder: Path) -> None:
+def with_constraints(attempt: Callable[[list[str]], None], strict: Versions, loose: Versions, folder: Path) -> None:
     """Call `attempt` with pip's option for these versions. Loose ones that pip objects to are given up."""
-    loose = {name: version for name, version in loose.items() if name not in firm}
+    loose = {name: version for name, version in loose.items() if name not in strict}
     while True:
         try:
-            return attempt(["-c", str(write_pins({**loose, **firm}, folder))] if firm or loose else [])
-        except Failed as failure:
-            names = set(map(package_name, blamed(failure)))
-            if names & firm.keys():
-                held = ", ".join(f"{name} {firm[name]}" for name in sorted(names & firm.keys()))
+            return attempt(["-c", str(write_pins({**loose, **strict}, folder))] if strict or loose else [])
+        except ProgramFailed as failure:
+            names = set(map(project_of, unmet_requirements(failure)))
+            if names & strict.keys():
+                held = ", ".join(f"{name} {strict[name]}" for name in sorted(names & strict.keys()))
                 advice = f"The other nodes have {held}. If that is not to be had, define another version."
-                raise Failed(f"{failure.what}\n{advice}", failure.output) from None
+                raise ProgramFailed(f"{failure.what}\n{advice}", failure.output) from None
             if not names & loose.keys():
                 raise
             loose = {name: version for name, version in loose.items() if name not in names}

@@ -6,51 +6,50 @@ import os
 import shlex
 from pathlib import Path
 
-from environments import pinning
-from environments.installed import Environment
-from environments.model import Definition, Problem, Step, Versions
-from environments.programs import Shop, run
-
-# A script that is read sees the caller's arguments and may change them, so they are put aside.
-_SOURCE_THEN_RUN = 'count=$1; shift; words=("$@"); set --; for script in "${words[@]:0:count}"; do . "$script"; done'
-_SOURCE_THEN_RUN += '; exec "${words[@]:count}"'
+from clusterctl.node.environments import constraints
+from clusterctl.node.environments.installed import Environment
+from clusterctl.node.environments.model import Definition, Step, Versions
+from clusterctl.node.environments.runner import Runner
+from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.workers.activation import conda_variables, sourced
 
 
 class Activated:
-    def __init__(self, environment: Environment, definition: Definition, shop: Shop, bundle: Path | None) -> None:
+    def __init__(self, environment: Environment, definition: Definition, runner: Runner, bundle: Path | None) -> None:
         self._environment = environment
         self._definition = definition
-        self._private = shop.private
+        self._runner = runner
         self._pip_args = [] if bundle else definition["pip_args"]
-        folder = str(environment.folder)
-        self._env = {name: value for name, value in shop.env.items() if name not in ("PYTHONHOME", "VIRTUAL_ENV")}
-        self._env["CONDA_PREFIX" if definition["kind"] == "conda" else "VIRTUAL_ENV"] = folder
+        folder, path = environment.folder, runner.env.get("PATH", os.defpath)
+        self._env = {name: value for name, value in runner.env.items() if name not in ("PYTHONHOME", "VIRTUAL_ENV")}
+        as_venv = {"VIRTUAL_ENV": str(folder), "PATH": f"{folder}/bin:{path}"}
         # conda's Python would otherwise count what ~/.local holds as installed.
-        self._env.update(PATH=f"{folder}/bin:{shop.env.get('PATH', os.defpath)}", PYTHONNOUSERSITE="1")
+        self._env.update(
+            conda_variables(folder, path) if definition["kind"] == "conda" else as_venv, PYTHONNOUSERSITE="1"
+        )
         if bundle:
             self._env.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=(bundle / "wheels").as_uri())
 
     def perform(self, step: Step, pins: Versions, is_strict: bool) -> None:
         folder = self._environment.checkouts / step["checkout"] if step["checkout"] else Path.home()
         what = shlex.join(step["argv"]) + (f", in {step['checkout']}," if step["checkout"] else "")
-        command = pinning.index_command(step["argv"])
+        command, private = constraints.index_command(step["argv"]), self._runner.private
         if not command:
             env = dict(step["env"])
             if pins and is_strict and "--no-index" not in step["argv"]:
                 theirs = env.get("PIP_CONSTRAINT") or self._env.get("PIP_CONSTRAINT", "")
-                env["PIP_CONSTRAINT"] = f"{theirs} {pinning.write_pins(pins, self._private).as_uri()}".strip()
+                env["PIP_CONSTRAINT"] = f"{theirs} {constraints.write_pins(pins, private).as_uri()}".strip()
             return self._run(step["argv"], env, folder, what)
         # Python compiles a module when it is first imported, and most of torch never is. Without --use-pep517, an
         # older pip builds with whatever tools it finds, and a new venv has none.
         usual = [] if step["checkout"] else ["--no-compile", "--use-pep517"]
-
-        arguments = [str(self._private / word) if word in self._definition["files"] else word for word in command[1:]]
+        arguments = [str(private / word) if word in self._definition["files"] else word for word in command[1:]]
 
         def attempt(constraint: list[str]) -> None:
             self.pip([command[0], *usual, *self._pip_args, *constraint, *arguments], step["env"], folder, what)
 
         # As an option and not a variable, so that the versions do not also bind pip's own build environments.
-        return pinning.holding(attempt, pins if is_strict else {}, {} if is_strict else pins, self._private)
+        return constraints.with_constraints(attempt, pins if is_strict else {}, {} if is_strict else pins, private)
 
     def install(self, *arguments: str) -> None:
         self.pip(["install", "--no-compile", *self._pip_args, *arguments], {})
@@ -63,14 +62,14 @@ class Activated:
         self._run([str(self._environment.python), "-IB", "-c", program], self._definition["env"], Path.home(), "Python")
 
     def _run(self, argv: list[str], env: dict[str, str], folder: Path, what: str) -> None:
-        scripts = sorted(map(str, self._environment.folder.glob("etc/conda/activate.d/*.sh")))
-        for script in map(Path, self._definition["source"]):
-            if not (path := Path.home() / script.expanduser()).is_file():
-                raise Problem(f"there is no script {path}, which 'source' names.")
-            scripts.append(str(path))
-        if scripts:
-            argv = ["bash", "-c", _SOURCE_THEN_RUN, "bash", str(len(scripts)), *scripts, *argv]
+        scripts = [Path.home() / Path(each).expanduser() for each in self._definition["source"]]
+        for script in (each for each in scripts if not each.is_file()):
+            raise Refusal(f"there is no script {script}, which 'source' names.")
+        hooks = sorted(self._environment.folder.glob("etc/conda/activate.d/*.sh")) + scripts
+        env = {**self._env, **env}
         try:
-            run(argv, {**self._env, **env}, folder, what)
+            self._runner._replace(env=sourced(hooks, [], env, str(folder), None) if hooks else env).run(
+                argv, what, folder
+            )
         except FileNotFoundError:
-            raise Problem(f"{what} cannot start: there is no program {argv[0]}.") from None
+            raise Refusal(f"{what} cannot start: there is no program {argv[0]}.") from None

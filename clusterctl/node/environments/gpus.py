@@ -1,20 +1,20 @@
-"""On a node: what decides which build of torch it needs. It writes nothing."""
+"""Finding out what decides which build of torch a node needs. It writes nothing."""
 
 from __future__ import annotations
 
 import ctypes
 import os
 import re
-import subprocess
 from pathlib import Path
 
-from environments.installed import name_and_version
-from environments.model import Gpus
+from clusterctl.node.deadlines import Late, run_within
+from clusterctl.node.environments.installed import name_and_version
+from clusterctl.node.environments.model import Gpus
 
 _TIMEOUT = 60
 
 
-def main(root: str) -> Gpus:
+def inspect_gpus(root: str) -> Gpus:
     installed = Path(root).expanduser().glob("envs/*/lib/python3*/site-packages/torch-*.dist-info")
     driver, capabilities = _nvidia()
     return Gpus(
@@ -31,10 +31,10 @@ def _nvidia() -> tuple[str, list[str]]:
     for fields in ("driver_version,compute_cap", "driver_version"):
         argv = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
         try:
-            said = subprocess.run(argv, capture_output=True, errors="replace", timeout=_TIMEOUT).stdout
-        except (OSError, subprocess.TimeoutExpired):
+            table = run_within(argv, _TIMEOUT).out
+        except (OSError, Late):
             break
-        if rows := re.findall(r"(?m)^(\d+\.[\d.]+)(?:, (\d+\.\d+))?", said):
+        if rows := re.findall(r"(?m)^(\d+\.[\d.]+)(?:, (\d+\.\d+))?", table):
             return rows[0][0], sorted({capability for _, capability in rows if capability})
     return "", []
 

@@ -1,7 +1,7 @@
 - import_tasks: ../../../one_writer.yml
-  vars: {shared_folder: "{{ environments_root }}/envs"}
+  vars: {shared_folder: "{{ login_home }}/clusterctl/envs"}
 
-- include_tasks: make.yml
+- include_tasks: install.yml
   loop: "{{ environments_plan.work }}"
   loop_control: {loop_var: work, label: "{{ work.name }}"}
 

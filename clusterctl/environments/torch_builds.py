@@ -1,14 +1,11 @@
 """Which build of torch fits which driver and GPUs. All of it is pure."""
 
-from __future__ import annotations
-
 from collections import Counter
-from typing import Collection, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple
 
-from environments.model import Definition, Gpus
+from clusterctl.node.environments.model import TORCH_RELEASE, TORCH_REQUIREMENT, Definition, Gpus
 
-RELEASE = "2.13.0"
-REQUIREMENT = f"torch=={RELEASE}"
 ON_PYPI = ""  # The same as cu130, but with no label in its version.
 _INDEX_OPTIONS = ("-i", "-f", "--index-url", "--extra-index-url", "--find-links", "--no-index")
 
@@ -49,7 +46,7 @@ def choose(environment: str, nodes: dict[str, Gpus]) -> dict[str, str]:
 
     def best(among: Collection[Gpus]) -> str | None:
         versions = (each["torch"].get(environment, "").partition("+") for each in among)
-        installed = Counter(build for release, _, build in versions if release == RELEASE)
+        installed = Counter(build for release, _, build in versions if release == TORCH_RELEASE)
         common = [name for name in BUILDS if all(name in fitting(each) for each in among)]
         # pip takes any build for the one without a label, and so would not replace one that does not fit.
         if ON_PYPI in common and installed.keys() - set(common) and any(each["driver"] for each in among):
@@ -64,9 +61,11 @@ def _words(definition: Definition) -> list[str]:
     return definition["pip_args"] + definition["packages"] + " ".join(definition["files"].values()).split()
 
 
-def names_a_source(definition: Definition) -> bool:
-    """Then the user has chosen where torch comes from."""
-    return any(word.partition("=")[0] in _INDEX_OPTIONS for word in _words(definition))
+def is_open(definition: Definition | None) -> bool:
+    """Whether it asks for this torch, and leaves the choice of where that comes from to us."""
+    if not definition or TORCH_REQUIREMENT not in definition["packages"]:
+        return False
+    return not any(word.partition("=")[0] in _INDEX_OPTIONS for word in _words(definition))
 
 
 def is_for_cpus(definition: Definition) -> bool:
@@ -81,5 +80,7 @@ def advice(gpus: Gpus) -> str:
         )
     node = f"the driver {gpus['driver']}" + "".join(f", compute capability {each}" for each in gpus["capabilities"])
     if builds := list(filter(None, fitting(gpus))):
-        return f"With {node}, torch {RELEASE} fits in the build {' or '.join(builds)}: see clusterctl_torch_build."
-    return f"No build of torch {RELEASE} fits {node}. Upgrade the driver, or name a torch that fits."
+        return (
+            f"With {node}, torch {TORCH_RELEASE} fits in the build {' or '.join(builds)}: see clusterctl_torch_build."
+        )
+    return f"No build of torch {TORCH_RELEASE} fits {node}. Upgrade the driver, or name a torch that fits."

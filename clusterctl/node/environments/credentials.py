@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from environments.model import Access
+from clusterctl.node.environments.model import Access
 
 # pip fills in a ${VARIABLE} itself.
 _LOGIN = re.compile(r"(https?://)((?:(?!\$\{)[^/\s])+)@([^/\s@]+)")
@@ -36,11 +35,11 @@ def login_for(url: str, access: Access) -> tuple[str, str] | None:
     return None
 
 
-def netrc_variables(access: Access, private: Path) -> dict[str, str]:
+def netrc_variables(access: Access, env: dict[str, str], private: Path) -> dict[str, str]:
     """pip, conda and micromamba all read this file."""
     if not access["logins"]:
         return {}
-    theirs = Path(os.environ.get("NETRC") or Path.home() / ".netrc")
+    theirs = Path(env.get("NETRC") or Path.home() / ".netrc")
     text = theirs.read_text(errors="replace") if theirs.is_file() else ""
     ours = ""
     for url in access["logins"]:

@@ -1,0 +1,1 @@
+"""Defining Python environments, and deciding what each node must install. Nothing here reaches a node."""

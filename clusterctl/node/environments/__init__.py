@@ -1,0 +1,1 @@
+"""Inspecting and installing a node's Python environments. `clusterctl.environments` decides what to install."""
