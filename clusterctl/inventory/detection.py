@@ -29,8 +29,8 @@ def parser_for(text: str, path: Path) -> Callable[[str, Path], Inventory]:
     if is_encrypted(text[:100].encode()):
         fix = "Decrypt it, and keep its secrets in encrypted group_vars or !vault values."
         raise BadInput("is encrypted as a whole, and every command needs the nodes", fix, Place(str(path), 1))
-    said = (line for each in text.split("\n") if (line := each.partition("#")[0].strip()) and line[0] != ";")
-    lines = list(itertools.islice(said, nodeset.MAX_NODES + 1))  # So that a huge file is refused quickly.
+    content = (line for each in text.split("\n") if (line := each.partition("#")[0].strip()) and line[0] != ";")
+    lines = list(itertools.islice(content, nodeset.MAX_NODES + 1))  # So that a huge file is refused quickly.
     if lines and not _YAML_LINE.match(lines[0]) and any(map(is_heading, lines)):
         return parse_ini
     if any(map(_YAML_LINE.match, lines)):

@@ -1,0 +1,1 @@
+"""Getting a job's container image onto its nodes."""

@@ -1,4 +1,4 @@
-"""Seeing to it that every node of a run holds the job's image, and that it is the same one."""
+"""Making sure that every node of a run holds the job's image, and that it is the same one."""
 
 import asyncio
 import hashlib
@@ -40,14 +40,14 @@ async def provide_image(
         say(f"warning: {warning}")
     is_ours = bool(container.build or container.tarball)
     async with Delivery(fleet, engines, container.scratch, say) as delivery:
-        held = await _holding(delivery, nodes, names)
+        held = await _find_on(delivery, nodes, names)
         if not held or (container.pull == "always" and not container.tarball):
             held = await _obtain(delivery, nodes, container, context, name)
         # Two builds of one context can differ, and neither is the user's to miss.
         held = _most_common(held) if is_ours else _require_same(held, container, engines)
         image = next(iter(held.values()))
         _require_architecture(image, used)
-        await _complete(delivery, nodes, container, held, name)
+        await _copy_to_others(delivery, nodes, container, held, name)
     return {node: image["id"] for node, image in _require_same(held, container, engines).items()}
 
 
@@ -73,7 +73,7 @@ def _name_to_give(container: Container, context: Context | None) -> str | None:
     return None if re.fullmatch(r"(sha256:)?[0-9a-f]{12,64}", container.image) else container.image
 
 
-async def _holding(delivery: Delivery, nodes: Sequence[Node], names: list[str]) -> Held:
+async def _find_on(delivery: Delivery, nodes: Sequence[Node], names: list[str]) -> Held:
     found = await delivery.on_each(nodes, lambda session, engine: session.call(store.find, engine, names))
     return {node: image for node, image in found.items() if image}
 
@@ -107,7 +107,7 @@ async def _obtain(
     return await delivery.on_each([first], lambda session, engine: session.call(store.pull, engine, reference, name))
 
 
-async def _complete(
+async def _copy_to_others(
     delivery: Delivery, nodes: Sequence[Node], container: Container, held: Held, name: str | None
 ) -> None:
     """Adds the other nodes to `held`, each by the cheapest way."""
@@ -141,7 +141,7 @@ async def _complete(
             return path, await session.call(store.save, engine, image["id"], path)
 
         delivery.say(f"Saving image {_short(image)} on {holder.name} ...")
-        paths = await delivery.carry(holder, *await delivery.on(holder, save), others)
+        paths = await delivery.send(holder, *await delivery.on(holder, save), others)
         delivery.say(f"Loading it on {nodeset.fold(paths)} ...")
         held |= await delivery.on_each(
             others, lambda session, engine: session.call(store.load, engine, paths[session.node.name], None, name)

@@ -1,4 +1,4 @@
-"""Carrying an image's file to nodes, through folders that last only as long as the work."""
+"""Sending an image's file to nodes, through folders that last only as long as the work."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,7 @@ from clusterctl.units import format_size
 T = TypeVar("T")
 
 _QUIET_SECONDS = 10
-_TIDYING_SECONDS = 10
+_CLEANUP_SECONDS = 10
 
 
 class Progress(Watcher):
@@ -32,15 +32,15 @@ class Progress(Watcher):
     def __init__(self, say: Callable[[str], None], size: int = 0) -> None:
         self._say, self._size = say, size
         self._done = 0
-        self._said_at = time.monotonic()
+        self._printed_at = time.monotonic()
 
     def advance(self, size: int) -> None:
         self._done += size
         self.reach(100 * self._done // max(self._size, 1))
 
     def reach(self, percent: int) -> None:
-        if time.monotonic() - self._said_at >= _QUIET_SECONDS:
-            self._said_at = time.monotonic()
+        if time.monotonic() - self._printed_at >= _QUIET_SECONDS:
+            self._printed_at = time.monotonic()
             self._say(f"  {percent}%")
 
 
@@ -58,7 +58,7 @@ class Delivery:
     async def __aexit__(self, *exception: object) -> None:
         removals = (session.call(scratch.remove, folder) for session, folder in self._folders.values())
         with contextlib.suppress(TimeoutError):  # A node removes it by itself when the connection closes.
-            await asyncio.wait_for(asyncio.gather(*removals, return_exceptions=True), _TIDYING_SECONDS)
+            await asyncio.wait_for(asyncio.gather(*removals, return_exceptions=True), _CLEANUP_SECONDS)
 
     async def on_each(self, nodes: Sequence[Node], work: Callable[[Session, Engine], Awaitable[T]]) -> dict[str, T]:
         results = await self.fleet.each(nodes, lambda session: work(session, self.engines[session.node.name]))
@@ -78,14 +78,14 @@ class Delivery:
 
         await self.on_each(nodes, check)
 
-    async def carry(self, holder: Node | None, path: str, size: int, nodes: Sequence[Node]) -> dict[str, str]:
+    async def send(self, holder: Node | None, path: str, size: int, nodes: Sequence[Node]) -> dict[str, str]:
         """From a node, or else from this machine. Gives the file's path on each."""
         # An engine unpacks the whole file before it stores the layers.
         await self.require_room(nodes, size, 2 * size)
         origin = holder.name if holder else "this machine"
         self.say(f"Sending {format_size(size)} from {origin} to {nodeset.fold(node.name for node in nodes)} ...")
 
-        async def landing(session: Session) -> tuple[Call, str, str]:
+        async def destination(session: Session) -> tuple[Call, str, str]:
             # The holder takes part as one that has the file already, which makes it a peer of the others.
             there = path if session.node == holder else posixpath.join(await self.folder(session), "image")
             return session.call, *posixpath.split(there)
@@ -93,7 +93,7 @@ class Delivery:
         source = tree_source((await self.fleet.session(holder)).call if holder else call_here, path, [], [])
         targets = [holder, *nodes] if holder else nodes
         report = await spread(
-            self.fleet, targets, landing, lambda _: source, stat.S_IFREG | 0o600, Progress(self.say, size)
+            self.fleet, targets, destination, lambda _: source, stat.S_IFREG | 0o600, Progress(self.say, size)
         )
         for warning in report.warnings:
             self.say(f"warning: {warning}")

@@ -47,7 +47,7 @@ async def _from_here(delivery: Delivery, nodes: Sequence[Node], path: str, tarba
         await call_here(tarballs.verify, path, tarball.checksum)
     except NodeError as error:
         raise ClusterctlError(error.problem, error.fix, str(tarball.local or "this machine")) from None
-    return await delivery.carry(None, path, os.path.getsize(path), nodes)
+    return await delivery.send(None, path, os.path.getsize(path), nodes)
 
 
 async def _from_holder(
@@ -56,7 +56,7 @@ async def _from_holder(
     if not others:
         return {}
     await delivery.on(holder, lambda session, _: session.call(tarballs.verify, path, tarball.checksum))
-    return await delivery.carry(holder, path, size, others)
+    return await delivery.send(holder, path, size, others)
 
 
 async def _from_nodes(delivery: Delivery, nodes: Sequence[Node], tarball: Tarball) -> dict[str, str]:
@@ -68,8 +68,8 @@ async def _from_nodes(delivery: Delivery, nodes: Sequence[Node], tarball: Tarbal
     path, size = found[holders[0].name]
     await delivery.require_room(holders, 0, 2 * size)
     others = [node for node in nodes if node.name not in found]
-    carried = await _from_holder(delivery, holders[0], path, size, others, tarball)
-    return {name: path for name, (path, _) in found.items()} | carried
+    sent = await _from_holder(delivery, holders[0], path, size, others, tarball)
+    return {name: path for name, (path, _) in found.items()} | sent
 
 
 async def _from_url(delivery: Delivery, nodes: Sequence[Node], tarball: Tarball) -> dict[str, str]:

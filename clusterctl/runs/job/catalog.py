@@ -20,7 +20,7 @@ class Variable:
     name: str
     default: Any
     comment: str = ""
-    heading: str = ""  # The comment above it, which often speaks for those that follow too.
+    heading: str = ""  # The comment above it, which often covers the following variables too.
 
 
 @dataclass(frozen=True)

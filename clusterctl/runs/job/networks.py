@@ -10,7 +10,7 @@ def network_variables(network: str | None, address: str, interface: str) -> dict
         None: {},
         # Network plugins, such as the one in NVIDIA's images, ignore the first of these.
         "ethernet": {"NCCL_IB_DISABLE": "1", "NCCL_NET": "Socket"},
-        # Left to choose, NCCL falls back to TCP without a word, and the run is merely ten times slower.
+        # Left to choose, NCCL silently falls back to TCP, and the run is merely ten times slower.
         "infiniband": {"NCCL_IB_DISABLE": "0", "NCCL_NET": "IB"},
         # Not FI_EFA_USE_DEVICE_RDMA, which aborts on the instances that lack it.
         # Every release of AWS's plugin answers to this name, and without the plugin NCCL then fails.

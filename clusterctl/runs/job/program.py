@@ -23,7 +23,7 @@ _SET_BY_THE_LAUNCH = (
 
 
 class Unmet(BadInput):
-    """One of the job's requirements."""
+    """One of the job's requirements is not met."""
 
 
 def read_program(job: Fields, scope: JobScope, arguments: Sequence[str], templates: dict[str, str]) -> Program:

@@ -19,7 +19,7 @@ _LISTS = {name for section in (JOB, *SECTIONS) for name, key in section.items() 
 
 
 def filled(fields: Fields, scope: JobScope, keys: Collection[str]) -> Fields:
-    """Only those keys."""
+    """Only those keys, with their expressions worked out."""
     table = Table(fields.table.place)
     table.key_places = fields.table.key_places
     table.update({key: _filled(value, scope, key in _LISTS) for key, value in fields.table.items() if key in keys})

@@ -14,10 +14,10 @@ class Allocation:
     workers: tuple[Node, ...]
     coordinator: Node
     spares: tuple[Node, ...] = ()
-    has_head: bool = False  # Then that is the coordinator.
+    has_head: bool = False  # Whether the coordinator is the inventory's `head`.
     holders: tuple[Node, ...] = ()  # They only hand on the checkpoints that they have.
-    limit: str | None = None  # What they were chosen from.
-    # Of a run for the queue: how many spares it wants. Its `compute_nodes` then has all nodes that it could be given.
+    limit: str | None = None  # The --limit pattern that they were chosen from.
+    # For a queued run, how many spares it wants. `spares` then holds every other node that it could be given.
     queued_spares: int | None = None
 
     @property
@@ -43,7 +43,7 @@ def recast(allocation: Allocation, nodes: list[Node]) -> Allocation:
 
 
 def allocate_nodes(job: Job, inventory: Inventory, limit: str | None, drained: Collection[str] = ()) -> Allocation:
-    """Refuses a job that the inventory is too small for. One that only drained nodes are in the way of may shrink."""
+    """Refuses a job that the inventory is too small for. If nodes are lacking only by a drain, the job may shrink."""
     able = able_nodes(job, inventory, limit)
     workers, spares = _split(job, inventory, able)
     needed = job.nodes if isinstance(job.nodes, int) else max(len(workers), 1)

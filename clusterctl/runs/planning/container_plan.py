@@ -1,4 +1,4 @@
-"""From a job's container and what a node said of its engine, to the engine's options. Nothing here does I/O."""
+"""From a job's container and the facts about a node's engine, to the engine's options. Nothing here does I/O."""
 
 import posixpath
 import re
@@ -54,6 +54,7 @@ def plan_container(
         *(f"--device={file}" for file in hardware.files),
         *container.args,
     ]
+    unusable = [engine["problem"], engine["fix"]] if engine["problem"] else []
     return {
         "program": engine["program"],
         "image": container.title,
@@ -63,9 +64,7 @@ def plan_container(
         "workdir": {"source": workdir, "target": posixpath.normpath(container.workdir or workdir), "read_only": False},
         "folders": folders,
         "keep_entrypoint": container.keep_entrypoint,
-        "lacks": [engine["problem"], engine["fix"]]
-        if engine["problem"]
-        else hardware.lacks or _too_high(container, engine),
+        "lacks": unusable or hardware.lacks or _too_high(container, engine),
     }
 
 
@@ -116,11 +115,9 @@ def _is_within(limit: int, highest: int | None) -> bool:
 
 
 def _too_high(container: Container, engine: Engine) -> list[str]:
-    """podman would lower the limit without a word."""
-    for name, limit, highest in (
-        ("memlock", container.memlock, engine["memlock"]),
-        ("stack", container.stack, engine["stack"]),
-    ):
+    """podman would lower the limit silently."""
+    limits = ("memlock", container.memlock, engine["memlock"]), ("stack", container.stack, engine["stack"])
+    for name, limit, highest in limits:
         if limit is not None and not _is_within(limit, highest):
             problem = f"{engine['name']} cannot raise {name} above {format_size(highest or 0)} here"
             return [problem, f"Lower the container's '{name}', or raise the login's limit on the node."]

@@ -1,4 +1,4 @@
-"""Working out a job for every line-up that its coordinator may choose, since the nodes cannot fill in templates."""
+"""Working out a job for every set of workers that its coordinator may choose, since the nodes cannot fill in templates."""
 
 import functools
 import itertools
@@ -21,50 +21,48 @@ from clusterctl.runs.planning.slot_requests import allotment_for
 MAX_LAYOUTS = 2000
 
 
-def make_node_template(
-    run_id: str, job: Job, node_facts: NodeFacts, procs: int, programs: list[Program]
-) -> NodeTemplate:
-    name, workdir = node_facts.node.name, node_facts.workdir_of(run_id)
-    container, engine_options = _container_of(run_id, job, node_facts)
-    homes = Homes.of(node_facts.survey["home"], container)
+def make_node_template(run_id: str, job: Job, facts: NodeFacts, procs: int, programs: list[Program]) -> NodeTemplate:
+    name, workdir = facts.node.name, facts.workdir_of(run_id)
+    container, engine_options = _container_of(run_id, job, facts)
+    homes = Homes.of(facts.survey["home"], container)
     return {
         "run_id": run_id,
         "node": name,
         "launcher": job.launcher,
         "slurm_variables": job.slurm_variables,
-        "accelerator": node_facts.accelerator,
+        "accelerator": facts.accelerator,
         "workdir": workdir,
-        "python": node_facts.python_for(job, has_scripts=bool(programs[0]["source"])),
+        "python": facts.python_for(job, has_scripts=bool(programs[0]["source"])),
         "venv": job.venv,
         "conda": job.conda,
         "container": container,
-        "default_env": node_facts.default_variables(job, procs),
-        "network_env": network_variables(job.network, node_facts.address, node_facts.interface),
+        "default_env": facts.default_variables(job, procs),
+        "network_env": network_variables(job.network, facts.address, facts.interface),
         "secrets": list(job.secrets),
         "programs": [with_home_paths(program, homes) for program in programs],
-        "lease": allotment_for(job, node_facts, programs[0]["env"], engine_options),
+        "lease": allotment_for(job, facts, programs[0]["env"], engine_options),
     }
 
 
 def _container_of(
-    run_id: str, job: Job, node_facts: NodeFacts
+    run_id: str, job: Job, facts: NodeFacts
 ) -> tuple[ContainerPlan | None, Callable[[str], list[str]] | None]:
-    """Without the options that open devices to it, which wait for its lease; and what gives those of one device."""
-    if not (job.container and node_facts.engine):
+    """Its devices are known only once they are leased, so their options come apart, as a function of the device."""
+    if not (job.container and facts.engine):
         return None, None
     planned = functools.partial(
         plan_container,
         job.container,
-        node_facts.engine,
+        facts.engine,
         run_id=run_id,
-        node=node_facts.node.name,
-        workdir=node_facts.workdir_of(run_id),
-        accelerator=node_facts.accelerator,
+        node=facts.node.name,
+        workdir=facts.workdir_of(run_id),
+        accelerator=facts.accelerator,
     )
-    container = planned(devices=node_facts.devices)
-    if not node_facts.devices:
+    container = planned(devices=facts.devices)
+    if not facts.devices:
         return container, None
-    alone = {device: planned(devices=[device])["options"] for device in node_facts.devices}
+    alone = {device: planned(devices=[device])["options"] for device in facts.devices}
     container["options"] = [each for each in container["options"] if all(each in own for own in alone.values())]
     return container, lambda device: [each for each in alone[device] if each not in container["options"]]
 
@@ -76,7 +74,7 @@ class Layouts:
         job: Job,
         allocation: Allocation,
         compute_nodes: Mapping[str, Member],
-        node_facts_by_name: Mapping[str, NodeFacts],
+        facts: Mapping[str, NodeFacts],
     ) -> None:
         self._run_id = run_id
         self._job = job
@@ -84,7 +82,7 @@ class Layouts:
         self._spares = [node.name for node in allocation.spares]
         self._is_queued = allocation.queued_spares is not None
         self._compute_nodes = compute_nodes
-        self._node_facts_by_name = node_facts_by_name
+        self._facts = facts
         self._even_nodes = len({each["procs"] for each in compute_nodes.values()}) == 1
         full = len(self._workers)
         least = min(job.recovery.min_nodes or full, full) if job.recovery.restarts else full
@@ -101,23 +99,22 @@ class Layouts:
         return self._job.program(self.facts(node, layout))
 
     def facts(self, node: str, layout: Layout) -> Facts:
-        node_facts = self._node_facts_by_name[node]
+        facts = self._facts[node]
         return {
             **layout,
             "procs_per_node": self._compute_nodes[node]["procs"],
             "even_nodes": self._even_nodes,
-            "accelerator": node_facts.accelerator,
+            "accelerator": facts.accelerator,
             "node": node,
             "run_id": self._run_id,
-            "workdir": node_facts.workdir_of(self._run_id),
-            "home": node_facts.survey["home"],
+            "workdir": facts.workdir_of(self._run_id),
+            "home": facts.survey["home"],
         }
 
     def programs_for(self, node: str) -> list[Program]:
         """Most jobs use few of the layout's variables, or none, so only those that this one asks for are varied."""
-        first = layout_of(
-            node, self._workers if node in self._workers else [*self._workers[:-1], node], self._compute_nodes
-        )
+        workers = self._workers if node in self._workers else [*self._workers[:-1], node]
+        first = layout_of(node, workers, self._compute_nodes)
         programs = [self._program(node, first)]
         varied: set[str] = set()
         may_change = self._job.recovery.restarts or (self._is_queued and self._spares)
@@ -133,24 +130,18 @@ class Layouts:
         most_lost = full if self._is_queued else full - self.sizes[0]
         own = first["node_rank"]
         # Nodes of one kind can be lost from anywhere before this one, but no more of them than the job can spare.
-        places = range(full) if node in self._spares else range(max(own - most_lost, 0), own + 1)
-        leaders = [*self._workers[: most_lost + 1], *self._spares]
+        node_ranks = range(full) if node in self._spares else range(max(own - most_lost, 0), own + 1)
+        firsts = [*self._workers[: most_lost + 1], *self._spares]
+        addresses = [self._compute_nodes[each]["address"] for each in firsts]
         choices: list[Sequence[Any]] = [
             self.sizes if varied & {"nnodes", "world_size"} else [full],
-            places if "node_rank" in varied else [own],
-            [self._compute_nodes[each]["address"] for each in leaders]
-            if "master_addr" in varied
-            else [first["master_addr"]],
+            node_ranks if "node_rank" in varied else [own],
+            addresses if "master_addr" in varied else [first["master_addr"]],
         ]
         if len(choices[0]) * len(choices[1]) * len(choices[2]) > MAX_LAYOUTS:
             fix = "Raise 'min_nodes', or have the program read these from its environment."
             raise BadInput(f"the job uses {', '.join(sorted(varied))}, which could differ in too many ways", fix)
         return [
-            {
-                "nnodes": size,
-                "world_size": first["world_size"] * size // full,
-                "node_rank": place,
-                "master_addr": master,
-            }
-            for size, place, master in itertools.product(*choices)
+            {"nnodes": size, "world_size": first["world_size"] * size // full, "node_rank": rank, "master_addr": master}
+            for size, rank, master in itertools.product(*choices)
         ]

@@ -1,4 +1,4 @@
-"""From job, inventory and what the nodes said, to what each node will run. Only a job's templates are read here."""
+"""From job, inventory and the nodes' facts, to what each node will run. Only a job's templates are read here."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,11 +20,12 @@ from clusterctl.runs.planning.allocation import Allocation
 from clusterctl.runs.planning.container_plan import require_mounted
 from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.node_templates import Layouts, make_node_template
+from clusterctl.runs.planning.slot_requests import procs_on
 
 
 @dataclass(frozen=True)
 class Past:
-    """Of a run that is being restarted."""
+    """What a restart takes over from the run's earlier attempts."""
 
     created: float
     next_attempt: int
@@ -67,12 +68,9 @@ class Plan:
         return self.allocation.queued_spares is not None
 
     def with_node_templates(self, changed: Mapping[str, NodeTemplate]) -> "Plan":
-        seated = {
-            name: seated_plan(changed[name], self.workers, self.compute_nodes)
-            for name in self.workers
-            if name in changed
-        }
-        return replace(self, node_templates={**self.node_templates, **changed}, nodes={**self.nodes, **seated})
+        workers = [name for name in self.workers if name in changed]
+        nodes = {name: seated_plan(changed[name], self.workers, self.compute_nodes) for name in workers}
+        return replace(self, node_templates={**self.node_templates, **changed}, nodes={**self.nodes, **nodes})
 
     def rehearsal(self, node: str) -> NodePlan:
         """What a worker will run, or a spare would in the last worker's place."""
@@ -135,7 +133,7 @@ class Plan:
             "save_time": recovery.save_time,
             "signatures": job.signatures,
             "notify": job.notify,
-            "checkpoints": None,  # Settled once the run is installed.
+            "checkpoints": None,  # Filled in once the run is installed.
             "queue": None if spares is None else {"spares": spares, "has_head": self.allocation.has_head},
             "admission": None,
             "node_template": self.node_templates.get(node),
@@ -144,45 +142,32 @@ class Plan:
 
 
 def make_plan(
-    run_id: str, job: Job, allocation: Allocation, node_facts_by_name: Mapping[str, NodeFacts], past: Past | None = None
+    run_id: str, job: Job, allocation: Allocation, facts: Mapping[str, NodeFacts], past: Past | None = None
 ) -> Plan:
     workers = [node.name for node in allocation.workers]
     with located(Place(str(job.path))):
-        compute_nodes = _compute_nodes(
-            job, [node_facts_by_name[node.name] for node in allocation.compute_nodes], len(workers)
-        )
-        layouts = Layouts(run_id, job, allocation, compute_nodes, node_facts_by_name)
-        node_templates = {
-            name: make_node_template(run_id, job, node_facts_by_name[name], member["procs"], layouts.programs_for(name))
+        compute_nodes = _compute_nodes(job, [facts[node.name] for node in allocation.compute_nodes], len(workers))
+        layouts = Layouts(run_id, job, allocation, compute_nodes, facts)
+        templates = {
+            name: make_node_template(run_id, job, facts[name], member["procs"], layouts.programs_for(name))
             for name, member in compute_nodes.items()
         }
         if not past:
-            refuse_written_secrets(node_templates[workers[0]]["programs"], job.secrets)
+            refuse_written_secrets(templates[workers[0]]["programs"], job.secrets)
         job = job.planned(layouts.facts(workers[0], layout_of(workers[0], workers, compute_nodes)))
-        if (
-            len(
-                {
-                    len(program["after"])
-                    for node_template in node_templates.values()
-                    for program in node_template["programs"]
-                }
-            )
-            > 1
-        ):
+        if len({len(program["after"]) for template in templates.values() for program in template["programs"]}) > 1:
             raise BadInput("the nodes would have different numbers of outputs to upload", "Give each the same number.")
         try:
-            nodes = {name: seated_plan(node_templates[name], workers, compute_nodes) for name in workers}
+            nodes = {name: seated_plan(templates[name], workers, compute_nodes) for name in workers}
         except Refusal as refusal:
             raise BadInput(refusal.problem, refusal.fix) from None
         for name in workers:
-            if container := node_templates[name]["container"]:
+            if container := templates[name]["container"]:
                 results = [*nodes[name]["outputs"], *([job.checkpoints.path] if job.checkpoints else [])]
-                require_mounted(container, results, node_facts_by_name[name].survey["home"])
+                require_mounted(container, results, facts[name].survey["home"])
     for node in allocation.members[len(workers) :]:
-        nodes[node.name] = idle_plan(
-            node.name, node_facts_by_name[node.name].address, node_facts_by_name[node.name].workdir_of(run_id)
-        )
-    return Plan(run_id, job, allocation, node_facts_by_name, compute_nodes, layouts.sizes, node_templates, nodes, past)
+        nodes[node.name] = idle_plan(node.name, facts[node.name].address, facts[node.name].workdir_of(run_id))
+    return Plan(run_id, job, allocation, facts, compute_nodes, layouts.sizes, templates, nodes, past)
 
 
 def _compute_nodes(job: Job, able: Sequence[NodeFacts], workers: int) -> dict[str, Member]:
@@ -195,7 +180,7 @@ def _compute_nodes(job: Job, able: Sequence[NodeFacts], workers: int) -> dict[st
     if job.network in NEED_AN_ADAPTER and (bare := [e.node.name for e in able if not e.survey["has_infiniband"]]):
         fix = "Check its driver there, or use 'network: ethernet'."
         raise BadInput(f"the job's network is {job.network}, and there is no such adapter on {nodeset.fold(bare)}", fix)
-    procs = {each.node.name: job.procs_per_node or each.slots // each_takes or 1 for each in able}
+    procs = {each.node.name: procs_on(job, each.slots) for each in able}
     may_change = len(able) > workers or (job.recovery.restarts and (job.recovery.min_nodes or workers) < workers)
     counts = sorted(set(procs.values()))
     if len(counts) > 1 and (may_change or LAUNCHERS[job.launcher].needs_even_nodes):

@@ -38,6 +38,6 @@ def _output_of(command: Any, scope: Scope) -> str:
             raise too_large()
         if status := process.wait():
             errors.seek(max(errors.seek(0, os.SEEK_END) - 500, 0))
-            said = errors.read().decode(errors="replace").strip()
-            raise BadInput(f"a lookup's command ended with status {status} on this machine", said)
+            stderr = errors.read().decode(errors="replace").strip()
+            raise BadInput(f"a lookup's command ended with status {status} on this machine", stderr)
     return output.decode(errors="surrogateescape")
