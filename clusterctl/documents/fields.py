@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from clusterctl.documents.spelling import SpelledBool, spelled
+from clusterctl.documents.text import refuse_pasted_space
 from clusterctl.documents.values import Table, Text, describe, is_null
 from clusterctl.errors import BadInput, Place, suggest
 
@@ -52,6 +53,7 @@ class Fields:
         if is_null(table):
             table = Table(place)
         if not isinstance(table, Table):
+            refuse_pasted_space(table if isinstance(table, str) else "", getattr(table, "place", place))
             fix = f"Give it as 'key: value' lines. The keys are: {', '.join(known)}."
             raise BadInput(f"{what} must be a mapping, but is {describe(table)}", fix, place)
         for key in table:

@@ -81,6 +81,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, example, save
         ("nodes:\n\t- a\n", "Indent with spaces"),
         ("nodes: [gpu[1-4]]\n", "put quotes around a range"),
         ("name:\u00a0a\nnodes: [a]\n", "Line 1 has a non-breaking"),
+        ("ssh:\n  user:\u00a0ada\nnodes: [a]\n", "has a non-breaking"),
         ('nodes: ["\\U00110000"]', "names no character"),
         ("```yaml\nnodes: [a]\n```\n", "Remove the ``` lines"),
         ("nodes: []\n", "lists no nodes"),

@@ -169,9 +169,9 @@ class JobKeys:
         "`.py` runs under the job's Python.")
     env = field(by_name(TEXT), "Every rank and step gets these environment variables.")
     prepend = field(by_name(WORDS), "These folders are put first in variables such as `PATH`.")
-    network: str | None = field(choice(*NETWORKS), "This sets the variables for `ethernet`, `infiniband`, `efa` or "
-        "`hccl`.")
-    secrets = field(WORDS, "These variables are taken from your own environment, and are stored nowhere.")
+    network: str | None = field(choice(*NETWORKS), "This [preset](jobs.md#devices-and-networks) sets the variables for "
+        "`ethernet`, `infiniband`, `efa` or `hccl`.")
+    secrets = field(WORDS, "These [secrets](secrets.md) are taken from your own environment, and are stored nowhere.")
     vars = field(VARIABLES, "These are values for `{{ }}`. They override the inventory's, and `-e` overrides them.")
     require = field(one_or_more(REQUIREMENT.kind), "Each [requirement](#a-requirement) is checked before the start.")
     files = field(by_name(TEXT), "Each name in the working directory is rendered from a Jinja template beside the job.")
@@ -198,11 +198,11 @@ class Recovery:
         "image and secrets.", "0")
     min_nodes: int | None = field(count(1, 100_000), "The job may go on with as few nodes as this, instead of all.")
     stall_timeout: float | None = field(at_least(DURATION, "3s"), "An attempt that makes no progress for this long "
-        "is ended. Without it, the limit is learned from the run.")
+        "is ended. Without it, the limit is [learned](restarts.md#hangs) from the run.")
     progress: str | None = field(REGEX, "Only lines that fit this regular expression count as progress. Without it, "
         "any output does.")
-    on_nan: str = field(choice("fail", "warn", "stop", "ignore"), "A loss that stays NaN can `fail` the attempt, "
-        "`stop` the run or `warn`, or you can `ignore` it.", "fail")
+    on_nan: str = field(choice("fail", "warn", "stop", "ignore"), "With `fail`, a loss that stays NaN fails the "
+        "attempt, and with `stop` the first NaN does. `warn` only warns, and `ignore` does not look.", "fail")
     save_signal: str | None = field(SIGNAL, "The ranks get this signal before a stop, so that they can save.")
     save_time: float = field(DURATION, "The ranks get this long to save after `save_signal`.", "5m")
     stop_grace: float = field(DURATION, "This is the time between SIGTERM and SIGKILL.", "10s")

@@ -1,4 +1,4 @@
-"""Working out a job for every set of workers that its coordinator may choose, since the nodes cannot fill in templates."""
+"""A job worked out for every set of workers that the coordinator may choose, as nodes cannot fill in templates."""
 
 import functools
 import itertools
@@ -16,7 +16,7 @@ from clusterctl.runs.planning.allocation import Allocation
 from clusterctl.runs.planning.container_plan import plan_container
 from clusterctl.runs.planning.home_paths import Homes, with_home_paths
 from clusterctl.runs.planning.node_facts import NodeFacts
-from clusterctl.runs.planning.slot_requests import allotment_for
+from clusterctl.runs.planning.slot_requests import assign_slots
 
 MAX_LAYOUTS = 2000
 
@@ -40,7 +40,7 @@ def make_node_template(run_id: str, job: Job, facts: NodeFacts, procs: int, prog
         "network_env": network_variables(job.network, facts.address, facts.interface),
         "secrets": list(job.secrets),
         "programs": [with_home_paths(program, homes) for program in programs],
-        "lease": allotment_for(job, facts, programs[0]["env"], engine_options),
+        "lease": assign_slots(job, facts, programs[0]["env"], engine_options),
     }
 
 

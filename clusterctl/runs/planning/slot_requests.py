@@ -46,7 +46,7 @@ def _claim(job: Job, facts: NodeFacts, choices: list[str | None]) -> Claim:
     return {"among": slots, "count": len(slots)}
 
 
-def allotment_for(
+def assign_slots(
     job: Job, facts: NodeFacts, env: Mapping[str, str], engine_options: Callable[[str], list[str]] | None
 ) -> SlotAssignment | None:
     """None where there is nothing to lease. `engine_options` gives those that open one device to a container."""
