@@ -28,6 +28,7 @@ from fork_server import ForkServers
 REPOSITORY = Path(__file__).resolve().parent.parent
 PROGRAMS = REPOSITORY / "tests" / "programs"
 FIXTURES = REPOSITORY / "tests" / "fixtures"
+QUICK_PYTHON = REPOSITORY / "tests" / "quick_python"
 COMMAND = (sys.executable, "-m", "clusterctl")
 
 fork_servers = ForkServers()
@@ -144,6 +145,9 @@ class Lab:
         self("up", "--kind", kind, "--nodes", nodes)
         self.inventory = self.folder / "inventory.yaml"
         self.id = json.loads((self.folder / "lab.json").read_text())["id"]
+        for login_script in self.folder.glob("nodes/*/bin/enter"):  # Only loopback nodes have one.
+            setting = f"export PYTHONPATH={shlex.quote(str(QUICK_PYTHON))}"
+            login_script.write_text(login_script.read_text().replace("\n", f"\n{setting}\n", 1))
 
     def __call__(self, *arguments, **options):
         return self.owner("lab", *arguments, "--dir", self.folder, **options)
@@ -195,10 +199,13 @@ def find_oldest_python():
 
 def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        asked = time.monotonic()
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.1)
-    return result
+        # A costly question is asked less often, or it would take the processor from what is being waited for.
+        time.sleep(min(max(0.1, time.monotonic() - asked), 1))
 
 
 def living():

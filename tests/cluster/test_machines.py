@@ -8,7 +8,7 @@ import sysconfig
 
 import pytest
 
-from harness import PROGRAMS, REPOSITORY, Lab, User, eventually, processes_of
+from harness import PROGRAMS, QUICK_PYTHON, REPOSITORY, Lab, User, eventually, processes_of
 
 pytestmark = [pytest.mark.root, pytest.mark.slow]
 
@@ -32,6 +32,10 @@ def lab(tmp_path_factory, installed_command):
     with Lab(tmp_path_factory.mktemp("machines"), "machine", 2) as lab:
         lab.first_user = lab.admit(User(tmp_path_factory.mktemp("first"), installed_command))
         assert lab.ssh("node1", "command -v mpirun pdsh", check=False) == ""
+        for node in ("node1", "node2"):
+            lab.ssh(
+                node, "sudo tee /etc/python3*/sitecustomize.py", stdin=(QUICK_PYTHON / "sitecustomize.py").read_text()
+            )
         lab.without_root = lab.first_user("bootstrap", "--tags", "packages", "-e", "clusterctl_use_root=false").stderr
         lab.first_user("bootstrap", "inventory.yaml")
         yield lab
