@@ -1,9 +1,10 @@
 """Runs `python -m clusterctl` in processes that are forked with its imports already done.
 
 Importing takes most of a command's time, and the tests run thousands. Each is still a process of its own, with its own
-arguments, environment, folder and streams, and it ends as any Python program does.
+arguments, environment, folder and streams. `User.start` and test_machines.py start theirs from nothing.
 """
 
+import atexit
 import contextlib
 import gc
 import importlib
@@ -133,7 +134,21 @@ def _become_command(request, stdout, stderr):
     sys.argv[1:] = arguments
     sys.path.insert(0, cwd)
     gc.enable()
-    runpy.run_module("clusterctl", run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module("clusterctl", run_name="__main__", alter_sys=True)
+    except SystemExit as ending:
+        if isinstance(ending.code, int):
+            _exit_without_unloading(ending.code)
+        raise
+
+
+def _exit_without_unloading(status):
+    """To free every module, Python would first copy all the memory that the fork shares: half a command's time."""
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
 
 
 if __name__ == "__main__":
