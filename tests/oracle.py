@@ -91,7 +91,7 @@ class Case:
         return set(walk(yaml.load(self.playbook.read_text(), _AnyTagLoader)))
 
 
-class _AnyTagLoader(yaml.SafeLoader):
+class _AnyTagLoader(yaml.CSafeLoader):
     pass
 
 
