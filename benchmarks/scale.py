@@ -23,8 +23,8 @@ class Cost(NamedTuple):
 
 def cost(bed: Testbed, *arguments: str | Path) -> Cost:
     began = time.monotonic()
-    with (bed.folder / "said").open("w+") as said:
-        process = subprocess.Popen(bed.argv(*arguments), stdout=subprocess.DEVNULL, stderr=said)
+    with (bed.folder / "said").open("w+") as output:
+        process = subprocess.Popen(bed.argv(*arguments), stdout=subprocess.DEVNULL, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{arguments[0]} failed: {(bed.folder / 'said').read_text()[-2000:]}")

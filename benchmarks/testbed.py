@@ -66,9 +66,9 @@ class Testbed:
 
     def introduce_nodes(self) -> None:
         """All namespaces share one small table of neighbours, in which only permanent entries do not count."""
-        told = json.loads(self.clusterctl("exec", "--json", "cat /sys/class/net/eth0/address"))["nodes"]
+        results = json.loads(self.clusterctl("exec", "--json", "cat /sys/class/net/eth0/address"))["nodes"]
         lines = (
-            f"neigh replace {self.addresses[n]} lladdr {each['stdout'].strip()} dev eth0" for n, each in told.items()
+            f"neigh replace {self.addresses[n]} lladdr {each['stdout'].strip()} dev eth0" for n, each in results.items()
         )
         self.clusterctl("exec", "--become", "--", "sh", "-c", 'echo "$1" | ip -batch -', "sh", "\n".join(lines))
 

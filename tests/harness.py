@@ -224,9 +224,9 @@ def daemon_of(lab, node, run, role):
 
 
 @contextlib.contextmanager
-def with_gpus(lab, **told):
+def with_gpus(lab, **changes_by_node):
     """Gives loopback nodes a stand-in for nvidia-smi. The values are what each one's says otherwise."""
-    for node, changes in told.items():
+    for node, changes in changes_by_node.items():
         program = lab.home(node) / "bin/nvidia-smi"
         program.parent.mkdir(exist_ok=True)
         program.write_text(f"#!{sys.executable} -S\n{(FIXTURES / 'nvidia_smi.py').read_text()}")
@@ -236,5 +236,5 @@ def with_gpus(lab, **told):
     try:
         yield
     finally:
-        for node in told:
+        for node in changes_by_node:
             shutil.rmtree(lab.home(node) / "bin")

@@ -148,7 +148,9 @@ def await_nodes(lab: Lab, names: Collection[str]) -> None:
                 states = ask_daemon(lab, "status", [])
                 if dead := [node for node in lab.nodes if node.name in errors and states[node.name] == "off"]:
                     consoles = {node.name: _last_lines(lab.node_folder(node) / "console.log") for node in dead}
-                    raise NodesFailed({name: NodeError(f"did not boot:\n{said}") for name, said in consoles.items()})
+                    raise NodesFailed(
+                        {name: NodeError(f"did not boot:\n{output}") for name, output in consoles.items()}
+                    )
                 if time.monotonic() > deadline:
                     raise NodesFailed(errors)
                 waiting = [node for node in waiting if node.name in errors]

@@ -58,21 +58,14 @@ class Lab:
 
     @property
     def daemon_log(self) -> Path:
-        return self.folder / "keeper.log"
+        return self.folder / "keeper.log"  # Part of format 1.
 
     def node_folder(self, node: LabNode) -> Path:
         return self.folder / "nodes" / node.name
 
     def own_paths(self) -> list[Path]:
         """All that the lab puts in its folder, its record last."""
-        files = [
-            self.daemon_socket,
-            self.inventory,
-            self.ssh_config,
-            self.key,
-            self.known_hosts,
-            self.daemon_log,
-        ]
+        files = [self.daemon_socket, self.inventory, self.ssh_config, self.key, self.known_hosts, self.daemon_log]
         return [self.folder / "nodes", *files, self.folder / RECORD_FILE]
 
     def save(self) -> None:

@@ -71,19 +71,9 @@ def _download(package: str, scratch: Path) -> list[Path]:
     for folder in ("lists", "archives"):
         (scratch / folder / "partial").mkdir(parents=True)
     (scratch / "apt.conf").write_text(_NO_HOOKS)
-    settings = {
-        "Dir::State::lists": scratch / "lists",
-        "Dir::Cache": scratch,
-        "Dir::Cache::archives": "archives",
-    }
+    settings = {"Dir::State::lists": scratch / "lists", "Dir::Cache": scratch, "Dir::Cache::archives": "archives"}
     settings |= {"Debug::NoLocking": "true", "APT::Sandbox::User": "root", "Acquire::Languages": "none"}
-    apt = [
-        "apt-get",
-        "-qy",
-        "-c",
-        str(scratch / "apt.conf"),
-        *(f"-o{key}={value}" for key, value in settings.items()),
-    ]
+    apt = ["apt-get", "-qy", "-c", str(scratch / "apt.conf"), *(f"-o{key}={value}" for key, value in settings.items())]
     # One broken third-party source fails the update, yet leaves the lists that we need.
     subprocess.run([*apt, "update"], stdin=subprocess.DEVNULL, capture_output=True)
     run_tool([*apt, "install", "--download-only", "--reinstall", "--no-install-recommends", package])
@@ -110,6 +100,6 @@ def built_once(target: Path) -> Iterator[Path | None]:
 def run_tool(argv: list[str], stdin: str = "", env: dict[str, str] | None = None) -> str:
     done = subprocess.run(argv, input=stdin, env=env or tool_environment(), capture_output=True, errors="replace")
     if done.returncode != 0:
-        said = "\n".join((done.stderr or done.stdout).strip().splitlines()[-8:])
-        raise ClusterctlError(f"{os.path.basename(argv[0])} failed:\n{said}")
+        output = "\n".join((done.stderr or done.stdout).strip().splitlines()[-8:])
+        raise ClusterctlError(f"{os.path.basename(argv[0])} failed:\n{output}")
     return done.stdout

@@ -72,37 +72,39 @@ def test_a_check_with_no_network_fails_nowhere_and_writes_nothing(ctl, lab):
     ctl.write("own.sh", "touch /tmp/ran")
     with offline(lab):
         before = written(lab)
-        said = ctl("bootstrap", "--check", "--diff", "-e", json.dumps(EVERYTHING)).stderr
+        output = ctl("bootstrap", "--check", "--diff", "-e", json.dumps(EVERYTHING)).stderr
         assert written(lab) == before
-    assert "failed" not in said and "would be made from localhost/none" in said and "No container engine" not in said
+    assert (
+        "failed" not in output and "would be made from localhost/none" in output and "No container engine" not in output
+    )
     for change in ("Run own.sh", "Install gcc, g++", "perftest", "+10.77.0.2 node2", "+Port 2222"):
-        assert change in said
+        assert change in output
     for part in ("Docker", "driver", "Toolkit", "/lustre", "mine"):
-        assert part.lower() in said.lower()
-    assert "+deb http://127.0.0.1:9/debian-security bookworm-security main" in said
+        assert part.lower() in output.lower()
+    assert "+deb http://127.0.0.1:9/debian-security bookworm-security main" in output
 
 
 def test_an_unsupported_system_gets_one_message_and_its_keys(ctl, lab):
     pretend = "mv /etc/os-release /etc/debian_version /root; echo ID=alpine > /etc/os-release"
     with meanwhile(lab, pretend, "mv /root/os-release /root/debian_version /etc"):
-        said = ctl("bootstrap", "--tags", "packages,keys").stderr
-    assert said.count("is not supported, so these are still missing: openmpi-bin, pdsh") == 1
-    assert "Install their like with this system's own tools" in said
+        output = ctl("bootstrap", "--tags", "packages,keys").stderr
+    assert output.count("is not supported, so these are still missing: openmpi-bin, pdsh") == 1
+    assert "Install their like with this system's own tools" in output
     assert lab.ssh("node1", "ssh -o BatchMode=yes node2 hostname") == "node2\n"
 
 
 def test_no_route_to_a_mirror_is_one_message(ctl, lab):
     with offline(lab):
-        said = ctl("bootstrap", "--tags", "packages", status=1).stderr
-    assert said.count("there is no route to a mirror") == 1
-    assert "node[1-2] failed" in said and "set clusterctl_proxy or clusterctl_mirror" in said
+        output = ctl("bootstrap", "--tags", "packages", status=1).stderr
+    assert output.count("there is no route to a mirror") == 1
+    assert "node[1-2] failed" in output and "set clusterctl_proxy or clusterctl_mirror" in output
 
 
 def test_a_full_disk_is_one_message(ctl, lab):
     with meanwhile(lab, "mount -t tmpfs -o size=64k full /var/cache/apt/archives", "umount /var/cache/apt/archives"):
-        said = ctl("bootstrap", "--tags", "packages", status=1).stderr
-    assert said.count("the disk is full") == 1
-    assert "node[1-2] failed" in said and "Free some space" in said
+        output = ctl("bootstrap", "--tags", "packages", status=1).stderr
+    assert output.count("the disk is full") == 1
+    assert "node[1-2] failed" in output and "Free some space" in output
 
 
 def test_a_power_cut_in_the_middle_of_an_install_is_made_good(ctl, lab):

@@ -25,8 +25,8 @@ def test_32_nodes_behind_one_bastion(tmp_path, lab, way):
         f"{common}Host bastion\n HostName 10.77.0.33\nHost 10.77.0.* !10.77.0.33\n {way}"
     )
     me.write("inventory.yaml", "10.77.0.[1-32]")
-    said = me("exec", "--fold", "echo ${SSH_CLIENT%% *}").stdout
-    assert said == "--- 10.77.0.[1-32] (32 nodes)\n10.77.0.33\n"
+    output = me("exec", "--fold", "echo ${SSH_CLIENT%% *}").stdout
+    assert output == "--- 10.77.0.[1-32] (32 nodes)\n10.77.0.33\n"
     if "Jump" in way:
         with me.start("exec", "echo in; sleep 60") as holding:
             assert all(holding.stdout.readline().endswith(": in\n") for _ in range(32))

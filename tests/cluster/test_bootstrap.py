@@ -177,8 +177,8 @@ def test_own_steps_run_in_order_and_a_script_runs_again_only_when_it_has_changed
     script = user.write("site/own/it's.sh", '#!/bin/sh\necho "$CLUSTERCTL_NODE $1,$2" >> ~/steps\n')
     (user.cwd / "inventory.yaml").rename(user.cwd / "site/inventory.yaml")
     arguments = ("site/inventory.yaml", "--tags", "before,after")
-    said = user("bootstrap", *arguments, status=2).stderr
-    assert "site/inventory.yaml:" in said and "own/tasks.yml, and there is no such file" in said
+    output = user("bootstrap", *arguments, status=2).stderr
+    assert "site/inventory.yaml:" in output and "own/tasks.yml, and there is no such file" in output
     user.write("site/own/tasks.yml", [noting("tasks")])
     for name in ("first", "last"):
         user.write(f"site/own/{name}.yml", [{"hosts": "all", "gather_facts": False, "tasks": [noting(name)]}])

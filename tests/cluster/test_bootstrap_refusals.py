@@ -20,8 +20,8 @@ from harness import Lab, User
     ],
 )
 def test_a_value_that_a_file_cannot_hold(ctl, lab, name, value, complaint):
-    said = ctl("bootstrap", "--tags", "hostfiles", "-e", json.dumps({name: value}), status=2).stderr
-    assert f"{name} has {complaint}" in said and "sesame" not in said and "changed" not in said
+    output = ctl("bootstrap", "--tags", "hostfiles", "-e", json.dumps({name: value}), status=2).stderr
+    assert f"{name} has {complaint}" in output and "sesame" not in output and "changed" not in output
 
 
 def test_words_may_take_several_lines(ctl):
@@ -32,8 +32,8 @@ def test_ssh_reads_the_keys_path_as_it_is(ctl, lab):
     (home := lab.home("node1") / '50%d "x"').mkdir()
     ctl("bootstrap", "--tags", "keys", "--limit", "node1", "-e", json.dumps({"login_home": str(home)}))
     argv = ["ssh", "-vF", home / ".ssh/config", "-oProxyCommand=false", "node2"]
-    said = subprocess.run(argv, capture_output=True, text=True).stderr
-    assert f"identity file {home}/.ssh/clusterctl_lab type 3" in said
+    output = subprocess.run(argv, capture_output=True, text=True).stderr
+    assert f"identity file {home}/.ssh/clusterctl_lab type 3" in output
 
 
 def test_the_container_of_a_node_that_left_is_not_passed_over(ctl):

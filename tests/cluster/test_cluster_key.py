@@ -64,10 +64,10 @@ def test_a_node_that_left_is_shut_out_even_of_a_node_that_was_down(bootstrap, la
     bootstrap("node1 node2", "--check")
     assert opened_by(lab, "node3") == list(NODES)
     lab("kill", "node2")
-    said = bootstrap("node1 node2", status=1)
+    output = bootstrap("node1 node2", status=1)
     lab("restore")
     assert opened_by(lab, "node3") == ["node2", "node3"]
-    assert "was also for node3" in said and "may still accept the earlier key" in said
+    assert "was also for node3" in output and "may still accept the earlier key" in output
     bootstrap("node1 node2", "--limit", "node2")
     assert opened_by(lab, "node3") == ["node3"]
     assert opened_by(lab, "node1") == opened_by(lab, "node2") == ["node1", "node2"]
@@ -84,9 +84,9 @@ def test_a_node_that_the_others_never_heard_of_gets_no_key_to_them(bootstrap, la
 
 def test_clusters_without_names_that_share_a_node_share_no_key(bootstrap, lab):
     bootstrap("head=node2 worker=node1")
-    said = bootstrap("head=node2 worker=node3")
+    output = bootstrap("head=node2 worker=node3")
     assert opened_by(lab, "node3") == ["node2", "node3"] and opened_by(lab, "node1") == ["node1"]
-    assert "its own 'name'" in said
+    assert "its own 'name'" in output
     bootstrap("head=node2 worker=node1", name="first")
     assert opened_by(lab, "node1", "first") == ["node1", "node2"] and opened_by(lab, "node3") == ["node2", "node3"]
 
@@ -101,10 +101,10 @@ def test_a_key_without_a_list_is_replaced_and_the_users_keys_stay(bootstrap, lab
         (folder / "clusterctl_default.pub").write_text(earlier)
         with (folder / "authorized_keys").open("a") as file:
             file.write(mine + earlier)
-    said = bootstrap("node1 node2")
+    output = bootstrap("node1 node2")
     assert opened_by(lab, "node3") == ["node3"] and opened_by(lab, "node1") == ["node1", "node2"]
     assert mine in (lab.home("node1") / ".ssh/authorized_keys").read_text()
-    assert "also has clusterctl-default" in said
+    assert "also has clusterctl-default" in output
 
 
 def test_a_key_of_the_users_in_its_place_is_neither_replaced_nor_handed_out(bootstrap, lab):

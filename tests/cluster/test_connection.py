@@ -39,8 +39,8 @@ def test_a_new_host_key_is_recorded_and_a_changed_one_refused(user, plain):
 
     changed = "".join(f"{line}\n" if line.startswith(first) else f"{second} {stranger}\n" for line in recorded)
     known_hosts.write_text(changed)
-    said = user("launch", user.job("report.py"), status=1).stderr
-    assert "node2: the host key has changed" in said
+    output = user("launch", user.job("report.py"), status=1).stderr
+    assert "node2: the host key has changed" in output
     assert known_hosts.read_text() == changed
     subprocess.run(["ssh-keygen", "-H", "-f", known_hosts], check=True, capture_output=True)
     assert "node2: the host key has changed" in user("runs").stderr
@@ -72,9 +72,9 @@ def test_login_by_agent_and_by_default_key_with_a_plain_list(user, lab, plain, t
 def test_a_refused_login_names_the_nodes_and_the_next_step(user, plain):
     user.write("other_key", generate_key_pair()[0].decode())
     plain(key="other_key")
-    said = user("launch", user.job("report.py"), status=1).stderr
-    assert "node[1-2]: the login as" in said
-    assert "ssh-copy-id" in said
+    output = user("launch", user.job("report.py"), status=1).stderr
+    assert "node[1-2]: the login as" in output
+    assert "ssh-copy-id" in output
 
 
 def test_an_unreachable_node_stops_a_launch_and_not_a_reader(user, plain, lab):

@@ -97,12 +97,12 @@ def test_an_all_reduce_in_containers_from_an_image_that_is_built_once(ctl, lab):
 
     first = ctl("launch", job, "--follow")
     assert "Building" in first.stderr and "COPY greeting" in first.stderr and "to each other" in first.stderr
-    said = {(record["rank"], record["node"], record["text"]) for record in ctl.records("job")}
+    output = {(record["rank"], record["node"], record["text"]) for record in ctl.records("job")}
     for rank, node in enumerate(NODES):
         assert {
             (rank, node, f"Hello from rank {rank} of 2, on {node} (cpu)"),
             (rank, node, "The sum of 1 to 2 is 3"),
-        } <= said
+        } <= output
     assert not containers_on(lab) and not leftovers(lab)
 
     again = run_to_end(ctl, "true", container=container)
@@ -113,8 +113,8 @@ def test_an_all_reduce_in_containers_from_an_image_that_is_built_once(ctl, lab):
 
 def test_a_failing_build_shows_its_output(ctl, lab):
     ctl.write("image/Dockerfile", f"FROM {BASE}\nRUN echo the compiler is $((6 * 7)) years old; exit 3\n")
-    said = run_to_end(ctl, "true", container={"dockerfile": "image"}, status=1).stderr
-    assert "node1: the build failed" in said and "the compiler is 42 years old" in said
+    output = run_to_end(ctl, "true", container={"dockerfile": "image"}, status=1).stderr
+    assert "node1: the build failed" in output and "the compiler is 42 years old" in output
     assert not leftovers(lab)
 
 
@@ -201,8 +201,8 @@ def test_the_odd_node_is_named_where_one_name_is_two_images(ctl, lab):
     for node in NODES:
         derive(lab, node, "localhost/split", node)
     ids = [lab.ssh(node, "docker images -q localhost/split").strip() for node in NODES]
-    said = run_to_end(ctl, "true", container=tiny(image="localhost/split"), status=1).stderr
-    assert f"node2: localhost/split is {ids[1]} here, and {ids[0]} on node1" in said
+    output = run_to_end(ctl, "true", container=tiny(image="localhost/split"), status=1).stderr
+    assert f"node2: localhost/split is {ids[1]} here, and {ids[0]} on node1" in output
 
     lab.ssh("node2", "docker rmi localhost/split")
     assert marks(run_to_end(ctl, *SHOW_MARK, container=tiny(image="localhost/split"))) == ["node1"] * 2
@@ -231,8 +231,8 @@ def test_a_zipped_tarball_on_this_machine_loads_only_with_its_checksum(ctl, lab)
         archive.writestr("README", "A small file beside it.")
         archive.writestr("image-with-no-suffix", saved(lab, "zipped"))
     content = (ctl.cwd / "image.zip").read_bytes()
-    said = run_to_end(ctl, "true", container=from_tarball("image.zip", b"other", "md5"), status=1).stderr
-    assert f"checksum is md5:{hashlib.md5(content).hexdigest()}" in said
+    output = run_to_end(ctl, "true", container=from_tarball("image.zip", b"other", "md5"), status=1).stderr
+    assert f"checksum is md5:{hashlib.md5(content).hexdigest()}" in output
     assert not lab.ssh("node1", "docker images -q localhost/saved")
 
     container = from_tarball("image.zip", content, "md5")
@@ -246,8 +246,8 @@ def test_a_tarball_on_one_node_or_at_a_url(ctl, lab):
     for name, content in (("image.tar.xz", on_node), ("image.tar", served)):
         ctl.write(f"files/{name}", "").write_bytes(content)
     ctl("push", "files", "files", "--limit", "node2")
-    said = run_to_end(ctl, "true", container=from_tarball("~/files/image.tar.xz", b"other"), status=1).stderr
-    assert "node2: the tarball's checksum is" in said
+    output = run_to_end(ctl, "true", container=from_tarball("~/files/image.tar.xz", b"other"), status=1).stderr
+    assert "node2: the tarball's checksum is" in output
     assert marks(run_to_end(ctl, *SHOW_MARK, container=from_tarball("~/files/image.tar.xz", on_node))) == ["xz"] * 2
 
     lab.ssh("node2", "sudo systemd-run python3 -m http.server --directory ~/files 8000")

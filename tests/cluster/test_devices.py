@@ -36,15 +36,15 @@ def test_a_job_whose_torch_cannot_use_its_gpus_is_refused(ctl, login, job):
 
 def test_a_trainer_takes_the_cpu_only_when_it_is_told_to(user, lab, login):
     ctl = lab.admit(user, nodes={"node1": {"slots": 1}})
-    said = ctl("launch", "ddp", "--follow", *ON_NODE1, "-e", "use_cpu=true", "-e", "steps=1").stdout
-    assert "world size 1, cpu" in said
+    output = ctl("launch", "ddp", "--follow", *ON_NODE1, "-e", "use_cpu=true", "-e", "steps=1").stdout
+    assert "world size 1, cpu" in output
 
 
 def seen_under_deepspeed(ctl, **keys):
     # With no torch that could use them, the launch is told that there are none. The variable still says which.
     keys = {"launcher": "deepspeed", "procs_per_node": 1, "env": {"CLUSTERCTL_ACCELERATOR": ""}} | keys
-    said = ctl("launch", ctl.job("report.py", python=sys.executable, **keys), "--follow", *ON_NODE1).stdout
-    (report,) = (json.loads(line.partition("] ")[2]) for line in said.splitlines() if '"argv"' in line)
+    output = ctl("launch", ctl.job("report.py", python=sys.executable, **keys), "--follow", *ON_NODE1).stdout
+    (report,) = (json.loads(line.partition("] ")[2]) for line in output.splitlines() if '"argv"' in line)
     return report["env"].get("CUDA_VISIBLE_DEVICES")
 
 

@@ -26,7 +26,7 @@ class Findings:
 
 
 @pytest.mark.parametrize(
-    ("told", "expected"),
+    ("changes", "expected"),
     [
         (
             {
@@ -56,9 +56,9 @@ class Findings:
         ({"hang": 600}, [("accelerators", "fail", "did not answer within 4 s", "")]),
     ],
 )
-def test_faults_of_gpus(user, lab, told, expected):
+def test_faults_of_gpus(user, lab, changes, expected):
     ctl = lab.admit(user, nodes={"node1": {"slots": 2}, "node2": {"slots": 2}})
-    with with_gpus(lab, node1={}, node2=told):
+    with with_gpus(lab, node1={}, node2=changes):
         found = Findings(ctl, "--timeout", "4s", status=1)
     for check, level, message, fix in expected:
         found.expect(check, level, "node2", message, fix)

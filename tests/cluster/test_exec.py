@@ -29,8 +29,8 @@ def test_several_words_arrive_as_they_are_and_bytes_come_back(ctl):
 
 def test_equal_output_folds_and_the_odd_node_stands_apart(ctl):
     assert ctl("exec", "--fold", "echo same").stdout == "--- node[1-2] (2 nodes)\nsame\n"
-    said = ctl("exec", "--fold", "test $CLUSTERCTL_LAB_NODE = node1 || echo odd").stdout
-    assert said == "--- node1: no output\n--- node2\nodd\n"
+    output = ctl("exec", "--fold", "test $CLUSTERCTL_LAB_NODE = node1 || echo odd").stdout
+    assert output == "--- node1: no output\n--- node2\nodd\n"
 
 
 def test_the_fanout_limit(ctl, tmp_path):
@@ -48,10 +48,10 @@ def test_a_command_that_is_given_up_on_is_ended_with_its_children(ctl, ending):
             process.send_signal(signal.SIGINT)
         elif ending == "closed pipe":
             process.stdout.close()
-        said = process.stderr.read()
+        output = process.stderr.read()
     eventually(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
     assert process.returncode == {"timeout": 1, "interrupt": 130, "closed pipe": 141}[ending]
-    assert ("after the timeout of 1 s" in said) == (ending == "timeout") and "Traceback" not in said
+    assert ("after the timeout of 1 s" in output) == (ending == "timeout") and "Traceback" not in output
 
 
 def test_a_shell_at_a_terminal(ctl):

@@ -48,10 +48,10 @@ def verdicts(user, jobs):
     return [runs[each] for each in ids]
 
 
-def assert_blamed(run, kind, said):
+def assert_blamed(run, kind, output):
     cause = run["cause"]
     assert (run["state"], cause["kind"], cause["node"], cause["rank"]) == ("failed", kind, "node2", 1), cause
-    assert said in cause["message"] and cause["echoes"]["ranks"] == "0", cause
+    assert output in cause["message"] and cause["echoes"]["ranks"] == "0", cause
     return cause
 
 
@@ -64,8 +64,8 @@ def planted(lab, tmp_path_factory):
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_the_rank_at_fault_is_blamed_though_a_bystander_exits_first(planted, name):
-    _, kind, said, restartable = FAULTS[name]
-    cause = assert_blamed(planted[1][name], kind, said)
+    _, kind, output, restartable = FAULTS[name]
+    cause = assert_blamed(planted[1][name], kind, output)
     assert (cause["restartable"], cause["faults_node"]) == (restartable, False)
 
 
@@ -88,11 +88,11 @@ def test_notices_reach_a_webhook_and_a_command_and_a_harmless_traceback_is_left_
         crash = ctl.job("crash.py", 1, "exception", tmp_path / "crashed", name="bad", python=sys.executable, **keys)
         healthy, failed = verdicts(ctl, [plant(ctl, "healthy", "healthy", **keys), crash])
     assert (healthy["state"], healthy["cause"]) == ("succeeded", None)
-    for told in (bodies, list(map(json.loads, (tmp_path / "told").read_text().splitlines()))):
-        assert [each["text"] for each in told if each["id"] == healthy["id"]] == [
+    for notices in (bodies, list(map(json.loads, (tmp_path / "told").read_text().splitlines()))):
+        assert [each["text"] for each in notices if each["id"] == healthy["id"]] == [
             f"{healthy['id']} is over: it succeeded."
         ]
-        of_failed = [each for each in told if each["id"] == failed["id"]]
+        of_failed = [each for each in notices if each["id"] == failed["id"]]
         events = sorted((each["attempt"], each["event"], "node2: rank 1 exited" in each["text"]) for each in of_failed)
         assert events == [(1, "failure", True), (2, "failure", True), (2, "finish", False), (2, "restart", False)]
     stored = (path for node in ("node1", "node2") for path in lab.run_folder(node, failed["id"]).rglob("*"))

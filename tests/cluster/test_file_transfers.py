@@ -135,5 +135,5 @@ def test_a_mounted_file_is_written_in_place_only_when_asked(user, tmp_path):
         edit = {"path": "~/mounted", "line": "new"}
         for arguments, status, content in ((edit, 1, "old\n"), (edit | {"unsafe_writes": True}, 0, "old\nnew\n")):
             user.write("play.yml", [{"hosts": "all", "gather_facts": False, "tasks": [{"lineinfile": arguments}]}])
-            said = lab.admit(user)("play", "play.yml", status=status).stderr
-            assert ("unsafe_writes" in said, lab.ssh("node1", "cat real")) == (bool(status), content)
+            output = lab.admit(user)("play", "play.yml", status=status).stderr
+            assert ("unsafe_writes" in output, lab.ssh("node1", "cat real")) == (bool(status), content)

@@ -59,9 +59,9 @@ class Node:
         return " ".join(done.stderr.split()), json.loads(done.stdout)["nodes"][self.name]["changed"]
 
     def takes_gpus(self):
-        said = self.sh("docker run --pull never --rm --network none --gpus all tiny env", check=False)
-        assert "NVIDIA_VISIBLE_DEVICES=all" in said or "could not select device driver" in said, said
-        return "NVIDIA_VISIBLE_DEVICES=all" in said
+        output = self.sh("docker run --pull never --rm --network none --gpus all tiny env", check=False)
+        assert "NVIDIA_VISIBLE_DEVICES=all" in output or "could not select device driver" in output, output
+        return "NVIDIA_VISIBLE_DEVICES=all" in output
 
     def version_of(self, package):
         return self.sh(f"dpkg-query -Wf '${{Version}}' {package}", check=False)
@@ -111,30 +111,30 @@ def test_check_mode_on_a_fresh_node_tells_all_and_writes_nothing(fresh_lab, user
     before = node.sh(ALL_FILES)
     flags = ("--check", "--diff", "-e", json.dumps({"clusterctl_mounts": mounts}))
     tags = "storage,nvidia_driver,ascend,docker,nvidia_toolkit"
-    said, _ = node.bootstrap(tags, *flags, nvidia_driver=580, allow_reboot=True)
+    output, _ = node.bootstrap(tags, *flags, nvidia_driver=580, allow_reboot=True)
     for news in ("Driver 580 would", "Fabric Manager would", "Docker would", TOOLKIT, "+127.0.0.1:/export /data nfs"):
-        assert news in said
-    assert "hush-hush" not in said and "failed" not in said
+        assert news in output
+    assert "hush-hush" not in output and "failed" not in output
     assert node.sh(ALL_FILES) == before
 
 
 def test_a_node_without_a_gpu_gets_nothing(debian):
     debian.plug_in()
-    said, changes = debian.bootstrap("nvidia_driver,ascend,docker,nvidia_toolkit", nvidia_driver=True)
-    assert changes == 0 and "There is no NVIDIA GPU here" in said
+    output, changes = debian.bootstrap("nvidia_driver,ascend,docker,nvidia_toolkit", nvidia_driver=True)
+    assert changes == 0 and "There is no NVIDIA GPU here" in output
 
 
 def test_without_root_the_parts_are_named(debian):
     debian.plug_in(GPU, NVSWITCH)
-    said, changes = debian.bootstrap("nvidia_driver,docker,nvidia_toolkit", nvidia_driver=True, use_root=False)
-    assert changes == 0 and "the NVIDIA driver, Fabric Manager, Docker, the NVIDIA Container Toolkit" in said
+    output, changes = debian.bootstrap("nvidia_driver,docker,nvidia_toolkit", nvidia_driver=True, use_root=False)
+    assert changes == 0 and "the NVIDIA driver, Fabric Manager, Docker, the NVIDIA Container Toolkit" in output
 
 
 def test_a_gpu_brings_docker_and_the_toolkit(debian):
     debian.plug_in(GPU)
     debian.sh(f"""mkdir -p /etc/docker; echo '{{"labels": ["rack=7"]}}' >{DAEMON_JSON}""")
-    said, _ = debian.bootstrap("nvidia_driver,docker,nvidia_toolkit")
-    assert "no driver. To install one" in said
+    output, _ = debian.bootstrap("nvidia_driver,docker,nvidia_toolkit")
+    assert "no driver. To install one" in output
     debian.sh(f"{IMAGE}; : >/etc/apt/sources.list")
     assert debian.takes_gpus() and debian.sh("cat /run/hook-calls") == "prestart"
     info = json.loads(debian.lab.ssh("node1", "docker info --format '{{json .}}'"))  # With no sudo.
@@ -148,8 +148,8 @@ def test_a_login_whose_sudo_takes_a_password_joins_the_group_docker_only_on_requ
         useradd -m ann; echo ann:sesame | chpasswd; cp -r ~lab/.ssh ~ann; chown -R ann: ~ann
         echo 'ann ALL=(ALL) ALL' >/etc/sudoers.d/ann""")
     debian.user.env["CLUSTERCTL_BECOME_PASSWORD"] = "sesame"
-    said, _ = debian.bootstrap("docker", "-e", "ansible_user=ann")
-    assert debian.sh("id -nG ann") == "ann" and "clusterctl_docker_group=true" in said
+    output, _ = debian.bootstrap("docker", "-e", "ansible_user=ann")
+    assert debian.sh("id -nG ann") == "ann" and "clusterctl_docker_group=true" in output
     debian.bootstrap("docker", "-e", "ansible_user=ann", docker_group=True)
     assert debian.sh("id -nG ann") == "ann docker"
 
@@ -170,8 +170,8 @@ def test_someone_elses_working_install_is_left_alone(debian):
 def test_a_broken_daemon_json_is_refused_before_any_change(without_toolkit):
     node = without_toolkit
     node.sh(f"""printf '{{\\n"labels": [],\\n}}' >{DAEMON_JSON}""")
-    said, changes = node.bootstrap("nvidia_toolkit", nvidia_toolkit=True, status=1)
-    assert changes == 0 and f"{DAEMON_JSON}:3: this is not JSON" in said
+    output, changes = node.bootstrap("nvidia_toolkit", nvidia_toolkit=True, status=1)
+    assert changes == 0 and f"{DAEMON_JSON}:3: this is not JSON" in output
     # Where nobody asked for the toolkit, the rest of bootstrap goes on.
     assert "Containers cannot use the GPUs yet" in node.bootstrap("nvidia_toolkit")[0]
 
@@ -184,8 +184,8 @@ def test_a_source_that_apt_rejects_is_taken_out_again(without_toolkit):
         echo {theirs} >{SOURCES}/nvidia-docker.list
         mkdir /srv/vendors/forged; cd /srv/vendors/forged; ln -s ../libnvidia-container/stable
         echo '{stranger}' >gpgkey""")
-    said, _ = node.bootstrap("nvidia_toolkit", nvidia_toolkit=True, nvidia_toolkit_url=f"{VENDORS}/forged", status=1)
-    assert "NO_PUBKEY" in said and "Its sources are as they were before" in said
+    output, _ = node.bootstrap("nvidia_toolkit", nvidia_toolkit=True, nvidia_toolkit_url=f"{VENDORS}/forged", status=1)
+    assert "NO_PUBKEY" in output and "Its sources are as they were before" in output
     assert node.sh(f"cat {SOURCES}/*; ls /usr/share/keyrings | grep nvidia || true") == theirs
 
 
@@ -196,10 +196,10 @@ def test_an_old_source_stays_and_running_containers_are_spared(without_toolkit):
         echo '{old}' >{SOURCES}/nvidia-docker.list
         cp /srv/vendors/libnvidia-container/gpgkey /etc/apt/trusted.gpg.d/nvidia.asc
         docker run -d --pull never --rm --network none --name busy tiny sleep 600""")
-    said, _ = node.bootstrap("nvidia_toolkit")
+    output, _ = node.bootstrap("nvidia_toolkit")
     assert node.sh(f"cat {SOURCES}/nvidia-docker.list") == old
     assert node.version_of("nvidia-container-toolkit") == "1.18.0-1"
-    assert "That would stop the containers that are running" in said and not node.takes_gpus()
+    assert "That would stop the containers that are running" in output and not node.takes_gpus()
     node.sh("docker kill busy")
     assert node.bootstrap("nvidia_toolkit")[1] == 1
     assert node.takes_gpus()
@@ -224,8 +224,8 @@ def test_entries_that_break_apt_become_comments(without_toolkit):
         printf 'Types: deb\\nURIs: %s\\nSuites: /\\nSigned-By: /etc/apt/mine.asc\\n' \\
           '{TOOLKIT}/stable/deb/$(ARCH)' >{SOURCES}/nvidia.sources
         echo '<!doctype html>' >{SOURCES}/nvidia-docker.list""")
-    said, _ = node.bootstrap("nvidia_toolkit", nvidia_toolkit=True)
-    assert "They are now comments" in said and node.takes_gpus()
+    output, _ = node.bootstrap("nvidia_toolkit", nvidia_toolkit=True)
+    assert "They are now comments" in output and node.takes_gpus()
     assert node.sh(f"cat {SOURCES}/nvidia-and-more.list") == f"# Set aside by clusterctl: {keyless}\n{other}"
     node.sh("apt-get -qq update")
 
@@ -236,8 +236,8 @@ def test_settings_that_dockerd_refuses_are_put_back(without_toolkit):
         echo '{{"labels": []}}' >{DAEMON_JSON}; mkdir /run/systemd/system/docker.service.d; cd /run/systemd/system
         printf '[Service]\\nExecStartPre=sh -c "! grep nvidia {DAEMON_JSON}"\\n' >docker.service.d/fussy.conf
         systemctl daemon-reload""")
-    said, _ = node.bootstrap("nvidia_toolkit", nvidia_toolkit=True, status=1)
-    assert f"{DAEMON_JSON} is as it was before" in said
+    output, _ = node.bootstrap("nvidia_toolkit", nvidia_toolkit=True, status=1)
+    assert f"{DAEMON_JSON} is as it was before" in output
     assert node.sh(f"cat {DAEMON_JSON}; systemctl is-active docker") == '{"labels": []}\nactive'
     node.sh("rm -r /run/systemd/system/docker.service.d; systemctl daemon-reload")
 
@@ -245,18 +245,18 @@ def test_settings_that_dockerd_refuses_are_put_back(without_toolkit):
 def test_the_driver_comes_with_its_own_fabric_manager_and_no_reboot(debian):
     debian.plug_in(GPU, NVSWITCH)
     boot = debian.sh(f"echo 'deb [trusted=yes] {VENDORS}/system /' >{SOURCES}/system.list; cat /run/boot_id")
-    said, _ = debian.bootstrap("nvidia_driver", nvidia_driver=580)
-    assert "A reboot is needed before driver 580.95.05 works" in said
+    output, _ = debian.bootstrap("nvidia_driver", nvidia_driver=580)
+    assert "A reboot is needed before driver 580.95.05 works" in output
     assert debian.version_of("nvidia-open nvidia-fabricmanager") == "580.95.05-1" * 2
     assert debian.sh("apt-mark showhold").split() == ["nvidia-driver-cuda", "nvidia-fabricmanager", "nvidia-open"]
-    said, changes = debian.bootstrap("nvidia_driver", nvidia_driver=580)
-    assert changes == 0 and "A reboot is needed" in said
+    output, changes = debian.bootstrap("nvidia_driver", nvidia_driver=580)
+    assert changes == 0 and "A reboot is needed" in output
     assert debian.sh("cat /run/boot_id") == boot
 
 
 def test_a_driver_is_never_replaced(debian):
-    said, changes = debian.bootstrap("nvidia_driver", nvidia_driver=590, status=1)
-    assert changes == 0 and "It has driver 580.95.05" in said
+    output, changes = debian.bootstrap("nvidia_driver", nvidia_driver=590, status=1)
+    assert changes == 0 and "It has driver 580.95.05" in output
 
 
 def test_a_reboot_that_is_allowed_brings_the_gpus_up(debian):
@@ -279,8 +279,8 @@ def test_podman_gets_a_description_that_follows_the_driver(debian):
 
 def test_a_driver_that_a_boot_did_not_help_is_not_rebooted_again(debian):
     boot = debian.sh("rm /run/nvidia-loaded; cat /run/boot_id")
-    said, _ = debian.bootstrap("nvidia_driver", nvidia_driver=580, allow_reboot=True, status=1)
-    assert "though the node has booted with it" in said and debian.sh("cat /run/boot_id") == boot
+    output, _ = debian.bootstrap("nvidia_driver", nvidia_driver=580, allow_reboot=True, status=1)
+    assert "though the node has booted with it" in output and debian.sh("cat /run/boot_id") == boot
 
 
 def test_an_ascend_node_is_told_where_cann_is(debian):
@@ -288,9 +288,9 @@ def test_an_ascend_node_is_told_where_cann_is(debian):
     debian.sh("""
         mkdir -p /usr/local/Ascend/driver /usr/local/Ascend/ascend-toolkit; cd /usr/local/Ascend
         echo Version=24.1.rc2 >driver/version.info; touch ascend-toolkit/set_env.sh""")
-    said, changes = debian.bootstrap("nvidia_driver,ascend,docker,nvidia_toolkit")
-    assert changes == 0 and "own Ascend driver, 24.1.rc2" in said
-    assert "source: [/usr/local/Ascend/ascend-toolkit/set_env.sh]" in said
+    output, changes = debian.bootstrap("nvidia_driver,ascend,docker,nvidia_toolkit")
+    assert changes == 0 and "own Ascend driver, 24.1.rc2" in output
+    assert "source: [/usr/local/Ascend/ascend-toolkit/set_env.sh]" in output
 
 
 def test_the_rhel_family_with_debians_dnf(lab, user):
@@ -301,12 +301,12 @@ def test_the_rhel_family_with_debians_dnf(lab, user):
         mkdir -p /etc/yum.repos.d /etc/dnf/vars; echo 10 >/etc/dnf/vars/releasever; groupadd docker
         rm /usr/lib/python3/dist-packages/dnf-plugins/local.py  # Only Debian turns this plugin on.
         printf '[system]\\nname=System\\nbaseurl={VENDORS}/system\\ngpgcheck=0\\n' >/etc/yum.repos.d/system.repo""")
-    said, _ = node.bootstrap("nvidia_toolkit", nvidia_toolkit=True, nvidia_toolkit_url=f"{VENDORS}/none", status=1)
-    assert "so it was taken out again" in said and node.sh("ls /etc/yum.repos.d") == "system.repo"
+    output, _ = node.bootstrap("nvidia_toolkit", nvidia_toolkit=True, nvidia_toolkit_url=f"{VENDORS}/none", status=1)
+    assert "so it was taken out again" in output and node.sh("ls /etc/yum.repos.d") == "system.repo"
 
     everything = "nvidia_driver,docker,nvidia_toolkit"
-    said, _ = node.bootstrap(everything, nvidia_driver=580)
-    assert "A reboot is needed" in said and "rescued" not in said
+    output, _ = node.bootstrap(everything, nvidia_driver=580)
+    assert "A reboot is needed" in output and "rescued" not in output
     wanted = "nvidia-open nvidia-fabricmanager docker-ce nvidia-container-toolkit"
     assert node.sh(f"rpm -q --qf '%{{VERSION}} ' {wanted}") == "580.95.05 580.95.05 28 1.18.0"
     assert "nvidia-fabricmanager-0:580.95.05" in node.sh("dnf -q versionlock list")

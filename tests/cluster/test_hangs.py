@@ -71,7 +71,7 @@ def test_a_loss_that_stays_nan_fails_the_run_and_one_overflow_does_not(ctl):
         assert not any(Path(workdir, "uploaded").exists() for workdir in status["workdirs"].values())
 
 
-def test_a_frozen_step_is_noticed_and_told_of(ctl, tmp_path):
+def test_a_frozen_step_is_noticed_and_notified(ctl, tmp_path):
     notify = {"command": ["sh", "-c", f'echo "$CLUSTERCTL_NOTICE_TEXT" >> {tmp_path}/told'], "events": ["stall"]}
     job = ctl.job("true", nodes=1, before=[{"name": "Fetch", "run": ["sh", "-c", "kill -STOP $$"]}], notify=notify)
     with ctl.start("launch", job, "--follow") as follower:

@@ -64,8 +64,8 @@ def test_a_conda_environment_is_found_by_name_and_activated_with_its_hooks(ctl, 
         write(prefix / "etc/conda/activate.d/cuda.sh", "export FROM_HOOK=$CONDA_PREFIX/cuda; false")
         write(prefix / "conda-meta/state", '{"env_vars": {"FROM_STATE": "set"}}')
     program = "import os, sys; print(sys.version_info[:2], os.environ['FROM_HOOK'], os.environ['FROM_STATE'])"
-    said = ctl("launch", ctl.job("python", "-c", program, conda="py38"), "--follow").stdout
-    assert f"[node2 rank 1] (3, 8) {lab.home('node2')}/miniconda3/envs/py38/cuda set" in said
+    output = ctl("launch", ctl.job("python", "-c", program, conda="py38"), "--follow").stdout
+    assert f"[node2 rank 1] (3, 8) {lab.home('node2')}/miniconda3/envs/py38/cuda set" in output
     missing = ctl.job("report.py", conda="py39")
     ctl("launch", missing, "--dry-run")
     assert (
@@ -140,8 +140,8 @@ def test_a_step_that_died_with_its_claim_on_a_filesystem_is_run_by_the_next_atte
 def test_a_head_that_does_not_train_sits_out_the_steps(user, lab):
     ctl = lab.admit(user, head="node1", nodes={"node1": {"slots": 0}})
     steps = [{"run": ["touch", "made"], "where": "first", "share": ["made"]}, ["echo", "prepared"]]
-    said = ctl("launch", ctl.job("ls", "made", before=steps, after=[["echo", "finished"]]), "--follow").stdout
-    assert [line for line in said.splitlines() if "==>" not in line] == [
+    output = ctl("launch", ctl.job("ls", "made", before=steps, after=[["echo", "finished"]]), "--follow").stdout
+    assert [line for line in output.splitlines() if "==>" not in line] == [
         *("[node2 before] prepared", "[node2 rank 0] made", "[node2 after] finished")
     ]
 
@@ -177,8 +177,8 @@ def test_a_failed_step_fails_the_run_and_nothing_later_runs(ctl, part):
 
 
 def test_nothing_runs_after_a_failed_rank(ctl):
-    said = ctl("launch", ctl.job(*sh("exit $RANK"), after=[["echo", "uploaded"]]), "--follow", status=1).stdout
-    assert "uploaded" not in said
+    output = ctl("launch", ctl.job(*sh("exit $RANK"), after=[["echo", "uploaded"]]), "--follow", status=1).stdout
+    assert "uploaded" not in output
 
 
 def test_a_step_goes_on_without_the_controller_and_can_be_stopped(ctl, tmp_path):
@@ -201,8 +201,8 @@ def test_a_step_goes_on_without_the_controller_and_can_be_stopped(ctl, tmp_path)
 def test_a_step_may_make_the_program(ctl):
     job = ctl.job("./made.sh", before=[sh("printf '#!/bin/sh\\necho made it' > made.sh; chmod +x made.sh")])
     assert ctl("launch", job, "--follow").stdout.count("] made it") == 2
-    said = ctl("launch", ctl.job("/no/train.py", before=[["true"]]), "--follow", status=1).stderr
-    assert "warning: node[1-2]: the script /no/train.py does not exist" in said
+    output = ctl("launch", ctl.job("/no/train.py", before=[["true"]]), "--follow", status=1).stderr
+    assert "warning: node[1-2]: the script /no/train.py does not exist" in output
 
 
 def test_a_rendered_file_follows_the_world_size(ctl):

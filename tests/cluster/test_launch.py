@@ -109,7 +109,7 @@ def test_a_secret_reaches_the_ranks_and_is_in_no_file_and_no_argv(ctl, lab, laun
         ("signal", "signal", "rank 2 was killed by SIGKILL"),
     ],
 )
-def test_one_failed_rank_ends_the_gang_after_last_words(ctl, tmp_path, launcher, manner, kind, message):
+def test_one_failed_rank_ends_the_rest_after_they_report(ctl, tmp_path, launcher, manner, kind, message):
     run = ctl.launch(
         "crash.py", 2, manner, tmp_path / "crashed", launcher=launcher, python=sys.executable, procs_per_node=2
     )
@@ -242,16 +242,18 @@ def test_a_link_to_a_script_must_lead_to_one_that_travels(ctl):
 
 def test_a_python_without_torch_points_to_bootstrap(ctl, tmp_path):
     os.spawnv(os.P_WAIT, sys.executable, [sys.executable, "-m", "venv", "--without-pip", str(tmp_path / "bare")])
-    said = ctl("launch", ctl.job("report.py", launcher="torchrun", python=str(tmp_path / "bare/bin/python")), status=1)
-    assert "has no torch" in said.stderr
-    assert "clusterctl bootstrap" in said.stderr
+    output = ctl(
+        "launch", ctl.job("report.py", launcher="torchrun", python=str(tmp_path / "bare/bin/python")), status=1
+    )
+    assert "has no torch" in output.stderr
+    assert "clusterctl bootstrap" in output.stderr
 
 
 def test_a_launch_that_fails_on_one_node_leaves_nothing_on_the_other(user, lab):
     ctl = lab.admit(user, work_root="~/blocked")
     (lab.home("node2") / "blocked").write_text("a file, where a folder is needed")
-    said = ctl("launch", ctl.job("linger.py", name="halfway"), "--skip-checks", status=1).stderr
-    assert "node2: cannot fill a working directory" in said
+    output = ctl("launch", ctl.job("linger.py", name="halfway"), "--skip-checks", status=1).stderr
+    assert "node2: cannot fill a working directory" in output
     assert not processes_of("halfway-")
     assert list((lab.home("node1") / "blocked").iterdir()) == []
     assert "halfway" not in ctl("runs").stdout

@@ -48,10 +48,10 @@ def test_a_script_written_for_a_pytorch_job_on_uneven_nodes(user, lab):
         torchrun --nnodes $NNODES --node_rank $RANK --nproc_per_node $NPROC_PER_NODE \\
             --master_addr $MASTER_ADDR --master_port $MASTER_PORT all_reduce.py torch
     """
-    said = ctl("launch", script_job(ctl, script), "--follow").stdout
+    printed = ctl("launch", script_job(ctl, script), "--follow").stdout
     # The ranks of one node share a pipe, and their lines may run together.
-    assert all(f"{rank} of 3 on {node}: sum 6" in said for rank, node in enumerate(["node1", "node2", "node2"]))
-    assert "[node1] 0 of 3" in said
+    assert all(f"{rank} of 3 on {node}: sum 6" in printed for rank, node in enumerate(["node1", "node2", "node2"]))
+    assert "[node1] 0 of 3" in printed
 
 
 def test_a_script_written_for_srun(ctl):
@@ -60,8 +60,8 @@ def test_a_script_written_for_srun(ctl):
         export MASTER_PORT=$((10000 + 10#${SLURM_JOBID: -4}))
         RANK=$SLURM_NODEID LOCAL_RANK=$SLURM_LOCALID WORLD_SIZE=$SLURM_NTASKS python all_reduce.py torch
     """
-    said = ctl("launch", script_job(ctl, script, slurm_variables=True), "--follow").stdout
-    assert sums(said) == ["[node1] 0 of 2 on node1: sum 3", "[node2] 1 of 2 on node2: sum 3"]
+    printed = ctl("launch", script_job(ctl, script, slurm_variables=True), "--follow").stdout
+    assert sums(printed) == ["[node1] 0 of 2 on node1: sum 3", "[node2] 1 of 2 on node2: sum 3"]
 
 
 def test_a_script_whose_ranks_have_another_world_size_fails_unless_that_is_meant(ctl):

@@ -32,10 +32,9 @@ def lab(tmp_path_factory, installed_command):
     with Lab(tmp_path_factory.mktemp("machines"), "machine", 2) as lab:
         lab.first_user = lab.admit(User(tmp_path_factory.mktemp("first"), installed_command))
         assert lab.ssh("node1", "command -v mpirun pdsh", check=False) == ""
+        quickly = (QUICK_PYTHON / "sitecustomize.py").read_text()
         for node in ("node1", "node2"):
-            lab.ssh(
-                node, "sudo tee /etc/python3*/sitecustomize.py", stdin=(QUICK_PYTHON / "sitecustomize.py").read_text()
-            )
+            lab.ssh(node, "sudo tee /etc/python3*/sitecustomize.py", stdin=quickly)
         lab.without_root = lab.first_user("bootstrap", "--tags", "packages", "-e", "clusterctl_use_root=false").stderr
         lab.first_user("bootstrap", "inventory.yaml")
         yield lab
@@ -77,8 +76,8 @@ def test_pdsh_and_mpirun_work_by_hand(lab, node):
 
 def test_the_deepspeed_command_works_by_hand(lab):
     command = "PATH=~/clusterctl/envs/default/bin:$PATH deepspeed -H clusterctl/hostfiles/deepspeed --no_python"
-    said = lab.ssh("node1", f"{command} --no_local_rank printenv RANK")
-    assert {"node1: 0", "node2: 1"} <= set(said.splitlines())
+    printed = lab.ssh("node1", f"{command} --no_local_rank printenv RANK")
+    assert {"node1: 0", "node2: 1"} <= set(printed.splitlines())
 
 
 @pytest.mark.parametrize("launcher", ["direct", "torchrun", "deepspeed"])

@@ -25,8 +25,8 @@ def test_a_node_without_it_is_named(lab):
 
 def test_an_all_reduce_on_uneven_nodes(user, lab):
     ctl = lab.admit(user, nodes={"node2": {"slots": 2}})
-    said = ctl("launch", ctl.job("all_reduce.py", "mpi4py", launcher="mpirun"), "--follow").stdout
-    assert sorted(line for line in said.splitlines() if " rank " in line) == [
+    output = ctl("launch", ctl.job("all_reduce.py", "mpi4py", launcher="mpirun"), "--follow").stdout
+    assert sorted(line for line in output.splitlines() if " rank " in line) == [
         f"[{node} rank {rank}] {rank} of 3 on {node}: sum 6" for rank, node in enumerate(["node1", "node2", "node2"])
     ]
 

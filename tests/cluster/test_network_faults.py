@@ -68,8 +68,8 @@ def test_with_the_coordinators_node_dead_the_run_is_lost(user, lab):
 def test_nodes_that_cannot_reach_each_other_fail_the_launch_with_the_address(user, lab):
     ctl = lab.admit(user, nodes={"node1": {"cluster_address": "10.77.1.1"}})
     lab.ssh("node1", "sudo ip address add 10.77.1.1/32 dev eth0")
-    said = ctl("launch", ctl.job("linger.py", name="apart"), status=1).stderr
-    assert "node2: cannot reach the coordinator at 10.77.1.1" in said
+    output = ctl("launch", ctl.job("linger.py", name="apart"), status=1).stderr
+    assert "node2: cannot reach the coordinator at 10.77.1.1" in output
     eventually(lambda: not processes_of("apart-"), seconds=20)
 
 
@@ -89,9 +89,9 @@ def test_each_node_gets_its_own_interface(user, lab):
 def test_a_noisy_login_works_and_a_node_without_python_or_sudo_is_named(ctl, lab):
     lab.ssh("node1", "echo 'echo Welcome; printf no-newline; echo warning >&2' > .bashrc; sudo rm /etc/sudoers.d/lab")
     lab.ssh("node2", "sudo rm /usr/bin/python3*")
-    said = ctl("launch", ctl.job("report.py"), status=1).stderr
-    assert "node2: has no Python 3.8 or later" in said
-    assert "node1" not in said
+    output = ctl("launch", ctl.job("report.py"), status=1).stderr
+    assert "node2: has no Python 3.8 or later" in output
+    assert "node1" not in output
     assert "There is no root here" in ctl("bootstrap", "--limit", "node1", "--tags", "packages").stderr
 
 

@@ -46,7 +46,7 @@ def test_while_the_last_rank_saves_beyond_a_cut_the_run_is_left_alone(ctl, lab):
     assert ctl.json("stop", run)["state"] == "stopped"
 
 
-def test_when_its_node_dies_instead_the_users_word_settles_it(ctl, lab):
+def test_when_its_node_dies_instead_force_settles_it(ctl, lab):
     run = with_rank_1_finished(ctl, lab)
     lab("kill", "node1")
     assert ctl.json("wait", run, status=1)["state"] == "lost"

@@ -23,11 +23,11 @@ def test_equal_errors_fold_and_the_end_says_how_to_retry(ctl):
         {"name": "Odd", "command": "test {{ inventory_hostname }} = node1", "changed_when": False},
     ]
     write_play(ctl, tasks)
-    said = ctl("play", "play.yml", "-e", "a=1", status=1).stderr
-    assert said.count("no space") == 1
-    assert "Odd: node1 ok, node2 failed\n    node2 failed: play.yml:9: the command exited with status 1" in said
-    assert said.partition("Slowest tasks:\n")[2].split()[1:3] == ["Slow", "play.yml:7"]
-    assert said.endswith("To retry: clusterctl play play.yml -e a=1 --limit node2\n")
+    output = ctl("play", "play.yml", "-e", "a=1", status=1).stderr
+    assert output.count("no space") == 1
+    assert "Odd: node1 ok, node2 failed\n    node2 failed: play.yml:9: the command exited with status 1" in output
+    assert output.partition("Slowest tasks:\n")[2].split()[1:3] == ["Slow", "play.yml:7"]
+    assert output.endswith("To retry: clusterctl play play.yml -e a=1 --limit node2\n")
 
 
 @pytest.mark.parametrize("detached", [{}, {"async": 60}])
@@ -73,11 +73,11 @@ def test_ctrl_c_kills_nothing_and_starts_nothing(ctl, tmp_path, where, presses):
                 process.wait()
         finally:
             (tmp_path / "go").touch()
-        said = process.stderr.read()
+        output = process.stderr.read()
     eventually((tmp_path / "whole").exists)
     assert (process.returncode, (tmp_path / "next").exists()) == (130, False)
-    assert ("Install: node1 changed" if presses == 1 else "Left running: 'Install' on node1") in said
-    assert "To retry:" in said and "Traceback" not in said
+    assert ("Install: node1 changed" if presses == 1 else "Left running: 'Install' on node1") in output
+    assert "To retry:" in output and "Traceback" not in output
 
 
 def test_ctrl_c_does_not_sit_out_a_wait(ctl, tmp_path):

@@ -71,8 +71,8 @@ def test_items_that_travel_together_are_done_in_order_and_each_has_its_own_resul
     lines = {"lineinfile": {"path": "~/numbers", "line": "{{ item }}", "create": True}, "loop": list(range(70))}
     copies = {"copy": {"src": "{{ item[0] }}", "dest": "~/{{ item[1] }}"}, "register": "copied", "ignore_errors": True}
     copies["loop"] = [["small", "a"], ["large", "a"], ["small", "no/such"], ["large", "b"], ["small", "b"]]
-    told = {"copy": {"content": "{{ copied.results | map(attribute='failed') | list }} ", "dest": "~/told"}}
-    play(ctl, [lines, copies, told], hosts="node1")
+    summary = {"copy": {"content": "{{ copied.results | map(attribute='failed') | list }} ", "dest": "~/told"}}
+    play(ctl, [lines, copies, summary], hosts="node1")
     assert (home / "numbers").read_text().split() == list(map(str, range(70)))
     assert [(home / name).read_text()[:5] for name in "ab"] == ["large", "small"]
     assert (home / "told").read_text() == "[False, False, True, False, False] "
@@ -92,11 +92,11 @@ def test_a_refused_item_ends_its_loop_after_the_items_before_it(ctl, lab):
 
 
 def test_a_plays_login_variables_are_checked_like_an_inventorys(ctl):
-    for variables, said in (
+    for variables, output in (
         ({"ansible_port": 99999}, "'ansible_port' must be"),
         ({"ansible_ssh_common_args": "-C stray"}, "belongs to no flag"),
     ):
-        assert said in play(ctl, [{"ping": {}}], status=1, vars=variables).stderr
+        assert output in play(ctl, [{"ping": {}}], status=1, vars=variables).stderr
 
 
 def test_a_key_that_gives_a_list_is_an_error_with_a_place(ctl):
@@ -119,9 +119,9 @@ def test_a_failed_node_drops_out_and_the_counts_are_ansibles(ctl):
         {"name": "Break", "shell": "echo it broke >&2; exit 3", "when": "inventory_hostname == 'node2'"},
         {"debug": {"msg": "{{ item }}"}, "loop": [1, 2]},
     ]
-    said = play(ctl, tasks, status=1).stderr
-    assert "Break: node2 failed" in said
-    assert "it broke" in said
+    output = play(ctl, tasks, status=1).stderr
+    assert "Break: node2 failed" in output
+    assert "it broke" in output
     assert counts(ctl, status=1) == {
         "node1": {"ok": 2, "changed": 1, "ignored": 1, "skipped": 1},
         "node2": {"ok": 1, "changed": 1, "ignored": 1, "failed": 1},
@@ -157,10 +157,10 @@ def test_paths_and_arguments_expand_in_the_tasks_own_environment(ctl, lab, tmp_p
         {"file": {"path": "$EMPTY", "state": "absent"}},
     ]
     environment = {"HOME": str(tmp_path / "other"), "WORD": "word", "EMPTY": ""}
-    said = play(ctl, tasks, "--limit", "node1", environment=environment, status=1).stderr
+    output = play(ctl, tasks, "--limit", "node1", environment=environment, status=1).stderr
     assert ((lab.home("node1") / "cache").exists(), (tmp_path / "other/cache").exists()) == (True, False)
-    assert f'results.stdout: "{tmp_path}/other/x word"' in said
-    assert "the path is empty" in said
+    assert f'results.stdout: "{tmp_path}/other/x word"' in output
+    assert "the path is empty" in output
 
 
 def test_a_command_takes_stdin_and_may_leave_a_daemon(ctl, lab):
@@ -183,8 +183,8 @@ def test_precedence(ctl, lab):
     ctl.write("roles/r/vars/main.yml", dict.fromkeys("defg", "role"))
     show = {"debug": {"msg": "{{ [a, b, c, d, e, f, g] | join(' ') }}"}, "vars": dict.fromkeys("efg", "task")}
     ctl.write("roles/r/tasks/main.yml", [{"set_fact": dict.fromkeys("fg", "fact")}, show])
-    said = play(ctl, [], "-e", "g=extra", roles=["r"], vars=dict.fromkeys("cdefg", "play")).stderr
-    assert "default inventory play role task fact extra" in said
+    output = play(ctl, [], "-e", "g=extra", roles=["r"], vars=dict.fromkeys("cdefg", "play")).stderr
+    assert "default inventory play role task fact extra" in output
 
 
 def test_run_once_delegation_and_tags(ctl):
@@ -210,21 +210,21 @@ def test_run_once_delegation_and_tags(ctl):
     ],
 )
 def test_a_task_that_cannot_work_fails_with_its_line(ctl, task, expected):
-    said = play(ctl, [task], status=1).stderr
-    assert expected in said
-    assert "play.yml:4" in said
+    output = play(ctl, [task], status=1).stderr
+    assert expected in output
+    assert "play.yml:4" in output
 
 
 def test_an_unsupported_task_stops_the_playbook_before_any_node_is_touched(ctl, lab):
-    said = play(ctl, [{"command": "touch touched"}, {"k8s": None}, {"cron": None}], status=2).stderr
-    assert "play.yml:5: 'k8s' is not" in said and "play.yml:6: 'cron' is not" in said
+    output = play(ctl, [{"command": "touch touched"}, {"k8s": None}, {"cron": None}], status=2).stderr
+    assert "play.yml:5: 'k8s' is not" in output and "play.yml:6: 'cron' is not" in output
     assert not (lab.home("node1") / "touched").exists()
 
 
 def test_an_unsupported_task_behind_a_condition_fails_who_reaches_it_whatever_is_ignored(ctl):
     guarded = {"k8s": None, "when": "inventory_hostname == 'node2'", "ignore_errors": True}
-    said = play(ctl, [{"block": [guarded], "rescue": [{"debug": None}], "always": [{"ping": None}]}], status=1).stderr
-    assert "warning: " in said and "node2 failed: " in said
+    output = play(ctl, [{"block": [guarded], "rescue": [{"debug": None}], "always": [{"ping": None}]}], status=1).stderr
+    assert "warning: " in output and "node2 failed: " in output
     assert counts(ctl, status=1) == {"node1": {"ok": 1, "skipped": 1}, "node2": {"ok": 1, "failed": 1}}
 
 
@@ -237,8 +237,8 @@ def test_a_node_cannot_steer_its_tasks_or_have_an_expression_run(ctl, lab):
     (lab.home("node1") / "facts").mkdir()
     (lab.home("node1") / "facts/a.fact").write_text('{"name": "lookup(\'pipe\', \'touch ran\')", "b": "{{ 7*7 }}"}')
     tasks = [{"debug": {"msg": "<{{ ansible_local.a.b }}>"}}, {"debug": {"var": "{{ ansible_local.a.name }}"}}]
-    said = play(ctl, tasks, "-l", "node1", gather_facts=True, fact_path="~/facts", status=1).stderr
-    assert "<{{ 7*7 }}>" in said and "'var' takes the name of a variable" in said
+    output = play(ctl, tasks, "-l", "node1", gather_facts=True, fact_path="~/facts", status=1).stderr
+    assert "<{{ 7*7 }}>" in output and "'var' takes the name of a variable" in output
     assert not (ctl.cwd / "ran").exists()
 
 
@@ -261,8 +261,8 @@ def test_an_unreachable_node_is_not_rescued_but_can_be_ignored(ctl):
 
 
 def test_nodes_that_a_failed_batch_kept_from_their_turn_are_in_the_retry(ctl):
-    said = play(ctl, [{"fail": None}], serial=1, status=1).stderr
-    assert "had more to do on node2" in said and said.endswith("--limit 'node[1-2]'\n")
+    output = play(ctl, [{"fail": None}], serial=1, status=1).stderr
+    assert "had more to do on node2" in output and output.endswith("--limit 'node[1-2]'\n")
 
 
 def test_throttle(ctl, tmp_path):
@@ -284,9 +284,9 @@ def test_ansible_cfg_is_heeded_and_handlers_that_did_not_run_are_named(ctl):
         {"fail": None, "tags": "wipe"},
         {"fail": None, "when": "inventory_hostname == 'node2'"},
     ]
-    said = play(ctl, tasks, handlers=[{"name": "Restart", "ping": None}], status=1).stderr
-    assert "hunter2" not in said and "Restart: node1 ok" in said
-    assert "the handler 'Restart' was notified on node2 and did not run" in said
+    output = play(ctl, tasks, handlers=[{"name": "Restart", "ping": None}], status=1).stderr
+    assert "hunter2" not in output and "Restart: node1 ok" in output
+    assert "the handler 'Restart' was notified on node2 and did not run" in output
 
 
 def test_a_role_included_again_while_another_node_runs_its_handlers(ctl, tmp_path):
@@ -299,8 +299,8 @@ def test_a_role_included_again_while_another_node_runs_its_handlers(ctl, tmp_pat
         {"include_role": {"name": "r"}},
         {"command": f"touch {tmp_path}/again", **late},
     ]
-    said = play(ctl, tasks, strategy="free").stderr
-    assert "two: node[1-2] ok" in said or said.count("two: node") == 2
+    output = play(ctl, tasks, strategy="free").stderr
+    assert "two: node[1-2] ok" in output or output.count("two: node") == 2
 
 
 def test_nodes_that_too_many_failures_stop_still_clean_up(ctl):

@@ -103,8 +103,8 @@ def test_excluded_and_special_files_stay(ctl, lab):
     for name in ("a.py", "a.tmp", "keep.tmp", "logs/x", "sub/logs"):
         ctl.write(f"code/{name}", name)
     os.mkfifo(ctl.cwd / "code/pipe")
-    said = ctl("push", "code", "~/", "--exclude", "*.tmp", "--exclude", "!keep.tmp", "--exclude", "logs/").stderr
-    assert "left out pipe" in said
+    output = ctl("push", "code", "~/", "--exclude", "*.tmp", "--exclude", "!keep.tmp", "--exclude", "logs/").stderr
+    assert "left out pipe" in output
     assert sorted(picture(lab.home("node1") / "code")) == [".", "a.py", "keep.tmp", "sub", "sub/logs"]
     ctl("pull", "code/", "back", "--exclude", "sub")
     assert sorted(os.listdir(ctl.cwd / "back/node2")) == ["a.py", "keep.tmp"]
@@ -164,8 +164,8 @@ def test_shared_storage_is_written_once_even_inside_the_source(ctl):
     assert sum(node["written_by"] in NODES for node in report["nodes"].values()) == 2
     assert sorted(picture(ctl.cwd / "shared")) == [".", "copy", "copy/data", "data"]
     assert "shared storage" in ctl("push", "shared/data", ctl.cwd / "single").stdout
-    said = ctl("pull", ctl.cwd / "shared", "shared/back", "-l", "node1").stderr
-    assert f"left out {ctl.cwd}/shared/back," in said
+    output = ctl("pull", ctl.cwd / "shared", "shared/back", "-l", "node1").stderr
+    assert f"left out {ctl.cwd}/shared/back," in output
     assert sorted(os.listdir(ctl.cwd / "shared/back/node1/shared")) == ["copy", "data"]
 
 
@@ -198,8 +198,8 @@ def test_what_is_in_the_way_stays_and_a_pulled_link_is_never_followed(ctl, lab, 
         link.unlink()
     random_file(theirs / "coat/payload", 1)
     random_file(theirs / "file", 1)
-    said = ctl("pull", "turn", "back", "-l", "node1", status=1).stderr
-    assert "coat is a link, where the source has a folder" in said
+    output = ctl("pull", "turn", "back", "-l", "node1", status=1).stderr
+    assert "coat is a link, where the source has a folder" in output
     assert not os.listdir(outside)
     assert not (ctl.cwd / "back/node1/turn/file").is_symlink()
 
@@ -251,8 +251,8 @@ def test_root_a_full_disk_and_a_firewall(user, tmp_path_factory):
         source = random_file(ctl.cwd / "data", 20 * MIB)
         source.chmod(0o600)
         assert "--become" in ctl("push", "data", "/srv", status=1).stderr
-        said = ctl("push", "data", "/srv", "--become", status=1).stderr
-        assert "node1: /srv/data: No space left on device" in said
+        output = ctl("push", "data", "/srv", "--become", status=1).stderr
+        assert "node1: /srv/data: No space left on device" in output
         assert lab.ssh("node1", "ls -A /srv; cat /srv/data") == "data\nold\n"
         ctl("pull", "/srv/data", "back", "-l", "node2", status=1)
         ctl("pull", "/srv/data", "back", "-l", "node2", "--become")

@@ -56,7 +56,7 @@ def starts(lab, run, attempt, count):
     return eventually(found)
 
 
-def seats(attempt):
+def placement(attempt):
     return [(start.node, start.rank, start.world_size) for start in attempt]
 
 
@@ -70,7 +70,7 @@ def test_a_killed_rank_is_restarted_on_a_fresh_port_until_the_restarts_are_used(
     ports = []
     for attempt in (1, 2, 3):
         ranks = starts(lab, run, attempt, 2)
-        assert seats(ranks) == [("node1", 0, 2), ("node2", 1, 2)]
+        assert placement(ranks) == [("node1", 0, 2), ("node2", 1, 2)]
         ports.append(ranks[0].port)
         os.kill(ranks[1].pid, signal.SIGKILL)
     status = ctl.json("wait", run, status=1)
@@ -111,7 +111,7 @@ def test_a_lost_nodes_rank_goes_to_the_spare_and_the_node_is_drained(user, ctl, 
     starts(lab, run["id"], 1, 2)
     lab("kill", "node1")
     second = starts(lab, run["id"], 2, 2)
-    assert seats(second) == [("node3", 0, 2), ("node2", 1, 2)]
+    assert placement(second) == [("node3", 0, 2), ("node2", 1, 2)]
     assert [start.words for start in second] == [["seat=0"], ["seat=1"]]
     assert (lab.home("node3") / "clusterctl" / run["id"] / "prepared").exists()
     status = finish(ctl, run["id"], 2)
@@ -209,20 +209,20 @@ def test_an_attached_launch_restarts_a_run_whose_coordinators_node_is_lost(ctl, 
         follower.stdout.readline()
         run = ctl.json("status", "attached")["id"]
         lab("kill", "node1")
-        assert seats(starts(lab, run, 2, 2)) == [("node3", 0, 2), ("node2", 1, 2)]
+        assert placement(starts(lab, run, 2, 2)) == [("node3", 0, 2), ("node2", 1, 2)]
         (ctl.orders / "2").touch()
-        _, said = follower.communicate()
-    assert follower.returncode == 0, said
+        _, output = follower.communicate()
+    assert follower.returncode == 0, output
     assert "node1" in ctl.json("drain")["drained"]
 
 
-def test_restart_goes_on_smaller_only_on_the_users_word(ctl, lab):
+def test_restart_goes_on_smaller_only_on_request(ctl, lab):
     run = ctl.json("launch", resumer(ctl))["id"]
     lab("kill", "node3")
     ctl("wait", run, status=1)
     assert "changes the global batch, add --min-nodes 2" in ctl("restart", status=1).stderr
     assert "Going on without node3, on 2 nodes" in ctl("restart", "--min-nodes", 2).stderr
-    assert seats(starts(lab, run, 2, 2)) == [("node1", 0, 2), ("node2", 1, 2)]
+    assert placement(starts(lab, run, 2, 2)) == [("node1", 0, 2), ("node2", 1, 2)]
     lab("restore")
     ctl("stop")
     ctl("undrain", "node3")

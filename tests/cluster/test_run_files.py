@@ -96,11 +96,11 @@ def test_a_succeeded_run_that_trains_on_keeps_its_result(user, lab, tmp_path, pl
     job = ctl.job(*sh(writing), vars={"lr": "first"}, outputs=["model", f"{tmp_path}/report"], **keys)
     ctl("launch", job, "--follow")
     run = ctl.json("status")["id"]
-    said = ctl("restart", run, "-e", "lr=second", "--follow").stderr
+    output = ctl("restart", run, "-e", "lr=second", "--follow").stderr
     folder = {"own": workdir(lab, "node1", run), "shared": tmp_path / "shared" / run, "users": mine}[place]
     kept = folder.with_name(f"mine.{run}.attempt-1" if place == "users" else f"{run}.attempt-1")
     report = tmp_path / f"report.{run}.attempt-1"
-    assert f"{kept}, {report}" in said
+    assert f"{kept}, {report}" in output
     assert [path.read_text() for path in (kept / "model", kept / "notes", report)] == ["first\n"] * 3
     assert not (kept / "older").exists() and (folder / "model").read_text() == "second\n"
     fetched = [(ctl.cwd / "outputs" / name / "node1/model").read_text() for name in (f"{run}.attempt-1", run)]
@@ -185,9 +185,9 @@ def test_a_bare_clean_spares_outputs_until_someone_has_fetched_them(ctl, lab, tm
     def left():
         return [run for run in (fetched, named, uploaded, never_made) if workdir(lab, "node2", run).exists()]
 
-    said = ctl("clean", "--yes").stderr
-    assert f"{fetched} stays, because it has outputs that were never fetched: model" in said
-    assert f"clusterctl clean {named}" in said and left() == [fetched, named]
+    output = ctl("clean", "--yes").stderr
+    assert f"{fetched} stays, because it has outputs that were never fetched: model" in output
+    assert f"clusterctl clean {named}" in output and left() == [fetched, named]
     (tmp_path / "other").mkdir()
     lab.admit(User(tmp_path / "other"))("outputs", fetched)
     ctl("outputs", named)

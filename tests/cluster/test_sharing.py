@@ -22,7 +22,7 @@ def start(ctl, until, *flags, words=(), **keys):
     return ctl.json("launch", ctl.job("slot_holder.py", until, *words, **keys), *flags)
 
 
-def told(ctl, run):
+def reports(ctl, run):
     """What each rank said."""
     ranks = {}
     for record in ctl.records(run):
@@ -41,7 +41,7 @@ def test_runs_share_a_node_and_each_sees_only_its_own_devices(ctl, lab, tmp_path
         gate.touch()
         for run, devices in zip(runs, ("0,1", "2,3"), strict=True):
             ctl("wait", run)
-            assert [each["CUDA_VISIBLE_DEVICES"] for each in told(ctl, run)] == [devices] * 2
+            assert [each["CUDA_VISIBLE_DEVICES"] for each in reports(ctl, run)] == [devices] * 2
 
 
 def test_a_count_takes_free_nodes_within_its_group(ctl, tmp_path):
@@ -74,7 +74,7 @@ def test_queued_runs_start_in_order_with_their_own_code_whatever_is_killed(ctl, 
         process.kill()
     assert follower.communicate()[0].count("ended") == 4
     ctl("wait", small["id"])
-    spans = [told(ctl, each["id"]) for each in (first, second, small)]
+    spans = [reports(ctl, each["id"]) for each in (first, second, small)]
     for earlier, later in itertools.pairwise(spans):
         assert min(each["began"] for each in earlier) < min(each["began"] for each in later)
     assert spans[2][0]["words"] == ["127.0.0.1", "0"]
@@ -136,7 +136,7 @@ def test_twenty_launches_at_once_from_two_users_never_share_a_slot(user, tmp_pat
             owner("wait", run)
         uses = {}
         for owner, run in runs:
-            for rank in told(owner, run):
+            for rank in reports(owner, run):
                 for slot in rank["CLUSTERCTL_SLOTS"].split(","):
                     uses.setdefault((rank["CLUSTERCTL_NODE"], slot), []).append((rank["began"], rank["ended"], run))
         assert len(uses) == 4
@@ -144,9 +144,8 @@ def test_twenty_launches_at_once_from_two_users_never_share_a_slot(user, tmp_pat
             for earlier, later in itertools.pairwise(sorted(spans)):
                 assert earlier[2] == later[2] or earlier[1] <= later[0]
 
-        private = one.json("launch", one.job("slot_holder.py", "/never", secrets=["TOKEN"]), env={"TOKEN": "hunter2"})[
-            "id"
-        ]
+        with_secret = one.job("slot_holder.py", "/never", secrets=["TOKEN"])
+        private = one.json("launch", with_secret, env={"TOKEN": "hunter2"})["id"]
         assert f"{private} (lab) holds" in other("launch", other.job("slot_holder.py", 0), status=1).stderr
         other("stop", private, status=2)
         search = "grep -rsl 'hunter[2]' /proc/[0-9]*/environ /proc/[0-9]*/cmdline /var/tmp /home; true"

@@ -64,12 +64,12 @@ def test_a_second_job_waits_its_turn_and_stop_leaves_nothing(ctl, lab):
     follower = ctl.start("logs", second["id"], "--follow", "--json")
     assert ctl.json("stop", first)["state"] == "stopped"
     assert not processes_of(first) and first not in lab.ssh("node1", "squeue -o %j")
-    told = [json.loads(json.loads(line)["text"])["env"] for line in follower.communicate()[0].splitlines()]
-    assert sorted((each["RANK"], each["CLUSTERCTL_NODE"]) for each in told) == [
+    environments = [json.loads(json.loads(line)["text"])["env"] for line in follower.communicate()[0].splitlines()]
+    assert sorted((each["RANK"], each["CLUSTERCTL_NODE"]) for each in environments) == [
         ("0", "node2"), ("1", "node2"), ("2", "node3"), ("3", "node3"),
     ]  # fmt: skip
-    assert {(each["MASTER"], each["GLOO_SOCKET_IFNAME"]) for each in told} == {("10.77.0.2 <python>", "eth0")}
-    assert not any(name.startswith("SLURM") or "SEALED" in name for name in told[0] if name != "SLURM_CONF")
+    assert {(each["MASTER"], each["GLOO_SOCKET_IFNAME"]) for each in environments} == {("10.77.0.2 <python>", "eth0")}
+    assert not any(name.startswith("SLURM") or "SEALED" in name for name in environments[0] if name != "SLURM_CONF")
     ctl("clean", "--yes")
     assert lab.ssh("node1", "find /shared/work -mindepth 1 ! -name '.slurm-runs-*'") == ""
 

@@ -235,8 +235,8 @@ def test_sudo_with_a_password_is_tried_on_one_node_first(me, lab):
     assert "--ask-become-pass" in me("play", "play.yml", status=1).stderr
     me("play", "play.yml", env={"CLUSTERCTL_BECOME_PASSWORD": PASSWORD})
     assert outputs(me, "--become", "whoami; env", env={"CLUSTERCTL_BECOME_PASSWORD": PASSWORD})[0][:5] == "root\n"
-    said = me("play", "play.yml", env={"CLUSTERCTL_BECOME_PASSWORD": "wrong"}, status=1).stderr
-    assert "10.77.0.[1-3] failed: play.yml:1: sudo refused the password" in said
+    output = me("play", "play.yml", env={"CLUSTERCTL_BECOME_PASSWORD": "wrong"}, status=1).stderr
+    assert "10.77.0.[1-3] failed: play.yml:1: sudo refused the password" in output
     assert sum(lab.ssh(f"node{n}", "sudo cat /var/tmp/tried", check=False).count("wrong") for n in (1, 2, 3)) == 1
 
 

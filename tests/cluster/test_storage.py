@@ -99,8 +99,8 @@ def test_every_mistake_is_named_and_nothing_is_done(mount, sh):
         "it must be a mapping": "/data",
     }
     keys = {"brief": {"access_key": "ASIA1", "secret_key": "hush"}}
-    said, changes = mount(*mistakes.values(), s3_keys=keys, env={}, status=1)
-    assert [each for each in mistakes if each not in said] == [] and changes == 0
+    output, changes = mount(*mistakes.values(), s3_keys=keys, env={}, status=1)
+    assert [each for each in mistakes if each not in output] == [] and changes == 0
 
 
 def test_a_bucket_is_the_logins_to_read_and_write(lab, mount, sh):
@@ -120,8 +120,8 @@ def test_the_secret_is_in_one_file_that_only_root_reads(sh):
 
 def test_wrong_keys_leave_the_mount_as_it_was(mount, sh):
     before = sh("cat /etc/fstab /etc/clusterctl/s3/*")
-    said, _ = mount({**BUCKET, "read_only": True}, env=KEYS | {"AWS_SECRET_ACCESS_KEY": "wrong-hush"}, status=1)
-    assert "cannot be mounted on /mnt/my bucket" in said
+    output, _ = mount({**BUCKET, "read_only": True}, env=KEYS | {"AWS_SECRET_ACCESS_KEY": "wrong-hush"}, status=1)
+    assert "cannot be mounted on /mnt/my bucket" in output
     assert sh("cat /etc/fstab /etc/clusterctl/s3/*") == before
     assert sh("cat '/mnt/my bucket/model'") == "trained"
 
@@ -178,8 +178,8 @@ def test_the_login_cannot_write_where_a_mount_is_missing(mount, sh, login):
 
 
 def test_a_silent_server_hangs_neither_bootstrap_nor_a_boot(lab, mount, sh):
-    said, _ = mount({"path": "/quiet", "type": "nfs", "source": "silent:/x"}, mount_timeout=1, status=1)
-    assert "no answer within 1 s" in said and "silent" not in sh("cat /etc/fstab")
+    output, _ = mount({"path": "/quiet", "type": "nfs", "source": "silent:/x"}, mount_timeout=1, status=1)
+    assert "no answer within 1 s" in output and "silent" not in sh("cat /etc/fstab")
     mount({**BUCKET, "path": "/bucket"})
     sh("sed -i 's|^10.77.0.2:/export|silent:/export|' /etc/fstab")
     lab("cut", "node2")

@@ -73,8 +73,8 @@ def test_a_download_that_is_cut_short_is_never_taken_for_the_corpus(prepare, sit
 def test_a_damaged_download_is_fetched_again_and_a_failed_one_hides_its_signature(prepare, site):
     site.files["corpus"] = lzma.compress(CORPUS)[:-20]
     assert "the corpus is damaged" in prepare(f"--corpus={site.url}/corpus", status=1)
-    said = prepare(f"--corpus={site.url}/absent?signature=s3cret", status=1)
-    assert "404" in said and "s3cret" not in said
+    output = prepare(f"--corpus={site.url}/absent?signature=s3cret", status=1)
+    assert "404" in output and "s3cret" not in output
     site.files["corpus"] = CORPUS
     prepare(f"--corpus={site.url}/corpus")
 

@@ -63,9 +63,9 @@ def test_llamafactory_fine_tunes_across_both_nodes_between_a_sync_and_an_upload(
     equip("llamafactory-lora", venv, s5cmd=s5cmd)
     places = {"model": model, "data": "s3://b/train", "dataset": "sayings", "upload": "s3://b/out"}
     small = {"workers": 1, "lr": 0.02, "warmup_steps": 2, "log_every": 1, "accumulation": 1, "val_size": 2}
-    said = launch(ctl, "llamafactory-lora", "--", "max_steps=8", "plot_loss=false", **places, **small)
+    output = launch(ctl, "llamafactory-lora", "--", "max_steps=8", "plot_loss=false", **places, **small)
 
-    assert sorted(re.findall(r"Process rank: (\d), world size: (\d)", said)) == [("0", "2"), ("1", "2")]
+    assert sorted(re.findall(r"Process rank: (\d), world size: (\d)", output)) == [("0", "2"), ("1", "2")]
     transfers = [line.split() for line in (tmp_path / "transfers").read_text().splitlines()]
     assert sorted((node, source) for node, _, source, _ in transfers[:2]) == [(n, "s3://b/train/*") for n in NODES]
     assert transfers[2:] == [["node1", "sync", "adapter/", "s3://b/out/"]]
@@ -140,10 +140,10 @@ def test_modellink_is_assembled_on_the_first_node_and_reaches_the_other(ctl, equ
         "hub": "unused",
     }
     assert "latest_checkpointed_iteration.txt" in launch(ctl, job, load=tmp_path, **settings, status=1)
-    said = launch(ctl, job, **settings)
+    output = launch(ctl, job, **settings)
     expected = {"files": ["pieces", "words", "index"], "helpers": "built\n", "revisions": [6, 2], "cann": "/cann"}
-    assert list(map(json.loads, re.findall(r"found (\{.*)", said))) == [expected | {"world_size": "2"}] * 2
-    assert said.count("tokenizing") == 1
+    assert list(map(json.loads, re.findall(r"found (\{.*)", output))) == [expected | {"world_size": "2"}] * 2
+    assert output.count("tokenizing") == 1
 
 
 def test_colossalai_starts_the_benchmark_of_its_checkout(ctl, lab, equip):
@@ -152,8 +152,8 @@ def test_colossalai_starts_the_benchmark_of_its_checkout(ctl, lab, equip):
     for node in NODES:
         folder = lab.home(node) / "clusterctl/src" / job / "ColossalAI/examples/language/llama"
         shutil.copytree(HERE / "standins/colossalai", folder)
-    said = launch(ctl, job, variant="pipeline")
-    assert sorted(re.findall(r"rank (\d) of 2: 3d, 2 stages, 8 threads", said)) == ["0", "1"]
+    output = launch(ctl, job, variant="pipeline")
+    assert sorted(re.findall(r"rank (\d) of 2: 3d, 2 stages, 8 threads", output)) == ["0", "1"]
 
 
 def test_bootstrap_accepts_their_environments(ctl):
