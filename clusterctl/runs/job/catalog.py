@@ -11,8 +11,9 @@ from clusterctl.documents.fields import Fields
 from clusterctl.documents.text import read_text
 from clusterctl.documents.values import Table
 from clusterctl.errors import BadInput
-from clusterctl.runs.job.job_file import OWN_JOBS, jobs_in, launch_name, read_job_file
+from clusterctl.runs.job.job_file import OWN_JOBS, jobs_in, launch_name
 from clusterctl.runs.job.model import Job
+from clusterctl.runs.job.reader import read_job_file
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,11 @@ from clusterctl.node.run.model.spec import Notify, Signature
 from clusterctl.node.run.planning.node_plan import Layout
 from clusterctl.runs.job.checkpoints import Checkpoints, read_checkpoints
 from clusterctl.runs.job.container import Container, read_container
-from clusterctl.runs.job.job_file import DICT_JOB, folder_of, name_of, read_job_dict, read_job_file, relative_to
+from clusterctl.runs.job.job_file import DICT_JOB, folder_of, name_of, relative_to
 from clusterctl.runs.job.keys import JOB, JobKeys, Recovery
 from clusterctl.runs.job.notify import read_notify
 from clusterctl.runs.job.program import read_program, variable_name
+from clusterctl.runs.job.reader import read_job_dict, read_job_file
 from clusterctl.runs.job.signatures import load_signatures
 from clusterctl.runs.job.substitution import filled
 from clusterctl.templating.substitution import NOT_YET_KNOWN, JobScope, NotYetKnown
