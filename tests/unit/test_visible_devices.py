@@ -11,7 +11,7 @@ from clusterctl.node.run.control import torch_check
 from clusterctl.node.run.planning.launchers import accelerate
 from clusterctl.node.run.slots.visible_devices import ACCELERATOR, USE_CPU, restored, saved, settled
 from clusterctl.runs.planning.node_facts import NodeFacts
-from clusterctl.runs.planning.slot_requests import allotment_for
+from clusterctl.runs.planning.slot_requests import assign_slots
 from harness import REPOSITORY
 
 CUDA, HIP, ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
@@ -53,7 +53,7 @@ def test_a_container_is_given_the_devices_that_the_login_chose():
     def slots(chosen):
         job = SimpleNamespace(container=True, procs_per_node=2, devices_per_proc=None)
         survey = {"preset": {CUDA: chosen}, "accelerators": {"kind": "nvidia", "ids": list("01234567")}}
-        return allotment_for(job, NodeFacts(SimpleNamespace(name="a", slots=None), survey, "", ""), {}, None)["slots"]
+        return assign_slots(job, NodeFacts(SimpleNamespace(name="a", slots=None), survey, "", ""), {}, None)["slots"]
 
     assert slots("4,5") == [4, 5]
     with pytest.raises(BadInput, match="cannot choose a container's devices"):
