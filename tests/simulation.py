@@ -105,6 +105,7 @@ class Supervisor:
             "all_succeeded": self.has_succeeded,
             "failures": self.failures,
             "stop_grace": self.stop_grace,
+            "warning": None,
             "can_restart": bool(self.spec["restarts"]) and not self.verdict_at and not self.fenced_at,
         }
 
@@ -116,7 +117,7 @@ class Supervisor:
             "fenced_at": self.fenced_at,
             "link_problem": None,
             "dropped_lines": 0,
-        }
+        } | dict.fromkeys(("respawned_in", "admission", "queue"))
 
 
 class Launch:
@@ -163,6 +164,7 @@ class Record:
             "stop_requested": self.stop_requested,
             "launched": self.spec["launched"],
             "successors": self.successors,
+            "off": [],
             "has_rebooted": self.has_rebooted,
             "quiet_for": now - since if since else 0,
             "stopped_for": now - self.stopped_at if self.stopped_at else 0,
@@ -202,7 +204,7 @@ class World:
             "sizes": list(range(min(self.least, count), count + 1)),
             "restarts": self.restarts, "failure_timeout": TIMEOUT, "stop_grace": self.grace, "stall_timeout": None,
             "isolation_limit": isolation_limit(TIMEOUT, self.grace), "history": [], "after_done": None,
-            "progress": None,
+            "progress": None, "queue": None, "admission": None,
         }  # fmt: skip
 
     def run(self, seconds):
