@@ -26,6 +26,10 @@ _ON_CONTROLLER = (
     "assert copy debug fail fetch include_vars meta pause raw reboot script set_fact template unarchive "
     "validate_argument_spec wait_for_connection"
 )
+_SUBFOLDERS = {
+    **dict.fromkeys(("apt", "apt_key", "apt_repository", "deb822_repository", "dpkg_selections"), "debian."),
+    **dict.fromkeys(("dnf", "rpm_key", "yum_repository"), "redhat."),
+}
 
 
 def python_name(module: str) -> str:
@@ -36,7 +40,7 @@ def python_name(module: str) -> str:
 HOMES = {
     name: f"clusterctl.playbook.actions.{python_name(name)}"
     if name in _ON_CONTROLLER.split()
-    else f"clusterctl.node.modules.{family}.{name}"
+    else f"clusterctl.node.modules.{family}.{_SUBFOLDERS.get(name, '')}{name}"
     for family, names in FAMILIES.items()
     for name in names.split()
 }

@@ -5,14 +5,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.node.modules.packages import openpgp, source_lines
-from clusterctl.node.modules.packages.apt_choice import Offer, Wanted, parse_policy
-from clusterctl.node.modules.packages.apt_get import reports_change
-from clusterctl.node.modules.packages.apt_key import lookup_url
-from clusterctl.node.modules.packages.dnf_program import planned_in
+from clusterctl.node.modules.packages import openpgp
+from clusterctl.node.modules.packages.debian import source_lines
+from clusterctl.node.modules.packages.debian.apt_choice import Offer, Wanted, parse_policy
+from clusterctl.node.modules.packages.debian.apt_get import reports_change
+from clusterctl.node.modules.packages.debian.apt_key import lookup_url
 from clusterctl.node.modules.packages.package_facts import origins_in
+from clusterctl.node.modules.packages.redhat.dnf_program import planned_in
+from clusterctl.node.modules.packages.redhat.rpm import Rpm
 from clusterctl.node.modules.packages.requirements import is_plainly_met, rejoin_requirements, versions_in
-from clusterctl.node.modules.packages.rpm import Rpm
 from clusterctl.node.modules.packages.versions import compare_debian, compare_rpm
 from clusterctl.node.modules.task import Failed
 from harness import REPOSITORY

@@ -6,8 +6,8 @@ import os
 from typing import Any, Literal
 
 from clusterctl.node.modules.administration import find_program
-from clusterctl.node.modules.packages.apt import apt
-from clusterctl.node.modules.packages.dnf import dnf
+from clusterctl.node.modules.packages.debian.apt import apt
+from clusterctl.node.modules.packages.redhat.dnf import dnf
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 

@@ -7,9 +7,9 @@ import re
 from typing import Literal
 
 from clusterctl.node.modules.administration import find_program
-from clusterctl.node.modules.packages.dpkg import Database
+from clusterctl.node.modules.packages.debian.dpkg import Database
 from clusterctl.node.modules.packages.programs import answer_of
-from clusterctl.node.modules.packages.rpm import installed_rpms
+from clusterctl.node.modules.packages.redhat.rpm import installed_rpms
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from clusterctl.node.modules.attributes import Attributes, diff_of
-from clusterctl.node.modules.packages import source_lines
-from clusterctl.node.modules.packages.apt_get import AptGet
-from clusterctl.node.modules.packages.ppa import Ppa
+from clusterctl.node.modules.packages.debian import source_lines
+from clusterctl.node.modules.packages.debian.apt_get import AptGet
+from clusterctl.node.modules.packages.debian.ppa import Ppa
 from clusterctl.node.modules.packages.source_files import text_of, write_or_remove
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task

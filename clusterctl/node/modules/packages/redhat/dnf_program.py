@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from clusterctl.node.modules.administration import complaint, find_program
 from clusterctl.node.modules.packages.locks import run_when_unlocked
 from clusterctl.node.modules.packages.programs import in_english
-from clusterctl.node.modules.packages.rpm import QUERY_FORMAT, RELATION, Rpm, installed_rpms
+from clusterctl.node.modules.packages.redhat.rpm import QUERY_FORMAT, RELATION, Rpm, installed_rpms
 from clusterctl.node.modules.task import Failed, Task
 
 _LOCKS = (

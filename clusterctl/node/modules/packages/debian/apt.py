@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from typing import Literal
 
-from clusterctl.node.modules.packages import apt_packages
-from clusterctl.node.modules.packages.apt_choice import NoSuchVersion, Wanted
-from clusterctl.node.modules.packages.apt_get import AptGet, has_lists, lists_updated_at
+from clusterctl.node.modules.packages.debian import apt_packages
+from clusterctl.node.modules.packages.debian.apt_choice import NoSuchVersion, Wanted
+from clusterctl.node.modules.packages.debian.apt_get import AptGet, has_lists, lists_updated_at
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 

@@ -6,7 +6,7 @@ import json
 import re
 from typing import NamedTuple
 
-from clusterctl.node.modules.packages.apt_key import apt_key
+from clusterctl.node.modules.packages.debian.apt_key import apt_key
 from clusterctl.node.modules.packages.openpgp import read_source
 from clusterctl.node.modules.task import Failed, Task
 from clusterctl.node.system_files import assignments, read

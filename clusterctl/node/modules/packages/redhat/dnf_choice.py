@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from clusterctl.node.modules.packages.dnf_program import Dnf
-from clusterctl.node.modules.packages.rpm import RELATION, Rpm, is_provided, rpm_in_file
+from clusterctl.node.modules.packages.redhat.dnf_program import Dnf
+from clusterctl.node.modules.packages.redhat.rpm import RELATION, Rpm, is_provided, rpm_in_file
 
 
 @dataclass

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import Literal
 
-from clusterctl.node.modules.packages.dnf_choice import Plan
-from clusterctl.node.modules.packages.dnf_program import Changes, Dnf, find_dnf
 from clusterctl.node.modules.packages.programs import local_package, scratch_folder
-from clusterctl.node.modules.packages.rpm import RELATION, installed_rpms
+from clusterctl.node.modules.packages.redhat.dnf_choice import Plan
+from clusterctl.node.modules.packages.redhat.dnf_program import Changes, Dnf, find_dnf
+from clusterctl.node.modules.packages.redhat.rpm import RELATION, installed_rpms
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 

@@ -7,7 +7,7 @@ import functools
 import re
 from typing import Iterable, NamedTuple
 
-from clusterctl.node.modules.packages.dpkg import Database
+from clusterctl.node.modules.packages.debian.dpkg import Database
 from clusterctl.node.modules.packages.versions import compare_debian
 from clusterctl.node.modules.task import Failed
 

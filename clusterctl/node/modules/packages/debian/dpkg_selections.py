@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from clusterctl.node.modules.administration import complaint
-from clusterctl.node.modules.packages.apt_get import DPKG_LOCKS, was_locked_out
+from clusterctl.node.modules.packages.debian.apt_get import DPKG_LOCKS, was_locked_out
 from clusterctl.node.modules.packages.locks import run_when_unlocked
 from clusterctl.node.modules.packages.programs import answer_of
 from clusterctl.node.modules.schema import module

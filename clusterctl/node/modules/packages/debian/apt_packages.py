@@ -6,9 +6,9 @@ import contextlib
 import re
 from pathlib import Path
 
-from clusterctl.node.modules.packages.apt_choice import Wanted, parse_policy, to_install, to_remove
-from clusterctl.node.modules.packages.apt_get import AptGet
-from clusterctl.node.modules.packages.dpkg import Database
+from clusterctl.node.modules.packages.debian.apt_choice import Wanted, parse_policy, to_install, to_remove
+from clusterctl.node.modules.packages.debian.apt_get import AptGet
+from clusterctl.node.modules.packages.debian.dpkg import Database
 from clusterctl.node.modules.packages.programs import answer_of, local_package, scratch_folder
 from clusterctl.node.modules.packages.versions import compare_debian
 from clusterctl.node.modules.task import Failed, Result, Task

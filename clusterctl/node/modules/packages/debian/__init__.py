@@ -1,0 +1,1 @@
+"""Packages, repositories and keys of the Debian family: apt and dpkg."""

@@ -1,0 +1,1 @@
+"""Packages, repositories and keys of the Red Hat family: dnf and rpm."""
