@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 import zipfile
 from pathlib import Path
 from typing import Callable
@@ -29,7 +30,7 @@ def download_and_tell(url: str, path: str) -> int:
     return download(url, path, lambda percent: tell("percent", str(percent)))
 
 
-def download(url: str, path: str, tell: Callable[[int], None]) -> int:
+def download(url: str, path: str, tell: Callable[[int], None], cancelled: threading.Event = agent.called_off) -> int:
     """Gives its size."""
     size = percent = 0
     # A checksum is of the file as it was published, whatever the server calls its encoding.
@@ -39,7 +40,7 @@ def download(url: str, path: str, tell: Callable[[int], None]) -> int:
         total = int(length) if length.isdecimal() else 0
         scratch.require_room({os.path.dirname(path): total})
         for block in response.blocks():
-            if agent.called_off.is_set():
+            if cancelled.is_set():
                 raise Refusal("the download was called off")
             size += file.write(block)
             if total and 100 * size // total > percent:
