@@ -14,6 +14,7 @@ from clusterctl.errors import BadInput
 from clusterctl.inventory.login import Login, OwnName, UsualPort
 from clusterctl.inventory.model import Inventory, Node
 from clusterctl.ssh.host_classes import HostClasses
+from clusterctl.ssh.prompts import child_environment
 from clusterctl.ssh.settings import Settings, account_home, file_option, settings_from, values_in, without_configuration
 
 _SYSTEM_FILE = Path("/etc/ssh/ssh_config")
@@ -29,12 +30,17 @@ class SshConfig:
         self._program = shutil.which("ssh")
         self._file_options = [] if has_usual_home else ["-F", str(own_file) if own_file.exists() else "/dev/null"]
         self._files = [own_file, _SYSTEM_FILE] if has_usual_home else [own_file]
+        self._reads_other_files = False
         self._printed: dict[Hashable, str] = {}
         self._settings: dict[tuple[Login, type, type], Settings] = {}
 
     @functools.cached_property
     def _host_classes(self) -> HostClasses:
         return HostClasses(self._files)
+
+    def is_outdated(self) -> bool:
+        """Whether ssh may by now answer otherwise than it did."""
+        return self._reads_other_files or not self._host_classes.is_same_as(HostClasses(self._files))
 
     def ssh_argv(self, login: Login, *options: str) -> list[str]:
         """Up to and with the host. With ssh the first value of a setting counts, so `options` win."""
@@ -49,13 +55,16 @@ class SshConfig:
     def _question(self, login: Login) -> tuple[Hashable, str | None]:
         """What `ssh -G` would say depends on this alone, except for the host name, which comes with it if known."""
         alias = login.alias or login.address
+        self._reads_other_files |= bool(file_option(login))
         kind = None if any(map(_TELLS_HOSTS_APART.search, login.ssh_arguments)) else self._host_classes.kind_of(alias)
         return (kind[0] if kind else alias, *self._options(login)), kind[1] if kind else None
 
     def _ask(self, login: Login) -> str:
         argv = self.ssh_argv(login, "-G", "-T")
         try:
-            done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=_ASKING_SECONDS)
+            done = subprocess.run(
+                argv, stdin=subprocess.DEVNULL, capture_output=True, env=child_environment(), timeout=_ASKING_SECONDS
+            )
         except subprocess.TimeoutExpired:
             problem = f"'ssh -G {login.address}' did not end within {_ASKING_SECONDS} s"
             raise BadInput(problem, "Look for a 'Match exec' in your SSH configuration.") from None
@@ -93,7 +102,9 @@ class SshConfig:
     def applied_to(self, inventory: Inventory) -> Inventory:
         """With each node's address, port and user as they will really be."""
         questions = {node: self._question(node.login) for node in inventory.nodes if not self._is_exempt(node.login)}
-        asked_about = {question: node.login for node, (question, _) in questions.items()}
+        asked_about = {
+            question: node.login for node, (question, _) in questions.items() if question not in self._printed
+        }
         with ThreadPoolExecutor(_ASKING_AT_ONCE) as pool:
             self._printed |= dict(zip(asked_about, pool.map(self._ask, asked_about.values()), strict=True))
         applied = {node: _applied(node, self._printed[question], name) for node, (question, name) in questions.items()}

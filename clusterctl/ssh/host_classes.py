@@ -73,6 +73,9 @@ class HostClasses:
                     self._read(Path(name), base, within, depth + 1)
             self._blocks.append(_Block(within))
 
+    def is_same_as(self, other: "HostClasses") -> bool:
+        return not (self._is_opaque or other._is_opaque) and self._blocks == other._blocks
+
     def lines_for(self, host: str) -> list[tuple[str, str]]:
         return [line for each in self._blocks if all(h.matches(host) for h in each.within) for line in each.lines]
 

@@ -12,6 +12,7 @@ from typing import Any, Self
 from clusterctl.errors import NodeError, Unreachable
 from clusterctl.node.refusal import describe_os_error
 from clusterctl.ssh.connection import Channel, Connection, shell_status
+from clusterctl.ssh.prompts import child_environment
 
 _SSH_FAILED = 255
 _LOGIN_SECONDS = 120  # Time enough to touch a hardware key.
@@ -31,7 +32,9 @@ class _ProgramChannel(Channel):
         try:
             # Ctrl-C must not reach it. A local sudo needs our terminal, at which ssh would ask and be stopped.
             apart: dict[str, Any] = {"process_group": 0} if folder else {"start_new_session": True}
-            channel._process = subprocess.Popen(argv, cwd=folder, stdin=stdin, stdout=stdout, stderr=stderr, **apart)
+            channel._process = subprocess.Popen(
+                argv, cwd=folder, env=child_environment(), stdin=stdin, stdout=stdout, stderr=stderr, **apart
+            )
         except OSError as error:
             raise NodeError(f"cannot start a program on this machine: {describe_os_error(error)}") from None
         finally:

@@ -8,6 +8,8 @@ import socket
 import subprocess
 import tempfile
 
+from clusterctl.ssh.prompts import child_environment
+
 
 class Proxy:
     def __init__(self, command: str) -> None:
@@ -18,7 +20,12 @@ class Proxy:
             # It gets no terminal. Of several that asked there at once, one would turn the echo back on while a password
             # was typed for another. And Ctrl-C must not cut the link under a task.
             self._process = subprocess.Popen(
-                argv, stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=self._stderr, start_new_session=True
+                argv,
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=self._stderr,
+                env=child_environment(),
+                start_new_session=True,
             )
 
     async def socket(self, is_passed: bool) -> socket.socket:
