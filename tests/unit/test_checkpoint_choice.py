@@ -42,7 +42,7 @@ from clusterctl.node.run.model.checkpoints import MAJOR_LEVEL
     }.items(),
 )
 def test_only_numbers_that_count_progress_make_a_checkpoint(name, numbers):
-    assert names.numbers_in(name) == numbers
+    assert names.entry_of(name).numbers == numbers
 
 
 def test_a_path_belongs_to_the_first_step_of_it_that_has_a_number():

@@ -8,15 +8,7 @@ import stat
 
 from clusterctl.node.files import identity_of, is_same_time
 from clusterctl.node.transfer.assembly import FILE_MODE_BITS
-from clusterctl.node.transfer.model import (
-    ABSENT,
-    BLOCK_BYTES,
-    KINDS,
-    MAY_DIFFER,
-    UP_TO_DATE,
-    Entry,
-    scratch_name,
-)
+from clusterctl.node.transfer.model import ABSENT, BLOCK_BYTES, KINDS, MAY_DIFFER, UP_TO_DATE, Entry, scratch_name
 from clusterctl.node.transfer.partials import partial_name
 from clusterctl.node.transfer.tree import status_in
 

@@ -52,7 +52,7 @@ class Entry(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def _read(name: str, ranks: int) -> tuple[Numbers, bool, bool]:
-    """The numbers that may count progress, whether they count steps, and whether they count saves."""
+    """The numbers that may count progress, unlike those in rank1 or resnet50; whether they count steps; and saves."""
     matches = list(_NUMBER.finditer(name))
     if steps := tuple(int(match["step"]) for match in matches if match["step"]):
         return steps, True, True
@@ -66,11 +66,6 @@ def _read(name: str, ranks: int) -> tuple[Numbers, bool, bool]:
 def may_be_rank(numbers: Numbers, ranks: int) -> bool:
     """model_1.pt may be the first epoch's, or rank 1's."""
     return ranks > 1 and max(numbers, default=ranks) < ranks
-
-
-def numbers_in(name: str) -> Numbers:
-    """Not the ones in rank1, resnet50, llama-7b or ema_0.999."""
-    return _read(name, 1)[0]
 
 
 def counts_steps(name: str) -> bool:

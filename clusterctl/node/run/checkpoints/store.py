@@ -78,6 +78,9 @@ class Store:
     def _names(self) -> list[str]:
         return sorted(os.listdir(self._parts)) if os.path.isdir(self._parts) else []
 
+    def _ids_of(self, attempt: int, node_rank: int) -> list[str]:
+        return [name for name in self._names() if name.startswith(f"{attempt:d}_{node_rank:d}_") and "." not in name]
+
     def manifest(self, part_id: str) -> Manifest | None:
         """None unless every file is as it was when the part was finished. Its logs are given as they are now."""
         try:
@@ -100,8 +103,8 @@ class Store:
 
     def latest(self, attempt: int, node_rank: int) -> list[Manifest]:
         """One node's last two parts, which its next one may share files with."""
-        ids = [name for name in self._names() if name.startswith(f"{attempt:d}_{node_rank:d}_") and "." not in name]
-        return list(filter(None, map(self.manifest, sorted(ids, key=lambda name: int(name.split("_")[2]))[-2:])))
+        ids = sorted(self._ids_of(attempt, node_rank), key=lambda name: int(name.split("_")[2]))
+        return list(filter(None, map(self.manifest, ids[-2:])))
 
     def root_of(self, manifest: Manifest) -> Path:
         return Path(manifest["root"] or self._parts / id_of(manifest["part"]) / "files")
@@ -151,10 +154,8 @@ class Store:
                 self.drop(name)
 
     def drop_others(self, attempt: int, node_rank: int, kept: list[str]) -> None:
-        prefix = f"{attempt:d}_{node_rank:d}_"
-        for name in self._names():
-            if name.startswith(prefix) and "." not in name and name not in kept:
-                self.drop(name)
+        for part_id in set(self._ids_of(attempt, node_rank)) - set(kept):
+            self.drop(part_id)
 
     def drop_before(self, attempt: int, with_parts: bool) -> None:
         """What is unfinished always goes."""

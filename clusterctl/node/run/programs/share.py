@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from clusterctl.node import trees
+from clusterctl.node.files import is_same_time
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.programs.step import folder_of, step_named
 from clusterctl.node.run.record.folder import RunFolder
@@ -56,5 +57,9 @@ def _prepare(path: Path, entry: Entry) -> bool:
     if entry.link:
         peer_copy.make_link(path, entry)
     elif stat.S_ISDIR(entry.mode):
-        peer_copy.make_folder(path, entry)
-    return stat.S_ISREG(entry.mode) and not peer_copy.has(path, entry)
+        if path.is_symlink() and not path.exists():
+            path.unlink()
+        path.mkdir(stat.S_IMODE(entry.mode) | stat.S_IRWXU, parents=True, exist_ok=True)
+    if not stat.S_ISREG(entry.mode):
+        return False
+    return not (path.is_file() and path.stat().st_size == entry.size and is_same_time(path.stat(), entry.mtime))

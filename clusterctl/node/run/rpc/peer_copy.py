@@ -11,14 +11,13 @@ import os
 import queue
 import socket
 import ssl
-import stat
 import tempfile
 import time
 from pathlib import Path
 from typing import Any, BinaryIO, Callable, Mapping, NamedTuple, Sequence
 
 from clusterctl.node import file_stream, messages, network
-from clusterctl.node.files import is_same_time, replace_with_link, replacing
+from clusterctl.node.files import replace_with_link, replacing
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.rpc import tls
 from clusterctl.node.trees import Found
@@ -121,18 +120,8 @@ def receive_files(stream: BinaryIO, entries: Sequence[Entry], wanted: Mapping[in
     messages.send(stream, "done")
 
 
-def has(path: Path, entry: Entry) -> bool:
-    return path.is_file() and path.stat().st_size == entry.size and is_same_time(path.stat(), entry.mtime)
-
-
 def make_link(path: Path, entry: Entry) -> None:
     """On shared storage it is the very link that was listed, perhaps spelled otherwise."""
     if not path.is_symlink() or os.path.realpath(path) != os.path.realpath(path.parent / entry.link):
         path.parent.mkdir(parents=True, exist_ok=True)
         replace_with_link(path, entry.link)
-
-
-def make_folder(path: Path, entry: Entry) -> None:
-    if path.is_symlink() and not path.exists():
-        path.unlink()
-    path.mkdir(stat.S_IMODE(entry.mode) | stat.S_IRWXU, parents=True, exist_ok=True)

@@ -13,6 +13,10 @@ MOMENT_SECONDS = 0.25
 # Below this, a size says little: a number in a JSON file may just have fewer digits.
 _SMALL_BYTES = 4096
 _SHRUNK = 0.99
+# A step that is printed this soon after a write may be the one that was saved.
+NEXT_STEP_SECONDS = 1.0
+# Ranks that do not wait for each other finish their files about this long after one of them says that it is done.
+_STRAGGLER_SECONDS = 1.0
 
 
 class Similarity(enum.Enum):
@@ -84,3 +88,14 @@ def is_finished(similarity: Similarity, rank_state: RankState, quiet: float, is_
     if similarity is Similarity.UNKNOWN and size < _QUICK_BYTES and not is_shared:
         return quiet >= _QUICK_QUIET_SECONDS
     return quiet >= (_SHARED_QUIET_SECONDS if is_shared else _QUIET_SECONDS)[similarity]
+
+
+def confirmed_until(done: Iterable[float | None], went_on: Iterable[float | None], began_at: float) -> float:
+    """The saves that were written until so many seconds after `began_at` are finished.
+
+    The files of a first save cannot show that: a job that stalls between two of them looks like one that is done.
+    `done` are moments when the job said so, in its log or with a framework's pointer. At those of `went_on`, it
+    printed a new step or began another save.
+    """
+    moments = [at + _STRAGGLER_SECONDS for at in done if at] + [at - NEXT_STEP_SECONDS for at in went_on if at]
+    return round(max([began_at, *moments]) - began_at, 3)

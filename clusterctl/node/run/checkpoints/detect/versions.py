@@ -51,6 +51,7 @@ class VersionCounter:
         self.by_kind[entry.kind] = {**self.by_kind[entry.kind], "numbers": self._numbers(entry)}
 
     def doubt(self, kind: str) -> None:
+        """A version may have gone unseen, so neither the count nor the interval is known."""
         self.by_kind[kind] = {**self.by_kind[kind], "is_count_sure": False, "interval": 0.0}
 
     def classify(self, kind: str, is_major: bool, is_shard: bool) -> None:
@@ -63,7 +64,7 @@ class VersionCounter:
             table.pop(kind, None)
 
     def _numbers(self, entry: Entry) -> list[int]:
-        """After how often they have begun again, so that no two saves have the same."""
+        """With the count of their restarts in front, so that no two saves have the same."""
         restarts, before = self._newest.get(entry.kind, (0, ()))
         restarts += entry.numbers < before
         self._newest[entry.kind] = restarts, entry.numbers

@@ -15,7 +15,6 @@ from clusterctl.node.files import read_json
 from clusterctl.node.run.checkpoints import names, parts, pointers
 from clusterctl.node.run.checkpoints.detect import completeness
 from clusterctl.node.run.checkpoints.detect.completeness import RankState, Similarity
-from clusterctl.node.run.checkpoints.detect.confirmation import NEXT_STEP_SECONDS
 from clusterctl.node.run.checkpoints.detect.deletions import Deletions
 from clusterctl.node.run.checkpoints.detect.part_description import Position, describe_part, name_of
 from clusterctl.node.run.checkpoints.detect.saves import Change, Save, Saves
@@ -265,7 +264,7 @@ class Watcher:
         return completeness.is_finished(similarity, rank_state, now - save.changed_at, self._is_shared, size)
 
     def _has_gone_on(self, save: Save) -> bool:
-        return self.stepped_at is not None and self.stepped_at > save.last_at + NEXT_STEP_SECONDS
+        return self.stepped_at is not None and self.stepped_at > save.last_at + completeness.NEXT_STEP_SECONDS
 
     def _is_confirmed(self, save: Save) -> bool:
         return self.confirmed_until > save.last_at - self._began_at

@@ -13,8 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clusterctl.node.refusal import describe_os_error
-from clusterctl.node.run.checkpoints.detect import confirmation
-from clusterctl.node.run.checkpoints.detect.completeness import RankState
+from clusterctl.node.run.checkpoints.detect.completeness import RankState, confirmed_until
 from clusterctl.node.run.checkpoints.detect.part_description import Position
 from clusterctl.node.run.checkpoints.detect.watcher import Watcher
 from clusterctl.node.run.checkpoints.ledger import EMPTY, SECURED_TO_FORGET, proven_levels
@@ -54,7 +53,7 @@ class _Attempt:
         """By this node's evidence."""
         pointed_at, saved_again_at = (self.watcher.pointed_at, self.watcher.saved_again_at) if self.watcher else (0, 0)
         done, went_on = (self.printed_saved_at, pointed_at), (self.stepped_at, saved_again_at)
-        return confirmation.confirmed_until(done, went_on, self.began_at)
+        return confirmed_until(done, went_on, self.began_at)
 
 
 def _idle(attempt: int, node_rank: int | None, node_count: int) -> CheckpointReport:
@@ -147,8 +146,8 @@ class CheckpointManager:
         if not current or current.position.attempt != self._report["attempt"]:
             return {**self._report, "nan_at": None}
         # It only ever confirms a first save, and a report that changes is sent at once.
-        confirmed_until = current.confirmed_until() if self._desired[0]["is_unconfirmed"] else 0.0
-        return {**self._report, "nan_at": current.nan_at, "confirmed_until": confirmed_until}
+        until = current.confirmed_until() if self._desired[0]["is_unconfirmed"] else 0.0
+        return {**self._report, "nan_at": current.nan_at, "confirmed_until": until}
 
     def obey(self, ledger: Ledger, peer: tuple[str, int] | None) -> None:
         if (desired := (ledger, (peer[0], peer[1]) if peer else None)) != self._desired:

@@ -59,13 +59,10 @@ class Placement:
             if path in self._found and (path in self._logs or (self._is_edit(path) and not is_checkpoint)):
                 continue
             may_link = is_checkpoint and file.size > names.SMALL_FILE_BYTES and not manifest["root"]
-            self._put(self._store.source_of(manifest, path), path, file, may_link and not self._is_reused(manifest))
+            is_reused = manifest["pattern"] and manifest["pattern"]["reused"]
+            self._put(self._store.source_of(manifest, path), path, file, may_link and not is_reused)
             self.user_paths.discard(path)
         self._update_pointers(wanted, old_pointers)
-
-    @staticmethod
-    def _is_reused(manifest: Manifest) -> bool:
-        return bool(manifest["pattern"] and manifest["pattern"]["reused"])
 
     def _overlaid(self, manifests: list[Manifest]) -> dict[str, tuple[Manifest, File]]:
         """Of several nodes' files at one path, a written one beats a carried one, then the own one, then the first."""
