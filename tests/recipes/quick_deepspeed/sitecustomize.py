@@ -1,6 +1,10 @@
 """Keeps DeepSpeed from compiling for 40 s on CPUs, for an operator that it uses only within a single node."""
 
+import runpy
 import sys
+from pathlib import Path
+
+runpy.run_path(str(Path(__file__).parents[2] / "quick_python/sitecustomize.py"))  # Which this file hides.
 
 
 class Watcher:
