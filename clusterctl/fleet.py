@@ -78,9 +78,11 @@ class Fleet:
             if session is None or session.is_closed:
                 if session:
                     await session.close()
-                session = await Session.open(node, await self.dialer.connect(node.login), self.dialer.passwords, python)
-                self._sessions[node.name, node.login] = session
+                session = self._sessions[node.name, node.login] = await self._open(node, python)
             return session
+
+    async def _open(self, node: Node, python: str | None) -> Session:
+        return await Session.open(node, await self.dialer.connect(node.login), self.dialer.passwords, python)
 
     async def disconnect(self, node: Node) -> None:
         """The next session is a new login."""

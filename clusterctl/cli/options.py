@@ -10,7 +10,6 @@ import click
 from clusterctl.cli import shell_completion, terminal
 from clusterctl.cli.prompts import ask_become_password, gather_passwords, take_from_environment
 from clusterctl.documents.vault import Vault
-from clusterctl.errors import BadInput
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Inventory
 from clusterctl.service import core
@@ -80,10 +79,7 @@ def named_inventory(file: str | None) -> str | None:
     before: str | None = click.get_current_context().find_root().params["inventory_file"]
     if None not in (file, before) and file != before:
         raise click.UsageError("Two inventories are named, and a command takes one.")
-    named = before if file is None else file
-    if named == "":  # As from a shell variable that is not set.
-        raise BadInput("is empty", "Name an inventory, or leave -i out.", "-i")
-    return named
+    return core.unless_empty(before if file is None else file)
 
 
 def open_inventory(file: str | None, vault: Vault | None = None) -> Inventory:
@@ -128,10 +124,6 @@ def with_service(inventory: Inventory, work: Callable[[Service], Awaitable[T]], 
             return await work(service)
 
     return asyncio.run(connected())
-
-
-def with_fleet(inventory: Inventory, work: Callable[[Fleet], Awaitable[T]]) -> T:
-    return with_service(inventory, lambda service: work(service.fleet))
 
 
 def _this_inventory() -> str | None:

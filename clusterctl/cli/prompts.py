@@ -8,7 +8,7 @@ import sys
 
 from clusterctl.cli import terminal
 from clusterctl.errors import BadInput
-from clusterctl.ssh.prompts import Asker, Passwords
+from clusterctl.ssh.prompts import PASSWORD_VARIABLES, Asker, Passwords
 
 
 class TerminalAsker(Asker):
@@ -55,7 +55,7 @@ def _read_line(prompt: str) -> str:
 @functools.cache
 def take_from_environment() -> dict[str, str]:
     """Before any program is started, so that none inherits them."""
-    return {kind: os.environ.pop(f"CLUSTERCTL_{kind}_PASSWORD", "") for kind in ("SSH", "BECOME", "JUMP")}
+    return {kind: os.environ.pop(name, "") for kind, name in PASSWORD_VARIABLES.items()}
 
 
 def ask_become_password(asker: Asker, login: str | None) -> str | None:

@@ -8,13 +8,11 @@ from clusterctl.cli import terminal
 from clusterctl.documents.text import as_bytes
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput
-from clusterctl.service.password_files import password_from as password_from
-from clusterctl.transfer.secret_files import remember_vault_passwords
+from clusterctl.service.password_files import read_vault_passwords
 
 
 def open_vault(files: list[Path], ask: bool) -> Vault:
-    passwords = [password_from(file, "Vault") for file in files]
-    remember_vault_passwords(files)
+    passwords = read_vault_passwords(files)
     if ask and not terminal.can_ask():
         raise BadInput("there is no terminal to ask for the Vault password on", "Use --vault-password-file.")
     if ask:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from clusterctl import nodeset
 from clusterctl.documents.vault import Vault
-from clusterctl.errors import NodeError
+from clusterctl.errors import BadInput, NodeError
 from clusterctl.fleet import Fleet, fold_errors
 from clusterctl.inventory.ansible.assembly import with_logins
 from clusterctl.inventory.loader import allocation_inventory, find_inventory, load_inventory
@@ -56,6 +56,12 @@ async def open_service(fleet: Fleet, emit: Emit, named_inventory: str | None = N
         finally:
             for file, addresses in fleet.dialer.newly_recorded().items():
                 emit(Info(f"First contact with {nodeset.fold(addresses)}: recorded the host keys in {file}."))
+
+
+def unless_empty(named: str | None) -> str | None:
+    if named == "":  # As from a shell variable that is not set.
+        raise BadInput("is empty", "Name an inventory, or leave -i out.", "-i")
+    return named
 
 
 def open_inventory(named: str | None, config: SshConfig, emit: Emit, vault: Vault | None = None) -> Inventory:

@@ -9,6 +9,15 @@ from clusterctl.documents.text import as_bytes, read_text
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput
 from clusterctl.inventory.ansible.config_file import find_config_file
+from clusterctl.ssh.prompts import child_environment
+
+
+def read_vault_passwords(files: list[Path]) -> list[bytes]:
+    from clusterctl.transfer.secret_files import remember_vault_passwords  # Other commands are spared its imports.
+
+    passwords = [password_from(file, "Vault") for file in files]
+    remember_vault_passwords(files)
+    return passwords
 
 
 def configured_vault() -> Vault:
@@ -23,7 +32,7 @@ def configured_vault() -> Vault:
 def password_from(file: Path, kind: str) -> bytes:
     """As in Ansible, a file that is a program is run, and prints the password."""
     if os.path.isfile(file) and os.access(file, os.X_OK) and file.read_bytes().startswith((b"#!", b"\x7fELF")):
-        done = subprocess.run([file.absolute()], stdout=subprocess.PIPE)
+        done = subprocess.run([file.absolute()], stdout=subprocess.PIPE, env=child_environment())
         if done.returncode:
             raise BadInput(f"exited with status {done.returncode}", f"It should print the {kind} password.", str(file))
         password = done.stdout.strip(b"\r\n")

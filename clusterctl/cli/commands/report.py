@@ -6,10 +6,10 @@ from rich.text import Text
 
 from clusterctl.cli import options, terminal
 from clusterctl.cli.render import charts, report_parts
-from clusterctl.cli.render.failure_report import report_lines
 from clusterctl.cli.render.report_page import page
 from clusterctl.node.files import replacing
 from clusterctl.runs.report.summary import RunSummary
+from clusterctl.runs.status.failure_report import report_lines
 from clusterctl.service import report as operation
 from clusterctl.service.archives import inventory_for
 

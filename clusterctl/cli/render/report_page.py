@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from clusterctl.cli import terminal
 from clusterctl.cli.render import charts, report_parts
 from clusterctl.cli.render.charts import Bounds, Point
-from clusterctl.cli.render.failure_report import report_lines
 from clusterctl.cli.render.report_parts import Curve
 from clusterctl.runs.report.goodput import MEANINGS
 from clusterctl.runs.report.summary import RunSummary
+from clusterctl.runs.status.failure_report import report_lines
 
 _WIDTH, _HEIGHT, _MARGIN = 380, 150, 52
 _COLOURS = ("#2f7ed8", "#e8823a", "#8f5fc9", "#2aa59b")

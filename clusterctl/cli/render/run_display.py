@@ -7,8 +7,7 @@ from rich.text import Text
 
 from clusterctl import nodeset
 from clusterctl.cli import terminal
-from clusterctl.cli.render.failure_report import report_lines
-from clusterctl.runs.status.describe import duration_text, local_time, past_text, size_text
+from clusterctl.runs.status.describe import duration_text, failure_lines, local_time, past_text, size_text
 from clusterctl.runs.status.view import RunState, RunStatus
 
 _STYLES = {
@@ -54,25 +53,10 @@ def print_status(run: RunStatus, command: Command) -> None:
     ]
     rows += [("" if at else "earlier", past_text(past)) for at, past in enumerate(run.history[-_SHOWN_ATTEMPTS:])]
     terminal.print_table((), rows)
-    if lines := _failure_lines(run, command):
+    if lines := failure_lines(run, command):
         terminal.out.print(Text("\n".join(["", *lines])))
     for warning in run.warnings:
         terminal.warn(warning)
-
-
-def _failure_lines(run: RunStatus, command: Command) -> list[str]:
-    """Not of a failure that the run got over, which its history has."""
-    is_past = run.history and run.cause and run.history[-1]["message"] == run.cause["message"]
-    if (
-        not run.cause
-        or (is_past and run.state not in (RunState.FAILED, RunState.LOST))
-        or run.state in (RunState.STOPPED, RunState.SUCCEEDED)
-    ):
-        return []
-    reason = [f"It was not restarted: {run.not_restarted}."] if run.not_restarted else []
-    if run.after_done is not None and run.is_over:
-        reason.append(f"Its ranks had finished. To run only the steps that are left: {command(f'restart {run.id}')}")
-    return [*report_lines(run.cause, with_tail=True), *reason]
 
 
 def announce_start(run: RunStatus) -> None:
@@ -89,7 +73,7 @@ def announce_end(run: RunStatus, command: Command) -> None:
     verb = "was " if run.state in (RunState.STOPPED, RunState.LOST) else ""
     attempt = f", in attempt {run.attempt}" if run.attempt > 1 else ""
     terminal.tell(Text.assemble(f"{run.id} {verb}", state_text(run), f"{after}{attempt}."))
-    if lines := _failure_lines(run, command):
+    if lines := failure_lines(run, command):
         terminal.say("\n".join(lines))
         if run.cause and run.cause["rank"] is not None:
             suggested = command(f"logs {run.id} --rank {run.cause['rank']}")

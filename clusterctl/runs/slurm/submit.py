@@ -10,8 +10,8 @@ from typing import TypeVar
 from clusterctl.documents.fields import located
 from clusterctl.errors import BadInput, ClusterctlError, NodeError, Place
 from clusterctl.fleet import Fleet, NodesFailed
-from clusterctl.node.run.checkpoints.settings import Inheritance, Settings
 from clusterctl.node.run.control import installation, lifecycle, preflight
+from clusterctl.node.run.model.checkpoints import Inheritance, Settings
 from clusterctl.node.run.slurm import client, programs
 from clusterctl.node.run.slurm.submission import NodeTable, blank
 from clusterctl.runs.job.model import Job

@@ -13,7 +13,6 @@ from clusterctl.runs.job.stored_job import as_stored
 from clusterctl.runs.launch import readiness
 from clusterctl.runs.launch.options import Say, StartContext
 from clusterctl.runs.launch.preparation import Secrets, keep_run_code, prepare_files
-from clusterctl.runs.launch.preparation import snapshot_of as snapshot_of
 from clusterctl.runs.launch.resume import Files
 from clusterctl.runs.planning.plan import Plan
 from clusterctl.runs.ssh.checkpoint_folders import PartlyShared, checkpoint_settings

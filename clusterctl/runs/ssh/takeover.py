@@ -24,10 +24,6 @@ from clusterctl.session.remote import Session
 from clusterctl.units import format_duration
 
 
-def next_attempt(run: RunStatus) -> int:
-    return run.next_attempt
-
-
 def expected_launches(run: RunStatus, name: str) -> list[list[int]]:
     """As we saw them on that node, or as they are if some command has brought it up to date since."""
     installed, latest = run.node_views[name]["first_attempt"], launch_of(run.node_views[name])

@@ -1,9 +1,11 @@
 """Phrases about a run, for messages and tables."""
 
 import time
+from collections.abc import Callable
 
 from clusterctl import nodeset
 from clusterctl.node.run.model.spec import PastAttempt
+from clusterctl.runs.status.failure_report import report_lines
 from clusterctl.runs.status.view import RunState, RunStatus
 from clusterctl.units import counted, format_duration
 
@@ -32,3 +34,18 @@ def past_text(past: PastAttempt) -> str:
     )
     text = f"{past['attempt']}: " + (f"{past['node']}: " if past["node"] else "") + past["message"]
     return f"{text}, with {changes}" if changes else text
+
+
+def failure_lines(run: RunStatus, command: Callable[[str], str]) -> list[str]:
+    """Not of a failure that the run got over, which its history has."""
+    is_past = run.history and run.cause and run.history[-1]["message"] == run.cause["message"]
+    if (
+        not run.cause
+        or (is_past and run.state not in (RunState.FAILED, RunState.LOST))
+        or run.state in (RunState.STOPPED, RunState.SUCCEEDED)
+    ):
+        return []
+    reason = [f"It was not restarted: {run.not_restarted}."] if run.not_restarted else []
+    if run.after_done is not None and run.is_over:
+        reason.append(f"Its ranks had finished. To run only the steps that are left: {command(f'restart {run.id}')}")
+    return [*report_lines(run.cause, with_tail=True), *reason]

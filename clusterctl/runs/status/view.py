@@ -382,6 +382,3 @@ def pick(runs: Sequence[RunStatus], wanted: str | None) -> RunStatus:
         names = {name for run in runs for name in (run.id, run.spec["job"])}
         raise NoSuchRun(f"there is no run '{wanted}'", f"{suggest(wanted, names)} 'clusterctl runs' lists them.")
     return matches[0]
-
-
-Run = RunStatus

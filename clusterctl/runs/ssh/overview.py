@@ -1,1 +1,0 @@
-from clusterctl.runs.report.overview import NodeNow as NodeNow

@@ -1,1 +1,0 @@
-from clusterctl.runs.launch.readiness import *  # noqa: F403
