@@ -5,6 +5,7 @@ import math
 import pytest
 
 from clusterctl.errors import NodeError
+from clusterctl.node.run.record import inspection
 from clusterctl.node.run.record.migration import load_record
 from clusterctl.runs.status.fencing import can_start_an_attempt
 from clusterctl.runs.status.view import summarise
@@ -12,6 +13,7 @@ from harness import FIXTURES
 
 STORED = load_record(FIXTURES / "format-1/run/node2/status.json")
 SPEC = load_record(FIXTURES / "format-1/run/node2/spec.json") | {"failure_timeout": 15, "stop_grace": 10}
+VIEW = inspection.view_of(str(FIXTURES / "format-1/run/node2")) | {"has_rebooted": False, "quiet_for": 0}
 SPEC["isolation_limit"] = 2 * 15 + 10 + 2  # As format 1 is read.
 
 
@@ -19,7 +21,7 @@ def seen_from_node2(spec=SPEC, report=(), **node_view):
     """Its supervisor gave up on the coordinator, on node1, and has left."""
     run = STORED["run"] | {"state": "running", "ended": None, "cause": None}
     report = STORED["report"] | {"phase": "ended", "all_succeeded": False, "failures": []} | dict(report)
-    own = {"status": STORED | {"run": run, "fenced_at": 1, "report": report}, "stop_requested": False}
+    own = VIEW | {"status": STORED | {"run": run, "fenced_at": 1, "report": report}, "stop_requested": False}
     own |= {"supervisor_alive": False, "coordinator_alive": False} | node_view
     return summarise(spec, {"node2": own}, {}, {"node1": NodeError("silent")}, 0)
 

@@ -4,19 +4,22 @@ import pytest
 
 from clusterctl.errors import BadInput, ClusterctlError
 from clusterctl.node.run.diagnosis import root_cause
+from clusterctl.node.run.record import inspection
 from clusterctl.node.run.record.migration import load_record
 from clusterctl.runs.status.view import pick, summarise
 from harness import FIXTURES
 
 SPEC = load_record(FIXTURES / "format-1/run/node1/spec.json")
 STORED = load_record(FIXTURES / "format-1/run/node1/status.json")
+VIEW = inspection.view_of(str(FIXTURES / "format-1/run/node1")) | {"stop_requested": False, "has_rebooted": False}
+VIEW |= {"quiet_for": 0, "stopped_for": 0}
 BUG = root_cause.exit_cause("node2", 1, 1, [])
 
 
 def node(phase="working", alive=True, coordinating=False, fenced_at=None, **report):
     run = STORED["run"] | {"state": "running", "ended": None, "cause": None}
     status = STORED | {"run": run, "fenced_at": fenced_at, "report": STORED["report"] | {"phase": phase} | report}
-    return {"status": status, "supervisor_alive": alive, "coordinator_alive": coordinating, "stop_requested": False}
+    return VIEW | {"status": status, "supervisor_alive": alive, "coordinator_alive": coordinating}
 
 
 def run_of(spec=SPEC, age=0, **node_views):

@@ -37,7 +37,7 @@ def past_of(run: RunStatus, spec: Spec, old: Job, new: Job, edited: Collection[s
         run.spec["created"],
         run.next_attempt,
         [*run.history, last],
-        list(dict.fromkeys((*run.spec.get("former_members", ()), *run.spec["members"], *run.node_views))),
+        list(dict.fromkeys((*run.spec["former_members"], *run.spec["members"], *run.node_views))),
         after_done,
         has_result=run.state == RunState.SUCCEEDED or (run.after_done is not None and after_done is None),
     )

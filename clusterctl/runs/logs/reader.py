@@ -71,7 +71,7 @@ class LogReader:
 
     def _is_wanted(self, name: str) -> bool:
         query, node_view = self._query, self._run.node_views.get(name)
-        if self._run.attempt > 1 or self._run.spec.get("restarts"):
+        if self._run.attempt > 1 or self._run.spec["restarts"]:
             has_a_rank = True  # It may have had any, or may yet get one.
         else:
             is_asked_for = (

@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import replace
+from typing import cast
 
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.slurm.client import ENDED, Look
 from clusterctl.runs.status.view import LAUNCH_SECONDS, RunState, RunStatus, SlurmJob, summarise
 
@@ -64,7 +66,7 @@ def _cause(kind: str, message: str, fix: str, node: str | None = None) -> Cause:
 
 
 def run_of(look: Look, login: Node, now: float) -> RunStatus:
-    spec, receipt, job = look["spec"], look["receipt"], look["job"]
+    spec, receipt, job = cast(Spec, look["spec"]), look["receipt"], look["job"]
     node_views = {each["node"]: each for each in look["node_views"]}
     hosts = {name: replace(login, name=name, via=login) for name in node_views}
     is_placed = all(

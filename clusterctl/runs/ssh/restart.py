@@ -42,7 +42,7 @@ async def plan_restart(fleet: Fleet, run: RunStatus, options: RestartOptions, sa
     if (now := [node.name for node in allocation.workers]) != run.workers:
         without = f" without {nodeset.fold(gone)}," if (gone := [n for n in run.workers if n not in now]) else ""
         say(f"Going on{without} on {counted(len(now), 'node')}: {nodeset.fold(now)}.")
-    left_out = (set(run.spec.get("former_members", ())) & able) - unfit - {node.name for node in allocation.members}
+    left_out = (set(run.spec["former_members"]) & able) - unfit - {node.name for node in allocation.members}
     if left_out and not candidates and past.after_done is None:
         say(f"To take {nodeset.fold(left_out)} back, add --sync: the code here is no longer the run's.")
     surveys = (await survey.survey(fleet, job, allocation.members, allocation)).require_all()

@@ -16,7 +16,7 @@ async def stop_run(fleet: Fleet, run: RunStatus, grace: float | None, force: boo
 
     A later launch of the run, which someone else may be starting, is spared.
     """
-    first = run.spec.get("first_attempt", 1)
+    first = run.spec["first_attempt"]
     errors = await stop_on(fleet, run.reachable.values(), run.id, grace, lambda seen: seen["first_attempt"] <= first)
     if run.unreachable or errors:
         off = list(run.unreachable) if force else []

@@ -89,7 +89,7 @@ async def require_own_checkpoint_folder(fleet: Fleet, plan: Plan, silent: Mappin
         return
     runs, _ = await list_runs(fleet, silent)
     for run in runs:
-        folder = (run.spec.get("checkpoints") or {}).get("folder", "")
+        folder = settings["folder"] if (settings := run.spec["checkpoints"]) else ""
         is_live = not run.is_over or run.may_revive or run.fence.seconds_left
         waits_for_it = plan.is_queued and len(plan.compute_nodes.keys() - {*run.workers}) < len(plan.workers)
         ours = [node for node in plan.allocation.compute_nodes if folders[node.name] == folder]
@@ -105,7 +105,9 @@ async def require_own_checkpoint_folder(fleet: Fleet, plan: Plan, silent: Mappin
 
 
 async def _share_a_folder(fleet: Fleet, plan: Plan, ours: list[Node], run: RunStatus, folder: str) -> bool:
-    if run.spec["checkpoints"]["is_shared"] or any(node.name in run.spec["compute_nodes"] for node in ours):
+    if (run.spec["checkpoints"] and run.spec["checkpoints"]["is_shared"]) or any(
+        node.name in run.spec["compute_nodes"] for node in ours
+    ):
         return True
     theirs = [node for name, node in run.reachable.items() if name in run.workers][:1]
     mark, session = secrets.token_hex(4), await fleet.session(ours[0])

@@ -3,11 +3,12 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Mapping
-from typing import Any
+from typing import cast
 
 from clusterctl.errors import ClusterctlError, Gone, NodeError
 from clusterctl.fleet import RETRY_SECONDS, Fleet, NodesFailed
 from clusterctl.inventory.model import Node
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.record import inspection, succession
 from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.runs.status.fencing import launch_of, nodes_concerned, precedence
@@ -36,8 +37,7 @@ async def list_runs(
         newest, _ = max(members.values(), key=lambda member: precedence(member[1]))
         first_seen_on.setdefault(newest.name, []).append(run_id)
     specs = await fleet.each(
-        (nodes[name] for name in first_seen_on),
-        lambda session: session.call(inspection.common_specs, first_seen_on[session.node.name]),
+        (nodes[name] for name in first_seen_on), lambda session: _specs(session, first_seen_on[session.node.name])
     )
     runs = []
     for run_id, spec in (item for each in specs.require_all().values() for item in each.items()):
@@ -50,12 +50,16 @@ async def list_runs(
         unreachable = {name: answers.errors.get(name, _not_in_inventory()) for name in unseen}
         runs.append(summarise(spec, seen, hosts, unreachable, time.time()))
         await _update_stale_records(fleet, runs[-1])
-    return sorted(runs, key=lambda run: run.spec.get("launched", run.spec["created"])), answers.errors
+    return sorted(runs, key=lambda run: run.spec["launched"]), answers.errors
+
+
+async def _specs(session: Session, run_ids: list[str]) -> dict[str, Spec]:
+    return cast(dict[str, Spec], await session.call(inspection.common_specs, run_ids))
 
 
 async def _update_stale_records(fleet: Fleet, run: RunStatus) -> None:
     """A node that was away during a restart would otherwise speak for the run, if the others ever fell silent."""
-    first = run.spec.get("first_attempt", 1)
+    first = run.spec["first_attempt"]
     stale = {
         run.hosts[name]: [each["first_attempt"], launch_of(each)]
         for name, each in run.node_views.items()
@@ -75,7 +79,7 @@ def _not_in_inventory() -> NodeError:
 
 
 async def watch(
-    fleet: Fleet, spec: Mapping[str, Any], hosts: Mapping[str, Node], silent: Mapping[str, NodeError] | None = None
+    fleet: Fleet, spec: Spec, hosts: Mapping[str, Node], silent: Mapping[str, NodeError] | None = None
 ) -> AsyncGenerator[RunStatus, None]:
     """The run after each change, and every few seconds anyway. Lost connections are dialled again.
 
@@ -88,8 +92,8 @@ async def watch(
     async def adopt(session: Session) -> None:
         """Someone has restarted the run, perhaps with another coordinator and other nodes."""
         nonlocal spec, hosts
-        later = (await session.call(inspection.common_specs, [spec["id"]])).get(spec["id"], spec)
-        if later.get("first_attempt", 1) > spec.get("first_attempt", 1):
+        later = (await _specs(session, [spec["id"]])).get(spec["id"], spec)
+        if later["first_attempt"] > spec["first_attempt"]:
             new = {
                 node.name: node
                 for node in fleet.inventory.nodes
@@ -104,7 +108,7 @@ async def watch(
                 session = await fleet.session(node)
                 wait = _LONG_POLL_SECONDS if name in node_views else 0
                 seen = await session.call(inspection.await_change, spec["id"], node_views.get(name), wait)
-                if seen and seen["first_attempt"] > spec.get("first_attempt", 1):
+                if seen and seen["first_attempt"] > spec["first_attempt"]:
                     await adopt(session)
                 node_views[name] = seen
                 unreachable.pop(name, None)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.model.status import CoordinatorStatus, NodeStatus
 from clusterctl.node.run.model.timing import FENCE_SECONDS
 from clusterctl.node.run.record.inspection import NodeView
@@ -24,9 +25,7 @@ class Fence:
 
 def launch_of(node_view: NodeView) -> int:
     """The latest that this node has heard of."""
-    return max(
-        [node_view.get("first_attempt", 1), *(note["first_attempt"] for note in node_view.get("successors", ()))]
-    )
+    return max([node_view["first_attempt"], *(note["first_attempt"] for note in node_view["successors"])])
 
 
 def precedence(node_view: Mapping[str, Any]) -> tuple[bool, int, float]:
@@ -36,24 +35,22 @@ def precedence(node_view: Mapping[str, Any]) -> tuple[bool, int, float]:
     """
     status = node_view.get("status")
     is_working = bool(status and node_view["supervisor_alive"] and status["report"]["phase"] != "ended")
-    return is_working, node_view.get("first_attempt", 1), node_view.get("launched", 0)
+    return is_working, node_view["first_attempt"], node_view["launched"]
 
 
-def nodes_concerned(spec: Mapping[str, Any], node_views: Mapping[str, NodeView]) -> list[str]:
+def nodes_concerned(spec: Spec, node_views: Mapping[str, NodeView]) -> list[str]:
     """Those that the run may be on: its members, and the members of any later launch that a node has heard of."""
     later = (name for note in _successors(spec, node_views) for name in note["members"])
     # While its own nodes were off, it may have been restarted from the record of one that it had left behind.
-    former = () if is_quorum(_share(spec["members"], node_views)) else spec.get("former_members", ())
+    former = () if is_quorum(_share(spec["members"], node_views)) else spec["former_members"]
     return list(dict.fromkeys((*spec["members"], *later, *former)))
 
 
-def _successors(spec: Mapping[str, Any], node_views: Mapping[str, NodeView]) -> list[Successor]:
-    notes = (note for each in node_views.values() for note in each.get("successors", ()))
+def _successors(spec: Spec, node_views: Mapping[str, NodeView]) -> list[Successor]:
+    notes = (note for each in node_views.values() for note in each["successors"])
     distinct = {(note["first_attempt"], *note["members"]): note for note in notes}
     return [
-        note
-        for key, note in sorted(distinct.items(), reverse=True)
-        if note["first_attempt"] > spec.get("first_attempt", 1)
+        note for key, note in sorted(distinct.items(), reverse=True) if note["first_attempt"] > spec["first_attempt"]
     ]
 
 
@@ -63,7 +60,7 @@ def _share(members: Collection[str], node_views: Mapping[str, NodeView]) -> floa
 
 
 def assess(
-    spec: Mapping[str, Any],
+    spec: Spec,
     node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
     overall: CoordinatorStatus | None,
@@ -71,7 +68,7 @@ def assess(
 ) -> Fence:
     """`statuses` are those of the latest launch that any of the `node_views` has."""
     latest = max(map(launch_of, node_views.values()), default=1)
-    off = {name for each in node_views.values() if launch_of(each) == latest for name in each.get("off", ())}
+    off = {name for each in node_views.values() if launch_of(each) == latest for name in each["off"]}
     if not (silent := tuple(name for name in unreachable if name not in off)):
         return Fence()
     successors = _successors(spec, node_views)
@@ -90,7 +87,7 @@ def is_quorum(share: float) -> bool:
 
 def has_stayed_up(node_view: NodeView) -> bool:
     """A node that was off may have missed a restart with --force."""
-    return not has_crashed(node_view) and not node_view.get("has_rebooted")
+    return not has_crashed(node_view) and not node_view["has_rebooted"]
 
 
 def has_crashed(node_view: NodeView) -> bool:
@@ -98,24 +95,23 @@ def has_crashed(node_view: NodeView) -> bool:
     if not (status := node_view["status"]) or node_view["supervisor_alive"]:
         return False
     report, run = status["report"], status["run"]
-    has_left = status["fenced_at"] or report["stop_grace"] is not None or (run and run["ended"]) or status.get("queue")
+    has_left = status["fenced_at"] or report["stop_grace"] is not None or (run and run["ended"]) or status["queue"]
     return report["phase"] != "ended" or not has_left
 
 
 def seconds_left(
-    spec: Mapping[str, Any],
+    spec: Spec,
     node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
     overall: CoordinatorStatus | None,
     silent: Collection[str],
 ) -> float:
     """The soonest that any one proof allows."""
-    if not (beyond := [name for name in spec.get("compute_nodes", spec["workers"]) if name in silent]):
+    if not (beyond := [name for name in spec["compute_nodes"] if name in silent]):
         return 0
-    if spec.get("queue") and not spec.get("admission"):
+    if spec["queue"] and not spec["admission"]:
         return math.inf if spec["coordinator"] in silent and len(beyond) >= len(spec["workers"]) else 0
     timeout = spec["failure_timeout"]
-    # A run whose coordinator gives out no deadlines has to miss a worker, and then get its order to halt through.
     limit = spec["isolation_limit"]
     proofs = [math.inf]
     if overall and overall["ended"]:
@@ -130,36 +126,34 @@ def seconds_left(
         proofs += [limit - _quiet_for(node_views[name]) for name in missed_workers(spec, node_views, statuses, overall)]
     if spec["coordinator"] not in silent:
         coordinator = node_views.get(spec["coordinator"])
-        others = (each.get("stopped_for", 0) for each in node_views.values())
-        proofs.append(timeout - (coordinator.get("stopped_for", 0) if coordinator else min(others, default=0)))
+        others = (each["stopped_for"] for each in node_views.values())
+        proofs.append(timeout - (coordinator["stopped_for"] if coordinator else min(others, default=0)))
     return float(min(proofs) + FENCE_SECONDS)
 
 
 def _quiet_for(node_view: NodeView) -> float:
-    return max(node_view.get("quiet_for", 0), node_view.get("stopped_for", 0))
+    return max(node_view["quiet_for"], node_view["stopped_for"])
 
 
-def can_start_an_attempt(spec: Mapping[str, Any], overall: CoordinatorStatus | None, beyond: Collection[str]) -> bool:
-    drained = overall.get("drained", {}) if overall else {}  # That coordinator will never use them again.
-    return bool(spec.get("restarts")) and sum(name not in drained for name in beyond) >= min(spec["sizes"])
+def can_start_an_attempt(spec: Spec, overall: CoordinatorStatus | None, beyond: Collection[str]) -> bool:
+    drained = overall["drained"] if overall else {}  # That coordinator will never use them again.
+    return bool(spec["restarts"]) and sum(name not in drained for name in beyond) >= min(spec["sizes"])
 
 
 def missed_workers(
-    spec: Mapping[str, Any],
+    spec: Spec,
     node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
     overall: CoordinatorStatus | None,
 ) -> list[str]:
     """Those that the attempt cannot go on without. A coordinator does not miss one that has finished."""
-    attempt, workers = (
-        (overall["attempt"], overall.get("workers", spec["workers"])) if overall else (0, spec["workers"])
-    )
+    attempt, workers = (overall["attempt"], overall["workers"]) if overall else (0, spec["workers"])
 
     def may_have_finished(name: str) -> bool:
         if not (status := statuses.get(name)):
             return False
         report = status["report"]
-        has_forgotten = status.get("respawned_in") == report["attempt"] or has_crashed(node_views[name])
+        has_forgotten = status["respawned_in"] == report["attempt"] or has_crashed(node_views[name])
         return has_forgotten or (report["all_succeeded"] and report["attempt"] >= attempt)
 
     return [name for name in workers if name in node_views and not may_have_finished(name)]

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 from clusterctl import nodeset
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.model.status import CoordinatorStatus, NodeStatus
 from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.runs.status.fencing import Fence
@@ -13,7 +13,7 @@ from clusterctl.units import counted, format_duration
 _ENDING = ("succeeded", "failed", "stopped", "lost", "stopping")
 
 
-def about_silent_nodes(spec: Mapping[str, Any], state: str, fence: Fence, may_revive: bool) -> list[str]:
+def about_silent_nodes(spec: Spec, state: str, fence: Fence, may_revive: bool) -> list[str]:
     where, way_out = nodeset.fold(fence.silent), "if you know that it is off, 'stop --force' settles that"
     if state not in (*_ENDING, "unknown"):
         return []
@@ -27,7 +27,7 @@ def about_silent_nodes(spec: Mapping[str, Any], state: str, fence: Fence, may_re
 
 
 def about_nodes(
-    spec: Mapping[str, Any],
+    spec: Spec,
     state: str,
     node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
@@ -44,13 +44,13 @@ def about_nodes(
         consequence = "had not confirmed that its ranks ended when the run did"
     else:
         consequence = f"is silent; it counts as lost after {timeout} of that"
-        silent = [name for name in silent if overall and name not in overall.get("drained", ())]
-        if idle := [name for name in silent if overall and name not in overall.get("workers", silent)]:
+        silent = [name for name in silent if overall and name not in overall["drained"]]
+        if idle := [name for name in silent if overall and name not in overall["workers"]]:
             warnings.append(f"{nodeset.fold(idle)}: is silent, so it cannot stand in for another node")
         finished = [name for name, status in statuses.items() if status["report"]["all_succeeded"]]
         silent = [name for name in silent if name not in (*idle, *finished)]
         advice = "it is ended only after an hour or more of that, unless you stop it or the job has a 'stall_timeout'"
-        warnings += [f"{overall['alarm']}, and may be hung; {advice}"] if overall and overall.get("alarm") else []
+        warnings += [f"{overall['alarm']}, and may be hung; {advice}"] if overall and overall["alarm"] else []
     if silent:
         warnings.append(f"{nodeset.fold(silent)}: {consequence}")
     asked = [each for each in node_views.values() if each["stop_requested"]]
@@ -67,7 +67,7 @@ def about_nodes(
             notes.append(status["link_problem"])
         if not node_views[name]["supervisor_alive"] and name not in ended:
             notes.append("its supervisor was killed, or the node rebooted; 'stop' ends whatever it left")
-        if warning := report.get("warning"):
+        if warning := report["warning"]:
             notes.append(warning)
         if report["survivors"]:
             notes.append(f"processes survived SIGKILL: {', '.join(map(str, report['survivors']))}")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from clusterctl import nodeset
 from clusterctl.errors import BadInput, ClusterctlError, NodeError, suggest
@@ -12,7 +12,7 @@ from clusterctl.inventory.model import Node
 from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause, completed
-from clusterctl.node.run.model.spec import FORMAT, PastAttempt
+from clusterctl.node.run.model.spec import FORMAT, PastAttempt, Spec
 from clusterctl.node.run.model.status import CoordinatorStatus, NodeStatus
 from clusterctl.node.run.queue.admission import settled_by
 from clusterctl.node.run.record.inspection import NodeView
@@ -53,7 +53,7 @@ class RunStatus:
     """Names are those that the nodes had at the launch; `hosts` maps them to today's inventory."""
 
     id: str
-    spec: Mapping[str, Any]
+    spec: Spec  # Only the keys that are the same on all nodes.
     state: RunState
     attempt: int
     node_views: Mapping[str, NodeView]
@@ -78,33 +78,33 @@ class RunStatus:
     def record_on(self, name: str) -> str:
         return self.node_views[name]["record"] if name in self.node_views else self.id
 
-    def _latest(self, key: str, default: Any = None) -> Any:
-        """Records from before there were restarts lack some keys."""
-        overall: Mapping[str, Any] = self.coordinator_status or {}
-        return overall.get(key, self.spec.get(key, default))
+    @property
+    def _latest(self) -> CoordinatorStatus | Spec:
+        """For the keys that both have. Until the coordinator has reported, they are as at the launch."""
+        return self.coordinator_status or self.spec
 
     @property
     def workers(self) -> list[str]:
         """Of the latest attempt."""
-        return list(self._latest("workers"))
+        return list(self._latest["workers"])
 
     @property
     def is_unplaced(self) -> bool:
         """It was queued, and has not been given nodes. `workers` are then only the first that it could get."""
         if self.slurm:
             return not self.slurm.is_placed
-        return bool(self.spec.get("queue")) and not self.spec.get("admission")
+        return bool(self.spec["queue"]) and not self.spec["admission"]
 
     @property
     def has_joined_queue(self) -> bool:
-        positions = [each["status"].get("queue") for each in self.node_views.values() if each["status"]]
+        positions = [each["status"]["queue"] for each in self.node_views.values() if each["status"]]
         return self.state == RunState.QUEUED and any(each and each["has_joined"] for each in positions)
 
     @property
     def waits_for(self) -> list[str]:
         if self.slurm:
             return list(filter(None, [self.slurm.waits_for]))
-        positions = {name: each["status"].get("queue") for name, each in self.node_views.items() if each["status"]}
+        positions = {name: each["status"]["queue"] for name, each in self.node_views.items() if each["status"]}
         obstacles = {name: each["obstacle"] for name, each in positions.items() if each and each["obstacle"]}
         return nodeset.fold_by_text(obstacles) if self.state == RunState.QUEUED else []
 
@@ -114,28 +114,27 @@ class RunStatus:
 
     @property
     def world_size(self) -> int:
-        return int(self._latest("world_size"))
+        return self._latest["world_size"]
 
     @property
     def history(self) -> list[PastAttempt]:
-        return list(self._latest("history", []))
+        return list(self._latest["history"])
 
     @property
     def after_done(self) -> int | None:
         """If its ranks have finished and the run has not: how many of the steps after them have."""
-        done: int | None = self._latest("after_done")
-        return None if self.state == RunState.SUCCEEDED else done
+        return None if self.state == RunState.SUCCEEDED else self._latest["after_done"]
 
     @property
     def spares(self) -> list[str]:
         if self.is_unplaced:
             return []
-        out = {*self.workers, *self._latest("drained", {})}
-        return [name for name in self.spec.get("compute_nodes", ()) if name not in out]
+        out = {*self.workers, *(self.coordinator_status["drained"] if self.coordinator_status else ())}
+        return [name for name in self.spec["compute_nodes"] if name not in out]
 
     @property
     def not_restarted(self) -> str | None:
-        return self.coordinator_status.get("not_restarted") if self.coordinator_status else None
+        return self.coordinator_status["not_restarted"] if self.coordinator_status else None
 
     @property
     def is_over(self) -> bool:
@@ -155,7 +154,7 @@ class RunStatus:
     def step(self) -> str | None:
         """The name of the job's step that is under way."""
         statuses = (each["status"] for each in self.node_views.values() if each["supervisor_alive"])
-        return next(filter(None, (status["report"].get("step") for status in statuses if status)), None)
+        return next(filter(None, (status["report"]["step"] for status in statuses if status)), None)
 
     @property
     def last_active(self) -> float:
@@ -163,6 +162,7 @@ class RunStatus:
         return self.ended or max(node_view["last_written"] for node_view in self.node_views.values())
 
     def as_json(self) -> dict[str, Any]:
+        overall = self.coordinator_status
         return {
             "id": self.id,
             "job": self.spec["job"],
@@ -176,9 +176,9 @@ class RunStatus:
             "spares": self.spares,
             "history": self.history,
             "not_restarted": self.not_restarted,
-            "checkpoint": self._latest("checkpoint"),
+            "checkpoint": overall and overall["checkpoint"],
             # A success removes the copies.
-            "safe_checkpoint": None if self.state == RunState.SUCCEEDED else self._latest("safe_checkpoint"),
+            "safe_checkpoint": None if self.state == RunState.SUCCEEDED else overall and overall["safe_checkpoint"],
             "launcher": self.spec["launcher"],
             "coordinator": None if self.is_unplaced else self.spec["coordinator"],
             "created": self.spec["created"],
@@ -200,7 +200,7 @@ class RunStatus:
 
 
 def summarise(
-    spec: Mapping[str, Any],
+    spec: Spec,
     node_views: Mapping[str, NodeView],
     hosts: Mapping[str, Node],
     unreachable: Mapping[str, NodeError],
@@ -209,9 +209,9 @@ def summarise(
     if spec["format"] > FORMAT:
         raise ClusterctlError(f"{spec['id']} was launched by a newer clusterctl", "Upgrade clusterctl to read it.")
     statuses_seen = (each["status"] for each in node_views.values() if each["status"])
-    admitted = next(filter(None, (status.get("admission") for status in statuses_seen)), None)
-    if spec.get("queue") and admitted:
-        spec = {**spec, **settled_by(admitted, spec)} if not spec.get("admission") else spec
+    admitted = next(filter(None, (status["admission"] for status in statuses_seen)), None)
+    if spec["queue"] and admitted:
+        spec = cast(Spec, {**spec, **settled_by(admitted, spec)}) if not spec["admission"] else spec
         members = fencing.nodes_concerned(spec, node_views)
         unreachable = {name: error for name, error in unreachable.items() if name in members}
         hosts = {name: node for name, node in hosts.items() if name in members or name in node_views}
@@ -220,9 +220,9 @@ def summarise(
     current = {
         name: each
         for name, each in node_views.items()
-        if (each.get("first_attempt", 1), each.get("launched", launched)) == (first, launched)
+        if (each["first_attempt"], each["launched"]) == (first, launched)
     }
-    if spec.get("admission"):  # The nodes on which it only waited have nothing to say.
+    if spec["admission"]:  # The nodes on which it only waited have nothing to say.
         current = {name: each for name, each in current.items() if name in spec["members"]}
     statuses = {
         name: status
@@ -239,7 +239,7 @@ def summarise(
         )
     if overall and overall["state"] in FINAL_STATES:
         state, cause = RunState(overall["state"]), overall["cause"]
-    elif spec.get("queue") and not spec.get("admission") and statuses:
+    elif spec["queue"] and not spec["admission"] and statuses:
         state, cause = _in_queue(spec, current, statuses)
     else:
         state, cause = _without_verdict(spec, current, statuses, overall, fence, now)
@@ -250,7 +250,7 @@ def summarise(
     fenced_at = max((status["fenced_at"] or 0 for status in statuses.values()), default=0) or None
     is_awaited = any(status["fenced_at"] and current[name]["supervisor_alive"] for name, status in statuses.items())
     may_revive = bool(
-        state == RunState.LOST and spec.get("restarts") and is_awaited and spec["coordinator"] not in node_views
+        state == RunState.LOST and spec["restarts"] and is_awaited and spec["coordinator"] not in node_views
     )
     return RunStatus(
         id=spec["id"],
@@ -282,22 +282,22 @@ def _latest_from_coordinator(statuses: Mapping[str, NodeStatus], coordinator: st
     """A node that is cut off holds an old copy. Runs only move forward, so the furthest copy is the newest."""
 
     def progress(name: str, copy: CoordinatorStatus) -> tuple[int, ...]:
-        return copy.get("serial", 0), copy["ended"] is not None, copy["started"] is not None, name == coordinator
+        return copy["serial"], copy["ended"] is not None, copy["started"] is not None, name == coordinator
 
     copies = [(name, status["run"]) for name, status in statuses.items() if status["run"]]
     return max(copies, key=lambda each: progress(*each))[1] if copies else None
 
 
 def _in_queue(
-    spec: Mapping[str, Any], node_views: Mapping[str, NodeView], statuses: Mapping[str, NodeStatus]
+    spec: Spec, node_views: Mapping[str, NodeView], statuses: Mapping[str, NodeStatus]
 ) -> tuple[RunState, Cause | None]:
-    admission_controller = node_views.get(spec["coordinator"])
+    leader = node_views.get(spec["coordinator"])
     is_waiting = any(each["supervisor_alive"] for each in node_views.values())
-    if is_waiting and (not admission_controller or admission_controller["supervisor_alive"]):
+    if is_waiting and (not leader or leader["supervisor_alive"]):
         return RunState.QUEUED, None
     if any(each["stop_requested"] for each in node_views.values()):
         return RunState.STOPPED, None
-    if not admission_controller and not any(status["fenced_at"] for status in statuses.values()):
+    if not leader and not any(status["fenced_at"] for status in statuses.values()):
         return RunState.UNKNOWN, None
     lost = causes.cause(
         "interrupted", spec["coordinator"], "it kept the run's place in the queue, and was killed or lost"
@@ -306,7 +306,7 @@ def _in_queue(
 
 
 def _without_verdict(
-    spec: Mapping[str, Any],
+    spec: Spec,
     node_views: Mapping[str, NodeView],
     statuses: Mapping[str, NodeStatus],
     overall: CoordinatorStatus | None,
@@ -314,14 +314,12 @@ def _without_verdict(
     now: float,
 ) -> tuple[RunState, Cause | None]:
     coordinator = node_views.get(spec["coordinator"])
-    attempt, workers = (
-        (overall["attempt"], overall.get("workers", spec["workers"])) if overall else (0, spec["workers"])
-    )
+    attempt, workers = (overall["attempt"], overall["workers"]) if overall else (0, spec["workers"])
     reports = {name: each["report"] for name, each in statuses.items() if each["report"]["attempt"] >= attempt}
     alive = [name for name, node_view in node_views.items() if node_view["supervisor_alive"]]
     in_touch = [name for name in alive if name not in statuses or not statuses[name]["fenced_at"]]
     working = [name for name in alive if name not in statuses or statuses[name]["report"]["phase"] != "ended"]
-    working += [name for name in in_touch if name in statuses and statuses[name]["report"].get("can_restart")]
+    working += [name for name in in_touch if name in statuses and statuses[name]["report"]["can_restart"]]
     if working or (alive and coordinator and coordinator["coordinator_alive"]):
         return (RunState(overall["state"]), overall["cause"]) if overall else (RunState.STARTING, None)
     if all(name in reports and reports[name]["all_succeeded"] for name in workers):
@@ -331,7 +329,7 @@ def _without_verdict(
     if node_views and not statuses:
         if any(node_view["stop_requested"] for node_view in node_views.values()):
             return RunState.STOPPED, None
-        if now - spec.get("launched", spec["created"]) < LAUNCH_SECONDS:
+        if now - spec["launched"] < LAUNCH_SECONDS:
             return RunState.STARTING, None
         return RunState.LOST, causes.cause("interrupted", None, "the launch was interrupted before any rank started")
     failures = [failure for report in reports.values() for failure in report["failures"]]
@@ -348,12 +346,12 @@ def _without_verdict(
         loss = _loss(spec, statuses)
         cause = root_cause.likeliest([loss, *failures])
         # With restarts, it is the loss of the coordinator that has made a failure final.
-        is_lost = spec.get("restarts") or (cause and cause["message"] == loss["message"])
+        is_lost = spec["restarts"] or (cause and cause["message"] == loss["message"])
         return RunState.LOST if is_lost else RunState.FAILED, cause
     return RunState.UNKNOWN, root_cause.likeliest(failures)
 
 
-def _loss(spec: Mapping[str, Any], statuses: Mapping[str, NodeStatus]) -> Cause:
+def _loss(spec: Spec, statuses: Mapping[str, NodeStatus]) -> Cause:
     if any(status["fenced_at"] or status["link_problem"] for status in statuses.values()):
         return causes.cause("node_lost", spec["coordinator"], "the coordinator stopped answering")
     return causes.cause("node_lost", None, "the supervisors are gone with no verdict: killed, or rebooted")
