@@ -1,1 +1,1 @@
-"""Runs as the controller sees them: planning, launching, reading and stopping."""
+"""Runs as the controller sees them: planning, launching, reading and stopping. backend.py chooses SSH or Slurm."""

@@ -47,9 +47,9 @@ class Agent:
         while len(greeting) < _GREETING_SIZE and (data := await stream.read(_GREETING_SIZE - len(greeting))):
             greeting += data
         if not greeting.startswith(wire.READY):
-            said = await stream.read_errors(4096)
+            output = await stream.read_errors(4096)
             await stream.close()
-            raise startup.explain_failure(said.decode(errors="replace"))
+            raise startup.explain_failure(output.decode(errors="replace"))
         return cls(stream, runs_our_bytecode=greeting.endswith(MAGIC_NUMBER))
 
     @property
@@ -59,7 +59,7 @@ class Agent:
     @staticmethod
     @contextlib.contextmanager
     def listening(listener: Listener) -> Iterator[None]:
-        """For what the calls made within it tell before they answer."""
+        """It gets the progress reports that the calls made within it send before they answer."""
         token = _listener.set(listener)
         try:
             yield

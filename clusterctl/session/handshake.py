@@ -79,8 +79,8 @@ class _Listener:
             errors.cancel()
             if self._ticket:
                 self._ticket.settle(None)
-        said = (self._output + b"\n" + self._errors.replace(self._prompt, b"")).decode(errors="replace")
-        raise DidNotStart("\n".join([line for line in said.splitlines() if line.strip()][-5:]) or "(no output)")
+        printed = (self._output + b"\n" + self._errors.replace(self._prompt, b"")).decode(errors="replace")
+        raise DidNotStart("\n".join([line for line in printed.splitlines() if line.strip()][-5:]) or "(no output)")
 
     async def _read_output(self) -> None:
         while self._marker not in self._output and len(self._output) < MAX_LOGIN_NOISE:
@@ -107,15 +107,15 @@ class _Listener:
 
 
 def _sudo_failure(error: DidNotStart, user: str) -> NodeError:
-    said = error.problem
-    if "must have a tty" in said:
+    output = error.problem
+    if "must have a tty" in output:
         fix = "Its sudoers has 'requiretty'. Add 'Defaults:LOGIN !requiretty' there, or log in as root."
-    elif "password is required" in said or "authentication is required" in said:
+    elif "password is required" in output or "authentication is required" in output:
         fix = "Give the password with --ask-become-pass or $CLUSTERCTL_BECOME_PASSWORD."
-    elif "unknown user" in said:
+    elif "unknown user" in output:
         fix = "Check the name, or create that user first."
-    elif "sudo" in said and "not found" in said:
+    elif "sudo" in output and "not found" in output:
         fix = "Install sudo there, or log in as root."
     else:
         fix = "This login must be allowed to run any command through sudo, or be root."
-    return NodeError(f"sudo to {user} failed: {said}", fix)
+    return NodeError(f"sudo to {user} failed: {output}", fix)

@@ -34,8 +34,8 @@ def agent_argv(python: str | None, marker: str) -> list[str]:
     return ["sh", "-c", search, "sh", *arguments]
 
 
-def explain_failure(said: str) -> NodeError:
+def explain_failure(output: str) -> NodeError:
     """Why no agent answered, from what was printed instead."""
-    if _NO_PYTHON in said:
+    if _NO_PYTHON in output:
         return NodeError("has no Python 3.8 or later", "'clusterctl bootstrap' installs one, given root.")
-    return NodeError(f"the login did not start Python: {said}", "Check that 'ssh NODE python3 -V' works.")
+    return NodeError(f"the login did not start Python: {output}", "Check that 'ssh NODE python3 -V' works.")

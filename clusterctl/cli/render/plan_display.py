@@ -35,7 +35,7 @@ def print_plan(plan: Plan) -> None:
         )
         terminal.out.print(Text(f"\n{name} ({node['address']}): {ranks}", "bold"))
         if node["ranks"]:
-            terminal.print_table((), [*_setting(node, job.secrets), *_doings(plan, node)])
+            terminal.print_table((), [*_environment_rows(node, job.secrets), *_command_rows(plan, node)])
         for file in node["files"].items():
             rendered.setdefault(file, []).append(name)
     for (name, text), nodes in rendered.items():
@@ -47,7 +47,7 @@ def _labelled(label: str, lines: Iterable[str]) -> list[Row]:
     return [("" if at else f"  {label}", line) for at, line in enumerate(lines)]
 
 
-def _setting(node: NodePlan, secrets: Sequence[str]) -> list[Row]:
+def _environment_rows(node: NodePlan, secrets: Sequence[str]) -> list[Row]:
     rows = _labelled("workdir", [node["workdir"]])
     if container := node["container"]:
         options = shlex.join([*container["options"], *map(mount_option, container["mounts"])])
@@ -60,12 +60,12 @@ def _setting(node: NodePlan, secrets: Sequence[str]) -> list[Row]:
     return rows + _labelled("env", [*_assignments(node["env"]), *prepended, *(f"{name}=<secret>" for name in secrets)])
 
 
-def _doings(plan: Plan, node: NodePlan) -> list[Row]:
+def _command_rows(plan: Plan, node: NodePlan) -> list[Row]:
     launcher = LAUNCHERS[plan.job.launcher]
     rows = _labelled("before", (line for step in node["before"] for line in _step_lines(step)))
     for start in node["starts"]:
         who = "command" if node["opaque"] else "launcher" if start["rank"] is None else f"rank {start['rank']}"
-        rows += _labelled(who, [" ".join([*_assignments(start["env"]), *map(_spelled, start["argv"])])])
+        rows += _labelled(who, [" ".join([*_assignments(start["env"]), *map(_as_text, start["argv"])])])
         if start["rank"] is None and not node["opaque"] and not launcher.owns_command:
             rows += _labelled("each rank", [shlex.join(node["command"])])
     rows += _labelled("after", (line for step in node["after"] for line in _step_lines(step)))
@@ -83,9 +83,9 @@ def _step_lines(step: Step) -> list[str]:
     return [running, *sharing] if step["command"] else sharing
 
 
-def _spelled(word: Argument) -> str:
+def _as_text(word: Argument) -> str:
     return shlex.quote(word) if isinstance(word, str) else f"<{word['runtime']}>"
 
 
 def _assignments(env: Mapping[str, Argument]) -> Sequence[str]:
-    return [f"{name}={_spelled(value)}" for name, value in env.items()]
+    return [f"{name}={_as_text(value)}" for name, value in env.items()]

@@ -45,12 +45,12 @@ def program_of(job: Job, node: NodePlan) -> str:
 
 
 def needs_of(plan: Plan, node: NodePlan) -> preflight.Needs:
-    job, node_template = plan.job, plan.node_templates[node["node"]]
+    job, template = plan.job, plan.node_templates[node["node"]]
     program = program_of(job, node)
     is_script = program.endswith(".py")
     path = posixpath.join(node["workdir"], program) if is_relative_file(program) else program
     is_brought = program in node["files"] or (is_relative_file(program) and job.workdir is None)
-    has_devices, launcher_args = node_template["accelerator"] != "cpu", node_template["programs"][0]["launcher_args"]
+    has_devices, launcher_args = template["accelerator"] != "cpu", template["programs"][0]["launcher_args"]
     modules = list(LAUNCHERS[job.launcher].modules)
     synced = job.sync / program if job.sync and is_script and is_brought else None
     return {

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from clusterctl.runs.logs.log_merge import Record
+from clusterctl.runs.logs.log_merge import Record, Source
 
 # Ranks drift apart by about this much while they start up.
 WINDOW_SECONDS = 1.5
@@ -24,7 +24,7 @@ class Folder:
     def __init__(self) -> None:
         self.held: deque[Fold] = deque()
         self._by_text: dict[bytes, deque[Fold]] = {}
-        self._latest: dict[tuple[str, int | None], int] = {}
+        self._latest: dict[Source, int] = {}
         self._count = 0
 
     def add(self, record: Record, now: float) -> list[Fold]:

@@ -116,9 +116,9 @@ def _spans(events: list[Event], progress: Progress, failures: Mapping[int, Cause
         segment = progress.segments.get(attempt)
         limit = min((time for later, time in starts.items() if later > attempt), default=end)
         decided = (e for e in events if e.get("attempt") == attempt and e.get("phase") in _ENDINGS)
-        given_up = (e for e in events if e["event"] == "fenced" and began < e["time"] < limit)
-        last_sign = segment["last"]["time"] if segment and limit < end else limit
-        ended = next((each["time"] for each in (*decided, *given_up)), last_sign)
+        fenced = (e for e in events if e["event"] == "fenced" and began < e["time"] < limit)
+        last_step = segment["last"]["time"] if segment and limit < end else limit
+        ended = next((each["time"] for each in (*decided, *fenced)), last_step)
         spans.append(Span(attempt, began, ended, attempt in failures, segment))
     return spans
 

@@ -117,6 +117,4 @@ def _outcome(look: Look, ending: str | None) -> tuple[RunState, Cause | None]:
     if tail := look["output"].strip().splitlines()[-20:]:
         return RunState.FAILED, {**_cause("slurm", "Slurm's job ended before the ranks started", ""), "tail": tail}
     fix = "Unless it was cancelled, put the inventory's work_root on storage that all nodes share."
-    return RunState.FAILED if ending else RunState.LOST, _cause(
-        "slurm", "Slurm's job ended, and left no word of why", fix
-    )
+    return RunState.FAILED if ending else RunState.LOST, _cause("slurm", "Slurm's job ended, and gave no reason", fix)

@@ -119,12 +119,12 @@ async def plan_submission(
     seen["accelerators"] = {"kind": request.accelerator, "ids": []}
     numbers = range(1, request.workers + request.spares + 1)
     nodes = tuple(replace(login, name=blank(f"node{number}", mark), slots=request.slots or None) for number in numbers)
-    node_facts_by_name = {
+    facts = {
         node.name: NodeFacts(node, seen, blank(f"address{n}", mark), blank(f"interface{n}", mark), is_allocated=True)
         for n, node in zip(numbers, nodes, strict=True)
     }
     chosen = Allocation(nodes[: request.workers], nodes[0], nodes[request.workers :])
-    return Submission(make_plan(run_id, job, chosen, node_facts_by_name, past), request, mark)
+    return Submission(make_plan(run_id, job, chosen, facts, past), request, mark)
 
 
 async def _plan_resubmission(

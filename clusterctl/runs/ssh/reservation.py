@@ -29,11 +29,7 @@ class Overtaken(Busy):
 
 async def reserve(fleet: Fleet, plan: Plan) -> Plan:
     """The nodes' agents hold the slots until the run's supervisors do, so a controller that dies frees them."""
-    claims = {
-        name: node_template["lease"]["claim"]
-        for name, node_template in plan.node_templates.items()
-        if node_template["lease"]
-    }
+    claims = {name: template["lease"]["claim"] for name, template in plan.node_templates.items() if template["lease"]}
     nodes = [node for node in plan.allocation.compute_nodes if node.name in claims]
     answers = await fleet.each(
         nodes, lambda s: s.call(reservations.reserve, plan.id, plan.job.name, claims[s.node.name])

@@ -49,8 +49,8 @@ async def plan_restart(fleet: Fleet, run: RunStatus, options: RestartOptions, sa
     for name, workdir in run.workdirs_by_host().items():
         if name in surveys and not job.workdir:
             surveys[name]["workdir"] = workdir  # The inventory's work_root may have changed.
-    node_facts_by_name = await survey.situate(fleet, job, allocation, surveys)
-    return make_plan(run.id, job, allocation, node_facts_by_name, past), code
+    facts = await survey.situate(fleet, job, allocation, surveys)
+    return make_plan(run.id, job, allocation, facts, past), code
 
 
 def _same_workers(fleet: Fleet, run: RunStatus, unfit: set[str]) -> Allocation:
@@ -94,16 +94,14 @@ def _reallocate(
     # A node without the run's record has lost its disk.
     standby = [name for name in run.spec["compute_nodes"] if name in run.node_views or name in candidates]
     # An earlier restart may have gone on smaller. Those that it left out get their places back.
-    worker_sets = [run.spec["workers"], *(past["workers"] or () for past in run.history)]
+    earlier_workers = [run.spec["workers"], *(past["workers"] or () for past in run.history)]
     if not options.is_unattended:
-        welcome = (
-            set(nodes) if isinstance(job.nodes, int) else {name for worker_set in worker_sets for name in worker_set}
-        )
-        standby += [name for name in nodes if name in welcome & candidates and name not in standby]
+        allowed = set(nodes) if isinstance(job.nodes, int) else {name for each in earlier_workers for name in each}
+        standby += [name for name in nodes if name in allowed & candidates and name not in standby]
     fit = [name for name in standby if name not in unfit | busy and nodes[name].slots != 0]
-    wanted = job.nodes if isinstance(job.nodes, int) else max(map(len, worker_sets))
+    wanted = job.nodes if isinstance(job.nodes, int) else max(map(len, earlier_workers))
     full = len(run.spec["workers"]) if options.is_unattended else wanted
-    # Another size changes the global batch, so it takes the user's word. The present size has had that.
+    # Another size changes the global batch, so the user has to allow it. They have allowed the present size.
     sizes = {*range(min(options.min_nodes or job.recovery.min_nodes or full, full), full + 1)}
     if not (options.sync and isinstance(job.nodes, int)):
         sizes.add(min(len(run.workers), full))

@@ -79,9 +79,9 @@ async def plan_launch(
 def obstacles_of(plan: Plan) -> dict[str, str]:
     """As the nodes were when they were surveyed."""
     found = {}
-    for name, node_template in plan.node_templates.items():
+    for name, template in plan.node_templates.items():
         rivals = queue_order.rivals_of(plan.id, plan.node_facts_by_name[name].survey["leases"])
-        if node_template["lease"] and (obstacle := queue_order.obstacle(node_template["lease"]["claim"], rivals)):
+        if template["lease"] and (obstacle := queue_order.obstacle(template["lease"]["claim"], rivals)):
             found[name] = obstacle
     return found
 
@@ -97,7 +97,7 @@ class _Allocator:
         self._surveys: dict[str, preflight.Survey] = {}
         self._surveyed_to_train: set[str] = set()
         self._errors: dict[str, NodeError] = {}
-        self._node_facts_by_name: dict[str, NodeFacts] = {}
+        self._facts: dict[str, NodeFacts] = {}
 
     async def _survey(self, nodes: Iterable[Node], allocation: Allocation) -> None:
         training = {node.name for node in allocation.compute_nodes}
@@ -107,10 +107,10 @@ class _Allocator:
         self._errors |= answers.errors
         self._surveyed_to_train |= training & answers.values.keys()
         for name in answers.values:
-            self._node_facts_by_name.pop(name, None)
+            self._facts.pop(name, None)
 
     def _drained(self) -> dict[str, str]:
-        """Drained nodes are found as the others tell of them."""
+        """Every node keeps a copy of the notes, so a drained node need not answer."""
         notes = drains.newest(each["drains"] for each in self._surveys.values())
         return {name: note["reason"] for name, note in notes.items() if note["reason"]}
 
@@ -163,10 +163,10 @@ class _Allocator:
         await self._survey(allocation.members, allocation)
         if errors := {node.name: self._errors[node.name] for node in allocation.members if node.name in self._errors}:
             raise NodesFailed(errors)
-        if any(node.name not in self._node_facts_by_name for node in allocation.members):
-            self._node_facts_by_name |= await situate(self._fleet, self._job, allocation, self._surveys)
-        node_facts_by_name = {node.name: self._node_facts_by_name[node.name] for node in allocation.members}
-        return make_plan(self._run_id, self._job, allocation, node_facts_by_name)
+        if any(node.name not in self._facts for node in allocation.members):
+            self._facts |= await situate(self._fleet, self._job, allocation, self._surveys)
+        facts = {node.name: self._facts[node.name] for node in allocation.members}
+        return make_plan(self._run_id, self._job, allocation, facts)
 
 
 async def survey(fleet: Fleet, job: Job, nodes: Iterable[Node], allocation: Allocation) -> Results[preflight.Survey]:
@@ -199,6 +199,6 @@ async def situate(
         engine = await session.call(survey_engine, container.engine) if container else None
         return NodeFacts(node, surveys[node.name], addresses[node.name], interface, engine)
 
-    node_facts_by_name = await fleet.each(allocation.members, ask)
+    facts = await fleet.each(allocation.members, ask)
     refuse_one_machine_twice(allocation.members, machines)
-    return node_facts_by_name.require_all()
+    return facts.require_all()

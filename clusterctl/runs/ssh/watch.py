@@ -58,7 +58,7 @@ async def _specs(session: Session, run_ids: list[str]) -> dict[str, Spec]:
 
 
 async def _update_stale_records(fleet: Fleet, run: RunStatus) -> None:
-    """A node that was away during a restart would otherwise speak for the run, if the others ever fell silent."""
+    """A node that missed a restart would otherwise pass its old status off as the run's, if the others fell silent."""
     first = run.spec["first_attempt"]
     stale = {
         run.hosts[name]: [each["first_attempt"], launch_of(each)]
@@ -131,7 +131,7 @@ async def watch(
                 raise ClusterctlError(f"the records of {spec['id']} have been removed")
             run = summarise(spec, seen, hosts, dict(unreachable), time.time())
             # Until every node has been tried once, only the coordinator's verdict can be believed. Success waits for
-            # them all even so, since each tells of its own outputs.
+            # them all even so, since each reports its own outputs.
             # A stop waits for those that the coordinator missed.
             is_conclusive = run.has_verdict and (
                 run.state == RunState.FAILED

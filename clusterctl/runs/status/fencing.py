@@ -24,7 +24,7 @@ class Fence:
 
 
 def launch_of(node_view: NodeView) -> int:
-    """The latest that this node has heard of."""
+    """The first attempt of the latest launch that this node knows of."""
     return max([node_view["first_attempt"], *(note["first_attempt"] for note in node_view["successors"])])
 
 
@@ -39,7 +39,7 @@ def precedence(node_view: Mapping[str, Any]) -> tuple[bool, int, float]:
 
 
 def nodes_concerned(spec: Spec, node_views: Mapping[str, NodeView]) -> list[str]:
-    """Those that the run may be on: its members, and the members of any later launch that a node has heard of."""
+    """Those that the run may be on: its members, and the members of any later launch that a node knows of."""
     later = (name for note in _successors(spec, node_views) for name in note["members"])
     # While its own nodes were off, it may have been restarted from the record of one that it had left behind.
     former = () if is_quorum(_share(spec["members"], node_views)) else spec["former_members"]

@@ -48,7 +48,7 @@ def queue_of(entries: Mapping[str, Sequence[Entry]]) -> list[Waiting]:
 
 
 def with_own_knowledge(queue: Sequence[Waiting], runs: Sequence[RunStatus]) -> list[Waiting]:
-    """A user's own runs tell more than their tickets: that one is lost, or which of its nodes is drained."""
+    """A user's own runs show more than their tickets: that one is lost, or which of its nodes is drained."""
     own = {run.id: run for run in runs}
     return [
         {**each, "waits_for": run.waits_for or each["waits_for"]} if run else each

@@ -215,7 +215,7 @@ def summarise(
         members = fencing.nodes_concerned(spec, node_views)
         unreachable = {name: error for name, error in unreachable.items() if name in members}
         hosts = {name: node for name, node in hosts.items() if name in members or name in node_views}
-    # A node that was left out of a restart still tells of the time before it.
+    # A node that was left out of a restart still has the status from before it.
     _, first, launched = max(map(fencing.precedence, (spec, *node_views.values())))
     current = {
         name: each
@@ -233,9 +233,9 @@ def summarise(
     fence = fencing.assess(spec, node_views, statuses, overall, unreachable)
     if later := fence.successor:
         attempt, where = later["first_attempt"], nodeset.fold(later["members"])
-        news = [f"it was restarted as attempt {attempt} on {where}, which cannot be reached"]
+        warning = f"it was restarted as attempt {attempt} on {where}, which cannot be reached"
         return RunStatus(
-            spec["id"], spec, RunState.UNKNOWN, attempt, node_views, hosts, unreachable, warnings=news, fence=fence
+            spec["id"], spec, RunState.UNKNOWN, attempt, node_views, hosts, unreachable, warnings=[warning], fence=fence
         )
     if overall and overall["state"] in FINAL_STATES:
         state, cause = RunState(overall["state"]), overall["cause"]
