@@ -16,7 +16,7 @@
     - {role: mirror, tags: [always]}
     - {role: before, tags: [before]}
     # After your own steps, which may write a requirements file or set a variable.
-    - {role: proofread}
+    - {role: validate}
     - {role: base, tags: [base]}
     - {role: etc_hosts, tags: [base, peers]}
     - {role: packages, tags: [packages]}

@@ -1,5 +1,5 @@
 # Tasks to include, as root. Makes a vendor's flat apt repository usable, or leaves apt's sources as they were.
-# `source` has: name, url, key_url, keyring, and kin (a pattern for the vendor's other addresses and list files).
+# `source` has: name, url, key_url, keyring, and pattern (which matches the vendor's other addresses and list files).
 # The keyring is where the vendor's own instructions put it, so that following them later brings no conflict.
 - name: Use the repository of {{ source.name }}
   vars:
@@ -12,7 +12,7 @@
         argv: ["{{ ansible_facts.python.executable }}", -I, "-", find]
         stdin: "{{ sources_program }}"
       environment:
-        REQUEST: "{{ {'url': source.url, 'kin': source.kin, 'ours': our_list} | to_json }}"
+        REQUEST: "{{ {'url': source.url, 'pattern': source.pattern, 'ours': our_list} | to_json }}"
       register: source_search
       changed_when: false
 

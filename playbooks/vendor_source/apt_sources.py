@@ -50,7 +50,7 @@ def place_of(address: str, architecture: str) -> str:
     return "/".join(part for part in parts if part not in ("", "."))
 
 
-def find(url: str, kin: str, ours: str) -> dict[str, object]:
+def find(url: str, pattern: str, ours: str) -> dict[str, object]:
     architecture = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
     wanted = place_of(url, architecture)
     theirs: dict[str, list[int]] = {}
@@ -63,7 +63,7 @@ def find(url: str, kin: str, ours: str) -> dict[str, object]:
             places = [place_of(address, architecture) for address in entry.addresses]
             is_listed |= wanted in places
             # A download that failed leaves an error page under the list's name.
-            if all(place == wanted or re.search(kin, place) for place in places or [path.name]):
+            if all(place == wanted or re.search(pattern, place) for place in places or [path.name]):
                 theirs.setdefault(str(path), []).extend(entry.lines)
     return {"is_listed": is_listed, "theirs": theirs}
 

@@ -1,4 +1,4 @@
-"""On the controller: chooses the cluster's key, from what the nodes said of theirs. The request is JSON on stdin.
+"""On the controller: chooses the cluster's key, from what the nodes report of theirs. The request is JSON on stdin.
 
 A key is made for one list of nodes, and no other machine is ever given it. So each copy of that list names all who
 may hold the key, even on a node that was down or outside --limit while others got it.
@@ -30,15 +30,15 @@ class Copy(NamedTuple):
 def parse(answer: str, comment: str) -> Copy | None:
     """`answer` is what recall.sh printed."""
     lines = [line.partition(" ")[::2] for line in answer.splitlines()]
-    said = dict(lines)
-    if "key" not in said:
+    values = dict(lines)
+    if "key" not in values:
         return None
-    public = re.fullmatch(rf"ssh-ed25519 (\S{{68}}) {re.escape(comment)}", said.get("public", ""))
+    public = re.fullmatch(rf"ssh-ed25519 (\S{{68}}) {re.escape(comment)}", values.get("public", ""))
     key, members = public[1] if public else "", {}
-    if (said.get("list/format"), said.get("list/key")) == (FORMAT, key):
+    if (values.get("list/format"), values.get("list/key")) == (FORMAT, key):
         rows = [rest.split() for word, rest in lines if word == "list/node"]
         members = {row[0]: Member(row[1], frozenset(row[2:])) for row in rows if len(row) > 1}
-    return Copy(said["key"], key, members)
+    return Copy(values["key"], key, members)
 
 
 def departed(listed: dict[str, Member], members: dict[str, Member], answered: set[str]) -> set[str]:

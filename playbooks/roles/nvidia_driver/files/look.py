@@ -48,10 +48,10 @@ def packages(family: str) -> list[Package]:
     found = []
     for words in map(str.split, listing.splitlines() if worked else []):
         if len(words) == 5 and DRIVER_PACKAGE.search(words[0]) and words[4] not in ("not-installed", "config-files"):
-            name, version, wish, _, status = words
+            name, version, selection, _, status = words
             is_locked = re.search(rf'^{re.escape(name)}-\d+:|name = "{re.escape(name)}"', locks, re.MULTILINE)
             own_version = version.rpartition(":")[2].partition("-")[0]
-            found.append(Package(name, own_version, wish == "hold" or bool(is_locked), status == "installed"))
+            found.append(Package(name, own_version, selection == "hold" or bool(is_locked), status == "installed"))
     return found
 
 
@@ -63,10 +63,10 @@ def booted_at() -> float:
 
 
 def look(family: str) -> dict[str, object]:
-    works, said = run("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
-    said = said.partition("\n")[0]
+    works, output = run("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
+    output = output.partition("\n")[0]
     libraries = [os.path.realpath(path) for each in LIBRARIES for path in glob.glob(each) if os.path.exists(path)]
-    version = said if works else libraries[0].partition(".so.")[2] if libraries else ""
+    version = output if works else libraries[0].partition(".so.")[2] if libraries else ""
     installed = packages(family)
     parts = [package for package in installed if package.version == version]
     managers = [package for package in installed if FABRIC_MANAGER.match(package.name) and package.is_finished]
@@ -75,7 +75,7 @@ def look(family: str) -> dict[str, object]:
     return {
         "version": version,
         "works": works,
-        "complaint": "" if works else said,
+        "complaint": "" if works else output,
         "packages": [package.name for package in installed if package.is_finished],
         "is_chosen": os.path.exists(OUR_RPM_SOURCE) or any("driver-pinning" in package.name for package in installed),
         "is_packaged": any(package not in managers for package in parts),

@@ -48,6 +48,6 @@ cuda_source:
   url: "{{ cuda_folder }}"
   key_url: "{{ cuda_folder }}/{{ clusterctl_cuda_key or cuda_keys.get(cuda_system, 'cuda-archive-keyring.gpg') }}"
   keyring: /usr/share/keyrings/cuda-archive-keyring.gpg
-  kin: /compute/cuda/repos/
+  pattern: /compute/cuda/repos/
   signs: packages
 cuda_source_tasks: ../../../vendor_source/{{ 'apt' if ansible_facts.os_family == 'Debian' else 'dnf' }}.yml

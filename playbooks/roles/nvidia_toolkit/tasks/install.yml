@@ -8,7 +8,7 @@
            'deb/$(ARCH)' if ansible_facts.os_family == 'Debian' else 'rpm/$basearch' }}
       key_url: "{{ clusterctl_nvidia_toolkit_url.rstrip('/') }}/gpgkey"
       keyring: /usr/share/keyrings/nvidia-container-toolkit-keyring.gpg
-      kin: nvidia-docker|nvidia-container
+      pattern: nvidia-docker|nvidia-container
       signs: metadata
 
 - name: Note that dockerd has yet to learn of the toolkit

@@ -41,10 +41,10 @@
     - include_tasks: install.yml
       when: toolkit_needs_installing and not ansible_check_mode
 
-    - include_tasks: tell_docker.yml
+    - include_tasks: configure_docker.yml
       when: (toolkit_now.needs_settings or toolkit_now.needs_restart) and not ansible_check_mode
 
-    - include_tasks: tell_podman.yml
+    - include_tasks: configure_podman.yml
       when: toolkit_now.cdi in ['missing', 'stale', 'no driver'] and not ansible_check_mode
   rescue:
     - name: The toolkit could not be provided

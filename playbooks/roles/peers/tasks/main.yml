@@ -1,5 +1,5 @@
 # What the keys, /etc/hosts and the hostfiles are written from. It changes nothing, and sets:
-#   key_answers  pairs of a node and what it said of its key
+#   key_answers  pairs of a node and its report on its key
 #   recalled     what earlier bootstraps wrote about the nodes, as {"slots/NAME": [VALUE], ...}
 #   peers        each node's {address, port}
 - name: Look for the cluster's key, and for what was known of the nodes
@@ -24,7 +24,7 @@
   ignore_errors: true
   ignore_unreachable: true
 
-- name: Gather what the nodes told
+- name: Gather the nodes' answers
   set_fact:
     key_answers: >-
       {{ answers | map('first') | zip(answers | map('last') | map('regex_findall', key_line) | map('join')) | list }}

@@ -1,4 +1,4 @@
-- name: Read what Slurm was told before
+- name: Read Slurm's present configuration
   shell: cat /etc/slurm/slurm.conf 2>/dev/null; true
   delegate_to: "{{ slurm_controller }}"
   run_once: true

@@ -44,9 +44,9 @@ if [ sshd_config -nt /run/clusterctl-sshd.pid ] && pid=$(cat /run/clusterctl-ssh
   [ "$(cat "/proc/$pid/comm" 2>/dev/null)" != sshd ] || kill -HUP "$pid"
 fi
 tries=0
-until said=$(ssh -F ssh_config -o BatchMode=yes -o ConnectTimeout=5 -o HostName=localhost -- "$node" true 2>&1); do
+until output=$(ssh -F ssh_config -o BatchMode=yes -o ConnectTimeout=5 -o HostName=localhost -- "$node" true 2>&1); do
   if [ $((tries += 1)) -ge 12 ]; then
-    echo "The container's sshd does not let a login in on port $port: $(printf '%s\n' "$said" | tail -n 1)" >&2
+    echo "The container's sshd does not let a login in on port $port: $(printf '%s\n' "$output" | tail -n 1)" >&2
     tail -n 3 /var/log/clusterctl-sshd.log >&2
     exit 1
   fi

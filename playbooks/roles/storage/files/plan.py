@@ -87,7 +87,7 @@ def s3_entry(wish: dict[str, Any], key_file: str, name: str, request: dict[str, 
     options += [f"url=https://s3.{region}.amazonaws.com"] if region and not endpoint else []
     options += [f"endpoint={region}"] if region else []
     # Folders that other programs made have no object of their own. Later versions must be told to see them.
-    options += ["compat_dir"] if re.search(r"\bcompat_dir", said_by("s3fs", "--help")) else []
+    options += ["compat_dir"] if re.search(r"\bcompat_dir", output_of("s3fs", "--help")) else []
     return bucket + (prefix and f":/{prefix}"), "fuse.s3fs", options
 
 
@@ -117,7 +117,7 @@ def keys_are_new(credentials: str, keys: dict[str, Any], stored: str) -> bool:
     return not set(pair) <= set(re.split(r"[\s:]+", stored))
 
 
-def said_by(*argv: str) -> str:
+def output_of(*argv: str) -> str:
     try:
         done = subprocess.run(
             argv, capture_output=True, errors="replace", timeout=10, env={**os.environ, "LC_ALL": "C"}
@@ -178,7 +178,7 @@ def plan(wish: dict[str, Any], request: dict[str, Any]) -> dict[str, Any] | None
     new_keys = (
         bool(key_file) and not is_theirs and keys_are_new(credentials, request["keys"], stored[1] if stored else "")
     )
-    has_died = bool(mounted) and kind in key_files and "not connected" in said_by("stat", "--file-system", path)
+    has_died = bool(mounted) and kind in key_files and "not connected" in output_of("stat", "--file-system", path)
     unmounts = bool(mounted) and (has_died or (is_ours and (listed != new or new_keys)))
     writes_line = not is_theirs and listed != new
     if mounted and not unmounts and not writes_line:

@@ -27,15 +27,15 @@ mount_s3_package: >-
 mount_script: |
   hidden=$(find "$POINT/" ! -type d -print -quit)
   [ -z "$hidden" ] || { echo "it would hide $hidden" >&2; exit 1; }
-  said=$(mktemp) began=$(date +%s)
-  trap 'rm -f "$said"' EXIT
+  output=$(mktemp) began=$(date +%s)
+  trap 'rm -f "$output"' EXIT
   [ -d /run/systemd/system ] && apart='systemd-run --quiet --collect --scope' || apart=
-  if $apart setsid -w timeout "$LIMIT" mount --target "$POINT" >"$said" 2>&1 </dev/null &&
-     timeout "$LIMIT" find "$POINT/" -mindepth 1 -quit 2>>"$said" && mountpoint -q "$POINT"; then
+  if $apart setsid -w timeout "$LIMIT" mount --target "$POINT" >"$output" 2>&1 </dev/null &&
+     timeout "$LIMIT" find "$POINT/" -mindepth 1 -quit 2>>"$output" && mountpoint -q "$POINT"; then
     exit 0
   fi
   [ $(($(date +%s) - began)) -lt "$LIMIT" ] || echo "no answer within $LIMIT s" >&2
-  grep -v -e '(hint)' -e 'daemon-reload' "$said" >&2
+  grep -v -e '(hint)' -e 'daemon-reload' "$output" >&2
   journalctl -qo cat -t s3fs -t mount-s3 --since "@$began" 2>/dev/null |
     grep -v -e 'init v' -e 'Loaded mime' | tail -n 3 >&2
   umount --lazy "$POINT" 2>/dev/null
