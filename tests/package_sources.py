@@ -88,6 +88,12 @@ class _Guarded(http.server.SimpleHTTPRequestHandler):
         pass
 
 
+def controller_variables(cache):
+    """This machine's own indexes may have a real torch. And each start of pip would ask rustc for its version."""
+    path = os.pathsep.join(each for each in os.environ["PATH"].split(os.pathsep) if not each.endswith(".cargo/bin"))
+    return {"XDG_CACHE_HOME": str(cache), "PIP_CONFIG_FILE": os.devnull, "PIP_FIND_LINKS": "", "PATH": path}
+
+
 class Sources:
     def __init__(self, folder):
         self.folder = folder
@@ -98,7 +104,7 @@ class Sources:
         (self._shelf("pip") / PIP_WHEEL.name).write_bytes(PIP_WHEEL.read_bytes())
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
     def __exit__(self, *exception):

@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from harness import Lab, User, eventually
-from package_sources import PASSWORD, Sources, project
+from package_sources import PASSWORD, Sources, controller_variables, project
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +23,7 @@ SHOW = "import tiny, leaf, listed, tool; print(tiny.VERSION, leaf.VERSION, liste
 class Cluster:
     def __init__(self, lab, sources, folder, **variables):
         self.lab, self.sources, self.user = lab, sources, User(folder)
-        self.user.env["XDG_CACHE_HOME"] = str(folder / "cache")
+        self.user.env |= controller_variables(folder / "cache")
         self.variables = yaml.safe_load(lab.inventory.read_text())["vars"] | sources.variables() | variables
         self.user.write("requirements.txt", "# Ours\n-r more/inner.txt\n")
         self.user.write("more/inner.txt", "listed\n")
@@ -162,9 +162,9 @@ def test_a_default_environment_without_a_lock_is_left_as_it_is(cluster, lab, sou
 
 def test_a_typo_is_named_once_and_before_any_change(cluster):
     cluster.define(mine={"pakages": ["tiny"]})
-    said = cluster.user("bootstrap", status=1).stderr
-    assert "changed" not in said
-    assert said.count("clusterctl_environments.mine.pakages: there is no such key. Did you mean 'packages'?") == 1
+    stderr = cluster.user("bootstrap", status=1).stderr
+    assert "changed" not in stderr
+    assert stderr.count("clusterctl_environments.mine.pakages: there is no such key. Did you mean 'packages'?") == 1
 
 
 @pytest.mark.root

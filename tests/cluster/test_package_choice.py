@@ -1,6 +1,5 @@
 """Which releases and builds an environment gets."""
 
-import os
 import subprocess
 import sys
 import sysconfig
@@ -8,7 +7,7 @@ import sysconfig
 import pytest
 
 from harness import with_gpus
-from package_sources import BACKEND, Sources, project
+from package_sources import BACKEND, Sources, controller_variables, project
 
 pytestmark = pytest.mark.slow
 
@@ -34,9 +33,7 @@ def sources(tmp_path_factory):
 @pytest.fixture
 def bootstrap(user, lab, sources, tmp_path):
     def bootstrap(name, packages, status=0, **variables):
-        user.env["XDG_CACHE_HOME"] = str(tmp_path / "cache")
-        # This machine's own indexes may have a real torch.
-        user.env |= {"PIP_CONFIG_FILE": os.devnull, "PIP_FIND_LINKS": ""}
+        user.env |= controller_variables(tmp_path / "cache")
         variables |= {"environments": {name: {"packages": packages}}, "wheels_from": "controller"}
         lab.admit(user, vars=sources.variables() | {f"clusterctl_{key}": value for key, value in variables.items()})
         return " ".join(user("bootstrap", "--tags", "environment", "--limit", "node1", status=status).stderr.split())
@@ -67,8 +64,8 @@ def test_a_release_that_the_controller_cannot_build_is_refused(bootstrap, lab, s
     sources.wheel("native", "0.1")
     files = project("native", "maker", ["maker"])
     sources.source_package("native", files | {"backend.py": files["backend.py"].replace(old, new)})
-    said = bootstrap("native", ["native"], status=1)
-    assert "pip chooses native-1.0.tar.gz, which has no wheel for the node" in said and reason in said
+    stderr = bootstrap("native", ["native"], status=1)
+    assert "pip chooses native-1.0.tar.gz, which has no wheel for the node" in stderr and reason in stderr
     assert not (lab.home("node1") / "clusterctl/envs/native").exists()
 
 
@@ -78,9 +75,9 @@ def test_a_torch_that_cannot_use_the_gpus_is_no_success_and_is_replaced(bootstra
         backend["wheel"](shelf, "torch", version, TORCH)
     index = {"torch_index": f"{sources.url}/whl"}
     with with_gpus(lab, node1={"driver_version": "570.86.15", "compute_cap": "9.0"}):
-        said = bootstrap("train", ["torch==2.13.0"], status=1, pip_args=["--find-links", str(sources.folder)])
-        assert "train: torch 2.13.0 cannot use this node's GPUs: The NVIDIA driver on your system is too old" in said
-        assert "fits in the build cu126 or cu129" in said
+        stderr = bootstrap("train", ["torch==2.13.0"], status=1, pip_args=["--find-links", str(sources.folder)])
+        assert "train: torch 2.13.0 cannot use this node's GPUs: The NVIDIA driver on your system is too old" in stderr
+        assert "fits in the build cu126 or cu129" in stderr
         bootstrap("train", ["torch==2.13.0"], **index)
         assert version_of(lab, "train", "torch") == "2.13.0+cu126"
     with with_gpus(lab, node1={"driver_version": "580.95.05", "compute_cap": "9.0"}):
@@ -96,7 +93,7 @@ def test_gpus_without_a_driver_are_no_success_unless_the_user_says_so(user, lab)
     (library / "torch-2.13.0.dist-info").mkdir()
     lab.admit(user, vars={"clusterctl_packages": [], "clusterctl_environments": {"real": {"packages": ["torch"]}}})
     arguments = ("bootstrap", "--tags", "environment", "--limit", "node2", "-e", '{"has_nvidia": true}')
-    said = " ".join(user(*arguments, status=1).stderr.split())
-    assert "real: torch 2.13.0 cannot use this node's GPUs" in said and "No NVIDIA driver works here" in said
-    assert "No module" not in said
+    stderr = " ".join(user(*arguments, status=1).stderr.split())
+    assert "real: torch 2.13.0 cannot use this node's GPUs" in stderr and "No NVIDIA driver works here" in stderr
+    assert "No module" not in stderr
     user(*arguments, "-e", "clusterctl_torch_check=false")
