@@ -74,13 +74,10 @@ def _decide(
                 resolver=resolver if node in waiting else "",
                 needs_conda=status["needs_conda"],
             )
-            decisions[node] = _decision(
-                status, plan, "its lock" if node == leader else leader, statuses.get(leader, status)
-            )
+            decisions[node] = _decision(status, plan, "its lock" if node == leader else leader, statuses.get(leader))
             if status["is_ready"] and not decisions[node].install and any_leader and any_leader not in alike:
-                other = _differences(
-                    status, _effective_lock(statuses[any_leader], definition), any_leader, exactly=False
-                )
+                theirs = _effective_lock(statuses[any_leader], definition)
+                other = _differences(status, theirs, any_leader, exactly=False)
                 decisions[node] = Decision(note=other and f"{other}. The two differ in platform or in pip's arguments.")
     return decisions
 
@@ -92,14 +89,14 @@ def _group_key(definition: Definition, status: Status) -> str:
     return digest(definition["fingerprint"], definition["pip_args"], platform["machine"], platform["glibc"], python)
 
 
-def _decision(status: Status, plan: InstallPlan, leader: str, of_leader: Status) -> Decision:
+def _decision(status: Status, plan: InstallPlan, leader: str, of_leader: Status | None) -> Decision:
     lock, reference = status["lock"], plan["reference"]
     if not lock:
         return Decision(plan, "it is not made yet")
     differences = _differences(status, reference, leader) if reference and plan["is_strict"] else ""
     if not status["is_ready"]:
         return Decision(plan, "it lacks part of its definition")
-    if not reference or not differences:
+    if not reference or not of_leader or not differences:
         return Decision()
     if not status["has_lock_file"]:
         return Decision(note=f"{differences}. It has no lock, so it is left as it is. Delete it to have it made again.")
@@ -119,7 +116,7 @@ def _oldest(statuses: Statuses) -> str:
 
 
 def _leader(statuses: Statuses, definition: Definition) -> str:
-    """The node to follow: of those with the oldest lock, one that has what most have, at best unchanged by hand."""
+    """The node to follow. Of those with the oldest lock it has what most have, and in a tie what its lock says."""
     locks = {
         node: lock
         for node, status in statuses.items()
@@ -128,9 +125,8 @@ def _leader(statuses: Statuses, definition: Definition) -> str:
     oldest = min((lock["resolved"] for lock in locks.values()), default="")
     present = {node: _present(statuses[node]) for node, lock in locks.items() if lock["resolved"] == oldest}
     votes = Counter(map(digest, present.values()))
-    return max(
-        present, key=lambda node: (votes[digest(present[node])], present[node] == _locked(locks[node])), default=""
-    )
+    unchanged = {node for node in present if present[node] == _locked(locks[node])}
+    return max(present, key=lambda node: (votes[digest(present[node])], node in unchanged), default="")
 
 
 def _effective_lock(status: Status, definition: Definition) -> Lock | None:
@@ -147,11 +143,8 @@ def _effective_lock(status: Status, definition: Definition) -> Lock | None:
         if lock["versions"].get(name, version) != version and name not in specified
     }
     conda = {each["name"]: each for each in lock["conda"] + status["conda"]}
-    effective = lock.copy()
-    effective["versions"] = {**lock["versions"], **moved}
-    effective["after_step"] = {key: {**versions, **moved} for key, versions in lock["after_step"].items()}
-    effective["conda"] = list(conda.values())
-    return effective
+    after_step = {key: versions | moved for key, versions in lock["after_step"].items()}
+    return {**lock, "versions": lock["versions"] | moved, "after_step": after_step, "conda": list(conda.values())}
 
 
 def _versions(holder: Lock | Status, exactly: bool = True) -> Versions:

@@ -11,6 +11,8 @@ from clusterctl.environments import plan
 from clusterctl.environments.config import ConfigReader
 from clusterctl.errors import BadInput, Place
 from clusterctl.node.environments import checkouts, conda, constraints, installer, status
+from clusterctl.node.environments.activated import Activated
+from clusterctl.node.environments.installed import Environment
 from clusterctl.node.environments.offline import dependencies
 from clusterctl.node.environments.runner import ProgramFailed, open_runner
 from clusterctl.node.modules import task
@@ -175,6 +177,31 @@ def test_a_failed_build_ends_with_its_cause_in_words_that_all_nodes_share(tmp_pa
     ):
         runner.with_env({"OUTPUT": output}).run(["/bin/sh", "-c", 'printf %s "$OUTPUT"; exit 1'], "sh")
     assert failure.value.values["stderr"].endswith("details.\n/tmp/pip-build-env-*/setup.py: no nvcc\n")
+
+
+def test_a_source_script_sets_the_variables_of_a_build_whatever_its_status(tmp_path):
+    (script := tmp_path / "set env.sh").write_text('export CANN="$FLAVOUR $#"; false')
+    config = config_for(tmp_path, clusterctl_environments={"mine": {"source": str(script)}})
+    step = {
+        "argv": ["sh", "-c", 'echo "$CANN" > "$0"', str(tmp_path / "seen")],
+        "env": {"FLAVOUR": "a"},
+        "checkout": "",
+    }
+    with open_runner(QUIET_TASK, config["access"]) as runner:
+        Activated(Environment(str(tmp_path), "mine"), config["definitions"]["mine"], runner, None).perform(
+            step, {}, False
+        )
+    assert (tmp_path / "seen").read_text() == "a 0\n"
+
+
+def test_a_download_that_fails_shows_no_token_and_leaves_no_file(tmp_path):
+    with (
+        Sources(tmp_path) as sources,
+        open_runner(QUIET_TASK, config_for(tmp_path, clusterctl_conda_mirror=sources.url)["access"]) as runner,
+        pytest.raises(Refusal, match=r"cannot fetch http://127.0.0.1:\d+/absent: the server answered 404"),
+    ):
+        conda.download(f"{runner.access['conda_mirror']}/t/hush/absent", tmp_path / "kept/file", "0" * 64, runner)
+    assert not list((tmp_path / "kept").iterdir())
 
 
 def test_the_controller_tells_what_a_build_will_download():

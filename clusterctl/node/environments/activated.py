@@ -22,11 +22,11 @@ class Activated:
         self._pip_args = [] if bundle else definition["pip_args"]
         folder, path = environment.folder, runner.env.get("PATH", os.defpath)
         self._env = {name: value for name, value in runner.env.items() if name not in ("PYTHONHOME", "VIRTUAL_ENV")}
-        as_venv = {"VIRTUAL_ENV": str(folder), "PATH": f"{folder}/bin:{path}"}
-        # conda's Python would otherwise count what ~/.local holds as installed.
-        self._env.update(
-            conda_variables(folder, path) if definition["kind"] == "conda" else as_venv, PYTHONNOUSERSITE="1"
-        )
+        if definition["kind"] == "conda":
+            self._env.update(conda_variables(folder, path))
+        else:
+            self._env.update(VIRTUAL_ENV=str(folder), PATH=f"{folder}/bin:{path}")
+        self._env["PYTHONNOUSERSITE"] = "1"  # conda's Python would otherwise count what ~/.local holds as installed.
         if bundle:
             self._env.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=(bundle / "wheels").as_uri())
 
@@ -66,10 +66,8 @@ class Activated:
         for script in (each for each in scripts if not each.is_file()):
             raise Refusal(f"there is no script {script}, which 'source' names.")
         hooks = sorted(self._environment.folder.glob("etc/conda/activate.d/*.sh")) + scripts
-        env = {**self._env, **env}
+        env = sourced(hooks, [], {**self._env, **env}, str(folder), None) if hooks else {**self._env, **env}
         try:
-            self._runner._replace(env=sourced(hooks, [], env, str(folder), None) if hooks else env).run(
-                argv, what, folder
-            )
+            self._runner._replace(env=env).run(argv, what, folder)
         except FileNotFoundError:
             raise Refusal(f"{what} cannot start: there is no program {argv[0]}.") from None

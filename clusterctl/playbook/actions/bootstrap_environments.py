@@ -48,7 +48,7 @@ class _Rollout:
 
     async def inspect_gpus(self, call: Call, node: str, name: str) -> Result:
         """Nodes outside the limit are asked only if there is a build of torch to choose."""
-        if (asked := call.route.node.name) == node:
+        if (asked := name or node) == node:
             matters = bool(self.configs[node]["definitions"])
         else:
             wants_torch = any("torch==" in str(each["definitions"]) for each in self.configs.values())
@@ -62,7 +62,7 @@ class _Rollout:
         return {}
 
     async def inspect(self, call: Call, node: str, name: str) -> Result:
-        config, asked = self.configs[node], call.route.node.name
+        config, asked = self.configs[node], name or node
         if not config["definitions"]:
             return {"skipped": True, "missing": []}
         family = call.scope.view()["ansible_facts"]["os_family"] if asked == node else ""
@@ -130,7 +130,7 @@ _ROLLOUTS: weakref.WeakKeyDictionary[object, _Rollout] = weakref.WeakKeyDictiona
 
 @module()
 async def bootstrap_environments(call: Call, *, step: _Step, name: str = "") -> Result:
-    """`name` is the environment, for the steps that work on one."""
+    """`name` is the environment that a step installs, or the node outside the limit that it inspects."""
     if call.check and step in ("fetch", "resolve", "install"):
         return {"skipped": True, "folder": ""}
     rollout = _ROLLOUTS.get(call.routes) or _ROLLOUTS.setdefault(call.routes, _Rollout(call))

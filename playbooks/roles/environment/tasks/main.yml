@@ -6,7 +6,7 @@
   changed_when: false
 
 - name: Look at the GPUs outside the limit
-  bootstrap_environments: {step: inspect_gpus}
+  bootstrap_environments: {step: inspect_gpus, name: "{{ item }}"}
   <<: &on_outsiders
     loop: "{{ environments_outsiders }}"
     delegate_to: "{{ item }}"
@@ -27,11 +27,11 @@
   when: environments_status.missing | length > 0
 
 - name: Ask nodes outside the limit for their versions
-  bootstrap_environments: {step: inspect}
+  bootstrap_environments: {step: inspect, name: "{{ item }}"}
   <<: *on_outsiders
   when: environments_plan.work | length > 0
 
-# With what those said. Or a system package may have been the interpreter that was missing.
+# Again, with those versions. Or a system package may have been the interpreter that was missing.
 - include_tasks: compare.yml
   when: (environments_plan.work and environments_outsiders or environments_plan.problems) | length > 0
 
