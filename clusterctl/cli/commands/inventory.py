@@ -7,6 +7,7 @@ from clusterctl import nodeset
 from clusterctl.cli import options, terminal
 from clusterctl.inventory.model import Inventory, Node
 from clusterctl.inventory.writer import FORMATS
+from clusterctl.service.nodes import node_as_json
 from clusterctl.units import counted
 
 _FOLD_ABOVE = 16
@@ -33,22 +34,9 @@ def inventory(inventory_file: str | None, limit: str | None, file_format: str | 
     if file_format:
         _print_file(found, nodes, file_format)
     elif as_json:
-        terminal.print_json({"name": found.name, "head": found.head, "nodes": list(map(_described, nodes))})
+        terminal.print_json({"name": found.name, "head": found.head, "nodes": list(map(node_as_json, nodes))})
     else:
         _print_table(found, nodes)
-
-
-def _described(node: Node) -> dict[str, object]:
-    return {
-        "name": node.name,
-        "address": node.login.address,
-        "port": node.login.port,
-        "user": node.login.user,
-        "slots": node.slots,
-        "groups": node.groups,
-        "cluster_address": node.cluster_address,
-        "local": node.login.is_local,
-    }
 
 
 def _print_file(found: Inventory, nodes: Sequence[Node], file_format: str) -> None:
