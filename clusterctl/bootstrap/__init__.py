@@ -1,1 +1,1 @@
-"""Making nodes a training cluster: the checks and questions around playbooks/bootstrap.yml, and running it."""
+"""What bootstrap does besides running playbooks/bootstrap.yml: its checks, and the user's own steps."""

@@ -20,12 +20,14 @@ from clusterctl.node.images import store
 from clusterctl.node.run.model.plan import NodePlan
 from clusterctl.node.run.slots.assignment import devices_of
 from clusterctl.node.run.slots.visible_devices import wants_cpu
+from clusterctl.node.run.slurm import client
 from clusterctl.runs.images.distribution import identify_image
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.launch import readiness
 from clusterctl.runs.launch.preparation import new_run_id, snapshot_of
 from clusterctl.runs.planning.allocation import Allocation, able_nodes, allocate_nodes
 from clusterctl.runs.planning.plan import Plan, make_plan
+from clusterctl.runs.slurm.submit import plan_submission
 from clusterctl.runs.ssh.survey import situate, survey
 from clusterctl.session.agent import Agent
 from clusterctl.session.remote import Session
@@ -216,3 +218,19 @@ async def check_job(fleet: Fleet, sandbox: Sandbox, cluster: ClusterChecks, seco
         *judge_probe("container_shm", "shm", facts, shm),
         *judge_probe("container_memlock", "memlock", facts, memlock),
     ]
+
+
+async def ask_slurm(fleet: Fleet, job: Job) -> list[CheckResult]:
+    """The one check of a job that can be made before Slurm has given it nodes."""
+    login = fleet.inventory.nodes[0]
+    try:
+        submission = await plan_submission(fleet, job, None)
+        readiness.require_program_in(await snapshot_of(fleet, job), submission.plan)
+        if not submission.request.allocation:
+            await (await fleet.session(login)).call(client.would_take, submission.request.options)
+        verdict = ok(f"Slurm would take {job.name}")
+    except ClusterctlError as error:
+        cause = next(iter(error.errors.values())) if isinstance(error, NodesFailed) else error
+        verdict = fail(cause.problem, cause.fix or "Check 'slurm' in the job and the inventory.")
+    unseen = Verdict("warn", "not checked: only Slurm reaches them", "Try them with a small job, such as hello.", False)
+    return [("slurm", login.name, verdict), ("compute_nodes", login.name, unseen)]

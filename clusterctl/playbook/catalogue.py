@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import keyword
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from clusterctl.errors import BadInput, Place, Unsupported, suggest
 from clusterctl.node.modules.schema import Traits
 from clusterctl.playbook.conversion import convert
-from clusterctl.playbook.module_table import COLLECTIONS, HOMES, OTHER_NAMES, python_name
+from clusterctl.playbook.module_table import COLLECTIONS, HOMES, OTHER_NAMES
 
 
 @dataclass(frozen=True)
@@ -86,5 +87,5 @@ def find_module(written: Any) -> Module | None:
 
 @functools.cache
 def module_named(name: str) -> Module:
-    function = getattr(importlib.import_module(HOMES[name]), python_name(name))
+    function = getattr(importlib.import_module(HOMES[name]), f"{name}_" if keyword.iskeyword(name) else name)
     return Module(name, function, function.traits)

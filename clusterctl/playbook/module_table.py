@@ -1,7 +1,5 @@
 """Where each module's function is. Its file is imported only when a playbook names it."""
 
-import keyword
-
 FAMILIES = {
     "commands": "async_status command raw script shell",
     "files": "blockinfile copy fetch file find ini_file lineinfile replace slurp stat tempfile template",
@@ -22,28 +20,18 @@ COLLECTIONS = {
     "mount": "ansible.posix",
     "sysctl": "ansible.posix",
 }
-_ON_CONTROLLER = (
-    "assert copy debug fail fetch include_vars meta pause raw reboot script set_fact template unarchive "
-    "validate_argument_spec wait_for_connection"
-)
-_SUBFOLDERS = {
-    **dict.fromkeys(("apt", "apt_key", "apt_repository", "deb822_repository", "dpkg_selections"), "debian."),
-    **dict.fromkeys(("dnf", "rpm_key", "yum_repository"), "redhat."),
+# Any other is in node/modules/FAMILY/NAME.py.
+_FILES = {
+    "playbook.actions.{}": "copy fetch include_vars template unarchive validate_argument_spec",
+    "playbook.actions.commands": "raw script",
+    "playbook.actions.control": "assert debug fail meta pause set_fact",
+    "playbook.actions.includes": "import_role import_tasks include_role include_tasks",
+    "playbook.actions.reboot": "reboot wait_for_connection",
+    "node.modules.commands.command": "shell",
+    "node.modules.packages.debian.{}": "apt apt_key apt_repository deb822_repository dpkg_selections",
+    "node.modules.packages.redhat.{}": "dnf rpm_key yum_repository",
 }
-
-
-def python_name(module: str) -> str:
-    """That of the module's file and of its function."""
-    return f"{module}_" if keyword.iskeyword(module) else module
-
-
-HOMES = {
-    name: f"clusterctl.playbook.actions.{python_name(name)}"
-    if name in _ON_CONTROLLER.split()
-    else f"clusterctl.node.modules.{family}.{_SUBFOLDERS.get(name, '')}{name}"
-    for family, names in FAMILIES.items()
-    for name in names.split()
-}
-HOMES |= {name: "clusterctl.playbook.actions.includes" for name in HOMES if name.endswith(("_role", "_tasks"))}
+HOMES = {name: f"clusterctl.node.modules.{kind}.{name}" for kind, names in FAMILIES.items() for name in names.split()}
+HOMES |= {name: f"clusterctl.{file.format(name)}" for file, names in _FILES.items() for name in names.split()}
 # Only for the shipped role `environment`, so the reference leaves it out.
 HOMES["bootstrap_environments"] = "clusterctl.playbook.actions.bootstrap_environments"

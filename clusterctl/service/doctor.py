@@ -34,8 +34,7 @@ async def doctor(
         return DoctorResult(fold((await check_cluster(fleet, nodes, timeout)).results))
     # The plain check above is spared these imports.
     from clusterctl.doctor.deep import DeepTests
-    from clusterctl.doctor.job_checks import check_job, enter_job
-    from clusterctl.doctor.slurm import ask_slurm
+    from clusterctl.doctor.job_checks import ask_slurm, check_job, enter_job
     from clusterctl.runs.job.job_file import find_job
     from clusterctl.runs.job.model import load_job
 

@@ -68,16 +68,8 @@ async def log_in(
         if isinstance(error, asyncssh.HostKeyNotVerifiable):
             if trust.keys and trust.authorities and not client.verdict and "revoked" not in str(error):
                 # As with ssh, a certificate that is of no use leaves the host's own key, which is on record.
-                return await log_in(
-                    settings,
-                    tunnel,
-                    known,
-                    identities,
-                    passwords,
-                    is_jump,
-                    forwards_agent,
-                    replace(trust, authorities=[]),
-                )
+                keys_only = replace(trust, authorities=[])
+                return await log_in(settings, tunnel, known, identities, passwords, is_jump, forwards_agent, keys_only)
             raise failures.host_key_failure(error, client, settings, known.path) from None
         if isinstance(error, OSError | ValueError | asyncssh.Error):
             raise failures.network_failure(error, settings, proxy_output) from None

@@ -72,17 +72,17 @@ def driver(display: PlayDisplay, as_json: bool) -> Driver:
         running, loop = asyncio.create_task(engine.run(plays)), asyncio.get_running_loop()
 
         def interrupt() -> None:
-            if engine.interrupt.is_requested:
+            if engine.interrupt.is_set():
                 display.left_running()
                 running.cancel()
             else:
-                engine.interrupt.request()
+                engine.interrupt.set()
                 display.stopping()
 
         loop.add_signal_handler(signal.SIGINT, interrupt)
         with display:
             await asyncio.wait([running])
-        if not engine.interrupt.is_requested:
+        if not engine.interrupt.is_set():
             loop.remove_signal_handler(signal.SIGINT)
         if not running.cancelled() and running.exception():
             if engine.recap.counts:

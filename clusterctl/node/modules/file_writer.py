@@ -1,4 +1,4 @@
-"""The one way in which a module changes a file's content."""
+"""The one way in which a module changes a file's content, or makes a folder."""
 
 from __future__ import annotations
 
@@ -119,3 +119,16 @@ def _validate(task: Task, path: Path, content: BinaryIO, attributes: Attributes,
         )
     if done.returncode != 0:
         raise Rejected(path, done)
+
+
+def make_folders(task: Task, path: Path, attributes: Attributes = AS_THEY_ARE) -> bool:
+    """Whether `path` was missing. Only the folders that are made here get the attributes."""
+    if path.is_dir():
+        return False
+    if os.path.lexists(path):
+        raise Failed(f"{path} exists and is not a folder")
+    if not task.check:
+        for folder in reversed([each for each in (path, *path.parents) if not each.exists()]):
+            folder.mkdir(exist_ok=True)
+            attributes.apply(task, folder)
+    return True

@@ -1,5 +1,3 @@
-"""The `copy` module."""
-
 import json
 import os
 from typing import Any

@@ -1,5 +1,3 @@
-"""The `fetch` module."""
-
 import asyncio
 import hashlib
 import os

@@ -1,5 +1,3 @@
-"""The `template` module."""
-
 import stat
 
 from clusterctl.documents.text import read_bytes

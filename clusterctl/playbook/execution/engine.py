@@ -83,7 +83,7 @@ class Engine:
             self.recap.unfinished |= {node.name for play in left for node in self._nodes_of(play)}
             raise
         finally:
-            self.recap.was_interrupted = self.interrupt.is_requested
+            self.recap.was_interrupted = self.interrupt.is_set()
             relaying.cancel()
             await self._context.routes.close()
         self.recap.unfinished |= {node.name for play in left[1:] for node in self._nodes_of(play)}

@@ -11,27 +11,14 @@ class Stopped(Exception):
     pass
 
 
-class Interrupt:
-    def __init__(self) -> None:
-        self._requested = asyncio.Event()
-
-    def request(self) -> None:
-        self._requested.set()
-
-    @property
-    def is_requested(self) -> bool:
-        return self._requested.is_set()
-
-    async def wait(self) -> None:
-        await self._requested.wait()
-
+class Interrupt(asyncio.Event):
     def check(self) -> None:
-        if self.is_requested:
+        if self.is_set():
             raise Stopped
 
-    async def unless_requested(self, work: Awaitable[T]) -> T:
+    async def unless_set(self, work: Awaitable[T]) -> T:
         """For work that is only waiting, which nobody should have to sit out."""
-        working, watching = asyncio.ensure_future(work), asyncio.ensure_future(self._requested.wait())
+        working, watching = asyncio.ensure_future(work), asyncio.ensure_future(self.wait())
         try:
             await asyncio.wait((working, watching), return_when=asyncio.FIRST_COMPLETED)
             if not working.done():
@@ -42,4 +29,4 @@ class Interrupt:
             watching.cancel()
 
     async def sleep(self, seconds: float) -> None:
-        await self.unless_requested(asyncio.sleep(seconds))
+        await self.unless_set(asyncio.sleep(seconds))

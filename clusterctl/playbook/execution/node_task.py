@@ -258,7 +258,7 @@ class NodeTask:
         try:
             async with asyncio.timeout(seconds):
                 work = self._perform(call, arguments)
-                result = await (context.interrupt.unless_requested(work) if module.name in _ONLY_WAIT else work)
+                result = await (context.interrupt.unless_set(work) if module.name in _ONLY_WAIT else work)
         except TimeoutError:
             raise CouldNotRun(f"did not end within its timeout of {seconds} s, and may still be running") from None
         except (CouldNotRun, Unreachable, Unsupported, UnknownName):
@@ -278,9 +278,7 @@ class NodeTask:
         started = await background.start(call, function, arguments, limit, waits)
         if not waits or started.get("failed"):
             return started
-        return await self._context.interrupt.unless_requested(
-            background.await_end(call, started["ansible_job_id"], limit)
-        )
+        return await self._context.interrupt.unless_set(background.await_end(call, started["ansible_job_id"], limit))
 
     def _route(self, item: ItemResult, scope: Scope) -> Route:
         node = self._node

@@ -7,7 +7,7 @@ import shlex
 import tempfile
 from pathlib import Path
 
-from clusterctl.node.modules.commands.runner import CommandOptions, run_command
+from clusterctl.node.modules.commands.command import CommandOptions, run_command
 from clusterctl.node.modules.task import Result, Task
 
 

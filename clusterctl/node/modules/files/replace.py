@@ -1,5 +1,3 @@
-"""The `replace` module."""
-
 from __future__ import annotations
 
 import re

@@ -1,5 +1,3 @@
-"""The `package_facts` module."""
-
 from __future__ import annotations
 
 import contextlib

@@ -1,5 +1,3 @@
-"""The `wait_for` module."""
-
 from __future__ import annotations
 
 import contextlib

@@ -1,5 +1,3 @@
-"""The `apt` module."""
-
 from __future__ import annotations
 
 import time

@@ -1,5 +1,3 @@
-"""The `apt_repository` module."""
-
 from __future__ import annotations
 
 import os

@@ -1,5 +1,3 @@
-"""The `deb822_repository` module."""
-
 from __future__ import annotations
 
 import re

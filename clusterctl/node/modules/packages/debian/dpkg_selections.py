@@ -1,5 +1,3 @@
-"""The `dpkg_selections` module."""
-
 from __future__ import annotations
 
 from typing import Literal

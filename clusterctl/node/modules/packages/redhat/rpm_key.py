@@ -1,5 +1,3 @@
-"""The `rpm_key` module."""
-
 from __future__ import annotations
 
 from typing import Literal

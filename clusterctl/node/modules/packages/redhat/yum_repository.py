@@ -1,5 +1,3 @@
-"""The `yum_repository` module."""
-
 from __future__ import annotations
 
 import configparser
