@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.cli.render.failure_report import report_lines
 from clusterctl.documents.fields import Fields
 from clusterctl.documents.yaml_file import read_yaml
 from clusterctl.errors import BadInput, Place
 from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.model import causes, rank_sets
 from clusterctl.runs.job.signatures import load_signatures
+from clusterctl.runs.status.failure_report import report_lines
 from harness import FIXTURES
 
 HARMLESS = [
