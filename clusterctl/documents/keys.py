@@ -141,6 +141,7 @@ _TRUTHS = "[Tt]rue|TRUE|[Ff]alse|FALSE|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF"
 
 BLANK = Kind({"$ref": "#/definitions/blank"})
 TEXT = text(str)
+STRING = Kind({"type": ["string", "null"]})  # Where a number makes no sense.
 TEXTS = one_or_more(TEXT)
 VARIABLES = Kind({"type": ["object", "null"]})
 VERSION = Kind({"enum": [1, "1", None]})

@@ -4,8 +4,8 @@
 import re
 
 from clusterctl.documents.keys import (
-    BLANK, DURATION, FLAG, SIZE, TEXT, TEXTS, VARIABLES, VERSION, Key, Kind, Section, checked, choice, count, either,
-    matching, one_or_more, text,
+    BLANK, DURATION, FLAG, SIZE, STRING, TEXT, TEXTS, VARIABLES, VERSION, Key, Kind, Section, checked, choice, count,
+    either, matching, one_or_more, text,
 )  # fmt: skip
 from clusterctl.units import parse_duration
 
@@ -40,7 +40,7 @@ SLURM = Section("'slurm'", {
         "share of a node's CPUs as of its GPUs."),
     "memory": Key(_MEMORY, "The job asks for this much on each node. The partition's default is often too little."),
     "accelerator": Key(choice("nvidia", "amd", "ascend"), "The GPUs are `amd` or `ascend` if they are not `nvidia`."),
-    "options": Key(TEXTS, "These options go to `sbatch` too, each as `--name` or `--name=value`."),
+    "options": Key(one_or_more(STRING), "These options go to `sbatch` too, each as `--name` or `--name=value`."),
 })
 
 SSH = Section("'ssh'", {

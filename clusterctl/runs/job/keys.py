@@ -11,8 +11,8 @@ The job's own keys are in JobKeys and Recovery, at the end. Those under `slurm` 
 from dataclasses import dataclass
 
 from clusterctl.documents.keys import (
-    BLANK, DURATION, FLAG, SIZE, TEXT, TEXTS, VARIABLES, VERSION, Key, Section, at_least, by_name, choice, count,
-    either, field, list_of, matching, one_or_more,
+    BLANK, DURATION, FLAG, SIZE, STRING, TEXT, TEXTS, VARIABLES, VERSION, Key, Section, at_least, by_name, choice,
+    count, either, field, list_of, matching, one_or_more,
 )  # fmt: skip
 from clusterctl.inventory.keys import MAX_SLOTS, SLURM
 from clusterctl.node.images.engines import ENGINES
@@ -48,7 +48,7 @@ REQUIREMENT = Section("a requirement", {
 }, ["that"])
 
 CHECKPOINTS = Section("'checkpoints'", {
-    "path": Key(TEXT, "The job saves in this folder. A relative path starts in the working directory."),
+    "path": Key(STRING, "The job saves in this folder. A relative path starts in the working directory."),
     "rate": Key(RATE, "A node copies at most this much in a second.", "256MiB"),
     "exclude": Key(TEXTS, "What fits these patterns, written as in `.gitignore`, is neither copied nor restored."),
 }, ["path"])
@@ -120,7 +120,7 @@ class ContainerKeys:
         "if the engine can set that.")
     workdir: str | None = field(matching(r"/+[^/].*", "an absolute path below /"),
         "The working directory is mounted here, instead of at its path on the node.")
-    mounts = field(one_or_more(either(TEXT, MOUNT.kind), takes_list=True), "Each is `SOURCE` or `SOURCE:TARGET`, "
+    mounts = field(one_or_more(either(STRING, MOUNT.kind), takes_list=True), "Each is `SOURCE` or `SOURCE:TARGET`, "
         "with `:ro` to make it read-only, and `~` is the login's home. For a path with a colon, write a "
         "[mapping](#a-mount).")
     user: str = field(choice("login", "root"), "The ranks run with the uid and groups of the `login`, or as `root`. "
@@ -162,7 +162,7 @@ class JobKeys:
         "uses bootstrap's environment, or else `python3`.")
     venv: str | None = field(TEXT, "The job runs in this virtual [environment](environments.md), a name or a path.")
     conda: str | None = field(TEXT, "The job runs in this conda environment, a name or a path.")
-    container = field(either(CONTAINER.kind, TEXT), "The job runs in a [container](containers.md). Give an image's "
+    container = field(either(CONTAINER.kind, STRING), "The job runs in a [container](containers.md). Give an image's "
         "name, or [more settings](#container).")
     source = field(WORDS, "These bash scripts on the node are sourced after `venv` or `conda` is activated.")
     command = field(WORDS, "This is the program and its arguments, with no shell between. A first word that ends in "
@@ -179,9 +179,9 @@ class JobKeys:
     after = field(_STEPS, "These [steps](#a-step) run once every rank has succeeded.")
     outputs = field(either(WORDS, OUTPUTS.kind), "These paths are fetched or uploaded after a success. Give a list, "
         "or [more settings](#outputs).")
-    checkpoints = field(either(CHECKPOINTS.kind, TEXT), "The [checkpoints](checkpoints.md) in this folder are copied "
+    checkpoints = field(either(CHECKPOINTS.kind, STRING), "The [checkpoints](checkpoints.md) in this folder are copied "
         "to a peer, and restored before a restart. Give the folder, or [more settings](#checkpoints).")
-    signatures = field(either(TEXT, list_of(either(TEXT, SIGNATURE.kind))), "These [signatures](#a-signature), or "
+    signatures = field(either(STRING, list_of(either(STRING, SIGNATURE.kind))), "These [signatures](#a-signature), or "
         "files of them, describe the job's own [failures](failures.md). They are tried before the built-in ones.")
     notify = field(either(NOTIFY.kind, BLANK), "A [webhook or a command](#notify) is told what happens to the run.")
     log_size: int = field(at_least(SIZE, "64KiB"), "Each node keeps this much log, at least `64KiB`.",
