@@ -3,6 +3,7 @@
 import asyncio
 import os
 import tempfile
+import threading
 from collections.abc import Sequence
 
 import platformdirs
@@ -11,7 +12,6 @@ from clusterctl import nodeset
 from clusterctl.errors import BadInput, ClusterctlError, NodeError
 from clusterctl.fleet import NodesFailed
 from clusterctl.inventory.model import Node
-from clusterctl.node import agent
 from clusterctl.node.images import tarballs
 from clusterctl.node.images.engines import Engine
 from clusterctl.node.images.store import Image
@@ -96,11 +96,11 @@ async def _through_here(delivery: Delivery, nodes: Sequence[Node], tarball: Tarb
     # /tmp is often memory.
     cache = platformdirs.user_cache_path("clusterctl", ensure_exists=True)
     with tempfile.TemporaryDirectory(dir=cache.resolve()) as folder:
-        path = os.path.join(folder, "image")
+        path, cancelled = os.path.join(folder, "image"), threading.Event()
         try:
-            await call_here(tarballs.download, tarball.location, path, Progress(delivery.say).reach)
+            await call_here(tarballs.download, tarball.location, path, Progress(delivery.say).reach, cancelled)
         except asyncio.CancelledError:
-            agent.call_off()  # Or its thread would keep this process from ending.
+            cancelled.set()  # Or its thread would keep this process from ending.
             raise
         except NodeError as error:
             raise ClusterctlError(error.problem, error.fix or "Check the container's 'tarball'.") from None
