@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clusterctl.node.modules.accounts.authorized_key import authorized_key
-from clusterctl.node.modules.accounts.key_lines import Key, parse_key
+from clusterctl.node.modules.accounts.authorized_key import Key, authorized_key, parse_key
 from clusterctl.node.modules.accounts.known_hosts import known_hosts
 from clusterctl.node.modules.task import Failed, Task, perform_with
 

@@ -1,27 +1,73 @@
-"""The `authorized_key` module."""
+"""The `authorized_key` module, and the lines of the file that it edits."""
 
 from __future__ import annotations
 
 import io
 import os
 import pwd
+import re
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from clusterctl.node.modules.accounts.key_lines import (
-    Key,
-    are_valid_options,
-    parse_key,
-    parse_options,
-    with_keys,
-    without_keys,
-)
+from clusterctl.node.modules.accounts.shadow import find_user
 from clusterctl.node.modules.attributes import Attributes, diff_of
 from clusterctl.node.modules.file_writer import install
 from clusterctl.node.modules.files.description import summary_of
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 from clusterctl.node.modules.transfers.urls import without_password
+
+_QUOTED = r'"(?:\\.|[^"\\])*"'
+_OPTION = re.compile(rf'(?:{_QUOTED}|[^,"])+')
+_TYPE = r"(?:(?:webauthn-)?sk-)?(?:ssh|ecdsa|rsa)-[\w.@-]+"
+_KEY = re.compile(rf'\s*(?:(?!#)((?:{_QUOTED}|[^\s"])+)\s+)??({_TYPE})\s+([A-Za-z0-9+/=]+)(?:\s+(.*))?', re.ASCII)
+
+
+class Key(NamedTuple):
+    options: tuple[str, ...]
+    type: str
+    blob: str
+    comment: str
+
+    def __str__(self) -> str:
+        """The space after the key is there even with no comment, as Ansible writes it."""
+        return f"{','.join(self.options)} {self.type} {self.blob} {self.comment}".lstrip()
+
+    def means_the_same_as(self, other: Key) -> bool:
+        return sorted(self.options) == sorted(other.options) and self[1:] == other[1:]
+
+
+def parse_key(line: str) -> Key | None:
+    found = _KEY.fullmatch(line.rstrip())
+    return Key(parse_options(found[1] or ""), found[2], found[3], " ".join((found[4] or "").split())) if found else None
+
+
+def parse_options(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, _OPTION.findall(text))))
+
+
+def are_valid_options(text: str) -> bool:
+    """Spaces beside a comma are forgiven. Elsewhere, one would turn the rest into the key."""
+    return not re.search(r'["\s]', re.sub(rf"{_QUOTED}|\s*,\s*", "", text))
+
+
+def with_keys(lines: list[str], keys: list[Key], exclusive: bool) -> list[str]:
+    """A key that differs in its options or comment moves to the end."""
+    wanted = {key.blob: key for key in keys}
+    kept, found = [], set()
+    for line in lines:
+        old = parse_key(line)
+        if old is None or old.blob not in wanted:
+            kept += [] if exclusive else [line]
+        elif old.means_the_same_as(wanted[old.blob]):
+            kept.append(line)
+            found.add(old.blob)
+    return kept + [str(key) for key in wanted.values() if key.blob not in found]
+
+
+def without_keys(lines: list[str], keys: list[Key]) -> list[str]:
+    unwanted = {key.blob for key in keys}
+    return [line for line in lines if not ((old := parse_key(line)) and old.blob in unwanted)]
 
 
 @module(diff=True, edits=True)
@@ -44,7 +90,8 @@ def authorized_key(
     It refuses to go through a link that an ordinary user has made to somebody else's file or folder.
     """
     keys = _parse(_fetch(task, key, validate_certs), key_options, comment)
-    account = _account(user, may_be_missing=task.check and bool(path))
+    if not (account := find_user(user)) and not (task.check and path):
+        raise Failed(f"there is no user '{user}': create it first")
     file = task.path(path) if path else Path(account.pw_dir if account else "", ".ssh/authorized_keys")
     for step in (*file.parents, file):
         _require_honest_link(step)
@@ -98,15 +145,6 @@ def _parse(text: str, options: str | None, comment: str | None) -> list[Key]:
         key = key if options is None else key._replace(options=parse_options(options))
         keys.append(key._replace(comment=" ".join(comment.split())) if comment else key)
     return keys
-
-
-def _account(user: str, may_be_missing: bool) -> pwd.struct_passwd | None:
-    try:
-        return pwd.getpwnam(user)
-    except KeyError:
-        if may_be_missing:
-            return None
-        raise Failed(f"there is no user '{user}': create it first") from None
 
 
 def _require_honest_link(path: Path) -> None:

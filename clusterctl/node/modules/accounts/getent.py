@@ -1,5 +1,3 @@
-"""The `getent` module."""
-
 from __future__ import annotations
 
 from typing import Any

@@ -1,5 +1,3 @@
-"""The `group` module."""
-
 from __future__ import annotations
 
 from typing import Literal

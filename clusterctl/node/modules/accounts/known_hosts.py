@@ -1,5 +1,3 @@
-"""The `known_hosts` module."""
-
 from __future__ import annotations
 
 import base64

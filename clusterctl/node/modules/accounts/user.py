@@ -1,5 +1,3 @@
-"""The `user` module."""
-
 from __future__ import annotations
 
 import grp

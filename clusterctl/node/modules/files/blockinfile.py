@@ -1,5 +1,3 @@
-"""The `blockinfile` module."""
-
 from __future__ import annotations
 
 import re

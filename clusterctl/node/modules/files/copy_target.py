@@ -11,9 +11,8 @@ from typing import BinaryIO, TypedDict
 from clusterctl.node import blobs
 from clusterctl.node.files import digest_of, md5_of
 from clusterctl.node.modules.attributes import MAX_DIFF_BYTES, Attributes, diff_of
-from clusterctl.node.modules.file_writer import Rejected, install
+from clusterctl.node.modules.file_writer import Rejected, install, make_folders
 from clusterctl.node.modules.files.description import summary_of
-from clusterctl.node.modules.files.folders import make_folders
 from clusterctl.node.modules.files.links import make_symbolic_link
 from clusterctl.node.modules.task import Failed, Result, Task
 

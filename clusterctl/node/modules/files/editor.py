@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any, AnyStr
 
 from clusterctl.node.modules.attributes import Attributes
-from clusterctl.node.modules.file_writer import write_file
-from clusterctl.node.modules.files.folders import make_folders
+from clusterctl.node.modules.file_writer import make_folders, write_file
 from clusterctl.node.modules.task import Failed, Result, Task
 
 PATH_ALIASES = dict.fromkeys(("dest", "destfile", "name"), "path")

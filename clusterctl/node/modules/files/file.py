@@ -1,5 +1,3 @@
-"""The `file` module."""
-
 from __future__ import annotations
 
 import os
@@ -9,8 +7,8 @@ from pathlib import Path
 from typing import Iterator, Literal, NamedTuple
 
 from clusterctl.node.modules.attributes import Attributes
+from clusterctl.node.modules.file_writer import make_folders
 from clusterctl.node.modules.files.description import state_of, summary_of
-from clusterctl.node.modules.files.folders import make_folders
 from clusterctl.node.modules.files.links import make_hard_link, make_symbolic_link
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task

@@ -1,5 +1,3 @@
-"""The `find` module."""
-
 from __future__ import annotations
 
 import codecs

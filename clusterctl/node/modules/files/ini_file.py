@@ -1,5 +1,3 @@
-"""The `ini_file` module."""
-
 from __future__ import annotations
 
 import io
@@ -7,10 +5,9 @@ import re
 from typing import Literal, NamedTuple
 
 from clusterctl.node.modules.attributes import Attributes, diff_of
-from clusterctl.node.modules.file_writer import install
+from clusterctl.node.modules.file_writer import install, make_folders
 from clusterctl.node.modules.files import editor
 from clusterctl.node.modules.files.description import summary_of
-from clusterctl.node.modules.files.folders import make_folders
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 

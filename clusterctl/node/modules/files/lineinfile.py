@@ -1,5 +1,3 @@
-"""The `lineinfile` module."""
-
 from __future__ import annotations
 
 import re

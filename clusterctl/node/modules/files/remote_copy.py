@@ -9,10 +9,10 @@ from typing import Iterator
 
 from clusterctl.node.files import digest_of, md5_of
 from clusterctl.node.modules.attributes import MAX_DIFF_BYTES, Attributes, diff_of
+from clusterctl.node.modules.file_writer import make_folders
 from clusterctl.node.modules.files import copy_target
 from clusterctl.node.modules.files.copy_target import Placement
 from clusterctl.node.modules.files.description import summary_of
-from clusterctl.node.modules.files.folders import make_folders
 from clusterctl.node.modules.files.links import make_symbolic_link
 from clusterctl.node.modules.task import Failed, Result, Task
 

@@ -1,5 +1,3 @@
-"""The `slurp` module."""
-
 from __future__ import annotations
 
 import base64

@@ -1,5 +1,3 @@
-"""The `stat` module."""
-
 from __future__ import annotations
 
 import contextlib

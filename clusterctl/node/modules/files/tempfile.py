@@ -1,5 +1,3 @@
-"""The `tempfile` module."""
-
 from __future__ import annotations
 
 import os

@@ -1,5 +1,3 @@
-"""The `pip` module."""
-
 from __future__ import annotations
 
 import os

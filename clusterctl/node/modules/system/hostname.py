@@ -1,5 +1,3 @@
-"""The `hostname` module."""
-
 from __future__ import annotations
 
 import os

@@ -1,5 +1,3 @@
-"""The `modprobe` module."""
-
 from __future__ import annotations
 
 import os

@@ -1,5 +1,3 @@
-"""The `mount` module."""
-
 from __future__ import annotations
 
 import contextlib

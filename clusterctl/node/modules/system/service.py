@@ -1,5 +1,3 @@
-"""The `service` module."""
-
 from __future__ import annotations
 
 import glob

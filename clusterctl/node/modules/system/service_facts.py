@@ -1,5 +1,3 @@
-"""The `service_facts` module."""
-
 from __future__ import annotations
 
 import re

@@ -1,5 +1,3 @@
-"""The `setup` module."""
-
 from __future__ import annotations
 
 import contextlib

@@ -1,5 +1,3 @@
-"""The `sysctl` module."""
-
 from __future__ import annotations
 
 import os

@@ -1,5 +1,3 @@
-"""The `systemd` module."""
-
 from __future__ import annotations
 
 import os

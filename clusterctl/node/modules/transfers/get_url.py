@@ -1,5 +1,3 @@
-"""The `get_url` module."""
-
 from __future__ import annotations
 
 import hashlib

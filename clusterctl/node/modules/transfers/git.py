@@ -1,5 +1,3 @@
-"""The `git` module."""
-
 from __future__ import annotations
 
 import os

@@ -1,5 +1,3 @@
-"""The `uri` module."""
-
 from __future__ import annotations
 
 import contextlib
