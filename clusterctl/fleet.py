@@ -2,9 +2,9 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, Self, TypeVar
+from typing import Generic, ParamSpec, Self, TypeVar
 
 from clusterctl import nodeset
 from clusterctl.errors import ClusterctlError, NodeError
@@ -14,6 +14,7 @@ from clusterctl.node.host import raise_descriptor_limit
 from clusterctl.session.remote import Session
 from clusterctl.ssh.dialer import Dialer
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 RETRY_SECONDS = 1.0  # For those who follow a node, and dial again when they lose it.
@@ -96,6 +97,15 @@ class Fleet:
             return await work(await self.session(by_name[name]))
 
         return await self.each_named(by_name, in_session)
+
+    async def call(
+        self, nodes: Iterable[Node], function: Callable[P, T], *args: P.args, **kwargs: P.kwargs
+    ) -> Results[T]:
+        """The same function of `clusterctl.node`, with the same arguments, on each."""
+        return await self.each(nodes, lambda session: session.call(function, *args, **kwargs))
+
+    def nodes_except(self, names: Container[str]) -> list[Node]:
+        return [node for node in self.inventory.nodes if node.name not in names]
 
     @staticmethod
     async def each_named(names: Iterable[str], work: Callable[[str], Awaitable[T]]) -> Results[T]:

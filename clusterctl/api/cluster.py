@@ -57,7 +57,7 @@ class Cluster:
 
     def nodes(self, limit: str | None = None) -> list[Json]:
         async def work(call: Call) -> list[Json]:
-            return [node_as_json(node) for node in call.inventory().select(limit)]
+            return [node_as_json(node) for node in call.inventory().select(parsed("limit", limit, str))]
 
         return _plain(self._run(work))
 
@@ -77,7 +77,7 @@ class Cluster:
         async def work(service: Service) -> str:
             source = job if isinstance(job, Mapping) else find_job(os.fspath(job))
             loaded = load_job(source, service.inventory, settings(variables), words(arguments))
-            return _started(service, await launch(service, StartOptions(), loaded, limit, queue))
+            return _started(service, await launch(service, StartOptions(), loaded, parsed("limit", limit, str), queue))
 
         return Run(self, self._ask(work))
 
@@ -228,10 +228,10 @@ class Run:
 
     def outputs(self, to: StrPath | None = None) -> list[str]:
         """Brings them to this machine, and gives their paths."""
-        from clusterctl.service.outputs import outputs
+        from clusterctl.service.outputs import fetch
         from clusterctl.transfer.ends import Watcher
 
-        return self.cluster._ask(lambda service: outputs(service, self.id, Path(to) if to else None, Watcher()))
+        return self.cluster._ask(lambda service: fetch(service, self.id, Path(to) if to else None, Watcher()))
 
     def report(self) -> Json:
         from clusterctl.service.archives import inventory_for

@@ -10,10 +10,10 @@ from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.control import lifecycle
-from clusterctl.runs import outputs
 from clusterctl.runs.backend import backend_for
 from clusterctl.runs.status import fencing
 from clusterctl.runs.status.view import RunStatus, pick
+from clusterctl.service import outputs
 from clusterctl.service.core import Service
 from clusterctl.service.runs import list_runs
 
@@ -89,7 +89,7 @@ def _is_spared(service: Service, removal: Removal) -> bool:
 async def _measure(fleet: Fleet, run: RunStatus) -> Removal:
     """Nothing may be removed that was not shown."""
     nodes = backend_for(fleet.inventory).record_holders(fleet, run)
-    found = (await fleet.each(nodes, lambda session: session.call(lifecycle.footprint, run.record))).require_all()
+    found = (await fleet.call(nodes, lifecycle.footprint, run.record)).require_all()
     has_outputs = any(each["outputs"] for each in run.node_views.values())
     return Removal(
         run,
@@ -118,14 +118,14 @@ async def remove(service: Service, removals: list[Removal]) -> dict[str, NodeErr
         errors |= {**run.unreachable, **await _remove(fleet, run, nodes)}
         touched |= dict.fromkeys(nodes)
     folder = posixpath.dirname(removals[-1].run.record)
-    swept = await fleet.each(touched, lambda session: session.call(lifecycle.drop_unused_code, folder))
+    swept = await fleet.call(touched, lifecycle.drop_unused_code, folder)
     return swept.errors | errors
 
 
 async def _remove(fleet: Fleet, run: RunStatus, nodes: list[Node]) -> dict[str, NodeError]:
     launch = max([run.spec["first_attempt"], *map(fencing.launch_of, run.node_views.values())])
     # All are asked first, so that a run which has been restarted since it was shown loses nothing anywhere.
-    ended = await fleet.each(nodes, lambda session: session.call(lifecycle.require_ended, run.record, launch))
+    ended = await fleet.call(nodes, lifecycle.require_ended, run.record, launch)
     if errors := ended.errors or await backend_for(fleet.inventory).release(fleet, run):
         return errors
-    return (await fleet.each(nodes, lambda session: session.call(lifecycle.remove, run.record, launch))).errors
+    return (await fleet.call(nodes, lifecycle.remove, run.record, launch)).errors

@@ -31,8 +31,7 @@ async def list_runs(service: Service) -> tuple[list[RunStatus], dict[str, NodeEr
 
 async def list_runs_and_queue(service: Service) -> tuple[list[RunStatus], list[Waiting]]:
     runs, silent = await list_runs(service)
-    nodes = (node for node in service.inventory.nodes if node.name not in silent)
-    entries = await service.fleet.each(nodes, lambda session: session.call(leases.entries))
+    entries = await service.fleet.call(service.fleet.nodes_except(silent), leases.entries)
     return runs, with_own_knowledge(queue_of(entries.values), runs)
 
 

@@ -140,7 +140,8 @@ def test_a_connection_that_has_dropped_or_gone_silent_is_replaced(python):
     """)
 
 
-def test_ctrl_c_and_close_end_a_call_and_leave_the_cluster_usable(python):
+def test_ctrl_c_and_close_end_a_call_and_leave_the_cluster_usable(ctl, lab, python):
+    lab.admit(ctl, {"node1": {"slots": 1}, "node2": {"slots": 1}})
     python("""
         def interrupted(call, when):
             def press():
@@ -159,6 +160,8 @@ def test_ctrl_c_and_close_end_a_call_and_leave_the_cluster_usable(python):
         assert interrupted(lambda: cluster.launch(slow), step.exists)
         assert cluster.run("slow").status()["state"] == "stopped"
 
+        # Its agents had reserved every slot. They end with the call, though the connections stay.
+        assert "missing" in str(refusal(cluster.launch, {"launcher": "direct", "command": ["./absent"]}))
         run = cluster.launch(job("echo up; sleep 600"))
         lines = run.logs(follow=True)
         assert next(lines)["text"] == "up"

@@ -128,10 +128,10 @@ def start_run(
             print(json.dumps(ended.run.as_json()), flush=True)
         if ended.run.state == RunState.SUCCEEDED and ended.prepared.plan.gathers_outputs:
             from clusterctl.cli.render.transfer_display import Bar  # Other launches are spared these imports.
-            from clusterctl.service.outputs import gather_outputs
+            from clusterctl.service.outputs import gather
 
             with Bar() as bar:
-                terminal.say(f"Its outputs: {', '.join(await gather_outputs(service, ended.run, None, bar))}")
+                terminal.say(f"Its outputs: {', '.join(await gather(service, ended.run, None, bar))}")
         return ended.run.state == RunState.SUCCEEDED
 
     return options.with_service(inventory, work, show)

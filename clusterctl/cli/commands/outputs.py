@@ -4,7 +4,7 @@ import click
 
 from clusterctl.cli import options, terminal
 from clusterctl.cli.render import transfer_display
-from clusterctl.service import outputs as operation
+from clusterctl.service.outputs import fetch
 
 
 @click.command()
@@ -20,7 +20,7 @@ def outputs(wanted: str | None, folder: Path | None, inventory_file: str | None,
     """
     inventory = options.open_inventory(inventory_file)
     with transfer_display.Bar() as bar:
-        paths = options.with_service(inventory, lambda service: operation.outputs(service, wanted, folder, bar))
+        paths = options.with_service(inventory, lambda service: fetch(service, wanted, folder, bar))
     if as_json:
         terminal.print_json({"paths": paths})
     else:

@@ -8,7 +8,6 @@ import sys
 import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from operator import attrgetter
-from typing import Protocol
 
 from clusterctl import nodeset
 from clusterctl.cli import terminal
@@ -24,17 +23,11 @@ _COLOURS = (36, 32, 35, 34, 33)
 _speaker_of, _text_of = attrgetter("node", "rank", "part"), attrgetter("text")
 
 
-class LogDisplay(Protocol):
-    def show(self, records: list[Record]) -> None: ...
-    def tick(self) -> None: ...
-    def close(self) -> None: ...
-
-
 @contextlib.asynccontextmanager
 async def open_display(as_json: bool, fold: bool, run: RunStatus) -> AsyncIterator[Sink]:
     launcher = run.spec["launcher"]
     is_redrawn = sys.stdout.isatty() and terminal.out.is_interactive and not as_json
-    display: LogDisplay = _OnTerminal(launcher, fold) if is_redrawn else _InPipe(launcher, as_json)
+    display = _OnTerminal(launcher, fold) if is_redrawn else _InPipe(launcher, as_json)
 
     async def keep_ticking() -> None:
         while True:

@@ -33,9 +33,6 @@ def refuse_unless_ended(run: RunStatus, options: RestartOptions) -> None:
         raise ClusterctlError(f"{run.id} has succeeded", fix)
     if run.state in (RunState.RUNNING, RunState.STARTING, RunState.QUEUED):
         raise ClusterctlError(f"{run.id} is {run.state}", f"Stop it first: clusterctl stop {run.id}")
-    if "compute_nodes" not in run.spec:
-        fix = f"Start a new run from its files: clusterctl launch JOB --resume-from {run.id}"
-        raise ClusterctlError(f"{run.id} was launched by a clusterctl that could not restart runs", fix)
     if renamed := [name for name, node in run.hosts.items() if node.name != name]:
         fix = "Give them their old names in the inventory, or use 'launch --resume-from'."
         raise ClusterctlError(f"{nodeset.fold(renamed)} had other names when {run.id} was launched", fix)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import posixpath
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from secrets import choice
 
@@ -75,17 +75,13 @@ async def prepare_files(
 ) -> Files:
     """Sees to what the run goes on from, and sends the code. `records` are the run's, by the node that gets each."""
     files = await files_to_inherit(fleet, plan, records, code, resumed, say) if plan.past or resumed else Files(code)
-    await send_code(fleet, list(records), plan.job, files.code, say)
-    return files
-
-
-async def send_code(fleet: Fleet, nodes: Sequence[Node], job: Job, code: Snapshot, say: Say) -> None:
-    for warning in code.warnings:
+    for warning in files.code.warnings:
         say(f"warning: {warning}")
-    if job.sync and code.sources:
-        sent = await sync_code(fleet, nodes, code, say)
-        files = counted(sum("digest" in entry for entry in code.entries), "file")
-        say(f"Synced {files} from {job.sync}; {format_size(sent)} had to travel.")
+    if plan.job.sync and files.code.sources:
+        sent = await sync_code(fleet, list(records), files.code, say)
+        count = counted(sum("digest" in entry for entry in files.code.entries), "file")
+        say(f"Synced {count} from {plan.job.sync}; {format_size(sent)} had to travel.")
+    return files
 
 
 async def keep_run_code(session: Session) -> str:

@@ -1,8 +1,7 @@
-"""Asking a run's nodes how it has gone: its events, its progress and their use of resources."""
+"""Asking a run's nodes how far it has come."""
 
 from collections.abc import Iterable
 
-from clusterctl.errors import NodeError
 from clusterctl.fleet import Fleet
 from clusterctl.node.run.metrics import node_history
 from clusterctl.node.run.metrics.progress import Segment
@@ -11,7 +10,6 @@ from clusterctl.runs.report.progress import Progress
 from clusterctl.runs.status.view import RunStatus
 
 _CURVE_ROWS = 400
-_SAMPLE_ROWS = 64
 
 
 async def read_progress(fleet: Fleet, run: RunStatus, names: Iterable[str], to_the_end: bool) -> Progress:
@@ -35,15 +33,3 @@ async def read_progress(fleet: Fleet, run: RunStatus, names: Iterable[str], to_t
     curves = (await fleet.each_named({name for name, _ in best.values()}, curve_on)).values
     rows = [row for attempt in sorted(best) for row in curves.get(best[attempt][0], ()) if row["part"] == attempt]
     return Progress({attempt: best[attempt][1] for attempt in sorted(best)}, rows)
-
-
-async def read_node_histories(
-    fleet: Fleet, run: RunStatus
-) -> tuple[dict[str, node_history.NodeHistory], dict[str, NodeError]]:
-    async def ask(name: str) -> node_history.NodeHistory:
-        return await (await fleet.session(run.hosts[name])).call(
-            node_history.node_history, run.record_on(name), _SAMPLE_ROWS
-        )
-
-    answers = await fleet.each_named(run.node_views, ask)
-    return answers.values, answers.errors

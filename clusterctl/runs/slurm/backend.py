@@ -22,7 +22,7 @@ async def list_runs(
     fleet: Fleet, silent: Mapping[str, NodeError] | None = None
 ) -> tuple[list[RunStatus], dict[str, NodeError]]:
     login = fleet.inventory.nodes[0]
-    looks = await fleet.each([login], lambda session: session.call(client.look_at_all, fleet.inventory.work_root))
+    looks = await fleet.call([login], client.look_at_all, fleet.inventory.work_root)
     runs = [run_of(look, login, time.time()) for look in looks.require_all()[login.name]]
     return sorted(runs, key=lambda run: run.spec["launched"]), {}
 
@@ -53,7 +53,7 @@ async def changes(fleet: Fleet, run: RunStatus) -> AsyncGenerator[RunStatus, Non
 
 
 async def stop(fleet: Fleet, record: str, grace: float | None) -> dict[str, NodeError]:
-    return (await fleet.each(fleet.inventory.nodes, lambda session: session.call(client.stop, record, grace))).errors
+    return (await fleet.call(fleet.inventory.nodes, client.stop, record, grace)).errors
 
 
 async def stop_run(fleet: Fleet, run: RunStatus, grace: float | None, force: bool) -> dict[str, NodeError]:

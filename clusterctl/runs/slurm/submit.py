@@ -201,7 +201,7 @@ async def _submit(
             )
     except BaseException:
         if not await backend.stop(fleet, record, grace=0) and not plan.past:
-            await fleet.each([login], lambda each: each.call(lifecycle.remove, record))
+            await fleet.call([login], lifecycle.remove, record)
         raise
     if submission.request.allocation and not run.is_over:
         say("The run ends with this allocation, so a batch script has to wait for it: use --follow or 'wait'.")

@@ -1,15 +1,17 @@
 """Asking the nodes where a job's checkpoints go, whether that folder is shared, and what a resumed run left."""
 
 import secrets
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from clusterctl import nodeset
 from clusterctl.errors import BadInput
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.checkpoints import probe
-from clusterctl.node.run.checkpoints.settings import Inheritance, Settings
+from clusterctl.node.run.checkpoints.settings import Inheritance
+from clusterctl.node.run.control import installation
 from clusterctl.runs.job.checkpoints import Checkpoints
+from clusterctl.runs.planning.plan import Plan
 from clusterctl.runs.status.view import RunStatus
 from clusterctl.session.remote import Session
 
@@ -18,19 +20,15 @@ class PartlyShared(BadInput):
     pass
 
 
-async def checkpoint_settings(
-    fleet: Fleet,
-    nodes: Iterable[Node],
-    checkpoints: Checkpoints,
-    run_id: str,
-    workdirs: Mapping[str, str],
-    homes: Mapping[str, str],
-    resumed: RunStatus | None,
-    bystanders: Collection[str] = (),
-) -> dict[str, Settings]:
-    """`bystanders` will never have ranks, and so need not see storage that the others share."""
-    nodes = list(nodes)
-    written = {node.name: checkpoints.folder(workdirs[node.name], homes[node.name]) for node in nodes}
+async def settle_checkpoints(fleet: Fleet, plan: Plan, resumed: RunStatus | None) -> None:
+    """Writes each node's settings into its record."""
+    if not (checkpoints := plan.job.checkpoints):
+        return
+    nodes, run_id = list(plan.allocation.members), plan.id
+    # They will never have ranks, and so need not see storage that the others share.
+    bystanders = plan.nodes.keys() - plan.compute_nodes.keys()
+    homes = {name: facts.survey["home"] for name, facts in plan.node_facts_by_name.items()}
+    written = {node.name: checkpoints.folder(plan.nodes[node.name]["workdir"], homes[node.name]) for node in nodes}
     folders, seen = await _probe(fleet, nodes, run_id, written, bystanders)
     with_ranks = [name for name in folders if name not in bystanders]
     sharing = [name for name in with_ranks if seen[name] > 1]
@@ -39,7 +37,8 @@ async def checkpoint_settings(
         fix = "Choose a folder that all of the job's nodes share, or one that none do."
         raise PartlyShared(problem, fix, checkpoints.place)
     inherited = await _inheritances(fleet, nodes, checkpoints, homes, resumed, bool(sharing)) if resumed else {}
-    return {name: checkpoints.settings(folder, seen[name] > 1, inherited.get(name)) for name, folder in folders.items()}
+    own = {name: checkpoints.settings(folder, seen[name] > 1, inherited.get(name)) for name, folder in folders.items()}
+    (await fleet.each(nodes, lambda s: s.call(installation.keep_checkpoints, run_id, own[s.node.name]))).require_all()
 
 
 async def _probe(
@@ -68,7 +67,7 @@ async def _inheritances(
     is_shared: bool,
 ) -> dict[str, Inheritance]:
     """A run that had no `checkpoints` is taken to have saved where this job does."""
-    places = (await fleet.each(nodes, lambda session: session.call(probe.former_place, resumed.id))).require_all()
+    places = (await fleet.call(nodes, probe.former_place, resumed.id)).require_all()
     workers: list[str] = resumed.as_json()["nodes"]
     node_ranks = {node.name: workers.index(then) for then, node in resumed.hosts.items() if then in workers}
     if not any(places.values()):

@@ -11,23 +11,21 @@ from clusterctl.runs.ssh.watch import list_runs
 Drains = tuple[dict[str, drains.Note], dict[str, NodeError]]  # With the nodes that did not answer.
 
 
-async def read_notes(fleet: Fleet, known_dead: Mapping[str, NodeError] | None = None) -> Drains:
-    asked = (node for node in fleet.inventory.nodes if node.name not in (known_dead or {}))
-    answers = await fleet.each(asked, lambda session: session.call(drains.read))
+async def read_notes(fleet: Fleet, known_dead: Mapping[str, NodeError]) -> Drains:
+    answers = await fleet.call(fleet.nodes_except(known_dead), drains.read)
     if not answers.values:
         raise NodesFailed(answers.errors)
-    return drains.newest(answers.values.values()), {**(known_dead or {}), **answers.errors}
+    return drains.newest(answers.values.values()), {**known_dead, **answers.errors}
 
 
 async def set_reason(
-    fleet: Fleet, names: Iterable[str], reason: str | None, known_dead: Mapping[str, NodeError] | None = None
+    fleet: Fleet, names: Iterable[str], reason: str | None, known_dead: Mapping[str, NodeError]
 ) -> Drains:
     notes, silent = await read_notes(fleet, known_dead)
     for name in names:
         # The earlier note may come from a clock that runs ahead of ours.
         notes[name] = {"reason": reason, "time": max(time.time(), notes[name]["time"] + 1 if name in notes else 0)}
-    answering = (node for node in fleet.inventory.nodes if node.name not in silent)
-    written = await fleet.each(answering, lambda session: session.call(drains.add, notes))
+    written = await fleet.call(fleet.nodes_except(silent), drains.add, notes)
     if not written.values:
         raise NodesFailed(written.errors)
     return notes, silent | written.errors
@@ -35,8 +33,8 @@ async def set_reason(
 
 async def drain(fleet: Fleet, names: Sequence[str], reason: str | None) -> Drains:
     if not names:
-        return await read_notes(fleet)
-    notes, silent = await set_reason(fleet, names, reason)
+        return await read_notes(fleet, {})
+    notes, silent = await set_reason(fleet, names, reason, {})
     if not reason:
         await list_runs(fleet, silent)  # It tells a returned node of the restarts that it has missed.
     return notes, silent

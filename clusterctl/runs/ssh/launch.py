@@ -15,7 +15,7 @@ from clusterctl.runs.launch.options import Say, StartContext
 from clusterctl.runs.launch.preparation import Secrets, keep_run_code, prepare_files
 from clusterctl.runs.launch.resume import Files
 from clusterctl.runs.planning.plan import Plan
-from clusterctl.runs.ssh.checkpoint_folders import PartlyShared, checkpoint_settings
+from clusterctl.runs.ssh.checkpoint_folders import PartlyShared, settle_checkpoints
 from clusterctl.runs.ssh.stop import stop_on
 from clusterctl.runs.ssh.watch import watch
 from clusterctl.runs.status.view import RunStatus
@@ -53,9 +53,8 @@ async def launch(
             await _start_queue_agents(fleet, plan, secrets)
         else:
             credentials = new_credentials()
-            coordinator = await fleet.each(
-                [allocation.coordinator],
-                lambda s: s.call(lifecycle.start_coordinator, plan.id, credentials, secrets.for_notices),
+            coordinator = await fleet.call(
+                [allocation.coordinator], lifecycle.start_coordinator, plan.id, credentials, secrets.for_notices
             )
             port = coordinator.require_all()[allocation.coordinator.name]
             may_have_run = True
@@ -70,13 +69,13 @@ async def launch(
         # Nodes that we cannot reach give up by themselves, when the others fail to join.
         await stop_on(fleet, allocation.members, plan.id, grace=0, only_if=lambda seen: seen["launched"] == created)
         if not may_have_run:
-            await fleet.each(allocation.members, lambda session: session.call(lifecycle.remove, plan.id))
+            await fleet.call(allocation.members, lifecycle.remove, plan.id)
         raise
 
 
 async def _start_queue_agents(fleet: Fleet, plan: Plan, secrets: Secrets) -> None:
     allocation, credentials = plan.allocation, new_credentials()
-    waiting = (await fleet.each(allocation.compute_nodes, lambda session: session.call(leases.entries))).require_all()
+    waiting = (await fleet.call(allocation.compute_nodes, leases.entries)).require_all()
     ticket = queue_order.next_number(itertools.chain(*waiting.values()), time.time())
 
     async def start(session: Session, port: int | None = None) -> int | None:
@@ -115,26 +114,13 @@ async def _install(fleet: Fleet, plan: Plan, files: Files, created: float, resum
     for line in nodeset.fold_by_text({name: "; ".join(each) for name, each in warnings.items() if each}):
         say(f"warning: {line}")
     if any(node["files"] for node in plan.nodes.values()):
-        (await fleet.each(allocation.workers, lambda session: session.call(check_rendered, plan.id))).require_all()
+        (await fleet.call(allocation.workers, check_rendered, plan.id)).require_all()
     try:
-        await _settle_checkpoints(fleet, plan, resumed)
+        await settle_checkpoints(fleet, plan, resumed)
     except PartlyShared as error:
         if job.recovery.restarts or resumed:
             raise
         say(f"warning: {error.problem}. So its checkpoints are not copied.")
-
-
-async def _settle_checkpoints(fleet: Fleet, plan: Plan, resumed: RunStatus | None) -> None:
-    if not (wanted := plan.job.checkpoints):
-        return
-    members, bystanders = plan.allocation.members, plan.nodes.keys() - plan.compute_nodes.keys()
-    workdirs = {name: node["workdir"] for name, node in plan.nodes.items()}
-    homes = {name: facts.survey["home"] for name, facts in plan.node_facts_by_name.items()}
-    settled = await checkpoint_settings(fleet, members, wanted, plan.id, workdirs, homes, resumed, bystanders)
-    kept = await fleet.each(
-        members, lambda session: session.call(installation.keep_checkpoints, plan.id, settled[session.node.name])
-    )
-    kept.require_all()
 
 
 async def _until_started(fleet: Fleet, plan: Plan, created: float, context: StartContext) -> RunStatus:

@@ -41,7 +41,7 @@ async def reserve(fleet: Fleet, plan: Plan) -> Plan:
             for name, each in taken.items()
         }
         return plan.with_node_templates(leased)
-    await fleet.each((node for node in nodes if node.name in taken), lambda s: s.call(reservations.cancel, plan.id))
+    await fleet.call((node for node in nodes if node.name in taken), reservations.cancel, plan.id)
     answers.require_all()
 
     async def ask_why(session: Session) -> str:

@@ -63,8 +63,7 @@ def _same_workers(fleet: Fleet, run: RunStatus, unfit: set[str]) -> Allocation:
 
 async def _busy(fleet: Fleet, run: RunStatus, silent: Collection[str]) -> set[str]:
     """The nodes that another run is using or waiting for."""
-    nodes = (node for node in fleet.inventory.nodes if node.name not in silent)
-    asked = await fleet.each(nodes, lambda session: session.call(leases.entries))
+    asked = await fleet.call(fleet.nodes_except(silent), leases.entries)
     rivals = {name: queue_order.rivals_of(run.id, entries) for name, entries in asked.values.items()}
     return {name for name, entries in rivals.items() if any(each["slots"] or each["ticket"] for each in entries)}
 

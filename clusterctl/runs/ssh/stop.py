@@ -21,7 +21,7 @@ async def stop_run(fleet: Fleet, run: RunStatus, grace: float | None, force: boo
     if run.unreachable or errors:
         off = list(run.unreachable) if force else []
         stopped = (run.hosts[name] for name in run.node_views if run.hosts[name].name not in errors)
-        errors |= (await fleet.each(stopped, lambda session: session.call(succession.note_stop, run.id, off))).errors
+        errors |= (await fleet.call(stopped, succession.note_stop, run.id, off)).errors
     return errors if force else {**run.unreachable, **errors}
 
 

@@ -112,7 +112,7 @@ async def _share_a_folder(fleet: Fleet, plan: Plan, ours: list[Node], run: RunSt
     theirs = [node for name, node in run.reachable.items() if name in run.workers][:1]
     mark, session = secrets.token_hex(4), await fleet.session(ours[0])
     real = await session.call(probe.leave_mark, folder, plan.id, mark, True)
-    seen = await fleet.each(theirs, lambda other: other.call(probe.count_marks, real, plan.id, mark))
+    seen = await fleet.call(theirs, probe.count_marks, real, plan.id, mark)
     await session.call(probe.remove_mark, real, plan.id, mark)
     return any(seen.values.values())
 

@@ -23,8 +23,7 @@ async def list_runs(
 ) -> tuple[list[RunStatus], dict[str, NodeError]]:
     """The runs, oldest first, and the nodes that did not answer. Those known to be `silent` are not waited for."""
     nodes = {node.name: node for node in fleet.inventory.nodes}
-    asked = (node for name, node in nodes.items() if name not in (silent or {}))
-    answers = await fleet.each(asked, lambda session: session.call(inspection.list_runs))
+    answers = await fleet.call(fleet.nodes_except(silent or {}), inspection.list_runs)
     answers.errors.update(silent or {})
     if not answers.values:
         raise NodesFailed(answers.errors)
@@ -39,7 +38,7 @@ async def list_runs(
     specs = await fleet.each(
         (nodes[name] for name in first_seen_on), lambda session: _specs(session, first_seen_on[session.node.name])
     )
-    runs = []
+    runs, absent = [], NodeError("took part in the run, and is not in this inventory", "Add it to see all of the run.")
     for run_id, spec in (item for each in specs.require_all().values() for item in each.items()):
         members = found[run_id]
         seen = {name: node_view for name, (_, node_view) in members.items()}
@@ -47,7 +46,7 @@ async def list_runs(
         hosts = {name: node for name, (node, _) in members.items()} | {
             name: nodes[name] for name in unseen if name in nodes
         }
-        unreachable = {name: answers.errors.get(name, _not_in_inventory()) for name in unseen}
+        unreachable = {name: answers.errors.get(name, absent) for name in unseen}
         runs.append(summarise(spec, seen, hosts, unreachable, time.time()))
         await _update_stale_records(fleet, runs[-1])
     return sorted(runs, key=lambda run: run.spec["launched"]), answers.errors
@@ -66,16 +65,7 @@ async def _update_stale_records(fleet: Fleet, run: RunStatus) -> None:
         if launch_of(each) < first
     }
     successor: succession.Successor = {"first_attempt": first, "members": run.spec["members"]}
-
-    async def update(session: Session) -> None:
-        await session.call(succession.claim, run.id, [stale[session.node]], successor)
-
-    if stale:
-        await fleet.each(stale, update)
-
-
-def _not_in_inventory() -> NodeError:
-    return NodeError("took part in the run, and is not in this inventory", "Add it to see all of the run.")
+    await fleet.each(stale, lambda session: session.call(succession.claim, run.id, [stale[session.node]], successor))
 
 
 async def watch(
@@ -147,7 +137,7 @@ async def watch(
 async def refresh(fleet: Fleet, run: RunStatus) -> RunStatus:
     """Asks only the nodes that answered before."""
     hosts = run.reachable
-    answers = await fleet.each(hosts.values(), lambda session: session.call(inspection.view_of, run.id))
+    answers = await fleet.call(hosts.values(), inspection.view_of, run.id)
     seen = {name: node_view for name, node in hosts.items() if (node_view := answers.values.get(node.name))}
     gone = {name: answers.errors[node.name] for name, node in hosts.items() if node.name in answers.errors}
     return summarise(run.spec, seen, run.hosts, {**run.unreachable, **gone}, time.time())

@@ -11,7 +11,7 @@ from clusterctl.errors import BadInput, ClusterctlError, NodeError, suggest
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.model import causes
-from clusterctl.node.run.model.causes import Cause, completed
+from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.spec import FORMAT, PastAttempt, Spec
 from clusterctl.node.run.model.status import CoordinatorStatus, NodeStatus
 from clusterctl.node.run.queue.admission import settled_by
@@ -260,7 +260,7 @@ def summarise(
         attempt=overall["attempt"] if overall else first,
         started=overall["started"] if overall else None,
         ended=(overall and overall["ended"]) or fenced_at if state in FINAL_STATES else None,
-        cause=cause and completed(cause),
+        cause=cause,
         warnings=run_warnings.about_nodes(spec, state, current, statuses, overall)
         + run_warnings.about_silent_nodes(spec, state, fence, may_revive),
         node_views=node_views,
