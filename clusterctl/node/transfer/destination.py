@@ -2,18 +2,39 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import os
 import stat
 import threading
 import unicodedata
-from typing import Callable, TypedDict
+from typing import Callable, Iterator, TypedDict
 
-from clusterctl.node.refusal import Refusal
+from clusterctl.node.refusal import Refusal, describe_os_error
 from clusterctl.node.transfer import partials, placement
 from clusterctl.node.transfer.assembly import Assembly
 from clusterctl.node.transfer.model import ABSENT, BLOCK_BYTES, MAY_DIFFER, UP_TO_DATE, Entry, Piece, Trouble, checksum
 from clusterctl.node.transfer.tree import Tree, open_regular, status_in
-from clusterctl.node.transfer.write_errors import DENIED, DENIED_FIX, NO_ROOM, explaining_errors
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# These hold for one folder or file, and the next may be writable.
+DENIED = (errno.EACCES, errno.EPERM, errno.EROFS)
+DENIED_FIX = "Choose a place that you may write to. On nodes, 'push --become' writes as root."
+
+
+@contextlib.contextmanager
+def explaining_errors(path: str = "") -> Iterator[None]:
+    """`path` is named in place of a scratch file."""
+    try:
+        yield
+    except OSError as error:
+        if path:
+            error.filename, error.filename2 = path, None
+        if error.errno in DENIED:
+            raise Refusal(describe_os_error(error), DENIED_FIX) from None
+        if error.errno not in NO_ROOM:
+            raise
+        raise Refusal(describe_os_error(error), "No file was damaged. Make room, and run the command again.") from None
 
 
 class Outcome(TypedDict):

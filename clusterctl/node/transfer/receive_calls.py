@@ -12,11 +12,10 @@ from clusterctl.node.mount_table import current_mounts
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.rpc.tls import Credentials
 from clusterctl.node.transfer import placement
-from clusterctl.node.transfer.destination import Destination, Outcome
+from clusterctl.node.transfer.destination import Destination, Outcome, explaining_errors
 from clusterctl.node.transfer.model import Piece, scratch_name, unpack
 from clusterctl.node.transfer.relay import Relay
 from clusterctl.node.transfer.tree import Tree, open_regular, status_in
-from clusterctl.node.transfer.write_errors import explaining_errors
 
 # After a cut link sshd can keep an agent for hours. It must not go on listening, and holding locks, that long.
 LEASE_SECONDS = 90

@@ -69,7 +69,7 @@ def next_page(
     walk_id: str, root: str, rules: list[Rule], avoided: list[str], follows: bool = False, screen: Screen | None = None
 ) -> Page:
     """With `follows`, a link that leaves the tree is listed as what it leads to."""
-    walk = _walks.setdefault(walk_id, iter(_Walk(root, rules, avoided, follows, screen)))
+    walk = _walks.setdefault(walk_id, _walk(root, rules, avoided, follows, screen))
     found = list(itertools.islice(walk, PAGE_ENTRIES))
     page: Page = {"entries": [], "troubles": [], "special": [], "dangling": [], "is_last": len(found) < PAGE_ENTRIES}
     for each in found:
@@ -90,57 +90,55 @@ def next_page(
     return page
 
 
-class _Walk:
+def _walk(
+    root: str, rules: list[Rule], avoided: list[str], follows: bool, screen: Screen | None
+) -> Iterator[Entry | OSError | Refusal]:
     """Unsorted, since one folder can hold millions of names."""
+    top = describe("", root)
+    yield top
+    opened = [(top, os.scandir(root), [trees.Root(root, "")])] if top["kind"] == "folder" else []
+    while opened:
+        folder, children, roots = opened[-1]
+        try:
+            child = next(children, None)
+            if child is None:
+                opened.pop()
+                folder = folder.copy()
+                folder["kind"] = "end"
+                yield folder
+                continue
+            path, location = posixpath.join(folder["path"], child.name), child.path
+            link = trees.resolve_link(location, path, roots) if follows and child.is_symlink() else None
+            is_followed = link is not None and link.leaves
+            is_folder = os.path.isdir(location) if is_followed else child.is_dir(follow_symlinks=False)
+            if is_scratch(child.name) or location in avoided or is_excluded(path, is_folder, rules):
+                continue
+            if link:
+                _check_link(location, link, rules, avoided)
+            if link and is_followed:
+                location, roots = link.real, [*roots, trees.Root(link.real, path)]
+            if screen and screen(path, location, is_followed):
+                continue
+            entry = describe(path, location)
+            if link and not is_followed:
+                entry["link"] = link.text
+            if entry["kind"] == "folder":
+                opened.append((entry, os.scandir(location), roots))
+            yield entry
+        except (OSError, Refusal) as error:
+            yield error
 
-    def __init__(self, root: str, rules: list[Rule], avoided: list[str], follows: bool, screen: Screen | None) -> None:
-        self._root, self._rules, self._avoided, self._follows, self._screen = root, rules, avoided, follows, screen
 
-    def __iter__(self) -> Iterator[Entry | OSError | Refusal]:
-        top = describe("", self._root)
-        yield top
-        opened = [(top, os.scandir(self._root), [trees.Root(self._root, "")])] if top["kind"] == "folder" else []
-        while opened:
-            folder, children, roots = opened[-1]
-            try:
-                child = next(children, None)
-                if child is None:
-                    opened.pop()
-                    folder = folder.copy()
-                    folder["kind"] = "end"
-                    yield folder
-                    continue
-                path, location = posixpath.join(folder["path"], child.name), child.path
-                link = trees.resolve_link(location, path, roots) if self._follows and child.is_symlink() else None
-                is_followed = link is not None and link.leaves
-                is_folder = os.path.isdir(location) if is_followed else child.is_dir(follow_symlinks=False)
-                if is_scratch(child.name) or location in self._avoided or is_excluded(path, is_folder, self._rules):
-                    continue
-                if link:
-                    self._check(location, link)
-                if link and is_followed:
-                    location, roots = link.real, [*roots, trees.Root(link.real, path)]
-                if self._screen and self._screen(path, location, is_followed):
-                    continue
-                entry = describe(path, location)
-                if link and not is_followed:
-                    entry["link"] = link.text
-                if entry["kind"] == "folder":
-                    opened.append((entry, os.scandir(location), roots))
-                yield entry
-            except (OSError, Refusal) as error:
-                yield error
-
-    def _check(self, location: str, link: trees.Link) -> None:
-        if link.leads == trees.ABOVE:
-            raise Refusal(trees.endless(location, link), _LINK_FIX)
-        if link.leads == trees.OUTSIDE and link.real in self._avoided:
-            raise Refusal(f"the link {location} leads to the folder that receives the copy", _LINK_FIX)
-        if link.leads == trees.INSIDE and self._rules and os.path.exists(location):
-            *above, target = itertools.accumulate(link.path.split("/"), posixpath.join)
-            is_left_out = target != "." and is_excluded(target, os.path.isdir(location), self._rules)
-            if is_left_out or any(is_excluded(folder, True, self._rules) for folder in above):
-                raise Refusal(f"the link {location} leads to {link.path}, which is excluded", _LINK_FIX)
+def _check_link(location: str, link: trees.Link, rules: list[Rule], avoided: list[str]) -> None:
+    if link.leads == trees.ABOVE:
+        raise Refusal(trees.endless(location, link), _LINK_FIX)
+    if link.leads == trees.OUTSIDE and link.real in avoided:
+        raise Refusal(f"the link {location} leads to the folder that receives the copy", _LINK_FIX)
+    if link.leads == trees.INSIDE and rules and os.path.exists(location):
+        *above, target = itertools.accumulate(link.path.split("/"), posixpath.join)
+        is_left_out = target != "." and is_excluded(target, os.path.isdir(location), rules)
+        if is_left_out or any(is_excluded(folder, True, rules) for folder in above):
+            raise Refusal(f"the link {location} leads to {link.path}, which is excluded", _LINK_FIX)
 
 
 def vanished(location: str) -> Trouble:

@@ -55,7 +55,3 @@ class Contents:
             members[entry.numbers].discard(path)
             if not members[entry.numbers]:
                 del members[entry.numbers]
-
-    def start_with(self, files: Files) -> None:
-        for path in sorted(files, key=lambda each: self.entry_of(each).numbers):
-            self.add(path, files[path])

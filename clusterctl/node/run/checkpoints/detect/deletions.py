@@ -7,7 +7,7 @@ import ctypes
 import os
 import posixpath
 import struct
-from typing import Iterator, NamedTuple
+from typing import Iterator
 
 from clusterctl.node.run.checkpoints import names
 from clusterctl.node.run.checkpoints.listing import Listing
@@ -17,11 +17,6 @@ _EVENT = struct.Struct("iIII")
 _READ_BYTES = 65536
 # A login's watches are limited, and its editor and the job need some too.
 _MOST_FOLDERS = 1024
-
-
-class Deleted(NamedTuple):
-    paths: set[str]  # They may be there again by now.
-    unseen: set[str]  # Those of them that no scan has listed.
 
 
 class Deletions:
@@ -36,8 +31,8 @@ class Deletions:
         self._folders: dict[int, str] = {}
         self._unlisted: set[str] = set()  # Written just after the last scan.
 
-    def read(self, gone: set[str]) -> Deleted:
-        """Call it after each scan, with the files that the scan found gone."""
+    def read(self, gone: set[str]) -> tuple[set[str], set[str]]:
+        """After each scan, given what that found gone: all that was deleted, and those that no scan had listed."""
         deleted: set[str] = set()
         written: set[str] = set()
         for path, mask in self._events():
@@ -46,7 +41,7 @@ class Deletions:
         files = self._listing.files
         unlisted = {path for path in written | self._unlisted if path not in files.get(names.top_of(path), ())} - gone
         self._unlisted = (unlisted & written) - deleted
-        return Deleted(deleted, deleted & unlisted)
+        return deleted, deleted & unlisted
 
     def close(self) -> None:
         if self._descriptor >= 0:

@@ -102,7 +102,8 @@ class Saves:
         self._has_major_past = False
 
     def start_with(self, own: Files, present: Iterable[str]) -> None:
-        self.contents.start_with(own)
+        for path in sorted(own, key=lambda each: self.contents.entry_of(each).numbers):
+            self.contents.add(path, own[path])
         self._note_checkpoints(present)
 
     def _note_checkpoints(self, paths: Iterable[str]) -> None:

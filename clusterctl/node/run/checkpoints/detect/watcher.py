@@ -119,8 +119,8 @@ class Watcher:
         changed, gone = self.listing.scan(None if is_last or self._scanned_at == self._began_at else hot)
         try:
             # A file that came and went between two scans, along with files of the save, was one of them.
-            deleted = self._deletions.read(gone)
-            if deleted.unseen and (saves.current.deleted_at or saves.current.written.keys() & (deleted.paths | gone)):
+            deleted, unseen = self._deletions.read(gone)
+            if unseen and (saves.current.deleted_at or saves.current.written.keys() & (deleted | gone)):
                 self._mark_cut_short(saves.current)
             changes = self._writes.read(changed, gone, now, self._scanned_at)
             self.stirred += bool(gone or changed.keys() - self._writes.logs)
