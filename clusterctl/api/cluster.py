@@ -19,6 +19,7 @@ from clusterctl.runs.logs.reader import LogQuery, checked_pattern, parse_ranks
 from clusterctl.runs.status.describe import failure_lines
 from clusterctl.service import runs
 from clusterctl.service.core import Service
+from clusterctl.service.events import Warn
 from clusterctl.service.kept import KeptConnections, Reuse
 from clusterctl.service.nodes import node_as_json
 
@@ -133,6 +134,8 @@ class Cluster:
 
         async def work(call: Call) -> Json:
             config = read_ansible_config(os.environ)
+            for warning in config.warnings:
+                call.emit(Warn(warning))
             vault = Vault(read_vault_passwords(vault_files(config, ())))
             sources = Sources(config.applied_to(replace(playbook_options(variables, limit, tags, check), vault=vault)))
             plays = load_playbook(Path(playbook), sources)
