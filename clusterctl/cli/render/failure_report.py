@@ -1,1 +1,0 @@
-from clusterctl.runs.status.failure_report import *  # noqa: F403
