@@ -32,9 +32,7 @@ def _converted(value: Any, way: str, depth: int, allowance: Iterator[int]) -> An
             table[text], table.key_places[text] = _converted(item, inner, depth + 1, allowance), text.place
         return table
     if isinstance(value, list | tuple | range):
-        items = Items(place)
-        items.extend(_converted(item, f"{way}[{at}]", depth + 1, allowance) for at, item in enumerate(value))
-        return items
+        return Items(place, (_converted(item, f"{way}[{at}]", depth + 1, allowance) for at, item in enumerate(value)))
     return _scalar(value, place)
 
 

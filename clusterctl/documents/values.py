@@ -19,18 +19,18 @@ class Text(str):
 
 
 class Table(dict[Any, Any]):
-    def __init__(self, place: Place) -> None:
-        super().__init__()
+    def __init__(self, place: Place, entries: Any = (), key_places: dict[Any, Place] | None = None) -> None:
+        super().__init__(entries)
         self.place = place
-        self.key_places: dict[Any, Place] = {}
+        self.key_places = key_places or {}
 
     def place_of(self, key: Any) -> Place:
         return self.key_places.get(key, self.place)
 
 
 class Items(list[Any]):
-    def __init__(self, place: Place) -> None:
-        super().__init__()
+    def __init__(self, place: Place, items: Any = ()) -> None:
+        super().__init__(items)
         self.place = place
 
 

@@ -209,9 +209,7 @@ class _Builder:
         if isinstance(node, yaml.MappingNode):
             return self._table(node, place, depth)
         if isinstance(node, yaml.SequenceNode):
-            items = Items(place)
-            items.extend(self.build(item, depth + 1) for item in node.value)
-            return items
+            return Items(place, (self.build(item, depth + 1) for item in node.value))
         assert isinstance(node, yaml.ScalarNode)
         require_decoded(node.value, place)
         if self.is_json and not self._as_written and not node.style:

@@ -38,8 +38,7 @@ FORMAT = 1
 def parse_native(text: str, path: Path) -> Inventory:
     document = parse_yaml(text, str(path), as_written=True)
     if isinstance(document, Items):
-        entries, document = document, Table(document.place)
-        document["nodes"] = entries
+        document = Table(document.place, {"nodes": document})
     top = INVENTORY.fields(document, Place(str(path), 1))
     top.require_format(FORMAT)
     folder = path.resolve().parent

@@ -2,14 +2,13 @@
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import jinja2
 from jinja2 import nodes
 from jinja2.parser import Parser
 
 from clusterctl.errors import Place, suggest
-from clusterctl.templating.embedded import expand_everywhere, expand_lookup_terms, is_lookup
+from clusterctl.templating.embedded import ExpandEverywhere, expand_lookup_terms, is_lookup
 from clusterctl.templating.environment import JINJA
 from clusterctl.templating.errors import UnknownName, compiling, within
 from clusterctl.templating.header import split_header
@@ -19,20 +18,6 @@ from clusterctl.templating.watchdog import unmetered
 # Filters that are given the name of a filter or a test, and which of their arguments it is.
 _NAMING = {"map": ("filter", 0), "select": ("test", 0), "reject": ("test", 0)}
 _NAMING |= {"selectattr": ("test", 1), "rejectattr": ("test", 1)}
-
-
-@dataclass(frozen=True)
-class _Unknown:
-    kind: str
-    name: str
-    line: int
-
-    def error(self, place: Place) -> UnknownName:
-        known = {"filter": JINJA.filters, "test": JINJA.tests, "lookup": LOOKUP_NAMES}[self.kind]
-        fix = suggest(self.name.rpartition(".")[2], (name for name in known if name.isidentifier()))
-        if self.kind == "filter" and self.name in JINJA.tests:
-            fix = f"It is a test: write 'is {self.name}'."
-        return UnknownName(f"the {self.kind} '{self.name}' is not supported", fix, within(place, self.line))
 
 
 def compile_text(source: str, place: Place, *, expression: bool = False) -> jinja2.Template:
@@ -51,8 +36,13 @@ def check_text(source: str, place: Place, *, expression: bool = False) -> None:
 
 
 def refuse_unknown_names(tree: nodes.Template, place: Place) -> None:
-    for unknown in _unknown_names(tree):
-        raise unknown.error(place)
+    for kind, name, line in _names_used(tree):
+        known = {"filter": JINJA.filters, "test": JINJA.tests, "lookup": LOOKUP_NAMES}[kind]
+        if not (find_lookup(name) if kind == "lookup" else name in known):
+            fix = suggest(name.rpartition(".")[2], (each for each in known if each.isidentifier()))
+            if kind == "filter" and name in JINJA.tests:
+                fix = f"It is a test: write 'is {name}'."
+            raise UnknownName(f"the {kind} '{name}' is not supported", fix, within(place, line))
 
 
 # Compiling costs fifty times as much as running, and every node runs the same text.
@@ -72,7 +62,7 @@ def _parse(source: str, expression: bool) -> nodes.Template:
     tree = nodes.Template([nodes.Output([parser.parse_expression()], lineno=1)], lineno=1)
     if not parser.stream.eos:
         parser.fail(f"unexpected '{parser.stream.current.value}' after the expression")
-    expand_everywhere(tree)
+    ExpandEverywhere().visit(tree)
     tree.set_environment(JINJA)
     return tree
 
@@ -87,12 +77,6 @@ def _with_literal_backslashes(source: str, syntax: jinja2.Environment) -> str:
         in_expression = kind == "variable_begin" or (in_expression and kind != "variable_end")
         pieces.append(repr(piece[1:-1]) if in_expression and kind == "string" else piece)
     return "".join(pieces)
-
-
-def _unknown_names(tree: nodes.Template) -> Iterator[_Unknown]:
-    for kind, name, line in _names_used(tree):
-        if not (find_lookup(name) if kind == "lookup" else name in (JINJA.tests if kind == "test" else JINJA.filters)):
-            yield _Unknown(kind, name, line)
 
 
 def _names_used(tree: nodes.Template) -> Iterator[tuple[str, str, int]]:

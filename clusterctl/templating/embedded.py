@@ -30,11 +30,7 @@ def _literal_expanded(term: nodes.Expr) -> nodes.Expr:
     return _expanded(term) if isinstance(term, nodes.Const) else term
 
 
-def expand_everywhere(tree: nodes.Template) -> None:
-    _Expander().visit(tree)
-
-
-class _Expander(NodeTransformer):
+class ExpandEverywhere(NodeTransformer):
     def visit_Const(self, node: nodes.Const) -> nodes.Expr:
         return _expanded(node)
 

@@ -14,9 +14,8 @@ from clusterctl.templating.effort import bounded
 from clusterctl.templating.errors import UndefinedVariable, explained
 from clusterctl.templating.filters import FILTERS
 from clusterctl.templating.growth import joined, listed
-from clusterctl.templating.lookups import call_lookup
+from clusterctl.templating.lookups import call_lookup, qualified
 from clusterctl.templating.markers import OMIT, Broken, Undefined, postponed
-from clusterctl.templating.names import qualified
 from clusterctl.templating.plain import plain
 from clusterctl.templating.predicates import TESTS
 from clusterctl.templating.sandbox import BoundedCodeGenerator, BoundedEnvironment

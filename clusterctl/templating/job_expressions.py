@@ -3,7 +3,7 @@
 import functools
 import json
 import traceback
-from collections.abc import Callable, Iterator, Mapping, MappingView
+from collections.abc import Callable, Iterator, Mapping, MappingView, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,12 +107,12 @@ class Compiled:
     function: Callable[[dict[str, Any]], Any]
     optional: frozenset[str] = frozenset()  # Those that it gives a default, or tests with `is defined`.
 
-    def run(self, scope: Mapping[str, Any], place: Place) -> Any:
-        return limited(lambda: self._run(scope, place), place, place)
+    def run(self, scope: Mapping[str, Any], place: Place, hidden: Set[str] = frozenset()) -> Any:
+        return limited(lambda: self._run(scope, place, hidden), place, place)
 
-    def _run(self, scope: Mapping[str, Any], place: Place) -> Any:
+    def _run(self, scope: Mapping[str, Any], place: Place, hidden: Set[str]) -> Any:
         values = {}
-        for name in self.names:
+        for name in self.names - hidden:
             try:
                 if name in scope:
                     values[name] = scope[name]
@@ -123,8 +123,8 @@ class Compiled:
             require_characters(_characters_in(result))
             return result
         except jinja2.UndefinedError as error:
-            missing = [name for name in self.names if name not in scope and f"'{name}'" in str(error)]
-            fix = suggest(missing[0], scope) if missing else ""
+            missing = [name for name in self.names if name not in values and f"'{name}'" in str(error)]
+            fix = suggest(missing[0], scope.keys() - hidden) if missing else ""
             raise UndefinedVariable(str(error), f"{fix} Set it under 'vars' or with -e.".strip(), place) from None
         except Exception as error:  # A user's expression can raise anything.
             raise explained(error, _line_of(error, place)) from None

@@ -1,5 +1,6 @@
 """The tests that Ansible adds to Jinja's own."""
 
+import functools
 import math
 import os
 import urllib.parse
@@ -33,14 +34,6 @@ def _regex(
     if match_type not in ("search", "match", "fullmatch"):
         raise ValueError(f"match_type must be search, match or fullmatch, but is '{match_type}'")
     return matched(compiled(pattern, ignorecase, multiline), match_type, str(value)) is not None
-
-
-def _match(value: Any, pattern: str = "", ignorecase: bool = False, multiline: bool = False) -> bool:
-    return _regex(value, pattern, ignorecase, multiline, "match")
-
-
-def _search(value: Any, pattern: str = "", ignorecase: bool = False, multiline: bool = False) -> bool:
-    return _regex(value, pattern, ignorecase, multiline)
 
 
 def _truthy(value: Any, convert_bool: bool = False) -> bool:
@@ -84,13 +77,13 @@ _BY_NAMES: dict[str, Callable[..., Any]] = {
     "finished": lambda result: bool(_result(result).get("finished", True)),
     "link is_link": os.path.islink,
     "link_exists": os.path.lexists,
-    "match": _match,
+    "match": functools.partial(_regex, match_type="match"),
     "mount is_mount": os.path.ismount,
     "nan isnan": lambda value: isinstance(value, float) and math.isnan(value),
     "reachable": lambda result: not _result(result).get("unreachable"),
     "regex": _regex,
     "same_file is_same_file": os.path.samefile,
-    "search": _search,
+    "search": functools.partial(_regex, match_type="search"),
     "skipped skip": lambda result: bool(_result(result).get("skipped")),
     "started": lambda result: bool(_result(result).get("started", True)),
     "subset issubset": lambda a, b: set(a) <= set(b),

@@ -24,25 +24,20 @@ class JobScope(Mapping[str, Any]):
 
     def __init__(self, variables: Mapping[str, Any], planned: Set[str] = frozenset()) -> None:
         self._variables = variables
-        self._planned = planned  # Those that are not the user's.
+        self.planned = planned  # Those that are not the user's.
         self._resolving: list[str] = []
         self.asked_for: set[str] = set()
 
     def adding(self, **more: Any) -> "JobScope":
-        wider = JobScope({**self._variables, **more}, self._planned)
+        wider = JobScope({**self._variables, **more}, self.planned)
         wider.asked_for = self.asked_for
         return wider
 
     def offering(self, **more: Any) -> "JobScope":
         """As the plan's variables are: one of the user's with the same name wins."""
-        wider = JobScope({**more, **self._variables}, self._planned | (more.keys() - self._variables.keys()))
+        wider = JobScope({**more, **self._variables}, self.planned | (more.keys() - self._variables.keys()))
         wider.asked_for = self.asked_for
         return wider
-
-    def for_expression(self, expression: Compiled) -> Mapping[str, Any]:
-        """The plan's variables are always set, so one that is given a default is the job's own, of the same name."""
-        hidden = self._planned & expression.optional
-        return _Without(self, hidden) if hidden else self
 
     def resolve(self, value: Any) -> Any:
         if isinstance(value, Text):
@@ -91,31 +86,14 @@ class JobScope(Mapping[str, Any]):
         return len(self._variables)
 
 
-class _Without(Mapping[str, Any]):
-    def __init__(self, scope: JobScope, hidden: Set[str]) -> None:
-        self._scope = scope
-        self._names = scope.keys() - hidden
-
-    def __getitem__(self, name: str) -> Any:
-        return self._scope[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._names
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
-
-
 def _substitute(text: Text, scope: JobScope, is_condition: bool = False) -> Any:
     """A lone `{{ x }}` keeps its type, so that one variable can be calculated from another."""
     pieces: list[Any] = []
     position = 0
     while (start := text.find("{{", position)) >= 0:
         expression, end = _expression_at(text, start, is_condition)
-        value = expression.run(scope.for_expression(expression), text.place)
+        # The plan's variables are always set, so one that is given a default is the job's own, of the same name.
+        value = expression.run(scope, text.place, hidden=scope.planned & expression.optional)
         if start == 0 and end == len(text):
             return value
         pieces += [text[position:start], value]

@@ -55,13 +55,10 @@ def evaluate_file(path: Path, scope: Scope, options: Mapping[str, Any], extra: M
         finally:
             EFFORT.depth -= 1
 
-    return (
-        with_newlines_of(
-            source, scope.finish(work, template.root_render_func.__code__, place), environment.newline_sequence
-        )
-        if source
-        else ""
-    )
+    if not source:
+        return ""
+    result = scope.finish(work, template.root_render_func.__code__, place)
+    return with_newlines_of(source, result, environment.newline_sequence)
 
 
 def _collect(output: Generator[Any, None, None]) -> Any:

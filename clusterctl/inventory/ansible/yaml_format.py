@@ -54,8 +54,7 @@ def _declare_group(declared: Declarations, key: Any, parent: Table) -> str:
     for section in Fields(body, f"the group '{name}'", _GROUP_KEYS, place).table:
         entries = body[section]
         if isinstance(entries, str) and section != "vars":
-            entries = Table(body.place_of(section))
-            entries[body[section]] = None
+            entries = Table(body.place_of(section), {entries: None})
         entries = _mapping(entries, f"'{section}'", body.place_of(section))
         for entry, value in entries.items():
             at = entries.place_of(entry)

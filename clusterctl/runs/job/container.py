@@ -40,14 +40,11 @@ def read_container(fields: Fields, beside_job: Path) -> Container | None:
         return None
     written, place = fields.table["container"], fields.place_of("container")
     if isinstance(written, str):
-        name, written = written, Table(place)
-        written["image"] = name
+        written = Table(place, {"image": written})
     own = CONTAINER.fields(written, place)
     if not any(key in written for key in _SOURCES):
         raise BadInput("the container has no image", "Give it 'image', 'tarball' or 'dockerfile'.", place)
-    own.table = Table(written.place)
-    own.table.key_places = written.key_places
-    own.table.update({key: value for key, value in written.items() if value != ""})
+    own.table = Table(written.place, {key: each for key, each in written.items() if each != ""}, written.key_places)
     if not (sources := list(filter(own.has, _SOURCES))):
         return None
     if (image := own.text("image")) and image.startswith(BUILT_IN) and "/" not in image and len(sources) == 1:

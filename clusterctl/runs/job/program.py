@@ -34,7 +34,7 @@ def read_program(job: Fields, scope: JobScope, arguments: Sequence[str], templat
     if not (command := words_of(fields, "command")):
         fix = "Give the program and its arguments as a list: command: [train.py, --steps, 100]"
         raise BadInput("the job has no command", fix, fields.place_of("command"))
-    outputs = read_outputs(job, scope)
+    outputs, outputs_where, uploads = read_outputs(job, scope)
     return {
         "assumes": {},
         "command": [*command, *arguments],
@@ -44,10 +44,10 @@ def read_program(job: Fields, scope: JobScope, arguments: Sequence[str], templat
         "source": paths_of(fields, "source"),
         "files": render_files(job, scope, templates),
         "before": read_steps(job, "before", scope),
-        "after": [*read_steps(job, "after", scope), *outputs.uploads],
-        "outputs": outputs.paths,
-        "outputs_where": outputs.where,
-        "uploads_outputs": bool(outputs.uploads),
+        "after": [*read_steps(job, "after", scope), *uploads],
+        "outputs": outputs,
+        "outputs_where": outputs_where,
+        "uploads_outputs": bool(uploads),
     }
 
 

@@ -74,8 +74,6 @@ def _with_base(own: Fields, path: Path, extended_by: tuple[Path, ...]) -> Fields
 def _overlaid(base: Table, own: Table, alternatives: tuple[set[str], ...]) -> Table:
     chosen = {key for key, value in own.items() if not is_null(value)}
     dropped = {key for group in alternatives if group & chosen for key in group} | own.keys()
-    merged = Table(own.place)
-    merged.key_places = base.key_places | own.key_places
-    merged.update({key: value for key, value in base.items() if key not in dropped})
-    merged.update({key: value for key, value in own.items() if key in chosen or key not in base})
-    return merged
+    inherited = {key: value for key, value in base.items() if key not in dropped}
+    given = {key: value for key, value in own.items() if key in chosen or key not in base}
+    return Table(own.place, inherited | given, base.key_places | own.key_places)

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from clusterctl.documents.fields import Fields
@@ -12,13 +11,6 @@ from clusterctl.node.run.model.plan import Step
 from clusterctl.runs.job.keys import OUTPUTS, STEP
 from clusterctl.runs.job.substitution import filled, holds
 from clusterctl.templating.substitution import JobScope
-
-
-@dataclass(frozen=True)
-class Outputs:
-    paths: list[str]
-    where: str
-    uploads: list[Step]
 
 
 def words_of(fields: Fields, key: str) -> list[str]:
@@ -53,21 +45,14 @@ def _path_of(fields: Fields, key: str) -> str | None:
 
 def read_steps(job: Fields, part: str, scope: JobScope) -> list[Step]:
     """One that is not wanted stays in its place, with no command."""
-    return [_step(_as_mapping(item, "run", "a step"), scope) for item in job.items(part)]
+    return [_step(item, scope) for item in job.items(part)]
 
 
-def _as_mapping(written: Any, key: str, what: str) -> Table:
-    if isinstance(written, Table):
-        return written
-    if what == "a step" and not isinstance(written, Items):
+def _step(item: Any, scope: JobScope) -> Step:
+    if not isinstance(item, Table | Items):
         fix = "Give each step as a list of words, or with 'run':\n    before:\n      - [prepare.py, --out, data]"
-        raise BadInput(f"'{written}' is not a step", fix, written.place)
-    table = Table(written.place)
-    table[key] = written
-    return table
-
-
-def _step(table: Table, scope: JobScope) -> Step:
+        raise BadInput(f"'{item}' is not a step", fix, item.place)
+    table = item if isinstance(item, Table) else Table(item.place, {"run": item})
     written = STEP.fields(table, table.place)
     if not written.has("run") and not written.has("share"):
         raise BadInput("the step has no 'run'", "Give it a program and its arguments: run: [prepare.py]", table.place)
@@ -88,10 +73,12 @@ def _step(table: Table, scope: JobScope) -> Step:
     }
 
 
-def read_outputs(job: Fields, scope: JobScope) -> Outputs:
+def read_outputs(job: Fields, scope: JobScope) -> tuple[list[str], str, list[Step]]:
+    """The paths, the nodes that they come from, and the steps that upload them."""
     if not job.has("outputs"):
-        return Outputs([], "any", [])
-    table = _as_mapping(job.table["outputs"], "paths", "outputs")
+        return [], "any", []
+    given = job.table["outputs"]
+    table = given if isinstance(given, Table) else Table(given.place, {"paths": given})
     written = OUTPUTS.fields(table, table.place)
     if not written.has("paths"):
         raise BadInput("'outputs' has no 'paths'", "List the files or folders that the job makes.", table.place)
@@ -114,7 +101,7 @@ def read_outputs(job: Fields, scope: JobScope) -> Outputs:
                     "collect": None if uploads else paths,
                 }
             )
-    return Outputs(paths, where, uploads)
+    return paths, where, uploads
 
 
 def _refuse_namesakes(paths: list[str], place: Place) -> None:

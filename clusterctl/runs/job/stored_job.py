@@ -44,14 +44,10 @@ def _placed(plain: list[Any]) -> Any:
     kind, file, line, content = plain
     place = Place(file, line)
     if kind == "table":
-        table = Table(place)
-        table.update({_placed(key): _placed(item) for key, item in content})
-        table.key_places = {key: key.place for key in table}
-        return table
+        entries = {_placed(key): _placed(item) for key, item in content}
+        return Table(place, entries, {key: key.place for key in entries})
     if kind == "items":
-        items = Items(place)
-        items.extend(map(_placed, content))
-        return items
+        return Items(place, map(_placed, content))
     return Text(content, place, quoted=kind == "quoted")
 
 

@@ -20,28 +20,24 @@ _LISTS = {name for section in (JOB, *SECTIONS) for name, key in section.items() 
 
 def filled(fields: Fields, scope: JobScope, keys: Collection[str]) -> Fields:
     """Only those keys, with their expressions worked out."""
-    table = Table(fields.table.place)
-    table.key_places = fields.table.key_places
-    table.update({key: _filled(value, scope, key in _LISTS) for key, value in fields.table.items() if key in keys})
-    return Fields(table, "the job", keys, table.place)
+    written = fields.table
+    entries = {key: _filled(value, scope, key in _LISTS) for key, value in written.items() if key in keys}
+    return Fields(Table(written.place, entries, written.key_places), "the job", keys, written.place)
 
 
 def _filled(value: Any, scope: JobScope, may_be_list: bool) -> Any:
     if isinstance(value, Table):
-        table = Table(value.place)
-        table.key_places = value.key_places
-        table.update({key: _filled(item, scope, may_be_list or key in _LISTS) for key, item in value.items()})
-        return table
-    items = Items(value.place)
+        entries = {key: _filled(item, scope, may_be_list or key in _LISTS) for key, item in value.items()}
+        return Table(value.place, entries, value.key_places)
     if isinstance(value, Items):
+        items = Items(value.place)
         for item in value:
             result = _filled(item, scope, may_be_list)
             items.extend(result if isinstance(item, Text) and isinstance(result, Items) else [result])
         return items
     result = scope.resolve(value)
     if may_be_list and isinstance(result, list):
-        items.extend(_word(each, value) for each in result)
-        return items
+        return Items(value.place, (_word(each, value) for each in result))
     return _word(result, value)
 
 

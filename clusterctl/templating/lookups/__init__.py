@@ -9,34 +9,30 @@ from typing import Any
 from clusterctl.errors import BadInput, suggest
 from clusterctl.templating.errors import Runaway, UndefinedVariable, UnknownName, explained
 from clusterctl.templating.markers import postponed
-from clusterctl.templating.names import qualified
 from clusterctl.templating.plain import plain
 from clusterctl.templating.scope import Scope
 
+
+def qualified(table: dict[str, Any]) -> dict[str, Any]:
+    """Also by the longer names that Ansible has for its own filters, tests and lookups."""
+    prefixes = ("", "ansible.builtin.", "ansible.legacy.")
+    return {prefix + name: value for prefix in prefixes for name, value in table.items()}
+
+
 # Each file has a function `NAME_lookup` for its names, and is imported when one is first used.
 _FILES = {
-    "files": ("file", "fileglob", "ini", "template", "unvault"),
-    "filetree": ("filetree",),
-    "first_found": ("first_found",),
-    "loops": (
-        "dict",
-        "flattened",
-        "indexed_items",
-        "items",
-        "list",
-        "nested",
-        "random_choice",
-        "subelements",
-        "together",
-    ),
-    "machine": ("env", "lines", "pipe"),
-    "password": ("password",),
-    "sequence": ("sequence",),
-    "url": ("url",),
-    "variables": ("inventory_hostnames", "varnames", "vars"),
+    "files": "file fileglob ini template unvault",
+    "filetree": "filetree",
+    "first_found": "first_found",
+    "loops": "dict flattened indexed_items items list nested random_choice subelements together",
+    "machine": "env lines pipe",
+    "password": "password",
+    "sequence": "sequence",
+    "url": "url",
+    "variables": "inventory_hostnames varnames vars",
 }
-LOOKUP_NAMES = tuple(sorted(name for names in _FILES.values() for name in names))
-_HOMES = qualified({name: (file, name) for file, names in _FILES.items() for name in names})
+LOOKUP_NAMES = tuple(sorted(name for names in _FILES.values() for name in names.split()))
+_HOMES = qualified({name: (file, name) for file, names in _FILES.items() for name in names.split()})
 _HOMES |= {f"community.general.{name}": _HOMES[name] for name in ("filetree", "flattened")}
 
 _TAKE_UNDEFINED = {"env", "first_found", "vars"}

@@ -35,20 +35,20 @@ def _describe(root: str, path: str) -> dict[str, Any] | None:
     if (state := _STATES.get(stat.S_IFMT(status.st_mode))) is None:
         return None
     source = {} if state == "directory" else {"src": os.readlink(full) if state == "link" else full}
-    return (
-        {"root": root, "path": path, "state": state}
-        | source
-        | {
-            "uid": status.st_uid,
-            "gid": status.st_gid,
-            "owner": _name(pwd.getpwuid, status.st_uid),
-            "group": _name(grp.getgrgid, status.st_gid),
-            "mode": f"0{stat.S_IMODE(status.st_mode):03o}",
-            "size": status.st_size,
-            "mtime": status.st_mtime,
-            "ctime": status.st_ctime,
-        }
-    )
+    return {
+        "root": root,
+        "path": path,
+        "state": state,
+        **source,
+        "uid": status.st_uid,
+        "gid": status.st_gid,
+        "owner": _name(pwd.getpwuid, status.st_uid),
+        "group": _name(grp.getgrgid, status.st_gid),
+        "mode": f"0{stat.S_IMODE(status.st_mode):03o}",
+        "size": status.st_size,
+        "mtime": status.st_mtime,
+        "ctime": status.st_ctime,
+    }
 
 
 def _name(look_up: Callable[[int], Any], number: int) -> Any:
