@@ -14,6 +14,7 @@ from clusterctl.node.environments.runner import open_runner
 from package_sources import QUIET_TASK, Sources
 
 PLATFORM = {"machine": os.uname().machine, "glibc": "2.36", "python": ""}
+PLAN = {"platform": PLATFORM, "reference": None, "is_strict": False, "needs_conda": False}
 
 
 @pytest.fixture
@@ -44,7 +45,7 @@ def test_a_channels_token_is_in_no_argument(micromamba, sources, tmp_path):
     program.chmod(0o755)
     config = config_for({"kind": "conda", "conda_channels": [f"{sources.url}/t/hush-hush/conda-forge"]})
     with open_runner(QUIET_TASK, config["access"]) as runner:
-        chosen = conda.solve(str(program), config["definitions"]["mine"], None, PLATFORM, runner, tmp_path / "scratch")
+        chosen = conda.solve(str(program), config["definitions"]["mine"], PLAN, runner, tmp_path / "scratch")
     assert sorted(each["name"] for each in chosen) == ["pip", "python"]
     assert "hush" not in (tmp_path / "micromamba.arguments").read_text() + json.dumps(chosen)
 
@@ -59,6 +60,5 @@ def test_the_controller_chooses_for_the_nodes_driver(micromamba, sources, tmp_pa
     gpus = {"machine": "x86_64", "driver": "550.54.15", "capabilities": ["9.0"], "cuda": "12.4", "torch": {}}
     definition = {"kind": "conda", "conda_packages": ["kernels"]}
     config = config_for(definition, {"node": gpus}, clusterctl_conda_mirror=f"{sources.url}/conda")
-    plan = {"platform": PLATFORM, "reference": None, "is_strict": False, "needs_conda": False}
-    bundle = fetch(QUIET_TASK, str(tmp_path / "cache"), "mine", config, plan)["bundle"]
+    bundle = fetch(QUIET_TASK, str(tmp_path / "cache"), "mine", config, PLAN)["bundle"]
     assert {each["name"]: each["version"] for each in bundle["conda"]}.get("kernels") == "2.0", bundle["problem"]

@@ -188,9 +188,7 @@ def test_a_source_script_sets_the_variables_of_a_build_whatever_its_status(tmp_p
         "checkout": "",
     }
     with open_runner(QUIET_TASK, config["access"]) as runner:
-        Activated(Environment(str(tmp_path), "mine"), config["definitions"]["mine"], runner, None).perform(
-            step, {}, False
-        )
+        Activated(Environment(str(tmp_path), "mine"), config["definitions"]["mine"], runner, None).perform(step, {}, {})
     assert (tmp_path / "seen").read_text() == "a 0\n"
 
 

@@ -6,11 +6,10 @@ import json
 import re
 import subprocess
 from pathlib import Path
-from typing import Any
 
 from clusterctl.node.environments import credentials
 from clusterctl.node.environments.installed import Environment, conda_package, conda_stem
-from clusterctl.node.environments.model import Access, CondaPackage, Definition, Lock, Platform
+from clusterctl.node.environments.model import Access, CondaPackage, Definition, InstallPlan
 from clusterctl.node.environments.runner import ProgramFailed, Runner
 from clusterctl.node.files import digest_of
 from clusterctl.node.modules.task import Failed
@@ -74,25 +73,26 @@ def address(package: CondaPackage, definition: Definition, access: Access) -> st
     return package["url"]
 
 
-def locked(definition: Definition, reference: Lock | None, platform: Platform, is_strict: bool) -> list[CondaPackage]:
+def in_bundle(package: CondaPackage, bundle: Path) -> Path:
+    return bundle.joinpath("conda", *package["url"].split("/")[-2:])
+
+
+def locked(definition: Definition, plan: InstallPlan) -> list[CondaPackage]:
     """The reference's packages, if they can be taken without solving."""
-    if not reference or reference["conda_specs"] != definition["conda_specs"]:
+    if not (reference := plan["reference"]) or reference["conda_specs"] != definition["conda_specs"]:
         return []
-    is_alike = all(reference["platform"][key] == platform[key] for key in ("machine", "glibc"))
-    return reference["conda"] if is_strict or is_alike else []
+    is_alike = all(reference["platform"][key] == plan["platform"][key] for key in ("machine", "glibc"))
+    return reference["conda"] if plan["is_strict"] or is_alike else []
 
 
-def solve(
-    program: str, definition: Definition, reference: Lock | None, platform: Platform, runner: Runner, scratch: Path
-) -> list[CondaPackage]:
+def solve(program: str, definition: Definition, plan: InstallPlan, runner: Runner, scratch: Path) -> list[CondaPackage]:
     """Keeps as much of the reference as it can: all that it has, else what the definition names, else nothing."""
     runner.log(f"Choosing the conda packages of {definition['name']}")
-    specs = definition["conda_specs"]
+    specs, reference, platform = definition["conda_specs"], plan["reference"], plan["platform"]
     names = {re.split(r"[^\w.-]", spec.rpartition("::")[2])[0]: spec for spec in specs}
     had = {each["name"]: f"{each['name']}=={each['version']}" for each in reference["conda"]} if reference else {}
-    unchanged = [
-        had[name] for name, spec in names.items() if reference and name in had and spec in reference["conda_specs"]
-    ]
+    earlier_specs = reference["conda_specs"] if reference else []
+    unchanged = [had[name] for name, spec in names.items() if name in had and spec in earlier_specs]
     unnamed = [pin for name, pin in had.items() if name not in names]
     env = runner.with_env(_folders(scratch)).env
     env.update(CONDA_SUBDIR=subdir(platform["machine"]), CONDA_OVERRIDE_GLIBC=platform["glibc"])
@@ -109,7 +109,10 @@ def solve(
         env["CONDARC"] = str(runner.private / "condarc")
     for pins in dict.fromkeys([(*unchanged, *unnamed), tuple(unchanged), ()]):
         done = subprocess.run([*argv, *specs, *pins], env=env, capture_output=True, text=True, errors="replace")
-        answer = _json_in(done.stdout)
+        try:
+            answer = json.JSONDecoder().raw_decode(done.stdout[done.stdout.index("{") :])[0]
+        except ValueError:
+            answer = {}
         if done.returncode == 0 and "actions" in answer:
             # The cache is empty, so every package is to be fetched. They are linked in the order of their needs.
             records = {each["name"]: each for each in answer["actions"]["FETCH"]}
@@ -117,13 +120,6 @@ def solve(
     errors = [each["message"] for each in answer.get("log_history", []) if each.get("level") == "error"]
     output = credentials.public("\n".join(errors) or answer.get("message") or done.stderr).strip()
     raise ProgramFailed(f"{Path(program).name} found no way to install {', '.join(specs)}.", output)
-
-
-def _json_in(output: str) -> dict[str, Any]:
-    try:
-        return dict(json.JSONDecoder().raw_decode(output[output.index("{") :])[0])
-    except ValueError:
-        return {}
 
 
 def python_of(packages: list[CondaPackage]) -> str:

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Callable
 
-from clusterctl.node.environments.model import Lock, Step, Versions
+from clusterctl.node.environments.model import InstallPlan, Step, Versions
 from clusterctl.node.environments.runner import ProgramFailed
 from clusterctl.node.modules.packages.requirements import project_of
 
@@ -21,24 +21,20 @@ def index_command(argv: list[str]) -> list[str]:
     return words[1:] if is_pip and "--no-index" not in words else []
 
 
-def pins_for(step: Step, reference: Lock | None, is_strict: bool) -> Versions:
-    if not reference:
-        return {}
-    if is_strict:
-        return reference["after_step"].get(step["key"], {})
+def pins_for(step: Step, plan: InstallPlan) -> tuple[Versions, Versions]:
+    """The strict versions, which it must install, and the loose ones, which it prefers."""
+    if not (reference := plan["reference"]):
+        return {}, {}
+    if plan["is_strict"]:
+        return reference["after_step"].get(step["key"], {}), {}
     versions = reference["after_step"].get(step["key"], reference["versions"])
-    return {name: version.partition("+")[0] for name, version in versions.items()}
+    return {}, {name: version.partition("+")[0] for name, version in versions.items()}
 
 
 def write_pins(pins: Versions, folder: Path) -> Path:
     path = folder / "cluster-versions.txt"
     path.write_text("".join(f"{name}=={version}\n" for name, version in pins.items() if re.match(r"\d", version)))
     return path
-
-
-def unmet_requirements(failure: ProgramFailed) -> list[str]:
-    """The requirements that pip could not meet."""
-    return _CONSTRAINT.findall(failure.output) or _MISSING.findall(failure.output)
 
 
 def with_constraints(attempt: Callable[[list[str]], None], strict: Versions, loose: Versions, folder: Path) -> None:
@@ -48,7 +44,7 @@ def with_constraints(attempt: Callable[[list[str]], None], strict: Versions, loo
         try:
             return attempt(["-c", str(write_pins({**loose, **strict}, folder))] if strict or loose else [])
         except ProgramFailed as failure:
-            names = set(map(project_of, unmet_requirements(failure)))
+            names = set(map(project_of, _CONSTRAINT.findall(failure.output) or _MISSING.findall(failure.output)))
             if names & strict.keys():
                 held = ", ".join(f"{name} {strict[name]}" for name in sorted(names & strict.keys()))
                 advice = f"The other nodes have {held}. If that is not to be had, define another version."

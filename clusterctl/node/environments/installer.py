@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
+from collections import ChainMap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,17 +25,15 @@ def install(
     task: Task, root: str, name: str, config: NodeConfig, plan: InstallPlan, bundle: Bundle | None, only_resolve: bool
 ) -> Result:
     """With `only_resolve` it stops before the builds, and other nodes can follow the lock that it gives."""
-    scratch = Path(root, "envs/.work", name).expanduser()
+    environment, definition = Environment(root, name), config["definitions"][name]
+    scratch = environment.folder.parent / ".work" / name
     try:
         with locked_folder(task, scratch), open_runner(task, config["access"]) as runner:
             if bundle and bundle["problem"]:
                 raise Refusal(f"the controller could not fetch it: {bundle['problem']}")
             shutil.rmtree(scratch / "conda", ignore_errors=True)
             try:
-                installer = _Installer(
-                    Environment(root, name), config["definitions"][name], plan, bundle, runner, scratch
-                )
-                lock = installer.install(only_resolve)
+                lock = _Installer(environment, definition, plan, bundle, runner, scratch).install(only_resolve)
             finally:
                 shutil.rmtree(scratch / "conda", ignore_errors=True)
             shutil.rmtree(scratch / "sent", ignore_errors=True)
@@ -113,7 +112,7 @@ class _Installer:
         """Whether its first install was completed, and with the versions that are wanted now."""
         if not lock or not keys or keys[0] not in lock["after_step"] or lock["platform"] != self.plan["platform"]:
             return False
-        wanted = constraints.pins_for(self.definition["steps"][0], self.plan["reference"], self.plan["is_strict"])
+        wanted = ChainMap(*constraints.pins_for(self.definition["steps"][0], self.plan))
         return all(wanted.get(name, version) == version for name, version in lock["after_step"][keys[0]].items())
 
     def _make_venv(self) -> None:
@@ -146,13 +145,9 @@ class _Installer:
         program = program or conda.fetch_micromamba(subdir, self.scratch.with_name(".micromamba"), runner)
         if self.bundle and self._sent:
             packages = self.bundle["conda"]
-            files = {each["name"]: self._sent.joinpath("conda", *each["url"].split("/")[-2:]) for each in packages}
-            urls = {name: path.as_uri() for name, path in files.items()}
+            urls = {each["name"]: conda.in_bundle(each, self._sent).as_uri() for each in packages}
         else:
-            packages = conda.locked(definition, plan["reference"], plan["platform"], plan["is_strict"])
-            packages = packages or conda.solve(
-                program, definition, plan["reference"], plan["platform"], runner, scratch
-            )
+            packages = conda.locked(definition, plan) or conda.solve(program, definition, plan, runner, scratch)
             urls = {each["name"]: conda.address(each, definition, access) for each in packages}
         conda.install(program, self.environment, urls, packages, runner.with_env(definition["env"]), scratch)
         self._lock["conda"] = packages
@@ -160,11 +155,9 @@ class _Installer:
     def _perform(self, step: Step) -> None:
         if step["key"] in self._lock["after_step"]:
             return
-        plan, folder = self.plan, self.environment.checkouts / step["checkout"]
-        before = self.environment.versions()
+        folder, before = self.environment.checkouts / step["checkout"], self.environment.versions()
         with checkouts.building_in(folder) if step["checkout"] else contextlib.nullcontext():
-            pins = constraints.pins_for(step, plan["reference"], plan["is_strict"])
-            self._activated.perform(step, pins, plan["is_strict"])
+            self._activated.perform(step, *constraints.pins_for(step, self.plan))
         self._lock["after_step"][step["key"]] = after = self.environment.versions()
         if not constraints.index_command(step["argv"]):
             self._lock["built_here"] = sorted({*self._lock["built_here"], *(after.keys() - before.keys())})

@@ -1,7 +1,8 @@
-"""Finding out what state each environment is in. It writes nothing."""
+"""Finding out what state each environment is in, and which GPUs decide its build of torch. It writes nothing."""
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 import re
@@ -9,11 +10,13 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from clusterctl.node.environments.installed import Environment, find_conda
+from clusterctl.node.deadlines import Late, run_within
+from clusterctl.node.environments.installed import Environment, find_conda, name_and_version
 from clusterctl.node.environments.model import (
     TORCH_RELEASE,
     TORCH_REQUIREMENT,
     Definition,
+    Gpus,
     Lock,
     NodeConfig,
     Platform,
@@ -133,3 +136,38 @@ def _has_packages(environment: Environment, packages: list[str]) -> bool:
     pip = [str(environment.python), "-B", "-m", "pip", "--isolated", "install", "--dry-run", "--no-index"]
     done = subprocess.run([*pip, "--no-cache-dir", *packages], capture_output=True)
     return done.returncode == 0 and b"Would install" not in done.stdout
+
+
+def inspect_gpus(root: str) -> Gpus:
+    installed = Path(root).expanduser().glob("envs/*/lib/python3*/site-packages/torch-*.dist-info")
+    driver, capabilities = _nvidia()
+    return Gpus(
+        machine=os.uname().machine,
+        driver=driver,
+        capabilities=capabilities,
+        cuda=_cuda_version() if driver else "",
+        torch={path.parents[3].name: name_and_version(path)[1] for path in installed},
+    )
+
+
+def _nvidia() -> tuple[str, list[str]]:
+    """Nothing, without a driver that works. One before 510 cannot tell the compute capability."""
+    for fields in ("driver_version,compute_cap", "driver_version"):
+        argv = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
+        try:
+            table = run_within(argv, 60).out
+        except (OSError, Late):
+            break
+        if rows := re.findall(r"(?m)^(\d+\.[\d.]+)(?:, (\d+\.\d+))?", table):
+            return rows[0][0], sorted({capability for _, capability in rows if capability})
+    return "", []
+
+
+def _cuda_version() -> str:
+    """The newest that the driver supports."""
+    version = ctypes.c_int()
+    try:
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    except OSError:
+        return ""
+    return f"{version.value // 1000}.{version.value % 1000 // 10}" if version.value else ""

@@ -12,7 +12,7 @@ from clusterctl import shipped
 from clusterctl.environments import torch_builds
 from clusterctl.environments.config import VARIABLES, ConfigReader
 from clusterctl.environments.plan import Statuses, compare
-from clusterctl.node.environments import gpus, installer, status, torch_check
+from clusterctl.node.environments import activated, installer, status
 from clusterctl.node.environments.model import Bundle, Gpus, InstallPlan, Lock, NodeConfig, digest
 from clusterctl.node.environments.offline import bundle
 from clusterctl.node.modules.schema import module
@@ -54,7 +54,7 @@ class _Rollout:
             wants_torch = any("torch==" in str(each["definitions"]) for each in self.configs.values())
             matters = wants_torch and any(not each["torch"] for n, each in self._gpus.items() if n in self.configs)
         if matters:
-            self._gpus[asked] = await (await call.agent()).call(gpus.inspect_gpus, _ROOT)
+            self._gpus[asked] = await (await call.agent()).call(status.inspect_gpus, _ROOT)
         return {"skipped": not matters}
 
     async def choose_torch(self, call: Call, node: str, name: str) -> Result:
@@ -114,10 +114,10 @@ class _Rollout:
         config = self.configs[node]
         if not (wanted := [each for each in config["definitions"].values() if not torch_builds.is_for_cpus(each)]):
             return {"skipped": True}
-        result = await call.on_node(torch_check.check_torch, root=_ROOT, definitions=wanted, access=config["access"])
+        result = await call.on_node(activated.check_torch, root=_ROOT, definitions=wanted, access=config["access"])
         if not result.get("problems"):
             return result
-        advice = torch_builds.advice(await (await call.agent()).call(gpus.inspect_gpus, _ROOT))
+        advice = torch_builds.advice(await (await call.agent()).call(status.inspect_gpus, _ROOT))
         return {"failed": True, "msg": "\n".join([*result["problems"], advice])}
 
     def _bundle_key(self, node: str, name: str) -> str:

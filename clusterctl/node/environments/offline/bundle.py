@@ -61,18 +61,17 @@ def _fetch_conda(
             return own
         return conda.fetch_micromamba(platform_name, home.with_name("micromamba"), runner)
 
-    packages = conda.locked(definition, reference, plan["platform"], plan["is_strict"])
+    packages = conda.locked(definition, plan)
     solution = home / f"conda-{digest(reference and reference['conda'], cuda)}.json"
     if not packages and not solution.exists():
         with tempfile.TemporaryDirectory(dir=home) as scratch:
             program = own or micromamba(own_platform)
             # conda chooses builds by the GPU driver, which would be the controller's.
             as_there = runner._replace(env={"CONDA_OVERRIDE_CUDA": cuda, **runner.env}) if cuda else runner
-            write_json(solution, conda.solve(program, definition, reference, plan["platform"], as_there, Path(scratch)))
+            write_json(solution, conda.solve(program, definition, plan, as_there, Path(scratch)))
     packages = packages or json.loads(solution.read_text())
     for package in packages:
-        target = home.joinpath("sent/conda", *package["url"].split("/")[-2:])
-        url = conda.address(package, definition, runner.access)
+        url, target = conda.address(package, definition, runner.access), conda.in_bundle(package, home / "sent")
         conda.download(url, target, package["sha256"] or package["md5"], runner)
     if plan["needs_conda"] and not (home / "sent/micromamba").exists():
         with replacing(home / "sent/micromamba", 0o666) as file:
@@ -87,10 +86,10 @@ def _is_program(path: str) -> bool:
 
 
 def _fetch_for_pip(home: Path, definition: Definition, plan: InstallPlan, python: str, runner: Runner) -> None:
-    platform, sent, reference = plan["platform"].copy(), home / "sent", plan["reference"]
+    platform, sent = plan["platform"].copy(), home / "sent"
     platform["python"] = python or platform["python"]
     wheels = Wheelhouse(sent / "wheels", platform, definition["pip_args"], runner)
-    wanted = [constraints.pins_for(step, reference, plan["is_strict"]) for step in definition["steps"]]
+    wanted = [pins for step in definition["steps"] for pins in constraints.pins_for(step, plan)]
     had = wheels.versions()
     lacking = [name for pins in wanted for name, version in pins.items() if version not in had.get(name, [version])]
     complete = home / f"complete-{platform['python']}"
@@ -118,8 +117,7 @@ def _fetch_for(
     if not (command := constraints.index_command(step["argv"])):
         return
     install = dependencies.parse(command[1:])
-    pins = constraints.pins_for(step, plan["reference"], plan["is_strict"])
-    strict, loose = (pins, {}) if plan["is_strict"] else ({}, pins)
+    strict, loose = constraints.pins_for(step, plan)
     named = list(install.named)
     if not install.is_isolated:
         wanted = [need for each in named for need in wheels.download_source(each, strict, loose)]
@@ -133,8 +131,7 @@ def _fetch_for(
     mentioned = {project_of(each): each.split(" --")[0].strip(" \\") for each in lines}
     for name in definition["source_only"]:
         if name in mentioned or name not in wheels.versions():
-            constraints.with_constraints(
-                functools.partial(wheels.build, mentioned.get(name, name)), strict, loose, runner.private
-            )
+            build = functools.partial(wheels.build, mentioned.get(name, name))
+            constraints.with_constraints(build, strict, loose, runner.private)
     if named or install.files:
         wheels.download([*install.options, *install.files, *named], strict, loose, folder)
