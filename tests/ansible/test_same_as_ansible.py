@@ -24,17 +24,27 @@ def require_same(folder, case, python=None):
         pytest.fail("\n".join(differences), pytrace=False)
 
 
-def cases(about_modules):
-    return [name for name in oracle.case_names() if (oracle.Case.read(name).about == "modules") == about_modules]
+def kind_of(case):
+    return "language" if case.about != "modules" else "installs" if "apt-get" in case.prepare else "modules"
 
 
-@pytest.mark.parametrize("case", cases(about_modules=False))
+def cases(kind):
+    return [name for name in oracle.case_names() if kind_of(oracle.Case.read(name)) == kind]
+
+
+class TestModulesThatNeedPackages:  # Each class can run beside the rest of this file.
+    @pytest.mark.parametrize("case", cases("installs"))
+    def test_same_as_ansible(self, tmp_path, case):
+        require_same(tmp_path, oracle.Case.read(case), find_oldest_python())
+
+
+@pytest.mark.parametrize("case", cases("language"))
 def test_the_language_is_the_same_as_ansibles(tmp_path, case):
     require_same(tmp_path, oracle.Case.read(case))
 
 
-class TestModules:  # As a class, it can run beside the rest of this file.
-    @pytest.mark.parametrize("case", cases(about_modules=True))
+class TestModules:
+    @pytest.mark.parametrize("case", cases("modules"))
     def test_same_as_ansible(self, tmp_path, case):
         require_same(tmp_path, oracle.Case.read(case), find_oldest_python())
 
