@@ -63,7 +63,7 @@ def test_it_is_restarted_from_elsewhere_without_its_files(tmp_path, monkeypatch)
     assert (again.program()["command"], again.program()["files"]) == (["train.py", "2"], {"a/config": "lr=2"})
     assert again.sync == tmp_path.resolve()
     (tmp_path / "config.j2").write_text("rate={{ lr }}")
-    synced = read_again(stored, INVENTORY, {})
+    synced = read_again(as_stored(read_again(stored, INVENTORY, {})), INVENTORY, {})
     assert (synced.program()["files"], synced.sync) == ({"a/config": "rate=0.5"}, tmp_path.resolve())
 
 

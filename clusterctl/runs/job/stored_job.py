@@ -89,5 +89,5 @@ def read_again(stored: Mapping[str, Any], inventory: Inventory, settings: Mappin
         return load_job(path, inventory, given, stored["arguments"])
     table = _placed(stored["written"])
     if stored["sync"]:  # Else it would depend on whether the script is still there.
-        table["sync"] = Text(stored["sync"], table.place, quoted=True)
+        table[Text("sync", table.place)] = Text(stored["sync"], table.place, quoted=True)
     return job_from(JOB.fields(table, table.place), path, inventory, given, stored["arguments"], {})
