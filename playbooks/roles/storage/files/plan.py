@@ -34,13 +34,13 @@ class Mistake(Exception):
     pass
 
 
-def check(wish: dict[str, Any]) -> None:
+def check(spec: dict[str, Any]) -> None:
     def require(key: str, pattern: str, form: str, is_needed: bool = False) -> None:
-        if (is_needed or key in wish) and not (isinstance(wish.get(key), str) and re.fullmatch(pattern, wish[key])):
+        if (is_needed or key in spec) and not (isinstance(spec.get(key), str) and re.fullmatch(pattern, spec[key])):
             raise Mistake(f"'{key}' must be {form}")
 
-    is_local_kind = wish.get("type") in ("nfs", "lustre")
-    for key in wish:
+    is_local_kind = spec.get("type") in ("nfs", "lustre")
+    for key in spec:
         if key in S3_KEYS and is_local_kind:
             raise Mistake(f"'{key}' is only for S3")
         if key not in KEYS + S3_KEYS:
@@ -51,33 +51,33 @@ def check(wish: dict[str, Any]) -> None:
             raise Mistake(f"there is no key '{key}'. {advice or 'The keys are ' + ', '.join(KEYS + S3_KEYS)}")
     require("path", r"(/(?!\.\.?(/|$))[^/$\x00-\x1f]+)+/?", "an absolute path, such as /data", True)
     require("state", "present|absent", "present or absent")
-    if wish.get("state") == "absent":
+    if spec.get("state") == "absent":
         return
     require("type", "|".join(SOURCES), f"one of {', '.join(SOURCES)}", True)
-    require("source", *SOURCES[wish["type"]], True)
+    require("source", *SOURCES[spec["type"]], True)
     require("endpoint", r"https?://[^\s,@]+", "an http:// or https:// address with no password in it")
     require("region", r"[\w-]+", "a name such as us-east-1")
     require("credentials", r".+", "role, anonymous, environment, or a name in clusterctl_s3_keys")
-    if not isinstance(wish.get("read_only", False), bool):
+    if not isinstance(spec.get("read_only", False), bool):
         raise Mistake("'read_only' must be true or false")
-    if not all(isinstance(each, str) and re.fullmatch(r"\w[^\s,]*", each) for each in options_in(wish)):
+    if not all(isinstance(each, str) and re.fullmatch(r"\w[^\s,]*", each) for each in options_in(spec)):
         raise Mistake("'options' must be a list of mount options, such as [nconnect=8], with no dashes in front")
 
 
-def options_in(wish: dict[str, Any]) -> list[Any]:
-    given = wish.get("options") or []
+def options_in(spec: dict[str, Any]) -> list[Any]:
+    given = spec.get("options") or []
     return given.replace(",", " ").split() if isinstance(given, str) else given if isinstance(given, list) else [given]
 
 
-def s3_entry(wish: dict[str, Any], key_file: str, name: str, request: dict[str, Any]) -> tuple[str, str, list[str]]:
+def s3_entry(spec: dict[str, Any], key_file: str, name: str, request: dict[str, Any]) -> tuple[str, str, list[str]]:
     """The files belong to the login, and no other user but root can read them."""
-    bucket, _, prefix = wish["source"][len("s3://") :].strip("/").partition("/")
-    endpoint, region, credentials = wish.get("endpoint"), wish.get("region"), wish.get("credentials")
+    bucket, _, prefix = spec["source"][len("s3://") :].strip("/").partition("/")
+    endpoint, region, credentials = spec.get("endpoint"), spec.get("region"), spec.get("credentials")
     options = ["nosuid", "nodev", f"uid={request['uid']}", f"gid={request['gid']}"]
-    if wish["type"] == "mount-s3":
+    if spec["type"] == "mount-s3":
         options += ["allow-other", "dir-mode=700", "file-mode=600"]
         options += {"role": [], "anonymous": ["no-sign-request"]}.get(credentials, [f"profile={name}"])
-        options += [] if wish.get("read_only") else ["allow-overwrite", "allow-delete"]
+        options += [] if spec.get("read_only") else ["allow-overwrite", "allow-delete"]
         options += [f"endpoint-url={endpoint}", "force-path-style"] if endpoint else []
         options += [f"region={region or 'us-east-1'}"] if region or endpoint else []
         return f"s3://{bucket}/{prefix and prefix + '/'}", "mount-s3", options
@@ -141,27 +141,27 @@ def entry_at(path: str, table: str) -> dict[str, str] | None:
     return entries.get(path) or entries.get(os.path.realpath(path))
 
 
-def plan(wish: dict[str, Any], request: dict[str, Any]) -> dict[str, Any] | None:
+def plan(spec: dict[str, Any], request: dict[str, Any]) -> dict[str, Any] | None:
     """None, if there is nothing to do."""
-    path = wish["path"].rstrip("/")
+    path = spec["path"].rstrip("/")
     mounted = entry_at(path, "/proc/self/mounts")
     listed = entry_at(path, "/etc/fstab")
     is_ours = bool(listed) and MARK in listed["opts"].split(",")
     name = "clusterctl-" + hashlib.sha256(path.encode()).hexdigest()[:12]
     key_files = {"s3fs": f"/etc/clusterctl/s3/{name}", "mount-s3": os.path.expanduser("~root/.aws/credentials")}
     step = {"path": path, "name": name, "key_files": key_files, "old": listed if is_ours else None}
-    if wish.get("state") == "absent":
+    if spec.get("state") == "absent":
         if listed and not is_ours:
             raise Mistake("its line in /etc/fstab is not clusterctl's, so remove that yourself")
         return {**step, "type": "", "is_unwanted": True, "unmounts": bool(mounted)} if is_ours else None
 
-    kind, credentials = wish["type"], wish.get("credentials", "environment")
+    kind, credentials = spec["type"], spec.get("credentials", "environment")
     key_file = key_files.get(kind, "") if credentials not in KEYLESS else ""
-    src, fstype, options = s3_entry(wish, key_file, name, request) if kind in key_files else (wish["source"], kind, [])
-    options += ["flock"] * (kind == "lustre") + ["ro"] * wish.get("read_only", False)
+    src, fstype, options = s3_entry(spec, key_file, name, request) if kind in key_files else (spec["source"], kind, [])
+    options += ["flock"] * (kind == "lustre") + ["ro"] * spec.get("read_only", False)
     # FUSE 2 refuses `nofail`. s3fs does not need it, since it returns before it asks the server.
     options += ["nofail"] * (kind != "s3fs") + ["_netdev", f"x-systemd.mount-timeout={request['timeout']}", MARK]
-    new = {"src": src, "fstype": fstype, "opts": with_overrides(options, options_in(wish))}
+    new = {"src": src, "fstype": fstype, "opts": with_overrides(options, options_in(spec))}
     found = None if is_ours else listed or mounted
     if found and found["src"].rstrip("/") != src.rstrip("/"):
         where = "/etc/fstab has a line for it" if listed else "something is mounted there already"
@@ -194,17 +194,17 @@ def plan(wish: dict[str, Any], request: dict[str, Any]) -> dict[str, Any] | None
 
 def plan_all(request: dict[str, Any]) -> dict[str, Any]:
     steps, mistakes, paths = [], [], []
-    for number, wish in enumerate(request["mounts"], 1):
+    for number, spec in enumerate(request["mounts"], 1):
         try:
-            if not isinstance(wish, dict):
+            if not isinstance(spec, dict):
                 raise Mistake("it must be a mapping with path, type and source")
-            check(wish)
-            if wish["path"].rstrip("/") in paths:
+            check(spec)
+            if spec["path"].rstrip("/") in paths:
                 raise Mistake("an earlier entry has the same path")
-            paths.append(wish["path"].rstrip("/"))
-            steps.append(plan(wish, request))
+            paths.append(spec["path"].rstrip("/"))
+            steps.append(plan(spec, request))
         except (Mistake, OSError) as mistake:
-            path = wish.get("path") if isinstance(wish, dict) else None
+            path = spec.get("path") if isinstance(spec, dict) else None
             mistakes.append(f"clusterctl_mounts, entry {number}{f' ({path})' if path else ''}: {mistake}")
     # A mount within another is removed before it, and made after it.
     steps = sorted(filter(None, steps), key=lambda step: len(step["path"]) * (-1 if step["is_unwanted"] else 1))
