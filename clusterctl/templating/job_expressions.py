@@ -106,6 +106,7 @@ class Compiled:
     names: frozenset[str]
     function: Callable[[dict[str, Any]], Any]
     optional: frozenset[str] = frozenset()  # Those that it gives a default, or tests with `is defined`.
+    is_file: bool = False
 
     def run(self, scope: Mapping[str, Any], place: Place, hidden: Set[str] = frozenset()) -> Any:
         return limited(lambda: self._run(scope, place, hidden), place, place)
@@ -127,13 +128,13 @@ class Compiled:
             fix = suggest(missing[0], scope.keys() - hidden) if missing else ""
             raise UndefinedVariable(str(error), f"{fix} Set it under 'vars' or with -e.".strip(), place) from None
         except Exception as error:  # A user's expression can raise anything.
-            raise explained(error, _line_of(error, place)) from None
+            raise explained(error, _line_of(error, place) if self.is_file else place) from None
 
 
 def _line_of(error: Exception, place: Place) -> Place:
-    """For a whole file. Jinja has rewritten the traceback to name the template's lines."""
+    """Jinja has rewritten the traceback to name the template's lines."""
     lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == "<template>"]
-    return Place(place.file, lines[-1]) if lines and place.line is None else place
+    return Place(place.file, lines[-1]) if lines else place
 
 
 def compile_expression(source: str, place: Place, is_condition: bool = False) -> Compiled:
@@ -150,7 +151,7 @@ def compile_file(source: str, place: Place) -> Compiled:
 @functools.lru_cache(maxsize=64)
 def _compile_file(source: str) -> Compiled:
     tree = _JINJA.parse(source)
-    return Compiled(frozenset(meta.find_undeclared_variables(tree)), _template(tree).render)
+    return Compiled(frozenset(meta.find_undeclared_variables(tree)), _template(tree).render, is_file=True)
 
 
 def _template(tree: nodes.Template) -> jinja2.Template:

@@ -78,6 +78,7 @@ ENDLESS.append(ENDLESS)
         ({"before": [["a"], {"name": "b"}]}, "<job>['before'][1]: the step has no 'run'"),
         ({"command": ["a", None]}, "<job>['command'][1]: a list has None"),
         ({"command": "python train.py"}, "<job>['command']: 'command' has several words in one string"),
+        ({"command": ["a", "{{ 1 // 0 }}"]}, "<job>['command'][1]: the template failed"),
         ({"secrets": {"A"}}, "<job>['secrets']: a value of type set cannot be used here"),
         ({"env": {"TOKEN=hunter2": 1}}, "<job>['env']: this is not the name of an environment variable"),
         ({"sync": Path("absent")}, "Its path is relative to the current folder."),
