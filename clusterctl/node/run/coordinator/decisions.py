@@ -115,9 +115,9 @@ def _with_heartbeat(state: State, heartbeat: Heartbeat, now: float) -> State:
     if report["failures"] and state.phase not in ("ending", "backoff"):
         state = _with_attempt(state, failures={**state.attempt.failures, node: report["failures"][0]})
     if report["checkpoints"] and report["checkpoints"] != (before and before["checkpoints"]):
-        holdings = [each["checkpoints"] for each in state.workers_reports.values() if each["checkpoints"]]
-        if len(holdings) == len(state.attempt.workers) and holdings[0]["attempt"] == state.attempt.number:
-            state = _with_attempt(state, ledger=advance(state.attempt.ledger, holdings))
+        checkpoints = [each["checkpoints"] for each in state.workers_reports.values() if each["checkpoints"]]
+        if len(checkpoints) == len(state.attempt.workers) and checkpoints[0]["attempt"] == state.attempt.number:
+            state = _with_attempt(state, ledger=advance(state.attempt.ledger, checkpoints))
     if liveness := report["liveness"]:
         state = _with_liveness(state, before["liveness"] if before else None, liveness, now)
     return state

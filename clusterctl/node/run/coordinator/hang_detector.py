@@ -63,11 +63,8 @@ def observe(activity: Activity, earlier: Liveness | None, liveness: Liveness, no
         return progressed(activity, now)
     if earlier and liveness["io_count"] != earlier["io_count"]:
         return replace(activity, busy_at=now, io_at=now)
-    return (
-        replace(activity, busy_at=now)
-        if earlier and liveness["activity_count"] != earlier["activity_count"]
-        else activity
-    )
+    is_busy = earlier and liveness["activity_count"] != earlier["activity_count"]
+    return replace(activity, busy_at=now) if is_busy else activity
 
 
 def progressed(activity: Activity, now: float) -> Activity:

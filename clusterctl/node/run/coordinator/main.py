@@ -105,12 +105,8 @@ class Coordinator:
 
     def _stamped(self, desired: DesiredState) -> DesiredState:
         run = desired["run"].copy()
-        run["started"], run["ended"] = self._on_wall_clock(run["started"]), self._on_wall_clock(run["ended"])
-        run["serial"] = self._serial
-        return {**desired, "run": run}
-
-    def _on_wall_clock(self, moment: float | None) -> float | None:
-        return None if moment is None else moment + self._wall_clock_offset
+        run["started"], run["ended"] = (at and at + self._wall_clock_offset for at in (run["started"], run["ended"]))
+        return {**desired, "run": {**run, "serial": self._serial}}
 
     def _notify(self, event: str) -> None:
         if self._spec["notify"]:

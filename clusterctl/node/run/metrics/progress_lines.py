@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
-from typing import NamedTuple, Pattern
+from typing import NamedTuple, Pattern, Sequence
 
 LOSS = "loss"
 TOKENS, SAMPLES, ITEMS, STEPS = RATES = ("tokens/s", "samples/s", "items/s", "steps/s")  # The most telling first.
@@ -119,3 +119,16 @@ def _line_with_loss(text: str) -> ProgressLine | None:
 
 def _stepped(source: int, step: re.Match[str], values: dict[str, float]) -> ProgressLine:
     return ProgressLine(source, int(step[1]), int(step[2]) if step[2] else None, values)
+
+
+def shortfall(tail: Sequence[str], pattern: str | None) -> str | None:
+    """Of a rank that exited with 0 before its last step. Only a warning, since a program may do that on purpose."""
+    own = metrics_pattern(pattern)
+    lines = filter(None, (parse_progress(line.encode(errors="replace"), own) for line in tail))
+    counted = [(line.step, line.total) for line in lines if line.step is not None and line.total]
+    if not counted:
+        return None
+    last, total = counted[-1]
+    earlier = max((step for step, of in counted if of == total and step < last), default=0)
+    # Most programs print every so many steps, and not the last one.
+    return f"the ranks ended at step {last} of {total}" if total - last >= last - earlier and last < total else None

@@ -211,11 +211,6 @@ class Lease:
         self._renewed_at = time.monotonic()
         self._open()
 
-    @classmethod
-    def joined(cls, lock_file: str, run: str, job: str, slots: list[int]) -> Lease:
-        """One that another process holds."""
-        return cls(os.path.basename(lock_file)[: -len(".lock")], run, job, slots)
-
     def _open(self) -> None:
         with _writing(), contextlib.ExitStack() as opened:
             folder = opened.enter_context(_closing(_open_for_writing()))

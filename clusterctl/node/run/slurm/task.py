@@ -14,7 +14,7 @@ from typing import Any, cast
 from clusterctl.node import network, processes
 from clusterctl.node.deadlines import wait_until
 from clusterctl.node.files import read_json, remove_tree, write_atomically, write_json
-from clusterctl.node.refusal import Refusal, describe_os_error
+from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.control import preflight
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.model.status import CoordinatorStatus
@@ -49,7 +49,7 @@ def main(path: Path) -> int:
     except _Aborted:
         return 1
     except (Refusal, OSError) as error:
-        problem = [error.problem, error.fix] if isinstance(error, Refusal) else [describe_os_error(error), ""]
+        problem = [problem_of(error), error.fix if isinstance(error, Refusal) else ""]
         print(f"{task.name}: {problem[0]}", file=sys.stderr)
         write_json(task.shared.rendezvous / f"{task.name}.problem", problem)
         return 1

@@ -68,7 +68,7 @@ def _join_lease(spec: Spec) -> Lease | None:
         with contextlib.suppress(Refusal):
             return Lease(new_name(spec["id"]), spec["id"], spec["job"], [])
         return None
-    return Lease.joined(assignment["lock_file"], spec["id"], spec["job"], assignment["slots"])
+    return Lease(Path(assignment["lock_file"]).stem, spec["id"], spec["job"], assignment["slots"])
 
 
 class Supervisor:
@@ -86,7 +86,6 @@ class Supervisor:
         self._log = LogWriter(folder.logs, spec["log_size"])
         recorder = Recorder(self._log, [os.fsencode(value) for value in startup["secrets"].values()])
         self._metrics_writer = MetricsWriter(folder, spec["progress"])
-        self._context = Context(folder, spec, recorder, self._selector, {}, startup["secrets"])
         self._checkpoint_manager = None
         if settings := spec["checkpoints"]:
             # Other runs are spared its imports.
@@ -96,10 +95,11 @@ class Supervisor:
             self._checkpoint_manager = CheckpointManager(
                 spec["id"], self._node, address, settings, startup["credentials"], folder.path
             )
+        self._context = Context(folder, spec, recorder, self._selector, startup["secrets"], self._checkpoint_manager)
         self._failed_first = False  # A stop that comes after a failure must not take its place in the record.
         self._stop_grace: float | None = None
         self._fenced_at: float | None = None
-        self._has_had_sigterm = self._is_retiring = False
+        self._has_had_sigterm = self._is_shutting_down = False
         waker = self._wake_on_signals()
         self._noted_drains: set[str] = set()
         self._status = StatusWriter(folder)
@@ -128,7 +128,7 @@ class Supervisor:
     def _new_attempt(self, attempt: int, workers: list[str], after_done: int | None) -> NodeAttempt:
         with contextlib.suppress(OSError):
             self._folder.reserve_file.write_bytes(os.urandom(RESERVE_BYTES))
-        return NodeAttempt(self._context, attempt, workers, after_done, self._checkpoint_manager)
+        return NodeAttempt(self._context, attempt, workers, after_done)
 
     def _wake_on_signals(self) -> Waker:
         waker = Waker()
@@ -146,7 +146,7 @@ class Supervisor:
             events = self._selector.select(FAST_POLL_SECONDS if is_urgent else POLL_SECONDS)
             # Not in the handler, which may run while one attempt gives way to the next, and would fail the old one.
             if self._has_had_sigterm:
-                self._is_retiring = True
+                self._is_shutting_down = True
                 self._attempt.fail("its supervisor was sent SIGTERM, as at a shutdown")
             try:
                 for key, _ in events:
@@ -187,7 +187,7 @@ class Supervisor:
             silence,
             None if attempt.failed_at is None else time.monotonic() - attempt.failed_at,
             self._stop_grace is not None,
-            self._is_retiring,
+            self._is_shutting_down,
             is_overdue,
         )
         action = rules.next_action(state, desired, spec["failure_timeout"], spec["restarts"])
@@ -259,7 +259,7 @@ class Supervisor:
             "failures": attempt.failures,
             "stop_grace": None if self._failed_first else self._stop_grace,
             "survivors": stages.group.teardown.survivors,
-            "is_shutting_down": self._is_retiring,
+            "is_shutting_down": self._is_shutting_down,
             "can_restart": bool(self._spec["restarts"]) and not self._has_verdict and not self._fenced_at,
             "has_evidence": attempt.evidence.is_done,
             "is_suspended": attempt.suspended is not None,

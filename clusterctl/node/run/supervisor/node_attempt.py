@@ -6,7 +6,6 @@ import json
 import socket
 import sys
 import time
-from typing import TYPE_CHECKING
 
 from clusterctl.node import network
 from clusterctl.node.deadlines import in_thread
@@ -27,31 +26,21 @@ from clusterctl.node.run.workers.environment import job_environment
 from clusterctl.node.run.workers.generated_files import write_generated_files
 from clusterctl.node.run.workers.worker_group import Context
 
-if TYPE_CHECKING:
-    from clusterctl.node.run.checkpoints.replicate.checkpoint_manager import CheckpointManager
-
 _PER_ATTEMPT = ("workers", "world_size", "master_address", "plan")
 
 
 class NodeAttempt:
-    def __init__(
-        self,
-        context: Context,
-        attempt: int,
-        workers: list[str],
-        after_done: int | None,
-        checkpoint_manager: CheckpointManager | None,
-    ) -> None:
+    def __init__(self, context: Context, attempt: int, workers: list[str], after_done: int | None) -> None:
         """`context` has the spec as it was launched."""
         self.number = attempt
         self.master_port: int | None = None
         self.failed_at: float | None = None
         spec: Spec = {**context.spec, "after_done": after_done}
-        self._spec, context = spec, context._replace(spec=spec)
-        self._checkpoint_manager = checkpoint_manager
+        self._spec, context = spec, context._replace(spec=spec, attempt=attempt)
+        self._checkpoint_manager = context.checkpoint_manager
         self._recoveries = 0
         self._node = spec["plan"]["node"]
-        self._own_failures: list[Cause] = []
+        self._own_failure: Cause | None = None  # One that no process has reported.
         self._shortfall: str | None = None  # Kept, since the steps after the ranks have worker groups of their own.
         self._port_claim: socket.socket | None = None
         self._saving: tuple[float, str | None] | None = None  # Until when, and the last whole save before.
@@ -61,7 +50,7 @@ class NodeAttempt:
         except (Refusal, OSError) as error:
             self.fail(problem_of(error))
         self._context = context
-        self.stages = StageRunner(context, attempt, checkpoint_manager)
+        self.stages = StageRunner(context)
         self._ranks_monitor = ActivityMonitor(marks_of(spec), spec["progress"])
         self._step_monitor = ActivityMonitor(marks_of(spec), None)
         context.recorder.on_output = self._on_output
@@ -99,12 +88,11 @@ class NodeAttempt:
             manager.note_saved(self._ranks_monitor.printed_saved_at)
 
     def fail(self, message: str, kind: str = "supervisor") -> None:
-        if not self._own_failures:
-            self._own_failures.append(causes.cause(kind, self._node, message))
+        self._own_failure = self._own_failure or causes.cause(kind, self._node, message)
 
     @property
     def _cause(self) -> Cause | None:
-        return root_cause.likeliest([*self._own_failures, *self.stages.group.failures])
+        return root_cause.likeliest(filter(None, (self._own_failure, self.stages.group.failure)))
 
     @property
     def failures(self) -> list[Cause]:
@@ -113,7 +101,7 @@ class NodeAttempt:
 
     @property
     def all_succeeded(self) -> bool:
-        return self.stages.all_succeeded and not any(each["kind"] == "nan" for each in self._own_failures)
+        return self.stages.all_succeeded and not (self._own_failure and self._own_failure["kind"] == "nan")
 
     @property
     def warning(self) -> str | None:
@@ -122,7 +110,7 @@ class NodeAttempt:
             line = nan.first and nan.first[1]
         else:
             line = next((each.first_line for each in nan.streaks.values() if each.kind != "gradient"), nan.harmless_nan)
-        return f"the loss is NaN: {line}" if line and policy != "ignore" and not self._own_failures else self._shortfall
+        return f"the loss is NaN: {line}" if line and policy != "ignore" and not self._own_failure else self._shortfall
 
     def _check_loss(self, desired: DesiredState | None) -> None:
         nan, group, policy = self._ranks_monitor.nan, self.stages.group, self._spec["on_nan"]
@@ -132,12 +120,12 @@ class NodeAttempt:
             self._update_checkpoint_manager()
         # A rank's output has been read to its end by the time that it counts as having succeeded.
         found = nan.first if policy == "stop" else nan.persistent(group.stage.part == RANKS and group.all_succeeded)
-        if found and policy in ("fail", "stop") and not self._own_failures:
+        if found and policy in ("fail", "stop") and not self._own_failure:
             rank = found[0] if isinstance(found[0], int) else None
             verb = "is" if policy == "stop" else "stays"
             cause = causes.cause("nan", self._node, f"the loss {verb} NaN: {found[1]}", rank)
             # Unless we can put a good checkpoint back, the job would resume from a bad one, and might even exit with 0.
-            self._own_failures.append({**cause, "restartable": bool(self._checkpoint_manager)})
+            self._own_failure = {**cause, "restartable": bool(self._checkpoint_manager)}
 
     def poll(self, desired: DesiredState | None) -> None:
         self.stages.poll()
@@ -157,7 +145,7 @@ class NodeAttempt:
         return liveness
 
     def advance(self, desired: DesiredState, sharing_key: str) -> None:
-        if self._own_failures and self.stages.is_pending:
+        if self._own_failure and self.stages.is_pending:
             return
         if self._port_claim and sys.platform != "linux":
             self._port_claim.close()
@@ -175,7 +163,7 @@ class NodeAttempt:
         self.stages.advance(desired["stage"], runtime)
 
     def suspend(self, then_dump_stacks: bool) -> None:
-        self.stages.group.expect_exits()
+        self.stages.group.expects_exits = True
         self.suspended = suspended = self.suspended or stacks.suspend(marks_of(self._spec))
         if then_dump_stacks and not self._is_dumping_stacks:
             self._is_dumping_stacks = True
@@ -189,7 +177,7 @@ class NodeAttempt:
         now, name = time.monotonic(), self._spec["save_signal"]
         if not self._saving and name and grace and self.stages.has_running_ranks:
             self._saving = now + self._spec["save_time"], last_save
-            self.stages.group.expect_exits()
+            self.stages.group.expects_exits = True
             self.stages.group.send(name)
         is_saving = self._saving and now < self._saving[0] and last_save in (None, self._saving[1])
         if not (is_saving and grace and not self.stages.group.has_no_ranks_left):

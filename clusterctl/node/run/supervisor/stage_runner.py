@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING, Mapping
+from typing import Mapping
 
 from clusterctl.node.run.model.plan import MPI_DAEMON
 from clusterctl.node.run.planning.stages import RANKS, stages_of
 from clusterctl.node.run.workers.container_group import ContainerWorkerGroup
 from clusterctl.node.run.workers.worker_group import Context, WorkerGroup
 
-if TYPE_CHECKING:
-    from clusterctl.node.run.checkpoints.replicate.checkpoint_manager import CheckpointManager
-
 # For the last look at the checkpoints, which a hung disk must not make endless.
 _SETTLE_SECONDS = 10.0
 
 
 class StageRunner:
-    def __init__(self, context: Context, attempt: int, checkpoint_manager: CheckpointManager | None) -> None:
+    def __init__(self, context: Context) -> None:
         self._context = context
-        self._attempt = attempt
-        self._checkpoint_manager = checkpoint_manager
-        self._stages = stages_of(context.spec, attempt)
+        self._checkpoint_manager = context.checkpoint_manager
+        self._stages = stages_of(context.spec, context.attempt)
         self._ranks_stage = next((at for at, stage in enumerate(self._stages) if stage.part == RANKS), -1)
         self._is_cancelled = False
         self._is_watched = False  # By the checkpoint manager.
@@ -126,7 +122,7 @@ class StageRunner:
             if self._checkpoint_manager and self._number == self._ranks_stage and plan["ranks"]:
                 self._is_watched = True
                 ranks = len(plan["ranks"]), spec["world_size"]
-                self._checkpoint_manager.begin(self._attempt, workers.index(plan["node"]), len(workers), ranks)
-            self.group.start(self._attempt, runtime)
+                self._checkpoint_manager.begin(self._context.attempt, workers.index(plan["node"]), len(workers), ranks)
+            self.group.start(runtime)
         if self.group.is_done:
             self.group.terminate(self._context.spec["stop_grace"])

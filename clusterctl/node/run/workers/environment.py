@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import os
-import sys
-from typing import Mapping
 
 from clusterctl.node.accelerators import DEVICE_VARIABLES
 from clusterctl.node.run.model.plan import NodePlan
-from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.slots import visible_devices
 from clusterctl.node.run.workers.activation import activated
 
@@ -44,7 +41,3 @@ def job_environment(plan: NodePlan) -> dict[str, str]:
         env[name] = ":".join([*first, *filter(None, [env.get(name)])])
     leased = {name: planned[name] for name in DEVICE_VARIABLES if name in plan["defaults"] and name in planned}
     return visible_devices.settled(env, inherited, leased)
-
-
-def with_tools(env: Mapping[str, str], folder: RunFolder) -> dict[str, str]:
-    return {**env, "PATH": f"{folder.tools}:{env.get('PATH', os.defpath)}", "CLUSTERCTL_PYTHON": sys.executable}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+import sys
 from typing import Mapping
 
 from clusterctl.node.refusal import describe_os_error
@@ -11,7 +12,6 @@ from clusterctl.node.run.model.plan import Argument, NodePlan, ProcessSpec, role
 from clusterctl.node.run.record import daemon
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.slots import leases, visible_devices
-from clusterctl.node.run.workers.environment import with_tools
 
 CANNOT_START = 127
 
@@ -32,7 +32,9 @@ def spelled_out(
     env = {**environment, **{name: resolve(value) for name, value in {**late, **start["env"]}.items()}}
     if start["rank"] is None and start in plan["starts"] and not plan["opaque"]:
         env = visible_devices.saved(env, plan["ranks"][0])
-    return argv, with_tools(env, folder) if plan["tools"] else env
+    if plan["tools"]:
+        env.update(PATH=f"{folder.tools}:{env.get('PATH', os.defpath)}", CLUSTERCTL_PYTHON=sys.executable)
+    return argv, env
 
 
 def start_process(argv: list[str], env: dict[str, str], workdir: str, output: int) -> subprocess.Popen[bytes] | None:

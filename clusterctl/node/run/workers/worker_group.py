@@ -3,54 +3,63 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import selectors
 import subprocess
-from typing import Any, Mapping, NamedTuple
+import time
+from typing import TYPE_CHECKING, Any, Mapping, NamedTuple
 
 from clusterctl.node import processes
 from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.logs.logfile import Stream
 from clusterctl.node.run.logs.recorder import Recorder
-from clusterctl.node.run.metrics.early_exit import shortfall
+from clusterctl.node.run.metrics.progress_lines import shortfall
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause
-from clusterctl.node.run.model.spec import Spec
+from clusterctl.node.run.model.spec import Spec, marks_of
 from clusterctl.node.run.planning.stages import RANKS, Stage
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc.local_server import Line, LocalServer
 from clusterctl.node.run.workers import hangup
 from clusterctl.node.run.workers.process_start import CANNOT_START, spelled_out, start_process
-from clusterctl.node.run.workers.rank_discovery import RankDiscovery
 from clusterctl.node.run.workers.teardown import Teardown
+
+if TYPE_CHECKING:
+    from clusterctl.node.run.checkpoints.replicate.checkpoint_manager import CheckpointManager
+
+_SEARCH_OFTEN_SECONDS = 60
 
 
 class Context(NamedTuple):
-    """What is the same for every stage."""
+    """What is the same for every stage of an attempt."""
 
     folder: RunFolder
     spec: Spec
     recorder: Recorder
     selector: selectors.BaseSelector
-    environment: Mapping[str, str]
     secrets: Mapping[str, str]
+    checkpoint_manager: CheckpointManager | None
+    attempt: int = 0
+    environment: Mapping[str, str] = {}
 
 
 class WorkerGroup:
     def __init__(self, context: Context, stage: Stage) -> None:
         self.stage = stage
-        self.failures: list[Cause] = []  # At most one: the likeliest cause on this node.
+        self.failure: Cause | None = None  # The likeliest cause on this node.
         self.daemons: dict[str, str] = {}  # The commands that mpirun wants run, by node.
-        self.is_ended = False
+        self.has_begun = self.is_ended = False
+        self.expects_exits = False  # Once set, an exit is our own doing: neither a failure nor a success.
         self.shortfall: str | None = None
         self._context = context
         self._plan = plan = context.spec["plan"]
         self.teardown = Teardown()
         self._kill_pipes = contextlib.ExitStack()
-        self._attempt = 0
+        self._attempt = context.attempt
         self._children: dict[int, tuple[subprocess.Popen[bytes], int | None]] = {}
         self._local_server: LocalServer | None = None
-        self._discovery: RankDiscovery | None = None
+        self._search_at = self._search_often_until = math.inf  # For the ranks of a script.
         # A step, or a script that calls a launcher itself, has no ranks that report. It counts as the rank None.
         self._has_ranks = stage.part == RANKS and not plan["opaque"]
         self._expected: set[int | None] = set(plan["ranks"]) if self._has_ranks else {None for _ in stage.starts}
@@ -58,15 +67,10 @@ class WorkerGroup:
         self._started: set[int | None] = set()
         self._succeeded: set[int | None] = set()
         self._codes: dict[int | None, int] = {}  # Also of those that ended because we asked.
-        self._expects_exits = False
-
-    @property
-    def has_begun(self) -> bool:
-        return bool(self._attempt)
 
     @property
     def is_pending(self) -> bool:
-        return not self._attempt and not self.is_terminating
+        return not self.has_begun and not self.is_terminating
 
     @property
     def is_terminating(self) -> bool:
@@ -74,11 +78,11 @@ class WorkerGroup:
 
     @property
     def all_started(self) -> bool:
-        return bool(self._attempt) and self._started >= self._expected
+        return self.has_begun and self._started >= self._expected
 
     @property
     def all_succeeded(self) -> bool:
-        return bool(self._attempt) and not self.failures and self._succeeded >= self._expected
+        return self.has_begun and not self.failure and self._succeeded >= self._expected
 
     @property
     def is_done(self) -> bool:
@@ -97,21 +101,17 @@ class WorkerGroup:
     def has_ended_cleanly(self) -> bool:
         return all(self._codes.get(each) == 0 for each in self._expected)
 
-    def expect_exits(self) -> None:
-        """From now on an exit is our own doing: neither a failure nor a success."""
-        self._expects_exits = True
-
     def tail_of(self, rank: int) -> list[str]:
         return self._context.recorder.tail(rank if self._has_ranks else None)
 
     def send(self, signal_name: str) -> None:
         self.teardown.send_to_ranks(signal_name, self._launchers)
 
-    def start(self, attempt: int, runtime: Mapping[str, str]) -> None:
-        self._attempt = attempt
+    def start(self, runtime: Mapping[str, str]) -> None:
+        self.has_begun = True
         context = self._context
         if self.stage.part == RANKS and self.stage.starts and self._plan["opaque"] and context.spec["check_world_size"]:
-            self._discovery = RankDiscovery(context.spec)
+            self._search_at, self._search_often_until = 0, time.monotonic() + _SEARCH_OFTEN_SECONDS
         if self.stage.starts:
             self._local_server = LocalServer(context.folder, context.selector, self._on_message)
             self._start_processes(runtime)
@@ -163,19 +163,19 @@ class WorkerGroup:
             problem = f"the launcher started rank {rank} here, which the plan has elsewhere"
         else:
             return True
-        if not self.is_terminating and not self.failures:
-            self.failures = [causes.cause("world_size", self._plan["node"], problem)]
+        if not self.is_terminating and not self.failure:
+            self.failure = causes.cause("world_size", self._plan["node"], problem)
         return False
 
     def _exited(self, rank: int | None, code: int, pid: int | None = None) -> None:
         step = {"step": self.stage.name} if self.stage.name else {}
         self._context.folder.note("exit", attempt=self._attempt, rank=rank, code=code, **step)
         self._codes[rank] = code
-        if self.is_terminating or self._expects_exits:
+        if self.is_terminating or self.expects_exits:
             return
         if rank in self._expected and code == 0:
             self._exited_cleanly(rank)
-        elif rank is not None or not (self.failures or self.all_succeeded):
+        elif rank is not None or not (self.failure or self.all_succeeded):
             # Once the ranks have reported, the launcher's own status adds nothing, and it is often wrong.
             node, tail = self._plan["node"], self._context.recorder.tail(self._stream(rank))
             signatures = self._context.spec["signatures"]
@@ -186,16 +186,13 @@ class WorkerGroup:
             else:
                 failure = root_cause.exit_cause(node, rank, code, tail, signatures)
                 failure["pid"] = None if rank is None else pid
-            self._add_failure(failure)
-
-    def _add_failure(self, failure: Cause) -> None:
-        self.failures = [root_cause.merged(self.failures[0] if self.failures else None, failure)]
+            self.failure = root_cause.merged(self.failure, failure)
 
     def _exited_cleanly(self, rank: int | None) -> None:
         if self.stage.part == RANKS:
             spec, tail = self._context.spec, self._context.recorder.tail(rank)
             if failure := root_cause.clean_exit_cause(self._plan["node"], rank, tail, spec["signatures"]):
-                self._add_failure(failure)
+                self.failure = root_cause.merged(self.failure, failure)
                 return
             self.shortfall = self.shortfall or shortfall(tail, spec["progress"])
         self._succeeded.add(rank)
@@ -207,8 +204,19 @@ class WorkerGroup:
                 child, rank = self._children.pop(pid)
                 child.returncode = code
                 self._exited(rank, code, pid)
-        if self._discovery and self._children and (world_size := self._discovery.world_size()) is not None:
-            self._is_as_planned(world_size, None)
+        if self._children and time.monotonic() >= self._search_at:
+            self._search_for_a_rank()
+
+    def _search_for_a_rank(self) -> None:
+        """One that a script of the user's has started shows its world size only in its variables."""
+        now = time.monotonic()
+        self._search_at = now + (0.2 if now < self._search_often_until else 2)
+        for env in processes.environments(marks_of(self._context.spec)).values():
+            # The script itself has the node's RANK and no LOCAL_RANK.
+            if "LOCAL_RANK" in env and env.get("WORLD_SIZE", "").isdigit():
+                self._search_at = math.inf
+                self._is_as_planned(int(env["WORLD_SIZE"]), None)
+                return
 
     def terminate(self, grace: float) -> None:
         """Begin to end everything, with KILL after the grace. A later call can only bring the KILL forward."""

@@ -1,19 +1,15 @@
 """A launcher says which processes to start on one node. Each is a module with a `LAUNCHER`."""
 
-from __future__ import annotations
-
-from clusterctl.node.run.planning.launchers import (
-    accelerate,
-    colossalai,
-    deepspeed,
-    direct,
-    llamafactory,
-    mpirun,
-    node,
-    torchrun,
-)
+from clusterctl.node.run.planning.launchers import accelerate, deepspeed, direct, llamafactory, mpirun, node, torchrun
 
 LAUNCHERS = {
-    module.__name__.rpartition(".")[2]: module.LAUNCHER
-    for module in (torchrun, direct, deepspeed, mpirun, accelerate, colossalai, llamafactory, node)
+    "torchrun": torchrun.LAUNCHER,
+    "direct": direct.LAUNCHER,
+    "deepspeed": deepspeed.LAUNCHER,
+    "mpirun": mpirun.LAUNCHER,
+    "accelerate": accelerate.LAUNCHER,
+    # The torchrun that `colossalai run` would start on each node, without its own SSH, which exports every variable.
+    "colossalai": torchrun.LAUNCHER._replace(modules=("torch", "colossalai")),
+    "llamafactory": llamafactory.LAUNCHER,
+    "node": node.LAUNCHER,
 }
