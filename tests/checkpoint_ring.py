@@ -6,13 +6,13 @@ import shutil
 import time
 from unittest import mock
 
+from clusterctl.node import tls
 from clusterctl.node.run.checkpoints import probe
 from clusterctl.node.run.checkpoints.detect import watcher, writes
 from clusterctl.node.run.checkpoints.ledger import EMPTY, advance
 from clusterctl.node.run.checkpoints.replicate import checkpoint_manager
 from clusterctl.node.run.checkpoints.replicate.replicator import Replicator
 from clusterctl.node.run.programs.restore import Restore
-from clusterctl.node.run.rpc import tls
 from clusterctl.transfer.certificate import new_credentials
 from clusterctl.transfer.patterns import rule_for
 
@@ -78,7 +78,7 @@ class Coordinator:
         ring = self.workers if len(self.workers) > 1 else list(self.checkpoint_managers)
         for node, each in self.checkpoint_managers.items():
             peer = ring[(ring.index(node) + 1) % len(ring)] if node in self.workers else node
-            each.obey(self.ledger, None if peer == node else ("127.0.0.1", self.checkpoint_managers[peer].port))
+            each.set_ledger(self.ledger, None if peer == node else ("127.0.0.1", self.checkpoint_managers[peer].port))
 
     def close(self):
         while self.checkpoint_managers:
@@ -162,7 +162,7 @@ class SteppedRing(Coordinator):
             self.checkpoint_managers[node]._attempt = None
         for node in self.workers:
             if not is_clean:
-                self.checkpoint_managers[node].distrust()
+                self.checkpoint_managers[node].note_failure()
             self.checkpoint_managers[node].end(is_clean)
         for each in self.checkpoint_managers.values():
             each._replicator.assign(None)

@@ -14,7 +14,7 @@ from clusterctl.api.calls import Call
 from clusterctl.api.loop_thread import LoopThread, Send
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import ClusterctlError
-from clusterctl.runs.logs.log_merge import ProgressThinner, Record
+from clusterctl.runs.logs.merge import ProgressThinner, Record
 from clusterctl.runs.logs.reader import LogQuery, checked_pattern, parse_ranks
 from clusterctl.runs.status.describe import failure_lines
 from clusterctl.service import runs
@@ -232,9 +232,9 @@ class Run:
     def outputs(self, to: StrPath | None = None) -> list[str]:
         """Brings them to this machine, and gives their paths."""
         from clusterctl.service.outputs import fetch
-        from clusterctl.transfer.ends import Watcher
+        from clusterctl.transfer.ends import TransferListener
 
-        return self.cluster._ask(lambda service: fetch(service, self.id, Path(to) if to else None, Watcher()))
+        return self.cluster._ask(lambda service: fetch(service, self.id, Path(to) if to else None, TransferListener()))
 
     def report(self) -> Json:
         from clusterctl.service.archives import inventory_for

@@ -89,7 +89,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except ClusterctlError as error:
-            from clusterctl.cli import terminal
+            from clusterctl.cli.render import terminal
 
             terminal.error(error)
             sys.exit(error.exit_status)

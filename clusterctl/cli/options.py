@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 import click
 
-from clusterctl.cli import shell_completion, terminal
+from clusterctl.cli import shell_completion
 from clusterctl.cli.prompts import ask_become_password, gather_passwords, take_from_environment
+from clusterctl.cli.render import terminal
 from clusterctl.documents.vault import Vault
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Inventory

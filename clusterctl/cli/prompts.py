@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 
-from clusterctl.cli import terminal
+from clusterctl.cli.render import terminal
 from clusterctl.errors import BadInput
 from clusterctl.ssh.prompts import PASSWORD_VARIABLES, Asker, Passwords
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from clusterctl.cli import terminal
+from clusterctl.cli.render import terminal
 from clusterctl.documents.text import as_bytes
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput

@@ -25,10 +25,10 @@ from clusterctl.runs.images.distribution import identify_image
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.launch import readiness
 from clusterctl.runs.launch.preparation import new_run_id, snapshot_of
-from clusterctl.runs.planning.allocation import Allocation, able_nodes, allocate_nodes
+from clusterctl.runs.planning.allocation import Allocation, allocate_nodes, eligible_nodes
 from clusterctl.runs.planning.plan import Plan, make_plan
 from clusterctl.runs.slurm.submit import plan_submission
-from clusterctl.runs.ssh.survey import situate, survey
+from clusterctl.runs.ssh.survey import collect_node_facts, survey
 from clusterctl.session.agent import Agent
 from clusterctl.session.remote import Session
 from clusterctl.transfer.snapshot import Snapshot
@@ -59,7 +59,7 @@ class Sandbox:
     def devices_on(self, node: str) -> int:
         assert self.plan
         lease, container = self.plan.node_templates[node]["lease"], self.plan.job.container
-        is_on_cpus = (container and container.gpus == "none") or wants_cpu(self.plan.rehearsal(node)["env"])
+        is_on_cpus = (container and container.gpus == "none") or wants_cpu(self.plan.plan_as_worker(node)["env"])
         return len(devices_of(lease)) if lease and not is_on_cpus else 0
 
 
@@ -78,7 +78,7 @@ async def enter_job(fleet: Fleet, job: Job, limit: str | None, cluster: ClusterC
     files = _code_files(code)
 
     async def enter(session: Session) -> Agent:
-        node = plan.rehearsal(session.node.name)
+        node = plan.plan_as_worker(session.node.name)
         if container := node["container"]:
             container["image"] = images[session.node.name]
         rendered = {name: os.fsencode(text) for name, text in node["files"].items()}
@@ -106,7 +106,7 @@ async def _plan(fleet: Fleet, job: Job, limit: str | None, cluster: ClusterCheck
     unfit |= {
         name for name, known in cluster.facts.items() if "accelerators" in known and known["accelerators"]["problem"]
     }
-    able = able_nodes(job, inventory, limit)
+    able = eligible_nodes(job, inventory, limit)
     if skipped := [node.name for node in able if node.name in unfit and node.name in cluster.facts]:
         sandbox.results += [
             ("job", name, unchecked("its accelerators cannot be listed", "Mend that first.")) for name in skipped
@@ -123,7 +123,7 @@ async def _plan(fleet: Fleet, job: Job, limit: str | None, cluster: ClusterCheck
     folders = (await fleet.each(wide.compute_nodes, lambda session: session.call(scratch.make))).require_all()
     for name, folder in folders.items():
         surveys[name]["workdir"] = surveys[name]["workdir"] or posixpath.join(folder, "work")
-    node_facts, run_id = await situate(fleet, job, wide, surveys), new_run_id(job)
+    node_facts, run_id = await collect_node_facts(fleet, job, wide, surveys), new_run_id(job)
     with contextlib.suppress(BadInput):
         return make_plan(run_id, job, wide, node_facts)
     return make_plan(run_id, job, allocation, node_facts)
@@ -135,7 +135,7 @@ async def _images(fleet: Fleet, plan: Plan, sandbox: Sandbox) -> dict[str, str]:
     _, _, names = await identify_image(fleet, plan.job.container)
 
     async def find(session: Session) -> store.Image | None:
-        engine = plan.node_facts_by_name[session.node.name].engine
+        engine = plan.node_facts[session.node.name].engine
         assert engine
         if engine["problem"]:
             raise NodeError(engine["problem"], engine["fix"])
@@ -170,7 +170,7 @@ def _code_files(code: Snapshot) -> dict[str, bytes]:
 
 
 def _paths_of(plan: Plan, node: NodePlan) -> dict[str, str]:
-    survey = plan.node_facts_by_name[node["node"]].survey
+    survey = plan.node_facts[node["node"]].survey
     paths = job_paths.named_paths(node, survey["home"])
     if not plan.job.container:
         paths[job_paths.WORK_ROOT] = (
@@ -184,7 +184,7 @@ def _paths_of(plan: Plan, node: NodePlan) -> dict[str, str]:
 async def check_job(fleet: Fleet, sandbox: Sandbox, cluster: ClusterChecks, seconds: float) -> list[CheckResult]:
     if not (plan := sandbox.plan):
         return []
-    nodes = {name: plan.rehearsal(name) for name in sandbox.agents}
+    nodes = {name: plan.plan_as_worker(name) for name in sandbox.agents}
     paths: Mapping[str, dict[str, str]] = {name: _paths_of(plan, node) for name, node in nodes.items()}
 
     async def ask(session: Session) -> Facts:
@@ -194,7 +194,7 @@ async def check_job(fleet: Fleet, sandbox: Sandbox, cluster: ClusterChecks, seco
             "needs": needs,
             "script": program if program.endswith(".py") else None,
             "report_program": program_text("python_report"),
-            "accelerator": plan.node_facts_by_name[name].accelerator if sandbox.devices_on(name) else None,
+            "accelerator": plan.node_facts[name].accelerator if sandbox.devices_on(name) else None,
             "paths": paths[name],
             "seconds": seconds,
             "import_seconds": seconds * IMPORT_TIMEOUTS,
@@ -227,7 +227,7 @@ async def ask_slurm(fleet: Fleet, job: Job) -> list[CheckResult]:
         submission = await plan_submission(fleet, job, None)
         readiness.require_program_in(await snapshot_of(fleet, job), submission.plan)
         if not submission.request.allocation:
-            await (await fleet.session(login)).call(client.would_take, submission.request.options)
+            await (await fleet.session(login)).call(client.test_submission, submission.request.options)
         verdict = ok(f"Slurm would take {job.name}")
     except ClusterctlError as error:
         cause = next(iter(error.errors.values())) if isinstance(error, NodesFailed) else error

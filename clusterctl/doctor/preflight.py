@@ -17,13 +17,13 @@ _SECONDS = 0.5
 _DECISIVE = ("disk", "shm", "logind")
 
 
-async def glance_at(fleet: Fleet, plan: Plan, warn: Callable[[str], None]) -> None:
+async def check_before_launch(fleet: Fleet, plan: Plan, warn: Callable[[str], None]) -> None:
     """Refuses a launch that would surely fail."""
     job = plan.job
 
     async def probe(session: Session) -> Facts:
         name = session.node.name
-        node_facts, node_template = plan.node_facts_by_name[name], plan.node_templates.get(name)
+        node_facts, node_template = plan.node_facts[name], plan.node_templates.get(name)
         folders = {"work_root": node_facts.survey["work_root"]} if node_template and not job.workdir else {}
         extensions = [node_template["programs"][0]["env"].get("TORCH_EXTENSIONS_DIR", "")] if node_template else []
         request: preflight_probes.Request = {"seconds": _SECONDS, "folders": folders, "extensions": extensions}
@@ -31,7 +31,7 @@ async def glance_at(fleet: Fleet, plan: Plan, warn: Callable[[str], None]) -> No
 
     facts = (await fleet.each(plan.allocation.members, probe)).require_all()
     for name, known in facts.items():
-        if job.container or name not in plan.compute_nodes or plan.node_facts_by_name[name].accelerator == "cpu":
+        if job.container or name not in plan.compute_nodes or plan.node_facts[name].accelerator == "cpu":
             del known["shm"]
         # Slow is not broken, and half a second cannot tell them apart.
         disks = known["disks"]["value"] or {}

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 
-class OwnName(str):
+class DefaultUser(str):
     """A user name that the inventory does not state: the controller's own, or one from the SSH configuration."""
 
 
-class UsualPort(int):
+class DefaultPort(int):
     """Likewise a port."""
 
 
 @dataclass(frozen=True)
 class Login:
     address: str
-    port: int = field(default=UsualPort(22))
-    user: str = field(default_factory=lambda: OwnName(getpass.getuser()))
+    port: int = field(default=DefaultPort(22))
+    user: str = field(default_factory=lambda: DefaultUser(getpass.getuser()))
     key: Path | None = None
     known_hosts: Path | None = None
     connect_timeout: float | None = None

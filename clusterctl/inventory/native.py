@@ -16,7 +16,7 @@ from clusterctl.inventory import pasted
 from clusterctl.inventory.address_list import parse_entry, parse_logins
 from clusterctl.inventory.ansible.connection import PASSWORDS
 from clusterctl.inventory.keys import INVENTORY, NODE, SLURM_LOGIN, SSH
-from clusterctl.inventory.login import Login, UsualPort
+from clusterctl.inventory.login import DefaultPort, Login
 from clusterctl.inventory.model import (
     DEFAULT_NAME,
     DEFAULT_WORK_ROOT,
@@ -131,7 +131,7 @@ def _with_ssh_settings(login: Login, owner: Fields, folder: Path) -> Login:
         connect_timeout=SSH.read(ssh, "connect_timeout") or login.connect_timeout,
         ssh_arguments=_ssh_arguments(ssh) if ssh.has("options") else login.ssh_arguments,
     )
-    for_hops = replace(login, port=UsualPort(22), jump=None, ssh_arguments=())
+    for_hops = replace(login, port=DefaultPort(22), jump=None, ssh_arguments=())
     if hops := ssh.parsed("jump", lambda text: parse_logins(text, for_hops, are_nodes=False)):
         jump = None
         for hop in hops:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from clusterctl.documents.text import split_words
 from clusterctl.errors import BadInput
-from clusterctl.inventory.login import Login, OwnName, UsualPort
+from clusterctl.inventory.login import DefaultPort, DefaultUser, Login
 from clusterctl.inventory.model import CONTROL, one_line
 
 _FLAGS = "46AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"
@@ -95,9 +95,9 @@ def quoted_path(path: Path | str) -> str:
 
 def target(login: Login) -> str:
     """`[user@]host[:port]`, with only what the inventory states."""
-    user = "" if isinstance(login.user, OwnName) else f"{login.user}@"
+    user = "" if isinstance(login.user, DefaultUser) else f"{login.user}@"
     host = f"[{login.address}]" if ":" in login.address else login.address
-    return user + host + ("" if isinstance(login.port, UsualPort) else f":{login.port}")
+    return user + host + ("" if isinstance(login.port, DefaultPort) else f":{login.port}")
 
 
 def hops_of(login: Login) -> list[Login]:
@@ -121,6 +121,6 @@ def route_arguments(login: Login) -> list[str]:
 
 def _through(hop: Login) -> str:
     words = ["ssh", *(["-i", str(hop.key)] if hop.key else []), *route_arguments(hop)]
-    words += [] if isinstance(hop.user, OwnName) else ["-l", hop.user]
-    words += [] if isinstance(hop.port, UsualPort) else ["-p", str(hop.port)]
+    words += [] if isinstance(hop.user, DefaultUser) else ["-l", hop.user]
+    words += [] if isinstance(hop.port, DefaultPort) else ["-p", str(hop.port)]
     return f"{shlex.join(words).replace('%', '%%')} -W '[%h]:%p' {hop.address}"

@@ -9,7 +9,7 @@ from clusterctl.documents.yaml_file import dump_yaml
 from clusterctl.errors import BadInput
 from clusterctl.inventory.ansible.connection import VARIABLES
 from clusterctl.inventory.ansible.ini_format import as_word
-from clusterctl.inventory.login import Login, OwnName, UsualPort
+from clusterctl.inventory.login import DefaultPort, DefaultUser, Login
 from clusterctl.inventory.model import DEFAULT_NAME, DEFAULT_WORK_ROOT, Inventory, Node, one_line
 from clusterctl.inventory.pasted import may_be_slots
 from clusterctl.inventory.precedence import group_variables
@@ -22,8 +22,8 @@ def _given(**values: Any) -> dict[str, Any]:
 
 def _stated(login: Login) -> dict[str, Any]:
     return _given(
-        user=None if isinstance(login.user, OwnName) else str(login.user),
-        port=None if isinstance(login.port, UsualPort) else int(login.port),
+        user=None if isinstance(login.user, DefaultUser) else str(login.user),
+        port=None if isinstance(login.port, DefaultPort) else int(login.port),
         key=login.key and one_line(str(login.key.absolute()), "the path of a key"),
     )
 

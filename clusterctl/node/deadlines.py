@@ -13,7 +13,7 @@ from typing import Callable, Mapping, NamedTuple, Sequence
 from clusterctl.node.refusal import Refusal
 
 
-class Said(NamedTuple):
+class ProgramResult(NamedTuple):
     status: int
     out: str
     err: str
@@ -44,7 +44,9 @@ def in_thread(work: Callable[..., object], *arguments: object) -> threading.Thre
     return thread
 
 
-def run_within(argv: Sequence[str], seconds: float, env: Mapping[str, str] | None = None, cwd: str = "/") -> Said:
+def run_within(
+    argv: Sequence[str], seconds: float, env: Mapping[str, str] | None = None, cwd: str = "/"
+) -> ProgramResult:
     """Unlike `subprocess.run`, it does not wait for what it has killed: that may be stuck in a driver for good."""
     pipe = subprocess.PIPE
     process = subprocess.Popen(
@@ -57,7 +59,7 @@ def run_within(argv: Sequence[str], seconds: float, env: Mapping[str, str] | Non
             os.killpg(process.pid, signal.SIGKILL)
         problem = f"{os.path.basename(argv[0])} did not answer within {seconds:g} s"
         raise Late(problem, (late.output or b"").decode(errors="replace")) from None
-    return Said(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
+    return ProgramResult(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
 
 
 def last_line(text: str) -> str:

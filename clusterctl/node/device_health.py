@@ -9,7 +9,7 @@ import re
 from typing import Callable, Iterable, NamedTuple, TypedDict
 
 from clusterctl.node.accelerators import MAKERS, tool_of
-from clusterctl.node.deadlines import Said, last_line, run_within
+from clusterctl.node.deadlines import ProgramResult, last_line, run_within
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.system_files import read
 
@@ -34,7 +34,7 @@ class Ask(NamedTuple):
         installed = tool_of(self.kind)
         return installed[1] if installed else MAKERS[self.kind].tools[0].name
 
-    def run(self, *arguments: str) -> Said:
+    def run(self, *arguments: str) -> ProgramResult:
         return run_within([self._program, *arguments], self.seconds)
 
     def __call__(self, *arguments: str) -> str:

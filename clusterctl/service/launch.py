@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, replace
 
 from clusterctl import nodeset
-from clusterctl.doctor.preflight import glance_at
+from clusterctl.doctor.preflight import check_before_launch
 from clusterctl.errors import ClusterctlError
 from clusterctl.runs.backend import backend_for, starter_for
 from clusterctl.runs.job.model import Job
@@ -75,7 +75,7 @@ async def _prepare_restart(
 def _context(service: Service, start: StartOptions) -> StartContext:
     async def check(plan: Plan) -> None:
         if not start.skip_checks:
-            await glance_at(service.fleet, plan, service.warn)
+            await check_before_launch(service.fleet, plan, service.warn)
 
     return StartContext(service.say, service.command, check, start.await_steps)
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from clusterctl import nodeset
 from clusterctl.errors import BadInput
-from clusterctl.runs.logs.log_merge import Sink
+from clusterctl.runs.logs.merge import Sink
 from clusterctl.runs.logs.reader import LogQuery, LogReader
 from clusterctl.runs.status.describe import size_text
 from clusterctl.runs.status.view import RunStatus

@@ -10,11 +10,11 @@ from clusterctl import nodeset
 from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.fleet import Fleet, NodesFailed, Results
 from clusterctl.node.run.workdir import outputs
-from clusterctl.node.run.workdir.outputs import Holding, Output
+from clusterctl.node.run.workdir.outputs import NodeOutputs, Output
 from clusterctl.runs.status.view import RunState, RunStatus
 from clusterctl.service.core import Service
 from clusterctl.service.runs import find_run
-from clusterctl.transfer.ends import Watcher
+from clusterctl.transfer.ends import TransferListener
 from clusterctl.transfer.pull import pull
 from clusterctl.transfer.push import Request
 
@@ -28,7 +28,7 @@ class Choice:
     warnings: list[str] = field(default_factory=list)
 
 
-def choose(holdings: Mapping[str, Holding]) -> Choice:
+def choose(holdings: Mapping[str, NodeOutputs]) -> Choice:
     """`holdings` is in rank order. Each output comes from every node that has made a part of it."""
     choice = Choice()
     alike: dict[str, dict[str, Output]] = defaultdict(dict)
@@ -59,16 +59,16 @@ def choose(holdings: Mapping[str, Holding]) -> Choice:
     return choice
 
 
-async def survey(fleet: Fleet, run: RunStatus) -> Results[Holding]:
+async def survey(fleet: Fleet, run: RunStatus) -> Results[NodeOutputs]:
     """Of the workers that answer."""
 
-    async def ask(name: str) -> Holding:
+    async def ask(name: str) -> NodeOutputs:
         return await (await fleet.session(run.hosts[name])).call(outputs.survey, run.record_on(name))
 
     return await fleet.each_named([name for name in run.workers if name in run.node_views], ask)
 
 
-def unfetched(run: RunStatus, holdings: Mapping[str, Holding]) -> list[str]:
+def unfetched(run: RunStatus, holdings: Mapping[str, NodeOutputs]) -> list[str]:
     """The names of the outputs that have no copy anywhere but in the run's working directory."""
     at_risk = (
         posixpath.basename(output["location"])
@@ -89,7 +89,7 @@ def _set_earlier_aside(run: RunStatus, folder: Path) -> Path | None:
     return None if aside.exists() else folder.rename(aside)
 
 
-async def fetch(service: Service, wanted: str | None, folder: Path | None, watcher: Watcher) -> list[str]:
+async def fetch(service: Service, wanted: str | None, folder: Path | None, watcher: TransferListener) -> list[str]:
     run = await find_run(service, wanted)
     if not run.unreachable and not any(each["outputs"] for each in run.node_views.values()):
         fix = "List them under 'outputs' in the job. 'clusterctl pull' brings back any file."
@@ -99,7 +99,7 @@ async def fetch(service: Service, wanted: str | None, folder: Path | None, watch
     return await gather(service, run, folder, watcher)
 
 
-async def gather(service: Service, run: RunStatus, to: Path | None, watcher: Watcher) -> list[str]:
+async def gather(service: Service, run: RunStatus, to: Path | None, watcher: TransferListener) -> list[str]:
     """Gives their paths here. Each keeps its name, under a folder for its node. One on shared storage comes once."""
     fleet, folder = service.fleet, to or Path("outputs", run.id)
     if not to and (aside := _set_earlier_aside(run, folder)):
@@ -134,7 +134,7 @@ async def gather(service: Service, run: RunStatus, to: Path | None, watcher: Wat
     return paths
 
 
-def _silent_workers(run: RunStatus, found: Results[Holding]) -> dict[str, NodeError]:
+def _silent_workers(run: RunStatus, found: Results[NodeOutputs]) -> dict[str, NodeError]:
     """Those that may have a part."""
     only_first = any(holding["where"] == "first" for holding in found.values.values())
     lost = NodeError("no longer has the run's record, so its part of the outputs cannot be fetched")

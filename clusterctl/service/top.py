@@ -52,7 +52,7 @@ class LiveOverview(Overview):
 
     async def _look_at_node(self, now: NodeNow) -> None:
         try:
-            overall = await (await self._fleet.session(now.node)).call(node_usage.vitals)
+            overall = await (await self._fleet.session(now.node)).call(node_usage.usage)
         except NodeError as error:
             now.problem, now.use, now.leases, now.devices = error.problem, {}, [], []
             self._silent[now.node.name] = error

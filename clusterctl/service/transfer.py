@@ -11,7 +11,7 @@ from clusterctl.inventory.model import Node
 from clusterctl.service.core import Service
 from clusterctl.transfer import pull as pulling
 from clusterctl.transfer import push as pushing
-from clusterctl.transfer.ends import Watcher
+from clusterctl.transfer.ends import TransferListener
 from clusterctl.transfer.push import Report, Request
 
 
@@ -38,7 +38,7 @@ class TransferResult:
         return {"nodes": nodes, "error": trouble and trouble.problem} | {k: v for k, v in more.items() if v is not None}
 
 
-class _Changes(Watcher):
+class _Changes(TransferListener):
     def __init__(self) -> None:
         self.nodes_by_path: dict[str, list[str]] = {}
 
@@ -47,18 +47,20 @@ class _Changes(Watcher):
 
 
 async def push(
-    service: Service, nodes: Sequence[Node], request: Request, watcher: Watcher | None = None
+    service: Service, nodes: Sequence[Node], request: Request, watcher: TransferListener | None = None
 ) -> TransferResult:
     """A dry run's changes go to `watcher`, or without one into the result."""
     _check_paths(here=("SOURCE", request.source), on_nodes=("DEST", request.dest))
     changes = _Changes()
-    report = await pushing.push(service.fleet, nodes, request, watcher or (changes if request.is_dry else Watcher()))
+    report = await pushing.push(
+        service.fleet, nodes, request, watcher or (changes if request.is_dry else TransferListener())
+    )
     if request.is_dry:
         return TransferResult(report, changes=changes.nodes_by_path)
     return TransferResult(report, bytes_sent=sum(receipt.from_source for receipt in report.receipts.values()))
 
 
-async def pull(service: Service, nodes: Sequence[Node], request: Request, watcher: Watcher) -> TransferResult:
+async def pull(service: Service, nodes: Sequence[Node], request: Request, watcher: TransferListener) -> TransferResult:
     _check_paths(here=("DEST", request.dest), on_nodes=("SOURCE", request.source))
     if os.path.lexists(request.dest) and not os.path.isdir(request.dest):
         raise BadInput(f"{request.dest} is not a folder", "DEST is the folder that gets a folder for each node.")

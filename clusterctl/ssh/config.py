@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from clusterctl.errors import BadInput
-from clusterctl.inventory.login import Login, OwnName, UsualPort
+from clusterctl.inventory.login import DefaultPort, DefaultUser, Login
 from clusterctl.inventory.model import Inventory, Node
 from clusterctl.ssh.host_classes import HostClasses
 from clusterctl.ssh.prompts import child_environment
@@ -47,8 +47,8 @@ class SshConfig:
         return [self._program or "ssh", *options, *self._options(login), "--", login.alias or login.address]
 
     def _options(self, login: Login) -> list[str]:
-        options = [] if isinstance(login.user, OwnName) else ["-l", login.user]
-        options += [] if isinstance(login.port, UsualPort) else ["-p", str(login.port)]
+        options = [] if isinstance(login.user, DefaultUser) else ["-l", login.user]
+        options += [] if isinstance(login.port, DefaultPort) else ["-p", str(login.port)]
         options += ["-i", str(login.key)] if login.key and login.key.exists() else []
         return [*options, *self._file_options, *login.ssh_arguments]
 
@@ -118,8 +118,8 @@ def _applied(node: Node, printed: str, hostname: str | None) -> Node:
     hostname, user, port = hostname or values["hostname"][0], values["user"][0], int(values["port"][0])
     if hostname != login.address.lower():
         login = replace(login, address=hostname, alias=login.address)
-    if isinstance(login.user, OwnName) and user != login.user:
-        login = replace(login, user=OwnName(user))
-    if isinstance(login.port, UsualPort) and port != login.port:
-        login = replace(login, port=UsualPort(port))
+    if isinstance(login.user, DefaultUser) and user != login.user:
+        login = replace(login, user=DefaultUser(user))
+    if isinstance(login.port, DefaultPort) and port != login.port:
+        login = replace(login, port=DefaultPort(port))
     return node if login is node.login else replace(node, login=login)

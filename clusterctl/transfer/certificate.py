@@ -7,7 +7,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from clusterctl.node.run.rpc.tls import Credentials
+from clusterctl.node.tls import Credentials
 
 # The key dies with the processes that hold it, so dates protect nothing; and a node's clock may be anywhere.
 _VALID_FROM = datetime.datetime(1970, 1, 1)

@@ -13,7 +13,7 @@ from clusterctl.node import blobs
 from clusterctl.node.transfer import places, source
 from clusterctl.node.transfer.model import BLOCK_BYTES, Entry
 from clusterctl.session.remote import Session
-from clusterctl.transfer.ends import Call, Source, Watcher, call_here, with_deadline
+from clusterctl.transfer.ends import Call, Source, TransferListener, call_here, with_deadline
 from clusterctl.transfer.engine import SPREAD_BYTES
 from clusterctl.transfer.push import spread
 from clusterctl.transfer.snapshot import Snapshot
@@ -44,7 +44,9 @@ async def sync_code(fleet: Fleet, nodes: Sequence[Node], snapshot: Snapshot, say
         (await fleet.each(nodes, keep)).require_all()
         return total
     origin = _by_digest(snapshot, wanted)
-    report = await spread(fleet, nodes, _cache, lambda _: origin, stat.S_IFDIR | 0o700, Watcher(), by_checksum=True)
+    report = await spread(
+        fleet, nodes, _cache, lambda _: origin, stat.S_IFDIR | 0o700, TransferListener(), by_checksum=True
+    )
     for warning in report.warnings:
         say(f"warning: {warning}")
     if report.trouble:

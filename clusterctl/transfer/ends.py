@@ -117,7 +117,7 @@ class Target:
             return None
 
 
-class Watcher:
+class TransferListener:
     """Receives the progress of a transfer. This one ignores it."""
 
     wants_total = False

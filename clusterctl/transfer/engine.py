@@ -11,7 +11,7 @@ from clusterctl.node.transfer import receive_calls, source
 from clusterctl.node.transfer.model import BLOCK_BYTES, MAY_DIFFER, UP_TO_DATE, Entry, Piece, Trouble, pack
 from clusterctl.tasks import task_group
 from clusterctl.transfer.batches import Slice, batches, suppliers
-from clusterctl.transfer.ends import Source, Target, Watcher, with_deadline
+from clusterctl.transfer.ends import Source, Target, TransferListener, with_deadline
 from clusterctl.transfer.peers import Peers
 
 T = TypeVar("T", str, bytes)
@@ -27,7 +27,7 @@ Needs = dict[Target, list[tuple[Slice, Piece]]]
 
 
 @contextlib.asynccontextmanager
-async def attending(targets: Sequence[Target]) -> AsyncIterator[None]:
+async def keeping_alive(targets: Sequence[Target]) -> AsyncIterator[None]:
     """Keeps the targets' transfers alive, and ends them whatever happens."""
 
     async def renew(target: Target) -> None:
@@ -48,7 +48,12 @@ async def attending(targets: Sequence[Target]) -> AsyncIterator[None]:
 
 class Engine:
     def __init__(
-        self, origin: Source, targets: list[Target], watcher: Watcher, memory: asyncio.Semaphore, is_dry: bool = False
+        self,
+        origin: Source,
+        targets: list[Target],
+        watcher: TransferListener,
+        memory: asyncio.Semaphore,
+        is_dry: bool = False,
     ) -> None:
         self.peers = Peers()
         self._origin = origin

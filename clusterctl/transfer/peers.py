@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from clusterctl import nodeset
 from clusterctl.errors import NodeError
 from clusterctl.node.network import PORTS
-from clusterctl.node.run.rpc.tls import Credentials
+from clusterctl.node.tls import Credentials
 from clusterctl.node.transfer import receive_calls
 from clusterctl.node.transfer.model import Piece
 from clusterctl.transfer.certificate import new_credentials

@@ -10,15 +10,15 @@ from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.transfer import receive_calls, source
 from clusterctl.session.remote import Session
-from clusterctl.transfer.ends import Receipt, Target, Watcher, call_here, with_deadline
-from clusterctl.transfer.engine import BLOCKS_IN_MEMORY, Engine, attending
+from clusterctl.transfer.ends import Receipt, Target, TransferListener, call_here, with_deadline
+from clusterctl.transfer.engine import BLOCKS_IN_MEMORY, Engine, keeping_alive
 from clusterctl.transfer.listing import own_name, tree_source
 from clusterctl.transfer.push import Report, Request, choose_writers, reach
 
 _NODES_AT_ONCE = 16
 
 
-async def pull(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: Watcher) -> Report:
+async def pull(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: TransferListener) -> Report:
     report = Report({node.name: Receipt() for node in nodes})
     folder = os.path.abspath(os.path.expanduser(request.dest))
     limit, memory = asyncio.Semaphore(_NODES_AT_ONCE), asyncio.Semaphore(2 * BLOCKS_IN_MEMORY)
@@ -32,7 +32,7 @@ async def pull(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: W
         top = f"{name}/{own}" if own else name
         target = Target(name, call_here, receipt=report.receipts[name])
         target.receipt.path = os.path.join(request.dest, top)
-        async with limit, attending([target]):
+        async with limit, keeping_alive([target]):
             await target.ask(receive_calls.begin, folder, top, request.by_checksum, False)
             visible = await choose_writers([target], mode, call) if stat.S_ISDIR(mode) else []
             avoided = [*visible, os.path.realpath(folder)] if visible else []

@@ -18,8 +18,8 @@ from clusterctl.node.refusal import Refusal, describe_os_error
 from clusterctl.node.transfer import places, receive_calls, source
 from clusterctl.node.transfer.source import Rule
 from clusterctl.session.remote import Session
-from clusterctl.transfer.ends import Call, Receipt, Source, Target, Watcher, call_here, with_deadline
-from clusterctl.transfer.engine import BLOCKS_IN_MEMORY, Engine, attending
+from clusterctl.transfer.ends import Call, Receipt, Source, Target, TransferListener, call_here, with_deadline
+from clusterctl.transfer.engine import BLOCKS_IN_MEMORY, Engine, keeping_alive
 from clusterctl.transfer.listing import own_name, tree_source
 from clusterctl.transfer.secret_files import SecretFiles
 from clusterctl.transfer.snapshot import listed
@@ -67,7 +67,7 @@ async def reach(session: Session, path: str, become: bool) -> tuple[Call, str, s
     return (await session.as_user("root") if become else session.agent).call, absolute, home
 
 
-async def push(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: Watcher) -> Report:
+async def push(fleet: Fleet, nodes: Sequence[Node], request: Request, watcher: TransferListener) -> Report:
     root, mode = find_source(request.source)
     name = own_name(request.source) if stat.S_ISDIR(mode) else os.path.basename(request.source)
 
@@ -104,7 +104,7 @@ async def spread(
     landing: Landing,
     make_origin: Callable[[list[str]], Source],
     mode: int,
-    watcher: Watcher,
+    watcher: TransferListener,
     by_checksum: bool = False,
     is_dry: bool = False,
 ) -> Report:
@@ -121,7 +121,7 @@ async def spread(
         prepared = await fleet.each(nodes, prepare)
         report.errors |= prepared.errors
         targets = {name: target for name, (target, _, _) in prepared.values.items()}
-        async with attending(list(targets.values())):
+        async with keeping_alive(list(targets.values())):
             await asyncio.gather(
                 *(
                     target.ask(receive_calls.begin, folder, top, by_checksum, is_dry)

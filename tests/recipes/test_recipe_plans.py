@@ -28,7 +28,7 @@ def plan(tmp_path):
         inventory = load_inventory(tmp_path / "hosts")
         job = load_job(find_job(name), inventory, dict(each.split("=", 1) for each in settings.split()), arguments)
         engine = job.container and survey_engine("absent") | {"home": HOME}
-        node_facts_by_name = {}
+        node_facts = {}
         for node, count in zip(inventory.nodes, devices, strict=True):
             survey = {
                 "accelerators": {"kind": kind, "ids": [] if kind == "cpu" else list(map(str, range(count)))},
@@ -40,10 +40,8 @@ def plan(tmp_path):
                 "work_root": "/runs",
                 "workdir": None,
             }
-            node_facts_by_name[node.name] = NodeFacts(
-                node, survey, f"192.0.2.{len(node_facts_by_name) + 1}", "eth0", engine
-            )
-        return list(make_plan("r", job, allocate_nodes(job, inventory, None), node_facts_by_name).nodes.values())
+            node_facts[node.name] = NodeFacts(node, survey, f"192.0.2.{len(node_facts) + 1}", "eth0", engine)
+        return list(make_plan("r", job, allocate_nodes(job, inventory, None), node_facts).nodes.values())
 
     return plans_of
 

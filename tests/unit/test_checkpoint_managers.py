@@ -10,7 +10,7 @@ import time
 import pytest
 
 from checkpoint_ring import Coordinator, tree
-from clusterctl.node import messages
+from clusterctl.node import messages, tls
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints import store
 from clusterctl.node.run.checkpoints.detect.completeness import RankState
@@ -20,7 +20,6 @@ from clusterctl.node.run.checkpoints.parts import new_manifest
 from clusterctl.node.run.checkpoints.replicate import part_copy
 from clusterctl.node.run.checkpoints.replicate.checkpoint_manager import CheckpointManager
 from clusterctl.node.run.checkpoints.store import Store
-from clusterctl.node.run.rpc import tls
 from clusterctl.transfer.certificate import new_credentials
 from harness import eventually
 
@@ -150,7 +149,7 @@ class Ring(Coordinator):
 
     def end(self, lost=()):
         for node in self.workers:
-            self.checkpoint_managers[node].distrust()
+            self.checkpoint_managers[node].note_failure()
             self.checkpoint_managers[node].end(is_clean=False)
         eventually(lambda: all(each.is_settled for each in self.checkpoint_managers.values()))
         for node in lost:

@@ -27,8 +27,8 @@ def plan(folder, key, path):
     (folder / "job.yaml").write_text(yaml.safe_dump({"command": ["train.py"], "container": container, key: path}))
     inventory = load_inventory(folder / "nodes")
     job = load_job(folder / "job.yaml", inventory, {}, ())
-    node_facts_by_name = {node.name: NodeFacts(node, SURVEY, node.name, "eth1", ENGINE) for node in inventory.nodes}
-    return make_plan("run", job, allocate_nodes(job, inventory, None), node_facts_by_name)
+    node_facts = {node.name: NodeFacts(node, SURVEY, node.name, "eth1", ENGINE) for node in inventory.nodes}
+    return make_plan("run", job, allocate_nodes(job, inventory, None), node_facts)
 
 
 @pytest.mark.parametrize("key", ["checkpoints", "outputs"])

@@ -5,10 +5,10 @@ import json
 import socket
 from types import SimpleNamespace
 
+from clusterctl.node import tls
 from clusterctl.node.run.coordinator.main import Coordinator
 from clusterctl.node.run.model.spec import FORMAT
 from clusterctl.node.run.record.folder import RunFolder
-from clusterctl.node.run.rpc import tls
 from clusterctl.node.run.rpc.heartbeat_server import listen
 from clusterctl.transfer.certificate import new_credentials
 from simulation import IDLE

@@ -8,7 +8,7 @@ from clusterctl.node.run.coordinator.decisions import Heartbeat, Record, SendNot
 from clusterctl.node.run.coordinator.state import Attempt, Settings, State, common_desired_state, desired_state_for
 from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.model.timing import SILENT_SECONDS
-from clusterctl.node.run.planning.worker_selection import next_worker_set
+from clusterctl.node.run.planning.worker_selection import next_workers
 from clusterctl.runs.job.signatures import load_signatures
 from simulation import IDLE
 
@@ -207,7 +207,7 @@ def test_a_node_that_comes_back_in_time_keeps_its_place():
 @given(st.permutations("abcdef"), st.integers(1, 6), st.sets(st.sampled_from("abcdef")), st.sets(st.integers(1, 6)))
 def test_a_worker_set_is_fit_and_of_an_allowed_size_and_keeps_places_while_it_is_full(nodes, count, fit, sizes):
     workers, sizes = nodes[:count], {size for size in sizes if size < count} | {count}
-    chosen = next_worker_set(workers, nodes, fit, sizes) or ()
+    chosen = next_workers(workers, nodes, fit, sizes) or ()
     assert len(chosen) == max((size for size in sizes if size <= len(fit)), default=0) == len(set(chosen) & fit)
     if len(chosen) == count:
         assert all(new == old for new, old in zip(chosen, workers, strict=True) if old in fit)

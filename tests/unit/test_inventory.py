@@ -10,7 +10,7 @@ from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput
 from clusterctl.inventory.detection import parser_for
 from clusterctl.inventory.loader import find_inventory, load_inventory, remember
-from clusterctl.inventory.login import Login, OwnName, UsualPort
+from clusterctl.inventory.login import DefaultPort, DefaultUser, Login
 from clusterctl.inventory.peers import peer_address
 from clusterctl.node.network import source_address_toward
 from clusterctl.templating.ansible import playbook_scope
@@ -181,7 +181,7 @@ def test_options_and_local_nodes(tmp_path):
     a, b, c = (node.login for node in load(tmp_path, text).nodes)
     assert a.ssh_arguments == c.ssh_arguments == ("-4", "-o", "ProxyCommand=nc %h %p")
     assert (a.is_local, b.is_local, a.jump.ssh_arguments) == (False, True, ())
-    assert {(type(login.user), type(login.port)) for login in (a, a.jump)} == {(OwnName, UsualPort)}
+    assert {(type(login.user), type(login.port)) for login in (a, a.jump)} == {(DefaultUser, DefaultPort)}
 
 
 def test_ansible_variables_make_the_login(tmp_path, monkeypatch):
@@ -205,7 +205,7 @@ def test_ansible_variables_make_the_login(tmp_path, monkeypatch):
     """
     inventory = load(tmp_path, text)
     here, gate, a = (node.login for node in inventory.nodes)
-    assert (here.is_local, type(here.user), type(here.port)) == (True, OwnName, UsualPort)
+    assert (here.is_local, type(here.user), type(here.port)) == (True, DefaultUser, DefaultPort)
     assert (gate.address, gate.user, type(gate.port)) == ("198.51.100.1", "me", int)
     arguments = ("-J", "198.51.100.1", "-o", "SetEnv A=b")
     secrets = {"password": "123456", "become_password": "two words"}

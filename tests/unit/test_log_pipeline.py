@@ -9,8 +9,8 @@ from clusterctl.node.run.logs import log_reader
 from clusterctl.node.run.logs.lines import MAX_LINE_BYTES, LineCutter
 from clusterctl.node.run.logs.logfile import LINE, LogWriter, segment_path
 from clusterctl.node.run.record.folder import RunFolder
-from clusterctl.runs.logs.log_folding import Folder
-from clusterctl.runs.logs.log_merge import Merger, Record, parse_records
+from clusterctl.runs.logs.folding import Folder
+from clusterctl.runs.logs.merge import Merger, Record, parse_records
 
 EVERYTHING = {"ranks": None, "since": None, "pattern": None, "first_attempt": None}
 PIECES = st.lists(st.sampled_from([b"a", b" ", b"\xff", b"\n", b"\r", b"\r\n", b"hun", b"ter2", b"hunter2"]))

@@ -8,7 +8,7 @@ import pytest
 from clusterctl.node.run.diagnosis import evidence, root_cause
 from clusterctl.node.run.diagnosis.host_faults import HostEvidence, with_host_evidence
 from clusterctl.node.run.diagnosis.kernel_log import Entry, OomKills
-from clusterctl.node.run.metrics.progress_lines import shortfall
+from clusterctl.node.run.logs.progress_lines import shortfall
 from clusterctl.node.run.model import causes
 from clusterctl.runs.job.signatures import built_in_signatures
 from harness import eventually

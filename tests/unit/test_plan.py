@@ -21,13 +21,13 @@ def plan(tmp_path):
         devices = (0, 0) if kind == "cpu" else devices
         known = {"python": "/usr/bin/python3", "home": "/home/me", "work_root": "/work", "workdir": None}
         known |= {"path": "/usr/bin", "preset": {}, "has_infiniband": True} | (survey or {})
-        node_facts_by_name = {
+        node_facts = {
             node.name: NodeFacts(
                 node, known | {"accelerators": {"kind": kind, "ids": list(map(str, range(count)))}}, node.name, "eth1"
             )
             for node, count in zip(inventory.nodes, devices, strict=True)
         }
-        return list(make_plan("run", job, allocate_nodes(job, inventory, None), node_facts_by_name).nodes.values())
+        return list(make_plan("run", job, allocate_nodes(job, inventory, None), node_facts).nodes.values())
 
     return plan
 

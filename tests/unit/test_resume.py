@@ -25,7 +25,7 @@ from clusterctl.node.transfer import receive_calls, source
 from clusterctl.node.transfer.destination import Destination
 from clusterctl.node.transfer.tree import Tree
 from clusterctl.transfer.ends import Target, call_here
-from clusterctl.transfer.engine import attending
+from clusterctl.transfer.engine import keeping_alive
 from clusterctl.transfer.push import choose_writers
 from harness import FIXTURES
 
@@ -165,7 +165,7 @@ def test_the_cache_keeps_what_a_launch_has_been_told_that_it_holds(tmp_path, mon
 def test_nobody_writes_for_a_node_that_has_a_disk_mounted_below_the_destination(tmp_path):
     async def writers():
         targets = [Target(name, call_here) for name in ("a", "b")]
-        async with attending(targets):
+        async with keeping_alive(targets):
             for target in targets:
                 await target.ask(receive_calls.begin, str(tmp_path), "to", False, False)
             await choose_writers(targets, tmp_path.stat().st_mode, call_here)
@@ -183,5 +183,5 @@ def test_names_that_a_disk_cannot_tell_apart_do_not_overwrite_each_other(tmp_pat
     receiver = Destination(Tree(str(tmp_path), "to"), by_checksum=False, is_dry=False)
     receiver.ignores_case = True
     verdicts = receiver.compare(source.next_page("case", str(tmp_path / "from"), [], [])["entries"])
-    [(problem, _)] = receiver.settle()["troubles"]
+    [(problem, _)] = receiver.end_page()["troubles"]
     assert sum(map(bool, verdicts)) == 1 and "on a disk that ignores case" in problem

@@ -18,7 +18,7 @@ NOTES = FIXTURES / "format-2/notes"
 
 def test_a_slurm_run_that_slurm_has_forgotten(tmp_path, monkeypatch):
     monkeypatch.setattr(programs, "own_jobs", dict)
-    look = client.look(str(shutil.copytree(STORED / "slurm/stored-e4zdv3", tmp_path / "stored-e4zdv3")))
+    look = client.view_job(str(shutil.copytree(STORED / "slurm/stored-e4zdv3", tmp_path / "stored-e4zdv3")))
     run = run_of(look, load_inventory(STORED / "inventory.yaml").nodes[0], now=look["last_written"] + 3600)
     assert (run.state, run.spec["members"], look["receipt"]["job"]) == ("succeeded", ["node2", "node3"], "1")
 

@@ -138,7 +138,7 @@ def test_an_existing_destination_keeps_its_mode_and_a_wrong_block_is_not_written
     (tmp_path / "top").mkdir(0o700)
     receiver = destination(tmp_path, entry("x", size=1), entry("", "end"))
     assert not receiver.write([piece("x", b"1")], [b"2"])
-    receiver.settle()
+    receiver.end_page()
     assert (os.listdir(tmp_path / "top"), (tmp_path / "top").stat().st_mode & 0o777) == ([], 0o700)
 
 

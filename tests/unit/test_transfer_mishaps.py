@@ -15,8 +15,8 @@ from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.node.transfer import partials, receive_calls, source
 from clusterctl.node.transfer.model import BLOCK_BYTES
 from clusterctl.transfer import code_sync, ends
-from clusterctl.transfer.ends import Target, Watcher, call_here
-from clusterctl.transfer.engine import BLOCKS_IN_MEMORY, Engine, attending
+from clusterctl.transfer.ends import Target, TransferListener, call_here
+from clusterctl.transfer.engine import BLOCKS_IN_MEMORY, Engine, keeping_alive
 from clusterctl.transfer.listing import tree_source
 from clusterctl.transfer.push import choose_writers
 from clusterctl.transfer.snapshot import take_snapshot
@@ -38,13 +38,13 @@ def mode_of(path):
 async def transfer(root, tops=("to",), calls=(), call_source=call_here, memory=None, by_checksum=False):
     """From `root`/from."""
     targets = [Target(f"n{number}", call) for number, call in enumerate(calls or [call_here] * len(tops))]
-    async with attending(targets):
+    async with keeping_alive(targets):
         for target, top in zip(targets, tops, strict=True):
             await target.ask(receive_calls.begin, str(root), top, by_checksum, False)
         await choose_writers(targets, (root / "from").stat().st_mode, call_here)
         origin = tree_source(call_source, str(root / "from"), [], [])
         writers = [target for target in targets if not target.receipt.written_by]
-        await Engine(origin, writers, Watcher(), memory or asyncio.Semaphore(BLOCKS_IN_MEMORY)).run()
+        await Engine(origin, writers, TransferListener(), memory or asyncio.Semaphore(BLOCKS_IN_MEMORY)).run()
     return targets
 
 

@@ -2,9 +2,9 @@ from typing import Any
 
 import click
 
-from clusterctl.cli import options, shell_completion, terminal
+from clusterctl.cli import options, shell_completion
 from clusterctl.cli.commands.play import driver, exit_unless_successful, playbook_options, sources_for
-from clusterctl.cli.render import bootstrap_table, play_summary
+from clusterctl.cli.render import bootstrap_table, play_summary, terminal
 from clusterctl.cli.render.bootstrap_display import BootstrapDisplay
 from clusterctl.inventory.model import Inventory
 from clusterctl.playbook.loading.sources import Sources

@@ -2,8 +2,8 @@ import click
 from rich.console import Console
 
 from clusterctl import nodeset
-from clusterctl.cli import options, shell_completion, terminal
-from clusterctl.cli.render import run_display
+from clusterctl.cli import options, shell_completion
+from clusterctl.cli.render import run_display, terminal
 from clusterctl.errors import BadInput
 from clusterctl.fleet import NodesFailed
 from clusterctl.service.clean import Removal, plan_removals, remove

@@ -7,10 +7,10 @@ import click
 from rich.text import Text
 
 from clusterctl import shipped
-from clusterctl.cli import terminal
 from clusterctl.cli.commands.bootstrap import run_bootstrap
 from clusterctl.cli.commands.lab import kind_option, size_option
 from clusterctl.cli.commands.launch import start_run
+from clusterctl.cli.render import terminal
 from clusterctl.inventory.loader import load_inventory
 from clusterctl.lab import lifecycle
 from clusterctl.playbook.loading.sources import Sources

@@ -2,7 +2,8 @@ import sys
 
 import click
 
-from clusterctl.cli import options, shell_completion, terminal
+from clusterctl.cli import options, shell_completion
+from clusterctl.cli.render import terminal
 from clusterctl.cli.render.doctor_display import print_findings, print_matrix
 from clusterctl.service import doctor as operation
 

@@ -1,7 +1,8 @@
 import click
 
 from clusterctl import nodeset
-from clusterctl.cli import options, shell_completion, terminal
+from clusterctl.cli import options, shell_completion
+from clusterctl.cli.render import terminal
 from clusterctl.runs.status.describe import local_time
 from clusterctl.service import drain as operation
 

@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from clusterctl.cli import options, terminal
+from clusterctl.cli import options
+from clusterctl.cli.render import terminal
 from clusterctl.cli.render.exec_display import Streamed, Waiting, print_folded
 from clusterctl.fleet import NodesFailed
 from clusterctl.service.events import Event

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from clusterctl.cli import shell_completion, terminal
+from clusterctl.cli import shell_completion
 from clusterctl.cli.commands.schema import schema_text
+from clusterctl.cli.render import terminal
 from clusterctl.errors import BadInput
 from clusterctl.inventory.loader import DEFAULT_FILE
 from clusterctl.inventory.native import parse_native

@@ -4,7 +4,8 @@ from dataclasses import replace
 import click
 
 from clusterctl import nodeset
-from clusterctl.cli import options, terminal
+from clusterctl.cli import options
+from clusterctl.cli.render import terminal
 from clusterctl.inventory.model import Inventory, Node
 from clusterctl.inventory.writer import FORMATS
 from clusterctl.service.nodes import node_as_json

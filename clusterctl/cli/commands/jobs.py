@@ -5,7 +5,8 @@ from typing import Any
 import click
 from rich.text import Text
 
-from clusterctl.cli import options, shell_completion, terminal
+from clusterctl.cli import options, shell_completion
+from clusterctl.cli.render import terminal
 from clusterctl.runs.job.catalog import Summary, list_jobs, summarize
 from clusterctl.runs.job.job_file import find_job
 

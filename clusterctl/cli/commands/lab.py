@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from clusterctl import nodeset
-from clusterctl.cli import options, shell_completion, terminal
+from clusterctl.cli import options, shell_completion
+from clusterctl.cli.render import terminal
 from clusterctl.errors import ClusterctlError
 from clusterctl.inventory.loader import DEFAULT_FILE, load_inventory
 from clusterctl.lab import access, lifecycle

@@ -6,8 +6,9 @@ from functools import partial
 
 import click
 
-from clusterctl.cli import options, shell_completion, terminal
+from clusterctl.cli import options, shell_completion
 from clusterctl.cli.commands.logs import show_event
+from clusterctl.cli.render import terminal
 from clusterctl.cli.render.log_display import open_display
 from clusterctl.cli.render.plan_display import print_plan
 from clusterctl.cli.render.run_display import announce_start

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import click
 
-from clusterctl.cli import options, terminal
-from clusterctl.cli.render import run_display
+from clusterctl.cli import options
+from clusterctl.cli.render import run_display, terminal
 from clusterctl.cli.render.log_display import open_display
 from clusterctl.fleet import NodesFailed
 from clusterctl.node.files import size_of_tree

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from clusterctl.cli import options, terminal
-from clusterctl.cli.render import transfer_display
+from clusterctl.cli import options
+from clusterctl.cli.render import terminal, transfer_display
 from clusterctl.service.outputs import fetch
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from clusterctl.cli import options, terminal
-from clusterctl.cli.render import play_summary
+from clusterctl.cli import options
+from clusterctl.cli.render import play_summary, terminal
 from clusterctl.cli.render.play_display import PlayDisplay
 from clusterctl.cli.vault_passwords import open_vault
 from clusterctl.playbook.execution.engine import Driver, Engine

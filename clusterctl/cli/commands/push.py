@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from clusterctl.cli import options, shell_completion, terminal
-from clusterctl.cli.render import transfer_display
+from clusterctl.cli import options, shell_completion
+from clusterctl.cli.render import terminal, transfer_display
 from clusterctl.fleet import NodesFailed
 from clusterctl.service import transfer
 from clusterctl.transfer.listing import exclusion_rules

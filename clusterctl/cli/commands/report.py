@@ -4,8 +4,8 @@ from pathlib import Path
 import click
 from rich.text import Text
 
-from clusterctl.cli import options, terminal
-from clusterctl.cli.render import charts, report_parts
+from clusterctl.cli import options
+from clusterctl.cli.render import charts, report_parts, terminal
 from clusterctl.cli.render.report_page import page
 from clusterctl.node.files import replacing
 from clusterctl.runs.report.summary import RunSummary

@@ -2,8 +2,8 @@ import time
 
 import click
 
-from clusterctl.cli import options, terminal
-from clusterctl.cli.render import run_display
+from clusterctl.cli import options
+from clusterctl.cli.render import run_display, terminal
 from clusterctl.runs.status import describe
 from clusterctl.runs.status.occupancy import Waiting
 from clusterctl.runs.status.view import RunStatus

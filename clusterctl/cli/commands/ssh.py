@@ -6,7 +6,8 @@ import sys
 import click
 
 from clusterctl import nodeset
-from clusterctl.cli import options, shell_completion, terminal
+from clusterctl.cli import options, shell_completion
+from clusterctl.cli.render import terminal
 from clusterctl.errors import BadInput, NodeError
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.inventory.model import Node

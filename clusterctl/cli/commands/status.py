@@ -1,7 +1,7 @@
 import click
 
-from clusterctl.cli import options, terminal
-from clusterctl.cli.render import run_display
+from clusterctl.cli import options
+from clusterctl.cli.render import run_display, terminal
 from clusterctl.service.runs import find_run
 
 

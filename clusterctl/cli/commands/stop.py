@@ -1,6 +1,7 @@
 import click
 
-from clusterctl.cli import options, terminal
+from clusterctl.cli import options
+from clusterctl.cli.render import terminal
 from clusterctl.runs.status.describe import size_text
 from clusterctl.runs.status.view import RunStatus
 from clusterctl.service import stop as operation

@@ -10,9 +10,10 @@ from typing import Any
 import click
 from rich.console import Group
 
-from clusterctl.cli import options, terminal
+from clusterctl.cli import options
+from clusterctl.cli.render import terminal
 from clusterctl.cli.render.top_display import frame
-from clusterctl.node.run.metrics.progress_lines import LOSS
+from clusterctl.node.run.logs.progress_lines import LOSS
 from clusterctl.runs.report.overview import NodeNow
 from clusterctl.runs.report.progress import Progress
 from clusterctl.service.core import Service

@@ -2,8 +2,8 @@ import sys
 
 import click
 
-from clusterctl.cli import options, terminal
-from clusterctl.cli.render import run_display
+from clusterctl.cli import options
+from clusterctl.cli.render import run_display, terminal
 from clusterctl.runs.status.view import RunState
 from clusterctl.service import runs
 

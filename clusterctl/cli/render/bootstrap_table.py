@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from clusterctl import nodeset
-from clusterctl.cli import terminal
+from clusterctl.cli.render import terminal
 from clusterctl.node.facts.equipment import Equipment
 
 _HEADINGS = ("WHAT", "NODES", "HAVE")

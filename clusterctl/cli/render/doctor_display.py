@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from clusterctl import nodeset
-from clusterctl.cli import terminal
+from clusterctl.cli.render import terminal
 from clusterctl.doctor import node_pairs
 from clusterctl.doctor.findings import Finding
 from clusterctl.units import counted

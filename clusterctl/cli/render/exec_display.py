@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from rich.text import Text
 
 from clusterctl import nodeset
-from clusterctl.cli import terminal
+from clusterctl.cli.render import terminal
 from clusterctl.service.events import Event
 from clusterctl.service.execute import ExecResult, NodeFinished, Output
 from clusterctl.units import counted

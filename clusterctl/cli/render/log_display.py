@@ -10,10 +10,10 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from operator import attrgetter
 
 from clusterctl import nodeset
-from clusterctl.cli import terminal
+from clusterctl.cli.render import terminal
 from clusterctl.node.run.logs.logfile import LINE
-from clusterctl.runs.logs.log_folding import Fold, Folder
-from clusterctl.runs.logs.log_merge import ProgressThinner, Record, Sink, Source
+from clusterctl.runs.logs.folding import Fold, Folder
+from clusterctl.runs.logs.merge import ProgressThinner, Record, Sink, Source
 from clusterctl.runs.status.view import RunStatus
 
 _TICK_SECONDS = 0.2

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from rich.text import Text
 
 from clusterctl import nodeset
-from clusterctl.cli import terminal
+from clusterctl.cli.render import terminal
 from clusterctl.node.run.model.plan import Argument, NodePlan, Step
 from clusterctl.node.run.planning.launchers import LAUNCHERS
 from clusterctl.node.run.workers.containers import mount_option

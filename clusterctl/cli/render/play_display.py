@@ -11,7 +11,7 @@ from typing import Self
 from rich.text import Text
 
 from clusterctl import nodeset
-from clusterctl.cli import terminal
+from clusterctl.cli.render import terminal
 from clusterctl.cli.render.play_lines import shortened, task_lines
 from clusterctl.errors import ClusterctlError, Place
 from clusterctl.playbook.model import Task

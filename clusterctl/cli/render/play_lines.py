@@ -9,7 +9,7 @@ from typing import Any
 from rich.text import Text
 
 from clusterctl import nodeset
-from clusterctl.cli.terminal import printable
+from clusterctl.cli.render.terminal import printable
 from clusterctl.playbook.model import Task
 from clusterctl.playbook.outcome import HIDDEN, OUTPUT_LINES, SHOWN, ItemResult, Outcome
 from clusterctl.units import format_duration

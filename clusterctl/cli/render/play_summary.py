@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from rich.text import Text
 
 from clusterctl import nodeset
-from clusterctl.cli import terminal
+from clusterctl.cli.render import terminal
 from clusterctl.cli.render.play_lines import STYLES, shortened
 from clusterctl.errors import Place, Refused
 from clusterctl.playbook.execution.recap import Recap

@@ -4,8 +4,7 @@ import itertools
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from clusterctl.cli import terminal
-from clusterctl.cli.render import charts, report_parts
+from clusterctl.cli.render import charts, report_parts, terminal
 from clusterctl.cli.render.charts import Bounds, Point
 from clusterctl.cli.render.report_parts import Curve
 from clusterctl.runs.report.goodput import MEANINGS

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from clusterctl.cli.render import charts
 from clusterctl.cli.render.charts import Point
-from clusterctl.node.run.metrics.progress_lines import LOSS
+from clusterctl.node.run.logs.progress_lines import LOSS
 from clusterctl.runs.report.goodput import MEANINGS
 from clusterctl.runs.report.summary import RunSummary
 from clusterctl.runs.status import describe

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from rich.text import Text
 
 from clusterctl import nodeset
-from clusterctl.cli import terminal
+from clusterctl.cli.render import terminal
 from clusterctl.runs.status.describe import duration_text, failure_lines, local_time, past_text, size_text
 from clusterctl.runs.status.view import RunState, RunStatus
 

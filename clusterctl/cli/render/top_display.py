@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from clusterctl import nodeset
-from clusterctl.cli import terminal
-from clusterctl.cli.render import charts, run_display
+from clusterctl.cli.render import charts, run_display, terminal
+from clusterctl.node.run.logs.progress_lines import LOSS
 from clusterctl.node.run.metrics import gauges
-from clusterctl.node.run.metrics.progress_lines import LOSS
 from clusterctl.node.run.model import rank_sets
 from clusterctl.runs.report.overview import NodeNow, Overview
 from clusterctl.runs.report.progress import Progress

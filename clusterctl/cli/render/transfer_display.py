@@ -6,22 +6,22 @@ from collections import defaultdict
 from typing import Self
 
 from clusterctl import nodeset
-from clusterctl.cli import terminal
+from clusterctl.cli.render import terminal
 from clusterctl.service.transfer import TransferResult
-from clusterctl.transfer.ends import Receipt, Watcher
+from clusterctl.transfer.ends import Receipt, TransferListener
 from clusterctl.units import format_duration, format_size
 
 _BAR_WIDTH = 30
 _REDRAW_SECONDS = 0.1
 
 
-class Preview(Watcher):
+class Preview(TransferListener):
     def changed(self, path: str, nodes: list[str]) -> None:
         if path:
             print(f"{nodeset.fold(nodes)}: {terminal.printable('./' if path == '/' else path)}")
 
 
-class Bar(Watcher):
+class Bar(TransferListener):
     """Counts the source's bytes that every node has, whether or not they had to travel."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ import tempfile
 from typing import Any, Mapping, NamedTuple, TypedDict
 
 from clusterctl.node import network
-from clusterctl.node.deadlines import Late, Said, last_line, run_within
+from clusterctl.node.deadlines import Late, ProgramResult, last_line, run_within
 from clusterctl.node.doctor import cleanup, login, storage
 from clusterctl.node.doctor.probe_runner import MARGIN_SECONDS, Facts, Probe, gather
 from clusterctl.node.imports import Imports, imports_of
@@ -85,12 +85,15 @@ def probe_job(request: Request) -> Facts:
 def _lacking(needs: preflight.Needs) -> list[tuple[str, str, bool]]:
     """Each problem, its fix, and whether a step of the job could see to it."""
     try:
-        return [(each.problem, each.fix, True) for each in preflight.lacking(_entered[0].plan, needs, _entered[0].env)]
+        return [
+            (each.problem, each.fix, True)
+            for each in preflight.missing_requirements(_entered[0].plan, needs, _entered[0].env)
+        ]
     except Refusal as refusal:
         return [(refusal.problem, refusal.fix, False)]
 
 
-def _under_python(program: str, argument: Any, seconds: float, variables: Mapping[str, str]) -> Said:
+def _under_python(program: str, argument: Any, seconds: float, variables: Mapping[str, str]) -> ProgramResult:
     plan, env = _entered[0]
     if not (python := shutil.which(plan["python"], path=env.get("PATH"))):
         raise Refusal(f"the Python {plan['python']} does not exist", "See the check 'program'.")
@@ -128,7 +131,7 @@ def require_torch() -> None:
         "python": plan["python"], "modules": ["torch"], "workdir": None, "script": None, "program": None,
         "open_mpi": False, "torch": False, "overruled": [],
     }  # fmt: skip
-    for refusal in preflight.lacking(plan, needs, env):
+    for refusal in preflight.missing_requirements(plan, needs, env):
         raise refusal
 
 

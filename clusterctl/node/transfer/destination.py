@@ -219,7 +219,7 @@ class Destination:
             finally:
                 os.close(file)
 
-    def settle(self) -> Outcome:
+    def end_page(self) -> Outcome:
         """Ends a page. A folder gets its mode and time only now, when nothing more is written in it."""
         for entry in [] if self._is_dry else self._ends:
             mode = entry["mode"] if entry["path"] or self._top_mode is None else self._top_mode

@@ -10,7 +10,7 @@ import time
 
 from clusterctl.node.mount_table import current_mounts
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.rpc.tls import Credentials
+from clusterctl.node.tls import Credentials
 from clusterctl.node.transfer import placement
 from clusterctl.node.transfer.destination import Destination, Outcome, explaining_errors
 from clusterctl.node.transfer.model import Piece, scratch_name, unpack
@@ -159,7 +159,7 @@ def abandon(key: str, path: str) -> None:
 
 
 def end_page(key: str) -> Outcome:
-    return _find(key).destination.settle()
+    return _find(key).destination.end_page()
 
 
 def end(key: str) -> None:

@@ -11,10 +11,9 @@ import tempfile
 from pathlib import Path
 from typing import BinaryIO, Callable
 
-from clusterctl.node import messages
+from clusterctl.node import messages, tls
 from clusterctl.node.network import claim_port
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.rpc import tls
 from clusterctl.node.transfer.model import BLOCK_BYTES, Piece
 
 _CONNECT_SECONDS = 4

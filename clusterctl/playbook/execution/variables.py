@@ -12,7 +12,7 @@ from typing import Any
 from clusterctl.documents.values import Text
 from clusterctl.documents.variable_files import variable_files
 from clusterctl.errors import Place
-from clusterctl.inventory.login import OwnName, UsualPort
+from clusterctl.inventory.login import DefaultPort, DefaultUser
 from clusterctl.inventory.model import Inventory, Node
 from clusterctl.inventory.peers import peer_address
 from clusterctl.inventory.precedence import group_variables
@@ -222,8 +222,8 @@ def _stated_login(node: Node) -> dict[str, Any]:
     stated = {
         "ansible_connection": "local" if node is CONTROLLER or login.is_local else None,
         "ansible_host": None if (login.alias or login.address) == node.name else login.address,
-        "ansible_port": None if isinstance(login.port, UsualPort) else login.port,
-        "ansible_user": None if isinstance(login.user, OwnName) else login.user,
+        "ansible_port": None if isinstance(login.port, DefaultPort) else login.port,
+        "ansible_user": None if isinstance(login.user, DefaultUser) else login.user,
         "ansible_ssh_private_key_file": login.key and str(login.key),
         "ansible_ssh_timeout": login.connect_timeout,
         "ansible_python_interpreter": sys.executable if node is CONTROLLER else None,

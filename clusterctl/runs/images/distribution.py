@@ -13,8 +13,8 @@ from clusterctl.inventory.model import Node
 from clusterctl.node.images import store
 from clusterctl.node.images.engines import Engine
 from clusterctl.node.images.store import Image
-from clusterctl.runs.images.image_delivery import Delivery
-from clusterctl.runs.images.image_tarball import load_tarball
+from clusterctl.runs.images.delivery import Delivery
+from clusterctl.runs.images.tarball import load_tarball
 from clusterctl.runs.job.build_context import Context, read_context
 from clusterctl.runs.job.container import Container
 from clusterctl.session.agent import Agent

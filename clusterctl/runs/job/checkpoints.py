@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from clusterctl.documents.fields import Fields
 from clusterctl.documents.values import Table
 from clusterctl.errors import BadInput, Place
-from clusterctl.node.run.checkpoints.settings import Inheritance, Settings
+from clusterctl.node.run.model.checkpoints import Inheritance, Settings
 from clusterctl.runs.job.keys import CHECKPOINTS
 from clusterctl.transfer.patterns import rule_for
 

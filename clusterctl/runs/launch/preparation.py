@@ -32,7 +32,7 @@ def new_run_id(job: Job) -> str:
     return f"{job.name}-{''.join(choice(_ID_LETTERS) for _ in range(6))}"
 
 
-def wishes_of(inventory: Inventory, job: Job, node: Node, is_worker: bool) -> preflight.Wishes:
+def survey_request(inventory: Inventory, job: Job, node: Node, is_worker: bool) -> preflight.SurveyRequest:
     return {
         "python": job.python,
         "venv": job.venv,

@@ -27,7 +27,7 @@ def needs_the_workdir(plan: Plan) -> bool:
 
 async def check_nodes(fleet: Fleet, plan: Plan, say: Callable[[str], None]) -> None:
     async def check(session: Session) -> list[str]:
-        node = plan.rehearsal(session.node.name)
+        node = plan.plan_as_worker(session.node.name)
         return await session.call(preflight.check, plan.id, node, needs_of(plan, node))
 
     checks = await fleet.each(plan.allocation.compute_nodes, check)

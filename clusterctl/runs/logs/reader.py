@@ -10,7 +10,7 @@ from clusterctl.errors import BAD_PATTERN, BadInput, NodeError
 from clusterctl.fleet import RETRY_SECONDS, Fleet
 from clusterctl.node.run.logs import log_reader
 from clusterctl.node.run.logs.logfile import LINE
-from clusterctl.runs.logs.log_merge import Merger, Record, Sink, lines_to_skip, parse_records
+from clusterctl.runs.logs.merge import Merger, Record, Sink, lines_to_skip, parse_records
 from clusterctl.runs.status.view import RunStatus
 
 _LONG_POLL_SECONDS = 1.0

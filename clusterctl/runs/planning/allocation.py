@@ -30,12 +30,12 @@ class Allocation:
         return tuple(dict.fromkeys((*self.compute_nodes, self.coordinator, *self.holders)))
 
 
-def able_nodes(job: Job, inventory: Inventory, limit: str | None) -> list[Node]:
+def eligible_nodes(job: Job, inventory: Inventory, limit: str | None) -> list[Node]:
     grouped = set(inventory.select(job.group))
     return [node for node in inventory.select(limit) if node.slots != 0 and node in grouped]
 
 
-def recast(allocation: Allocation, nodes: list[Node]) -> Allocation:
+def reallocate(allocation: Allocation, nodes: list[Node]) -> Allocation:
     """As many workers and spares, from the first of these nodes."""
     workers, spares = nodes[: len(allocation.workers)], nodes[len(allocation.workers) : len(allocation.compute_nodes)]
     coordinator = allocation.coordinator if allocation.has_head else workers[0]
@@ -44,7 +44,7 @@ def recast(allocation: Allocation, nodes: list[Node]) -> Allocation:
 
 def allocate_nodes(job: Job, inventory: Inventory, limit: str | None, drained: Collection[str] = ()) -> Allocation:
     """Refuses a job that the inventory is too small for. If nodes are lacking only by a drain, the job may shrink."""
-    able = able_nodes(job, inventory, limit)
+    able = eligible_nodes(job, inventory, limit)
     workers, spares = _split(job, inventory, able)
     needed = job.nodes if isinstance(job.nodes, int) else max(len(workers), 1)
     if len(workers) < needed or len(spares) < job.recovery.spares:

@@ -12,7 +12,7 @@ from clusterctl.node.run.model.plan import NodePlan, NodeTemplate
 from clusterctl.node.run.model.spec import FORMAT, Member, PastAttempt, Spec
 from clusterctl.node.run.model.timing import isolation_limit
 from clusterctl.node.run.planning.launchers import LAUNCHERS
-from clusterctl.node.run.planning.node_plan import idle_plan, layout_of, seated_plan
+from clusterctl.node.run.planning.node_plan import idle_plan, layout_of, worker_plan
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.job.networks import NEED_AN_ADAPTER
 from clusterctl.runs.job.program import refuse_written_secrets
@@ -40,7 +40,7 @@ class Plan:
     id: str
     job: Job
     allocation: Allocation
-    node_facts_by_name: Mapping[str, NodeFacts]
+    node_facts: Mapping[str, NodeFacts]
     compute_nodes: dict[str, Member]
     sizes: list[int]
     node_templates: dict[str, NodeTemplate]
@@ -69,14 +69,14 @@ class Plan:
 
     def with_node_templates(self, changed: Mapping[str, NodeTemplate]) -> "Plan":
         workers = [name for name in self.workers if name in changed]
-        nodes = {name: seated_plan(changed[name], self.workers, self.compute_nodes) for name in workers}
+        nodes = {name: worker_plan(changed[name], self.workers, self.compute_nodes) for name in workers}
         return replace(self, node_templates={**self.node_templates, **changed}, nodes={**self.nodes, **nodes})
 
-    def rehearsal(self, node: str) -> NodePlan:
+    def plan_as_worker(self, node: str) -> NodePlan:
         """What a worker will run, or a spare would in the last worker's place."""
         if node in self.workers:
             return self.nodes[node]
-        return seated_plan(self.node_templates[node], [*self.workers[:-1], node], self.compute_nodes)
+        return worker_plan(self.node_templates[node], [*self.workers[:-1], node], self.compute_nodes)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -158,7 +158,7 @@ def make_plan(
         if len({len(program["after"]) for template in templates.values() for program in template["programs"]}) > 1:
             raise BadInput("the nodes would have different numbers of outputs to upload", "Give each the same number.")
         try:
-            nodes = {name: seated_plan(templates[name], workers, compute_nodes) for name in workers}
+            nodes = {name: worker_plan(templates[name], workers, compute_nodes) for name in workers}
         except Refusal as refusal:
             raise BadInput(refusal.problem, refusal.fix) from None
         for name in workers:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from clusterctl.node.run.logs.progress_lines import RATES, STEPS
 from clusterctl.node.run.metrics.progress import Segment
-from clusterctl.node.run.metrics.progress_lines import RATES, STEPS
 from clusterctl.node.run.metrics.series import Row
 
 _RECENT_ROWS = 8

@@ -22,14 +22,14 @@ async def list_runs(
     fleet: Fleet, silent: Mapping[str, NodeError] | None = None
 ) -> tuple[list[RunStatus], dict[str, NodeError]]:
     login = fleet.inventory.nodes[0]
-    looks = await fleet.call([login], client.look_at_all, fleet.inventory.work_root)
+    looks = await fleet.call([login], client.view_jobs, fleet.inventory.work_root)
     runs = [run_of(look, login, time.time()) for look in looks.require_all()[login.name]]
     return sorted(runs, key=lambda run: run.spec["launched"]), {}
 
 
 async def look_at(fleet: Fleet, record: str) -> RunStatus:
     login = fleet.inventory.nodes[0]
-    if not (look := await (await fleet.session(login)).call(client.look, record)):
+    if not (look := await (await fleet.session(login)).call(client.view_job, record)):
         raise ClusterctlError(f"the records at {record} have been removed")
     return run_of(look, login, time.time())
 

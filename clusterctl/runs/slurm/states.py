@@ -8,7 +8,7 @@ from clusterctl.inventory.model import Node
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.spec import Spec
-from clusterctl.node.run.slurm.client import ENDED, Look
+from clusterctl.node.run.slurm.client import ENDED, JobView
 from clusterctl.runs.status.view import LAUNCH_SECONDS, RunState, RunStatus, SlurmJob, summarise
 
 _AGAIN = "Go on from its checkpoint with `clusterctl restart`."
@@ -51,7 +51,7 @@ def can_never_start(run: RunStatus) -> bool:
     return bool(run.slurm and run.state == RunState.QUEUED and _HOPELESS.search(run.slurm.reason))
 
 
-def _ending(look: Look) -> str | None:
+def _ending(look: JobView) -> str | None:
     """What Slurm printed stays when it has forgotten the job, and is there while it still shows the job as ending."""
     reasons = _CANCELLED.findall(look["output"])
     printed = next((_PRINTED[each] for each in reasons if each in _PRINTED), None)
@@ -65,7 +65,7 @@ def _cause(kind: str, message: str, fix: str, node: str | None = None) -> Cause:
     return {**causes.cause(kind, node, message), "fix": fix}
 
 
-def run_of(look: Look, login: Node, now: float) -> RunStatus:
+def run_of(look: JobView, login: Node, now: float) -> RunStatus:
     spec, receipt, job = cast(Spec, look["spec"]), look["receipt"], look["job"]
     node_views = {each["node"]: each for each in look["node_views"]}
     hosts = {name: replace(login, name=name, via=login) for name in node_views}
@@ -102,7 +102,7 @@ def run_of(look: Look, login: Node, now: float) -> RunStatus:
     )
 
 
-def _outcome(look: Look, ending: str | None) -> tuple[RunState, Cause | None]:
+def _outcome(look: JobView, ending: str | None) -> tuple[RunState, Cause | None]:
     """Of a run that has no verdict of its own, or whose failure was only that Slurm ended it."""
     if ending in _ENDINGS:
         return RunState.FAILED, _cause(*_ENDINGS[ending])

@@ -13,7 +13,7 @@ from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.node.run.control import installation, lifecycle, preflight
 from clusterctl.node.run.model.checkpoints import Inheritance, Settings
 from clusterctl.node.run.slurm import client, programs
-from clusterctl.node.run.slurm.submission import NodeTable, blank
+from clusterctl.node.run.slurm.submission import NodeTable, placeholder
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.job.stored_job import as_stored
 from clusterctl.runs.launch import readiness
@@ -31,7 +31,7 @@ from clusterctl.runs.launch.preparation import (
     prepare_files,
     secrets_from_environment,
     snapshot_of,
-    wishes_of,
+    survey_request,
 )
 from clusterctl.runs.planning.allocation import Allocation
 from clusterctl.runs.planning.node_facts import NodeFacts
@@ -112,15 +112,19 @@ async def plan_submission(
         partition = await session.call(programs.partition, name, settings.get("gpu_type"))
     with located(place):
         request = request_for(job, settings, partition, allocation or None)
-    seen = await session.call(preflight.survey, wishes_of(fleet.inventory, job, login, False))
+    seen = await session.call(preflight.survey, survey_request(fleet.inventory, job, login, False))
     run_id = run_id or new_run_id(job)
     mark = "" if is_shown else f":{run_id.rpartition('-')[2]}"
-    seen |= {"python": blank("python", mark), "path": blank("path", mark), "has_infiniband": True}
+    seen |= {"python": placeholder("python", mark), "path": placeholder("path", mark), "has_infiniband": True}
     seen["accelerators"] = {"kind": request.accelerator, "ids": []}
     numbers = range(1, request.workers + request.spares + 1)
-    nodes = tuple(replace(login, name=blank(f"node{number}", mark), slots=request.slots or None) for number in numbers)
+    nodes = tuple(
+        replace(login, name=placeholder(f"node{number}", mark), slots=request.slots or None) for number in numbers
+    )
     facts = {
-        node.name: NodeFacts(node, seen, blank(f"address{n}", mark), blank(f"interface{n}", mark), is_allocated=True)
+        node.name: NodeFacts(
+            node, seen, placeholder(f"address{n}", mark), placeholder(f"interface{n}", mark), is_allocated=True
+        )
         for n, node in zip(numbers, nodes, strict=True)
     }
     chosen = Allocation(nodes[: request.workers], nodes[0], nodes[request.workers :])
@@ -141,7 +145,7 @@ async def _plan_resubmission(
         fleet, job, None, run_id=run.id, past=read_past(fleet, run, origin, spec, job, code, options, say)
     )
     if not submission.request.allocation:  # A refusal must come before the run's record is changed.
-        await session.call(client.would_take, submission.request.options)
+        await session.call(client.test_submission, submission.request.options)
     if errors := await backend.stop(fleet, run.record, grace=0):
         raise NodesFailed(errors)
     return submission, code
@@ -152,7 +156,7 @@ def _checkpoints(plan: Plan, resumed: RunStatus | None) -> Settings | None:
     if not (wanted := plan.job.checkpoints):
         return None
     first = plan.workers[0]
-    home = plan.node_facts_by_name[first].survey["home"]
+    home = plan.node_facts[first].survey["home"]
     inherited: Inheritance | None = None
     if resumed and resumed.slurm:
         former = resumed.spec["checkpoints"]
@@ -183,7 +187,7 @@ async def _submit(
     spec["checkpoints"] = _checkpoints(plan, resumed)
     table: NodeTable = {
         "mark": submission.mark,
-        "wishes": wishes_of(fleet.inventory, job, login, True),
+        "wishes": survey_request(fleet.inventory, job, login, True),
         "needs": readiness.needs_of(plan, plan.nodes[first]),
         "node_templates": list(plan.node_templates.values()),
     }

@@ -8,8 +8,8 @@ from clusterctl.errors import BadInput
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.checkpoints import probe
-from clusterctl.node.run.checkpoints.settings import Inheritance
 from clusterctl.node.run.control import installation
+from clusterctl.node.run.model.checkpoints import Inheritance
 from clusterctl.runs.job.checkpoints import Checkpoints
 from clusterctl.runs.planning.plan import Plan
 from clusterctl.runs.status.view import RunStatus
@@ -27,7 +27,7 @@ async def settle_checkpoints(fleet: Fleet, plan: Plan, resumed: RunStatus | None
     nodes, run_id = list(plan.allocation.members), plan.id
     # They will never have ranks, and so need not see storage that the others share.
     bystanders = plan.nodes.keys() - plan.compute_nodes.keys()
-    homes = {name: facts.survey["home"] for name, facts in plan.node_facts_by_name.items()}
+    homes = {name: facts.survey["home"] for name, facts in plan.node_facts.items()}
     written = {node.name: checkpoints.folder(plan.nodes[node.name]["workdir"], homes[node.name]) for node in nodes}
     folders, seen = await _probe(fleet, nodes, run_id, written, bystanders)
     with_ranks = [name for name in folders if name not in bystanders]

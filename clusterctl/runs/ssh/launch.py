@@ -92,7 +92,7 @@ async def _provide_image(fleet: Fleet, plan: Plan, say: Say) -> Plan:
         return plan
     from clusterctl.runs.images.distribution import provide_image  # Other launches are spared its imports.
 
-    engines = {name: facts.engine for name, facts in plan.node_facts_by_name.items() if facts.engine}
+    engines = {name: facts.engine for name, facts in plan.node_facts.items() if facts.engine}
     for name, image in (
         await provide_image(fleet, plan.allocation.compute_nodes, plan.job.container, engines, say)
     ).items():

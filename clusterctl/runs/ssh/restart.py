@@ -9,12 +9,12 @@ from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.control import installation
 from clusterctl.node.run.model.spec import Spec
-from clusterctl.node.run.planning.worker_selection import next_worker_set
+from clusterctl.node.run.planning.worker_selection import next_workers
 from clusterctl.node.run.slots import leases, queue_order
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.launch.continuation import job_and_code, read_past, refuse_unless_ended
 from clusterctl.runs.launch.options import RestartOptions, Say
-from clusterctl.runs.planning.allocation import Allocation, able_nodes, allocation_of
+from clusterctl.runs.planning.allocation import Allocation, allocation_of, eligible_nodes
 from clusterctl.runs.planning.plan import Plan, make_plan
 from clusterctl.runs.ssh import survey
 from clusterctl.runs.ssh.drain import read_notes, set_reason
@@ -31,7 +31,7 @@ async def plan_restart(fleet: Fleet, run: RunStatus, options: RestartOptions, sa
     past = read_past(fleet, run, origin, spec, job, code, options, say)
     notes, silent = await read_notes(fleet, run.unreachable)
     unfit = {*silent, *(name for name, note in notes.items() if note["reason"])}
-    able = {node.name for node in able_nodes(job, fleet.inventory, origin["limit"])}
+    able = {node.name for node in eligible_nodes(job, fleet.inventory, origin["limit"])}
     busy = await _busy(fleet, run, silent) - {*run.workers}
     candidates = able if code.sources or not job.sync else set()
     if past.after_done is None:
@@ -49,7 +49,7 @@ async def plan_restart(fleet: Fleet, run: RunStatus, options: RestartOptions, sa
     for name, workdir in run.workdirs_by_host().items():
         if name in surveys and not job.workdir:
             surveys[name]["workdir"] = workdir  # The inventory's work_root may have changed.
-    facts = await survey.situate(fleet, job, allocation, surveys)
+    facts = await survey.collect_node_facts(fleet, job, allocation, surveys)
     return make_plan(run.id, job, allocation, facts, past), code
 
 
@@ -105,7 +105,7 @@ def _reallocate(
     if not (options.sync and isinstance(job.nodes, int)):
         sizes.add(min(len(run.workers), full))
     positions = [*run.workers, *[""] * (full - len(run.workers))]
-    if not (workers := next_worker_set(positions, standby, fit, sizes)):
+    if not (workers := next_workers(positions, standby, fit, sizes)):
         out = nodeset.fold(name for name in run.spec["compute_nodes"] if name not in fit)
         problem = f"{run.id} needs {counted(min(sizes), 'node')}, and has {len(fit)}" + (
             f", as {out} cannot be used" if out else ""

@@ -17,8 +17,8 @@ from clusterctl.node.run.control import preflight
 from clusterctl.node.run.record import drains
 from clusterctl.node.run.slots import queue_order
 from clusterctl.runs.job.model import Job
-from clusterctl.runs.launch.preparation import new_run_id, wishes_of
-from clusterctl.runs.planning.allocation import Allocation, able_nodes, allocate_nodes, recast
+from clusterctl.runs.launch.preparation import new_run_id, survey_request
+from clusterctl.runs.planning.allocation import Allocation, allocate_nodes, eligible_nodes, reallocate
 from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.plan import Plan, make_plan
 from clusterctl.runs.planning.slot_requests import slots_wanted
@@ -68,7 +68,7 @@ async def plan_launch(
         if len(free := [node for node in wide.allocation.compute_nodes if node.name not in obstacles]) >= len(
             plan.allocation.compute_nodes
         ):
-            return await allocator.plan(recast(plan.allocation, free))
+            return await allocator.plan(reallocate(plan.allocation, free))
         # Its checkpoints are on certain nodes, which have to take part.
         plan = plan if resumed else wide
     if not may_wait:
@@ -80,7 +80,7 @@ def obstacles_of(plan: Plan) -> dict[str, str]:
     """As the nodes were when they were surveyed."""
     found = {}
     for name, template in plan.node_templates.items():
-        rivals = queue_order.rivals_of(plan.id, plan.node_facts_by_name[name].survey["leases"])
+        rivals = queue_order.rivals_of(plan.id, plan.node_facts[name].survey["leases"])
         if template["lease"] and (obstacle := queue_order.obstacle(template["lease"]["claim"], rivals)):
             found[name] = obstacle
     return found
@@ -136,11 +136,11 @@ class _Allocator:
         if isinstance(job.nodes, int) and any(map(self._is_too_small, allocation.compute_nodes)):
             large = await self._usable(allocation)
             if len(large) >= len(allocation.compute_nodes):
-                return recast(allocation, large)
+                return reallocate(allocation, large)
         return allocation
 
     async def _usable(self, allocation: Allocation) -> list[Node]:
-        able = able_nodes(self._job, self._fleet.inventory, self._limit)
+        able = eligible_nodes(self._job, self._fleet.inventory, self._limit)
         await self._survey(able, replace(allocation, workers=tuple(able)))
         unfit = {*self._drained(), *self._errors}
         return [node for node in able if node.name not in unfit and not self._is_too_small(node)]
@@ -164,7 +164,7 @@ class _Allocator:
         if errors := {node.name: self._errors[node.name] for node in allocation.members if node.name in self._errors}:
             raise NodesFailed(errors)
         if any(node.name not in self._facts for node in allocation.members):
-            self._facts |= await situate(self._fleet, self._job, allocation, self._surveys)
+            self._facts |= await collect_node_facts(self._fleet, self._job, allocation, self._surveys)
         facts = {node.name: self._facts[node.name] for node in allocation.members}
         return make_plan(self._run_id, self._job, allocation, facts)
 
@@ -174,13 +174,13 @@ async def survey(fleet: Fleet, job: Job, nodes: Iterable[Node], allocation: Allo
 
     def ask(session: Session) -> Awaitable[preflight.Survey]:
         return session.call(
-            preflight.survey, wishes_of(fleet.inventory, job, session.node, session.node in compute_nodes)
+            preflight.survey, survey_request(fleet.inventory, job, session.node, session.node in compute_nodes)
         )
 
     return await fleet.each(nodes, ask)
 
 
-async def situate(
+async def collect_node_facts(
     fleet: Fleet, job: Job, allocation: Allocation, surveys: dict[str, preflight.Survey]
 ) -> dict[str, NodeFacts]:
     nodes = fleet.inventory.nodes

@@ -80,9 +80,7 @@ async def require_own_checkpoint_folder(fleet: Fleet, plan: Plan, silent: Mappin
     if not (checkpoints := plan.job.checkpoints):
         return
     folders = {
-        name: checkpoints.folder(
-            plan.node_facts_by_name[name].workdir_of(plan.id), plan.node_facts_by_name[name].survey["home"]
-        )
+        name: checkpoints.folder(plan.node_facts[name].workdir_of(plan.id), plan.node_facts[name].survey["home"])
         for name in plan.compute_nodes
     }
     if all(plan.id in folder for folder in folders.values()) and not plan.past:

@@ -14,7 +14,7 @@ from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.spec import FORMAT, PastAttempt, Spec
 from clusterctl.node.run.model.status import CoordinatorStatus, NodeStatus
-from clusterctl.node.run.queue.admission import settled_by
+from clusterctl.node.run.queue.admission import admitted_spec_keys
 from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.runs.status import fencing, run_warnings
 from clusterctl.runs.status.fencing import Fence
@@ -211,7 +211,7 @@ def summarise(
     statuses_seen = (each["status"] for each in node_views.values() if each["status"])
     admitted = next(filter(None, (status["admission"] for status in statuses_seen)), None)
     if spec["queue"] and admitted:
-        spec = cast(Spec, {**spec, **settled_by(admitted, spec)}) if not spec["admission"] else spec
+        spec = cast(Spec, {**spec, **admitted_spec_keys(admitted, spec)}) if not spec["admission"] else spec
         members = fencing.nodes_concerned(spec, node_views)
         unreachable = {name: error for name, error in unreachable.items() if name in members}
         hosts = {name: node for name, node in hosts.items() if name in members or name in node_views}

@@ -20,7 +20,7 @@ from clusterctl.node.run.slots.assignment import assignment_of
 from clusterctl.node.run.workers import containers
 
 if TYPE_CHECKING:
-    from clusterctl.node.run.rpc.tls import Credentials
+    from clusterctl.node.tls import Credentials
 
 _KILL_SECONDS = 5.0
 # The most that a healthy supervisor needs beyond the grace.

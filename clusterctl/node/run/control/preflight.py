@@ -37,7 +37,7 @@ _TRAILER = re.compile("^(See|Run) |error waiting for container")
 _RESULT = "clusterctl-check "
 
 
-class Wishes(TypedDict):
+class SurveyRequest(TypedDict):
     python: str | None
     venv: str | None
     conda: str | None
@@ -61,7 +61,7 @@ class Survey(TypedDict):
     leases: list[Entry]
 
 
-def survey(request: Wishes) -> Survey:
+def survey(request: SurveyRequest) -> Survey:
     none: Accelerators = {"kind": "cpu", "ids": []}
     workdir = request["workdir"]
     return {
@@ -79,7 +79,7 @@ def survey(request: Wishes) -> Survey:
     }
 
 
-def locate_python(request: Wishes) -> str:
+def locate_python(request: SurveyRequest) -> str:
     if wanted := request["python"]:
         return str(Path.home() / os.path.expanduser(wanted)) if "/" in wanted else shutil.which(wanted) or wanted
     if wanted := request["venv"] or request["conda"]:
@@ -169,7 +169,7 @@ def main(path: Path) -> None:
 
 
 def _check_programs(plan: NodePlan, needs: Needs, env: dict[str, str]) -> list[str]:
-    missing = lacking(plan, needs, env)
+    missing = missing_requirements(plan, needs, env)
     if missing and not plan["before"]:
         raise missing[0]
     return [f"{each.problem}. The run will fail unless its steps see to that." for each in missing]
@@ -185,7 +185,7 @@ def _check_torch(plan: NodePlan, needs: Needs, env: dict[str, str]) -> list[str]
     return [f"{refusal.problem}. A program that computes with it will run on CPUs, or fail."]
 
 
-def lacking(plan: NodePlan, needs: Needs, env: dict[str, str]) -> list[Refusal]:
+def missing_requirements(plan: NodePlan, needs: Needs, env: dict[str, str]) -> list[Refusal]:
     """What a step could yet make. What none could is raised."""
     missing = _check_python(needs["python"], needs["modules"], env, plan) if needs["python"] else []
     if needs["open_mpi"]:

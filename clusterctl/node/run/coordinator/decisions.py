@@ -22,9 +22,9 @@ from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.spec import PastAttempt
 from clusterctl.node.run.model.status import Liveness, NodeReport
 from clusterctl.node.run.model.timing import (
+    ERROR_WAIT_SECONDS,
     FENCE_SECONDS,
     JOIN_SECONDS,
-    LAST_WORDS_SECONDS,
     PROBE_SECONDS,
     REJOIN_TIMEOUTS,
     SILENT_SECONDS,
@@ -210,7 +210,7 @@ def _lost(state: State, silent: tuple[str, ...]) -> list[Cause]:
 
 
 def _collecting_errors(state: State, now: float) -> State:
-    wait = LAST_WORDS_SECONDS if state.all_workers("has_evidence") else 2 * LAST_WORDS_SECONDS
+    wait = ERROR_WAIT_SECONDS if state.all_workers("has_evidence") else 2 * ERROR_WAIT_SECONDS
     return _fail(state, now) if now - state.since >= wait else state
 
 
@@ -291,10 +291,10 @@ def _backoff(state: State, now: float) -> State:
     # The steps after the ranks work on what those left, so no other node can take a part in them.
     has_trained = attempt.after_done is not None
     standby, sizes = ((), (len(attempt.workers),)) if has_trained else (tuple(settings.procs), settings.sizes)
-    if workers := worker_selection.next_worker_set(attempt.workers, standby, fit, sizes):
+    if workers := worker_selection.next_workers(attempt.workers, standby, fit, sizes):
         return _begin_attempt(state, workers, absent, now)
     may_return = set(state.silent) - set(state.drained)
-    can_wait = worker_selection.next_worker_set(attempt.workers, standby, fit | may_return, sizes)
+    can_wait = worker_selection.next_workers(attempt.workers, standby, fit | may_return, sizes)
     if can_wait and now - state.since < REJOIN_TIMEOUTS * settings.failure_timeout:
         return state
     reason = f"it needs {min(settings.sizes)} nodes, and has {len(fit & set(settings.procs))} left"

@@ -9,7 +9,7 @@ import threading
 import time
 from pathlib import Path
 
-from clusterctl.node import host, network
+from clusterctl.node import host, network, tls
 from clusterctl.node.run.coordinator import decisions, notifications
 from clusterctl.node.run.coordinator.state import (
     common_desired_state,
@@ -21,7 +21,6 @@ from clusterctl.node.run.coordinator.state import (
 from clusterctl.node.run.model.status import DesiredState, NodeReport
 from clusterctl.node.run.record import daemon
 from clusterctl.node.run.record.folder import RunFolder
-from clusterctl.node.run.rpc import tls
 from clusterctl.node.run.rpc.heartbeat_server import TICK_SECONDS, Link, listen
 
 

@@ -10,7 +10,7 @@ import signal
 from typing import NamedTuple, Sequence
 
 from clusterctl.node.run.diagnosis.signature_match import MAX_LINE_CHARACTERS
-from clusterctl.node.run.metrics.progress_lines import COLOUR
+from clusterctl.node.run.logs.progress_lines import COLOUR
 
 RANK_PREFIX = re.compile(r"(?:\[\w+\]:)?\[rank(\d{1,6})\]: ?")
 TRACEBACK = "Traceback (most recent call last):"

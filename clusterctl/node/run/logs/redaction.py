@@ -14,7 +14,7 @@ import functools
 import re
 from typing import Iterable, Iterator, Tuple
 
-from clusterctl.node.run.metrics.progress_lines import COLOUR, MAX_LINE_BYTES, parse_progress
+from clusterctl.node.run.logs.progress_lines import COLOUR, MAX_LINE_BYTES, parse_progress
 
 MASK = b"***"
 FRAGMENT_BYTES = 16

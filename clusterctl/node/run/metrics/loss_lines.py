@@ -6,7 +6,7 @@ import math
 import re
 from typing import NamedTuple, Pattern
 
-from clusterctl.node.run.metrics.progress_lines import LOSS, NUMBER, parse_progress
+from clusterctl.node.run.logs.progress_lines import LOSS, NUMBER, parse_progress
 
 _FIGURE = rf"(?: value)?[\s:=\"'(\[]{{1,12}}(?:tensor\()?{NUMBER}(?!-)"
 # The words that describe it, as in `best train loss`, and its own name.

@@ -6,8 +6,8 @@ import math
 from typing import NamedTuple, Pattern
 
 from clusterctl.node.run.logs.logfile import Stream
+from clusterctl.node.run.logs.progress_lines import COLOUR, MAX_LINE_BYTES, STEP
 from clusterctl.node.run.metrics.loss_lines import Reading, position_in, read_loss
-from clusterctl.node.run.metrics.progress_lines import COLOUR, MAX_LINE_BYTES, STEP
 
 # Ranks that all report one step must not pass for a streak.
 LEAST_SECONDS = 10.0

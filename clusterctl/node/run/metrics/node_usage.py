@@ -17,7 +17,7 @@ _FIRST_SPAN_SECONDS = 0.5
 _DEVICES = DeviceGauge()
 
 
-class Vitals(TypedDict):
+class Usage(TypedDict):
     use: dict[str, float]
     leases: list[Entry]
     drains: dict[str, drains.Note]
@@ -31,7 +31,7 @@ def _host() -> HostGauge:
     return gauge
 
 
-def vitals() -> Vitals:
+def usage() -> Usage:
     return {"use": _host().read(), "leases": leases.entries(), "drains": drains.read() if has_state() else {}}
 
 

@@ -11,10 +11,10 @@ import re
 import time
 from typing import TypedDict
 
+from clusterctl.node.run.logs import progress_lines
 from clusterctl.node.run.logs.log_reader import read_block
 from clusterctl.node.run.logs.logfile import LINE, PROGRESS, STEP_PARTS
-from clusterctl.node.run.metrics import progress_lines, series
-from clusterctl.node.run.metrics.progress_lines import (
+from clusterctl.node.run.logs.progress_lines import (
     BAR,
     KEYWORDS,
     LOSS,
@@ -24,6 +24,7 @@ from clusterctl.node.run.metrics.progress_lines import (
     STEPS,
     ProgressLine,
 )
+from clusterctl.node.run.metrics import series
 from clusterctl.node.run.model.spec import FORMAT
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.record.migration import load_record

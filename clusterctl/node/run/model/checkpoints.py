@@ -99,7 +99,7 @@ class CheckpointReport(TypedDict):
     is_unconfirmed: bool  # It has a first save that looks finished, and awaits evidence of that.
     confirmed_until: float  # The saves up to so many seconds after the ranks started are known to be finished.
     nan_at: float | None
-    stirred: int  # It grows with each change in the folder, which shows that the job is not hung.
+    change_count: int  # It grows with each change in the folder, which shows that the job is not hung.
     problem: str | None
 
 

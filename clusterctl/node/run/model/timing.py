@@ -2,7 +2,7 @@
 
 JOIN_SECONDS = 30.0
 # After the first failure, the other ranks get this long to print what they saw. Evidence may take twice that.
-LAST_WORDS_SECONDS = 1.0
+ERROR_WAIT_SECONDS = 1.0
 # Supervisors report every second. One that is quiet for this long is shown as silent, and not waited for.
 SILENT_SECONDS = 5.0
 # Beyond the failure timeout, for a cut-off node's SIGKILL to take effect.

@@ -42,7 +42,7 @@ def idle_plan(node: str, address: str, workdir: str) -> NodePlan:
     }  # fmt: skip
 
 
-def seated_plan(template: NodeTemplate, workers: Sequence[str], compute_nodes: Mapping[str, Member]) -> NodePlan:
+def worker_plan(template: NodeTemplate, workers: Sequence[str], compute_nodes: Mapping[str, Member]) -> NodePlan:
     node, python, launcher = template["node"], template["python"], LAUNCHERS[template["launcher"]]
     layout = layout_of(node, workers, compute_nodes)
     program = next((each for each in template["programs"] if each["assumes"].items() <= layout.items()), None)
@@ -101,7 +101,7 @@ def with_workers(spec: Spec, workers: list[str]) -> Spec:
     """One node's spec, for an attempt on these workers."""
     old, template, compute_nodes = spec["plan"], spec["node_template"], spec["compute_nodes"]
     if template and old["node"] in workers:
-        plan = seated_plan(template, workers, compute_nodes)
+        plan = worker_plan(template, workers, compute_nodes)
     else:
         plan = idle_plan(old["node"], old["address"], old["workdir"])
     layout = layout_of(workers[0], workers, compute_nodes)

@@ -9,7 +9,7 @@ from clusterctl.node.run.model.causes import Cause
 MAX_BACKOFF_SECONDS = 60.0
 
 
-def next_worker_set(
+def next_workers(
     workers: Sequence[str], standby: Iterable[str], fit: Collection[str], sizes: Collection[int]
 ) -> tuple[str, ...] | None:
     """A spare takes the place of each worker that is not fit, and the others keep theirs.

@@ -16,10 +16,10 @@ from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.model.plan import RANK_SHIM
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.record.folder import RunFolder
-from clusterctl.node.run.rpc.local_server import Line
+from clusterctl.node.run.rpc.local_server import LocalConnection
 from clusterctl.node.run.rpc.waker import Waker
 from clusterctl.node.run.workers.environment import job_environment, workdir_of
-from clusterctl.node.run.workers.process_start import CANNOT_START, spelled_out, start_process
+from clusterctl.node.run.workers.process_start import CANNOT_START, resolved_start, start_process
 from clusterctl.node.run.workers.teardown import Teardown
 
 
@@ -43,7 +43,7 @@ class _ContainerInit:
         self._spec = spec
         self._teardown = Teardown()
         self._children: dict[int, Any] = {}
-        self._scaffolding: list[int] = []
+        self._launchers: list[int] = []
         self._code = 0
 
     def run(self) -> int:
@@ -51,14 +51,14 @@ class _ContainerInit:
         signal.set_wakeup_fd(waker.write_end, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGTERM, lambda *_: self._stopped_from_outside())
-        supervisor = Line.to_supervisor(self._folder)
-        supervisor.say({"container_init": True})
-        while self._teardown.kill_at is None or not self._teardown.go_on(self._scaffolding):
+        supervisor = LocalConnection.to_supervisor(self._folder)
+        supervisor.send({"container_init": True})
+        while self._teardown.kill_at is None or not self._teardown.poll(self._launchers):
             watched = [waker.fileno(), *([supervisor.connection.fileno()] if supervisor.is_open else [])]
             ready, _, _ = select.select(watched, [], [], None if self._teardown.kill_at is None else 0.05)
             waker.clear()
             if supervisor.connection.fileno() in ready:
-                for request in supervisor.hear():
+                for request in supervisor.receive():
                     self._handle(request)
                 if not supervisor.is_open:
                     self._teardown.begin(0)
@@ -71,11 +71,11 @@ class _ContainerInit:
 
     def _handle(self, request: dict[str, Any]) -> None:
         if "signal" in request:
-            self._teardown.send_to_ranks(request["signal"], [*self._scaffolding, *request["scaffolding"]])
+            self._teardown.send_to_ranks(request["signal"], [*self._launchers, *request["launchers"]])
             return
-        if "halt" in request:
-            self._scaffolding += request["scaffolding"]
-            self._teardown.begin(request["halt"])
+        if "terminate" in request:
+            self._launchers += request["launchers"]
+            self._teardown.begin(request["terminate"])
             return
         plan = self._spec["plan"]
         environment = job_environment(plan)
@@ -83,11 +83,11 @@ class _ContainerInit:
             # Out here a rank has no pipe of its own to the supervisor, unless a shim makes one.
             if start["rank"] is not None:
                 start["argv"] = [RANK_SHIM]
-            argv, env = spelled_out(start, plan, self._folder, environment, request["runtime"])
+            argv, env = resolved_start(start, plan, self._folder, environment, request["runtime"])
             if not (child := start_process(argv, {**env, **request["secrets"]}, workdir_of(plan), os.dup(1))):
                 raise Refusal("the container's first command did not start")
             self._children[child.pid] = child
-            self._scaffolding += [child.pid] if request["is_scaffolding"] else []
+            self._launchers += [child.pid] if request["is_launcher"] else []
 
     def _reap(self) -> None:
         for pid, code in processes.reap():

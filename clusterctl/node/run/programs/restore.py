@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from clusterctl.node import file_stream, messages
+from clusterctl.node import file_stream, messages, tls
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.checkpoints.listing import Listing, file_at
 from clusterctl.node.run.checkpoints.names import SMALL_FILE_BYTES
@@ -22,7 +22,6 @@ from clusterctl.node.run.checkpoints.store import Store, require_room, store_of
 from clusterctl.node.run.model.checkpoints import MAJOR_LEVEL
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.record.folder import RunFolder
-from clusterctl.node.run.rpc import tls
 
 _ASKED_AT_ONCE = 32
 _FETCHED_AT_ONCE = 4

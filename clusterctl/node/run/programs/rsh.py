@@ -9,11 +9,11 @@ import sys
 from pathlib import Path
 
 from clusterctl.node.run.record.folder import RunFolder
-from clusterctl.node.run.rpc.local_server import Line
+from clusterctl.node.run.rpc.local_server import LocalConnection
 
 
 def main(path: Path) -> None:
     folder = RunFolder(path)
     host, *words = sys.argv[3:]
     node = folder.spec()["workers"][int(host.rpartition("-")[2])]
-    Line.to_supervisor(folder).say({"daemon": " ".join(words), "node": node})
+    LocalConnection.to_supervisor(folder).send({"daemon": " ".join(words), "node": node})

@@ -14,10 +14,10 @@ import sys
 from pathlib import Path
 
 from clusterctl.node.run.record.folder import RunFolder
-from clusterctl.node.run.rpc.local_server import Line
+from clusterctl.node.run.rpc.local_server import LocalConnection
 from clusterctl.node.run.slots import visible_devices
-from clusterctl.node.run.workers.environment import insisted_on, workdir_of
-from clusterctl.node.run.workers.hangup import killing_on_hangup
+from clusterctl.node.run.workers.environment import fixed_variables, workdir_of
+from clusterctl.node.run.workers.parent_death import killing_on_hangup
 from clusterctl.node.run.workers.process_start import CANNOT_START, start_process
 from clusterctl.node.system_files import read
 
@@ -50,7 +50,7 @@ def main(path: Path) -> int:
     folder = RunFolder(path)
     spec = folder.spec()
     plan = spec["plan"]
-    env = _rank_environment({**os.environ, **insisted_on(plan)}, spec["launcher"], plan["ranks"][0])
+    env = _rank_environment({**os.environ, **fixed_variables(plan)}, spec["launcher"], plan["ranks"][0])
     command = plan["command"]
     if arguments := sys.argv[3:]:  # torchrun has taken us for its Python.
         command = [plan["python"], *arguments]
@@ -59,19 +59,19 @@ def main(path: Path) -> int:
         command = [*command[:2], f"--local_rank={env['LOCAL_RANK']}", *command[2:]]
     # A handler, not SIG_IGN, which the rank would inherit.
     signal.signal(signal.SIGTERM, lambda *_: None)
-    supervisor = Line.to_supervisor(folder)
+    supervisor = LocalConnection.to_supervisor(folder)
     read_end, write_end = os.pipe()
     rank, world_size = int(env.get("RANK", 0)), int(env.get("WORLD_SIZE", 1))
     # With our parent, which is still the launcher's once we have gone.
-    supervisor.say({"rank": rank, "world_size": world_size, "shim": [os.getpid(), os.getppid()]}, read_end)
+    supervisor.send({"rank": rank, "world_size": world_size, "shim": [os.getpid(), os.getppid()]}, read_end)
     os.close(read_end)
     code = CANNOT_START
     if world_size == spec["world_size"] and rank in plan["ranks"]:
         if process := start_process(command, env, workdir_of(plan), write_end):
-            supervisor.say({"started": rank})
+            supervisor.send({"started": rank})
             with killing_on_hangup(supervisor.connection.fileno(), process.pid):
                 code = process.wait()
-        supervisor.say({"exited": rank, "code": code, "pid": process and process.pid})
+        supervisor.send({"exited": rank, "code": code, "pid": process and process.pid})
     # The supervisor hangs up to let us go, which it does only after a success.
-    supervisor.hear()
+    supervisor.receive()
     return 1 if code else 0

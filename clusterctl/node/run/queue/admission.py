@@ -44,7 +44,7 @@ def needs_of(spec: Mapping[str, Any]) -> Needs:
     return Needs(len(spec["workers"]), spec["queue"]["spares"], tuple(spec["compute_nodes"]), required, head)
 
 
-def settled_by(admission: Admission, spec: Mapping[str, Any]) -> dict[str, Any]:
+def admitted_spec_keys(admission: Admission, spec: Mapping[str, Any]) -> dict[str, Any]:
     """The keys of the spec, as they would be had the run been launched on these nodes."""
     compute_nodes, coordinator = [*admission["workers"], *admission["spares"]], admission["coordinator"]
     bystanders = (node for node in spec["members"] if node not in spec["compute_nodes"])

@@ -6,6 +6,7 @@ import select
 import time
 from typing import Any, cast
 
+from clusterctl.node import tls
 from clusterctl.node.files import write_json
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.coordinator import notifications
@@ -21,7 +22,6 @@ from clusterctl.node.run.queue.admission_controller import AdmissionController
 from clusterctl.node.run.record import daemon, drains
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.record.status_writer import StatusWriter
-from clusterctl.node.run.rpc import tls
 from clusterctl.node.run.rpc.coordinator_client import CoordinatorClient
 from clusterctl.node.run.rpc.waker import Waker
 from clusterctl.node.run.slots import leases, orphans, queue_order
@@ -135,7 +135,7 @@ class QueueAgent:
 
     def _bind(self, admitted: Admission, chosen: list[str]) -> None:
         """From here on, the record is that of a run which was launched on the chosen nodes."""
-        spec = cast(Spec, {**self._spec, **admission.settled_by(admitted, self._spec)})
+        spec = cast(Spec, {**self._spec, **admission.admitted_spec_keys(admitted, self._spec)})
         template = spec["node_template"] if self._node in chosen else None
         if template and self.lease:
             if not self.lease.slots and not self._take():

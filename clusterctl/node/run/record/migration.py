@@ -11,7 +11,7 @@ from typing import Any, Callable, Dict
 from clusterctl.node.files import read_json
 from clusterctl.node.run.model.spec import FORMAT
 from clusterctl.node.run.model.status import IDLE_REPORT
-from clusterctl.node.run.model.timing import LAST_WORDS_SECONDS
+from clusterctl.node.run.model.timing import ERROR_WAIT_SECONDS
 
 Record = Dict[str, Any]
 
@@ -51,7 +51,7 @@ def _upgraded_spec(old: Record) -> Record:
     """An archive's has only what all nodes share."""
     spec: Record = {**_renamed(old, _SPEC_KEYS), "format": FORMAT, "former_members": [], "after_done": None}
     # Its ranks had no time to live: they could outlast the coordinator's wait, and then their own.
-    spec["isolation_limit"] = 2 * spec["failure_timeout"] + spec["stop_grace"] + 2 * LAST_WORDS_SECONDS
+    spec["isolation_limit"] = 2 * spec["failure_timeout"] + spec["stop_grace"] + 2 * ERROR_WAIT_SECONDS
     template = spec.get("node_template")
     for program in filter(None, [spec.get("plan"), *(template["programs"] if template else ())]):
         _upgrade_steps(program)

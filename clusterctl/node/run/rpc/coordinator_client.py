@@ -9,10 +9,9 @@ import threading
 import time
 from typing import Callable
 
-from clusterctl.node import messages
+from clusterctl.node import messages, tls
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.model.status import DesiredState, NodeReport
-from clusterctl.node.run.rpc import tls
 from clusterctl.node.run.rpc.waker import Waker
 
 HEARTBEAT_SECONDS = 1.0

@@ -9,9 +9,8 @@ import time
 from dataclasses import dataclass
 from typing import Any, Callable
 
-from clusterctl.node import messages
+from clusterctl.node import messages, tls
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.rpc import tls
 
 TICK_SECONDS = 0.25  # How often the rules are applied between heartbeats.
 

@@ -13,7 +13,7 @@ from clusterctl.node.network import short_socket_path
 from clusterctl.node.run.record.folder import RunFolder
 
 
-class Line:
+class LocalConnection:
     """Either end of one connection."""
 
     def __init__(self, connection: socket.socket) -> None:
@@ -23,13 +23,13 @@ class Line:
         self._decoder = messages.Decoder()
 
     @classmethod
-    def to_supervisor(cls, folder: RunFolder) -> Line:
+    def to_supervisor(cls, folder: RunFolder) -> LocalConnection:
         connection = socket.socket(socket.AF_UNIX)
         with short_socket_path(folder.rank_socket) as address:
             connection.connect(address)
         return cls(connection)
 
-    def say(self, message: dict[str, Any], descriptor: int | None = None) -> None:
+    def send(self, message: dict[str, Any], descriptor: int | None = None) -> None:
         data = messages.encode(message)
         if descriptor is not None:
             rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [descriptor]))
@@ -37,7 +37,7 @@ class Line:
         if data:
             self.connection.sendall(data)
 
-    def hear(self) -> list[dict[str, Any]]:
+    def receive(self) -> list[dict[str, Any]]:
         """Reads once, and gives the messages that this completes."""
         descriptors = array.array("i")
         data = b""
@@ -54,7 +54,10 @@ class LocalServer:
     """`on_message` returns whether to close the connection."""
 
     def __init__(
-        self, folder: RunFolder, selector: selectors.BaseSelector, on_message: Callable[[Line, dict[str, Any]], bool]
+        self,
+        folder: RunFolder,
+        selector: selectors.BaseSelector,
+        on_message: Callable[[LocalConnection, dict[str, Any]], bool],
     ) -> None:
         self._selector = selector
         self._on_message = on_message
@@ -66,11 +69,11 @@ class LocalServer:
         selector.register(self._listener, selectors.EVENT_READ, self._accept)
 
     def _accept(self) -> None:
-        line = Line(self._listener.accept()[0])
+        line = LocalConnection(self._listener.accept()[0])
         self._selector.register(line.connection, selectors.EVENT_READ, lambda: self._read(line))
 
-    def _read(self, line: Line) -> None:
-        if any([self._on_message(line, message) for message in line.hear()]) or not line.is_open:  # noqa: C419
+    def _read(self, line: LocalConnection) -> None:
+        if any([self._on_message(line, message) for message in line.receive()]) or not line.is_open:  # noqa: C419
             self._selector.unregister(line.connection)
             line.connection.close()
             line.is_open = False

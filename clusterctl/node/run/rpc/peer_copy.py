@@ -16,10 +16,9 @@ import time
 from pathlib import Path
 from typing import Any, BinaryIO, Callable, Mapping, NamedTuple, Sequence
 
-from clusterctl.node import file_stream, messages, network
+from clusterctl.node import file_stream, messages, network, tls
 from clusterctl.node.files import replace_with_link, replacing
 from clusterctl.node.run.model.spec import Spec
-from clusterctl.node.run.rpc import tls
 from clusterctl.node.trees import Found
 
 _DIAL_SECONDS = 120

@@ -33,7 +33,7 @@ _cache_lock = threading.Lock()
 _cached_jobs: list[tuple[float, dict[str, JobState]]] = []
 
 
-class Look(TypedDict):
+class JobView(TypedDict):
     record: str
     spec: dict[str, Any]  # With its placeholders filled in, once a node has done that.
     workdir: str
@@ -108,7 +108,7 @@ def _start_step(folder: Submission, env: dict[str, str], allocation: str) -> str
     return allocation
 
 
-def would_take(script_options: list[str]) -> None:
+def test_submission(script_options: list[str]) -> None:
     programs.run("sbatch", "--test-only", *script_options, "--wrap=true")
 
 
@@ -119,12 +119,12 @@ def _jobs(not_older_than: float) -> dict[str, JobState]:
         return _cached_jobs[0][1]
 
 
-def look_at_all(work_root: str) -> list[Look]:
+def view_jobs(work_root: str) -> list[JobView]:
     paths = sorted(submissions_folder(work_root).glob("*"))
-    return [each for each in (look(str(path)) for path in paths) if each]
+    return [each for each in (view_job(str(path)) for path in paths) if each]
 
 
-def look(record: str) -> Look | None:
+def view_job(record: str) -> JobView | None:
     folder = Submission(Path(record))
     if not (specs := inspection.common_specs([record])):
         return None
@@ -186,11 +186,11 @@ def stop(record: str, grace: float | None) -> None:
     """Returns when Slurm has let go of the job. Its ranks first get their grace from the supervisors, as over SSH."""
     folder = Submission(Path(record))
 
-    def ends_or(condition: Callable[[Look], object], seconds: float) -> bool:
+    def ends_or(condition: Callable[[JobView], object], seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while True:
             _cached_jobs.clear()
-            if not (view := look(record)) or not view["is_live"] or condition(view):
+            if not (view := view_job(record)) or not view["is_live"] or condition(view):
                 return True
             if time.monotonic() >= deadline:
                 return False

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Mapping, TypedDict
 
 from clusterctl.node.files import read_json, write_atomically
-from clusterctl.node.run.control.preflight import Needs, Wishes
+from clusterctl.node.run.control.preflight import Needs, SurveyRequest
 from clusterctl.node.run.model.plan import NodeTemplate
 from clusterctl.node.run.record.folder import CopiedFolder
 
@@ -22,7 +22,7 @@ class NodeTable(TypedDict):
     """What each Slurm task needs beside the spec."""
 
     mark: str  # Of the placeholders.
-    wishes: Wishes
+    wishes: SurveyRequest
     needs: Needs
     node_templates: list[NodeTemplate]
 
@@ -35,13 +35,13 @@ class Receipt(TypedDict):
     time: float
 
 
-def blank(what: str, mark: str) -> str:
+def placeholder(what: str, mark: str) -> str:
     """`mark` is the run's own, so that no text of the user's is taken for a placeholder."""
     return f"<{what}{mark}>"
 
 
 def substituted(value: Any, mark: str, known: Mapping[str, str]) -> Any:
-    pattern = blank(r"([\w-]+)", re.escape(mark))
+    pattern = placeholder(r"([\w-]+)", re.escape(mark))
     return json.loads(re.sub(pattern, lambda match: json.dumps(known[match[1]])[1:-1], json.dumps(value)))
 
 

@@ -85,7 +85,7 @@ class _SlurmTask:
             print(f"{self.name}: {warning}", file=sys.stderr)
         assert spec["node_template"]
         workers = spec["workers"] if self.name in spec["workers"] else [*spec["workers"][:-1], self.name]
-        plan = node_plan.seated_plan(spec["node_template"], workers, spec["compute_nodes"])
+        plan = node_plan.worker_plan(spec["node_template"], workers, spec["compute_nodes"])
         preflight.check(spec["id"], plan, substituted(table["needs"], table["mark"], self._known))
         self._exchange("checked", None, len(table["node_templates"]))
         if self._node_id == 0:

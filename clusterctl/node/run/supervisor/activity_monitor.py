@@ -9,8 +9,8 @@ import time
 
 from clusterctl.node import processes
 from clusterctl.node.run.logs.logfile import Stream
+from clusterctl.node.run.logs.progress_lines import metrics_pattern, parse_progress
 from clusterctl.node.run.metrics.nan_watch import NanWatch
-from clusterctl.node.run.metrics.progress_lines import metrics_pattern, parse_progress
 from clusterctl.node.run.model.status import Liveness
 from clusterctl.node.system_files import read
 

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from clusterctl.node import host, processes
+from clusterctl.node import host, processes, tls
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.logs.logfile import LogWriter
 from clusterctl.node.run.logs.recorder import Recorder
@@ -22,7 +22,6 @@ from clusterctl.node.run.model.status import CoordinatorStatus, DesiredState, No
 from clusterctl.node.run.record import daemon, drains
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.record.status_writer import StatusWriter
-from clusterctl.node.run.rpc import tls
 from clusterctl.node.run.rpc.coordinator_client import CoordinatorClient
 from clusterctl.node.run.rpc.waker import Waker
 from clusterctl.node.run.slots.assignment import assignment_of
@@ -235,7 +234,7 @@ class Supervisor:
             attempt.advance(desired, self._sharing_key)
         if self._checkpoint_manager and run["attempt"] == self._attempt.number:
             peer = desired["peer"]
-            self._checkpoint_manager.obey(desired["ledger"], peer and (self._spec["addresses"][peer[0]], peer[1]))
+            self._checkpoint_manager.set_ledger(desired["ledger"], peer and (self._spec["addresses"][peer[0]], peer[1]))
         if new := run["drained"].keys() - self._noted_drains:
             self._noted_drains |= new
             with contextlib.suppress(OSError):
@@ -264,7 +263,7 @@ class Supervisor:
             "has_evidence": attempt.evidence.is_done,
             "is_suspended": attempt.suspended is not None,
             "stacks": attempt.stacks,
-            "liveness": attempt.liveness(should_sample, checkpoints["stirred"] if checkpoints else 0),
+            "liveness": attempt.liveness(should_sample, checkpoints["change_count"] if checkpoints else 0),
             "checkpoints": checkpoints,
             "checkpoint_manager_port": self._checkpoint_manager.port if self._checkpoint_manager else 0,
             "warning": attempt.warning or (checkpoints["problem"] if checkpoints else None),

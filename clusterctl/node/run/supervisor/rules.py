@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from clusterctl.node.run.model.status import DesiredState
-from clusterctl.node.run.model.timing import JOIN_SECONDS, LAST_WORDS_SECONDS, REJOIN_TIMEOUTS, SILENT_SECONDS
+from clusterctl.node.run.model.timing import ERROR_WAIT_SECONDS, JOIN_SECONDS, REJOIN_TIMEOUTS, SILENT_SECONDS
 
 
 class SupervisorState(NamedTuple):
@@ -35,7 +35,7 @@ def next_action(state: SupervisorState, desired: DesiredState | None, failure_ti
         return "next_attempt" if state.is_ended else "kill"
     if action in ("terminate", "exit"):
         return "terminate"
-    if state.failed_for is not None and state.failed_for > 3 * LAST_WORDS_SECONDS and action in ("wait", "work"):
+    if state.failed_for is not None and state.failed_for > 3 * ERROR_WAIT_SECONDS and action in ("wait", "work"):
         return "terminate"  # The coordinator should have said so by now.
     return action
 

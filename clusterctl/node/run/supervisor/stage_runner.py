@@ -98,7 +98,7 @@ class StageRunner:
 
     def _distrust_checkpoints(self) -> None:
         if self._checkpoint_manager and self._is_watched:
-            self._checkpoint_manager.distrust()
+            self._checkpoint_manager.note_failure()
 
     def poll(self) -> None:
         self.group.reap()

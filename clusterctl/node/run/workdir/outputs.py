@@ -30,14 +30,14 @@ class Output(TypedDict):
     is_fetched: bool
 
 
-class Holding(TypedDict):
+class NodeOutputs(TypedDict):
     where: str
     is_uploaded: bool  # If the run has succeeded.
     is_wanted: bool  # From this node.
     outputs: list[Output]
 
 
-def survey(record: str) -> Holding:
+def survey(record: str) -> NodeOutputs:
     folder = RunFolder.of(record)
     run = Produced(folder)
     node_template, wanted = run.spec["node_template"], run.spec["plan"]["outputs"]

@@ -9,7 +9,7 @@ from typing import Any, Mapping
 
 from clusterctl.node.run.planning.stages import Stage
 from clusterctl.node.run.record import daemon
-from clusterctl.node.run.rpc.local_server import Line
+from clusterctl.node.run.rpc.local_server import LocalConnection
 from clusterctl.node.run.workers import containers
 from clusterctl.node.run.workers.worker_group import Context, WorkerGroup
 
@@ -23,7 +23,7 @@ class ContainerWorkerGroup(WorkerGroup):
         assert self._plan["container"]
         self._container = self._plan["container"]
         self._runtime: Mapping[str, str] = {}
-        self._container_init: Line | None = None
+        self._container_init: LocalConnection | None = None
         self._may_have_container = False
 
     def _start_processes(self, runtime: Mapping[str, str]) -> None:
@@ -33,14 +33,14 @@ class ContainerWorkerGroup(WorkerGroup):
         init = daemon.role_argv_in_container(folder, "container_init", self._plan["python"])
         self._spawn(containers.run_argv(self._container, str(folder.path), init), dict(os.environ), None)
 
-    def _on_message(self, line: Line, message: dict[str, Any]) -> bool:
+    def _on_message(self, line: LocalConnection, message: dict[str, Any]) -> bool:
         if "container_init" not in message:
             return super()._on_message(line, message)
         self._container_init = line
         if self.is_terminating:
             return True
         command = {"starts": self.stage.starts, "runtime": self._runtime, "secrets": self._context.secrets}
-        line.say({**command, "is_scaffolding": self._has_ranks})
+        line.send({**command, "is_launcher": self._has_ranks})
         self._started.add(None)
         return False
 
@@ -49,12 +49,12 @@ class ContainerWorkerGroup(WorkerGroup):
 
     def terminate(self, grace: float) -> None:
         if self.teardown.begin(grace):
-            self._command(halt=grace)
+            self._command(terminate=grace)
 
     def _command(self, **command: Any) -> None:
         if self._container_init and self._container_init.is_open:
             with contextlib.suppress(OSError):
-                self._container_init.say({**command, "scaffolding": sorted(self._launchers)})
+                self._container_init.send({**command, "launchers": sorted(self._launchers)})
 
     def _tear_down(self) -> bool:
         assert self.teardown.kill_at is not None
@@ -64,4 +64,4 @@ class ContainerWorkerGroup(WorkerGroup):
             self._may_have_container = False
             if left := containers.remove(self._container):
                 self._context.folder.note("containers_left", containers=left)
-        return self.teardown.go_on([])  # The shims' ids are the container's, and mean nothing here.
+        return self.teardown.poll([])  # The shims' ids are the container's, and mean nothing here.

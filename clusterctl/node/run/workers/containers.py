@@ -8,18 +8,18 @@ import re
 import time
 from pathlib import Path
 
-from clusterctl.node.deadlines import Late, Said, run_within
+from clusterctl.node.deadlines import Late, ProgramResult, run_within
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.model.plan import ContainerPlan, Mount
 
 _ANSWER_SECONDS = 30
 
 
-def ask_engine(argv: list[str]) -> Said:
+def ask_engine(argv: list[str]) -> ProgramResult:
     try:
         return run_within(argv, _ANSWER_SECONDS)
     except (Late, OSError) as error:
-        return Said(1, "", problem_of(error))
+        return ProgramResult(1, "", problem_of(error))
 
 
 def prepare(plan: ContainerPlan) -> None:

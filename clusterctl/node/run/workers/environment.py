@@ -13,7 +13,7 @@ from clusterctl.node.run.workers.activation import activated
 _LOGIN_VARIABLES = ("SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_ORIGINAL_COMMAND", "SSH_TTY")
 
 
-def insisted_on(plan: NodePlan) -> dict[str, str]:
+def fixed_variables(plan: NodePlan) -> dict[str, str]:
     """The variables that no launcher may change. Those that choose devices are saved and restored instead."""
     open_to_change = {*plan["defaults"], *plan["prepend"], *DEVICE_VARIABLES}
     return {name: value for name, value in plan["env"].items() if isinstance(value, str) and name not in open_to_change}

@@ -16,7 +16,7 @@ from clusterctl.node.run.slots import leases, visible_devices
 CANNOT_START = 127
 
 
-def spelled_out(
+def resolved_start(
     start: ProcessSpec, plan: NodePlan, folder: RunFolder, environment: Mapping[str, str], runtime: Mapping[str, str]
 ) -> tuple[list[str], dict[str, str]]:
     """Its argv and environment."""

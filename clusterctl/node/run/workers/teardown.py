@@ -31,7 +31,7 @@ class Teardown:
         self.kill_at, self._final_term_at = deadline, deadline - min(grace / 2, FINAL_TERM_SECONDS)
         return True
 
-    def go_on(self, launchers: Iterable[int]) -> bool:
+    def poll(self, launchers: Iterable[int]) -> bool:
         """Whether all is over. A process gets TERM once its parent is gone, so a rank keeps its data loaders.
 
         `launchers` and their ancestors get none: they would pass it on again, and kill by their own clock.

@@ -13,16 +13,16 @@ from typing import TYPE_CHECKING, Any, Mapping, NamedTuple
 from clusterctl.node import processes
 from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.logs.logfile import Stream
+from clusterctl.node.run.logs.progress_lines import shortfall
 from clusterctl.node.run.logs.recorder import Recorder
-from clusterctl.node.run.metrics.progress_lines import shortfall
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.spec import Spec, marks_of
 from clusterctl.node.run.planning.stages import RANKS, Stage
 from clusterctl.node.run.record.folder import RunFolder
-from clusterctl.node.run.rpc.local_server import Line, LocalServer
-from clusterctl.node.run.workers import hangup
-from clusterctl.node.run.workers.process_start import CANNOT_START, spelled_out, start_process
+from clusterctl.node.run.rpc.local_server import LocalConnection, LocalServer
+from clusterctl.node.run.workers import parent_death
+from clusterctl.node.run.workers.process_start import CANNOT_START, resolved_start, start_process
 from clusterctl.node.run.workers.teardown import Teardown
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ class WorkerGroup:
     def _start_processes(self, runtime: Mapping[str, str]) -> None:
         context = self._context
         for start in self.stage.starts:
-            argv, env = spelled_out(start, self._plan, context.folder, context.environment, runtime)
+            argv, env = resolved_start(start, self._plan, context.folder, context.environment, runtime)
             if pid := self._spawn(argv, {**env, **context.secrets}, start["rank"]):
                 if start["rank"] is None and self._has_ranks:
                     self._launchers.add(pid)
@@ -135,13 +135,13 @@ class WorkerGroup:
             return None
         self._children[child.pid] = child, rank
         self.teardown.groups.add(child.pid)
-        hangup.kill_with_us(child.pid, self._kill_pipes)
+        parent_death.kill_with_us(child.pid, self._kill_pipes)
         return child.pid
 
     def _stream(self, rank: int | None) -> Stream:
         return rank if self.stage.part == RANKS else self.stage.part
 
-    def _on_message(self, line: Line, message: dict[str, Any]) -> bool:
+    def _on_message(self, line: LocalConnection, message: dict[str, Any]) -> bool:
         if "shim" in message:
             self._launchers.update(message["shim"])
             if self._is_as_planned(message["world_size"], message["rank"]):
@@ -231,4 +231,4 @@ class WorkerGroup:
             self.is_ended = True
 
     def _tear_down(self) -> bool:
-        return self.teardown.go_on(self._launchers)
+        return self.teardown.poll(self._launchers)

@@ -49,7 +49,7 @@ class Watcher:
         self._store, self._position, self._is_shared = store, position, settings["is_shared"]
         self._began_at = self._scanned_at = began_at
         self.record = parts.new_record(*position[:3])
-        self.stirred = 0  # How many scans have found a change that is not in a log.
+        self.change_count = 0  # How many scans have found a change that is not in a log.
         self.stepped_at: float | None = None  # When the ranks last printed a new step, if they print any.
         self.saved_again_at = 0.0  # When the job last began a save after a whole one.
         self.pointed_at = 0.0  # When the job last wrote a framework's pointer to a checkpoint.
@@ -123,7 +123,7 @@ class Watcher:
             if unseen and (saves.current.deleted_at or saves.current.written.keys() & (deleted | gone)):
                 self._mark_cut_short(saves.current)
             changes = self._writes.read(changed, gone, now, self._scanned_at)
-            self.stirred += bool(gone or changed.keys() - self._writes.logs)
+            self.change_count += bool(gone or changed.keys() - self._writes.logs)
             self._follow(changes, now)
         except Exception:
             saves.current.is_cut_short = True  # Some of its writes were not recorded.

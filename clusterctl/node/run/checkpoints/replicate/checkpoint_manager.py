@@ -12,6 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from clusterctl.node import tls
 from clusterctl.node.refusal import describe_os_error
 from clusterctl.node.run.checkpoints.detect.completeness import RankState, confirmed_until
 from clusterctl.node.run.checkpoints.detect.part_description import Position
@@ -25,7 +26,6 @@ from clusterctl.node.run.checkpoints.restore.choice import Offer
 from clusterctl.node.run.checkpoints.restore.offers import make_offer
 from clusterctl.node.run.checkpoints.store import Store, store_of
 from clusterctl.node.run.model.checkpoints import EMPTY_LEVEL, MINOR_LEVEL, CheckpointReport, Ledger, Nan, Settings
-from clusterctl.node.run.rpc import tls
 
 _SCAN_SECONDS = 0.1
 # However large the folder, scanning it takes about a fiftieth of one core.
@@ -67,7 +67,7 @@ def _idle(attempt: int, node_rank: int | None, node_count: int) -> CheckpointRep
         "is_unconfirmed": False,
         "confirmed_until": 0.0,
         "nan_at": None,
-        "stirred": 0,
+        "change_count": 0,
         "problem": None,
     }
 
@@ -122,7 +122,7 @@ class CheckpointManager:
         if current := self._attempt:
             current.printed_saved_at = at
 
-    def distrust(self) -> None:
+    def note_failure(self) -> None:
         """A rank has failed, so a file that is closed from now on may have been cut short."""
         if (current := self._attempt) and current.rank_state is RankState.RUNNING:
             current.rank_state = RankState.FAILED
@@ -149,7 +149,7 @@ class CheckpointManager:
         until = current.confirmed_until() if self._desired[0]["is_unconfirmed"] else 0.0
         return {**self._report, "nan_at": current.nan_at, "confirmed_until": until}
 
-    def obey(self, ledger: Ledger, peer: tuple[str, int] | None) -> None:
+    def set_ledger(self, ledger: Ledger, peer: tuple[str, int] | None) -> None:
         if (desired := (ledger, (peer[0], peer[1]) if peer else None)) != self._desired:
             self._desired = desired
             self._wake.set()

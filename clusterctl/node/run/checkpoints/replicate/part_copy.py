@@ -7,12 +7,11 @@ import os
 import ssl
 from typing import Any, BinaryIO, Callable
 
-from clusterctl.node import file_stream, messages
+from clusterctl.node import file_stream, messages, tls
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints.listing import file_at
 from clusterctl.node.run.checkpoints.parts import Manifest, checked_manifest, id_of
 from clusterctl.node.run.checkpoints.store import Store, duplicate, require_room
-from clusterctl.node.run.rpc import tls
 
 _DIAL_SECONDS = 5
 SILENCE_SECONDS = 300

@@ -6,13 +6,12 @@ import os
 import ssl
 from typing import Any, BinaryIO, Callable
 
-from clusterctl.node import messages, network
+from clusterctl.node import messages, network, tls
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.checkpoints.parts import checked_id
 from clusterctl.node.run.checkpoints.replicate import part_copy
 from clusterctl.node.run.checkpoints.restore.choice import Offer
 from clusterctl.node.run.checkpoints.store import Store
-from clusterctl.node.run.rpc import tls
 
 
 class ReplicaServer(tls.Server):

@@ -34,7 +34,7 @@ class Retention:
     ) -> CheckpointReport:
         pins, named = self._watcher.pins, named_by(ledger, self._node_rank)
         self._named_at.update(dict.fromkeys(named, now))
-        if self._checked != (due := (self._watcher.stirred, named)):
+        if self._checked != (due := (self._watcher.change_count, named)):
             for serial in [each for each in named if each in pins and self._is_overwritten(pins[each].part, peer)]:
                 del pins[serial]
             self._checked = due
@@ -71,7 +71,7 @@ class Retention:
             "is_unconfirmed": self._watcher.has_unconfirmed,
             "confirmed_until": 0.0,
             "nan_at": None,
-            "stirred": self._watcher.stirred,
+            "change_count": self._watcher.change_count,
             "problem": self._replicator.problem or self._watcher.problem(now) or self._mismatch(ledger, ordered, now),
         }
 

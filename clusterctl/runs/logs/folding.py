@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from clusterctl.runs.logs.log_merge import Record, Source
+from clusterctl.runs.logs.merge import Record, Source
 
 # Ranks drift apart by about this much while they start up.
 WINDOW_SECONDS = 1.5

@@ -15,7 +15,7 @@ from clusterctl.inventory.model import Node
 from clusterctl.node.images import tarballs
 from clusterctl.node.images.engines import Engine
 from clusterctl.node.images.store import Image
-from clusterctl.runs.images.image_delivery import Delivery, Progress
+from clusterctl.runs.images.delivery import Delivery, Progress
 from clusterctl.runs.job.image_source import Tarball
 from clusterctl.session.agent import Agent
 from clusterctl.session.remote import Session

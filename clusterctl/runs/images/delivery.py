@@ -15,7 +15,7 @@ from clusterctl.inventory.model import Node
 from clusterctl.node.images import scratch
 from clusterctl.node.images.engines import Engine
 from clusterctl.session.remote import Session
-from clusterctl.transfer.ends import Call, Watcher, call_here
+from clusterctl.transfer.ends import Call, TransferListener, call_here
 from clusterctl.transfer.listing import tree_source
 from clusterctl.transfer.push import spread
 from clusterctl.units import format_size
@@ -26,7 +26,7 @@ _QUIET_SECONDS = 10
 _CLEANUP_SECONDS = 10
 
 
-class Progress(Watcher):
+class Progress(TransferListener):
     """A line now and then, which suits a log as well as a terminal."""
 
     def __init__(self, say: Callable[[str], None], size: int = 0) -> None:
