@@ -36,22 +36,13 @@ def inventory_text(lab: Lab) -> str:
     if lab.kind == "loopback":
         # Root on such a node would be root on this machine.
         variables |= {"clusterctl_use_root": False, "clusterctl_python": os.path.realpath(sys.executable)}
-    body = dump_yaml(
-        {
-            "name": "lab",
-            "lab": str(lab.daemon_socket),
-            "ssh": {"user": lab.user, "key": str(lab.key), "known_hosts": str(lab.known_hosts)},
-            "nodes": [
-                {
-                    "name": node.name,
-                    "address": node.address if node.port == 22 else f"{node.address}:{node.port}",
-                }
-                for node in lab.nodes
-            ],
-            "vars": variables,
-        }
-    )
-    return _signed(body)
+    ssh = {"user": lab.user, "key": str(lab.key), "known_hosts": str(lab.known_hosts)}
+    nodes = [
+        {"name": node.name, "address": node.address if node.port == 22 else f"{node.address}:{node.port}"}
+        for node in lab.nodes
+    ]
+    inventory = {"name": "lab", "lab": str(lab.daemon_socket), "ssh": ssh, "nodes": nodes, "vars": variables}
+    return _signed(dump_yaml(inventory))
 
 
 def _signed(body: str) -> str:

@@ -33,9 +33,14 @@ def login_user() -> str:
 
 
 def make_nodes(count: int) -> tuple[LabNode, ...]:
-    with contextlib.ExitStack() as held:
-        ports = [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-    return tuple(LabNode(f"node{number}", "127.0.0.1", port) for number, port in enumerate(ports, start=1))
+    return tuple(LabNode(f"node{number}", "127.0.0.1", reserve_port()) for number in range(1, count + 1))
+
+
+def reserve_port(port: int = 0) -> int:
+    """Leave it in TIME_WAIT. For a minute sshd may bind it, but no program that asks for any free port gets it."""
+    with socket.create_server(("127.0.0.1", port)) as server, socket.create_connection(server.getsockname()):
+        server.accept()[0].close()
+        return int(server.getsockname()[1])
 
 
 def prepare(progress: Callable[[str], None]) -> None:
@@ -148,6 +153,8 @@ class Loopbacks:
         sweep.kill_all(lambda: self._processes(node))
         if node in self._running:
             self._running.pop(node).wait()
+            with contextlib.suppress(OSError):
+                reserve_port(node.port)
 
     def cut(self, node: LabNode) -> None:
         """There is no cable to pull. To its peers, a frozen node looks much the same."""

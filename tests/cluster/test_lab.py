@@ -1,10 +1,13 @@
 import json
 import os
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from clusterctl.lab import tools
 from harness import FIXTURES, Lab, living, processes_of
 
 KINDS = ["loopback", *(pytest.param(kind, marks=[pytest.mark.root, pytest.mark.slow]) for kind in ("light", "machine"))]
@@ -126,6 +129,23 @@ def test_a_lab_stored_in_format_1_is_still_cleared_away(user):
     user.write("old/nodes/node1/home/file", "")
     assert "The lab is down" in user("lab", "down", "--dir", "old").stderr
     assert os.listdir(user.cwd / "old") == []
+
+
+@pytest.mark.root
+def test_a_nodes_port_goes_to_no_other_program_before_sshd_binds_it():
+    tools.require_program("ip", "iproute2", print)  # Inside, there is no network to fetch it over.
+    script = """if True:
+        import pathlib, socket
+        from clusterctl.lab import loopback, tools
+        tools.run_tool(["ip", "link", "set", "lo", "up"])
+        pathlib.Path("/proc/sys/net/ipv4/ip_local_port_range").write_text("40000 40009")
+        (node,) = loopback.make_nodes(1)
+        for _ in range(200):
+            with socket.create_server(("127.0.0.1", 0)) as other:
+                assert other.getsockname()[1] != node.port
+        socket.create_server(("127.0.0.1", node.port)).close()
+    """
+    subprocess.run(["unshare", "--net", sys.executable, "-c", script], check=True)
 
 
 def test_a_second_up_does_not_disturb_the_first(lab):
