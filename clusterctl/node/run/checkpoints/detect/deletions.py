@@ -7,6 +7,7 @@ import ctypes
 import os
 import posixpath
 import struct
+import weakref
 from typing import Iterator
 
 from clusterctl.node.run.checkpoints import names
@@ -14,7 +15,8 @@ from clusterctl.node.run.checkpoints.listing import Listing
 
 _IN_CLOSE_WRITE, _IN_MOVED_TO, _IN_DELETE, _IN_IGNORED = 0x8, 0x80, 0x200, 0x8000
 _EVENT = struct.Struct("iIII")
-_READ_BYTES = 65536
+# The kernel's whole queue. There is one read for each scan, or a job that never stops writing would never let it end.
+_READ_BYTES = 16384 * (_EVENT.size + 256)
 # A login's watches are limited, and its editor and the job need some too.
 _MOST_FOLDERS = 1024
 
@@ -25,9 +27,10 @@ class Deletions:
     def __init__(self, listing: Listing) -> None:
         self._listing = listing
         self._libc = ctypes.CDLL(None)
-        self._descriptor = -1
-        if hasattr(self._libc, "inotify_init1"):  # A lab's loopback nodes may be on macOS.
-            self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        has_inotify = hasattr(self._libc, "inotify_init1")  # A lab's loopback nodes may be on macOS.
+        self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if has_inotify else -1
+        # A watcher that fails to start, as on a full disk, is dropped and made again. A login gets only 128 of these.
+        self._close = weakref.finalize(self, os.close, self._descriptor) if self._descriptor >= 0 else None
         self._folders: dict[int, str] = {}
         self._unlisted: set[str] = set()  # Written just after the last scan.
 
@@ -44,9 +47,9 @@ class Deletions:
         return deleted, deleted & unlisted
 
     def close(self) -> None:
-        if self._descriptor >= 0:
-            os.close(self._descriptor)
-            self._descriptor = -1
+        if self._close:
+            self._close()
+        self._descriptor = -1
 
     def _watch(self, folders: list[str]) -> None:
         for folder in folders[:_MOST_FOLDERS] if self._descriptor >= 0 and len(self._folders) < _MOST_FOLDERS else ():
@@ -56,18 +59,18 @@ class Deletions:
                 self._folders[watch] = folder
 
     def _events(self) -> Iterator[tuple[str, int]]:
+        data, at = b"", 0
         with contextlib.suppress(BlockingIOError):
-            while self._descriptor >= 0:
-                data, at = os.read(self._descriptor, _READ_BYTES), 0
-                while at < len(data):
-                    watch, mask, _, length = _EVENT.unpack_from(data, at)
-                    at += _EVENT.size + length
-                    if mask & _IN_IGNORED:
-                        self._folders.pop(watch, None)
-                    elif watch in self._folders:
-                        path = posixpath.join(self._folders[watch], os.fsdecode(data[at - length : at].rstrip(b"\0")))
-                        if self._may_be_state(path):
-                            yield path, mask
+            data = os.read(self._descriptor, _READ_BYTES) if self._descriptor >= 0 else b""
+        while at < len(data):
+            watch, mask, _, length = _EVENT.unpack_from(data, at)
+            at += _EVENT.size + length
+            if mask & _IN_IGNORED:
+                self._folders.pop(watch, None)
+            elif watch in self._folders:
+                path = posixpath.join(self._folders[watch], os.fsdecode(data[at - length : at].rstrip(b"\0")))
+                if self._may_be_state(path):
+                    yield path, mask
 
     def _may_be_state(self, path: str) -> bool:
         is_passing = names.is_temporary(path) or path.endswith((".lock", ".pid"))
