@@ -179,17 +179,17 @@ def test_a_failed_build_ends_with_its_cause_in_words_that_all_nodes_share(tmp_pa
     assert failure.value.values["stderr"].endswith("details.\n/tmp/pip-build-env-*/setup.py: no nvcc\n")
 
 
-def test_a_source_script_sets_the_variables_of_a_build_whatever_its_status(tmp_path):
-    (script := tmp_path / "set env.sh").write_text('export CANN="$FLAVOUR $#"; false')
+def test_a_source_script_sets_up_the_shell_of_a_build_whatever_its_status(tmp_path):
+    (script := tmp_path / "set env.sh").write_text('export CANN="$FLAVOUR $#"; ulimit -n 99; umask 027; cd /; false')
     config = config_for(tmp_path, clusterctl_environments={"mine": {"source": str(script)}})
     step = {
-        "argv": ["sh", "-c", 'echo "$CANN" > "$0"', str(tmp_path / "seen")],
+        "argv": ["sh", "-c", 'echo "$CANN $(ulimit -n) $(umask) $PWD" > "$0"', str(tmp_path / "seen")],
         "env": {"FLAVOUR": "a"},
         "checkout": "",
     }
     with open_runner(QUIET_TASK, config["access"]) as runner:
         Activated(Environment(str(tmp_path), "mine"), config["definitions"]["mine"], runner, None).perform(step, {}, {})
-    assert (tmp_path / "seen").read_text() == "a 0\n"
+    assert (tmp_path / "seen").read_text() == "a 0 99 0027 /\n"
 
 
 def test_a_download_that_fails_shows_no_token_and_leaves_no_file(tmp_path):
@@ -208,6 +208,12 @@ def test_the_controller_tells_what_a_build_will_download():
     assert not constraints.index_command(["pip", "install", "--no-index", "--find-links", "dist", "apex"])
     with pytest.raises(Refusal, match="Make it a checkout"):
         dependencies.parse(["x @ git+https://git.invalid/x"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_checkouts_requirements_are_read_as_pip_reads_them(tmp_path, encoding):
+    (tmp_path / "r.txt").write_text("six==1.0\r\n", encoding)
+    assert dependencies.lines_of(dependencies.parse(["-r", "r.txt"]), tmp_path) == ["six==1.0"]
 
 
 @pytest.mark.parametrize("theirs", ["ignored/checkpoint", ".git/refs/heads/mine", "source"])

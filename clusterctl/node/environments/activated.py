@@ -13,8 +13,14 @@ from clusterctl.node.environments.model import Access, Definition, Step, Version
 from clusterctl.node.environments.runner import ProgramFailed, Runner, open_runner
 from clusterctl.node.modules.task import Result, Task
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.run.workers.activation import conda_variables, sourced
 
+# One shell reads the scripts and becomes the program, so that their ulimit, umask and cd hold for it too.
+# A script sees the caller's arguments and may change them, so they are put aside.
+_SOURCE_THEN_RUN = """
+count=$1; shift; words=("$@"); set --
+for script in "${words[@]:0:count}"; do . "$script"; done
+exec "${words[@]:count}"
+"""
 # It computes on each kind of GPU, since is_available() is true even where torch has no code for one.
 # That another program is using the GPU says nothing against this torch.
 _TORCH_TRIAL = """
@@ -39,11 +45,9 @@ class Activated:
         self._pip_args = [] if bundle else definition["pip_args"]
         folder, path = environment.folder, runner.env.get("PATH", os.defpath)
         self._env = {name: value for name, value in runner.env.items() if name not in ("PYTHONHOME", "VIRTUAL_ENV")}
-        if definition["kind"] == "conda":
-            self._env.update(conda_variables(folder, path))
-        else:
-            self._env.update(VIRTUAL_ENV=str(folder), PATH=f"{folder}/bin:{path}")
-        self._env["PYTHONNOUSERSITE"] = "1"  # conda's Python would otherwise count what ~/.local holds as installed.
+        self._env["CONDA_PREFIX" if definition["kind"] == "conda" else "VIRTUAL_ENV"] = str(folder)
+        # conda's Python would otherwise count what ~/.local holds as installed.
+        self._env.update(PATH=f"{folder}/bin:{path}", PYTHONNOUSERSITE="1")
         if bundle:
             self._env.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=(bundle / "wheels").as_uri())
 
@@ -79,10 +83,10 @@ class Activated:
         scripts = [Path.home() / Path(each).expanduser() for each in self._definition["source"]]
         for script in (each for each in scripts if not each.is_file()):
             raise Refusal(f"there is no script {script}, which 'source' names.")
-        hooks = sorted(self._environment.folder.glob("etc/conda/activate.d/*.sh")) + scripts
-        env = sourced(hooks, [], {**self._env, **env}, str(folder), None) if hooks else {**self._env, **env}
+        if scripts := sorted(self._environment.folder.glob("etc/conda/activate.d/*.sh")) + scripts:
+            argv = ["bash", "-c", _SOURCE_THEN_RUN, "bash", str(len(scripts)), *map(str, scripts), *argv]
         try:
-            self._runner._replace(env=env).run(argv, what, folder)
+            self._runner._replace(env={**self._env, **env}).run(argv, what, folder)
         except FileNotFoundError:
             raise Refusal(f"{what} cannot start: there is no program {argv[0]}.") from None
 

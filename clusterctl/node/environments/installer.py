@@ -53,12 +53,8 @@ class _Installer:
 
     def __post_init__(self) -> None:
         self._sent = self.scratch / "sent" if self.bundle else None
+        self._activated = Activated(self.environment, self.definition, self.runner, self._sent)
         self._lock = self._begin()
-
-    @property
-    def _activated(self) -> Activated:
-        """Each time anew, since conda's packages may have brought variables."""
-        return Activated(self.environment, self.definition, self.runner, self._sent)
 
     def install(self, only_resolve: bool) -> Lock:
         definition, lock = self.definition, self._lock

@@ -56,9 +56,13 @@ def _refuse_address(requirement: str) -> None:
 
 def lines_of(install: Install, folder: Path) -> list[str]:
     """Of its requirements files."""
+
+    def read(path: Path) -> str:
+        return (data := path.read_bytes()).decode(json.detect_encoding(data), "replace")
+
     files: dict[str, str] = {}
     for name in install.files[1::2]:
-        requirement_files.gather(folder / name, files, lambda path: path.read_text("utf-8-sig", "replace"))
+        requirement_files.gather(folder / name, files, read)
     lines = [line for text in files.values() for line in text.splitlines()]
     for line in lines:
         _refuse_address(line)
