@@ -30,8 +30,8 @@ def size_of(logs):
 def test_a_ranks_only_line_outlasts_a_flood(tmp_path):
     writer = LogWriter(tmp_path, SIZE)
     flood(writer)
-    for speaker in (1, None, "before"):
-        writer.write(1, speaker, LINE, f"from {speaker}\n".encode())
+    for stream in (1, None, "before"):
+        writer.write(1, stream, LINE, f"from {stream}\n".encode())
         flood(writer)
     texts, _ = read_on(tmp_path, [1, 0])
     assert quiet(texts) == [b"from 1", b"from None", b"from before"]

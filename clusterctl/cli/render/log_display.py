@@ -20,7 +20,7 @@ _TICK_SECONDS = 0.2
 _MAX_BARS = 8
 _COLOURS = (36, 32, 35, 34, 33)
 
-_speaker_of, _text_of = attrgetter("node", "rank", "part"), attrgetter("text")
+_stream_of, _text_of = attrgetter("node", "rank", "part"), attrgetter("text")
 
 
 @contextlib.asynccontextmanager
@@ -68,7 +68,7 @@ class _InPipe:
         if self._as_json:
             text = "".join(json.dumps(record.as_json()) + "\n" for record in records)
         else:
-            text = terminal.printable_bytes(b"".join(map(self._labelled, itertools.groupby(records, _speaker_of))))
+            text = terminal.printable_bytes(b"".join(map(self._labelled, itertools.groupby(records, _stream_of))))
         sys.stdout.write(text)
         sys.stdout.flush()
 

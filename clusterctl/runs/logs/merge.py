@@ -44,9 +44,9 @@ def parse_records(node: str, data: bytes) -> list[Record]:
     for line in data.split(b"\n")[:-1]:
         if not line.startswith(beginning):
             try:
-                stamp, number, speaker, kind, text = line.split(b" ", 4)
-                part = speaker.decode() if speaker in STEP_PARTS else None
-                time, attempt, rank = float(stamp), int(number), None if part or speaker == LAUNCHER else int(speaker)
+                stamp, number, stream, kind, text = line.split(b" ", 4)
+                part = stream.decode() if stream in STEP_PARTS else None
+                time, attempt, rank = float(stamp), int(number), None if part or stream == LAUNCHER else int(stream)
             except ValueError:
                 beginning = b"\n"
                 continue  # A power cut can leave a damaged line.

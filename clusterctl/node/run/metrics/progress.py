@@ -46,7 +46,7 @@ class Segment(TypedDict):
 
     attempt: int
     source: int
-    speaker: str  # The rank whose steps are followed.
+    stream: str  # The rank whose steps are followed.
     first: Moment
     last: Moment
     paced: Moment  # Where the span for the next rate begins.
@@ -115,7 +115,7 @@ def _take(progress: Progress, attempt: int, stream: str, moment: float, line: Pr
     elif not _belongs(line, stream, segment):
         return
     values = dict(line.values)
-    if line.source == segment["source"] and stream == segment["speaker"]:
+    if line.source == segment["source"] and stream == segment["stream"]:
         values.update(_advance(segment, moment, line))
     step = segment["last"]["step"]
     segment["is_training"] |= LOSS in values
@@ -130,7 +130,7 @@ def _new_segment(attempt: int, stream: str, moment: float, line: ProgressLine) -
     return {
         "attempt": attempt,
         "source": line.source,
-        "speaker": stream,
+        "stream": stream,
         "first": here,
         "last": here,
         "paced": here,
@@ -165,7 +165,7 @@ def _belongs(line: ProgressLine, stream: str, segment: Segment) -> bool:
     if line.source == NO_STEP:
         return segment["source"] != MEGATRON and (LOSS not in line.values or segment["source"] != STEP_LINE)
     if line.source == BAR:  # One of another length is for an evaluation.
-        is_new = stream == segment["speaker"] and line.step != segment["last"]["step"]
+        is_new = stream == segment["stream"] and line.step != segment["last"]["step"]
         return segment["source"] == BAR and line.total == segment["total"] and is_new
     return line.source == segment["source"]
 

@@ -28,7 +28,7 @@ _REPORT_KEYS = {
     "holding": "checkpoints",
     "custodian_port": "checkpoint_manager_port",
 }
-_PROGRESS_KEYS = {"stints": "segments"}
+_SEGMENT_KEYS = {"speaker": "stream"}
 _EVENTS = {"gave_up": "fenced"}
 _PHASES = {"mourning": "collecting_errors", "freezing": "suspending", "probing": "dumping_stacks", "resting": "backoff"}
 
@@ -79,6 +79,11 @@ def _upgraded_status(old: Record) -> Record:
     return status
 
 
+def _upgraded_progress(old: Record) -> Record:
+    segments = [_renamed(each, _SEGMENT_KEYS) for each in old.pop("stints")]
+    return {**old, "format": FORMAT, "segments": segments}
+
+
 def upgraded_event(event: Record) -> Record:
     """A restarted run's file has lines of both formats."""
     event["event"] = _EVENTS.get(event["event"], event["event"])
@@ -100,6 +105,6 @@ _UPGRADES: dict[str, Callable[[Record], Record]] = {
     "spec.json": _upgraded_spec,
     "attempt.json": _upgraded_attempt,
     "status.json": _upgraded_status,
-    "progress.json": lambda old: {**_renamed(old, _PROGRESS_KEYS), "format": FORMAT},
+    "progress.json": _upgraded_progress,
     "archive.json": _upgraded_archive,
 }
