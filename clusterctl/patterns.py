@@ -22,13 +22,17 @@ def match_hosts(
     grouped = {name for group, names in groups.items() if group != "all" for name in names}
     groups = {"ungrouped": [name for name in groups["all"] if name not in grouped]} | groups
     known = {*groups["all"], *others}
-    terms = [term for piece in nodeset.split_terms(pattern) for term in _split_at_colons(piece, known)]
+    terms = terms_of(pattern, known)
     wanted = [term for term in terms if term[0] not in "!&"] or (["all"] if terms else [])
     names = list(dict.fromkeys(name for term in wanted for name in _matching(term, groups, known, strict)))
     for term in (term for term in terms if term[0] in "!&"):
         matched = set(_matching(term[1:], groups, known, strict))
         names = [name for name in names if (name in matched) == (term[0] == "&")]
     return names
+
+
+def terms_of(pattern: str, known: set[str]) -> list[str]:
+    return [term for piece in nodeset.split_terms(pattern) for term in _split_at_colons(piece, known)]
 
 
 def _split_at_colons(piece: str, known: set[str]) -> list[str]:

@@ -14,9 +14,9 @@ _PROGRAM = """
 import marshal, re, signal, sys
 signal.signal(signal.SIGPROF, signal.SIG_DFL)
 while True:
-    regex, method, text, seconds = marshal.load(sys.stdin.buffer)
+    regex, method, texts, seconds = marshal.load(sys.stdin.buffer)
     signal.setitimer(signal.ITIMER_PROF, seconds)
-    getattr(re.compile(*regex), method)(text)
+    list(map(getattr(re.compile(*regex), method), texts))
     signal.setitimer(signal.ITIMER_PROF, 0)
     print(flush=True)
 """
@@ -30,11 +30,11 @@ class RegexTrial:
         self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, process_group=0)
         self.close = weakref.finalize(self, _end, self._process)
 
-    def ends_within(self, seconds: float, regex: re.Pattern[str], method: str, text: str) -> bool:
+    def ends_within(self, seconds: float, regex: re.Pattern[str], method: str, texts: tuple[str, ...]) -> bool:
         """If it does not, this trial is of no further use."""
         assert self._process.stdin and self._process.stdout
         regex_source = str(regex.pattern), regex.flags  # The other process knows no subclass of str.
-        self._process.stdin.write(marshal.dumps((regex_source, method, str(text), seconds)))
+        self._process.stdin.write(marshal.dumps((regex_source, method, list(map(str, texts)), seconds)))
         self._process.stdin.flush()
         return bool(self._process.stdout.readline())
 

@@ -7,6 +7,7 @@ Python gives no signals to other threads, such as the API's, so there a second t
 import functools
 import gc
 import mmap
+import operator
 import re
 import signal
 import threading
@@ -31,6 +32,7 @@ SECONDS_A_YAML_CHARACTER = 10 / 1024**2
 MAX_SECONDS_FOR_INPUT = 60
 MAX_BYTES = 512 * 1024**2
 _TICK_SECONDS = 0.01
+_HUGE_PAGE = 2 * 1024**2
 
 
 class _Meter:
@@ -41,13 +43,14 @@ class _Meter:
     is_running = True
     seconds = 0.0
     read_at: float | None = None
-    bytes_before = 0
+    memory_before = 0, 0, 0
     nodes_listed = 0
     seconds_for_input = 0.0
     refusal: Runaway | None = None
 
     def __init__(self, earlier: Runaway | None) -> None:
         self.earlier = earlier
+        self.thread = threading.current_thread().native_id
         self.nodes: set[Hashable] = set()
 
     def on_collection(self, phase: str, _: object) -> None:
@@ -61,15 +64,21 @@ class _Meter:
     def is_over_limit(self, now: float) -> bool:
         before, self.read_at = self.read_at, now
         if before is None:
-            self.bytes_before = _resident_bytes()
+            self.memory_before = _memory(self.thread)
         if before is None or self.paused or self.is_collecting:
             return False
         self.seconds += now - before
         if self.earlier or self.seconds_left() < 0:
             self.refusal = self.earlier or _too_slow()
-        elif _resident_bytes() - self.bytes_before > MAX_BYTES:
+        elif self._bytes_taken() > MAX_BYTES:
             self.refusal = too_large()
         return self.refusal is not None
+
+    def _bytes_taken(self) -> int:
+        """Threads share their memory, but each has its page faults. One brings in a page, or at most a huge page."""
+        pages, faults, own_faults = map(operator.sub, _memory(self.thread), self.memory_before)
+        growth: int = pages * mmap.PAGESIZE
+        return min(growth, max(own_faults * mmap.PAGESIZE, growth - (faults - own_faults) * _HUGE_PAGE))
 
 
 class _Running(threading.local):
@@ -172,12 +181,12 @@ def matched(regex: re.Pattern[str], method: str, text: str) -> Any:
     return getattr(regex, method)(text)
 
 
-def require_quick(regex: re.Pattern[str], method: str, text: str) -> None:
+def require_quick(regex: re.Pattern[str], method: str, *texts: str) -> None:
     if (meter := _RUNNING.meter) and isinstance(_RUNNING.ticker, _Watcher):
         # A trial that fails or is interrupted is not put back.
         trial, _RUNNING.trial = _RUNNING.trial or RegexTrial(), None
         seconds = _TICK_SECONDS if meter.earlier else max(meter.seconds_left(), _TICK_SECONDS)
-        if not trial.ends_within(seconds, regex, method, text):
+        if not trial.ends_within(seconds, regex, method, texts):
             trial.close()
             raise _too_slow()
         _RUNNING.trial = trial
@@ -193,9 +202,10 @@ def _without_frames(error: ClusterctlError) -> Runaway:
     return Runaway(error.problem, error.fix, error.place)
 
 
-def _resident_bytes() -> int:
-    pages = read("/proc/self/statm").split()
-    return int(pages[1]) * mmap.PAGESIZE if pages else 0
+def _memory(thread: int | None) -> tuple[int, int, int]:
+    """The process's resident pages and page faults, and the thread's page faults. Only Linux has them."""
+    own, whole = (read(f"/proc/self/{name}").rpartition(")")[2].split() for name in (f"task/{thread}/stat", "stat"))
+    return (int(whole[21]), int(whole[7]), int(own[7])) if own and whole else (0, 0, 0)
 
 
 def allow_for_node(name: Hashable) -> None:

@@ -140,12 +140,13 @@ def on_another_thread(work, *arguments):
         "{{ ('a' * 40 ~ '!') | regex_replace('(a+)+$', '') }}",
         "{{ ('a' * 40 ~ '!') | regex_search('(a+)+$') }}",
         "{{ ('a' * 40 ~ '!') | regex_findall('(a+)+$') }}",
+        "{{ query('inventory_hostnames', 'all:!~(a+)+$') }}",
     ],
 )
 def test_endless_work_is_stopped_on_a_thread_that_gets_no_signals(source, short_allowance):
     def work():
         with pytest.raises(BadInput, match=f"play.yml:7: .*{TOO_SLOW}"):
-            in_playbook(source)
+            in_playbook(source, groups={"all": ["a" * 40 + "-"]})
         return in_playbook("{{ 'gpu7' | regex_replace('[a-z]+', 'n') }}")
 
     before = signal.getsignal(signal.SIGPROF), list(gc.callbacks), psutil.Process().children()
@@ -158,6 +159,24 @@ def test_memory_is_limited_on_such_a_thread(monkeypatch):
     source = "{% set l = [] %}{% for a in range(800) %}{{ l.append('x' * 10**6 ~ a) }}{% endfor %}"
     with pytest.raises(BadInput, match=TOO_LARGE):
         on_another_thread(in_playbook, source)
+
+
+@pytest.mark.parametrize("run", [lambda work: work(), on_another_thread], ids=["main", "other"])
+def test_what_another_thread_allocates_does_not_count(run, monkeypatch):
+    monkeypatch.setattr(watchdog, "MAX_BYTES", 20 * 1024**2)
+
+    def calculate():
+        end = time.thread_time() + 0.15
+        while time.thread_time() < end:
+            pass
+
+    def work():
+        calculate()
+        dataset = on_another_thread(lambda: b"x" * 60 * 1024**2)
+        calculate()
+        return len(dataset)
+
+    assert run(lambda: watchdog.limited(work, object(), None)) == 60 * 1024**2
 
 
 @pytest.mark.parametrize("run", [lambda work: work(), on_another_thread], ids=["main", "other"])

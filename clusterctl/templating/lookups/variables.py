@@ -1,13 +1,14 @@
 """Lookups among the variables."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from clusterctl.errors import BadInput
-from clusterctl.patterns import match_hosts
+from clusterctl.patterns import match_hosts, terms_of
 from clusterctl.templating.markers import Undefined
 from clusterctl.templating.scope import Scope
-from clusterctl.templating.watchdog import matched
+from clusterctl.templating.watchdog import matched, require_quick
 
 _NO_DEFAULT: Any = object()
 
@@ -31,4 +32,9 @@ def varnames_lookup(terms: list[Any], scope: Scope) -> list[Any]:
 
 def inventory_hostnames_lookup(terms: list[Any], scope: Scope) -> list[Any]:
     groups = {name: list(members) for name, members in scope["groups"].items()}
-    return match_hosts(",".join(filter(None, terms)) or "all", groups)
+    pattern = ",".join(filter(None, terms)) or "all"
+    for term in terms_of(pattern, set(groups["all"])):
+        if regex := re.fullmatch("[!&]?~(.*)", term, re.DOTALL):
+            with suppress(re.error):  # match_hosts says what is wrong with it.
+                require_quick(re.compile(regex[1]), "match", *groups, *groups["all"])
+    return match_hosts(pattern, groups)
