@@ -32,12 +32,14 @@ class Key:
 
     @property
     def default_value(self) -> Any:
-        return self.default and self.kind.parse(self.default)
+        return () if self.kind.takes_list else self.default and self.kind.parse(self.default)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self.default_value  # This is how a dataclass asks for it.
 
     def read(self, fields: Fields, name: str) -> Any:
+        if self.kind.takes_list:
+            return tuple(map(self.kind.parse, fields.texts(name)))
         is_given = fields.text(name) if self.may_be_empty else fields.has(name)
         return fields.parsed(name, self.kind.parse) if is_given else self.default_value
 
@@ -68,14 +70,15 @@ class Section(dict[str, Key]):
         return Kind({"$ref": f"#/definitions/{self.name}"})
 
     def schema(self) -> Schema:
-        properties = {name: {"description": _plain(key), **key.kind.schema} for name, key in self.items()}
+        properties = {name: _schema_of(key) for name, key in self.items()}
         needs = {"anyOf": [{"required": names} for names in self.needs]} if self.needs else {}
         return {"type": "object", "additionalProperties": False, **needs, "properties": properties}
 
 
-def _plain(key: Key) -> str:
+def _schema_of(key: Key) -> Schema:
     default = f" The default is {key.default}." if key.default else ""
-    return re.sub(r"\[(.*?)\]\(.*?\)", r"\1", key.description).replace("`", "'") + default
+    description = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", key.description).replace("`", "'") + default
+    return {"description": description, **key.kind.schema, **({} if key.may_be_empty else {"minLength": 1})}
 
 
 def json_schema(title: str, root: Schema, sections: Iterable[Section], blank: str) -> Schema:
@@ -119,6 +122,10 @@ def text(parse: Callable[[str], Any]) -> Kind:
     return Kind({"type": ["string", "number", "boolean", "null"]}, parse)
 
 
+def amount(parse: Callable[[str], Any]) -> Kind:
+    return Kind({"type": ["string", "integer", "null"]}, parse)
+
+
 def checked(kind: Kind, is_good: Callable[[Any], object], expected: str) -> Kind:
     def parse(written: str) -> Any:
         if not is_good(value := kind.parse(written)):
@@ -140,6 +147,7 @@ _AMOUNT, _NUMBER = {"type": "number", "minimum": 0}, r"[0-9]+(\.[0-9]+)?"
 _TRUTHS = "[Tt]rue|TRUE|[Ff]alse|FALSE|[Yy]es|YES|[Nn]o|NO|[Oo]n|ON|[Oo]ff|OFF"
 
 BLANK = Kind({"$ref": "#/definitions/blank"})
+NULL = Kind({"type": "null"})
 TEXT = text(str)
 STRING = Kind({"type": ["string", "null"]})  # Where a number makes no sense.
 TEXTS = one_or_more(TEXT)

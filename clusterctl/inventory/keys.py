@@ -4,8 +4,8 @@
 import re
 
 from clusterctl.documents.keys import (
-    BLANK, DURATION, FLAG, SIZE, STRING, TEXT, TEXTS, VARIABLES, VERSION, Key, Kind, Section, checked, choice, count,
-    either, matching, one_or_more, text,
+    DURATION, FLAG, NULL, SIZE, STRING, TEXT, TEXTS, VARIABLES, VERSION, Key, Kind, Section, amount, checked, choice,
+    count, either, matching, one_or_more,
 )  # fmt: skip
 from clusterctl.units import parse_duration
 
@@ -31,7 +31,7 @@ SLURM = Section("'slurm'", {
     "account": Key(_NAME, "The job is charged to this account."),
     "qos": Key(_NAME, "The job asks for this quality of service."),
     "gpu_type": Key(_NAME, "The job asks for this type of GRES, such as `h100`."),
-    "time": Key(text(_time), "This limit, such as `90m`, `12h` or `2-00:00:00`, replaces the partition's."),
+    "time": Key(amount(_time), "This limit, such as `90m`, `12h` or `2-00:00:00`, replaces the partition's."),
     "nodes": Key(count(1, 100_000), "A job without its own `nodes` takes this many. Without either, it takes all of "
         "the partition's, if they are no more than 16."),
     "gpus": Key(count(0, 1024), "The job asks for this many GPUs on each node. Without it, the job asks for as many "
@@ -44,13 +44,13 @@ SLURM = Section("'slurm'", {
 })
 
 SSH = Section("'ssh'", {
-    "user": Key(TEXT, "This is the login's name. Without it, the SSH configuration decides."),
+    "user": Key(TEXT, "SSH logs in as this user. Without it, the SSH configuration decides."),
     "port": Key(count(1, 65535), "SSH connects to this port.", may_be_empty=False),
-    "key": Key(TEXT, "This is a private key, relative to this file."),
-    "jump": Key(TEXT, "This is a bastion, as `[user@]host[:port]`, or several with commas."),
+    "key": Key(TEXT, "SSH uses this private key, whose path is relative to this file."),
+    "jump": Key(TEXT, "SSH goes through this bastion, `[user@]host[:port]`, or through several with commas."),
     "known_hosts": Key(TEXT, "Host keys are checked and recorded only in this file."),
     "connect_timeout": Key(DURATION, "A connection may take this long instead of `15s`.", may_be_empty=False),
-    "options": Key(TEXTS, "These are arguments as for `ssh`, as a line or a list."),
+    "options": Key(TEXTS, "Give more arguments of `ssh`, as a line or a list."),
 })
 
 NODE = Section("a node", {
@@ -58,8 +58,8 @@ NODE = Section("a node", {
     "address": Key(TEXT, "SSH connects here instead of to the name. It may be a range, such as `gpu[01-16]`."),
     "cluster_address": Key(TEXT, "The other nodes dial this instead of the node's end of the SSH connection."),
     "slots": Key(count(0, MAX_SLOTS), "It takes this many ranks instead of one for each GPU.", may_be_empty=False),
-    "groups": Key(TEXTS, "These are names for `--limit` and for playbooks."),
-    "ssh": Key(either(SSH.kind, BLANK), "This overrides the inventory's `ssh`, key by key."),
+    "groups": Key(TEXTS, "`--limit` and playbooks can pick the node by these names."),
+    "ssh": Key(either(SSH.kind, NULL), "This overrides the inventory's `ssh`, key by key."),
     "local": Key(FLAG, "The node is this machine, and is used without SSH.", "false", may_be_empty=False),
 }, ["address"], ["name"])
 
@@ -67,15 +67,15 @@ ENTRY = either(NODE.kind, TEXT)
 SLURM_LOGIN = Section("'slurm'", {"login": Key(ENTRY, "Jobs are submitted on this node."), **SLURM})
 
 INVENTORY = Section("the inventory", {
-    "format": Key(VERSION, "This is the version of the file's format.", "1"),
+    "format": Key(VERSION, "The file is written in this version of the format.", "1"),
     "name": Key(TEXT, "This names the cluster's key. Clusters that share a node need different names.", "default"),
-    "ssh": Key(either(SSH.kind, BLANK), "These login settings hold for every node."),
-    "nodes": Key(one_or_more(ENTRY), "These are the nodes, in rank order: `[user@]address[:port]`, or a mapping."),
+    "ssh": Key(either(SSH.kind, NULL), "These login settings hold for every node."),
+    "nodes": Key(one_or_more(ENTRY), "List the nodes in rank order, each as `[user@]address[:port]`, or a mapping."),
     "head": Key(TEXT, "This node coordinates runs instead of their first worker. It trains unless it has `slots: 0`."),
     "work_root": Key(Kind({"type": ["string", "null"], "pattern": "^[/~]"}),
         "The runs' working directories go in this folder on the nodes.", "~/clusterctl"),
-    "vars": Key(VARIABLES, "These are variables for playbooks and jobs."),
+    "vars": Key(VARIABLES, "Playbooks and jobs can use these variables."),
     "lab": Key(TEXT, "`lab up` writes this, so that connections go only through that lab."),
-    "slurm": Key(either(SLURM_LOGIN.kind, BLANK), "Jobs go through this Slurm. It replaces `nodes`."),
+    "slurm": Key(either(SLURM_LOGIN.kind, NULL), "Jobs go through this Slurm. It replaces `nodes`."),
 }, ["nodes"], ["slurm"])
 # fmt: on

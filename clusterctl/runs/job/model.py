@@ -22,7 +22,7 @@ from clusterctl.runs.job.container import Container, read_container
 from clusterctl.runs.job.job_file import DICT_JOB, folder_of, name_of, relative_to
 from clusterctl.runs.job.keys import JOB, JobKeys, Recovery
 from clusterctl.runs.job.notify import read_notify
-from clusterctl.runs.job.program import read_program, variable_name
+from clusterctl.runs.job.program import read_program
 from clusterctl.runs.job.reader import read_job_dict, read_job_file
 from clusterctl.runs.job.signatures import load_signatures
 from clusterctl.runs.job.substitution import filled
@@ -56,7 +56,6 @@ class Job(JobKeys):
     signatures: list[Signature]
     slurm: SlurmSettings
     notify: Notify | None
-    secrets: tuple[str, ...]
     nodes: int | str | None
     sync: Path | None
     container: Container | None
@@ -137,7 +136,6 @@ def job_from(
         recovery=_recovery(fields),
         signatures=load_signatures(fields),
         slurm=read_slurm(SLURM.fields(fields.table.get("slurm"), fields.place_of("slurm"))),
-        secrets=tuple(variable_name(name) for name in fields.texts("secrets")),
         sync=_sync_folder(fields, written, scope),
     )
     _refuse_clashes(job, fields)

@@ -8,7 +8,7 @@ from clusterctl.errors import BadInput, suggest
 from clusterctl.node.run.coordinator.notifications import EVENTS
 from clusterctl.node.run.model.spec import Notify
 from clusterctl.runs.job.keys import NOTIFY
-from clusterctl.runs.job.program import variable_name
+from clusterctl.runs.job.kinds import variable_name
 from clusterctl.runs.job.steps import words_of
 
 _URL = re.compile(r"https?://(?![/?#])[!-~]+")

@@ -2,24 +2,20 @@
 
 import json
 import os
-import re
 from collections.abc import Sequence
 
 from clusterctl.documents.fields import Fields
-from clusterctl.documents.values import Table, Text
+from clusterctl.documents.values import Table
 from clusterctl.errors import BadInput
 from clusterctl.node.run.model.plan import Program
 from clusterctl.runs.job.keys import REQUIREMENT
+from clusterctl.runs.job.kinds import variable_name
 from clusterctl.runs.job.rendered_files import render_files
 from clusterctl.runs.job.steps import paths_of, read_outputs, read_steps, words_of
 from clusterctl.runs.job.substitution import filled, holds
 from clusterctl.templating.substitution import JobScope
 
 _DISTINCT_LENGTH = 12
-_SET_BY_THE_LAUNCH = (
-    "RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT", "CLUSTERCTL_RUN",
-    "CLUSTERCTL_NODE", "CLUSTERCTL_ATTEMPT",
-)  # fmt: skip
 
 
 class Unmet(BadInput):
@@ -97,16 +93,3 @@ def _prepended(fields: Fields) -> dict[str, list[str]]:
             fix = f"Give only the folders to add: what {name} holds on the node is kept. For the home folder, write ~."
             raise BadInput("no shell will expand the '$' in 'prepend'", fix, table.place_of(name))
     return {name: folders for name, folders in paths.items() if folders}
-
-
-def variable_name(name: Text) -> str:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_.]*", name):
-        # Not quoted back: someone may have pasted NAME=secret.
-        raise BadInput(
-            "this is not the name of an environment variable",
-            "Use letters, digits and '_'. Under 'env', write NAME: value.",
-            name.place,
-        )
-    if name in _SET_BY_THE_LAUNCH:
-        raise BadInput(f"{name} is set by clusterctl for every run", "Remove it from the job.", name.place)
-    return str(name)
