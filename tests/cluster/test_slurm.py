@@ -1,6 +1,8 @@
 """Real Slurm, brought up by bootstrap on bare machines. Only the first can be reached over SSH afterwards."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -87,6 +89,19 @@ def test_a_second_job_waits_its_turn_and_stop_leaves_nothing(ctl, lab):
 def test_a_job_that_can_never_run_is_refused_and_leaves_nothing(ctl, lab, keys, status, words):
     assert words in ctl("launch", ctl.job("report.py", name="never", **keys), status=status).stderr
     assert "never" not in lab.ssh("node1", "squeue -o %j; find /shared")
+
+
+def test_the_python_api_goes_through_slurm_too(ctl):
+    script = """
+from clusterctl.api import Cluster
+with Cluster() as cluster:
+    cluster.runs()  # What Slurm answers now must not stand for the job that follows.
+    run = cluster.launch({"launcher": "direct", "command": ["echo", "hi"]})
+    assert run.status()["state"] in ("queued", "starting", "running", "succeeded")
+    print(run.wait()["state"], {line["text"] for line in run.logs()})
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=ctl.cwd, env=ctl.env, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("succeeded {'hi'}\n", "")
 
 
 def test_a_fault_at_the_start_names_its_node(ctl):
