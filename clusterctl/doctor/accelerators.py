@@ -10,7 +10,6 @@ from clusterctl.node.device_health import Memory, memory_fault, unready_in
 from clusterctl.node.doctor.devices import Fabric, Holder
 from clusterctl.node.doctor.probe_runner import Facts
 from clusterctl.node.run.diagnosis.signature_match import matches
-from clusterctl.runs.job.signatures import built_in_signatures
 from clusterctl.units import counted, format_duration
 
 # NVML's reasons that mean a fault. Idleness and the power cap slow a healthy GPU too.
@@ -87,8 +86,12 @@ def _memory(devices: Mapping[str, Memory]) -> Iterator[Verdict]:
 
 
 def _xids(xids: Sequence[tuple[float, str]]) -> Iterator[Verdict]:
-    signatures = built_in_signatures() if xids else []
-    newest = {}
+    yield ok("the kernel has logged none")  # Folding drops this where there is anything else.
+    if not xids:
+        return
+    from clusterctl.runs.job.signatures import built_in_signatures  # Slow to import, and seldom needed.
+
+    signatures, newest = built_in_signatures(), {}
     for age, line in xids:
         if match := next(matches(signatures, "kernel", [line]), None):
             code = re.search(r"(S?Xid) \S+ (\d+)", line)
@@ -97,7 +100,6 @@ def _xids(xids: Sequence[tuple[float, str]]) -> Iterator[Verdict]:
         fix = signature["fix"] or "It is most often a program's own fault. If it comes with every job, test the GPU."
         is_fatal = signature["faults_node"] and age < _RECENT_SECONDS
         yield fail_if(is_fatal, f"the kernel logged {name} {format_duration(age)} ago", fix)
-    yield ok("the kernel has logged none")
 
 
 def _throttling(masks: Mapping[str, int]) -> Iterator[Verdict]:
