@@ -9,7 +9,7 @@ import asyncssh
 
 from clusterctl.ssh.host_keys import Trust, Verdict, entry_name
 from clusterctl.ssh.identities import Identities
-from clusterctl.ssh.prompts import Passwords, Ticket
+from clusterctl.ssh.prompts import Ticket
 from clusterctl.ssh.settings import Settings
 
 _ASKS_FOR_PASSWORD = re.compile(
@@ -19,13 +19,7 @@ _ASKS_FOR_PASSWORD = re.compile(
 
 class Client(asyncssh.SSHClient):
     def __init__(
-        self,
-        settings: Settings,
-        trust: Trust,
-        identities: Identities,
-        passwords: Passwords,
-        is_jump: bool,
-        deadline: asyncio.Timeout,
+        self, settings: Settings, trust: Trust, identities: Identities, is_jump: bool, deadline: asyncio.Timeout
     ) -> None:
         self.verdict: Verdict | None = None  # None while no key has needed judging.
         self.was_asked_for_password = False
@@ -35,7 +29,7 @@ class Client(asyncssh.SSHClient):
         self._settings = settings
         self._trust = trust
         self._identities = identities
-        self._passwords = passwords
+        self._passwords = identities.passwords
         self._ticket: Ticket | None = None
         self._conversations = 0
         self._deadline = deadline
@@ -43,7 +37,7 @@ class Client(asyncssh.SSHClient):
         # A jump host's password is another matter than the nodes'.
         self._account = f"{settings.user}@{settings.hostname}" if is_jump else settings.user
         self._prompt = f"SSH password for {self._account}: "
-        self._can_ask = settings.may_ask and passwords.asker.can_ask
+        self._can_ask = settings.may_ask and self._passwords.asker.can_ask
         self.may_retype = False
 
     @contextlib.contextmanager

@@ -6,6 +6,7 @@ import socket
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import asyncssh
 
@@ -15,12 +16,21 @@ from clusterctl.errors import Unreachable
 class Channel(ABC):
     """None of this raises when the other end has gone. Reads are then empty."""
 
-    @abstractmethod
-    async def read(self, most: int) -> bytes: ...
-    @abstractmethod
-    async def read_errors(self, most: int) -> bytes: ...
-    @abstractmethod
-    async def write(self, data: bytes) -> None: ...
+    def __init__(self, stdin: Any, stdout: Any, stderr: Any) -> None:
+        """The streams are asyncio's or asyncssh's."""
+        self._stdin, self._stdout, self._stderr = stdin, stdout, stderr
+
+    async def read(self, most: int) -> bytes:
+        return await _read(self._stdout, most)
+
+    async def read_errors(self, most: int) -> bytes:
+        return await _read(self._stderr, most)
+
+    async def write(self, data: bytes) -> None:
+        with contextlib.suppress(OSError, asyncssh.Error):
+            self._stdin.write(data)
+            await self._stdin.drain()
+
     @abstractmethod
     async def close(self) -> None: ...
 
@@ -43,28 +53,29 @@ class Connection(ABC):
     def close(self) -> None: ...
 
 
+async def _read(stream: asyncio.StreamReader | asyncssh.SSHReader[bytes], most: int) -> bytes:
+    with contextlib.suppress(OSError, asyncssh.Error):
+        return await stream.read(most)
+    return b""
+
+
+async def wait_until_readable(descriptor: int) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)
+
+
 def shell_status(returncode: int | None) -> int | None:
     return 128 - returncode if returncode and returncode < 0 else returncode
 
 
 class _SshChannel(Channel):
     def __init__(self, process: asyncssh.SSHClientProcess[bytes]) -> None:
+        super().__init__(process.stdin, process.stdout, process.stderr)
         self._process = process
-
-    async def read(self, most: int) -> bytes:
-        with contextlib.suppress(OSError, asyncssh.Error):
-            return await self._process.stdout.read(most)
-        return b""
-
-    async def read_errors(self, most: int) -> bytes:
-        with contextlib.suppress(OSError, asyncssh.Error):
-            return await self._process.stderr.read(most)
-        return b""
-
-    async def write(self, data: bytes) -> None:
-        with contextlib.suppress(OSError, asyncssh.Error):
-            self._process.stdin.write(data)
-            await self._process.stdin.drain()
 
     async def status(self) -> int | None:
         await self._process.wait_closed()

@@ -107,15 +107,8 @@ class Dialer:
             try:
                 async with self._at_server[server], self._handshakes:
                     questions = self.passwords.questions_asked
-                    connection = await log_in(
-                        settings,
-                        tunnel,
-                        self._known(settings),
-                        self._identities,
-                        self.passwords,
-                        is_jump,
-                        forwards_agent,
-                    )
+                    known = self._known(settings)
+                    connection = await log_in(settings, tunnel, known, self._identities, is_jump, forwards_agent)
                 break
             except Mistyped as error:
                 self.passwords.asker.warn(error.problem)

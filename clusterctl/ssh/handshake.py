@@ -17,7 +17,6 @@ from clusterctl.ssh.connection import SshConnection
 from clusterctl.ssh.host_keys import KnownHosts, Trust
 from clusterctl.ssh.identities import Identities
 from clusterctl.ssh.lab_socket import connect_in_lab
-from clusterctl.ssh.prompts import Passwords
 from clusterctl.ssh.proxy import Proxy
 from clusterctl.ssh.settings import Settings
 
@@ -30,7 +29,6 @@ async def log_in(
     tunnel: SshConnection | None,
     known: KnownHosts,
     identities: Identities,
-    passwords: Passwords,
     is_jump: bool,
     forwards_agent: bool,
     trust: Trust | None = None,
@@ -38,7 +36,7 @@ async def log_in(
     if not settings.methods:
         raise Gone("your SSH settings leave no way to log in", "Look at PreferredAuthentications.")
     trust, deadline = trust or known.trust_in(settings), asyncio.timeout(settings.connect_timeout)
-    client = Client(settings, trust, identities, passwords, is_jump, deadline)
+    client = Client(settings, trust, identities, is_jump, deadline)
     proxy = Proxy(settings.proxy_command) if settings.proxy_command else None
     link: socket.socket | None = None
     try:
@@ -69,7 +67,7 @@ async def log_in(
             if trust.keys and trust.authorities and not client.verdict and "revoked" not in str(error):
                 # As with ssh, a certificate that is of no use leaves the host's own key, which is on record.
                 keys_only = replace(trust, authorities=[])
-                return await log_in(settings, tunnel, known, identities, passwords, is_jump, forwards_agent, keys_only)
+                return await log_in(settings, tunnel, known, identities, is_jump, forwards_agent, keys_only)
             raise failures.host_key_failure(error, client, settings, known.path) from None
         if isinstance(error, OSError | ValueError | asyncssh.Error):
             raise failures.network_failure(error, settings, proxy_output) from None
@@ -87,7 +85,7 @@ async def log_in(
             if settings.strictness == "unstated":  # Every later login would be a first one.
                 connection.close()
                 raise
-            passwords.asker.warn(error.problem)
+            identities.passwords.asker.warn(error.problem)
     return connection
 
 

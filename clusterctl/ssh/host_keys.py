@@ -1,8 +1,6 @@
 """The files of known hosts, and whether a host's key is to be trusted."""
 
-import base64
 import contextlib
-import hmac
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,7 +72,7 @@ class KnownHosts:
             raise Gone(f"cannot read {path}: {error.strerror}", "Check its permissions.") from None
         for line in lines:
             with contextlib.suppress(ValueError):  # OpenSSH too skips a line that it cannot read.
-                self._entries.load(_essence(line))
+                self._entries.load(_normalized(line))
 
     def trust_in(self, settings: Settings) -> Trust:
         # Given a port, asyncssh would take the entry for port 22 as this host's own, though it may be another's.
@@ -96,7 +94,9 @@ class KnownHosts:
         self._entries.load(f"{name} {public_text(key)}")
 
     def _append(self, path: Path, name: str, key: asyncssh.SSHKey, settings: Settings) -> None:
-        line = f"{_hashed(name) if settings.hashes_known_hosts else name} {public_text(key)}\n"
+        from clusterctl.node.modules.accounts.known_hosts import hashed  # Slow to import, and seldom needed.
+
+        line = f"{hashed(name, os.urandom(20)) if settings.hashes_known_hosts else name} {public_text(key)}\n"
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with path.open("ab+") as file:
@@ -109,16 +109,9 @@ class KnownHosts:
         self.recorded.append(settings.login.alias or settings.login.address)
 
 
-def _essence(line: str) -> str:
+def _normalized(line: str) -> str:
     """asyncssh drops a line whose comment is not ASCII, and minds the case of names. Either makes a host look new."""
     words = line.split()
     marker = [words.pop(0)] if words and words[0].startswith("@") else []
     names = [each if each.startswith("|") else each.lower() for each in words[:1]]
     return " ".join([*marker, *names, *words[1:3]])
-
-
-def _hashed(name: str) -> str:
-    salt = os.urandom(20)
-    return "|1|" + "|".join(
-        base64.b64encode(part).decode() for part in (salt, hmac.digest(salt, name.encode(), "sha1"))
-    )

@@ -28,7 +28,7 @@ class _KeyFile:
 
 class Identities:
     def __init__(self, passwords: Passwords) -> None:
-        self._passwords = passwords
+        self.passwords = passwords
         self._agents: list[asyncssh.SSHAgentClient] = []
         self._held: dict[str | None, list[asyncssh.SSHKeyPair]] = {None: []}
         self._files: dict[Path, _KeyFile] = {}
@@ -90,7 +90,7 @@ class Identities:
         for file in map(self._file, self.locked(settings) if settings.may_ask else ()):
             for _ in range(0 if file.was_asked_for else _PASSPHRASE_TRIES):
                 file.was_asked_for = True
-                if not (passphrase := self._passwords.ask(f"Passphrase for {file.path}: ")):
+                if not (passphrase := self.passwords.ask(f"Passphrase for {file.path}: ")):
                     break
                 with contextlib.suppress(OSError, ValueError):
                     _unlock(file, passphrase)

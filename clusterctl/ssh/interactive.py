@@ -14,7 +14,7 @@ from typing import Any
 import asyncssh
 
 from clusterctl.errors import ClusterctlError, Unreachable
-from clusterctl.ssh.connection import SshConnection, shell_status
+from clusterctl.ssh.connection import SshConnection, shell_status, wait_until_readable
 
 _LOST = "the connection was lost"
 
@@ -68,9 +68,8 @@ async def run_attached(connection: SshConnection, command: str | None, with_term
     return status
 
 
-def _size() -> tuple[int, int]:
-    columns, lines = os.get_terminal_size(sys.stdin.fileno())
-    return columns, lines
+def _size() -> os.terminal_size:
+    return os.get_terminal_size(sys.stdin.fileno())
 
 
 @contextlib.contextmanager
@@ -93,16 +92,11 @@ async def _copy(source: asyncssh.SSHReader[bytes], descriptor: int) -> None:
 
 async def _send_input(process: asyncssh.SSHClientProcess[bytes]) -> None:
     """stdin stays blocking, since the user's shell shares it."""
-    loop, stdin = asyncio.get_running_loop(), sys.stdin.fileno()
+    stdin = sys.stdin.fileno()
     with contextlib.suppress(OSError, asyncssh.Error):
         while True:
-            ready = asyncio.Event()
             with contextlib.suppress(PermissionError):  # A file cannot be waited for, and need not be.
-                loop.add_reader(stdin, ready.set)
-                try:
-                    await ready.wait()
-                finally:
-                    loop.remove_reader(stdin)
+                await wait_until_readable(stdin)
             if not (data := os.read(stdin, 64 * 1024)):
                 break
             process.stdin.write(data)

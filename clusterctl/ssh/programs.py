@@ -22,12 +22,14 @@ class _ProgramChannel(Channel):
     """Not one of asyncio's subprocesses, which are killed when their loop closes, in the middle of whatever task."""
 
     _process: subprocess.Popen[bytes]
+    _writers: list[asyncio.StreamWriter]
 
     @classmethod
     async def start(cls, argv: list[str], folder: Path | None) -> Self:
-        channel = cls()
         ours, theirs = zip(*(socket.socketpair() for _ in range(3)), strict=True)
-        channel._streams = [await asyncio.open_connection(sock=each) for each in ours]
+        streams = [await asyncio.open_connection(sock=each) for each in ours]
+        channel = cls(streams[0][1], streams[1][0], streams[2][0])
+        channel._writers = [writer for _, writer in streams]
         stdin, stdout, stderr = (each.fileno() for each in theirs)
         try:
             # Ctrl-C must not reach it. A local sudo needs our terminal, at which ssh would ask and be stopped.
@@ -42,32 +44,13 @@ class _ProgramChannel(Channel):
                 each.close()
         return channel
 
-    def __init__(self) -> None:
-        self._streams: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
-
-    async def _read(self, stream: int, most: int) -> bytes:
-        with contextlib.suppress(OSError):
-            return await self._streams[stream][0].read(most)
-        return b""
-
-    async def read(self, most: int) -> bytes:
-        return await self._read(1, most)
-
-    async def read_errors(self, most: int) -> bytes:
-        return await self._read(2, most)
-
-    async def write(self, data: bytes) -> None:
-        with contextlib.suppress(OSError):
-            self._streams[0][1].write(data)
-            await self._streams[0][1].drain()
-
     async def status(self) -> int | None:
         while self._process.poll() is None:
             await asyncio.sleep(0.005)
         return shell_status(self._process.returncode)
 
     async def close(self) -> None:
-        for _, writer in self._streams:
+        for writer in self._writers:
             writer.close()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.status(), 0.2)

@@ -1,6 +1,5 @@
 """A ProxyCommand, run as OpenSSH runs it: by the user's shell, with its stderr kept out of the stream."""
 
-import asyncio
 import contextlib
 import os
 import signal
@@ -8,6 +7,7 @@ import socket
 import subprocess
 import tempfile
 
+from clusterctl.ssh.connection import wait_until_readable
 from clusterctl.ssh.prompts import child_environment
 
 
@@ -32,12 +32,7 @@ class Proxy:
         """With ProxyUseFdpass the command hands over a connected socket, and ends."""
         if not is_passed:
             return self._ours
-        loop, ready = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(self._ours, ready.set)
-        try:
-            await ready.wait()
-        finally:
-            loop.remove_reader(self._ours)
+        await wait_until_readable(self._ours.fileno())
         with self._ours:
             _, descriptors, _, _ = socket.recv_fds(self._ours, 1, 1)
         if not descriptors:

@@ -30,7 +30,7 @@ _METHODS = {
     "password": "passwordauthentication",
 }
 # Only OpenSSH itself can do these. To pass over some of them would be to skip a check of the host's key.
-_BEYOND_US = (
+_NEED_OPENSSH = (
     "bindinterface", "gssapikeyexchange", "hostbasedauthentication", "knownhostscommand",
     "nohostauthenticationforlocalhost", "pkcs11provider", "revokedhostkeys", "verifyhostkeydns",
 )  # fmt: skip
@@ -147,7 +147,7 @@ def settings_from(login: Login, printed: str, hostname: str | None, states_stric
             if one(kind)
         },
         control_folder=_at_home(one("controlpath"), tokens["d"]).parent if is_on("controlpath") else None,
-        needs_openssh=any(map(is_on, _BEYOND_US)),
+        needs_openssh=any(map(is_on, _NEED_OPENSSH)),
         tries_kerberos=is_on("gssapiauthentication"),
     )
 
