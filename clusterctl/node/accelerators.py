@@ -142,8 +142,8 @@ def ids_in(value: str) -> set[str]:
 def amd_smi_gpus(text: str) -> list[dict[str, Any]]:
     """From its JSON, which is a list of them, and from ROCm 7 on an object that has the list under `gpu_data`."""
     try:
-        told = json.JSONDecoder().raw_decode(re.sub(r"^[^\[{]*", "", text))[0]
+        parsed = json.JSONDecoder().raw_decode(re.sub(r"^[^\[{]*", "", text))[0]
     except ValueError:
         return []
-    gpus = told.get("gpu_data", [told]) if isinstance(told, dict) else told
+    gpus = parsed.get("gpu_data", [parsed]) if isinstance(parsed, dict) else parsed
     return [gpu for gpu in gpus if isinstance(gpu, dict) and "gpu" in gpu]

@@ -81,13 +81,13 @@ def nvidia_memory(ask: Ask) -> dict[str, Memory]:
 
 
 def nvidia_fabric_states(ask: Ask) -> dict[str, list[str]]:
-    """The state and the status, of the GPUs that tell one."""
+    """The state and the status, of the GPUs that report one."""
     try:
-        told = nvidia_fields(ask, "fabric.state", "fabric.status")
+        states = nvidia_fields(ask, "fabric.state", "fabric.status")
     except Refusal:
         return {}  # Drivers before 525 know no such fields.
     # Some drivers put a label into these cells: `0, state  Completed, status Success`.
-    bare = {index: [re.sub(r"^(?:state|status) +", "", cell) for cell in cells] for index, cells in told.items()}
+    bare = {index: [re.sub(r"^(?:state|status) +", "", cell) for cell in cells] for index, cells in states.items()}
     return {index: each for index, each in bare.items() if each[0] in ("Not Started", "In Progress", "Completed")}
 
 
@@ -116,14 +116,14 @@ def memory_fault(device: str, memory: Memory) -> str | None:
 
 
 def ascend_health(ask: Ask) -> list[tuple[str, str]]:
-    """A card's number and its word for its state, once for each of its chips."""
+    """A card's number and its state as npu-smi names it, once for each of its chips."""
     if not (chips := _NPU_CARD.findall(ask("info"))):
         raise Refusal("npu-smi tells no card's health")
     return chips
 
 
 def fault_probes(seconds: float) -> list[Callable[[], list[str]]]:
-    """Each tells what is wrong with the devices now. A program that is slow, or is killed, has shown nothing."""
+    """Each lists what is wrong with the devices now. A program that is slow, or is killed, has shown nothing."""
 
     def found(probe: Callable[[Ask], Iterable[str | None]], ask: Ask) -> list[str]:
         try:
@@ -137,7 +137,7 @@ def fault_probes(seconds: float) -> list[Callable[[], list[str]]]:
 
 _FAULTS: dict[str, list[Callable[[Ask], Iterable[str | None]]]] = {
     "nvidia": [
-        # By its words and not by its status, which a supervisor may have collected with those of its other children.
+        # By its output and not by its status, which a supervisor may have collected with those of its other children.
         lambda ask: _NVIDIA_FAILURE.findall(ask.run("-L").out),
         lambda ask: [memory_fault(*each) for each in nvidia_memory(ask).items()],
         lambda ask: [f"the fabric is not ready for GPU {gpu}" for gpu in unready_in(nvidia_fabric_states(ask))],

@@ -1,4 +1,4 @@
-"""The kernel, the names of the node, its clock, its guards, and who and what we run as."""
+"""The kernel, the names of the node, its clock, its security modules, and who and what we run as."""
 
 from __future__ import annotations
 

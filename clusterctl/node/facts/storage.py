@@ -7,6 +7,7 @@ import os
 import threading
 import time
 
+from clusterctl.node.deadlines import in_thread
 from clusterctl.node.mount_table import Mount, current_mounts
 from clusterctl.node.system_files import Facts, link_name, names_in, read
 
@@ -118,9 +119,8 @@ def measure(mounts: list[Mount], timeout: float) -> dict[str, Facts]:
         if not f"{path}/".startswith(remote):
             ask(path)
         elif path not in _unanswered or not _unanswered[path].is_alive():
-            _unanswered[path] = thread = threading.Thread(target=ask, args=(path,), daemon=True)
-            thread.start()
-            asking.append(thread)
+            _unanswered[path] = in_thread(ask, path)
+            asking.append(_unanswered[path])
     deadline = time.monotonic() + timeout
     for thread in asking:
         thread.join(max(0, deadline - time.monotonic()))

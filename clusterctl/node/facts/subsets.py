@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 # Each group of facts that is gathered as one, and the other names that select it.
-_LEAST = {
+_MINIMAL = {
     "apparmor": "",
     "cmdline": "",
     "date_time": "",
@@ -24,7 +24,7 @@ _LEAST = {
     "user_shell user_uid",
 }
 _GROUPS = {
-    **_LEAST,
+    **_MINIMAL,
     "chroot": "is_chroot",
     "hardware": "devices mounts processor processor_cores processor_count",
     "loadavg": "",
@@ -42,12 +42,12 @@ _MEANINGS = {name: {group} for group, others in _GROUPS.items() for name in (gro
 
 def chosen_groups(subsets: list[str]) -> list[str]:
     """The KeyError is for a name that selects nothing. To leave out such a name is no error."""
-    wanted, unwanted, named = set(_LEAST), set(), set()
+    wanted, unwanted, named = set(_MINIMAL), set(), set()
     for subset in map(str.strip, subsets or ["all"]):
         if subset == "all":
             wanted |= set(_GROUPS)
         elif subset in ("!all", "!min"):
-            unwanted |= set(_LEAST) if subset == "!min" else set(_GROUPS) - set(_LEAST)
+            unwanted |= set(_MINIMAL) if subset == "!min" else set(_GROUPS) - set(_MINIMAL)
         elif subset.startswith("!"):
             unwanted.add(subset[1:])
         elif subset != "min":

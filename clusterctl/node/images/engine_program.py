@@ -7,10 +7,10 @@ import contextlib
 import re
 import shutil
 import subprocess
-import threading
 from typing import IO, Callable
 
 from clusterctl.node import agent
+from clusterctl.node.deadlines import in_thread
 from clusterctl.node.refusal import Refusal
 
 _LINES_KEPT = 30
@@ -31,9 +31,9 @@ def run_engine(
     stdin = subprocess.PIPE if feed else subprocess.DEVNULL
     with subprocess.Popen(argv, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, cwd="/") as process:
         assert process.stdout
-        threading.Thread(target=_end_if_called_off, args=(process,), daemon=True).start()
+        in_thread(_end_if_cancelled, process)
         if feed:
-            threading.Thread(target=_feed, args=(feed, process, faults), daemon=True).start()
+            in_thread(_feed, feed, process, faults)
         for raw in process.stdout:
             if line := _COLOUR.sub("", raw.decode(errors="replace")).rstrip().rpartition("\r")[2][:500]:
                 last.append(line)
@@ -43,12 +43,12 @@ def run_engine(
     if faults:
         raise Refusal(f"{failure}: {faults[0]}", fix)
     if process.returncode:
-        said = "".join(f"\n  {line}" for line in last) if len(last) > 1 else f" {''.join(last)}"
-        raise Refusal(f"{failure}:{said}", _ROOM_FIX if "no space left" in said.lower() else fix)
+        output = "".join(f"\n  {line}" for line in last) if len(last) > 1 else f" {''.join(last)}"
+        raise Refusal(f"{failure}:{output}", _ROOM_FIX if "no space left" in output.lower() else fix)
     return list(last)
 
 
-def _end_if_called_off(process: subprocess.Popen[bytes]) -> None:
+def _end_if_cancelled(process: subprocess.Popen[bytes]) -> None:
     while process.returncode is None:
         if agent.called_off.wait(0.2):
             process.terminate()
@@ -57,7 +57,7 @@ def _end_if_called_off(process: subprocess.Popen[bytes]) -> None:
 
 def _feed(source: IO[bytes], process: subprocess.Popen[bytes], faults: list[Exception]) -> None:
     assert process.stdin
-    with contextlib.suppress(BrokenPipeError), process.stdin:
+    with contextlib.suppress(BrokenPipeError), process.stdin:  # Closing flushes, which can fail in the same way.
         try:
             shutil.copyfileobj(source, process.stdin, 1024 * 1024)
         except BrokenPipeError:

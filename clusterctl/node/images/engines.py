@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from clusterctl.node.run.workers.containers import ask_engine
+from clusterctl.node.system_files import read
 
 ENGINES = ("docker", "podman")
 UNLIMITED = -1
@@ -63,7 +64,7 @@ def survey_engine(engine: str | None) -> Engine:
     installed = []
     for name in [engine] if engine else ENGINES:
         if program := shutil.which(name):
-            installed.append(_asked(host.copy(), name, program))
+            installed.append(_with_engine_info(host.copy(), name, program))
             if not installed[-1]["problem"]:
                 return installed[-1]
     return installed[0] if installed else host
@@ -80,12 +81,12 @@ def _host(name: str, problem: str, fix: str) -> Engine:
         "devices": {path: os.stat(path).st_gid for path in paths if Path(path).is_char_device()},
         "nvidia_files": _nvidia_files(),
         "nvidia_hook": bool(shutil.which("nvidia-container-runtime-hook")),
-        "nvidia_cdi": any("nvidia.com/gpu" in _text(spec) for spec in specs),
+        "nvidia_cdi": any("nvidia.com/gpu" in read(spec) for spec in specs),
         "ascend_driver": [path for path in _ASCEND_DRIVER if os.path.exists(path)],
     }  # fmt: skip
 
 
-def _asked(engine: Engine, name: str, program: str) -> Engine:
+def _with_engine_info(engine: Engine, name: str, program: str) -> Engine:
     engine["name"], engine["program"] = name, program
     status, output, complaint = ask_engine([program, "info", "--format", "{{json .}}"])
     info = {}
@@ -94,7 +95,7 @@ def _asked(engine: Engine, name: str, program: str) -> Engine:
     # Some versions of Docker exit with 0 when there is no daemon.
     if status or not info or info.get("ServerErrors"):
         message = " ".join(info.get("ServerErrors") or complaint.strip().splitlines()[-1:])
-        engine["problem"], engine["fix"] = _explained(name, message, engine["login"])
+        engine["problem"], engine["fix"] = _problem_and_fix(name, message, engine["login"])
         return engine
     if "host" in info:  # Also where `docker` is podman's stand-in for it.
         engine["name"], engine["store"] = "podman", info["store"]["graphRoot"]
@@ -115,7 +116,7 @@ def _asked(engine: Engine, name: str, program: str) -> Engine:
     return engine
 
 
-def _explained(name: str, message: str, login: str) -> tuple[str, str]:
+def _problem_and_fix(name: str, message: str, login: str) -> tuple[str, str]:
     if name == "docker" and "permission denied" in message.lower():
         fix = f"Run 'clusterctl bootstrap -e clusterctl_docker=true', or there: sudo usermod -aG docker {login}"
         return f"{login} is not allowed to use docker", fix
@@ -126,8 +127,8 @@ def _explained(name: str, message: str, login: str) -> tuple[str, str]:
 
 def _root_can_raise_limits() -> bool:
     """It cannot on a node that is itself a container."""
-    bound = re.search(r"CapBnd:\s*(\w+)", _text("/proc/1/status") or _text("/proc/self/status"))
-    is_real_root = _text("/proc/self/uid_map").split() in ([], ["0", "0", "4294967295"])
+    bound = re.search(r"CapBnd:\s*(\w+)", read("/proc/1/status") or read("/proc/self/status"))
+    is_real_root = read("/proc/self/uid_map").split() in ([], ["0", "0", "4294967295"])
     return bool(is_real_root and bound and int(bound[1], 16) >> _CAP_SYS_RESOURCE & 1)
 
 
@@ -135,13 +136,6 @@ def _nvidia_files() -> dict[str, str]:
     """A GPU's index follows its PCI address. The number of its device file need not."""
     files = {}
     for index, path in enumerate(sorted(glob.glob("/proc/driver/nvidia/gpus/*/information"))):
-        facts = dict(re.findall(r"(GPU UUID|Device Minor):\s*(\S+)", _text(path)))
+        facts = dict(re.findall(r"(GPU UUID|Device Minor):\s*(\S+)", read(path)))
         files[str(index)] = files[facts.get("GPU UUID", "")] = f"/dev/nvidia{facts.get('Device Minor')}"
     return files
-
-
-def _text(path: str) -> str:
-    try:
-        return Path(path).read_text(errors="replace")
-    except OSError:
-        return ""

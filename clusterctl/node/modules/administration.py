@@ -11,7 +11,7 @@ from clusterctl.node.modules.task import Failed, Task
 
 
 def find_program(task: Task, name: str) -> str | None:
-    path = task.environment.get("PATH", os.environ.get("PATH", os.defpath))
+    path = task.environ.get("PATH", os.defpath)
     return shutil.which(name, path=f"{path}:/sbin:/usr/sbin:/usr/local/sbin")
 
 
@@ -27,11 +27,14 @@ def complaint(done: subprocess.CompletedProcess[str]) -> str:
     return (": " if len(output) == 1 else "\n").join([ending, *output])
 
 
-def administer(task: Task, argv: list[str], **values: Any) -> str:
-    """Does nothing in check mode. Gives the output. A failure has the program's own words, and `values`."""
-    if task.check:
-        return ""
-    done = task.run([program(task, argv[0]), *argv[1:]])
+def checked(done: subprocess.CompletedProcess[str], **values: Any) -> str:
+    """Gives the output. A failure has the program's own words, and `values`."""
     if done.returncode != 0:
         raise Failed(complaint(done), **values)
     return done.stdout
+
+
+def administer(task: Task, argv: list[str]) -> None:
+    """Does nothing in check mode."""
+    if not task.check:
+        checked(task.run([program(task, argv[0]), *argv[1:]]))

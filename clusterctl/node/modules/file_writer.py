@@ -30,6 +30,16 @@ class Rejected(Failed):
         self.done = done
 
 
+def text_of(path: Path) -> str:
+    """Empty for a missing file. `os.fsencode` gives its bytes back, be they valid text or not."""
+    return os.fsdecode(path.read_bytes()) if path.exists() else ""
+
+
+def read_lines(path: Path) -> list[str]:
+    lines = text_of(path).split("\n")
+    return lines if lines[-1] else lines[:-1]
+
+
 def write_file(
     task: Task,
     path: Path,
@@ -47,6 +57,18 @@ def write_file(
     if not task.check:
         source = io.BytesIO(content)
         result.update(install(task, real, source, attributes, path if backup else None, validate, unsafe_writes))
+    return result
+
+
+def write_or_remove(task: Task, path: Path, text: str, attributes: Attributes = AS_THEY_ARE) -> Result:
+    """A file with nothing left in it is removed."""
+    if text:
+        return write_file(task, path, os.fsencode(text), attributes)
+    if not path.exists():
+        return {"changed": False}
+    result = {"changed": True, **diff_of(task, path, b"")}
+    if not task.check:
+        path.unlink()
     return result
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import re
 import subprocess
-from pathlib import Path
 
 from clusterctl.node.modules.task import Failed
+from clusterctl.node.system_files import read
 
 _CLAUSE = re.compile(r"([ugoa]*)((?:[-+=][rwxXstugo]*)+)")
 _CHANGE = re.compile(r"([-+=])([^-+=]*)")
@@ -50,6 +50,5 @@ def _bits_of(letter: str, mode: int, is_folder: bool) -> int:
 @functools.lru_cache(maxsize=None)
 def current_umask() -> int:
     """os.umask can only read it by changing it, under the feet of other threads."""
-    status = Path("/proc/self/status")
-    found = re.search(rb"^Umask:\s*(\d+)", status.read_bytes(), re.MULTILINE) if status.exists() else None
+    found = re.search(r"^Umask:\s*(\d+)", read("/proc/self/status"), re.MULTILINE)
     return int(found[1] if found else subprocess.check_output(["/bin/sh", "-c", "umask"]), 8)

@@ -38,6 +38,14 @@ class Task(NamedTuple):  # Not a dataclass, whose import alone takes a tenth of 
     watch: str = "nothing"  # How much of a program's output the user wants to see while it runs.
     tell: Callable[[str, str], None] = lambda kind, text: None
 
+    @property
+    def environ(self) -> dict[str, str]:
+        """The agent's variables, overridden by the task's."""
+        return {**os.environ, **self.environment}
+
+    def with_variables(self, **variables: str) -> Task:
+        return self._replace(environment={**self.environment, **variables})
+
     def say(self, text: str) -> None:
         """Tell the user, while the task runs, what it is waiting for."""
         self.tell("waits", text)
@@ -72,7 +80,7 @@ class Task(NamedTuple):  # Not a dataclass, whose import alone takes a tenth of 
 
     def expand(self, text: str) -> str:
         """`$NAME` and `~`, as the task's own environment has them."""
-        env = {**os.environ, **self.environment}
+        env = self.environ
         text = _VARIABLE.sub(lambda match: env.get(match[1] or match[2], match[0]), text)
         if "HOME" in env and (text == "~" or text.startswith("~/")):
             return env["HOME"].rstrip("/") + text[1:] or "/"

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from clusterctl.node.modules.accounts.shadow import find_user
 from clusterctl.node.modules.attributes import Attributes, diff_of
-from clusterctl.node.modules.file_writer import install
+from clusterctl.node.modules.file_writer import install, read_lines
 from clusterctl.node.modules.files.description import summary_of
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
@@ -94,11 +94,10 @@ def authorized_key(
         raise Failed(f"there is no user '{user}': create it first")
     file = task.path(path) if path else Path(account.pw_dir if account else "", ".ssh/authorized_keys")
     for step in (*file.parents, file):
-        _require_honest_link(step)
+        _require_safe_link(step)
     file = Path(os.path.realpath(file)) if follow else file
     result: Result = {"changed": False}
-    old = os.fsdecode(file.read_bytes()).split("\n") if file.is_file() else []
-    old = old[:-1] if old[-1:] == [""] else old
+    old = read_lines(file) if file.is_file() else []
     new = with_keys(old, keys, exclusive) if state == "present" else without_keys(old, keys)
     if new != old:
         content = os.fsencode("".join(f"{line}\n" for line in new))
@@ -147,7 +146,7 @@ def _parse(text: str, options: str | None, comment: str | None) -> list[Key]:
     return keys
 
 
-def _require_honest_link(path: Path) -> None:
+def _require_safe_link(path: Path) -> None:
     """Else a user could point ~/.ssh at /etc, and root would hand that over."""
     if not path.is_symlink() or (maker := path.lstat().st_uid) in (0, os.geteuid()):
         return

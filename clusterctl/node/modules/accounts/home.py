@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from clusterctl.node.modules.administration import complaint, program
+from clusterctl.node.modules.administration import checked, program
 from clusterctl.node.modules.attributes import Attributes, replace_content
 from clusterctl.node.modules.task import Failed, Result, Task
 from clusterctl.node.system_files import read
@@ -68,13 +68,12 @@ class KeyPair(NamedTuple):
             done = subprocess.run(
                 argv if self.passphrase else [*argv, "-N", ""],
                 input=f"{self.passphrase or ''}\n" * 2,
-                env={**os.environ, **task.environment, "DISPLAY": "", "SSH_ASKPASS_REQUIRE": "never"},
+                env={**task.environ, "DISPLAY": "", "SSH_ASKPASS_REQUIRE": "never"},
                 capture_output=True,
                 errors="replace",
                 start_new_session=True,
             )
-            if done.returncode != 0:
-                raise Failed(complaint(done), name=account.pw_name, rc=done.returncode)
+            checked(done, name=account.pw_name, rc=done.returncode)
             for suffix, mode in (("", 0o600), (".pub", 0o644)):
                 with open(f"{folder}/key{suffix}", "rb") as made:
                     attributes = Attributes(mode, account.pw_uid, account.pw_gid)

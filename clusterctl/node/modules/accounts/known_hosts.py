@@ -6,7 +6,7 @@ import os
 import re
 from typing import Literal, NamedTuple
 
-from clusterctl.node.modules.file_writer import write_file
+from clusterctl.node.modules.file_writer import read_lines, write_file
 from clusterctl.node.modules.files.description import summary_of
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
         except ValueError:
             return False
 
-    def is_rival_of(self, other: Entry) -> bool:
+    def conflicts_with(self, other: Entry) -> bool:
         """A host has one key of each type, but any number of authorities and revoked keys."""
         return (self.marker, self.type) == (other.marker, other.type) and (not self.marker or self.blob == other.blob)
 
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
             same_names = self.hosts.startswith(_HASHED)
         else:
             same_names = set(self.hosts.split(",")) >= set(other.hosts.split(","))
-        return same_names and self.is_rival_of(other) and self.blob == other.blob
+        return same_names and self.conflicts_with(other) and self.blob == other.blob
 
 
 @module(aliases={"host": "name"}, diff=True, edits=True)
@@ -66,8 +66,7 @@ def known_hosts(
     if not entries and (key or state == "present"):
         raise Failed("'key' must have a line of a known_hosts file, such as ssh-keyscan prints")
     file = task.path(path)
-    old = os.fsdecode(file.read_bytes()).split("\n") if file.exists() else []
-    old = old[:-1] if old[-1:] == [""] else old
+    old = read_lines(file)
     new = with_entries(old, host, entries) if state == "present" else without_entries(old, host, entries)
     content = os.fsencode("".join(f"{line}\n" for line in new))
     result = write_file(task, file, content) if new != old else {"changed": False}
@@ -93,7 +92,7 @@ def with_entries(lines: list[str], host: str, entries: list[Entry]) -> list[str]
         old = parse_entry(line)
         if old and old.names(host):
             missing = [entry for entry in missing if not old.provides(entry)]
-            if any(map(old.is_rival_of, entries)) and not any(map(old.provides, entries)):
+            if any(map(old.conflicts_with, entries)) and not any(map(old.provides, entries)):
                 continue
         kept.append(line)
     return kept + [entry.line for entry in missing]
@@ -101,7 +100,7 @@ def with_entries(lines: list[str], host: str, entries: list[Entry]) -> list[str]
 
 def without_entries(lines: list[str], host: str, entries: list[Entry]) -> list[str]:
     def is_unwanted(old: Entry | None) -> bool:
-        return bool(old and old.names(host) and (any(map(old.is_rival_of, entries)) if entries else not old.marker))
+        return bool(old and old.names(host) and (any(map(old.conflicts_with, entries)) if entries else not old.marker))
 
     return [line for line in lines if not is_unwanted(parse_entry(line))]
 

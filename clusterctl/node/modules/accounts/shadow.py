@@ -8,7 +8,7 @@ import pwd
 from pathlib import Path
 from typing import NamedTuple
 
-from clusterctl.node.modules.administration import complaint, program
+from clusterctl.node.modules.administration import checked, program
 from clusterctl.node.modules.task import Failed, Result, Task
 
 
@@ -65,8 +65,7 @@ def change_account(task: Task, tool: str, arguments: list[str], name: str) -> Re
     if task.check:
         return {"changed": True}
     done = task.run([program(task, tool), *arguments, "--", name])
-    if done.returncode != 0:
-        raise Failed(complaint(done), name=name, **({} if tool.startswith("group") else {"rc": done.returncode}))
+    checked(done, name=name, **({} if tool.startswith("group") else {"rc": done.returncode}))
     output = {"stdout": done.stdout, "stderr": done.stderr}
     return {"changed": True, **{stream: text for stream, text in output.items() if text}}
 
@@ -75,5 +74,4 @@ def set_password(task: Task, name: str, hashed: str) -> None:
     """Through a pipe, since anyone on the node can read a program's arguments."""
     if not task.check:
         done = task.ask([program(task, "chpasswd"), "-e"], stdin=f"{name}:{hashed}\n")
-        if done.returncode != 0:
-            raise Failed(complaint(done), name=name, rc=done.returncode)
+        checked(done, name=name, rc=done.returncode)

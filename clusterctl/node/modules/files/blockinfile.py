@@ -1,11 +1,12 @@
 from __future__ import annotations
 
+import os
 import re
 from typing import Literal
 
 from clusterctl.node.modules.attributes import Attributes
 from clusterctl.node.modules.files import editor
-from clusterctl.node.modules.files.editor import at_most_one, compiled, encoded, terminated
+from clusterctl.node.modules.files.editor import at_most_one, compiled, terminated
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
@@ -40,10 +41,10 @@ def blockinfile(
     target = task.path(path)
     before = editor.read_original(target, create)
     lines = editor.lines_of(before)
-    begin, end = (encoded(marker.replace("{mark}", mark)) + b"\n" for mark in (marker_begin, marker_end))
+    begin, end = (os.fsencode(marker.replace("{mark}", mark)) + b"\n" for mark in (marker_begin, marker_end))
     start, stop = _marked(terminated(lines), begin, end) or (_place(lines, insertafter, insertbefore),) * 2
     above, below = terminated(lines[:start]), lines[stop:]
-    middle = [begin, *terminated(editor.lines_of(encoded(block))), end] if block and state == "present" else []
+    middle = [begin, *terminated(editor.lines_of(os.fsencode(block))), end] if block and state == "present" else []
     if state == "present":
         above += [b"\n"] if prepend_newline and above and above[-1] != b"\n" else []
         middle += [b"\n"] if append_newline and below and below[0] != b"\n" else []
@@ -74,7 +75,7 @@ def _place(lines: list[bytes], insertafter: str | None, insertbefore: str | None
     if anchor is None or insertafter == "EOF":
         return len(lines)
     goes_after = insertafter is not None
-    pattern = compiled("insertafter" if goes_after else "insertbefore", encoded(anchor))
+    pattern = compiled("insertafter" if goes_after else "insertbefore", os.fsencode(anchor))
     if pattern.flags & re.MULTILINE:
         match = pattern.search(whole := b"".join(lines))
         found = [whole.count(b"\n", 0, match.end() if goes_after else match.start())] if match else []

@@ -14,10 +14,6 @@ from clusterctl.node.modules.task import Failed, Result, Task
 PATH_ALIASES = dict.fromkeys(("dest", "destfile", "name"), "path")
 
 
-def encoded(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
-
-
 def compiled(parameter: str, pattern: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
     try:
         return re.compile(pattern, flags)

@@ -96,9 +96,8 @@ def find(
         if len(files) == limit:
             break
     result = {"changed": False, "files": files, "matched": len(files), "examined": examined, "skipped_paths": skipped}
-    return (
-        {**result, "warnings": [f"{path} was skipped: {why}" for path, why in skipped.items()]} if skipped else result
-    )
+    warnings = [f"{path} was skipped: {why}" for path, why in skipped.items()]
+    return {**result, "warnings": warnings} if warnings else result
 
 
 def _walk(roots: list[str], depth: int | None, follow: bool, skipped: dict[str, str]) -> Iterator[str]:

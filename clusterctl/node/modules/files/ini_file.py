@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import io
+import os
 import re
 from typing import Literal, NamedTuple
 
@@ -104,7 +105,7 @@ def ini_file(
     if new == old:
         result: Result = {"changed": target.exists() and attributes.apply(task, target, follow)}
     else:
-        content = editor.encoded("".join(new))
+        content = os.fsencode("".join(new))
         result = {"changed": True, **diff_of(task, target, content)}
         if not task.check:
             make_folders(task, target.parent)

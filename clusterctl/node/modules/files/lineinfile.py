@@ -1,11 +1,12 @@
 from __future__ import annotations
 
+import os
 import re
 from typing import Literal, NamedTuple
 
 from clusterctl.node.modules.attributes import Attributes
 from clusterctl.node.modules.files import editor
-from clusterctl.node.modules.files.editor import at_most_one, compiled, encoded, terminated
+from clusterctl.node.modules.files.editor import at_most_one, compiled, terminated
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
@@ -31,7 +32,7 @@ class _Line(NamedTuple):
         anchor = self.insertafter or self.insertbefore
         is_pattern = anchor not in (None, "BOF") and self.insertafter != "EOF"
         name = "insertafter" if self.insertafter else "insertbefore"
-        anchors = self._matches(compiled(name, encoded(anchor)) if anchor and is_pattern else None, lines)
+        anchors = self._matches(compiled(name, os.fsencode(anchor)) if anchor and is_pattern else None, lines)
         # Ansible stops looking for the line at the first anchor. Below it, only the very next line counts.
         searched = lines[: anchors[0][0] + 1] if anchors and self.firstmatch else lines
         if equal := [at for at, line in enumerate(searched) if self.is_equal(line)]:
@@ -90,8 +91,8 @@ def lineinfile(
     expression = regexp if search_string is None else re.escape(search_string)
     if line is None and (present or expression is None):
         raise Failed("'line' is required" if present else "'line', 'regexp' or 'search_string' is required")
-    pattern = None if expression is None else compiled("regexp", encoded(expression))
-    wanted = _Line(encoded(line or ""), pattern, backrefs, firstmatch, insertafter, insertbefore)
+    pattern = None if expression is None else compiled("regexp", os.fsencode(expression))
+    wanted = _Line(os.fsencode(line or ""), pattern, backrefs, firstmatch, insertafter, insertbefore)
 
     target = task.path(path)
     if not present and not target.exists():

@@ -95,8 +95,7 @@ def _copy_contents(
             yield {"changed": (path.exists() and (like_source if is_new else owners).apply(task, path)) or is_new}
         elif source.is_file():
             checksum = digest_of(source, "sha1")
-            is_same = copy_target.holds(path, source.stat().st_size, checksum)
-            if is_same:
+            if copy_target.holds(path, source.stat().st_size, checksum):
                 yield {"changed": owners.apply(task, path)}
             else:
                 yield _copy_file(task, source, checksum, path, like_source, placement)

@@ -50,9 +50,11 @@ def _describe_if_held(lock: str) -> str | None:
         return None  # If it matters, the package manager will say so.
     if pid is None:
         return None
+    from clusterctl.node.modules.transfers.urls import without_password  # Slow to import, and seldom needed.
+
     with contextlib.suppress(OSError):
         command = Path(f"/proc/{pid}/cmdline").read_bytes().decode(errors="replace").split("\0")
-        return f"{lock} is held by process {pid} ({_without_logins(' '.join(command).strip())[:200]})"
+        return f"{lock} is held by process {pid} ({without_password(' '.join(command).strip())[:200]})"
     return f"{lock} is held by a process that cannot be seen from here"
 
 
@@ -65,9 +67,3 @@ def _holder_of(lock: str) -> int | None:
     with open(lock, "rb") as file:
         kind, *_, pid = _FLOCK.unpack(fcntl.fcntl(file, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0)))
     return None if kind == fcntl.F_UNLCK else int(pid)
-
-
-def _without_logins(command: str) -> str:
-    from clusterctl.node.modules.transfers.urls import without_password  # Slow to import, and seldom needed.
-
-    return without_password(command)

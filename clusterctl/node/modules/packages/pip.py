@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from clusterctl.node.modules.administration import complaint, find_program
+from clusterctl.node.modules.administration import checked, find_program
 from clusterctl.node.modules.command_lines import umask_prefix, words_of
 from clusterctl.node.modules.packages.requirements import is_plainly_met, project_of, requirements_of, versions_in
 from clusterctl.node.modules.schema import module
@@ -34,9 +34,8 @@ class _Runner:
 
     def run(self, argv: list[str]) -> subprocess.CompletedProcess[str]:
         done = self.task.run([*self.prefix, *argv], self.folder, None, **self.variables)
-        if done.returncode != 0:
-            done.args = argv
-            raise Failed(complaint(done), cmd=argv)
+        done.args = argv  # So that a failure names the program, and not the shell that sets the umask.
+        checked(done, cmd=argv)
         return done
 
     def ask(self, argv: list[str], **variables: str) -> subprocess.CompletedProcess[str]:
@@ -81,14 +80,16 @@ def pip(
     if is_new and task.check:
         return {"changed": True}
     if is_new:
-        runner.run([*_maker(task, virtualenv_command, virtualenv_python, virtualenv_site_packages), str(environment)])
+        runner.run(
+            [*_virtualenv_argv(task, virtualenv_command, virtualenv_python, virtualenv_site_packages), str(environment)]
+        )
     program = _pip_in(environment) if environment else _pip_outside(task, executable)
     if not wanted and not requirements:
         return {"changed": is_new}
     if task.check:
         if extra_args or requirements or editable or state in ("latest", "forcereinstall"):
             return {"changed": True}
-        return _foresee(runner, program, wanted, state == "absent")
+        return _predict(runner, program, wanted, state == "absent")
 
     argv = [*program, *_COMMANDS[state], *words_of(extra_args, "'extra_args'")]
     argv += [word for each in wanted for word in (["-e", each] if editable and state != "absent" else [each])]
@@ -114,7 +115,7 @@ def pip(
     }
 
 
-def _maker(task: Task, command: str, python: str | None, site_packages: bool) -> list[str]:
+def _virtualenv_argv(task: Task, command: str, python: str | None, site_packages: bool) -> list[str]:
     argv = words_of(task.expand(command), "'virtualenv_command'")
     if not argv or not find_program(task, argv[0]):
         raise Failed(f"this node has no '{command}': install it, or set 'virtualenv_command: python3 -m venv'")
@@ -137,7 +138,7 @@ def _pip_outside(task: Task, executable: str | None) -> list[str]:
     return [os.path.abspath(program)]
 
 
-def _foresee(runner: _Runner, program: list[str], wanted: list[str], absent: bool) -> Result:
+def _predict(runner: _Runner, program: list[str], wanted: list[str], absent: bool) -> Result:
     def result(changed: bool, done: subprocess.CompletedProcess[str]) -> Result:
         return {"changed": changed, "cmd": shlex.join(done.args), "stdout": done.stdout, "stderr": done.stderr}
 

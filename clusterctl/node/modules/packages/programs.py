@@ -8,22 +8,19 @@ import shutil
 from pathlib import Path
 from typing import Iterator
 
-from clusterctl.node.modules.administration import complaint, find_program
+from clusterctl.node.modules.administration import checked, find_program
 from clusterctl.node.modules.task import Failed, Task
 
 
 def in_english(task: Task) -> Task:
     """For a program whose output is both watched and parsed, whatever locale the playbook sets."""
-    return task._replace(environment={**task.environment, "LC_ALL": "C.UTF-8", "LANGUAGE": ""})
+    return task.with_variables(LC_ALL="C.UTF-8", LANGUAGE="")
 
 
 def answer_of(task: Task, argv: list[str]) -> str:
     if not find_program(task, argv[0]):
         raise Failed(f"this node has no {argv[0]}: is the task meant for another kind of system?")
-    done = task.ask(argv)
-    if done.returncode != 0:
-        raise Failed(complaint(done))
-    return done.stdout
+    return checked(task.ask(argv))
 
 
 @contextlib.contextmanager

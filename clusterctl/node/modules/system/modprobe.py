@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from clusterctl.node.modules.administration import complaint, program
+from clusterctl.node.modules.administration import checked, program
 from clusterctl.node.modules.command_lines import words_of
-from clusterctl.node.modules.file_writer import write_file
+from clusterctl.node.modules.file_writer import text_of, write_file
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 from clusterctl.node.system_files import read
@@ -41,8 +41,7 @@ def modprobe(
     if _is_loaded(name) != (state == "present"):
         arguments = [name, *words] if state == "present" else ["-r", name]
         done = task.run([tool, *["-n"] * task.check, *arguments])
-        if done.returncode != 0:
-            raise Failed(complaint(done), **result, rc=done.returncode, stdout=done.stdout, stderr=done.stderr)
+        checked(done, **result, rc=done.returncode, stdout=done.stdout, stderr=done.stderr)
         result["changed"] = state == "absent" or task.check or _is_loaded(name)
         if not result["changed"]:
             result["warnings"] = [f"modprobe succeeded, but no module {name} is loaded. {done.stderr}".strip()]
@@ -63,7 +62,7 @@ def _is_loaded(name: str) -> bool:
 def _keep(task: Task, folder: Path, name: str, start: list[str], values: list[str]) -> bool:
     """Make the folder's lines about the module say just `values`, each after `start`. Whether that is a change."""
     about = re.compile(r"^[ \t]*" + r"[ \t]+".join(map(re.escape, start or [name])) + r"(?!\S).*", re.MULTILINE)
-    texts = {path: os.fsdecode(path.read_bytes()) for path in sorted(folder.glob("*.conf")) if path.is_file()}
+    texts = {path: text_of(path) for path in sorted(folder.glob("*.conf")) if path.is_file()}
     lines = [line.partition("#")[0] for text in texts.values() for line in about.findall(text)]
     if {word for line in lines for word in _WORD.findall(line)[len(start) :]} == set(values):
         return False

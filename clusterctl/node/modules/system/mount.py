@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from clusterctl.node.modules.administration import administer
-from clusterctl.node.modules.file_writer import write_file
+from clusterctl.node.modules.file_writer import text_of, write_file
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.system.fstab import Entry, with_entry, without_entry
 from clusterctl.node.modules.task import Failed, Result, Task
@@ -56,8 +56,7 @@ def mount(
         point.remount(options) if point.is_mounted() else point.mount()
         return {**result, "changed": True}
 
-    before = os.fsdecode(table.read_bytes()) if table.exists() else ""
-    after = before
+    before = after = text_of(table)
     if state in ("mounted", "present"):
         after = with_entry(before, entry)
     elif state in ("absent", "absent_from_fstab"):

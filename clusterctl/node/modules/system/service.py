@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import time
@@ -66,7 +67,8 @@ def service(
     if state:
         running = _is_in_a_command_line(pattern) if pattern else script.is_running()
         if state == "restarted":
-            script.do("stop", may_fail=True)
+            with contextlib.suppress(Failed):
+                script.do("stop")
             time.sleep(0 if task.check else max(sleep or 0, 0))
         if action := "start" if state == "restarted" else action_for(state, "active" if running else "inactive"):
             script.do(action)
@@ -87,12 +89,8 @@ class _Script:
     def is_running(self) -> bool:
         return self._task.ask([*self._start, "status", *self._arguments]).returncode == 0
 
-    def do(self, action: str, may_fail: bool = False) -> None:
-        try:
-            administer(self._task, [*self._start, action, *self._arguments])
-        except Failed:
-            if not may_fail:
-                raise
+    def do(self, action: str) -> None:
+        administer(self._task, [*self._start, action, *self._arguments])
 
     def set_enabled(self, enabled: bool) -> bool:
         """Whether that is a change."""

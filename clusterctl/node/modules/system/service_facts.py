@@ -3,9 +3,9 @@ from __future__ import annotations
 import re
 
 from clusterctl.node.facts.distribution import systemd_is_running
-from clusterctl.node.modules.administration import complaint, find_program, program
+from clusterctl.node.modules.administration import checked, find_program, program
 from clusterctl.node.modules.schema import module
-from clusterctl.node.modules.task import Failed, Result, Task
+from clusterctl.node.modules.task import Result, Task
 
 _TROUBLES = ("not-found", "masked", "failed")
 
@@ -38,9 +38,7 @@ def _units(task: Task) -> Result:
 
     def rows(command: str) -> list[list[str]]:
         done = task.ask([systemctl, command, "--type=service", "--all", "--plain", "--full", "--no-legend"])
-        if done.returncode != 0:
-            raise Failed(complaint(done))
-        return [words for words in map(str.split, done.stdout.splitlines()) if len(words) > 1]
+        return [words for words in map(str.split, checked(done).splitlines()) if len(words) > 1]
 
     states, statuses = {}, {}
     for name, loaded, active, detail, *_ in rows("list-units"):

@@ -36,7 +36,6 @@ def setup(
     except KeyError as error:
         problem = f"clusterctl has no subset of facts named {error}: try all, min, hardware, network or virtual"
         raise Failed(problem) from None
-    environment = {**os.environ, **task.environment}
     gatherers: dict[str, Callable[[], Facts]] = {
         "apparmor": software.apparmor,
         "chroot": software.chroot,
@@ -44,11 +43,11 @@ def setup(
         "date_time": software.date_time,
         "distribution": distribution.distribution,
         "dns": software.dns,
-        "env": lambda: {"env": environment},
+        "env": lambda: {"env": task.environ},
         "fips": software.fips,
         "hardware": lambda: {**hardware.hardware(), **storage.storage(gather_timeout)},
         "loadavg": software.loadavg,
-        "local": lambda: {"local": _local_facts(task.expand(fact_path), environment)},
+        "local": lambda: {"local": _local_facts(task.expand(fact_path), task.environ)},
         "lsb": distribution.lsb,
         "network": interfaces.network,
         "pkg_mgr": distribution.pkg_mgr,

@@ -5,7 +5,7 @@ import re
 from typing import Literal
 
 from clusterctl.node.modules.administration import complaint, program
-from clusterctl.node.modules.file_writer import write_file
+from clusterctl.node.modules.file_writer import text_of, write_file
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
@@ -40,7 +40,7 @@ def sysctl(
         raise Failed(f"give a 'value' for {name}, or 'state: absent'")
     wanted = _TRUTHS.get(value.lower(), value) if state == "present" else None
     path = task.path(sysctl_file)
-    text = os.fsdecode(path.read_bytes()) if path.exists() else ""
+    text = text_of(path)
     is_written = written_value(text, name) == wanted
 
     def apply(*arguments: str) -> None:

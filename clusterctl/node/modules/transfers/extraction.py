@@ -46,7 +46,7 @@ def unpack(
     validate_certs: bool,
 ) -> Result:
     folder = task.path(dest).absolute()
-    with _at_hand(task, src, incoming, validate_certs) as path:
+    with _local_archive(task, src, incoming, validate_certs) as path:
         with path.open("rb") as file:
             start = file.read(4)
         handler = next((name for magic, name in _HANDLERS.items() if start.startswith(magic)), "TarArchive")
@@ -66,7 +66,7 @@ def unpack(
 
 
 @contextlib.contextmanager
-def _at_hand(task: Task, src: str, incoming: str | None, validate_certs: bool) -> Iterator[Path]:
+def _local_archive(task: Task, src: str, incoming: str | None, validate_certs: bool) -> Iterator[Path]:
     if not incoming and "://" not in src:
         if not task.path(src).is_file():
             raise Failed(f"there is no file {task.path(src)} on the node")

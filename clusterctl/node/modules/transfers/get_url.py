@@ -13,7 +13,7 @@ from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 from clusterctl.node.modules.transfers import download_file
 from clusterctl.node.modules.transfers.checksums import Checksum, expected_checksum
-from clusterctl.node.modules.transfers.http import Request, open_url
+from clusterctl.node.modules.transfers.http import open_url, request_from
 from clusterctl.node.modules.transfers.response import Response
 from clusterctl.node.modules.transfers.urls import without_password
 
@@ -50,21 +50,7 @@ def get_url(
     has the checksum. Mode and owner are set even when the server says that the file has not changed. The result has no
     `src`, and its `url` has no password. FTP has never been tried against a server.
     """
-    request = Request(
-        url,
-        headers={"User-Agent": http_agent, **(headers or {})},
-        unredirected_headers=unredirected_headers or (),
-        username=url_username,
-        password=url_password,
-        force_basic_auth=force_basic_auth,
-        use_netrc=use_netrc,
-        timeout=timeout,
-        validate_certs=validate_certs,
-        client_cert=client_cert,
-        client_key=client_key,
-        use_proxy=use_proxy,
-        decompress=decompress,
-    )
+    request = request_from(locals())
     path = task.path(dest)
     attributes = Attributes.parse(task, mode, owner, group)
     result: Result = {"url": without_password(url), "dest": str(path), "elapsed": 0}

@@ -105,11 +105,11 @@ def _current_branch(git: Git) -> str | None:
 def _point_remote(git: Git, remote: str, repo: str) -> bool:
     """Whether it pointed elsewhere."""
 
-    def essence(url: str) -> str:
+    def normalized(url: str) -> str:
         return re.sub(r"^file://|(\.git)?/*$", "", url)
 
     current = git.look_up("config", "--get", f"remote.{remote}.url")
-    if current and essence(current) == essence(repo):
+    if current and normalized(current) == normalized(repo):
         return False
     if not git.task.check:
         git.ask("remote", "set-url" if current else "add", "--", remote, repo)

@@ -23,8 +23,8 @@ class Git:
 
     def inside(self, folder: Path) -> Git:
         # Finding a damaged .git, git would go on to use a repository further up.
-        ceiling = {"GIT_CEILING_DIRECTORIES": os.path.dirname(os.path.realpath(folder))}
-        return Git(self.task._replace(environment={**self.task.environment, **ceiling}), self.program, folder)
+        ceiling = os.path.dirname(os.path.realpath(folder))
+        return Git(self.task.with_variables(GIT_CEILING_DIRECTORIES=ceiling), self.program, folder)
 
     def run(self, *arguments: str) -> None:
         _checked(arguments[0], self.task.run([*self.program, *arguments], self.folder, None, GIT_TERMINAL_PROMPT="0"))
@@ -61,10 +61,8 @@ def with_ssh_options(task: Task, written: str | None, key_file: str | None, acce
         options += ["-o", "StrictHostKeyChecking=accept-new"]
     if not options:
         return task  # The variable would override git's own core.sshCommand.
-    inherited = {**os.environ, **task.environment}
-    ssh = inherited.get("GIT_SSH_COMMAND") or shlex.quote(inherited.get("GIT_SSH") or "ssh")
-    command = f"{ssh} {shlex.join([*options, '-o', 'BatchMode=yes'])}"
-    return task._replace(environment={**task.environment, "GIT_SSH_COMMAND": command})
+    ssh = task.environ.get("GIT_SSH_COMMAND") or shlex.quote(task.environ.get("GIT_SSH") or "ssh")
+    return task.with_variables(GIT_SSH_COMMAND=f"{ssh} {shlex.join([*options, '-o', 'BatchMode=yes'])}")
 
 
 def with_login_apart(git: Git, repo: str) -> tuple[Git, str]:
@@ -82,14 +80,13 @@ def with_login_apart(git: Git, repo: str) -> tuple[Git, str]:
 
 
 def _with_login(git: Git, server: str, user: str, password: str) -> Git:
-    task = git.task
     helper = """!printf "username=%s\\npassword=%s\\n" "$CLUSTERCTL_GIT_USER" "$CLUSTERCTL_GIT_PASSWORD" #"""
     # The empty value drops the user's own helpers, which would store the password. Other servers are not given it.
     settings = [f"credential.{server}.helper={value}" for value in ("", helper)]
-    inherited = {**os.environ, **task.environment}.get("GIT_CONFIG_PARAMETERS", "")
-    variables = {
-        "GIT_CONFIG_PARAMETERS": " ".join([inherited, *(f"'{each}'" for each in settings)]).strip(),
-        "CLUSTERCTL_GIT_USER": user,
-        "CLUSTERCTL_GIT_PASSWORD": password,
-    }
-    return replace(git, task=task._replace(environment={**task.environment, **variables}))
+    inherited = git.task.environ.get("GIT_CONFIG_PARAMETERS", "")
+    task = git.task.with_variables(
+        GIT_CONFIG_PARAMETERS=" ".join([inherited, *(f"'{each}'" for each in settings)]).strip(),
+        CLUSTERCTL_GIT_USER=user,
+        CLUSTERCTL_GIT_PASSWORD=password,
+    )
+    return replace(git, task=task)

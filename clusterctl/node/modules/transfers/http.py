@@ -27,6 +27,10 @@ _PLAIN_HANDLERS: dict[str, type[urllib.request.BaseHandler]] = {
 }
 # Any other header may hold a token, so it is not sent on to another server.
 _HARMLESS_HEADERS = ("accept", "cache-control", "content-", "if-modified-since", "range", "user-agent")
+_SHARED_PARAMETERS = (
+    "url", "force_basic_auth", "use_netrc", "timeout", "validate_certs", "client_cert", "client_key", "use_proxy",
+    "decompress",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,17 @@ class Request:
     follow_redirects: str = "all"
     unredirected_headers: Sequence[str] = ()
     decompress: bool = True
+
+
+def request_from(parameters: dict[str, Any]) -> Request:
+    """From the parameters that `get_url` and `uri` share."""
+    return Request(
+        **{name: parameters[name] for name in _SHARED_PARAMETERS},
+        headers={"User-Agent": parameters["http_agent"], **(parameters["headers"] or {})},
+        username=parameters["url_username"],
+        password=parameters["url_password"],
+        unredirected_headers=parameters["unredirected_headers"] or (),
+    )
 
 
 def read_url(task: Task, url: str, validate_certs: bool = True) -> bytes:
@@ -116,7 +131,7 @@ def _with_login(task: Task, request: Request) -> Request:
         return replace(request, username=login[0], password=login[1])
     if request.use_netrc and "authorization" not in map(str.lower, request.headers):
         with contextlib.suppress(OSError, netrc.NetrcParseError):
-            path = task.path({**os.environ, **task.environment}.get("NETRC") or "~/.netrc")
+            path = task.path(task.environ.get("NETRC") or "~/.netrc")
             if entry := netrc.netrc(str(path)).authenticators(urlsplit(url).hostname or ""):
                 return replace(request, username=entry[0], password=entry[2], force_basic_auth=True)
     return request

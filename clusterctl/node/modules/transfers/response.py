@@ -94,12 +94,12 @@ class Response:
     def save(self, task: Task, file: BinaryIO) -> None:
         length = self.headers.get("Content-Length", "")
         total = f" of {int(length) / _MIB:.0f}" if length.isdecimal() and not self._zipped else ""
-        size, last_said = 0, time.monotonic()
+        size, last_report = 0, time.monotonic()
         for block in self.blocks():
             size += file.write(block)
-            if time.monotonic() - last_said >= _PROGRESS_SECONDS:
+            if time.monotonic() - last_report >= _PROGRESS_SECONDS:
                 task.report(f"downloading {without_password(self.asked)}: {size / _MIB:.0f}{total} MiB")
-                last_said = time.monotonic()
+                last_report = time.monotonic()
 
     def blocks(self) -> Iterator[bytes]:
         source = gzip.GzipFile(fileobj=self.stream, mode="rb") if self._zipped else self.stream

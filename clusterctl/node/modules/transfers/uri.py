@@ -5,6 +5,7 @@ import json
 import os
 import re
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlencode, urljoin
@@ -14,7 +15,7 @@ from clusterctl.node.modules.files.description import summary_of
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 from clusterctl.node.modules.transfers import download_file
-from clusterctl.node.modules.transfers.http import Request, open_url
+from clusterctl.node.modules.transfers.http import open_url, request_from
 from clusterctl.node.modules.transfers.response import Response
 from clusterctl.node.modules.transfers.urls import without_password
 
@@ -70,24 +71,14 @@ def uri(
     path = task.path(dest) if dest else None
     attributes = Attributes.parse(task, mode, owner, group)
     content_type = {"Content-Type": _CONTENT_TYPES[body_format]} if body_format in _CONTENT_TYPES else {}
-    request = Request(
-        url,
-        method.upper(),
-        {"User-Agent": http_agent, **content_type, **download_file.cache_headers(path, force), **(headers or {})},
-        encode_body(body, body_format),
-        url_username,
-        url_password,
-        force_basic_auth,
-        use_netrc,
-        timeout,
-        validate_certs,
-        ca_path,
-        client_cert,
-        client_key,
-        use_proxy,
-        follow_redirects,
-        unredirected_headers or (),
-        decompress,
+    request = request_from(locals())
+    request = replace(
+        request,
+        method=method.upper(),
+        headers={**content_type, **download_file.cache_headers(path, force), **request.headers},
+        body=encode_body(body, body_format),
+        ca_path=ca_path,
+        follow_redirects=follow_redirects,
     )
     started = time.monotonic()
     try:

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Literal
 
 from clusterctl.node.modules.attributes import Attributes, diff_of
+from clusterctl.node.modules.file_writer import text_of, write_or_remove
 from clusterctl.node.modules.packages.debian import source_lines
 from clusterctl.node.modules.packages.debian.apt_get import AptGet
 from clusterctl.node.modules.packages.debian.ppa import Ppa
-from clusterctl.node.modules.packages.source_files import text_of, write_or_remove
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
@@ -47,10 +47,8 @@ def apt_repository(
 
     diffs = [diff_of(task, path, os.fsencode(text)) for path, text in edits.items()]
     for path, text in edits.items():
-        is_new = not path.exists()
-        write_or_remove(
-            task, path, text, Attributes.parse(task, 0o644 if mode is None and is_new else mode, None, None)
-        )
+        attributes = Attributes.parse(task, 0o644 if mode is None and not path.exists() else mode, None, None)
+        write_or_remove(task, path, text, attributes)
     if edits and update_cache and not task.check:
         try:
             AptGet(task).update(update_cache_retries, update_cache_retry_max_delay)

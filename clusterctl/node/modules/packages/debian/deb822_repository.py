@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from clusterctl.node.modules.attributes import Attributes
-from clusterctl.node.modules.file_writer import write_file
+from clusterctl.node.modules.file_writer import write_file, write_or_remove
 from clusterctl.node.modules.files.description import summary_of
 from clusterctl.node.modules.packages import openpgp
-from clusterctl.node.modules.packages.source_files import write_or_remove
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from clusterctl.node.modules.administration import complaint
+from clusterctl.node.modules.administration import checked
 from clusterctl.node.modules.packages.debian.apt_get import DPKG_LOCKS, was_locked_out
 from clusterctl.node.modules.packages.locks import run_when_unlocked
 from clusterctl.node.modules.packages.programs import answer_of
@@ -28,7 +28,5 @@ def dpkg_selections(task: Task, *, name: str, selection: Literal["install", "hol
         result["diff"] = {"path": name, "before": f"{before}\n", "after": f"{selection}\n"}
     if result["changed"] and not task.check:
         argv, lines = ["dpkg", "--set-selections"], "".join(f"{each} {selection}\n" for each in selections)
-        done = run_when_unlocked(task, DPKG_LOCKS, _LOCK_SECONDS, lambda: task.ask(argv, None, lines), was_locked_out)
-        if done.returncode != 0:
-            raise Failed(complaint(done))
+        checked(run_when_unlocked(task, DPKG_LOCKS, _LOCK_SECONDS, lambda: task.ask(argv, None, lines), was_locked_out))
     return result

@@ -7,8 +7,8 @@ from typing import Literal
 
 from clusterctl.node.modules.packages.programs import local_package, scratch_folder
 from clusterctl.node.modules.packages.redhat.dnf_choice import Plan
-from clusterctl.node.modules.packages.redhat.dnf_program import Changes, Dnf, find_dnf
-from clusterctl.node.modules.packages.redhat.rpm import RELATION, installed_rpms
+from clusterctl.node.modules.packages.redhat.dnf_program import Dnf, find_dnf
+from clusterctl.node.modules.packages.redhat.rpm import RELATION, Rpm, installed_rpms
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
@@ -73,9 +73,8 @@ def dnf(
     if skip_broken:
         settings.update({"skip_broken": True, "skip_unavailable": True} if is_dnf5 else {"strict": False})
     options = [f"--setopt={key}={value}" for key, value in settings.items() if value is not None]
-    options += [f"--disablerepo={each.strip()}" for each in disablerepo or () if each.strip()]
-    options += [f"--enablerepo={each.strip()}" for each in enablerepo or () if each.strip()]
-    options += [f"--exclude={each.strip()}" for each in exclude or () if each.strip()]
+    for option, values in {"disablerepo": disablerepo, "enablerepo": enablerepo, "exclude": exclude}.items():
+        options += [f"--{option}={each.strip()}" for each in values or () if each.strip()]
     options += ["--nogpgcheck"] * disable_gpg_check + ["--cacheonly"] * cacheonly
     options += [f"--releasever={releasever}"] if releasever else []
     options += [f"--config={task.path(conf_file)}"] if conf_file else []
@@ -101,14 +100,14 @@ def dnf(
         commands += [upgrade] if plan.upgrade or everything else []
         commands += [["remove", *plan.remove]] if plan.remove else []
         commands += [["autoremove"]] if autoremove and removing else []
-        return _result(task, plan, manager.change(commands, plan.installed))
+        return _result(task, plan, *manager.change(commands, plan.installed))
 
 
-def _result(task: Task, plan: Plan, changes: Changes) -> Result:
-    lines = [*(f"Installed: {each}" for each in changes.installed), *(f"Removed: {each}" for each in changes.removed)]
+def _result(task: Task, plan: Plan, installed: list[Rpm], removed: list[Rpm]) -> Result:
+    lines = [*(f"Installed: {each}" for each in installed), *(f"Removed: {each}" for each in removed)]
     result = {"changed": bool(lines), "rc": 0, "results": [*plan.notes, *lines]}
     if task.diff and lines:
-        before, after = ("".join(f"{each}\n" for each in side) for side in (changes.removed, changes.installed))
+        before, after = ("".join(f"{each}\n" for each in side) for side in (removed, installed))
         result["diff"] = {"path": "packages", "before": before, "after": after}
     return result
 

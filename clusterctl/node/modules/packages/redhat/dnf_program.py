@@ -7,7 +7,7 @@ import re
 import subprocess
 from dataclasses import dataclass
 
-from clusterctl.node.modules.administration import complaint, find_program
+from clusterctl.node.modules.administration import checked, complaint, find_program
 from clusterctl.node.modules.packages.locks import run_when_unlocked
 from clusterctl.node.modules.packages.programs import in_english
 from clusterctl.node.modules.packages.redhat.rpm import QUERY_FORMAT, RELATION, Rpm, installed_rpms
@@ -24,12 +24,6 @@ _LOCKED_OUT = 200
 _SECTION = re.compile(r"^(Installing|Upgrading|Downgrading|Removing)\b.*:\n((?: .*\n)+)", re.MULTILINE)
 # dnf 4 breaks a row after a long name.
 _ROW = re.compile(r"^ (\S+)\s+(\w+)\s+(?:(\d+):)?([^\s-]+)-(\S+)\s", re.MULTILINE)
-
-
-@dataclass
-class Changes:
-    installed: list[Rpm]
-    removed: list[Rpm]
 
 
 def find_dnf(task: Task, backend: str) -> tuple[str, bool]:
@@ -49,19 +43,17 @@ class Dnf:
     options: list[str]
     lock_timeout: int
 
-    def change(self, commands: list[list[str]], before: list[Rpm]) -> Changes:
+    def change(self, commands: list[list[str]], before: list[Rpm]) -> tuple[list[Rpm], list[Rpm]]:
+        """What was installed and removed."""
         outputs = [self._transact(command) for command in commands]
         if self.task.check or not commands:
-            return Changes(*planned_in("".join(outputs), before))
+            return planned_in("".join(outputs), before)
         after = {each for each in installed_rpms(self.task) if each.name != "gpg-pubkey"}
         removed = {each for each in before if each.name != "gpg-pubkey"} - after
-        return Changes(sorted(after - set(before)), sorted(removed))
+        return sorted(after - set(before)), sorted(removed)
 
     def ask(self, *arguments: str) -> str:
-        done = self._run(["-q", "-y", *arguments], watched=False)
-        if done.returncode != 0:
-            raise Failed(complaint(done), rc=1, results=[])
-        return done.stdout
+        return checked(self._run(["-q", "-y", *arguments], watched=False), rc=1, results=[])
 
     def query(self, *arguments: str) -> list[tuple[Rpm, str]]:
         """Each package with its repository."""

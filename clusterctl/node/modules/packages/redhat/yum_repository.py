@@ -4,7 +4,7 @@ import configparser
 from typing import Any, Literal
 
 from clusterctl.node.modules.attributes import Attributes
-from clusterctl.node.modules.packages.source_files import text_of, write_or_remove
+from clusterctl.node.modules.file_writer import text_of, write_or_remove
 from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
