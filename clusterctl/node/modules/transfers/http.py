@@ -52,6 +52,7 @@ class Request:
     follow_redirects: str = "all"
     unredirected_headers: Sequence[str] = ()
     decompress: bool = True
+    proxy_schemes: Sequence[str] = ("http",)  # As in urllib, the tunnel for an https URL is asked for without TLS.
 
 
 def request_from(parameters: dict[str, Any]) -> Request:
@@ -171,20 +172,20 @@ def _send(task: Task, request: Request, cookies: CookieJar, authorization: str |
         wire.add_header("Authorization", authorization)
     # Not build_opener(): its handlers would read the agent's environment, and follow redirects with every header.
     opener = urllib.request.OpenerDirector()
-    opener.add_handler(_handler_for(task, request))
     opener.add_handler(urllib.request.HTTPCookieProcessor(cookies))
     if request.use_proxy and (proxy := urls.proxy_for(request.url, os.environ, task.environment)):
         address, login = urls.split_login(proxy)
-        if urlsplit(address).scheme != "http":
+        if (parts := urlsplit(address)).scheme not in request.proxy_schemes:
             raise OSError("only a proxy whose URL starts with http:// is supported")
-        wire.set_proxy(urlsplit(address).netloc, "http")
+        wire.set_proxy(parts.netloc, parts.scheme)
         if login:
             wire.add_header("Proxy-Authorization", _basic(*login))
+    opener.add_handler(_handler_for(task, request, wire.type))
     return opener.open(wire, timeout=request.timeout)
 
 
-def _handler_for(task: Task, request: Request) -> urllib.request.BaseHandler:
-    if handler := _PLAIN_HANDLERS.get(urlsplit(request.url).scheme):
+def _handler_for(task: Task, request: Request, scheme: str) -> urllib.request.BaseHandler:
+    if handler := _PLAIN_HANDLERS.get(scheme):
         return handler()
     authorities = str(task.path(request.ca_path)) if request.ca_path else task.environment.get("SSL_CERT_FILE")
     context = ssl.create_default_context(cafile=authorities, capath=task.environment.get("SSL_CERT_DIR"))
