@@ -9,13 +9,13 @@ from clusterctl.errors import BadInput, Place
 from clusterctl.templating.compilation import check_text, compile_text
 from clusterctl.templating.environment import run, with_newlines_of
 from clusterctl.templating.scope import Scope, is_template
-from clusterctl.templating.template_file import render_file
+from clusterctl.templating.template_file import evaluate_file, render_file
 
 __all__ = ["check_condition", "check_syntax", "evaluate", "holds", "is_template", "playbook_scope", "render_file"]
 
 
 def playbook_scope(variables: Mapping[str, Any], vault: Vault = NO_PASSWORDS) -> Scope:
-    return Scope(variables, _render, vault)
+    return Scope(variables, _render, evaluate_file, vault)
 
 
 def _render(text: Text, scope: Scope) -> Any:

@@ -122,10 +122,26 @@ for _name in ("count", "index", "remove", "sort"):
     setattr(LazyList, _name, _on_resolved_items(_name))
 
 
-class LazyView(Mapping[Any, Any]):
+class View(Mapping[Any, Any]):
+    """It has the keys of a stored mapping. Asking for them works out no value, as Mapping's own `in` would."""
+
+    __slots__ = ("_stored",)
+    _stored: Mapping[Any, Any]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._stored
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._stored)
+
+    def __len__(self) -> int:
+        return len(self._stored)
+
+
+class LazyView(View):
     """Of a mapping that is itself lazy, such as `hostvars`, and so must not be copied."""
 
-    __slots__ = ("_seen", "_stored", "_unfold")
+    __slots__ = ("_seen", "_unfold")
 
     def __init__(self, stored: Mapping[Any, Any], unfold: Unfold) -> None:
         self._stored = stored
@@ -136,15 +152,6 @@ class LazyView(Mapping[Any, Any]):
         if key not in self._seen:
             self._seen[key] = self._unfold(self._stored[key], key)
         return self._seen[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._stored
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._stored)
-
-    def __len__(self) -> int:
-        return len(self._stored)
 
     def copy(self) -> dict[Any, Any]:
         return dict(self)

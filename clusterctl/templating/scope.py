@@ -1,6 +1,7 @@
 """A playbook's variables, whose values may themselves be templates, resolved when they are asked for."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
@@ -10,7 +11,7 @@ from clusterctl.errors import BadInput, Place
 from clusterctl.templating.effort import EFFORT
 from clusterctl.templating.errors import UndefinedVariable, explained
 from clusterctl.templating.header import has_header
-from clusterctl.templating.lazy import LazyDict, LazyList, LazyView
+from clusterctl.templating.lazy import LazyDict, LazyList, LazyView, View
 from clusterctl.templating.markers import OMIT, postponed
 from clusterctl.templating.plain import SCALARS, plain
 from clusterctl.templating.watchdog import SECONDS_AN_ITEM, allow_for_input, allow_for_node, limited, unmetered
@@ -42,16 +43,17 @@ class _Overlay(Mapping[str, Any]):
         return len({*self._lower, *self._upper})
 
 
-class Scope(Mapping[str, Any]):
-    """`render` turns one template into its value in this scope, which may still be lazy inside."""
+@dataclass(eq=False, repr=False)
+class Scope(View):
+    """The two functions turn a template, or a file of one, into its value in a scope. That may be lazy inside."""
 
-    def __init__(self, variables: Mapping[str, Any], render: Callable[[Text, "Scope"], Any], vault: Vault) -> None:
-        self._variables = variables
-        self._render = render
-        self.vault = vault
+    _stored: Mapping[str, Any]
+    _render: Callable[[Text, "Scope"], Any]
+    evaluate_file: Callable[..., Any]
+    vault: Vault
 
     def with_variables(self, extra: Mapping[str, Any]) -> "Scope":
-        return Scope(_Overlay(extra, self._variables), self._render, self.vault)
+        return Scope(_Overlay(extra, self._stored), self._render, self.evaluate_file, self.vault)
 
     def resolve(self, value: Any) -> Any:
         """Ordinary data. Items that are `omit` are left out; if the value itself is, that gives OMIT.
@@ -89,7 +91,7 @@ class Scope(Mapping[str, Any]):
         raise error from None
 
     def _advice(self, name: str) -> str:
-        if name.startswith("ansible_") and not self._variables.get("ansible_facts"):
+        if name.startswith("ansible_") and not self._stored.get("ansible_facts"):
             return "No facts have been gathered on this node."
         near = "".join(f"Did you mean '{each}'? " for each in get_close_matches(name, list(map(str, self)), n=1))
         return f"{near}Set it under 'vars' or with -e."
@@ -119,7 +121,7 @@ class Scope(Mapping[str, Any]):
 
     def view(self) -> LazyView:
         """The variables for one run of one template."""
-        return LazyView(self._variables, self.unfold)
+        return LazyView(self._stored, self.unfold)
 
     def _rendered(self, text: Text, name: Any) -> Any:
         key = id(text), id(self)
@@ -132,20 +134,11 @@ class Scope(Mapping[str, Any]):
             EFFORT.end(key)
 
     def __getitem__(self, name: str) -> Any:
-        return self._resolve(self._variables[name], name)
+        return self._resolve(self._stored[name], name)
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self._variables else default
+        return self[name] if name in self._stored else default
 
     def place_of(self, name: str) -> Place | None:
         """Where its value was written, if that is known."""
-        return getattr(self._variables[name], "place", None)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._variables
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._variables)
-
-    def __len__(self) -> int:
-        return len(self._variables)
+        return getattr(self._stored[name], "place", None)

@@ -1,6 +1,6 @@
 """Templates as jobs have them: `{{ }}` is replaced, and every other character stays as it is."""
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 from typing import Any
 
 from clusterctl.documents.fields import located
@@ -9,6 +9,7 @@ from clusterctl.errors import BadInput
 from clusterctl.templating.errors import TemplateSyntax
 from clusterctl.templating.growth import joined
 from clusterctl.templating.job_expressions import Compiled, compile_expression
+from clusterctl.templating.lazy import View
 
 _LITERAL_HELP = "For two braces that are meant as text, write {{ '{{' }}."
 
@@ -19,40 +20,36 @@ class NotYetKnown(BadInput):
     """A variable was asked for whose value is NOT_YET_KNOWN."""
 
 
-class JobScope(Mapping[str, Any]):
+class JobScope(View):
     """Variables whose values may themselves be templates, resolved when they are asked for."""
 
     def __init__(self, variables: Mapping[str, Any], planned: Set[str] = frozenset()) -> None:
-        self._variables = variables
+        self._stored = variables
         self.planned = planned  # Those that are not the user's.
         self._resolving: list[str] = []
         self.asked_for: set[str] = set()
 
     def adding(self, **more: Any) -> "JobScope":
-        wider = JobScope({**self._variables, **more}, self.planned)
+        wider = JobScope({**self._stored, **more}, self.planned)
         wider.asked_for = self.asked_for
         return wider
 
     def offering(self, **more: Any) -> "JobScope":
         """As the plan's variables are: one of the user's with the same name wins."""
-        wider = JobScope({**more, **self._variables}, self.planned | (more.keys() - self._variables.keys()))
-        wider.asked_for = self.asked_for
+        wider = self.adding(**(new := {name: value for name, value in more.items() if name not in self}))
+        wider.planned = {*self.planned, *new}
         return wider
 
-    def resolve(self, value: Any) -> Any:
+    def resolve(self, value: Any, is_condition: bool = False) -> Any:
+        """In a condition, the text "false" is false beside `and` and `or`. Elsewhere `x or 'true'` has to keep it."""
         if isinstance(value, Text):
             with located(value.place):
-                return _substitute(value, self)
+                return _substitute(value, self, is_condition)
         if isinstance(value, dict):
             return {self._key(key): self.resolve(item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.resolve(item) for item in value]
         return value
-
-    def resolve_condition(self, text: Text) -> Any:
-        """Here the text "false" is false on either side of `and` and `or`. Elsewhere `x or 'true'` has to keep it."""
-        with located(text.place):
-            return _substitute(text, self, is_condition=True)
 
     def _key(self, written: Any) -> Any:
         key = self.resolve(written)
@@ -62,7 +59,7 @@ class JobScope(Mapping[str, Any]):
         return key
 
     def __getitem__(self, name: str) -> Any:
-        value = self._variables[name]
+        value = self._stored[name]
         self.asked_for.add(name)
         if value is NOT_YET_KNOWN:
             fix = "It can be used in command, env, files and steps. For the home folder, write ~."
@@ -76,17 +73,8 @@ class JobScope(Mapping[str, Any]):
         finally:
             self._resolving.pop()
 
-    def __contains__(self, name: object) -> bool:
-        return name in self._variables
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._variables)
-
-    def __len__(self) -> int:
-        return len(self._variables)
-
-
-def _substitute(text: Text, scope: JobScope, is_condition: bool = False) -> Any:
+def _substitute(text: Text, scope: JobScope, is_condition: bool) -> Any:
     """A lone `{{ x }}` keeps its type, so that one variable can be calculated from another."""
     pieces: list[Any] = []
     position = 0

@@ -57,7 +57,7 @@ def holds(fields: Fields, key: str, scope: JobScope) -> bool:
     if fields.text(key) is None:
         return True
     written = fields.table[key].strip()  # A block scalar ends in a newline, which would turn any result into text.
-    result = scope.resolve_condition(Text(written, fields.table[key].place))
+    result = scope.resolve(Text(written, fields.table[key].place), is_condition=True)
     if not isinstance(result, str):
         return bool(result)
     with contextlib.suppress(ValueError):

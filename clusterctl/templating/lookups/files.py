@@ -14,7 +14,6 @@ from clusterctl.templating.filters.logic import is_on
 from clusterctl.templating.lookups.terms import with_inline_options
 from clusterctl.templating.scope import Scope
 from clusterctl.templating.search import candidates, require
-from clusterctl.templating.template_file import evaluate_file
 from clusterctl.templating.watchdog import matched, unmetered
 
 
@@ -64,7 +63,7 @@ def template_lookup(
         "comment_end_string": comment_end_string,
     }
     paths = [(require(term, "templates", scope), {"template_path": term} | (template_vars or {})) for term in terms]
-    return [evaluate_file(path, scope, options, extra) for path, extra in paths]
+    return [scope.evaluate_file(path, scope, options, extra) for path, extra in paths]
 
 
 def fileglob_lookup(terms: list[Any], scope: Scope) -> list[Any]:
