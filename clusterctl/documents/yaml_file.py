@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -182,23 +183,24 @@ def _syntax_error(error: yaml.MarkedYAMLError, source: str, file: str) -> BadInp
     return BadInput(f"is not valid YAML: {error.problem}", fix, Place(file, number + 1))
 
 
+@dataclass
 class _Builder:
-    def __init__(self, file: str, as_written: bool, as_ansible: bool, secret: bool = False) -> None:
-        self.file = file
-        self.is_json = False
-        self._as_ansible = as_ansible
-        self._secret = secret
-        self._as_written = as_written
+    file: str
+    as_written: bool
+    as_ansible: bool
+    secret: bool = False
+    is_json: bool = False
 
     def build(self, node: yaml.Node, depth: int) -> Any:
         place = Place(self.file, node.start_mark.line + 1)
         if depth > MAX_DEPTH:
             raise _past_the_limits(self.file, node.start_mark.line)
-        if self._as_ansible and node.tag == "!vault" and isinstance(node, yaml.ScalarNode):
+        if self.as_ansible and node.tag == "!vault" and isinstance(node, yaml.ScalarNode):
             return Sealed(as_bytes(node.value), place)
-        if self._as_ansible and node.tag == "!unsafe":
+        if self.as_ansible and node.tag == "!unsafe":
             if isinstance(node, yaml.ScalarNode) and not node.style:
-                node = yaml.ScalarNode(_implied_tag(node.value), node.value)
+                implied_tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, node.value, (True, False))
+                node = yaml.ScalarNode(implied_tag, node.value)
             return _as_data(self._value(node, place, depth))
         if not node.tag.startswith(_TAG) or node.tag.startswith(_TAG + "python"):
             fix = "If it is meant as text, put quotes around the value."
@@ -212,9 +214,9 @@ class _Builder:
             return Items(place, (self.build(item, depth + 1) for item in node.value))
         assert isinstance(node, yaml.ScalarNode)
         require_decoded(node.value, place)
-        if self.is_json and not self._as_written and not node.style:
+        if self.is_json and not self.as_written and not node.style:
             return json.loads(node.value)  # To YAML, 1e-4 is text.
-        if self._as_written or node.tag not in _TYPED_TAGS:
+        if self.as_written or node.tag not in _TYPED_TAGS:
             return Text(_with_joined_surrogates(node.value, place), place, quoted=bool(node.style))
         try:
             return yaml.constructor.SafeConstructor().construct_object(node)
@@ -249,14 +251,10 @@ class _Builder:
         return table
 
     def _note_repeat(self, key: Any, first: Place, again: Place) -> None:
-        problem = f"{'a key' if self._secret else repr(str(key))} is given twice, first on line {first.line}"
-        if not self._as_ansible:
+        problem = f"{'a key' if self.secret else repr(str(key))} is given twice, first on line {first.line}"
+        if not self.as_ansible:
             raise BadInput(problem, "Keep one.", again)
         warnings.warn(f"{again}: {problem}; the last one counts", YamlWarning, stacklevel=1)
-
-
-def _implied_tag(unquoted: str) -> str:
-    return str(yaml.resolver.Resolver().resolve(yaml.ScalarNode, unquoted, (True, False)))
 
 
 def _as_data(value: Any) -> Any:

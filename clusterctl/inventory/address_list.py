@@ -16,9 +16,9 @@ from clusterctl.inventory.model import (
     Inventory,
     Node,
     is_ip_address,
+    limit_nodes,
     local_path,
     refuse_password,
-    too_many_nodes,
     valid_address,
     valid_user,
 )
@@ -34,8 +34,7 @@ def entries_of(text: str, path: Path) -> list[tuple[str, Place]]:
             require_decoded(entry, place)
             entries.append((entry, place))
             hosts.add(entry.split(maxsplit=1)[0])
-            if len(hosts) > nodeset.MAX_NODES:
-                raise too_many_nodes(place)
+            limit_nodes(hosts, place)
     return entries
 
 
@@ -63,8 +62,7 @@ def _nodes_of(entries: Iterable[tuple[str, Place]]) -> tuple[Node, ...]:
                     fix = f"Remove one. To give it several ranks, write '{login.address} slots=N' in a file."
                     raise BadInput(f"the node '{login.address}' is listed twice{first}", fix)
                 found[login.address, login.port] = login, place
-        if len(found) > nodeset.MAX_NODES:
-            raise too_many_nodes(place)
+        limit_nodes(found, place)
     # Rented containers and forwarded ports share one address.
     ports = Counter(address for address, _ in found)
     return tuple(
@@ -100,8 +98,7 @@ def parse_logins(entry: str, defaults: Login, are_nodes: bool = True) -> list[Lo
         user, hosts, port = split_target(term)
         user, port = user or defaults.user, port or defaults.port
         logins += [replace(defaults, address=valid_address(address), user=user, port=port) for address in hosts]
-        if len(logins) > nodeset.MAX_NODES:
-            raise too_many_nodes()
+        limit_nodes(logins)
     return logins
 
 

@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from clusterctl import nodeset
 from clusterctl.documents.fields import Fields, located, whole_number
 from clusterctl.documents.values import Table
 from clusterctl.errors import BadInput, Place
@@ -12,7 +11,7 @@ from clusterctl.inventory import pasted
 from clusterctl.inventory.address_list import entries_of, parse_logins
 from clusterctl.inventory.keys import MAX_SLOTS
 from clusterctl.inventory.login import Login
-from clusterctl.inventory.model import Inventory, Node, too_many_nodes
+from clusterctl.inventory.model import Inventory, Node, limit_nodes
 
 _KEYS = ("slots", "max_slots", "port")
 _SYNONYMS = {"cpu": "slots", "count": "slots", "max-slots": "max_slots"}
@@ -32,8 +31,7 @@ def parse_hostfile(text: str, path: Path) -> Inventory:
             for login in parse_logins(hosts, replace(defaults, port=port or defaults.port)):
                 node = Node(login.address, login, place, slots=slots)
                 nodes[node.name] = _repeated(nodes[node.name], node) if node.name in nodes else node
-        if len(nodes) > nodeset.MAX_NODES:
-            raise too_many_nodes(place)
+        limit_nodes(nodes, place)
     return Inventory(path, tuple(nodes.values()))
 
 

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import re
+from collections.abc import Sized
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -71,7 +72,7 @@ class Inventory:
         if not self.nodes:
             raise BadInput("lists no nodes", "Add the nodes' addresses.", Place(str(self.path), 1))
         if len(self.nodes) > nodeset.MAX_NODES:
-            raise too_many_nodes(self.nodes[nodeset.MAX_NODES].place)
+            limit_nodes(self.nodes, self.nodes[nodeset.MAX_NODES].place)
         seen: dict[str, Node] = {}
         for node in self.nodes:
             if (first := seen.setdefault(node.name, node)) is not node:
@@ -103,8 +104,9 @@ class Inventory:
         return tuple(node for node in (*self.nodes, *others) if node.name in names)
 
 
-def too_many_nodes(place: Place | None = None) -> BadInput:
-    return BadInput(f"lists more than {nodeset.MAX_NODES:,} nodes", "Check the ranges' ends.", place)
+def limit_nodes(nodes: Sized, place: Place | None = None) -> None:
+    if len(nodes) > nodeset.MAX_NODES:
+        raise BadInput(f"lists more than {nodeset.MAX_NODES:,} nodes", "Check the ranges' ends.", place)
 
 
 def one_line(text: str, what: str) -> str:

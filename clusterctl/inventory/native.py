@@ -104,14 +104,7 @@ def _nodes_of(entry: Any, login: Login, folder: Path) -> list[Node]:
     with located(fields.place_of("groups")):
         groups = tuple(dict.fromkeys(valid_group(str(name)) for name in fields.texts("groups") if name != "all"))
     return [
-        Node(
-            names[at] if names else each.address,
-            each,
-            entry.place,
-            peers[at] if peers else None,
-            slots,
-            groups,
-        )
+        Node(names[at] if names else each.address, each, entry.place, peers[at] if peers else None, slots, groups)
         for at, each in enumerate(logins)
     ]
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import jinja2
 from jinja2 import nodes
-from jinja2.parser import Parser
 
 from clusterctl.errors import Place, suggest
 from clusterctl.templating.embedded import ExpandEverywhere, expand_lookup_terms, is_lookup
@@ -58,10 +57,7 @@ def _parse(source: str, expression: bool) -> nodes.Template:
         options, source = split_header(source)
         syntax = JINJA.overlay(**options) if options else JINJA
         return expand_lookup_terms(syntax.parse(_with_literal_backslashes(source, syntax)))
-    parser = Parser(JINJA, source, state="variable")
-    tree = nodes.Template([nodes.Output([parser.parse_expression()], lineno=1)], lineno=1)
-    if not parser.stream.eos:
-        parser.fail(f"unexpected '{parser.stream.current.value}' after the expression")
+    tree = nodes.Template([nodes.Output([JINJA.parse_expression(source)], lineno=1)], lineno=1)
     ExpandEverywhere().visit(tree)
     tree.set_environment(JINJA)
     return tree

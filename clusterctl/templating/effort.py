@@ -57,17 +57,14 @@ def bounded(value: Any) -> Any:
     return value
 
 
-def size_of(value: Any) -> int:
+def size_of(value: Any, known: dict[int, int] | None = None) -> int:
     """How many values it holds, counting a part as often as it occurs."""
-    return _size(value, {})
-
-
-def _size(value: Any, known: dict[int, int]) -> int:
     if type(value) not in (list, tuple, dict):
         return len(value) if isinstance(value, list | dict) else 1  # What is lazy stays unread.
+    known = {} if known is None else known
     if id(value) not in known:
         items = value.values() if isinstance(value, dict) else value
-        known[id(value)] = len(items) + sum(_size(item, known) for item in items if type(item) is not str)
+        known[id(value)] = len(items) + sum(size_of(item, known) for item in items if type(item) is not str)
     return known[id(value)]
 
 

@@ -1,6 +1,7 @@
 """A first line such as `#jinja2: lstrip_blocks: True`, which sets Jinja's options for one template."""
 
 import ast
+from contextlib import suppress
 from typing import Any
 
 from jinja2 import TemplateSyntaxError
@@ -29,9 +30,7 @@ def _option(pair: str) -> tuple[str, Any]:
     name, _, written = (part.strip() for part in pair.partition(":"))
     if name not in _OPTIONS:
         raise TemplateSyntaxError(f"'{name}' is no option for {_HEADER} {suggest(name, _OPTIONS)}", 1)
-    try:
+    with suppress(ValueError, SyntaxError):
         if isinstance(value := ast.literal_eval(written), int if name in _SWITCHES else str):
             return name, value
-    except (ValueError, SyntaxError):
-        pass
     raise TemplateSyntaxError(f"'{name}' must be {'True or False' if name in _SWITCHES else 'text in quotes'}", 1)

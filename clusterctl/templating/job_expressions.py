@@ -10,7 +10,6 @@ from typing import Any
 import jinja2
 from jinja2 import meta, nodes
 from jinja2.environment import TemplateExpression
-from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from clusterctl.documents.spelling import unspelled
@@ -137,33 +136,26 @@ def _line_of(error: Exception, place: Place) -> Place:
     return Place(place.file, lines[-1]) if lines else place
 
 
+@functools.lru_cache(maxsize=64)
+def compile_file(source: str, place: Place) -> Compiled:
+    """A whole template, with Jinja's statements too."""
+    with compiling(place):
+        tree = _JINJA.parse(source)
+        return Compiled(frozenset(meta.find_undeclared_variables(tree)), _template(tree).render, is_file=True)
+
+
+def _template(tree: nodes.Template) -> jinja2.Template:
+    return _JINJA.from_string(quoted_numbers.ReadNumbers().visit(tree).set_environment(_JINJA))
+
+
 def compile_expression(source: str, place: Place, is_condition: bool = False) -> Compiled:
     with compiling(place), unmetered():
         return _compile(str(source), is_condition)
 
 
-def compile_file(source: str, place: Place) -> Compiled:
-    """A whole template, with Jinja's statements too."""
-    with compiling(place):
-        return _compile_file(source)
-
-
-@functools.lru_cache(maxsize=64)
-def _compile_file(source: str) -> Compiled:
-    tree = _JINJA.parse(source)
-    return Compiled(frozenset(meta.find_undeclared_variables(tree)), _template(tree).render, is_file=True)
-
-
-def _template(tree: nodes.Template) -> jinja2.Template:
-    return _JINJA.from_string(quoted_numbers.read_numbers(tree).set_environment(_JINJA))  # type: ignore[arg-type]
-
-
 @functools.lru_cache(maxsize=4096)
 def _compile(source: str, is_condition: bool) -> Compiled:
-    parser = Parser(_JINJA, source, state="variable")
-    expression = parser.parse_expression()
-    if not parser.stream.eos:
-        parser.fail(f"unexpected '{parser.stream.current.value}' after the expression")
+    expression = _JINJA.parse_expression(source)
     if is_condition:
         expression = quoted_numbers.condition(expression)
     # TemplateExpression gives back what the template stores under this name.

@@ -86,19 +86,9 @@ def _by_number(ordering: Callable[..., Any]) -> Callable[..., Any]:
     return wrapper
 
 
-# No template can spell a name with a space, so only `read_numbers` brings these in.
+# No template can spell a name with a space, so only ReadNumbers brings these in.
 _HELPERS = {"as number": _as_number, "add numbers": _add, "compare numbers": _compare, "as condition": as_condition}
-_ON_NUMBERS: dict[str, Callable[..., Any]] = {
-    "max": jinja2.filters.do_max,
-    "min": jinja2.filters.do_min,
-    "sort": jinja2.filters.do_sort,
-}
-FILTERS = _HELPERS | {name: _by_number(function) for name, function in _ON_NUMBERS.items()}
-
-
-def read_numbers(tree: nodes.Template) -> nodes.Template:
-    rewritten: nodes.Template = _Rewriter().visit(tree)
-    return rewritten
+FILTERS = _HELPERS | {name: _by_number(getattr(jinja2.filters, f"do_{name}")) for name in ("max", "min", "sort")}
 
 
 def _through(helper: str, value: nodes.Expr, *more: nodes.Expr) -> nodes.Expr:
@@ -121,7 +111,7 @@ def condition(test: Any) -> nodes.Expr:
     return _through("as condition", test)
 
 
-class _Rewriter(NodeTransformer):
+class ReadNumbers(NodeTransformer):
     def generic_visit(self, node: nodes.Node, *arguments: Any, **options: Any) -> nodes.Node:
         node = super().generic_visit(node, *arguments, **options)
         if isinstance(node, nodes.Add):

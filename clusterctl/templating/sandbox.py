@@ -5,6 +5,7 @@ from typing import Any
 
 from jinja2 import nodes
 from jinja2.compiler import CodeGenerator, Frame
+from jinja2.parser import Parser
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
@@ -33,6 +34,13 @@ class BoundedEnvironment(SandboxedEnvironment):
         super().__init__(optimized=False, **options)
         self.binop_table.update(growth.OPERATORS)
         self.filters.update(growth.sized_filters(self.filters))
+
+    def parse_expression(self, source: str) -> nodes.Expr:
+        parser = Parser(self, source, state="variable")
+        expression = parser.parse_expression()
+        if not parser.stream.eos:
+            parser.fail(f"unexpected '{parser.stream.current.value}' after the expression")
+        return expression
 
     def call(__self, __context: Context, __obj: Any, *args: Any, **kwargs: Any) -> Any:
         return super().call(__context, __obj, *growth.checked_arguments(__obj, args, kwargs), **kwargs)

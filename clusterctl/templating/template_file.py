@@ -51,7 +51,11 @@ def evaluate_file(path: Path, scope: Scope, options: Mapping[str, Any], extra: M
         try:
             return run(template, scope, _collect)
         except Exception as error:
-            raise _explained(error, _where(error, template, lines_skipped) or place) from None
+            where = _where(error, template, lines_skipped) or place
+            if isinstance(error, jinja2.TemplateNotFound):
+                fix = "Put it next to this one, or in templates/."
+                raise BadInput(f"cannot find the template '{error.name}'", fix, where) from None
+            raise explained(error, where) from None
         finally:
             EFFORT.depth -= 1
 
@@ -69,12 +73,6 @@ def _collect(output: Generator[Any, None, None]) -> Any:
         except Exception as error:
             output.throw(error)  # So that the traceback has the template's line.
     return concatenate(pieces)
-
-
-def _explained(error: Exception, place: Place) -> Exception:
-    if isinstance(error, jinja2.TemplateNotFound):
-        return BadInput(f"cannot find the template '{error.name}'", "Put it next to this one, or in templates/.", place)
-    return explained(error, place)
 
 
 def _where(error: Exception, outermost: jinja2.Template, lines_skipped: int) -> Place | None:

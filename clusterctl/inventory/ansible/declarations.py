@@ -5,11 +5,10 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
-from clusterctl import nodeset
 from clusterctl.documents.fields import located
 from clusterctl.errors import BadInput, Place
 from clusterctl.inventory.address_list import split_target
-from clusterctl.inventory.model import Group, too_many_nodes, valid_group, valid_name
+from clusterctl.inventory.model import Group, limit_nodes, valid_group, valid_name
 from clusterctl.inventory.pasted import refuse_slots_as_port
 
 MAX_DEPTH = 100
@@ -54,8 +53,7 @@ class Declarations:
                     self.hosts[valid_name(name)] = Host(place, dict(implied))
                 self.hosts[name].variables.update(variables)
             self.groups[group].hosts.update(dict.fromkeys(names))
-        if len(self.hosts) > nodeset.MAX_NODES:
-            raise too_many_nodes(place)
+        limit_nodes(self.hosts, place)
 
     def set_variable(self, group: str, name: str, value: Any, place: Place) -> None:
         if name != "ansible_group_priority":

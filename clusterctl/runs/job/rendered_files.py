@@ -27,12 +27,11 @@ def render_files(job: Fields, scope: JobScope, templates: dict[str, str]) -> dic
         if not isinstance(template, Text):
             raise BadInput(f"{name} needs the path of a template", f"Write: {name}: {name}.j2", place)
         path = folder_of(template) / os.path.expanduser(str(scope.resolve(template)))
-        if str(path) not in templates and not os.path.isfile(path):
-            raise BadInput(
-                f"the template {path} does not exist", f"Its path is relative to {relative_to(place)}.", place
-            )
         top = Place(str(path), 1)
         if str(path) not in templates:
+            if not os.path.isfile(path):
+                fix = f"Its path is relative to {relative_to(place)}."
+                raise BadInput(f"the template {path} does not exist", fix, place)
             templates[str(path)] = decode_text(read_bytes(path), top)
         files[name] = compile_file(templates[str(path)], top).run(scope, Place(str(path)))
         if len(files[name]) > MAX_BYTES:

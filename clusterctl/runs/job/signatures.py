@@ -27,10 +27,6 @@ ROLES = {
 _MAX_FIX_CHARACTERS = 1000
 
 
-def users_file() -> Path:
-    return platformdirs.user_config_path("clusterctl") / "signatures.yaml"
-
-
 def load_signatures(fields: Fields) -> list[Signature]:
     """One with the name of a later one takes its place."""
     found: list[Signature] = []
@@ -43,7 +39,8 @@ def load_signatures(fields: Fields) -> list[Signature]:
                 fix = f"Give a path relative to {relative_to(item.place)}, or list the signatures here."
                 raise BadInput(f"there is no file of signatures at {path}", fix, item.place)
             found += _read_file(path)
-    for path in filter(os.path.exists, (users_file(), BUILT_IN)):
+    users_file = platformdirs.user_config_path("clusterctl") / "signatures.yaml"
+    for path in filter(os.path.exists, (users_file, BUILT_IN)):
         names = {signature["name"] for signature in found}
         found += [signature for signature in _read_file(path) if signature["name"] not in names]
     return found

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from clusterctl.errors import BadInput
@@ -67,57 +68,53 @@ def _container_of(
     return container, lambda device: [each for each in alone[device] if each not in container["options"]]
 
 
+@dataclass
 class Layouts:
-    def __init__(
-        self,
-        run_id: str,
-        job: Job,
-        allocation: Allocation,
-        compute_nodes: Mapping[str, Member],
-        facts: Mapping[str, NodeFacts],
-    ) -> None:
-        self._run_id = run_id
-        self._job = job
-        self._workers = [node.name for node in allocation.workers]
-        self._spares = [node.name for node in allocation.spares]
-        self._is_queued = allocation.queued_spares is not None
-        self._compute_nodes = compute_nodes
-        self._facts = facts
-        self._even_nodes = len({each["procs"] for each in compute_nodes.values()}) == 1
-        full = len(self._workers)
-        least = min(job.recovery.min_nodes or full, full) if job.recovery.restarts else full
+    run_id: str
+    job: Job
+    allocation: Allocation
+    compute_nodes: Mapping[str, Member]
+    node_facts: Mapping[str, NodeFacts]
+
+    def __post_init__(self) -> None:
+        self._workers = [node.name for node in self.allocation.workers]
+        self._spares = [node.name for node in self.allocation.spares]
+        self._is_queued = self.allocation.queued_spares is not None
+        self._even_nodes = len({each["procs"] for each in self.compute_nodes.values()}) == 1
+        full, recovery = len(self._workers), self.job.recovery
+        least = min(recovery.min_nodes or full, full) if recovery.restarts else full
         self.sizes = [size for size in range(least, full) if self._can_run_on(size)] + [full]
 
     def _can_run_on(self, size: int) -> bool:
         try:
-            self._program(self._workers[0], layout_of(self._workers[0], self._workers[:size], self._compute_nodes))
+            self._program(self._workers[0], layout_of(self._workers[0], self._workers[:size], self.compute_nodes))
         except Unmet:
             return False
         return True
 
     def _program(self, node: str, layout: Layout) -> Program:
-        return self._job.program(self.facts(node, layout))
+        return self.job.program(self.facts(node, layout))
 
     def facts(self, node: str, layout: Layout) -> Facts:
-        facts = self._facts[node]
+        facts = self.node_facts[node]
         return {
             **layout,
-            "procs_per_node": self._compute_nodes[node]["procs"],
+            "procs_per_node": self.compute_nodes[node]["procs"],
             "even_nodes": self._even_nodes,
             "accelerator": facts.accelerator,
             "node": node,
-            "run_id": self._run_id,
-            "workdir": facts.workdir_of(self._run_id),
+            "run_id": self.run_id,
+            "workdir": facts.workdir_of(self.run_id),
             "home": facts.survey["home"],
         }
 
     def programs_for(self, node: str) -> list[Program]:
         """Most jobs use few of the layout's variables, or none, so only those that this one asks for are varied."""
         workers = self._workers if node in self._workers else [*self._workers[:-1], node]
-        first = layout_of(node, workers, self._compute_nodes)
+        first = layout_of(node, workers, self.compute_nodes)
         programs = [self._program(node, first)]
         varied: set[str] = set()
-        may_change = self._job.recovery.restarts or (self._is_queued and self._spares)
+        may_change = self.job.recovery.restarts or (self._is_queued and self._spares)
         while may_change and (asked := {key for each in programs for key in each["assumes"]}) != varied:
             varied = asked
             for layout in self._layouts(node, first, varied):
@@ -132,7 +129,7 @@ class Layouts:
         # Nodes of one kind can be lost from anywhere before this one, but no more of them than the job can spare.
         node_ranks = range(full) if node in self._spares else range(max(own - most_lost, 0), own + 1)
         firsts = [*self._workers[: most_lost + 1], *self._spares]
-        addresses = [self._compute_nodes[each]["address"] for each in firsts]
+        addresses = [self.compute_nodes[each]["address"] for each in firsts]
         choices: list[Sequence[Any]] = [
             self.sizes if varied & {"nnodes", "world_size"} else [full],
             node_ranks if "node_rank" in varied else [own],

@@ -19,7 +19,7 @@ from clusterctl.templating.lookups.terms import with_inline_options
 from clusterctl.templating.scope import Scope
 
 _SETS = {name: getattr(string, name) for name in string.__all__ if isinstance(getattr(string, name), str)}
-_RECORD = re.compile(r"(.*?)(?: salt=(\S*)(?: ident=(\S*))?)?", re.DOTALL)
+_RECORD = re.compile(r"(.*?)(?: salt=(\S*)(?: ident=(\S*))?)?\Z", re.DOTALL)
 
 
 def password_lookup(
@@ -43,23 +43,17 @@ def password_lookup(
             record = _completed("", options) if name == os.devnull else _kept_in(path, options)
         except OSError as error:
             raise BadInput(f"cannot keep a password in {path} on this machine: {error.strerror}") from None
-        password, salt, kept_ident = _parts(record)
+        password, salt, kept_ident = _RECORD.findall(record)[0]
         if options["encrypt"]:
             password = password_hash(password, options["encrypt"], salt, ident=kept_ident)
         passwords.append(password)
     return passwords
 
 
-def _parts(record: str) -> tuple[str, ...]:
-    match = _RECORD.fullmatch(record)
-    assert match
-    return match.groups("")
-
-
 def _completed(record: str, options: dict[str, Any]) -> str:
     """With a password, and with a salt if it is to be hashed."""
     record = record or _new_password(int(options["length"]), options["chars"], options["seed"])
-    _, salt, ident = _parts(record)
+    _, salt, ident = _RECORD.findall(record)[0]
     if options["encrypt"] and not salt:
         record += f" salt={new_salt(options['encrypt'])}"
     if options["encrypt"] == "bcrypt" and not ident:
