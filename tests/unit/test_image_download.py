@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from clusterctl.runs.images import image_tarball
-from clusterctl.runs.images.image_delivery import Delivery
+from clusterctl.runs.images.delivery import Delivery
+from clusterctl.runs.images.tarball import _through_here
 from clusterctl.runs.job.image_source import Tarball
 
 
@@ -31,7 +31,7 @@ def test_a_cancelled_download_ends_and_leaves_nothing(tmp_path, monkeypatch):
 
     async def cancel(url):
         delivery = Delivery(None, {}, None, print)
-        download = asyncio.create_task(image_tarball._through_here(delivery, [], Tarball(url, None, "sha256:0")))
+        download = asyncio.create_task(_through_here(delivery, [], Tarball(url, None, "sha256:0")))
         assert await asyncio.to_thread(began.wait, 30)
         download.cancel()
         with pytest.raises(asyncio.CancelledError):
