@@ -71,8 +71,7 @@ class Inventory:
     def __post_init__(self) -> None:
         if not self.nodes:
             raise BadInput("lists no nodes", "Add the nodes' addresses.", Place(str(self.path), 1))
-        if len(self.nodes) > nodeset.MAX_NODES:
-            limit_nodes(self.nodes, self.nodes[nodeset.MAX_NODES].place)
+        limit_nodes(self.nodes, self.nodes[: nodeset.MAX_NODES + 1][-1].place)
         seen: dict[str, Node] = {}
         for node in self.nodes:
             if (first := seen.setdefault(node.name, node)) is not node:

@@ -29,13 +29,6 @@ _LISTS_OF_NODES = {"groups", "ansible_play_hosts", "ansible_play_hosts_all", "an
 _TAKE_UNDEFINED = {"d", "default", "defined", "mandatory", "ternary", "type_debug", "undefined"}
 
 
-def _allow_for(nodes: Any) -> None:
-    """A template may well have a line for every pair of nodes."""
-    nodes = nodes.get("all") if isinstance(nodes, Mapping) else nodes
-    if isinstance(nodes, list):
-        allow_for_nodes(len(nodes))
-
-
 class _Context(Context):
     def resolve_or_missing(self, key: str) -> Any:
         if key in self.vars:
@@ -44,8 +37,9 @@ class _Context(Context):
             return self.parent[key]
         variables = self.parent.get(_VARIABLES)
         if variables is not None and key in variables:
-            if key in _LISTS_OF_NODES:
-                _allow_for(variables[key])
+            if key in _LISTS_OF_NODES:  # A template may well have a line for every pair of nodes.
+                nodes = variables[key].get("all") if isinstance(variables[key], Mapping) else variables[key]
+                allow_for_nodes(len(nodes) if isinstance(nodes, list) else 0)
             return variables[key]
         return _SCOPE.get().view() if key == "vars" else self.environment.globals.get(key, missing)
 

@@ -118,8 +118,7 @@ def job_from(
     given = {name: spelled(value) for name, value in settings.items()}
     scope = _scope(declared, given, None)
     fields = filled(written, scope, _SETTINGS)
-    if fields.text("group"):
-        fields.parsed("group", lambda text: _pattern(text, inventory))
+    fields.parsed("group", lambda text: text and _pattern(text, inventory))
     simple = JOB.read_all(fields, JobKeys.__annotations__)
     job = Job(
         name=simple.pop("name", None) or name_of(path),

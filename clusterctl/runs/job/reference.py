@@ -6,7 +6,7 @@ from clusterctl.runs.job.keys import JOB, SECTIONS
 _OPENING = """\
 # Job keys
 
-These are all the keys of a job. [Jobs](jobs.md) explains how they work together. A duration is written as `30s`, `10m`
+This page lists every job key. [Jobs](jobs.md) explains how they work together. A duration is written as `30s`, `10m`
 or `1h30m`, and a size as `500MiB` or `2GB`.
 
 This page is generated. To write it again: `python -m clusterctl.runs.job.reference > docs/job-keys.md`.

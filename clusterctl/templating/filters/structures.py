@@ -87,10 +87,8 @@ def flatten(items: Any, levels: int | None = None, skip_nulls: bool = True) -> l
 
 def _subelements(parents: Any, subelements: Any, skip_missing: bool = False) -> list[tuple[Any, Any]]:
     path = subelements.split(".") if isinstance(subelements, str) else subelements
-    pairs = []
-    for parent in parents.values() if isinstance(parents, Mapping) else parents:
-        pairs += [(parent, child) for child in children(parent, path, skip_missing)]
-    return pairs
+    parents = parents.values() if isinstance(parents, Mapping) else parents
+    return [(parent, child) for parent in parents for child in children(parent, path, skip_missing)]
 
 
 def children(parent: Any, path: list[str], skip_missing: bool) -> list[Any]:

@@ -4,13 +4,13 @@ import configparser
 import glob
 import os
 import re
-from pathlib import Path
 from typing import Any
 
 from clusterctl.documents.vault import is_encrypted
 from clusterctl.errors import BadInput, Place
 from clusterctl.templating.effort import MAX_CHARACTERS
 from clusterctl.templating.filters.logic import is_on
+from clusterctl.templating.filters.paths import FILTERS
 from clusterctl.templating.lookups.terms import with_inline_options
 from clusterctl.templating.scope import Scope
 from clusterctl.templating.search import candidates, require
@@ -67,17 +67,13 @@ def template_lookup(
 
 
 def fileglob_lookup(terms: list[Any], scope: Scope) -> list[Any]:
-    found = []
+    found: list[str] = []
     for term in terms:
         folder, pattern = os.path.split(term)
         folders = [path for path in candidates(folder, "files", scope) if path.is_dir()]
-        matches = (_files_in(path, pattern) for path in (folders[:1] if folder else folders))
-        found += next(filter(None, matches), [])
+        globs = (os.path.join(glob.escape(str(path)), pattern) for path in (folders[:1] if folder else folders))
+        found += next(filter(None, map(FILTERS["fileglob"], globs)), [])
     return found
-
-
-def _files_in(folder: Path, pattern: str) -> list[str]:
-    return sorted(filter(os.path.isfile, glob.glob(os.path.join(glob.escape(str(folder)), pattern))))
 
 
 def ini_lookup(
