@@ -17,20 +17,33 @@ def temporary_beside(path: Path) -> Path:
 
 
 @contextlib.contextmanager
-def replacing(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once it is whole. `mode` is subject to the umask."""
+def staging_for(path: Path) -> Iterator[Path]:
+    """A free name beside `path`. What is still there at the end is removed, and errors name `path` instead."""
     temporary = temporary_beside(path)
     try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        yield temporary
+    except OSError as error:
+        if error.filename in (None, temporary, str(temporary)):
+            error.filename = str(path)
+        raise
+    finally:
+        if os.path.lexists(temporary):
+            temporary.unlink()
+
+
+def create_new(path: Path, mode: int = 0o600) -> BinaryIO:
+    return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb")
+
+
+@contextlib.contextmanager
+def replacing(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` once it is whole. `mode` is subject to the umask."""
+    with staging_for(path) as temporary:
+        with create_new(temporary, mode) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, path)
-    except BaseException as error:
-        temporary.unlink(missing_ok=True)
-        if isinstance(error, OSError) and error.filename in (None, temporary, str(temporary)):
-            error.filename = str(path)
-        raise
 
 
 def replace_with_link(path: Path, text: str) -> None:
