@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from clusterctl.node import agent
-from clusterctl.node.files import read_json, write_json
+from clusterctl.node.files import create_new, read_json, write_json
 from clusterctl.node.host import PYTHON_FLAGS
 from clusterctl.node.modules.task import Failed, Result, Task, perform_with
 
@@ -32,6 +32,7 @@ if not os.fork():
 """
 # So that an agent whose controller has gone does not stay for as long as the job.
 _WATCH_SECONDS = 10
+_relayed_bytes: dict[str, int] = {}  # How much of each job's output has been passed on.
 
 
 def _record(job: str) -> Path:
@@ -51,7 +52,7 @@ def start(task: Task, *, work: dict[str, Any], limit: int, watched: bool) -> Res
     settings = {"check": task.check, "diff": task.diff, "environment": task.environment}
     settings["watch"] = task.watch if watched else "nothing"
     order = {"sources": dict(agent.code), "job": job, "limit": limit, "settings": settings, "work": work}
-    with open(os.open(_output(job), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as output:
+    with create_new(_output(job)) as output:
         fcntl.flock(output, fcntl.LOCK_EX)
         # The order may hold secrets, so it goes by pipe.
         argv = [sys.executable, *PYTHON_FLAGS, "-c", _STUB]
@@ -97,10 +98,10 @@ def status(job: str) -> Result:
 
 
 def await_end(task: Task, *, job: str) -> Result:
-    """Passes on what the job tells, for a while. The record of a job that has ended is removed."""
+    """Passes on the job's progress and output, for a while. The record of a job that has ended is removed."""
     deadline = time.monotonic() + _WATCH_SECONDS
     with _output(job).open("rb") as output:
-        output.seek(_heard.get(job, 0))
+        output.seek(_relayed_bytes.get(job, 0))
         while True:
             result = status(job)
             for line in iter(output.readline, b""):
@@ -112,12 +113,9 @@ def await_end(task: Task, *, job: str) -> Result:
                 forget(job)
                 return result
             if time.monotonic() > deadline:
-                _heard[job] = output.tell()
+                _relayed_bytes[job] = output.tell()
                 return result
             time.sleep(0.05)
-
-
-_heard: dict[str, int] = {}  # How much of each job's output has been passed on.
 
 
 def forget(job: str) -> str:

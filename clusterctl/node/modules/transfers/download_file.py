@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Iterator
 from urllib.parse import urlsplit
 
-from clusterctl.node.files import temporary_beside
+from clusterctl.node.files import create_new, staging_for
 from clusterctl.node.modules.attributes import Attributes, inherit
 from clusterctl.node.modules.modes import current_umask
 from clusterctl.node.modules.task import Failed, Task
@@ -43,17 +43,10 @@ def require_place_for(target: Path) -> None:
 def received(task: Task, response: Response, target: Path) -> Iterator[Path]:
     """A private file beside `target`, so that a download of many gigabytes is written only once."""
     require_place_for(target)
-    temporary = temporary_beside(target)
-    try:
-        with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+    with staging_for(target) as temporary:
+        with create_new(temporary) as file:
             response.save(task, file)
         yield temporary
-    except OSError as error:
-        if error.filename in (None, temporary, str(temporary)):
-            error.filename = str(target)
-        raise
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def move_into_place(task: Task, temporary: Path, target: Path, attributes: Attributes) -> None:

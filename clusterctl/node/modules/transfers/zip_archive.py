@@ -15,7 +15,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Iterator
 
-from clusterctl.node.files import temporary_beside
+from clusterctl.node.files import create_new, staging_for
 from clusterctl.node.modules.modes import current_umask
 from clusterctl.node.modules.task import Failed, Result
 from clusterctl.node.modules.transfers.members import Member, Unpacking
@@ -76,19 +76,16 @@ class ZipArchive:
         return alike and _crc_of(path) == entry.CRC
 
     def _write(self, archive: zipfile.ZipFile, member: Member, path: Path) -> None:
-        temporary = temporary_beside(path)
-        try:
+        with staging_for(path) as temporary:
             with archive.open(self._entries[member]) as source:
                 if member.is_link:
                     os.symlink(source.read(_BLOCK_BYTES), temporary)
                 else:
-                    with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                    with create_new(temporary) as file:
                         shutil.copyfileobj(source, file, _BLOCK_BYTES)
                         os.chmod(file.fileno(), self.wanted.attributes.mode_from(stat.S_IFREG | member.mode))
             os.utime(temporary, (member.mtime, member.mtime), follow_symlinks=False)
             temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[zipfile.ZipFile]:
