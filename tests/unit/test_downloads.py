@@ -16,6 +16,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from clusterctl.node.environments import conda
+from clusterctl.node.environments.runner import Runner
 from clusterctl.node.modules.task import Failed, Task
 from clusterctl.node.modules.transfers import response, urls
 from clusterctl.node.modules.transfers.checksums import listed_digest
@@ -173,6 +175,18 @@ def test_https_goes_through_a_tunnel_and_keeps_the_proxys_login_from_the_server(
     address = f"http://ann:sesame@{urlsplit(proxy.url).netloc}"
     assert read_url(task(https_proxy=address, SSL_CERT_FILE=certificate), server.url) == b"new"
     assert ["Proxy-Authorization" in each.seen[0] for each in (proxy, server)] == [True, False]
+
+
+@pytest.mark.parametrize("scheme", ["", "http://", "https://"])
+@pytest.mark.parametrize("site", ["http", "https"])
+def test_conda_packages_come_through_any_proxy_that_urllib_takes(serve, tls, certificate, tmp_path, site, scheme):
+    server = serve(answer(), tls if site == "https" else None)
+    proxy = serve(tunnel) if site == "https" else serve(answer(), tls if scheme == "https://" else None)
+    variables = {f"{site}_proxy": scheme + urlsplit(proxy.url).netloc, "SSL_CERT_FILE": certificate}
+    runner = Runner(task(**variables), {"logins": []}, tmp_path, {})
+    conda.download(server.url, tmp_path / "package", hashlib.sha256(b"new").hexdigest(), runner)
+    assert (tmp_path / "package").read_bytes() == b"new"
+    assert len(proxy.seen) == 1
 
 
 def test_certificates_are_checked_both_ways(serve, tls, certificate):

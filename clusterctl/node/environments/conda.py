@@ -26,10 +26,15 @@ def subdir(machine: str, system: str = "Linux") -> str:
 
 def download(url: str, target: Path, checksum: str, runner: Runner) -> None:
     """`checksum` is SHA-256, or MD5 where an old conda channel has no other."""
+    if target.exists():
+        return
     user, password = credentials.login_for(url, runner.access) or (None, None)
-    request = Request(url, username=user, password=password, force_basic_auth=True, timeout=60, decompress=False)
+    request = Request(
+        url, username=user, password=password, force_basic_auth=True, timeout=60, decompress=False,
+        proxy_schemes=("http", "https"),
+    )  # fmt: skip
     target.parent.mkdir(parents=True, exist_ok=True)
-    for tries_left in () if target.exists() else reversed(range(_TRIES)):
+    for tries_left in reversed(range(_TRIES)):
         runner.log(f"Downloading {target.name}")
         try:
             with open_url(runner.task, request) as response, received(runner.task, response, target) as file:
