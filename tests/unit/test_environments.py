@@ -256,6 +256,17 @@ def test_micromamba_is_kept_only_with_the_right_checksum(tmp_path):
     assert target.read_bytes() == b"program"
 
 
+def test_python_and_conda_are_found_on_the_path_that_the_play_sets(tmp_path):
+    for name in ("own-python", "own-conda"):
+        (tmp_path / name).write_text("#!/bin/sh\necho 3.99.1\n")
+        (tmp_path / name).chmod(0o755)
+    defined = {"plain": {"python": "own-python"}, "solved": {"kind": "conda"}}
+    config = config_for(tmp_path, clusterctl_environments=defined, clusterctl_conda="own-conda")
+    found, _ = status.inspect(str(tmp_path), config, "", {"PATH": str(tmp_path)})
+    assert found["plain"]["platform"]["python"] == "3.99.1"
+    assert (found["solved"]["needs_conda"], found["solved"]["problem"]) == (False, "")
+
+
 def test_a_node_needs_only_the_oldest_python(oldest_python, tmp_path):
     config = config_for(tmp_path, clusterctl_environments={"old": {"python": str(oldest_python)}})
 

@@ -26,7 +26,7 @@ def clone(checkout: Checkout, folder: Path, runner: Runner) -> None:
         argv = ["git", *credentials.git_options(runner.access, runner.private), "-c", "gc.auto=0", *words]
         runner.run(argv, f"git {words[0]} of {checkout['repo']}", folder)
 
-    if not shutil.which("git"):
+    if not shutil.which("git", path=runner.env.get("PATH")):
         raise Refusal(f"git is needed for the checkout {checkout['name']}. Install it.")
     folder.mkdir(parents=True)
     git("init", "--quiet")

@@ -94,8 +94,8 @@ def conda_package(record: dict[str, str]) -> CondaPackage:
     )
 
 
-def find_conda(named: str) -> str | None:
+def find_conda(named: str, env: dict[str, str]) -> str | None:
     if named:
-        return shutil.which(os.path.expanduser(named))
-    folders = [os.environ.get("PATH", os.defpath), *(os.path.expanduser(f"{each}/bin") for each in _CONDA_FOLDERS)]
+        return shutil.which(os.path.expanduser(named), path=env.get("PATH"))
+    folders = [env.get("PATH", os.defpath), *(os.path.expanduser(f"{each}/bin") for each in _CONDA_FOLDERS)]
     return next(filter(None, (shutil.which(name, path=os.pathsep.join(folders)) for name in _CONDAS)), None)

@@ -133,7 +133,7 @@ class _Installer:
     def _make_conda(self) -> None:
         definition, plan, runner = self.definition, self.plan, self.runner
         access, scratch = runner.access, self.scratch / "conda"
-        program = find_conda(access["conda"])
+        program = find_conda(access["conda"], runner.env)
         if not program and self._sent:
             (self._sent / "micromamba").chmod(0o755)
             program = str(self._sent / "micromamba")

@@ -28,14 +28,16 @@ from clusterctl.node.refusal import Refusal, problem_of
 _PRINT_VERSION = "import sys; print('%d.%d.%d' % sys.version_info[:3])"
 
 
-def inspect(root: str, config: NodeConfig, family: str) -> tuple[dict[str, Status], list[str]]:
-    """Also gives the system's packages that are missing."""
-    definitions = config["definitions"]
-    statuses = {name: _status(Environment(root, name), each, config) for name, each in definitions.items()}
+def inspect(
+    root: str, config: NodeConfig, family: str, variables: dict[str, str] | None = None
+) -> tuple[dict[str, Status], list[str]]:
+    """Also gives the system's packages that are missing. `variables` are the task's, which the install gets too."""
+    definitions, env = config["definitions"], {**os.environ, **(variables or {})}
+    statuses = {name: _status(Environment(root, name), each, config, env) for name, each in definitions.items()}
     wanted = [name for each in definitions.values() for name in each["system_packages"].get(family, [])]
     missing = [name for name in dict.fromkeys(wanted) if not _is_installed(name, family)]
     clones = any(each["checkouts"] and not statuses[name]["is_ready"] for name, each in definitions.items())
-    if clones and not config["through_controller"] and not shutil.which("git"):
+    if clones and not config["through_controller"] and not shutil.which("git", path=env.get("PATH")):
         missing.append("git")
     return statuses, missing
 
@@ -47,7 +49,7 @@ def _is_installed(package: str, family: str) -> bool:
     return b"ok installed" in subprocess.run(["dpkg-query", "-W", "-f=${Status}", name], capture_output=True).stdout
 
 
-def _status(environment: Environment, definition: Definition, config: NodeConfig) -> Status:
+def _status(environment: Environment, definition: Definition, config: NodeConfig, env: dict[str, str]) -> Status:
     glibc = os.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in os.confstr_names else None
     platform = Platform(machine=os.uname().machine, glibc=(glibc or "").rpartition(" ")[2], python="")
     status = Status(
@@ -55,10 +57,10 @@ def _status(environment: Environment, definition: Definition, config: NodeConfig
         problem="",
     )  # fmt: skip
     try:
-        _fill_in(status, environment, definition)
+        _fill_in(status, environment, definition, env)
         if definition["kind"] == "conda":
             named = config["access"]["conda"]
-            status["needs_conda"] = not find_conda(named)
+            status["needs_conda"] = not find_conda(named, env)
             if named and status["needs_conda"] and not status["is_ready"]:
                 raise Refusal(f"there is no program {named}, which clusterctl_conda names")
     except (Refusal, OSError) as error:
@@ -66,7 +68,7 @@ def _status(environment: Environment, definition: Definition, config: NodeConfig
     return status
 
 
-def _fill_in(status: Status, environment: Environment, definition: Definition) -> None:
+def _fill_in(status: Status, environment: Environment, definition: Definition, env: dict[str, str]) -> None:
     platform = status["platform"]
     kind = "" if environment.unfinished.exists() else environment.kind()
     again = f"Delete {environment.folder} to have it made again."
@@ -79,7 +81,7 @@ def _fill_in(status: Status, environment: Environment, definition: Definition) -
         raise Refusal(f"it was made for {lock['platform']['machine']}. Nodes that share a home must be alike.")
     if definition["kind"] == "venv":
         python = str(environment.python) if kind else definition["python"]
-        platform["python"] = lock["platform"]["python"] if lock else _python_version(python)
+        platform["python"] = lock["platform"]["python"] if lock else _python_version(python, env)
         _check_torch(definition, python, platform["python"])
     if not kind:
         return
@@ -91,9 +93,10 @@ def _fill_in(status: Status, environment: Environment, definition: Definition) -
     status["is_ready"] = lock["fingerprint"] == definition["fingerprint"] and has_checkouts
 
 
-def _python_version(python: str) -> str:
+def _python_version(python: str, env: dict[str, str]) -> str:
+    argv = [os.path.expanduser(python), "-c", _PRINT_VERSION]
     try:
-        done = subprocess.run([os.path.expanduser(python), "-c", _PRINT_VERSION], capture_output=True, text=True)
+        done = subprocess.run(argv, env=env, capture_output=True, text=True)
     except OSError as error:
         fix = "Install it, name another, or use kind: conda."
         raise Refusal(f"cannot run its interpreter {python}: {error.strerror}. {fix}") from None

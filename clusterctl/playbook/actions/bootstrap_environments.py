@@ -66,7 +66,8 @@ class _Rollout:
         if not config["definitions"]:
             return {"skipped": True, "missing": []}
         family = call.scope.view()["ansible_facts"]["os_family"] if asked == node else ""
-        self._found[asked], missing = await (await call.agent()).call(status.inspect, _ROOT, config, family)
+        agent, variables = await call.agent(), call.settings["environment"]
+        self._found[asked], missing = await agent.call(status.inspect, _ROOT, config, family, variables)
         if asked != node:
             self._outside[asked] = config
         return {"missing": missing}

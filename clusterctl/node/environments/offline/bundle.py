@@ -54,7 +54,7 @@ def _fetch_conda(
 ) -> list[CondaPackage]:
     here, reference = os.uname(), plan["reference"]
     own_platform, node_platform = conda.subdir(here.machine, here.sysname), conda.subdir(plan["platform"]["machine"])
-    own = find_conda("")
+    own = find_conda("", runner.env)
 
     def micromamba(platform_name: str) -> str:
         if own and Path(own).name == "micromamba" and platform_name == own_platform and _is_program(own):
