@@ -1,8 +1,12 @@
 """What a trainer writes beside its saves costs it no checkpoint, and stays where it is."""
 
+import os
+
 import pytest
 
 from checkpoint_ring import SteppedRing, tree
+from clusterctl.node.run.checkpoints.detect.writes import Writes
+from clusterctl.node.run.checkpoints.listing import Listing
 
 
 @pytest.fixture
@@ -41,3 +45,11 @@ def test_a_node_that_saves_nothing_keeps_the_logs_of_all_its_attempts(ring):
         ring.end()
         ring.begin("a", "b")
     assert {"runs/events.out.tfevents.1.1", "runs/events.out.tfevents.2.1"} <= tree(ring.folder("b")).keys()
+
+
+def test_a_link_to_a_pipe_does_not_hang_a_scan(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    listing = Listing(tmp_path)
+    writes = Writes(listing, 1, is_shared=False)
+    (tmp_path / "console").symlink_to("pipe")
+    assert [each.path for each in writes.read(*listing.scan(), 1.0, 0.0).writes] == ["console"]

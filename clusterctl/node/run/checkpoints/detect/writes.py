@@ -130,6 +130,8 @@ class Writes:
         return Change.CONTINUED if is_continued or (path in self.unfinished and is_same_size) else Change.REWRITTEN
 
     def _tail(self, path: str, size: int) -> bytes:
+        if not size:  # A link has none, and to open what it leads to could hang.
+            return b""
         with contextlib.suppress(OSError), open(self._listing.folder / path, "rb") as file:
             file.seek(max(size - _TAIL_BYTES, 0))
             return file.read(min(size, _TAIL_BYTES))
