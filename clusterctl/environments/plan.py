@@ -125,7 +125,7 @@ def _leader(statuses: Statuses, definition: Definition) -> str:
     oldest = min((lock["resolved"] for lock in locks.values()), default="")
     present = {node: _present(statuses[node]) for node, lock in locks.items() if lock["resolved"] == oldest}
     votes = Counter(map(digest, present.values()))
-    unchanged = {node for node in present if present[node] == _locked(locks[node])}
+    unchanged = {node for node in present if present[node] == _versions(locks[node])}
     return max(present, key=lambda node: (votes[digest(present[node])], node in unchanged), default="")
 
 
@@ -153,14 +153,10 @@ def _versions(holder: Lock | Status, exactly: bool = True) -> Versions:
     return {name: version for name, version in {**pip, **conda}.items() if name not in _UNCOMPARED}
 
 
-def _locked(lock: Lock | None) -> Versions:
-    return _versions(lock) if lock else {}
-
-
 def _present(status: Status, exactly: bool = True) -> Versions:
     """What it now has of the locked packages. What the user added is their own business."""
     now = _versions(status, exactly)
-    return {name: now.get(name, "missing") for name in _locked(status["lock"])}
+    return {name: now.get(name, "missing") for name in _versions(status["lock"])} if status["lock"] else {}
 
 
 def _differences(status: Status, effective: Lock | None, leader: str, exactly: bool = True) -> str:

@@ -5,19 +5,16 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-from typing import Iterator
+from typing import Iterator, NamedTuple
 
 from clusterctl.node.refusal import Refusal
 
 _FOLDER = os.O_DIRECTORY | getattr(os, "O_PATH", os.O_RDONLY)
 
 
-class Tree:
-    """`root` is trusted, and may be reached through links. `top` is the path below it of what is transferred."""
-
-    def __init__(self, root: str, top: str) -> None:
-        self.root = root
-        self.top = top
+class Tree(NamedTuple):
+    root: str  # It is trusted, and may be reached through links.
+    top: str  # The path below it of what is transferred.
 
     def shown(self, path: str) -> str:
         return os.path.join(self.root, *filter(None, (self.top, path)))

@@ -8,7 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from clusterctl.node import file_stream, messages, tls
 from clusterctl.node.refusal import Refusal, problem_of
@@ -60,13 +60,12 @@ class Restore:
     def _offer(self, node: str) -> Offer | None:
         """To go on without a worker's answer could set aside a checkpoint that is whole."""
         try:
-            offer: Offer = self._ask(node, "get_offer")
+            return cast(Offer, self._ask(node, "get_offer"))
         except (OSError, Refusal) as error:
             if node in self._workers:
                 raise Refusal(f"{node} does not say what it holds: {problem_of(error)}") from None
             print(f"==> {node} does not say which checkpoints it holds: {problem_of(error)}")
             return None
-        return offer
 
     def choose(self) -> None:
         with ThreadPoolExecutor(_ASKED_AT_ONCE) as pool:

@@ -69,9 +69,6 @@ class Deletions:
                 self._folders.pop(watch, None)
             elif watch in self._folders:
                 path = posixpath.join(self._folders[watch], os.fsdecode(data[at - length : at].rstrip(b"\0")))
-                if self._may_be_state(path):
+                is_passing = names.is_temporary(path) or path.endswith((".lock", ".pid"))
+                if not is_passing and not self._listing.is_excluded(path, is_folder=False):
                     yield path, mask
-
-    def _may_be_state(self, path: str) -> bool:
-        is_passing = names.is_temporary(path) or path.endswith((".lock", ".pid"))
-        return not is_passing and not self._listing.is_excluded(path, is_folder=False)

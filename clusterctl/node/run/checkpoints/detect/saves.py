@@ -300,12 +300,9 @@ class Saves:
         return [[self.pattern["shapes"][key] for key in keys] for keys in histories]
 
     def missing(self, save: Save) -> list[str]:
-        status_files = {
-            kind
-            for kind, count in self._lone_writes.items()
-            if count >= _LONE_WRITES_OF_A_STATUS_FILE and save.is_major
-        }
-        return completeness.missing_from(completeness.shape_of(save.written), self._precedents(save), status_files)
+        status_files = {kind for kind, count in self._lone_writes.items() if count >= _LONE_WRITES_OF_A_STATUS_FILE}
+        excused = status_files if save.is_major else ()
+        return completeness.missing_from(completeness.shape_of(save.written), self._precedents(save), excused)
 
     def lacks(self, save: Save) -> list[str]:
         """The kinds of file that are missing or too small."""

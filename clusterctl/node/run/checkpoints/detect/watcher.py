@@ -121,7 +121,9 @@ class Watcher:
             # A file that came and went between two scans, along with files of the save, was one of them.
             deleted, unseen = self._deletions.read(gone)
             if unseen and (saves.current.deleted_at or saves.current.written.keys() & (deleted | gone)):
-                self._mark_cut_short(saves.current)
+                saves.current.is_cut_short = True
+                for pin in [each for each in self.pins.values() if each.save is saves.current]:
+                    self._withdraw(pin)
             changes = self._writes.read(changed, gone, now, self._scanned_at)
             self.change_count += bool(gone or changed.keys() - self._writes.logs)
             self._follow(changes, now)
@@ -130,7 +132,8 @@ class Watcher:
             raise
         self._scanned_at = now
         rank_state = rank_state_now()
-        if rank_state in (RankState.SUCCEEDED, RankState.STOPPED) and not is_last:
+        has_ended = rank_state in (RankState.SUCCEEDED, RankState.STOPPED)
+        if has_ended and not is_last:
             return
         for pin in list(self.pins.values()):
             has_changed = pin.save and saves.own_files(pin.save) != pin.written
@@ -138,8 +141,8 @@ class Watcher:
             if pin.is_guess and has_changed and pin.save and pin.save.is_major == pin.part["is_major"]:
                 self._withdraw(pin)
             elif pin.part["is_unconfirmed"] and pin.save:
-                has_ended = rank_state in (RankState.SUCCEEDED, RankState.STOPPED)
-                if has_changed or has_ended or pin.save.is_closed or self._is_confirmed(pin.save):
+                is_over = has_ended or pin.save.is_closed
+                if has_changed or is_over or self._is_confirmed(pin.save):
                     self._withdraw(pin)  # To be judged again.
         for save in (*saves.closed, saves.current):
             if (own := saves.own_files(save)) and own != self._tried.get(save.index):
@@ -147,11 +150,8 @@ class Watcher:
         if changes.writes or changes.gone or changes.discarded or self._failures:
             waiting = [each for each in saves.closed if not each.is_pinned and each.index >= saves.current.index - 2]
             self._spool.keep_only([saves.contents.files, saves.current.files, *(each.files for each in waiting)])
-            self._tried = {index: own for index, own in self._tried.items() if index >= self._oldest_index}
-
-    @property
-    def _oldest_index(self) -> int:
-        return (self._saves.closed[0] if self._saves.closed else self._saves.current).index
+            oldest = saves.closed[0] if saves.closed else saves.current
+            self._tried = {index: own for index, own in self._tried.items() if index >= oldest.index}
 
     def close(self) -> None:
         self._spool.close()
@@ -199,11 +199,6 @@ class Watcher:
         if changes.discarded and self._counted == {saves.current.index} and not saves.current.written:
             self._counted, writer_info["begun"] = set(), 0  # All that it had written was a log.
             writer_info["level"] = INITIAL_LEVEL if self._baseline else EMPTY_LEVEL
-
-    def _mark_cut_short(self, save: Save) -> None:
-        save.is_cut_short = True
-        for pin in [each for each in self.pins.values() if each.save is save]:
-            self._withdraw(pin)
 
     def _withdraw(self, pin: Pin) -> None:
         self.record["withdrawn"] = [*self.record["withdrawn"][-20:], id_of(pin.part)]
@@ -339,10 +334,9 @@ class Watcher:
         if self._spool.uncopied:
             return f"there is no room to keep {min(self._spool.uncopied)} while the job overwrites it"
         own = saves.own_files(save)
-        is_unconfirmed = self.has_unconfirmed
-        if not is_still or not own or (own == self._tried.get(save.index) and not is_unconfirmed):
+        if not is_still or not own or (own == self._tried.get(save.index) and not self.has_unconfirmed):
             return None
-        if is_unconfirmed:
+        if self.has_unconfirmed:
             why = "the ranks have printed no further step, nor that they have saved"
         elif lacking := saves.lacks(save):
             why = f"{lacking[0].replace('#', 'N')} is missing or smaller than before"

@@ -33,24 +33,21 @@ class Choice(TypedDict):
 
 def choose(offers: Mapping[str, Offer]) -> Choice:
     """A first save that may have been cut short is neither taken nor thrown away, unless the user asks."""
-    sure = _choose({node: _confirmed(offer) for node, offer in offers.items()})
+    sure = _choose(offers, only_confirmed=True)
     if sure["name"] and any(each["part"]["is_major"] or each["part"]["is_resumed"] for each in sure["sources"]):
         return sure
-    risky = _choose(offers)
+    risky = _choose(offers, only_confirmed=False)
     doubted = [each["part"] for each in risky["sources"] if each["part"]["is_unconfirmed"] and each["part"]["is_major"]]
     if not doubted:
         return sure
     return risky if doubted[0]["attempt"] < 1 else {**sure, "unconfirmed": risky["name"]}
 
 
-def _confirmed(offer: Offer) -> Offer:
-    return {**offer, "parts": [part for part in offer["parts"] if not part["is_unconfirmed"]]}
-
-
-def _choose(offers: Mapping[str, Offer]) -> Choice:
+def _choose(offers: Mapping[str, Offer], only_confirmed: bool) -> Choice:
     records = sorted((each for offer in offers.values() for each in offer["records"]), key=lambda s: s["attempt"])
     withdrawn = {part_id for record in records for part_id in record["withdrawn"]}
     held = [(node, part) for node, offer in offers.items() for part in offer["parts"] if id_of(part) not in withdrawn]
+    held = [(node, part) for node, part in held if not (only_confirmed and part["is_unconfirmed"])]
     sources: dict[str, Source] = {}
     for node, part in sorted(held, key=lambda each: (each[1]["attempt"], each[1]["serial"])):
         sources.setdefault(id_of(part), {"part": part, "holders": []})["holders"].append(node)

@@ -24,10 +24,9 @@ def make_offer(store: Store, settings: Settings, node: str) -> Offer:
     if inherit and inherit["folder"] and not (store.path / f"{marker}.json").exists():
         folder, is_same_folder = Path(inherit["folder"]), inherit["folder"] == settings["folder"]
         old = Store(store_beside(folder, inherit["run"]))
-        if old.path == store.path and (old.records() or old.manifests()):
-            pass  # A run that goes on after it succeeded has its own records.
-        elif old.records() or old.manifests():
-            _inherit_store(store, old, folder, is_same_folder)
+        if old.records() or old.manifests():
+            if old.path != store.path:  # A run that goes on after it succeeded has its own records.
+                _inherit_store(store, old, folder, is_same_folder)
         elif inherit["node_rank"] is not None:
             _inherit_folder(store, inherit, Listing(folder, settings["exclude"]), is_same_folder)
         store.write(marker, inherit["run"])
