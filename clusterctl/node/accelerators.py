@@ -8,7 +8,7 @@ import re
 import shutil
 from typing import Any, Mapping, NamedTuple, TypedDict
 
-from clusterctl.node.deadlines import Late, run_within
+from clusterctl.node.deadlines import TimedOut, run_within
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.system_files import link_name, names_in, read
 
@@ -103,7 +103,7 @@ def _listed(kind: str, seconds: float) -> list[str]:
     tool, program = installed
     try:
         listing = run_within([program, *tool.listing], seconds)
-    except Late as late:
+    except TimedOut as late:
         raise Refusal(late.problem, _FIX) from None
     output = (listing.out + listing.err).strip()
     if listing.status != 0 and not re.search(tool.none, output):

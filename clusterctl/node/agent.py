@@ -22,11 +22,11 @@ code: dict[str, str | bytes] = {}
 
 _serving = threading.local()
 # Once this is set, work that has only been waiting for its turn must not begin.
-called_off = threading.Event()
+cancelled = threading.Event()
 
 
-def call_off() -> None:
-    called_off.set()
+def cancel() -> None:
+    cancelled.set()
 
 
 def caller() -> Callable[[str, str], None]:
@@ -50,7 +50,7 @@ def serve() -> None:
                 pass  # The controller has gone.
 
     def answer(request: dict[str, Any]) -> None:
-        _serving.tell = lambda kind, text: send(wire.encode({"id": request["id"], "told": [kind, text]}))
+        _serving.tell = lambda kind, text: send(wire.encode({"id": request["id"], "event": [kind, text]}))
         send(_perform(request))
 
     os.write(replies, wire.READY + MAGIC_NUMBER)
@@ -61,7 +61,7 @@ def serve() -> None:
                 code.update(marshal.loads(zlib.decompress(request["code"])))
             # Not a daemon thread: a package manager that is half-way when the link drops is left to finish.
             threading.Thread(target=answer, args=(request,)).start()
-    call_off()
+    cancel()
     gc.freeze()  # Which spares the exit a last collection.
 
 

@@ -19,7 +19,7 @@ class ProgramResult(NamedTuple):
     err: str
 
 
-class Late(Refusal):
+class TimedOut(Refusal):
     """`out` is what had been printed by then."""
 
     def __init__(self, problem: str, out: str = "") -> None:
@@ -58,7 +58,7 @@ def run_within(
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
         problem = f"{os.path.basename(argv[0])} did not answer within {seconds:g} s"
-        raise Late(problem, (late.output or b"").decode(errors="replace")) from None
+        raise TimedOut(problem, (late.output or b"").decode(errors="replace")) from None
     return ProgramResult(process.returncode, out.decode(errors="replace"), err.decode(errors="replace"))
 
 

@@ -19,7 +19,7 @@ _NVIDIA_FAILURE = re.compile(
 _NPU_CARD = re.compile(r"^\| *(\d+) +\S+ *\| *([A-Za-z]+) *\|", re.MULTILINE)
 
 
-class Ask(NamedTuple):
+class VendorTool(NamedTuple):
     """Runs a maker's program, and gives what it printed."""
 
     kind: str
@@ -52,20 +52,20 @@ class Memory(TypedDict):
     remap_failed: bool
 
 
-def nvidia_rows(ask: Ask, query: str, *fields: str) -> list[list[str]]:
+def nvidia_rows(ask: VendorTool, query: str, *fields: str) -> list[list[str]]:
     table = ask(f"--query-{query}={','.join(fields)}", "--format=csv,noheader,nounits")
     rows = ([cell.strip() for cell in line.split(",")] for line in table.splitlines())
     return [row for row in rows if len(row) == len(fields)]
 
 
-def nvidia_fields(ask: Ask, *fields: str) -> dict[str, list[str]]:
+def nvidia_fields(ask: VendorTool, *fields: str) -> dict[str, list[str]]:
     """By GPU."""
     if not (rows := nvidia_rows(ask, "gpu", "index", *fields)):
         raise Refusal(f"nvidia-smi does not tell {fields[0]}")
     return {index: values for index, *values in rows}
 
 
-def nvidia_memory(ask: Ask) -> dict[str, Memory]:
+def nvidia_memory(ask: VendorTool) -> dict[str, Memory]:
     gpus = nvidia_fields(ask, "uuid", "ecc.errors.uncorrected.volatile.total")
     try:
         rows = nvidia_rows(ask, "remapped-rows", "gpu_uuid", "remapped_rows.pending", "remapped_rows.failure")
@@ -80,7 +80,7 @@ def nvidia_memory(ask: Ask) -> dict[str, Memory]:
     return found
 
 
-def nvidia_fabric_states(ask: Ask) -> dict[str, list[str]]:
+def nvidia_fabric_states(ask: VendorTool) -> dict[str, list[str]]:
     """The state and the status, of the GPUs that report one."""
     try:
         states = nvidia_fields(ask, "fabric.state", "fabric.status")
@@ -95,7 +95,7 @@ def unready_in(fabric_states: dict[str, list[str]]) -> list[str]:
     return [gpu for gpu, each in fabric_states.items() if list(each) != ["Completed", "Success"]]
 
 
-def amd_memory(_: Ask) -> dict[str, Memory]:
+def amd_memory(_: VendorTool) -> dict[str, Memory]:
     """From the driver's own counters, by card."""
     counts = {
         path.split("/")[4]: re.search(r"ue: *(\d+)", read(path))
@@ -115,7 +115,7 @@ def memory_fault(device: str, memory: Memory) -> str | None:
     return None
 
 
-def ascend_health(ask: Ask) -> list[tuple[str, str]]:
+def ascend_health(ask: VendorTool) -> list[tuple[str, str]]:
     """A card's number and its state as npu-smi names it, once for each of its chips."""
     if not (chips := _NPU_CARD.findall(ask("info"))):
         raise Refusal("npu-smi tells no card's health")
@@ -125,17 +125,17 @@ def ascend_health(ask: Ask) -> list[tuple[str, str]]:
 def fault_probes(seconds: float) -> list[Callable[[], list[str]]]:
     """Each lists what is wrong with the devices now. A program that is slow, or is killed, has shown nothing."""
 
-    def found(probe: Callable[[Ask], Iterable[str | None]], ask: Ask) -> list[str]:
+    def found(probe: Callable[[VendorTool], Iterable[str | None]], ask: VendorTool) -> list[str]:
         try:
             return [f"{ask.name}: {fault}" for fault in probe(ask) if fault]
         except (Refusal, OSError):
             return []
 
-    installed = [Ask(kind, seconds) for kind in MAKERS if tool_of(kind)]
+    installed = [VendorTool(kind, seconds) for kind in MAKERS if tool_of(kind)]
     return [functools.partial(found, probe, ask) for ask in installed for probe in _FAULTS[ask.kind]]
 
 
-_FAULTS: dict[str, list[Callable[[Ask], Iterable[str | None]]]] = {
+_FAULTS: dict[str, list[Callable[[VendorTool], Iterable[str | None]]]] = {
     "nvidia": [
         # By its output and not by its status, which a supervisor may have collected with those of its other children.
         lambda ask: _NVIDIA_FAILURE.findall(ask.run("-L").out),

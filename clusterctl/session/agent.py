@@ -102,9 +102,9 @@ class Agent:
             while data := await self._stream.read(_READ_SIZE):
                 for reply in decoder.feed(data):
                     answer, listener = self._waiting.get(reply["id"], (None, None))
-                    if "told" in reply:
+                    if "event" in reply:
                         if listener:
-                            listener(*map(str, reply["told"]))
+                            listener(*map(str, reply["event"]))
                     elif answer and not answer.done():
                         answer.set_result(reply)
         except wire.BadFrame:

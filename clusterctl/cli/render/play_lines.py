@@ -38,8 +38,8 @@ def task_lines(title: str, task: Task, outcomes: dict[str, Outcome], seconds: fl
             ):
                 by_detail[detail].append(name)
     is_slow = seconds >= _WORTH_MENTIONING_SECONDS
-    only_looks = task.module.traits.only_looks or task.changed_when == (False,)
-    if not by_status or (only_looks and set(by_status) == {"ok"} and not by_detail and not is_slow):
+    read_only = task.module.traits.read_only or task.changed_when == (False,)
+    if not by_status or (read_only and set(by_status) == {"ok"} and not by_detail and not is_slow):
         return []
     statuses = (Text.assemble(f"{nodeset.fold(by_status[s])} ", (s, STYLES[s])) for s in STYLES if s in by_status)
     headline = Text(f"{printable(title)}: ") + Text(", ").join(statuses)

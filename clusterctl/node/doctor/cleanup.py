@@ -44,7 +44,7 @@ def clean_up() -> None:
 
 
 def _exit_when_disconnected() -> None:
-    agent.called_off.wait()
+    agent.cancelled.wait()
     signal.alarm(_CLEANUP_SECONDS)  # A callback may meet a hung mount too.
     clean_up()
     os._exit(0)

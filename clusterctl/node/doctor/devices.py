@@ -10,7 +10,7 @@ from typing import Callable, Iterable, TypedDict
 
 from clusterctl.node import device_health
 from clusterctl.node.accelerators import MAKERS, amd_smi_gpus, drivers_on_the_bus, tool_of
-from clusterctl.node.device_health import Ask, nvidia_fields, nvidia_rows
+from clusterctl.node.device_health import VendorTool, nvidia_fields, nvidia_rows
 from clusterctl.node.doctor import occupants
 from clusterctl.node.doctor.probe_runner import Probe
 from clusterctl.node.refusal import Refusal
@@ -43,7 +43,7 @@ def on_the_bus(what: str) -> int:
 
 def probes_for(kind: str, seconds: float) -> dict[str, Probe]:
     """Each asks for its own fields, so that one which an old driver does not know costs only one check."""
-    ask = Ask(kind, seconds)
+    ask = VendorTool(kind, seconds)
     return {name: functools.partial(probe, ask) for name, probe in _PROBES.get(kind, {}).items()}
 
 
@@ -52,17 +52,17 @@ def installed_kind() -> str:
     return next((kind for kind in MAKERS if tool_of(kind)), "cpu")
 
 
-def _nvidia_driver(ask: Ask) -> str:
+def _nvidia_driver(ask: VendorTool) -> str:
     return next(iter(nvidia_fields(ask, "driver_version").values()))[0]
 
 
-def _nvidia_throttling(ask: Ask) -> dict[str, int] | None:
+def _nvidia_throttling(ask: VendorTool) -> dict[str, int] | None:
     """NVML's bit mask of reasons. Newer drivers call it clocks_event_reasons, and still take this name."""
     masks = nvidia_fields(ask, "clocks_throttle_reasons.active")
     return {index: int(mask, 16) for index, (mask,) in masks.items() if mask.startswith("0x")} or None
 
 
-def _nvidia_fabric(ask: Ask) -> Fabric | None:
+def _nvidia_fabric(ask: VendorTool) -> Fabric | None:
     states = device_health.nvidia_fabric_states(ask)
     if not states and not on_the_bus("nvswitch"):
         return None
@@ -70,7 +70,7 @@ def _nvidia_fabric(ask: Ask) -> Fabric | None:
     return {"states": states, "manager_runs": occupants.is_running("nv-fabricmanager") or (False if sees_all else None)}
 
 
-def _xids(_: Ask) -> list[tuple[float, str]]:
+def _xids(_: VendorTool) -> list[tuple[float, str]]:
     """The newest, each with its age."""
     if (entries := kernel_log.read()) is None:
         raise Refusal("this login may not read the kernel's log", "Add it to the group adm or systemd-journal.")
@@ -85,7 +85,7 @@ def _holders(pairs: Iterable[tuple[str, str]]) -> list[Holder]:
     return [{"pid": pid, "name": read(f"/proc/{pid}/comm"), "device": at, "run": runs.get(pid)} for at, pid in held]
 
 
-def _nvidia_holders(ask: Ask) -> list[Holder]:
+def _nvidia_holders(ask: VendorTool) -> list[Holder]:
     if not (rows := nvidia_rows(ask, "compute-apps", "gpu_uuid", "pid")):
         return []
     indexes = {uuid: index for index, (uuid,) in nvidia_fields(ask, "uuid").items()}
@@ -98,11 +98,11 @@ def _version_in(text: str) -> str:
     return found[1]
 
 
-def _amd_driver(ask: Ask) -> str:
+def _amd_driver(ask: VendorTool) -> str:
     return _version_in(ask("static", "--driver") if ask.name == "amd-smi" else ask("--showdriverversion"))
 
 
-def _amd_holders(ask: Ask) -> list[Holder]:
+def _amd_holders(ask: VendorTool) -> list[Holder]:
     if ask.name == "amd-smi":
         # How deep a process lies in a GPU's object differs between releases.
         gpus = {str(gpu["gpu"]): json.dumps(gpu) for gpu in amd_smi_gpus(ask("process", "--json"))}
@@ -111,15 +111,15 @@ def _amd_holders(ask: Ask) -> list[Holder]:
     return _holders((device, pid) for pid, devices in listed for device in devices.split())
 
 
-def _ascend_driver(ask: Ask) -> str:
+def _ascend_driver(ask: VendorTool) -> str:
     return _version_in(ask("info"))
 
 
-def _ascend_holders(ask: Ask) -> list[Holder]:
+def _ascend_holders(ask: VendorTool) -> list[Holder]:
     return _holders(_NPU_PROCESS.findall(ask("info")))
 
 
-_PROBES: dict[str, dict[str, Callable[[Ask], object]]] = {
+_PROBES: dict[str, dict[str, Callable[[VendorTool], object]]] = {
     "nvidia": {
         "driver": _nvidia_driver,
         "memory": device_health.nvidia_memory,

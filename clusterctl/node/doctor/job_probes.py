@@ -9,7 +9,7 @@ import tempfile
 from typing import Any, Mapping, NamedTuple, TypedDict
 
 from clusterctl.node import network
-from clusterctl.node.deadlines import Late, ProgramResult, last_line, run_within
+from clusterctl.node.deadlines import ProgramResult, TimedOut, last_line, run_within
 from clusterctl.node.doctor import cleanup, login, storage
 from clusterctl.node.doctor.probe_runner import MARGIN_SECONDS, Facts, Probe, gather
 from clusterctl.node.imports import Imports, imports_of
@@ -118,7 +118,7 @@ def _python_report(request: Request) -> PythonReport | None:
         argument = {"modules": modules, "accelerator": request["accelerator"]}
         result = _under_python(request["report_program"], argument, request["import_seconds"], {})
         output, ending = result.out, f"Python ended with status {result.status}: {last_line(result.err)}".rstrip(": ")
-    except Late as late:
+    except TimedOut as late:
         output, ending = late.out, f"no answer within {request['import_seconds']:g} s"
     if "packages" not in (reported := _reported(output)):
         raise Refusal(f"the job's Python does not work: {ending}", "Run it there by hand.")
@@ -144,7 +144,7 @@ def all_reduce(program: str, argument: Any, variables: Mapping[str, str], second
     """Be one rank of it."""
     try:
         result = _under_python(program, argument, seconds, variables)
-    except Late:
+    except TimedOut:
         raise Refusal(f"it did not end within {seconds:g} s") from None
     if "problem" in (reported := _reported(result.out)) or "rate" not in reported:
         raise Refusal(reported.get("problem") or last_line(result.err) or f"a rank ended with status {result.status}")

@@ -10,7 +10,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from clusterctl.node.deadlines import Late, run_within
+from clusterctl.node.deadlines import TimedOut, run_within
 from clusterctl.node.environments.installed import Environment, find_conda, name_and_version
 from clusterctl.node.environments.model import (
     TORCH_RELEASE,
@@ -159,7 +159,7 @@ def _nvidia() -> tuple[str, list[str]]:
         argv = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
         try:
             table = run_within(argv, 60).out
-        except (OSError, Late):
+        except (OSError, TimedOut):
             break
         if rows := re.findall(r"(?m)^(\d+\.[\d.]+)(?:, (\d+\.\d+))?", table):
             return rows[0][0], sorted({capability for _, capability in rows if capability})

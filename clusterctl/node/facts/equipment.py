@@ -8,7 +8,7 @@ from collections import Counter
 from typing import TypedDict
 
 from clusterctl.node.accelerators import find_accelerators
-from clusterctl.node.deadlines import Late, run_within
+from clusterctl.node.deadlines import TimedOut, run_within
 from clusterctl.node.mount_table import Mount, current_mounts
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.system_files import assignments, names_in, read
@@ -49,7 +49,7 @@ def equipment() -> Equipment:
 def _output(*argv: str) -> str:
     try:
         result = run_within(argv, _TIMEOUT)
-    except (OSError, Late):
+    except (OSError, TimedOut):
         return ""
     return result.out if result.status == 0 else ""
 

@@ -50,7 +50,7 @@ def run_engine(
 
 def _end_if_cancelled(process: subprocess.Popen[bytes]) -> None:
     while process.returncode is None:
-        if agent.called_off.wait(0.2):
+        if agent.cancelled.wait(0.2):
             process.terminate()
             return
 

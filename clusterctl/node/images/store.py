@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any, TypedDict
 
 from clusterctl.node import agent, blobs
-from clusterctl.node.deadlines import Late, run_within
+from clusterctl.node.deadlines import TimedOut, run_within
 from clusterctl.node.images.engine_program import run_engine
 from clusterctl.node.images.engines import Engine
 from clusterctl.node.refusal import Refusal
@@ -35,7 +35,7 @@ def find(engine: Engine, names: list[str]) -> Image | None:
     for name in names:
         try:
             result = run_within([engine["program"], "image", "inspect", name], _ANSWER_SECONDS)
-        except Late as late:
+        except TimedOut as late:
             raise Refusal(late.problem, "Check it there.") from None
         if result.status == 0:
             return described(json.loads(result.out)[0])

@@ -30,7 +30,7 @@ def download_and_tell(url: str, path: str) -> int:
     return download(url, path, lambda percent: tell("percent", str(percent)))
 
 
-def download(url: str, path: str, tell: Callable[[int], None], cancelled: threading.Event = agent.called_off) -> int:
+def download(url: str, path: str, tell: Callable[[int], None], cancelled: threading.Event = agent.cancelled) -> int:
     """Gives its size."""
     size = percent = 0
     # A checksum is of the file as it was published, whatever the server calls its encoding.

@@ -13,7 +13,7 @@ class Traits(NamedTuple):
     diff: bool
     free_form: str | None
     secrets: tuple[str, ...]
-    only_looks: bool
+    read_only: bool
     edits: bool
 
 
@@ -23,7 +23,7 @@ def module(
     diff: bool = False,
     free_form: str | None = None,
     secrets: tuple[str, ...] = (),
-    only_looks: bool = False,
+    read_only: bool = False,
     edits: bool = False,
 ) -> Callable[[F], F]:
     """Marks a module's function. Its docstring goes into the reference: a summary, then how it differs from Ansible.
@@ -33,12 +33,12 @@ def module(
     diff: whether its result can have a `diff`.
     free_form: the parameter that takes the rest of a one-line call, as in `command: make chdir=src`.
     secrets: parameters whose values are struck from the result and from messages.
-    only_looks: it never changes anything, so it is shown only when it has something to say.
+    read_only: it never changes anything, so it is shown only when it has something to say.
     edits: it reads a file and writes it back, so the tasks that many nodes delegate to one must take turns.
     """
 
     def mark(function: F) -> F:
-        function.__dict__["traits"] = Traits(aliases or {}, check, diff, free_form, secrets, only_looks, edits)
+        function.__dict__["traits"] = Traits(aliases or {}, check, diff, free_form, secrets, read_only, edits)
         return function
 
     return mark

@@ -22,7 +22,7 @@ Action = Literal[
 ]
 
 
-@module({"msg": "fail_msg"}, only_looks=True)
+@module({"msg": "fail_msg"}, read_only=True)
 async def assert_(
     call: Call, *, that: Any, fail_msg: Any = None, success_msg: Any = None, quiet: bool = False
 ) -> Result:
@@ -73,7 +73,7 @@ async def fail(call: Call, *, msg: Any = "Failed as requested from task") -> Res
     return {"failed": True, "msg": msg}
 
 
-@module(free_form="action", only_looks=True)
+@module(free_form="action", read_only=True)
 async def meta(call: Call, *, action: Action) -> Result:
     """Steer the play. After `reset_connection` the next task logs in anew."""
     if action == "reset_connection":
@@ -113,7 +113,7 @@ async def pause(
     return result | {"stop": str(ended), "delta": int(elapsed), "stdout": f"Paused for {duration}"}
 
 
-@module(only_looks=True)
+@module(read_only=True)
 async def set_fact(call: Call, /, *, cacheable: bool = False, **variables: Any) -> Result:
     """Set variables for the node.
 

@@ -10,7 +10,7 @@ from clusterctl.playbook.execution.call import Call
 from clusterctl.playbook.loading.value_checks import mapping, variable_name
 
 
-@module(free_form="file", only_looks=True)
+@module(free_form="file", read_only=True)
 async def include_vars(
     call: Call,
     *,

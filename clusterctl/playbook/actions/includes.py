@@ -7,13 +7,13 @@ from clusterctl.node.modules.task import Result
 from clusterctl.playbook.execution.call import Call
 
 
-@module(free_form="file", only_looks=True)
+@module(free_form="file", read_only=True)
 async def include_tasks(call: Call, *, file: str, apply: dict[str, Any] | None = None) -> Result:
     """Run the tasks in a file, which is read when a node gets here."""
     return {"include": file, "include_args": {"file": file}}
 
 
-@module({"role": "name"}, only_looks=True)
+@module({"role": "name"}, read_only=True)
 async def include_role(
     call: Call,
     *,

@@ -38,7 +38,7 @@ async def unarchive(
         raise BadInput("unarchive takes either 'remote_src' or its opposite, 'copy'")
     if include and exclude:
         raise BadInput("unarchive takes either 'include' or 'exclude'")
-    if settled := await call.on_node(extraction.look_first, dest=dest, creates=creates):
+    if settled := await call.on_node(extraction.check_before_upload, dest=dest, creates=creates):
         return settled
     incoming = None
     if not remote_src and copy is not False:

@@ -11,7 +11,7 @@ _TYPES = {"bool": bool, "dict": dict[str, Any], "float": float, "int": int, "lis
 _RELATIONS = ("mutually_exclusive", "required_by", "required_if", "required_one_of", "required_together")
 
 
-@module(only_looks=True)
+@module(read_only=True)
 async def validate_argument_spec(
     call: Call, *, argument_spec: dict[str, Any], provided_arguments: dict[str, Any] | None = None
 ) -> Result:

@@ -90,7 +90,7 @@ class Engine:
 
     async def _relay_interrupt(self) -> None:
         await self.interrupt.wait()
-        await self._context.routes.call_off()
+        await self._context.routes.cancel()
 
     async def _run_play(self, play: Play) -> bool:
         """Whether the playbook goes on."""

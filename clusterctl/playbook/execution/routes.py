@@ -13,7 +13,7 @@ from clusterctl.inventory.ansible.connection import LOGIN_SETTINGS, SSH_ARGUMENT
 from clusterctl.inventory.login import Login
 from clusterctl.inventory.model import Node, valid_user
 from clusterctl.inventory.ssh_arguments import asks_for_agent, side_effects, split_arguments
-from clusterctl.node.agent import call_off
+from clusterctl.node.agent import cancel
 from clusterctl.playbook.loading.ansible_config import FACTS_MODULES, SSH_PROGRAMS, SUDO_FLAGS, SUDO_PROGRAMS
 from clusterctl.playbook.loading.keywords import setting, value_of
 from clusterctl.playbook.loading.value_checks import listed
@@ -137,8 +137,8 @@ class Routes:
         self._used.add(found := await session.as_user(route.become_user, route.python))
         return found
 
-    async def call_off(self) -> None:
-        await asyncio.gather(*(each.call(call_off) for each in self._used), return_exceptions=True)
+    async def cancel(self) -> None:
+        await asyncio.gather(*(each.call(cancel) for each in self._used), return_exceptions=True)
 
     async def _here(self, route: Route, folder: Path) -> Session:
         key = (folder, route.node.login.become_password)

@@ -28,7 +28,7 @@ _BYTES = {letter: 1024**power for power, letter in enumerate("bkmgt")}
 _TYPES = {"directory": stat.S_IFDIR, "file": stat.S_IFREG, "link": stat.S_IFLNK}
 
 
-@module(_ALIASES, only_looks=True)
+@module(_ALIASES, read_only=True)
 def find(
     task: Task,
     *,

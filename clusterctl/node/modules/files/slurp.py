@@ -8,7 +8,7 @@ from clusterctl.node.modules.task import Failed, Result, Task
 _MAX_BYTES = 128 * 1024 * 1024
 
 
-@module({"path": "src"}, only_looks=True)
+@module({"path": "src"}, read_only=True)
 def slurp(task: Task, *, src: str) -> Result:
     """Read a file, as base64.
 

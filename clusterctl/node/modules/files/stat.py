@@ -29,7 +29,7 @@ _FLAGS = (
 )  # fmt: skip
 
 
-@module(_ALIASES, only_looks=True)
+@module(_ALIASES, read_only=True)
 def stat(
     task: Task,
     *,

@@ -39,7 +39,7 @@ def run_when_unlocked(
         elif held != reported:
             task.say(f"waiting: {held}")
             reported = held
-        if agent.called_off.wait(_POLL_SECONDS):
+        if agent.cancelled.wait(_POLL_SECONDS):
             raise Failed("was stopped while it waited for the lock, and changed nothing")
 
 

@@ -12,7 +12,7 @@ from clusterctl.node.modules.schema import module
 from clusterctl.node.modules.task import Failed, Result, Task
 
 
-@module(only_looks=True)
+@module(read_only=True)
 def package_facts(
     task: Task,
     *,

@@ -20,7 +20,7 @@ from clusterctl.node.modules.transfers.zip_archive import ZipArchive
 _HANDLERS = {b"PK\3\4": "ZipArchive", b"PK\5\6": "ZipArchive", b"\x1f\x8b": "TgzArchive"}
 
 
-def look_first(task: Task, *, dest: str, creates: str | None) -> Result:
+def check_before_upload(task: Task, *, dest: str, creates: str | None) -> Result:
     """The task's result, if it has one before any archive travels."""
     if creates and task.path(creates).exists():
         return {"changed": False, "skipped": True, "msg": f"not unpacked, because {creates} exists"}

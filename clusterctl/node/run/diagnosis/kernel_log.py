@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from clusterctl.node import system_files
-from clusterctl.node.deadlines import Late, run_within
+from clusterctl.node.deadlines import TimedOut, run_within
 
 _READERS = (("dmesg",), ("journalctl", "--dmesg", "--quiet", "--no-pager", "--output=short-monotonic", "--lines=5000"))
 _ENTRY = re.compile(r"^\[ *(\d+\.\d+)\](?:\[ *[TC]\d+\])? (?:\S+ kernel: )?(.*)", re.MULTILINE)
@@ -30,7 +30,7 @@ class OomKills(NamedTuple):
 def read() -> list[Entry] | None:
     """None if it cannot be read. A status is no guide, since the supervisor reaps every child."""
     for argv in _READERS:
-        with contextlib.suppress(OSError, Late):
+        with contextlib.suppress(OSError, TimedOut):
             if entries := _ENTRY.findall(run_within(argv, _SECONDS).out):
                 return [Entry(float(stamp), text) for stamp, text in entries]
     return None

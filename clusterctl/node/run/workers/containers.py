@@ -8,7 +8,7 @@ import re
 import time
 from pathlib import Path
 
-from clusterctl.node.deadlines import Late, ProgramResult, run_within
+from clusterctl.node.deadlines import ProgramResult, TimedOut, run_within
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.model.plan import ContainerPlan, Mount
 
@@ -18,7 +18,7 @@ _ANSWER_SECONDS = 30
 def ask_engine(argv: list[str]) -> ProgramResult:
     try:
         return run_within(argv, _ANSWER_SECONDS)
-    except (Late, OSError) as error:
+    except (TimedOut, OSError) as error:
         return ProgramResult(1, "", problem_of(error))
 
 
