@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import subprocess
 
 import pytest
 
@@ -9,6 +10,16 @@ import oracle
 from harness import find_oldest_python
 
 pytestmark = [pytest.mark.root, pytest.mark.slow]
+
+
+@pytest.fixture(scope="session")
+def python_to_lend(tmp_path_factory):
+    """Beside the labs, so that each can have links to its files."""
+    if not (python := find_oldest_python()):
+        return None
+    copy = tmp_path_factory.mktemp("python")
+    subprocess.run(["cp", "-aT", python.parent.parent, copy], check=True)
+    return copy / "bin" / python.name
 
 
 def as_lines(passes):
@@ -34,8 +45,8 @@ def cases(kind):
 
 class TestModulesThatNeedPackages:  # Each class can run beside the rest of this file.
     @pytest.mark.parametrize("case", cases("installs"))
-    def test_same_as_ansible(self, tmp_path, case):
-        require_same(tmp_path, oracle.Case.read(case), find_oldest_python())
+    def test_same_as_ansible(self, tmp_path, case, python_to_lend):
+        require_same(tmp_path, oracle.Case.read(case), python_to_lend)
 
 
 @pytest.mark.parametrize("case", cases("language"))
@@ -45,8 +56,8 @@ def test_the_language_is_the_same_as_ansibles(tmp_path, case):
 
 class TestModules:
     @pytest.mark.parametrize("case", cases("modules"))
-    def test_same_as_ansible(self, tmp_path, case):
-        require_same(tmp_path, oracle.Case.read(case), find_oldest_python())
+    def test_same_as_ansible(self, tmp_path, case, python_to_lend):
+        require_same(tmp_path, oracle.Case.read(case), python_to_lend)
 
     def test_the_oldest_python_is_really_used(self, tmp_path, oldest_python):
         with pytest.raises(pytest.fail.Exception, match="/lent-python/bin/"):
