@@ -1,8 +1,12 @@
-"""Tasks that run side by side and fail as one."""
+"""Work that runs side by side, in tasks or in threads."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 @contextlib.asynccontextmanager
@@ -16,3 +20,17 @@ async def task_group() -> AsyncIterator[asyncio.TaskGroup]:
             yield group
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
+
+
+class ThreadPool(ThreadPoolExecutor):
+    """Python closes all pools when the main thread ends. Other threads and atexit handlers still call the API then."""
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        with contextlib.suppress(RuntimeError):
+            return super().submit(function, *args, **kwargs)
+        future = Future[T]()
+        try:
+            future.set_result(function(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        return future

@@ -9,11 +9,11 @@ import os
 import queue
 import threading
 from collections.abc import Awaitable, Callable, Coroutine, Generator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from clusterctl.errors import ClusterctlError
 from clusterctl.service.kept import KeptConnections
+from clusterctl.tasks import ThreadPool
 
 T = TypeVar("T")
 Send = Callable[[Any], Awaitable[None]]
@@ -21,6 +21,13 @@ Work = Callable[[KeptConnections, Send], Coroutine[Any, Any, T]]
 
 log = logging.getLogger("clusterctl")
 log.addHandler(logging.NullHandler())
+_open: set["LoopThread"] = set()
+
+
+@atexit.register  # On import, so that it runs after the caller's handlers, in which no thread can be started anew.
+def _close_all() -> None:
+    for each in list(_open):
+        each.close()
 
 
 class LoopThread:
@@ -49,7 +56,7 @@ class LoopThread:
             with self._lock:
                 if not self._running or self._running.pid != os.getpid():
                     self._running = _Running()
-                    atexit.register(self.close)
+                    _open.add(self)
                 running = self._running
                 running.post(functools.partial(begin, running))
             while not isinstance(item := results.get(), asyncio.Task):
@@ -70,13 +77,15 @@ class LoopThread:
                     pass
             raise
         if item.cancelled():
+            if threading.current_thread().daemon and not threading.main_thread().is_alive():
+                raise SystemExit  # Python is exiting, and this ends the thread without a traceback.
             raise ClusterctlError("the cluster was closed during the call")
         return tasks[0].result()
 
     def close(self, wait: bool = True) -> None:
         with self._lock:
             running, self._running = self._running, None
-            atexit.unregister(self.close)
+            _open.discard(self)
         if running and running.pid == os.getpid():
             running.post(running.closing.set)
             if wait:
@@ -102,7 +111,7 @@ class _Running:
 
     def _run(self) -> None:
         """Not by asyncio.run, whose end starts a thread, which is forbidden while the interpreter exits."""
-        with ThreadPoolExecutor(thread_name_prefix="clusterctl") as executor, contextlib.closing(self._loop):
+        with ThreadPool(thread_name_prefix="clusterctl") as executor, contextlib.closing(self._loop):
             self._loop.set_default_executor(executor)
             self._loop.run_until_complete(self._serve())
 

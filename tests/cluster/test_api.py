@@ -173,6 +173,23 @@ def test_ctrl_c_and_close_end_a_call_and_leave_the_cluster_usable(ctl, lab, pyth
     """)
 
 
+def test_calls_work_after_the_main_thread_has_ended(ctl, python):
+    python("""
+        import atexit
+
+        def sweep():
+            threading.main_thread().join()
+            run = cluster.launch(job("echo up; sleep 600"))
+            threading.Thread(target=lambda: list(run.logs(follow=True)), daemon=True).start()
+            threading.Thread(target=run.wait, daemon=True).start()
+
+        atexit.register(lambda: Path("state").write_text(cluster.run().status()["state"]))
+        threading.Thread(target=sweep).start()
+    """)
+    assert (ctl.cwd / "state").read_text() == "running"
+    ctl("stop", "--grace", "0")
+
+
 def test_a_job_from_a_dict_is_restarted_reported_and_fetched(python):
     python("""
         picky = job("echo {{ word }} >made; test {{ word }} = yes", outputs=["made"])
