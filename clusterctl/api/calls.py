@@ -13,7 +13,7 @@ from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput, ClusterctlError
 from clusterctl.inventory.model import Inventory
 from clusterctl.printable import printable
-from clusterctl.service.core import Service, open_inventory, open_service, unless_empty
+from clusterctl.service.core import Service, open_inventory, open_service
 from clusterctl.service.events import Event, Info, Warn
 from clusterctl.service.kept import KeptConnections, Reuse
 from clusterctl.ssh.prompts import PASSWORD_VARIABLES, Passwords
@@ -25,8 +25,8 @@ _reading_inventory = threading.Lock()  # Its reader catches Python's warnings, w
 class Call:
     """As a command does, each reads the inventory and the environment anew, and it never asks a question."""
 
-    def __init__(self, kept: KeptConnections, named: str | None) -> None:
-        self.named = unless_empty(named)
+    def __init__(self, kept: KeptConnections) -> None:
+        self.named: str | None = None  # The inventory.
         self._kept = kept
         self._messages: collections.deque[str] = collections.deque(maxlen=_MESSAGES_IN_AN_ERROR)
         login, become, jump = (os.environ.get(name) or None for name in PASSWORD_VARIABLES.values())

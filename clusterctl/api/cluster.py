@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from clusterctl.api.arguments import Variables, count, parsed, playbook_options, seconds, settings, words
+from clusterctl.api.arguments import Variables, count, parsed, playbook_options, seconds, settings, text, words
 from clusterctl.api.calls import Call
 from clusterctl.api.loop_thread import LoopThread, Send
 from clusterctl.documents.vault import Vault
@@ -18,7 +18,7 @@ from clusterctl.runs.logs.merge import ProgressThinner, Record
 from clusterctl.runs.logs.reader import LogQuery, checked_pattern, parse_ranks
 from clusterctl.runs.status.describe import failure_lines
 from clusterctl.service import runs
-from clusterctl.service.core import Service
+from clusterctl.service.core import Service, unless_empty
 from clusterctl.service.events import Warn
 from clusterctl.service.kept import KeptConnections, Reuse
 from clusterctl.service.nodes import node_as_json
@@ -76,7 +76,7 @@ class Cluster:
         from clusterctl.service.launch import StartOptions, launch
 
         async def work(service: Service) -> str:
-            source = job if isinstance(job, Mapping) else find_job(os.fspath(job))
+            source = job if isinstance(job, Mapping) else find_job(text("job", job))
             loaded = load_job(source, service.inventory, settings(variables), words(arguments))
             return _started(service, await launch(service, StartOptions(), loaded, parsed("limit", limit, str), queue))
 
@@ -89,7 +89,10 @@ class Cluster:
 
     def run(self, name: str | None = None) -> "Run":
         """By id, prefix or job name. With none, the newest."""
-        return Run(self, self._ask(lambda service: runs.find_run(service, name or None), Reuse.AGENTS).id)
+        return Run(
+            self,
+            self._ask(lambda service: runs.find_run(service, text("name", name) if name else None), Reuse.AGENTS).id,
+        )
 
     def exec(
         self, *command: str, limit: str | None = None, become: bool = False, timeout: float | str | None = None
@@ -99,17 +102,17 @@ class Cluster:
 
         def work(service: Service) -> Awaitable[ExecResult]:
             request = ExecRequest(words(command), become, timeout=parsed("timeout", timeout, seconds))
-            return execute(service, request, ExecResult(service.inventory.select(limit)))
+            return execute(service, request, ExecResult(service.inventory.select(parsed("limit", limit, str))))
 
         return self._ask(work).as_json()
 
     def push(self, source: StrPath, dest: StrPath, *, limit: str | None = None, become: bool = False) -> Json:
-        from clusterctl.service.transfer import push
+        from clusterctl.service.transfer import check_push, push
         from clusterctl.transfer.push import Request
 
         async def work(service: Service) -> Json:
-            request = Request(os.fspath(source), os.fspath(dest), [], become)
-            result = await push(service, service.inventory.select(limit), request)
+            check_push(request := Request(text("source", source), text("dest", dest), [], become))
+            result = await push(service, service.inventory.select(parsed("limit", limit, str)), request)
             for warning in dict.fromkeys(result.report.warnings):
                 service.warn(warning)
             service.warn_of_nodes(result.report.errors)
@@ -138,7 +141,7 @@ class Cluster:
                 call.emit(Warn(warning))
             vault = Vault(read_vault_passwords(vault_files(config, ())))
             sources = Sources(config.applied_to(replace(playbook_options(variables, limit, tags, check), vault=vault)))
-            plays = load_playbook(Path(playbook), sources)
+            plays = load_playbook(Path(text("playbook", playbook)), sources)
             call.named = inventory_for_play(call.named, config.inventory, call.emit)
             login, become = configured_passwords(config)
             call.passwords.login, call.passwords.become = call.passwords.login or login, call.passwords.become or become
@@ -157,11 +160,11 @@ class Cluster:
         force: bool = False,
     ) -> Json:
         from clusterctl.playbook.loading.sources import Sources
-        from clusterctl.service.bootstrap import bootstrap
+        from clusterctl.service.bootstrap import bootstrap, load
 
         async def work(service: Service) -> Json:
             sources = Sources(playbook_options(variables, limit, tags, check))
-            return (await bootstrap(service, sources, force)).as_json()
+            return (await bootstrap(service, load(service.inventory, sources, service.warn), sources, force)).as_json()
 
         return _plain(self._ask(work, Reuse.NOTHING))
 
@@ -180,10 +183,9 @@ class Cluster:
         return result
 
     def _stream(self, work: Callable[[Call, Send], Awaitable[T]]) -> Generator[Any, None, T]:
-        named = None if self.inventory is None else os.fspath(self.inventory)
-
         async def guarded(kept: KeptConnections, send: Send) -> T:
-            with (call := Call(kept, named)).public_errors():
+            with (call := Call(kept)).public_errors():
+                call.named = None if self.inventory is None else unless_empty(text("inventory", self.inventory))
                 return await work(call, send)
 
         return self._thread.call(guarded)
@@ -222,7 +224,7 @@ class Run:
         from clusterctl.service.launch import StartOptions, restart
 
         async def work(service: Service) -> str:
-            fewest = parsed("min_nodes", min_nodes, lambda text: count(text, least=1))
+            fewest = parsed("min_nodes", min_nodes, lambda given: count(given, least=1))
             options = RestartOptions(sync, force, settings(variables), fewest, retrain)
             return _started(service, await restart(service, StartOptions(), self.id, options))
 
@@ -234,7 +236,8 @@ class Run:
         from clusterctl.service.outputs import fetch
         from clusterctl.transfer.ends import TransferListener
 
-        return self.cluster._ask(lambda service: fetch(service, self.id, Path(to) if to else None, TransferListener()))
+        folder = Path(text("to", to)) if to else None
+        return self.cluster._ask(lambda service: fetch(service, self.id, folder, TransferListener()))
 
     def report(self) -> Json:
         from clusterctl.service.archives import inventory_for

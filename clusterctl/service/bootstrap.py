@@ -1,5 +1,6 @@
 """Bootstrap from start to end: check, run the playbook with the user's own around it, and list what the nodes have."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from clusterctl.bootstrap.user_steps import user_playbooks
 from clusterctl.errors import Unreachable
 from clusterctl.fleet import NodesFailed
 from clusterctl.inventory import loader
+from clusterctl.inventory.model import Inventory
 from clusterctl.inventory.peers import refuse_one_machine_twice
 from clusterctl.node.doctor.occupants import live_runs
 from clusterctl.node.facts.equipment import Equipment, equipment
@@ -19,6 +21,7 @@ from clusterctl.playbook.execution.recap import Recap
 from clusterctl.playbook.loading import preflight
 from clusterctl.playbook.loading.loader import load_playbook
 from clusterctl.playbook.loading.sources import Sources
+from clusterctl.playbook.model import Play
 from clusterctl.playbook.observer import Observer
 from clusterctl.service.core import Service
 from clusterctl.service.play import WarningsOnly
@@ -35,8 +38,17 @@ class BootstrapResult:
         return self.recap.as_json() | {"has": self.equipment}
 
 
+def load(inventory: Inventory, sources: Sources, warn: Callable[[str], None]) -> Play:
+    """Refuses unknown variables and tags. It needs no node, so it can come before any password prompt."""
+    (play,) = load_playbook(PLAYBOOK, sources)
+    checks.check_variables(checks.known_variables(PLAYBOOK.parent, sources), inventory, sources, warn)
+    preflight.check_tags([play], sources.options, warn)  # The engine does not, as the play has includes.
+    return play
+
+
 async def bootstrap(
     service: Service,
+    play: Play,
     sources: Sources,
     force: bool = False,
     remember: bool = True,
@@ -45,12 +57,8 @@ async def bootstrap(
 ) -> BootstrapResult:
     """With `remember`, the inventory becomes the default of later commands, once any node has been set up."""
     fleet, observer = service.fleet, observer or WarningsOnly(service)
-    (play,) = load_playbook(PLAYBOOK, sources)
-    variables = checks.known_variables(PLAYBOOK.parent, sources)
-    checks.check_variables(variables, fleet.inventory, sources, observer.warn)
-    preflight.check_tags([play], sources.options, observer.warn)  # The engine does not, as the play has includes.
     nodes = Nodes(fleet, sources, play)
-    checks.check_values(variables, nodes.scopes.values())
+    checks.check_values(checks.known_variables(PLAYBOOK.parent, sources), nodes.scopes.values())
     before, after = (user_playbooks(moment, nodes.scopes, sources) for moment in ("before", "after"))
     plays = [*before, play, *after]
     engine = Engine(fleet, sources, observer)

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clusterctl import shipped
 from clusterctl.doctor.cluster_checks import check_cluster
 from clusterctl.doctor.findings import Finding, fold
 from clusterctl.doctor.node_pairs import Rates
 from clusterctl.service.core import Service
+
+if TYPE_CHECKING:
+    from clusterctl.runs.job.model import Job
 
 
 @dataclass(frozen=True)
@@ -25,28 +28,22 @@ class DoctorResult:
         return {"findings": self.findings, "links": links}
 
 
-async def doctor(
-    service: Service, job_name: str | None, settings: dict[str, str], limit: str | None, deep: bool, timeout: float
-) -> DoctorResult:
+async def doctor(service: Service, named: "Job | None", limit: str | None, deep: bool, timeout: float) -> DoctorResult:
     fleet, inventory = service.fleet, service.inventory
-    nodes = inventory.select(limit)
-    if not (job_name or deep or inventory.slurm is not None):
-        return DoctorResult(fold((await check_cluster(fleet, nodes, timeout)).results))
+    cluster = await check_cluster(fleet, inventory.select(limit), timeout)
+    if not (cluster.nodes and (named or deep or inventory.slurm is not None)):
+        return DoctorResult(fold(cluster.results))
     # The plain check above is spared these imports.
     from clusterctl.doctor.deep import DeepTests
     from clusterctl.doctor.job_checks import ask_slurm, check_job, enter_job
-    from clusterctl.runs.job.job_file import find_job
     from clusterctl.runs.job.model import load_job
 
-    job = load_job(find_job(job_name) if job_name else shipped.JOBS / "hello/job.yaml", inventory, settings, ())
-    cluster = await check_cluster(fleet, nodes, timeout)
-    if not cluster.nodes:
-        return DoctorResult(fold(cluster.results))
+    job = named or load_job(shipped.JOBS / "hello/job.yaml", inventory, {}, ())
     if inventory.slurm is not None:
-        return DoctorResult(fold(cluster.results + await ask_slurm(fleet, job if job_name else replace(job, nodes=1))))
+        return DoctorResult(fold(cluster.results + await ask_slurm(fleet, named or replace(job, nodes=1))))
     sandbox = await enter_job(fleet, job, limit, cluster)
     results, matrices = cluster.results + sandbox.results, {}
-    if job_name:
+    if named:
         service.say(f"Trying {job.name} in its environment ...")
         results += await check_job(fleet, sandbox, cluster, timeout)
     if deep:

@@ -9,7 +9,6 @@ from clusterctl.errors import ClusterctlError
 from clusterctl.runs.backend import backend_for, starter_for
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.launch.options import DryRun, LaunchOptions, PreparedRun, RestartOptions, StartContext
-from clusterctl.runs.launch.preparation import secrets_from_environment
 from clusterctl.runs.logs.reader import LogQuery
 from clusterctl.runs.planning.plan import Plan
 from clusterctl.runs.status.last_launch import note_launch
@@ -54,7 +53,6 @@ async def launch(
     queue: bool = False,
     resume_from: str | None = None,
 ) -> Launched:
-    secrets_from_environment(job)  # Refused before any node is dialled.
     options = LaunchOptions(limit, queue, await find_run(service, resume_from) if resume_from else None)
     context = _context(service, replace(start, await_steps=False) if queue else start)
     prepared = await starter_for(service.inventory).prepare_launch(service.fleet, job, options, context)

@@ -1,4 +1,4 @@
-"""Pushing files to the nodes, and pulling them back."""
+"""Pushing files to the nodes, and pulling them back. Callers check a request first, before any password prompt."""
 
 import os
 import re
@@ -50,7 +50,6 @@ async def push(
     service: Service, nodes: Sequence[Node], request: Request, watcher: TransferListener | None = None
 ) -> TransferResult:
     """A dry run's changes go to `watcher`, or without one into the result."""
-    _check_paths(here=("SOURCE", request.source), on_nodes=("DEST", request.dest))
     changes = _Changes()
     report = await pushing.push(
         service.fleet, nodes, request, watcher or (changes if request.is_dry else TransferListener())
@@ -61,10 +60,18 @@ async def push(
 
 
 async def pull(service: Service, nodes: Sequence[Node], request: Request, watcher: TransferListener) -> TransferResult:
+    return TransferResult(await pulling.pull(service.fleet, nodes, request, watcher))
+
+
+def check_push(request: Request) -> None:
+    _check_paths(here=("SOURCE", request.source), on_nodes=("DEST", request.dest))
+    pushing.find_source(request.source)
+
+
+def check_pull(request: Request) -> None:
     _check_paths(here=("DEST", request.dest), on_nodes=("SOURCE", request.source))
     if os.path.lexists(request.dest) and not os.path.isdir(request.dest):
         raise BadInput(f"{request.dest} is not a folder", "DEST is the folder that gets a folder for each node.")
-    return TransferResult(await pulling.pull(service.fleet, nodes, request, watcher))
 
 
 def _check_paths(here: tuple[str, str], on_nodes: tuple[str, str]) -> None:

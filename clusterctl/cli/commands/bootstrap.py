@@ -48,9 +48,9 @@ def run_bootstrap(
 ) -> None:
     """Exits unless every node was set up."""
     display = BootstrapDisplay(stream)
-    drive = driver(display, as_json)
+    play, drive = operation.load(inventory, sources, display.warn), driver(display, as_json)
     result = options.with_service(
-        inventory, lambda service: operation.bootstrap(service, sources, force, remember, display, drive)
+        inventory, lambda service: operation.bootstrap(service, play, sources, force, remember, display, drive)
     )
     if not as_json:
         bootstrap_table.show(result.equipment)

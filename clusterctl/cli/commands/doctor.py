@@ -38,10 +38,13 @@ def doctor(
     if settings and not job_name:
         raise click.UsageError("-e sets a variable of a job, and no JOB is named.")
     inventory = options.open_inventory(inventory_file)
-    names = [node.name for node in inventory.select(limit)]
-    result = options.with_service(
-        inventory, lambda service: operation.doctor(service, job_name, settings, limit, deep, timeout)
-    )
+    names, job = [node.name for node in inventory.select(limit)], None
+    if job_name:  # Otherwise it is spared these imports.
+        from clusterctl.runs.job.job_file import find_job
+        from clusterctl.runs.job.model import load_job
+
+        job = load_job(find_job(job_name), inventory, settings, ())
+    result = options.with_service(inventory, lambda service: operation.doctor(service, job, limit, deep, timeout))
     if as_json:
         terminal.print_json(result.as_json())
     else:

@@ -23,7 +23,8 @@ def drain(patterns: tuple[str, ...], inventory_file: str | None, reason: str, as
 
 def change(inventory_file: str | None, patterns: tuple[str, ...], reason: str | None, as_json: bool) -> None:
     inventory = options.open_inventory(inventory_file)
-    drained = options.with_service(inventory, lambda service: operation.drain(service, patterns, reason))
+    chosen = [node.name for node in inventory.select(",".join(patterns))] if patterns else []
+    drained = options.with_service(inventory, lambda service: operation.drain(service, chosen, reason))
     alike: dict[tuple[str, str], list[str]] = {}
     for name, note in drained.items():
         alike.setdefault((local_time(note["time"]), terminal.printable(note["reason"] or "")), []).append(name)

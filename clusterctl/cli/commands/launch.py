@@ -15,6 +15,7 @@ from clusterctl.cli.render.run_display import announce_start
 from clusterctl.inventory.model import Inventory
 from clusterctl.runs.job.job_file import find_job
 from clusterctl.runs.job.model import Job, load_job
+from clusterctl.runs.launch.preparation import secrets_from_environment
 from clusterctl.runs.status.view import RunState
 from clusterctl.service import launch as operation
 from clusterctl.service.core import Service
@@ -88,6 +89,7 @@ def launch(
     job = load_job(find_job(job_name), inventory, settings, arguments)
     _warn_of_forgotten_flags(job)
     if not dry_run:
+        secrets_from_environment(job)  # Refused before any password prompt.
         begin = partial(operation.launch, job=job, limit=limit, queue=queue, resume_from=resume_from)
         sys.exit(0 if start_run(inventory, begin, follow, as_json, skip_checks) else 1)
     found = options.with_service(inventory, lambda service: operation.dry_run(service, job, limit))

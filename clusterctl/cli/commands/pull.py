@@ -25,6 +25,7 @@ def pull(inventory_file: str | None, limit: str | None, exclude: tuple[str, ...]
       clusterctl pull '~/clusterctl/RUN/ckpt' results --limit gpu01
     """
     request = Request(**flags, rules=exclusion_rules(exclude))
+    transfer.check_pull(request)
     inventory = options.open_inventory(inventory_file)
     nodes = inventory.select(limit)
     with transfer_display.Bar() as bar:

@@ -64,6 +64,7 @@ def push(inventory_file: str | None, limit: str | None, exclude: tuple[str, ...]
       clusterctl push model.pt '~/models/'
     """
     request = Request(**flags, rules=exclusion_rules(exclude))
+    transfer.check_push(request)
     inventory = options.open_inventory(inventory_file)
     nodes = inventory.select(limit)
     preview = contextlib.nullcontext(None if as_json else transfer_display.Preview())

@@ -66,6 +66,7 @@ async def dry_run(fleet: Fleet, job: Job, limit: str | None, say: Say) -> DryRun
 
 
 async def prepare_launch(fleet: Fleet, job: Job, options: LaunchOptions, context: StartContext) -> PreparedRun:
+    secrets_from_environment(job)  # Refused before the login node is dialled.
     submission = await _on_login(fleet, plan_submission(fleet, job, options.limit))
     plan, resumed = submission.plan, options.resumed
     if resumed:
