@@ -102,16 +102,16 @@ def activated(activation: Activation, env: Mapping[str, str], workdir: str) -> d
         hooks = [_require("venv", activation["venv"], env) / "bin/activate"]
     elif activation["conda"]:
         prefix = _require("conda", activation["conda"], env)
-        result.update(conda_variables(prefix, env.get("PATH", os.defpath)))
+        result.update(_conda_variables(prefix, env.get("PATH", os.defpath)))
         hooks = sorted(prefix.glob("etc/conda/activate.d/*.sh"))
     scripts = [Path(workdir, os.path.expanduser(script)) for script in activation["source"]]
     for script in scripts:
         if not os.path.isfile(script):
             raise Refusal(f"the set-up script {script} does not exist", "Check 'source' in the job.")
-    return sourced(hooks, scripts, result, workdir, _TIMEOUT) if hooks or scripts else result
+    return _sourced(hooks, scripts, result, workdir) if hooks or scripts else result
 
 
-def conda_variables(prefix: Path, path: str) -> dict[str, str]:
+def _conda_variables(prefix: Path, path: str) -> dict[str, str]:
     variables = {
         "PATH": f"{prefix}/bin:{path}",
         "CONDA_PREFIX": str(prefix),
@@ -124,9 +124,7 @@ def conda_variables(prefix: Path, path: str) -> dict[str, str]:
     return variables
 
 
-def sourced(
-    hooks: list[Path], scripts: list[Path], env: dict[str, str], workdir: str, timeout: float | None
-) -> dict[str, str]:
+def _sourced(hooks: list[Path], scripts: list[Path], env: dict[str, str], workdir: str) -> dict[str, str]:
     if not (bash := shutil.which("bash")):
         raise Refusal("there is no bash to activate the job's environment", "Install it, or use 'python:' in the job.")
     argv = [bash, "--norc", "-c", _SOURCE, "bash", str(len(hooks)), *map(str, (*hooks, *scripts))]
@@ -142,11 +140,11 @@ def sourced(
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=errors,
-                timeout=timeout,
+                timeout=_TIMEOUT,
             ).stdout
         except subprocess.TimeoutExpired:
             fix = "Move slow work from the set-up scripts to a step under 'before'."
-            raise Refusal(f"activating the job's environment took more than {timeout} s", fix) from None
+            raise Refusal(f"activating the job's environment took more than {_TIMEOUT} s", fix) from None
         if not dump:
             errors.seek(0)
             last_lines = errors.read()[-600:].decode(errors="replace").strip().splitlines()[-3:]
