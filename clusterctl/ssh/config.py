@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 from collections.abc import Hashable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from clusterctl.inventory.model import Inventory, Node
 from clusterctl.ssh.host_classes import HostClasses
 from clusterctl.ssh.prompts import child_environment
 from clusterctl.ssh.settings import Settings, account_home, file_option, settings_from, values_in, without_configuration
+from clusterctl.tasks import ThreadPool
 
 _SYSTEM_FILE = Path("/etc/ssh/ssh_config")
 _ASKING_AT_ONCE = 8
@@ -105,7 +105,7 @@ class SshConfig:
         asked_about = {
             question: node.login for node, (question, _) in questions.items() if question not in self._printed
         }
-        with ThreadPoolExecutor(_ASKING_AT_ONCE) as pool:
+        with ThreadPool(_ASKING_AT_ONCE) as pool:
             self._printed |= dict(zip(asked_about, pool.map(self._ask, asked_about.values()), strict=True))
         applied = {node: _applied(node, self._printed[question], name) for node, (question, name) in questions.items()}
         if all(each is node for node, each in applied.items()):
