@@ -24,6 +24,7 @@ from clusterctl.node.modules.transfers.checksums import listed_digest
 from clusterctl.node.modules.transfers.get_url import get_url
 from clusterctl.node.modules.transfers.http import download, read_url
 from clusterctl.node.modules.transfers.uri import uri
+from clusterctl.node.refusal import Refusal
 
 
 def task(**environment):
@@ -187,6 +188,14 @@ def test_conda_packages_come_through_any_proxy_that_urllib_takes(serve, tls, cer
     conda.download(server.url, tmp_path / "package", hashlib.sha256(b"new").hexdigest(), runner)
     assert (tmp_path / "package").read_bytes() == b"new"
     assert len(proxy.seen) == 1
+
+
+def test_a_password_for_an_https_proxy_is_not_sent_in_plain_text(serve, tls, tmp_path):
+    server, proxy = serve(answer(), tls), serve(tunnel)
+    runner = Runner(task(https_proxy=f"https://ann:sesame@{urlsplit(proxy.url).netloc}"), {"logins": []}, tmp_path, {})
+    with pytest.raises(Refusal, match="would travel without TLS"):
+        conda.download(server.url, tmp_path / "package", hashlib.sha256(b"new").hexdigest(), runner)
+    assert not proxy.seen
 
 
 def test_certificates_are_checked_both_ways(serve, tls, certificate):

@@ -177,6 +177,8 @@ def _send(task: Task, request: Request, cookies: CookieJar, authorization: str |
         address, login = urls.split_login(proxy)
         if (parts := urlsplit(address)).scheme not in request.proxy_schemes:
             raise OSError("only a proxy whose URL starts with http:// is supported")
+        if login and parts.scheme == wire.type == "https":  # urllib asks any proxy for a tunnel in plain text.
+            raise OSError("the proxy's password would travel without TLS. To allow that, start its URL with http://")
         wire.set_proxy(parts.netloc, parts.scheme)
         if login:
             wire.add_header("Proxy-Authorization", _basic(*login))
