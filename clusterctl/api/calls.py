@@ -34,9 +34,10 @@ class Call:
 
     def emit(self, event: Event) -> None:
         if isinstance(event, Info | Warn):
-            text, is_warning = printable(event.text), isinstance(event, Warn)
-            log.log(logging.WARNING if is_warning else logging.INFO, "%s", text)
-            self._messages.append(f"warning: {text}" if is_warning else text)
+            line = printable(f"warning: {event.text}" if isinstance(event, Warn) else event.text)
+            text = line.removeprefix("warning: ")  # A launch's steps say theirs among their progress.
+            log.log(logging.INFO if text == line else logging.WARNING, "%s", text)
+            self._messages.append(line)
 
     def inventory(self, vault: Vault | None = None) -> Inventory:
         with _reading_inventory:

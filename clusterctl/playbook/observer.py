@@ -1,6 +1,8 @@
 """The engine's progress events."""
 
+import functools
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from clusterctl.errors import ClusterctlError
@@ -20,9 +22,12 @@ class Activity:
 
 
 class Observer:
-    """This one shows nothing."""
+    """This one shows no progress. It passes each warning on once."""
 
     watches = "nothing"  # Of a running task's output: nothing, the last line, or all.
+
+    def __init__(self, warn: Callable[[str], None] = lambda message: None) -> None:
+        self.warn = functools.cache(warn)
 
     def play_started(self, name: str, nodes: list[str]) -> None: ...
     def task_started(self, activity: Activity) -> None: ...
@@ -30,8 +35,12 @@ class Observer:
         """`kind`: a program `prints`, or the task `waits` for something, `retries`, or makes `progress`."""
 
     def node_finished(self, activity: Activity, node: str) -> None: ...
-    def task_finished(self, activity: Activity, outcomes: dict[str, Outcome]) -> None: ...
-    def warn(self, message: str) -> None: ...
+
+    def task_finished(self, activity: Activity, outcomes: dict[str, Outcome]) -> None:
+        for item in (each for outcome in outcomes.values() for each in outcome.items if not each.is_hidden):
+            for warning in item.result.get("warnings") or ():
+                self.warn(f"{activity.task.place}: {warning}")
+
     def error(self, error: ClusterctlError) -> None:
         """Of nodes that drop out before the first task. The recap has it too."""
 

@@ -24,7 +24,6 @@ from clusterctl.playbook.loading.sources import Sources
 from clusterctl.playbook.model import Play
 from clusterctl.playbook.observer import Observer
 from clusterctl.service.core import Service
-from clusterctl.service.play import WarningsOnly
 
 PLAYBOOK = shipped.PLAYBOOKS / "bootstrap.yml"
 
@@ -56,7 +55,7 @@ async def bootstrap(
     drive: Driver = Engine.run,
 ) -> BootstrapResult:
     """With `remember`, the inventory becomes the default of later commands, once any node has been set up."""
-    fleet, observer = service.fleet, observer or WarningsOnly(service)
+    fleet, observer = service.fleet, observer or Observer(service.warn)
     nodes = Nodes(fleet, sources, play)
     checks.check_values(checks.known_variables(PLAYBOOK.parent, sources), nodes.scopes.values())
     before, after = (user_playbooks(moment, nodes.scopes, sources) for moment in ("before", "after"))

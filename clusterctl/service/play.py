@@ -18,16 +18,6 @@ from clusterctl.service.events import Emit, Info
 from clusterctl.service.password_files import password_from
 
 
-class WarningsOnly(Observer):
-    """For a caller that shows no progress."""
-
-    def __init__(self, service: Service) -> None:
-        self._service = service
-
-    def warn(self, message: str) -> None:
-        self._service.warn(message)
-
-
 def vault_files(config: AnsibleConfig, given: Iterable[Path], was_typed: bool = False) -> list[Path]:
     """Those of Ansible's settings need not exist if a password is given in another way."""
     files = list(given)
@@ -79,6 +69,6 @@ def _configured(setting: Setting, usual: Path | None, emit: Emit) -> str:
 async def play(
     service: Service, plays: list[Play], sources: Sources, observer: Observer | None = None, drive: Driver = Engine.run
 ) -> Recap:
-    engine = Engine(service.fleet, sources, observer or WarningsOnly(service))
+    engine = Engine(service.fleet, sources, observer or Observer(service.warn))
     await drive(engine, plays)
     return engine.recap

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from clusterctl.errors import BadInput, ClusterctlError
 from clusterctl.fleet import NodesFailed
 from clusterctl.runs.backend import backend_for
-from clusterctl.runs.status.view import RunStatus, pick
+from clusterctl.runs.status.view import RunState, RunStatus, pick
 from clusterctl.service.core import Service
 from clusterctl.service.events import Event
 from clusterctl.service.runs import find_run
@@ -71,7 +71,7 @@ def _choose(runs: list[RunStatus], wanted: str | None, ask: ChooseRun | None) ->
     if wanted is not None and (wanted in (run.id for run in runs) or wanted not in (run.spec["job"] for run in runs)):
         return pick(runs, wanted)
     meant = [run for run in runs if wanted in (None, run.spec["job"])]
-    live = [run for run in meant if not run.is_over and run.state != "stopping"]
+    live = [run for run in meant if not run.is_over and run.state != RunState.STOPPING]
     if wanted is not None or len(live) <= 1:
         return pick(live or [run for run in meant if run.may_be_alive] or meant, wanted)
     if not ask:

@@ -77,6 +77,22 @@ def test_play_says_why_a_node_failed_and_keeps_secrets(ctl):
     }
 
 
+def test_warnings_of_a_task_and_of_a_launch_are_logged_as_warnings(ctl):
+    playbook(ctl, {"pause": None})
+    ctl.write("code/.env", "TOKEN=sesame")
+    logged = in_a_notebook(
+        ctl,
+        """
+        import logging.handlers
+        logging.getLogger("clusterctl").addHandler(kept := logging.handlers.BufferingHandler(100))
+        cluster.play("site.yml")
+        cluster.launch({"launcher": "node", "sync": "code", "command": ["true"]}).wait()
+        return [each.getMessage() for each in kept.buffer]
+        """,
+    )
+    assert sum("pause did not wait" in each for each in logged) == 1 and any(".env" in each for each in logged)
+
+
 def test_calls_share_a_login_until_a_playbook_may_have_changed_it(ctl):
     playbook(ctl, {"ping": None})
     first, second, after_play, after_bootstrap = in_a_notebook(

@@ -28,6 +28,7 @@ _FOLDING_SECONDS = 1.0
 
 class PlayDisplay(Observer):
     def __init__(self, stream: bool, in_full: bool, names_plays: bool) -> None:
+        super().__init__(terminal.warn)
         self._is_live = terminal.err.is_terminal and not terminal.err.is_dumb_terminal
         self.watches = "all" if stream else "last" if self._is_live else "nothing"
         self.durations: defaultdict[tuple[str, Place], float] = defaultdict(float)
@@ -92,13 +93,9 @@ class PlayDisplay(Observer):
         if kind == "prints" and self.watches == "all":
             lines = text.removesuffix("\n").split("\n")
             terminal.say("\n".join(f"{node} | {line.rstrip(chr(13)).rpartition(chr(13))[2]}" for line in lines))
-        elif kind == "waits" and self._is_new((activity, node, text)):
+        elif kind == "waits" and (activity, node, text) not in self._printed:
+            self._printed.add((activity, node, text))
             terminal.say(f"{activity.title}: {node}: {text}")
-
-    def _is_new(self, message: object) -> bool:
-        is_new = message not in self._printed
-        self._printed.add(message)
-        return is_new
 
     def node_finished(self, activity: Activity, node: str) -> None:
         self._busy.pop(node, None)
@@ -120,13 +117,7 @@ class PlayDisplay(Observer):
                 self.durations[title, task.place] += ended - activity.began
             if lines := task_lines(title, task, outcomes, ended - activity.began, self._in_full):
                 terminal.tell(Text("\n").join(lines))
-            for item in (each for outcome in outcomes.values() for each in outcome.items if not each.is_hidden):
-                for warning in item.result.get("warnings") or ():
-                    self.warn(f"{task.place}: {warning}")
-
-    def warn(self, message: str) -> None:
-        if self._is_new(message):
-            terminal.warn(message)
+            super().task_finished(activity, outcomes)
 
     def error(self, error: ClusterctlError) -> None:
         terminal.error(error)
