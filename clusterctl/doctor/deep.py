@@ -195,7 +195,7 @@ class DeepTests:
 
     async def _dcgm(self) -> None:
         nodes = (node for name, node in self._nodes.items() if self._cluster.accelerator_of(name) == "nvidia")
-        tested = await self._fleet.each(nodes, lambda session: session.call(vendor_tests.dcgm))
+        tested = await self._fleet.call(nodes, vendor_tests.dcgm)
         self._skip("dcgm", tested.errors)
         self.results += [
             ("dcgm", name, _of_test(test)) for name, tests in tested.values.items() for test in tests or ()

@@ -52,9 +52,7 @@ class Sandbox:
 
     async def clean_up(self, fleet: Fleet) -> None:
         """The agents would do so by themselves, but only after the command has returned."""
-        await fleet.each(
-            self.plan.allocation.compute_nodes if self.plan else (), lambda session: session.call(cleanup.clean_up)
-        )
+        await fleet.call(self.plan.allocation.compute_nodes if self.plan else (), cleanup.clean_up)
 
     def devices_on(self, node: str) -> int:
         assert self.plan
@@ -102,15 +100,11 @@ async def enter_job(fleet: Fleet, job: Job, limit: str | None, cluster: ClusterC
 async def _plan(fleet: Fleet, job: Job, limit: str | None, cluster: ClusterChecks, sandbox: Sandbox) -> Plan:
     """On every node that a launch might choose, if they are alike enough for one plan."""
     inventory = fleet.inventory
-    unfit = {node.name for node in inventory.nodes if node.name not in cluster.facts}
-    unfit |= {
-        name for name, known in cluster.facts.items() if "accelerators" in known and known["accelerators"]["problem"]
-    }
+    unsure = {name for name, facts in cluster.facts.items() if (each := facts.get("accelerators")) and each["problem"]}
+    unfit = unsure | {node.name for node in inventory.nodes if node.name not in cluster.facts}
     able = eligible_nodes(job, inventory, limit)
-    if skipped := [node.name for node in able if node.name in unfit and node.name in cluster.facts]:
-        sandbox.results += [
-            ("job", name, unchecked("its accelerators cannot be listed", "Mend that first.")) for name in skipped
-        ]
+    skipped = unchecked("its accelerators cannot be listed", "Mend that first.")
+    sandbox.results += [("job", node.name, skipped) for node in able if node.name in unsure]
     lenient = replace(job, recovery=replace(job.recovery, min_nodes=1))
     allocation = allocate_nodes(lenient, inventory, limit, unfit)
     others = [
@@ -120,7 +114,7 @@ async def _plan(fleet: Fleet, job: Job, limit: str | None, cluster: ClusterCheck
     ]
     wide: Allocation = replace(allocation, spares=(*allocation.spares, *others))
     surveys = (await survey(fleet, job, wide.members, wide)).require_all()
-    folders = (await fleet.each(wide.compute_nodes, lambda session: session.call(scratch.make))).require_all()
+    folders = (await fleet.call(wide.compute_nodes, scratch.make)).require_all()
     for name, folder in folders.items():
         surveys[name]["workdir"] = surveys[name]["workdir"] or posixpath.join(folder, "work")
     node_facts, run_id = await collect_node_facts(fleet, job, wide, surveys), new_run_id(job)

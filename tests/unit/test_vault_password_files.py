@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from clusterctl.cli.vault_passwords import open_vault
+from clusterctl.cli.commands.play import open_vault
 from clusterctl.transfer.snapshot import take_snapshot
 
 

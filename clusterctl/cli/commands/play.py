@@ -12,7 +12,9 @@ import click
 from clusterctl.cli import options
 from clusterctl.cli.render import play_summary, terminal
 from clusterctl.cli.render.play_display import PlayDisplay
-from clusterctl.cli.vault_passwords import open_vault
+from clusterctl.documents.text import as_bytes
+from clusterctl.documents.vault import Vault
+from clusterctl.errors import BadInput
 from clusterctl.playbook.execution.engine import Driver, Engine
 from clusterctl.playbook.execution.recap import Recap
 from clusterctl.playbook.loading import preflight
@@ -23,6 +25,7 @@ from clusterctl.playbook.loading.sources import Sources
 from clusterctl.playbook.model import Play, merged
 from clusterctl.playbook.options import Options, split_tags
 from clusterctl.service import play as operation
+from clusterctl.service.password_files import read_vault_passwords
 
 _FILE = click.Path(path_type=Path)
 
@@ -45,6 +48,15 @@ def playbook_options(command: Callable[..., None]) -> Callable[..., None]:
     ):
         command = option(command)
     return command
+
+
+def open_vault(files: list[Path], ask: bool) -> Vault:
+    passwords = read_vault_passwords(files)
+    if ask and not terminal.can_ask():
+        raise BadInput("there is no terminal to ask for the Vault password on", "Use --vault-password-file.")
+    if ask:
+        passwords.append(as_bytes(click.prompt("Vault password", hide_input=True, err=True).strip()))
+    return Vault(passwords)
 
 
 def sources_for(

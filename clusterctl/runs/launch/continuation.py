@@ -13,9 +13,7 @@ from clusterctl.runs.job.model import Job
 from clusterctl.runs.job.stored_job import from_stored, read_again
 from clusterctl.runs.launch.earlier_attempts import past_of
 from clusterctl.runs.launch.options import RestartOptions, Say, StartContext
-from clusterctl.runs.launch.preparation import (
-    snapshot_of,
-)
+from clusterctl.runs.launch.preparation import snapshot_of
 from clusterctl.runs.planning.plan import Past, Plan
 from clusterctl.runs.status.view import RunState, RunStatus
 from clusterctl.transfer.snapshot import Snapshot

@@ -12,7 +12,7 @@ from clusterctl.node.run.control import installation
 from clusterctl.node.run.model.checkpoints import Inheritance
 from clusterctl.runs.job.checkpoints import Checkpoints
 from clusterctl.runs.planning.plan import Plan
-from clusterctl.runs.status.view import RunStatus
+from clusterctl.runs.status.view import RunState, RunStatus
 from clusterctl.session.remote import Session
 
 
@@ -86,6 +86,6 @@ async def _inheritances(
             "is_shared": was_shared,
             "node_rank": node_ranks.get(name),
             "node_count": len(workers),
-            "has_succeeded": resumed.state == "succeeded",
+            "has_succeeded": resumed.state == RunState.SUCCEEDED,
         }
     return inherited

@@ -6,16 +6,9 @@ from clusterctl import nodeset
 from clusterctl.errors import ClusterctlError
 from clusterctl.fleet import Fleet
 from clusterctl.runs.job.model import Job
-from clusterctl.runs.launch.continuation import (
-    NAME_CHECKPOINTS,
-    inherits_from,
-    require_resumable,
-)
+from clusterctl.runs.launch.continuation import NAME_CHECKPOINTS, inherits_from, require_resumable
 from clusterctl.runs.launch.options import DryRun, LaunchOptions, PreparedRun, RestartOptions, Say, StartContext
-from clusterctl.runs.launch.preparation import (
-    secrets_from_environment,
-    snapshot_of,
-)
+from clusterctl.runs.launch.preparation import secrets_from_environment, snapshot_of
 from clusterctl.runs.ssh.launch import launch
 from clusterctl.runs.ssh.reservation import Busy, reserve
 from clusterctl.runs.ssh.restart import drain_lost_workers, plan_restart

@@ -11,9 +11,7 @@ from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.node.run.checkpoints import probe
 from clusterctl.node.run.record import succession
-from clusterctl.runs.launch.continuation import (
-    require_proof,
-)
+from clusterctl.runs.launch.continuation import require_proof
 from clusterctl.runs.launch.options import Say
 from clusterctl.runs.planning.plan import Plan
 from clusterctl.runs.ssh.stop import stop_run
