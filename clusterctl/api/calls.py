@@ -9,6 +9,7 @@ import warnings
 from collections.abc import AsyncIterator, Iterator
 
 from clusterctl.api.loop_thread import log
+from clusterctl.documents.password_variables import PASSWORD_VARIABLES
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput, ClusterctlError
 from clusterctl.inventory.model import Inventory
@@ -16,7 +17,7 @@ from clusterctl.printable import printable
 from clusterctl.service.core import Service, open_inventory, open_service
 from clusterctl.service.events import Event, Info, Warn
 from clusterctl.service.kept import KeptConnections, Reuse
-from clusterctl.ssh.prompts import PASSWORD_VARIABLES, Passwords
+from clusterctl.ssh.prompts import Passwords
 
 _MESSAGES_IN_AN_ERROR = 100
 _reading_inventory = threading.Lock()  # Its reader catches Python's warnings, which are global.

@@ -7,8 +7,9 @@ import signal
 import sys
 
 from clusterctl.cli.render import terminal
+from clusterctl.documents.password_variables import PASSWORD_VARIABLES
 from clusterctl.errors import BadInput
-from clusterctl.ssh.prompts import PASSWORD_VARIABLES, Asker, Passwords
+from clusterctl.ssh.prompts import Asker, Passwords
 
 
 class TerminalAsker(Asker):

@@ -5,11 +5,11 @@ import os
 import subprocess
 from pathlib import Path
 
+from clusterctl.documents.password_variables import child_environment
 from clusterctl.documents.text import as_bytes, read_text
 from clusterctl.documents.vault import Vault
 from clusterctl.errors import BadInput
 from clusterctl.inventory.ansible.config_file import find_config_file
-from clusterctl.ssh.prompts import child_environment
 
 
 def read_vault_passwords(files: list[Path]) -> list[bytes]:
