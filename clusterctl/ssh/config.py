@@ -9,11 +9,11 @@ from collections.abc import Hashable
 from dataclasses import replace
 from pathlib import Path
 
+from clusterctl.documents.password_variables import child_environment
 from clusterctl.errors import BadInput
 from clusterctl.inventory.login import DefaultPort, DefaultUser, Login
 from clusterctl.inventory.model import Inventory, Node
 from clusterctl.ssh.host_classes import HostClasses
-from clusterctl.ssh.prompts import child_environment
 from clusterctl.ssh.settings import Settings, account_home, file_option, settings_from, values_in, without_configuration
 from clusterctl.tasks import ThreadPool
 

@@ -9,10 +9,10 @@ import subprocess
 from pathlib import Path
 from typing import Any, Self
 
+from clusterctl.documents.password_variables import child_environment
 from clusterctl.errors import NodeError, Unreachable
 from clusterctl.node.refusal import describe_os_error
 from clusterctl.ssh.connection import Channel, Connection, shell_status
-from clusterctl.ssh.prompts import child_environment
 
 _SSH_FAILED = 255
 _LOGIN_SECONDS = 120  # Time enough to touch a hardware key.

@@ -1,15 +1,7 @@
 """Questions for the user during a login, and passwords that must not be tried everywhere at once."""
 
 import asyncio
-import os
 from collections import defaultdict
-
-PASSWORD_VARIABLES = {kind: f"CLUSTERCTL_{kind}_PASSWORD" for kind in ("SSH", "BECOME", "JUMP")}
-
-
-def child_environment() -> dict[str, str]:
-    """The command takes the passwords out of its environment, but the Python API must leave its caller's alone."""
-    return {name: value for name, value in os.environ.items() if name not in PASSWORD_VARIABLES.values()}
 
 
 class Asker:

@@ -7,8 +7,8 @@ import socket
 import subprocess
 import tempfile
 
+from clusterctl.documents.password_variables import child_environment
 from clusterctl.ssh.connection import wait_until_readable
-from clusterctl.ssh.prompts import child_environment
 
 
 class Proxy:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from clusterctl.documents.password_variables import child_environment
 from clusterctl.documents.text import read_text
 from clusterctl.errors import BadInput
 from clusterctl.node.transfer.source import marked
@@ -40,7 +41,7 @@ class _Checkout:
         """Asked for only once a rule would leave something out."""
         argv = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z"]
         # In a hook they name the repository that is being committed to, which may be another.
-        env = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
+        env = {name: value for name, value in child_environment().items() if name not in ("GIT_DIR", "GIT_INDEX_FILE")}
         problem = f"cannot tell which files of {self._folder} git tracks, and those must be synced"
         try:
             done = subprocess.run(argv, cwd=self._folder, env=env | {"LC_ALL": "C"}, capture_output=True)
@@ -113,7 +114,7 @@ def _personal_rules(root: Path) -> list[_Rule]:
     file = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
     with contextlib.suppress(FileNotFoundError):
         asking = ["git", "config", "--type=path", "--get", "core.excludesFile"]
-        if chosen := subprocess.run(asking, cwd=root, capture_output=True).stdout.strip():
+        if chosen := subprocess.run(asking, cwd=root, env=child_environment(), capture_output=True).stdout.strip():
             file = root / os.fsdecode(chosen)
     return _rules(root, file)
 

@@ -5,6 +5,7 @@ import subprocess
 import tempfile
 from typing import Any
 
+from clusterctl.documents.password_variables import child_environment
 from clusterctl.errors import BadInput
 from clusterctl.templating.effort import MAX_CHARACTERS, too_large
 from clusterctl.templating.scope import Scope
@@ -12,7 +13,7 @@ from clusterctl.templating.watchdog import unmetered
 
 
 def env_lookup(terms: list[Any], scope: Scope, *, default: Any = "") -> list[Any]:
-    return [os.environ.get(term.split()[0], default) for term in terms]
+    return [child_environment().get(term.split()[0], default) for term in terms]
 
 
 def pipe_lookup(terms: list[Any], scope: Scope) -> list[Any]:
@@ -24,12 +25,18 @@ def lines_lookup(terms: list[Any], scope: Scope) -> list[Any]:
 
 
 def _output_of(command: Any, scope: Scope) -> str:
-    folder = scope.get("playbook_dir")
+    folder, env = scope.get("playbook_dir"), child_environment()
     with (
         unmetered(),
         tempfile.TemporaryFile() as errors,
         subprocess.Popen(
-            str(command), shell=True, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=errors
+            str(command),
+            shell=True,
+            cwd=folder,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
         ) as process,
     ):
         assert process.stdout
