@@ -9,7 +9,10 @@
     dpkg --force-confdef --force-confold --configure -a
     # The package that was being unpacked must be unpacked again, which neither dpkg nor apt does by itself.
     damaged=$(dpkg-query -Wf '${db:Status-Abbrev} ${binary:Package}=${Version}\n' | sed -nE 's/^i(H.|.R) //p')
+    # To name a half-installed package marks it as wanted for its own sake.
+    dependencies=$([ -z "$damaged" ] || apt-mark showauto $(echo "$damaged" | cut -d= -f1))
     [ -z "$damaged" ] || apt_install --reinstall $damaged || { apt_install; apt_install --reinstall $damaged; }
+    [ -z "$dependencies" ] || apt-mark auto $dependencies
     apt_install
   vars: {ansible_become: "{{ needs_sudo }}"}
   environment: "{{ proxy_environment | combine({'DEBIAN_FRONTEND': 'noninteractive'}) }}"
