@@ -215,6 +215,8 @@ def test_a_job_from_a_dict_is_restarted_reported_and_fetched(python):
 
 def test_a_playbook_gets_new_logins_and_no_program_inherits_a_password(ctl, python):
     ctl.write("play.yml", "- hosts: all\n  hosts: all\n  gather_facts: false\n  tasks: [ping: {}]")
+    hidden = "'hunter2' not in lookup('pipe', 'env') ~ lookup('env', 'CLUSTERCTL_BECOME_PASSWORD')"
+    ctl.write("lookups.yml", [{"hosts": "all", "gather_facts": False, "tasks": [{"assert": {"that": hidden}}]}])
     ctl.write("here.yaml", {"nodes": [{"name": "here", "address": "localhost", "local": True}]})
     script = """
         before = logins()
@@ -223,6 +225,7 @@ def test_a_playbook_gets_new_logins_and_no_program_inherits_a_password(ctl, pyth
 
         inherited = Cluster("here.yaml").exec("env")["nodes"]["here"]["stdout"]
         assert "PATH=" in inherited and "hunter2" not in inherited
+        assert Cluster("here.yaml").play("lookups.yml")["errors"] == {}
         assert os.environ["CLUSTERCTL_BECOME_PASSWORD"] == "hunter2"
     """
     python(script, CLUSTERCTL_BECOME_PASSWORD="hunter2")
