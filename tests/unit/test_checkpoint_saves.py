@@ -210,6 +210,16 @@ def test_a_save_that_is_written_in_the_middle_of_a_scan_keeps_its_pointer(rings,
     assert ring.ledger["safe"] == "step3"
 
 
+def test_a_pointer_with_the_same_time_as_a_save_is_of_that_save(rings):
+    ring = rings("a")
+    save(ring, {"step1/model.pt": "1"}, then=0.3)
+    save(ring, {"latest": "step1", "step2/model.pt": "2"}, then=0)
+    ring.write("a", "latest", "step2")
+    os.utime(ring.folder("a") / "step2/model.pt", ns=(ring.clock.time_ns(),) * 2)  # The kernel's clock is coarse.
+    ring.wait(3)
+    assert ring.ledger["safe"] == "step2"
+
+
 def test_silence_never_shows_that_a_first_save_is_whole(rings):
     ring = rings("a")
     half = save(ring, {"model.pt": "1"}, then=60)

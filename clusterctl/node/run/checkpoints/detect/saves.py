@@ -124,7 +124,7 @@ class Saves:
 
     def add_scan(self, writes: Sequence[Write], gone: Collection[str], now: float, scan_gap: float) -> None:
         """One scan's changes. `scan_gap` is the time since the scan before."""
-        ahead = sorted(writes, key=lambda each: (each.at, each.file.mtime, self.contents.entry_of(each.path).numbers))
+        ahead = sorted(writes, key=self._order)
         self._earlier_checkpoints -= {self.contents.entry_of(path).path for path in gone}
         if lost := self.current.written.keys() & gone:
             self.current.deleted_at = self.current.deleted_at or now
@@ -152,6 +152,11 @@ class Saves:
             self._gone.add(path) if path in save.written or save.is_pinned else self.contents.remove(path)
         if writes or gone:
             self._describe(save)
+
+    def _order(self, write: Write) -> tuple[float, int, bool, Numbers]:
+        """Files' times are coarse. Among equal ones, a pointer was written after the checkpoint that it names."""
+        is_pointer = pointers.is_pointer(write.path, write.file)
+        return write.at, write.file.mtime, is_pointer, self.contents.entry_of(write.path).numbers
 
     def discard(self, path: str, now: float) -> None:
         """It was no file of a save after all, but a log, or a temporary file."""

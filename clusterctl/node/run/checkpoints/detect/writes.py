@@ -48,6 +48,7 @@ class Writes:
         changed = self._without_temporaries(changed, now)
         watched = {*changed, *self.unfinished} - {path for path in self.logs if path not in self.unfinished}
         opened = open_for_writing(self._listing.folder, watched)
+        clock = time.time_ns()  # Read once, so that files of equal times stay equal.
         for path, file in changed.items():
             if not file.is_same(file_at(self._listing.folder / path)):
                 opened.add(path)  # It was being written a moment ago.
@@ -57,7 +58,7 @@ class Writes:
             if change is None:
                 changes.discarded.update(() if was_log else [path])
                 continue
-            age = (time.time_ns() - file.mtime) / 1e9 if not file.link else 0.0
+            age = (clock - file.mtime) / 1e9 if not file.link else 0.0
             changes.writes.append(Write(path, file, min(max(now - age, before), now), change, may_be_recreated))
         self._follow_openings(changed, opened, now, changes)
         return changes
