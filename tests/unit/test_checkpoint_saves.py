@@ -442,14 +442,23 @@ def test_the_server_listens_on_the_cluster_address_alone_and_in_the_documented_r
     assert (host, listener.family) == ("127.0.0.1", socket.AF_INET) and port in network.PORTS
 
 
-def unpack_format_1(root):
+def unpack_store(version, root):
     """As the first release left two runs, after a kill in the middle of a save."""
-    with tarfile.open(Path(__file__).parent.parent / "fixtures/format-1/checkpoints.tar.gz") as archive:
+    with tarfile.open(Path(__file__).parent.parent / f"fixtures/format-{version}/checkpoints.tar.gz") as archive:
         archive.extractall(root, filter="tar")
 
 
+def test_a_store_of_format_2_opens_whole(rings, tmp_path):
+    unpack_store(2, tmp_path)
+    ring = rings(run="numbered")
+    ring.join("a", "spare")
+    ring.attempt = 1
+    ring.begin("a", "spare")
+    assert tree(ring.folder("spare")) == {"step2/rank0.pt": b"2 0", "step2/rank1.pt": b"2 1"}
+
+
 def test_a_store_of_format_1_opens_whole(rings, tmp_path):
-    unpack_format_1(tmp_path)
+    unpack_store(1, tmp_path)
     ring = rings(run="numbered")
     ring.join("a", "b", "spare")
     ring.attempt = 1

@@ -1,4 +1,4 @@
-"""What format 1 stored is read in exactly the shape that today's types give."""
+"""What each format stored is read in exactly the shape that today's types give."""
 
 import json
 import shutil
@@ -43,8 +43,9 @@ def test_the_check_sees_a_file_that_was_not_migrated():
     assert {".gave_up", ".fenced_at", ".report.acts_done"} <= set(mismatches(unmigrated, status.NodeStatus))
 
 
-def test_an_archive_and_the_later_attempt_in_it():
-    archive = FIXTURES / "format-1/archive"
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_archive_and_the_latest_attempt_in_it(version):
+    archive = FIXTURES / f"format-{version}/archive"
     for node_view in load_record(archive / "archive.json")["node_views"].values():
         assert not list(mismatches(node_view, NodeView))
     assert not list(mismatches(RunFolder(archive / "nodes/node1").spec(), spec.Spec))
