@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import tarfile
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -446,6 +447,8 @@ def unpack_store(version, root):
     """As the first release left two runs, after a kill in the middle of a save."""
     with tarfile.open(Path(__file__).parent.parent / f"fixtures/format-{version}/checkpoints.tar.gz") as archive:
         archive.extractall(root, filter="tar")
+        for member in (each for each in archive if "mtime" in each.pax_headers):  # tarfile rounds them.
+            os.utime(root / member.name, ns=(int(Decimal(member.pax_headers["mtime"]) * 10**9),) * 2)
 
 
 def test_a_store_of_format_2_opens_whole(rings, tmp_path):
