@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -35,15 +36,32 @@ def create_new(path: Path, mode: int = 0o600) -> BinaryIO:
     return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb")
 
 
+def sync(path: Path) -> None:
+    """Put a file's content on the disk, or the names that a folder has."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network filesystems cannot sync a folder.
+            raise
+    finally:
+        os.close(descriptor)
+
+
 @contextlib.contextmanager
-def replacing(path: Path, mode: int = 0o600) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once it is whole. `mode` is subject to the umask."""
+def replacing(path: Path, mode: int = 0o600, sync_folder: bool = False) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` once it is whole. `mode` is subject to the umask.
+
+    Without `sync_folder`, a power cut may bring the old file back.
+    """
     with staging_for(path) as temporary:
         with create_new(temporary, mode) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         os.replace(temporary, path)
+        if sync_folder:
+            sync(path.parent)
 
 
 def replace_with_link(path: Path, text: str) -> None:
@@ -51,13 +69,13 @@ def replace_with_link(path: Path, text: str) -> None:
     os.replace(temporary, path)
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    with replacing(path) as file:
+def write_atomically(path: Path, data: bytes, sync_folder: bool = False) -> None:
+    with replacing(path, sync_folder=sync_folder) as file:
         file.write(data)
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_atomically(path, json.dumps(value, indent=1).encode() + b"\n")
+def write_json(path: Path, value: Any, sync_folder: bool = False) -> None:
+    write_atomically(path, json.dumps(value, indent=1).encode() + b"\n", sync_folder)
 
 
 def read_json(path: Path) -> Any:
