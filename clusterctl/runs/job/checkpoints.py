@@ -17,14 +17,24 @@ class Checkpoints:
     rate: int = CHECKPOINTS["rate"].default_value
     place: Place | None = None
     exclude: tuple[str, ...] = ()
+    restore: str = CHECKPOINTS["restore"].default_value
+    everywhere: tuple[str, ...] = ()
 
     def folder(self, workdir: str, home: str) -> str:
         is_at_home = self.path == "~" or self.path.startswith("~/")
         return posixpath.normpath(home + self.path[1:] if is_at_home else posixpath.join(workdir, self.path))
 
     def settings(self, folder: str, is_shared: bool, inherit: Inheritance | None) -> Settings:
-        exclude = list(filter(None, map(rule_for, self.exclude)))
-        return {"folder": folder, "is_shared": is_shared, "rate": self.rate, "exclude": exclude, "inherit": inherit}
+        return {
+            "folder": folder,
+            "is_shared": is_shared,
+            "rate": self.rate,
+            "exclude": list(filter(None, map(rule_for, self.exclude))),
+            "restore": self.restore,
+            "everywhere": list(filter(None, map(rule_for, self.everywhere))),
+            "upload": None,
+            "inherit": inherit,
+        }
 
 
 def read_checkpoints(fields: Fields) -> Checkpoints | None:
@@ -36,12 +46,20 @@ def read_checkpoints(fields: Fields) -> Checkpoints | None:
     if "path" not in written:
         raise BadInput("'checkpoints' has no 'path'", "Name the folder that the job saves in.", place)
     path, rate = inner.parsed("path", _path), CHECKPOINTS.read(inner, "rate")
-    exclude = inner.texts("exclude")
-    for pattern in exclude:
+    exclude, everywhere = _patterns(inner, "exclude"), _patterns(inner, "everywhere")
+    restore = CHECKPOINTS.read(inner, "restore")
+    if everywhere and not inner.has("restore"):
+        fix = "Add 'restore: own'. Without it, every node gets every file."
+        raise BadInput("'everywhere' goes with 'restore: own'", fix, inner.place_of("everywhere"))
+    return Checkpoints(path, rate, place, exclude, restore, everywhere) if path else None
+
+
+def _patterns(fields: Fields, key: str) -> tuple[str, ...]:
+    for pattern in (patterns := fields.texts(key)):
         if not rule_for(pattern):
-            problem = f"'{pattern}' in the checkpoints' 'exclude' is no pattern"
+            problem = f"'{pattern}' in the checkpoints' '{key}' is no pattern"
             raise BadInput(problem, "Write it as in .gitignore, such as 'samples/' or '*.png'.", pattern.place)
-    return Checkpoints(path, rate, place, tuple(map(str, exclude))) if path else None
+    return tuple(map(str, patterns))
 
 
 def _path(text: str) -> str:

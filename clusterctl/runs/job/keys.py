@@ -55,6 +55,9 @@ CHECKPOINTS = Section("'checkpoints'", {
     "path": Key(STRING, "The job saves in this folder. A relative path starts in the working directory."),
     "rate": Key(RATE, "A node copies at most this much in a second.", "256MiB"),
     "exclude": Key(TEXTS, "What fits these patterns, written as in `.gitignore`, is neither copied nor restored."),
+    "restore": Key(choice("all", "own"), "Before a restart, a node gets `all` parts of the checkpoint, or only its "
+        "`own`.", "all"),
+    "everywhere": Key(TEXTS, "With `restore: own`, every node also gets what fits these patterns."),
 }, ["path"])
 
 NOTIFY = Section("'notify'", {
@@ -202,6 +205,7 @@ class Recovery:
     spares: int = field(count(0, 100_000), "This many of the nodes that follow the workers stand by, with the code, "
         "image and secrets.", "0")
     min_nodes: int | None = field(count(1, 100_000), "The job may go on with as few nodes as this, instead of all.")
+    wait_for_nodes: float = field(DURATION, "A run with restarts left waits this long for enough nodes.", "1h")
     stall_timeout: float | None = field(at_least(DURATION, "3s"), "An attempt that makes no progress for this long "
         "is ended. Without it, the limit is [learned](restarts.md#hangs) from the run.")
     progress: str | None = field(REGEX, "Only lines that fit this regular expression count as progress. Without it, "

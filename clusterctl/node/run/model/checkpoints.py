@@ -24,6 +24,9 @@ class Settings(TypedDict):
     is_shared: bool
     rate: int  # Bytes a second.
     exclude: list[tuple[str, bool]]  # As `transfer.source.Rule`.
+    restore: str  # Which parts a node gets: "all", or its "own".
+    everywhere: list[tuple[str, bool]]  # Rules for what a node gets from the others' parts even so.
+    upload: list[str] | None
     inherit: Inheritance | None
 
 
