@@ -10,9 +10,10 @@ import socket
 import stat
 import subprocess
 import sys
+import time
 import uuid
 
-CLONE_NEWCGROUP, CLONE_NEWNET = 0x02000000, 0x40000000
+CLONE_NEWTIME, CLONE_NEWCGROUP, CLONE_NEWNET = 0x80, 0x02000000, 0x40000000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SHARED = 1, 32, 4096, 16384, 1 << 20
 _DETACH = 2
 _PR_CAPBSET_DROP = 24
@@ -34,8 +35,11 @@ _DEVICE_LINKS = {
     "stdout": "fd/1",
     "stderr": "fd/2",
 }
-# `wait` also collects orphans, which is all that a light node asks of its init.
-_LIGHT_INIT = "mkdir -p /run/sshd && /usr/sbin/sshd || exit; while :; do sleep infinity & wait; done"
+# `wait` also collects orphans. cron runs the @reboot lines, since it finds no mark of its own in the new /run.
+_LIGHT_INIT = (
+    "find /tmp -mindepth 1 -delete; mkdir -p /run/sshd && /usr/sbin/cron && /usr/sbin/sshd || exit; "
+    "while :; do sleep infinity & wait; done"
+)
 
 
 def system_call(name: str, *arguments: str | int | None) -> None:
@@ -98,6 +102,20 @@ def _mount_kernel_views(with_cgroups: bool) -> None:
     _mount("tmpfs", "dev/shm")
 
 
+def _restart_clocks() -> None:
+    """Each boot counts its uptime from zero, so a monotonic time means nothing to a peer or after a reboot."""
+    if not os.path.exists(offsets := "/proc/self/timens_offsets"):  # Before Linux 5.6.
+        return
+    system_call("unshare", CLONE_NEWTIME)
+    with open(offsets) as file:  # New ones count from the kernel's own clocks, and the host may have some too.
+        inherited = [int(line.split()[1]) for line in file]
+    with open(offsets, "w") as file:
+        for clock, offset in zip((time.CLOCK_MONOTONIC, time.CLOCK_BOOTTIME), inherited, strict=True):
+            file.write(f"{clock} {offset - int(time.clock_gettime(clock)) + 1} 0\n")
+    with open("/proc/self/ns/time_for_children") as namespace:
+        system_call("setns", namespace.fileno(), CLONE_NEWTIME)
+
+
 def _boot(hostname: str, address: str, cgroup: str | None) -> None:
     os.umask(0o022)
     if cgroup:
@@ -107,6 +125,7 @@ def _boot(hostname: str, address: str, cgroup: str | None) -> None:
     # /proc is still the lab daemon's, so this is our id as the lab daemon sees it. It answers once eth0 exists.
     print(os.readlink("/proc/self"), flush=True)
     sys.stdin.readline()
+    _restart_clocks()
     mount_root()
     _mount_shared_folder()
     if cgroup:

@@ -16,7 +16,10 @@ SUITE = "bookworm"
 USER = "lab"
 USER_ID = 1000
 
-_PACKAGES = "ca-certificates dbus iproute2 libpam-systemd openssh-server procps python3 sudo systemd systemd-sysv"
+_PACKAGES = (
+    "ca-certificates cron dbus dbus-user-session iproute2 libpam-systemd openssh-server procps python3 sudo systemd "
+    "systemd-sysv"
+)
 # They would act on the host's kernel or consoles, or call out by themselves.
 _MASKED_UNITS = (
     "apt-daily.timer apt-daily-upgrade.timer console-getty.service dev-hugepages.mount e2scrub_all.timer "
@@ -34,7 +37,8 @@ _RECIPE = (
     f'--customize-hook=chroot "$1" useradd --create-home --uid {USER_ID} --shell /bin/bash {USER}',
     f'--customize-hook=chroot "$1" systemctl mask {_MASKED_UNITS}',
     f'--customize-hook=echo "{USER} ALL=(ALL:ALL) NOPASSWD: ALL" > "$1"/etc/sudoers.d/{USER}',
-    '--customize-hook=rm "$1"/etc/ssh/ssh_host_*',
+    # Without systemd, this cron job would do what the masked timer does.
+    '--customize-hook=rm "$1"/etc/ssh/ssh_host_* "$1"/etc/cron.daily/apt-compat',
 )
 
 

@@ -3,12 +3,13 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 
 from clusterctl.lab import tools
-from harness import FIXTURES, Lab, living, processes_of
+from harness import FIXTURES, Lab, eventually, living, processes_of
 
 KINDS = ["loopback", *(pytest.param(kind, marks=[pytest.mark.root, pytest.mark.slow]) for kind in ("light", "machine"))]
 
@@ -88,6 +89,29 @@ def test_kill_cut_reboot_and_restore(tmp_path_factory, user, kind):
         assert states() == ["up", "off"]
         lab("restore", "node2")
         assert lab.ssh("node2", "cat file") == "kept\n"
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+def test_a_boot_starts_afresh_and_runs_the_logins_hooks(tmp_path_factory, kind):
+    note_boot = "cat /proc/sys/kernel/random/boot_id >>$HOME/{}"
+    hooks = ["cron", "unit"] if kind == "machine" else ["cron"]
+    with Lab(tmp_path_factory.mktemp("boots"), kind, 1) as lab:
+        lab.ssh("node1", "crontab -", stdin=f"@reboot {note_boot.format('cron')}\n")
+        if "unit" in hooks:
+            unit = f"[Service]\nExecStart=sh -c '{note_boot.format('unit')}'\n[Install]\nWantedBy=default.target\n"
+            lab.ssh("node1", "mkdir -p .config/systemd/user; cat >.config/systemd/user/a.service", stdin=unit)
+            lab.ssh("node1", "systemctl --user enable a && sudo loginctl enable-linger lab")
+        boots = []
+        for faults in (["reboot"], ["kill", "restore"]):
+            lab.ssh("node1", "sudo touch /tmp/old /run/old /dev/shm/old")
+            began = time.monotonic()
+            for fault in faults:
+                lab(fault, "node1")
+            uptime, boot = lab.ssh("node1", "cut -d' ' -f1 /proc/uptime /proc/sys/kernel/random/boot_id").split()
+            assert float(uptime) < time.monotonic() - began + 2 and boot not in boots
+            boots.append(boot)
+            assert lab.ssh("node1", "ls /tmp/old /run/old /dev/shm/old", check=False) == ""
+            eventually(lambda: lab.ssh("node1", ["cat", *hooks], check=False).split() == boots * len(hooks))
 
 
 def test_wait_does_not_take_an_older_run_for_one_whose_nodes_are_dead_nor_outlive_the_lab(tmp_path_factory, user):
