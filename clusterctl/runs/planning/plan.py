@@ -122,6 +122,8 @@ class Plan:
             "after_done": self.past.after_done if self.past else None,
             "history": self.past.history if self.past else [],
             "restarts": recovery.restarts,
+            "has_failover": bool(recovery.restarts),
+            "wait_for_nodes": recovery.wait_for_nodes,
             "sizes": self.sizes,
             "compute_nodes": self.compute_nodes,
             "addresses": addresses,

@@ -186,6 +186,8 @@ async def _submit(
     files = await prepare_files(fleet, plan, {login: record}, code, resumed, say)
     spec = plan.spec_for(first, time.time())
     spec["checkpoints"] = _checkpoints(plan, resumed)
+    # Slurm ends a job whose first node dies, and does not give it a node back.
+    spec["has_failover"], spec["wait_for_nodes"] = False, min(spec["wait_for_nodes"], 4 * spec["failure_timeout"])
     table: NodeTable = {
         "mark": submission.mark,
         "wishes": survey_request(fleet.inventory, job, login, True),

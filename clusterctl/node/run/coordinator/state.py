@@ -161,6 +161,7 @@ def run_status(state: State) -> CoordinatorStatus:
         "drained": dict(state.drained),
         "checkpoint": attempt.ledger["newest"],
         "safe_checkpoint": attempt.ledger["safe"],
+        "ports": {node: report["peer_port"] for node, report in state.reports.items() if report.get("peer_port")},
         "serial": 0,
     }
 

@@ -90,6 +90,8 @@ class Spec(_Installed):
     after_done: int | None  # Set if the ranks have finished before: how many steps after them have too.
     history: list[PastAttempt]
     restarts: int
+    has_failover: bool  # Its nodes can elect another coordinator, and rejoin after a reboot.
+    wait_for_nodes: float
     sizes: list[int]  # The numbers of workers that the job can run on.
     compute_nodes: dict[str, Member]  # The workers and the spares.
     addresses: dict[str, str]  # Every member's.

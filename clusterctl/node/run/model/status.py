@@ -35,6 +35,7 @@ class CoordinatorStatus(TypedDict):
     drained: dict[str, str]
     checkpoint: str | None
     safe_checkpoint: str | None  # The newest that would outlive any one node.
+    ports: dict[str, int]  # Of each member's peer server.
     serial: int  # It grows with each change, so that the newest copy can be told.
 
 
@@ -73,6 +74,7 @@ class NodeReport(TypedDict):
     liveness: Liveness | None  # While its ranks or a step run.
     checkpoints: CheckpointReport | None
     checkpoint_manager_port: int
+    peer_port: int
     warning: str | None
 
 
@@ -81,7 +83,7 @@ IDLE_REPORT: NodeReport = {
     "attempt": 1, "phase": "waiting", "master_port": None, "stages_done": 0, "after_done": None, "step": None,
     "daemons": {}, "all_started": False, "all_succeeded": False, "failures": [], "stop_grace": None, "survivors": [],
     "is_shutting_down": False, "can_restart": False, "has_evidence": False, "is_suspended": False, "stacks": None,
-    "liveness": None, "checkpoints": None, "checkpoint_manager_port": 0, "warning": None,
+    "liveness": None, "checkpoints": None, "checkpoint_manager_port": 0, "peer_port": 0, "warning": None,
 }  # fmt: skip
 
 

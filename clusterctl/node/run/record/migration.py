@@ -52,11 +52,12 @@ def _upgraded_spec(old: Record) -> Record:
     spec: Record = {**_renamed(old, _SPEC_KEYS), "format": FORMAT, "former_members": [], "after_done": None}
     # Its ranks had no time to live: they could outlast the coordinator's wait, and then their own.
     spec["isolation_limit"] = 2 * spec["failure_timeout"] + spec["stop_grace"] + 2 * ERROR_WAIT_SECONDS
+    spec.update(has_failover=False, wait_for_nodes=4 * spec["failure_timeout"])
     template = spec.get("node_template")
     for program in filter(None, [spec.get("plan"), *(template["programs"] if template else ())]):
         _upgrade_steps(program)
     for settings in filter(None, (spec["checkpoints"], spec.get("former_checkpoints"))):
-        settings["exclude"] = []
+        settings.update(exclude=[], restore="all", everywhere=[], upload=None)
         settings["inherit"] = settings["inherit"] and _renamed(settings["inherit"], _INHERITANCE_KEYS)
     return spec
 
@@ -75,7 +76,7 @@ def _upgraded_attempt(attempt: Record) -> Record:
 def _upgraded_status(old: Record) -> Record:
     status = {**_renamed(old, _STATUS_KEYS), "format": FORMAT, "last_contact": None, "respawned_in": None}
     status["report"] = {**IDLE_REPORT, **_renamed(old["report"], _REPORT_KEYS)}  # A queued run's had only a few keys.
-    status["run"] = old["run"] and {**old["run"], "ranks_end_in": None, "after_done": None}
+    status["run"] = old["run"] and {**old["run"], "ranks_end_in": None, "after_done": None, "ports": {}}
     return status
 
 

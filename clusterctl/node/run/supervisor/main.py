@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from clusterctl.node import host, processes, tls
+from clusterctl.node import host, network, processes, tls
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.logs.logfile import LogWriter
 from clusterctl.node.run.logs.recorder import Recorder
@@ -23,11 +23,13 @@ from clusterctl.node.run.record import daemon, drains
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.record.status_writer import StatusWriter
 from clusterctl.node.run.rpc.coordinator_client import CoordinatorClient
+from clusterctl.node.run.rpc.peer_server import PeerServer
 from clusterctl.node.run.rpc.waker import Waker
 from clusterctl.node.run.slots.assignment import assignment_of
 from clusterctl.node.run.slots.leases import Lease, new_name
 from clusterctl.node.run.supervisor import rules, watchdog
 from clusterctl.node.run.supervisor.node_attempt import NodeAttempt
+from clusterctl.node.run.supervisor.spawner import Spawner
 from clusterctl.node.run.workers.worker_group import Context
 
 POLL_SECONDS = 0.25
@@ -40,6 +42,8 @@ def main(path: Path) -> None:
     folder = RunFolder(path)
     startup, lock = daemon.detach(folder, "supervisor")
     host.raise_descriptor_limit()
+    spec = folder.launched_spec()
+    spawner = Spawner(folder) if spec["has_failover"] or spec["checkpoints"] else None
     # Taken before the watchdog forks, so that the slots stay the run's while a killed supervisor is replaced.
     if "ticket" in startup:
         from clusterctl.node.run.queue.queue_agent import QueueAgent  # Other launches are spared its imports.
@@ -53,7 +57,7 @@ def main(path: Path) -> None:
 
     def supervise(deadline: watchdog.Deadline) -> None:
         processes.adopt_orphans()
-        supervisor = Supervisor(folder, startup, deadline, lease)
+        supervisor = Supervisor(folder, startup, deadline, lease, spawner)
         daemon.announce(os.getpid())
         supervisor.run()
 
@@ -72,7 +76,12 @@ def _join_lease(spec: Spec) -> Lease | None:
 
 class Supervisor:
     def __init__(
-        self, folder: RunFolder, startup: dict[str, Any], deadline: watchdog.Deadline, lease: Lease | None
+        self,
+        folder: RunFolder,
+        startup: dict[str, Any],
+        deadline: watchdog.Deadline,
+        lease: Lease | None,
+        spawner: Spawner | None,
     ) -> None:
         self._folder = folder
         self._spec = spec = folder.launched_spec()
@@ -80,6 +89,11 @@ class Supervisor:
         self._startup = startup
         self._deadline = deadline
         self._lease = lease
+        self._spawner = spawner
+        self._peer_server = None
+        if len(spec["members"]) > 1:
+            context = tls.context_for(startup["credentials"], folder.path, server=True)
+            self._peer_server = PeerServer(network.claim_port(spec["plan"]["address"]), context)
         self._sharing_key = json.dumps(startup["credentials"])
         self._selector = selectors.DefaultSelector()
         self._log = LogWriter(folder.logs, spec["log_size"])
@@ -266,6 +280,7 @@ class Supervisor:
             "liveness": attempt.liveness(should_sample, checkpoints["change_count"] if checkpoints else 0),
             "checkpoints": checkpoints,
             "checkpoint_manager_port": self._checkpoint_manager.port if self._checkpoint_manager else 0,
+            "peer_port": self._peer_server.port if self._peer_server else 0,
             "warning": attempt.warning or (checkpoints["problem"] if checkpoints else None),
         }
 
