@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from clusterctl.errors import ClusterctlError, NodeError
 from clusterctl.node.run.coordinator import decisions, state
 from clusterctl.node.run.model import causes
+from clusterctl.node.run.model.status import IDLE_REPORT
 from clusterctl.node.run.model.timing import isolation_limit
 from clusterctl.node.run.supervisor import rules as supervisor_rules
 from clusterctl.runs.ssh import takeover
@@ -20,7 +21,7 @@ from clusterctl.runs.status.view import summarise
 
 TICK = 0.5
 TIMEOUT = 10
-IDLE = {
+IDLE = IDLE_REPORT | {
     "attempt": 1, "phase": "waiting", "master_port": 29600, "stages_done": 0, "daemons": {}, "all_started": False,
     "all_succeeded": False, "failures": [], "stop_grace": None, "survivors": [], "is_shutting_down": False,
     "has_evidence": True, "is_suspended": False, "stacks": None, "liveness": None, "checkpoints": None,
