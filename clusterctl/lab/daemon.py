@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from clusterctl.errors import ClusterctlError
+from clusterctl.lab import disks
 from clusterctl.lab.loopback import Loopbacks
 from clusterctl.lab.machines import Machines
 from clusterctl.lab.record import Lab, LabNode, sudo_caller
@@ -22,7 +23,7 @@ class LabDaemon:
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
         self._nodes = Loopbacks(lab) if lab.kind == "loopback" else Machines(lab)
-        self._cut_off: set[LabNode] = set()
+        self._link_faults: dict[LabNode, str] = {}
         self._lock = threading.Lock()
 
     def serve(self) -> None:
@@ -70,18 +71,24 @@ class LabDaemon:
             return {"states": {node.name: self._state_of(node) for node in self._lab.nodes}}
 
     def _state_of(self, node: LabNode) -> str:
-        return "off" if not self._nodes.is_running(node) else "cut off" if node in self._cut_off else "up"
+        return self._link_faults.get(node, "up") if self._nodes.is_running(node) else "off"
 
     def _act(self, action: str, node: LabNode) -> None:
-        if action in ("kill", "reboot"):
+        if action in ("kill", "wipe", "reboot"):
             self._nodes.kill(node)
         state = self._state_of(node)
-        if action == "cut" and state == "up":
+        if action == "wipe":
+            disks.wipe(self._lab, node)
+        elif action == "cut" and state in ("up", "split off"):
             self._nodes.cut(node)
-            self._cut_off.add(node)
+            self._link_faults[node] = "cut off"
+        elif action == "split" and state == "up":
+            self._nodes.split(node)
+            self._link_faults[node] = "split off"
         elif action in ("restore", "reboot") and state != "up":
             (self._nodes.start if state == "off" else self._nodes.reconnect)(node)
-            self._cut_off.discard(node)
+            if self._link_faults.pop(node, None) == "split off" and action == "reboot":  # The network is at fault.
+                self._act("split", node)
 
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ USER = "lab"
 USER_ID = 1000
 
 _PACKAGES = (
-    "ca-certificates cron dbus dbus-user-session iproute2 libpam-systemd openssh-server procps python3 sudo systemd "
-    "systemd-sysv"
+    "ca-certificates cron dbus dbus-user-session iproute2 libpam-systemd openssh-server polkitd procps python3 sudo "
+    "systemd systemd-sysv"
 )
 # They would act on the host's kernel or consoles, or call out by themselves.
 _MASKED_UNITS = (

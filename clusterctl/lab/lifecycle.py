@@ -16,7 +16,7 @@ from clusterctl.errors import BadInput, ClusterctlError, NodeError, Unreachable
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.inventory.loader import load_inventory
 from clusterctl.inventory.model import CONTROL
-from clusterctl.lab import access, image, loopback, machines, sweep
+from clusterctl.lab import access, disks, image, loopback, machines, sweep
 from clusterctl.lab.record import LAB_MARK, Lab, default_folder
 from clusterctl.node import messages
 from clusterctl.node.files import remove_tree
@@ -96,12 +96,11 @@ def _design(folder: Path, count: int, kind: str | None, progress: Callable[[str]
 
 def _write_files(lab: Lab) -> None:
     private_key, public_key = generate_key_pair()
-    write_node = loopback.write_node if lab.kind == "loopback" else machines.write_node
     (lab.folder / "nodes").mkdir(mode=0o700)
     host_keys = {}
     for node in lab.nodes:
         private_host_key, host_keys[node.name] = generate_key_pair()
-        write_node(lab, node, private_host_key, public_key)
+        disks.write(lab, node, private_host_key, public_key)
     access.write_access_files(lab, private_key, host_keys)
 
 
@@ -160,7 +159,7 @@ def await_nodes(lab: Lab, names: Collection[str]) -> None:
 
 
 def ask_daemon(lab: Lab, action: str, names: Collection[str]) -> dict[str, str]:
-    """Have the lab daemon kill, cut, restore or reboot nodes, or do nothing. Returns every node's state."""
+    """Have the lab daemon make or undo a fault on these nodes, or do nothing. Returns every node's state."""
     with call_lab_daemon(lab.daemon_socket, timeout=300) as daemon, daemon.makefile("rb") as replies:
         daemon.sendall(messages.encode({"action": action, "nodes": list(names)}))
         reply = messages.decode(replies.readline(messages.MAX_BYTES) or b'{"problem": "the lab ended"}')

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from clusterctl.errors import BadInput
+from clusterctl.errors import BadInput, ClusterctlError
 from clusterctl.lab import sweep, tools
 from clusterctl.lab.record import LAB_MARK, Lab, LabNode
 from clusterctl.node.files import read_json, write_json
@@ -54,24 +54,19 @@ def _lacks_sshd_account() -> bool:
     return os.getuid() == 0 and not any(account.pw_name in ("sshd", "_sshd") for account in pwd.getpwall())
 
 
-def write_node(lab: Lab, node: LabNode, host_key: bytes, login_key: bytes) -> None:
+def write_node(lab: Lab, node: LabNode, login_key: bytes) -> None:
     folder = lab.node_folder(node)
     if any(character in str(folder) for character in '"\\%\n:'):
         raise BadInput(f"sshd cannot be told about the folder {lab.folder}", "Choose a plainer one with --dir.")
     home = folder / "home"
     for path in (home / ".ssh", folder / "bin", folder / "tmp"):
         path.mkdir(mode=0o700, parents=True)
-    for path, content in (
-        (folder / "host_key", host_key),
-        (home / ".ssh/authorized_keys", login_key),
-        (home / ".ssh/config", b""),
-    ):
+    for path, content in ((home / ".ssh/authorized_keys", login_key), (home / ".ssh/config", b"")):
         path.touch(mode=0o600)
         path.write_bytes(content)
     for name, script in _SCRIPTS.items():
         (folder / "bin" / name).write_text(f"#!/bin/sh\n{script}")
         (folder / "bin" / name).chmod(0o700)
-    environment = {"HOME": home, "TMPDIR": folder / "tmp", "PATH": f"{folder / 'bin'}:{_SYSTEM_PATH}"}
     settings = [
         f"ListenAddress {node.address}:{node.port}",
         f'HostKey "{folder / "host_key"}"',
@@ -83,7 +78,7 @@ def write_node(lab: Lab, node: LabNode, host_key: bytes, login_key: bytes) -> No
         "KbdInteractiveAuthentication no",
         "PermitUserRC no",
         f"AllowUsers {lab.user}",
-        "SetEnv " + " ".join(f'"{name}={value}"' for name, value in (environment | _marks(lab, node)).items()),
+        "SetEnv " + " ".join(f'"{name}={value}"' for name, value in _login_environment(lab, node).items()),
         'ForceCommand exec "$HOME/../bin/enter"',
         *_unpacked_helpers(),
     ]
@@ -100,6 +95,12 @@ def _unpacked_helpers() -> list[str]:
 
 def _marks(lab: Lab, node: LabNode) -> dict[str, str]:
     return {LAB_MARK: lab.id, _NODE_MARK: node.name}
+
+
+def _login_environment(lab: Lab, node: LabNode) -> dict[str, str]:
+    folder = lab.node_folder(node)
+    own = {"HOME": f"{folder}/home", "TMPDIR": f"{folder}/tmp", "PATH": f"{folder}/bin:{_SYSTEM_PATH}"}
+    return own | _marks(lab, node)
 
 
 def listeners(lab: Lab, nodes: tuple[LabNode, ...]) -> list[psutil.Process]:
@@ -145,6 +146,14 @@ class Loopbacks:
             sshd = subprocess.Popen(argv, env=environment, stdin=subprocess.DEVNULL, stdout=console, stderr=console)
         self._running[node] = sshd
         write_json(folder / "sshd.json", {"pid": sshd.pid, "started": psutil.Process(sshd.pid).create_time()})
+        self._run_boot_hooks(node)
+
+    def _run_boot_hooks(self, node: LabNode) -> None:
+        """In place of cron, whose table would be the user's own."""
+        login = _login_environment(self._lab, node)
+        for hook in sorted(Path(login["HOME"], ".boot.d").glob("*")):
+            in_background = ["/bin/sh", "-c", '/bin/sh "$0" >/dev/null 2>&1 &', str(hook)]
+            subprocess.run(in_background, env=login, cwd=login["HOME"], stdin=subprocess.DEVNULL)
 
     def _processes(self, node: LabNode) -> list[psutil.Process]:
         return sweep.find(_marks(self._lab, node), listeners(self._lab, (node,)))
@@ -159,6 +168,9 @@ class Loopbacks:
     def cut(self, node: LabNode) -> None:
         """There is no cable to pull. To its peers, a frozen node looks much the same."""
         sweep.send(self._processes(node), signal.SIGSTOP)
+
+    def split(self, node: LabNode) -> None:
+        raise ClusterctlError("loopback nodes have no network of their own to split. Use machine or light nodes")
 
     def reconnect(self, node: LabNode) -> None:
         sweep.send(self._processes(node), signal.SIGCONT)

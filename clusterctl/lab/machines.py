@@ -104,6 +104,10 @@ def remove_cgroup(cgroup: Path) -> bool:
     return not cgroup.exists()
 
 
+def _plugging(node: LabNode, bridge: str) -> tuple[str, str]:
+    return f"link set {node.name} master {bridge} up", f"route replace {node.address}/32 dev {bridge}"
+
+
 class Machines:
     """Lives in the lab daemon, and moves the calling thread into the lab's network."""
 
@@ -116,12 +120,14 @@ class Machines:
         mirrors = image.mirror_hosts(image.image_path())
         threading.Thread(target=lambda: package_proxy.serve_packages(listener.get(), mirrors), daemon=True).start()
         boot.system_call("unshare", boot.CLONE_NEWNET)
-        self._ip(
-            "link set lo up",
-            "link add hub address 02:00:00:00:00:fe type bridge",
-            f"address add {_HUB_ADDRESS}/24 dev hub",
-            "link set hub up",
-        )
+        self._ip("link set lo up")
+        # The lab daemon has the same addresses on both bridges, so a node that is moved keeps its connections to it.
+        for bridge, prefix in (("hub", 24), ("half", 32)):
+            self._ip(
+                f"link add {bridge} address 02:00:00:00:00:fe type bridge",
+                f"address add {_HUB_ADDRESS}/{prefix} dev {bridge}",
+                f"link set {bridge} up",
+            )
         listener.put(socket.create_server((_HUB_ADDRESS, package_proxy.PORT), backlog=512))
 
     def _ip(self, *commands: str) -> None:
@@ -157,7 +163,7 @@ class Machines:
             hardware = f"02:00:00:00:00:{int(node.address.rpartition('.')[2]):02x}"
             self._ip(
                 f"link add {node.name} type veth peer name eth0 address {hardware} netns {init}",
-                f"link set {node.name} master hub up",
+                *_plugging(node, "hub"),
             )
             process.stdin.write("\n")
 
@@ -176,5 +182,8 @@ class Machines:
         # Off the bridge rather than down, so that the node keeps its carrier and sees only silence.
         self._ip(f"link set {node.name} nomaster")
 
+    def split(self, node: LabNode) -> None:
+        self._ip(*_plugging(node, "half"))
+
     def reconnect(self, node: LabNode) -> None:
-        self._ip(f"link set {node.name} master hub")
+        self._ip(*_plugging(node, "hub"))

@@ -89,6 +89,40 @@ def test_kill_cut_reboot_and_restore(tmp_path_factory, user, kind):
         assert states() == ["up", "off"]
         lab("restore", "node2")
         assert lab.ssh("node2", "cat file") == "kept\n"
+        lab.ssh("node1", "echo kept > file")
+        lab.ssh("node2", "rm .ssh/authorized_keys")
+        lab("kill", "--wipe", "node2")
+        assert states() == ["up", "off"]
+        lab("restore")
+        assert [lab.ssh(node, "ls") for node in ("node1", "node2")] == ["file\n", ""]
+
+
+@pytest.mark.root
+def test_a_split_leaves_two_live_halves_that_the_controller_reaches(tmp_path_factory, user):
+    dial = """if True:
+        import socket
+        for number in range(1, 5):
+            with socket.socket() as link:
+                link.settimeout(0.5)
+                print("" if link.connect_ex((f"10.77.0.{number}", 22)) else number, end="")
+    """
+
+    def reached():
+        return [each["stdout"] for each in user.json("exec", "--", "python3", "-c", dial)["nodes"].values()]
+
+    with Lab(tmp_path_factory.mktemp("split"), "light", 4) as lab:
+        lab.admit(user)
+        assert "split off" in lab("split", "node[2,4]").stderr
+        assert reached() == ["13", "24", "13", "24"]
+        lab("reboot", "node4")
+        assert reached() == ["13", "24", "13", "24"]
+        lab("restore")
+        eventually(lambda: reached() == ["1234"] * 4)
+
+
+def test_loopback_nodes_cannot_be_split(lab):
+    assert "Use machine or light nodes" in lab("split", "node1", status=1).stderr
+    assert {node["state"] for node in json.loads(lab("status", "--json").stdout)["nodes"]} == {"up"}
 
 
 @pytest.mark.parametrize("kind", KINDS[1:])
@@ -100,7 +134,7 @@ def test_a_boot_starts_afresh_and_runs_the_logins_hooks(tmp_path_factory, kind):
         if "unit" in hooks:
             unit = f"[Service]\nExecStart=sh -c '{note_boot.format('unit')}'\n[Install]\nWantedBy=default.target\n"
             lab.ssh("node1", "mkdir -p .config/systemd/user; cat >.config/systemd/user/a.service", stdin=unit)
-            lab.ssh("node1", "systemctl --user enable a && sudo loginctl enable-linger lab")
+            lab.ssh("node1", "systemctl --user enable a && loginctl enable-linger")
         boots = []
         for faults in (["reboot"], ["kill", "restore"]):
             lab.ssh("node1", "sudo touch /tmp/old /run/old /dev/shm/old")
@@ -112,6 +146,16 @@ def test_a_boot_starts_afresh_and_runs_the_logins_hooks(tmp_path_factory, kind):
             boots.append(boot)
             assert lab.ssh("node1", "ls /tmp/old /run/old /dev/shm/old", check=False) == ""
             eventually(lambda: lab.ssh("node1", ["cat", *hooks], check=False).split() == boots * len(hooks))
+
+
+def test_a_loopback_node_runs_its_boot_scripts_and_a_kill_ends_them(tmp_path_factory):
+    with Lab(tmp_path_factory.mktemp("scripts"), "loopback", 1) as lab:
+        lab.ssh("node1", "mkdir .boot.d; cat >.boot.d/a", stdin='echo $$ >new; mv new "$HOME/pid"; exec sleep 600')
+        lab("reboot", "node1")
+        pid = int(eventually(lambda: lab.ssh("node1", "cat pid", check=False)))
+        assert pid in {each.pid for each in living()}
+        lab("kill", "node1")
+        assert pid not in {each.pid for each in living()}
 
 
 def test_wait_does_not_take_an_older_run_for_one_whose_nodes_are_dead_nor_outlive_the_lab(tmp_path_factory, user):

@@ -91,7 +91,7 @@ def down(folder: Path) -> None:
 @folder_option
 @options.json_option
 def status(folder: Path, as_json: bool) -> None:
-    """Show which nodes are up, off or cut off.
+    """Show which nodes are up, off, cut off or split off.
 
     \b
       clusterctl lab status --json
@@ -123,7 +123,7 @@ def _running(folder: Path) -> Lab:
     return found
 
 
-def _fault_command(action: str, summary: str, needs_nodes: bool = True) -> None:
+def _fault_command(action: str, summary: str, needs_nodes: bool = True) -> click.Command:
     @lab.command(action, help=f"{summary}\n\n\b\n  clusterctl lab {action} node2")
     @click.argument(
         "patterns",
@@ -133,16 +133,22 @@ def _fault_command(action: str, summary: str, needs_nodes: bool = True) -> None:
         shell_complete=shell_completion.nodes,
     )
     @folder_option
-    def command(patterns: tuple[str, ...], folder: Path) -> None:
+    def command(patterns: tuple[str, ...], folder: Path, wipe: bool = False) -> None:
         found = _running(folder)
         names = [node.name for node in load_inventory(found.inventory).select(",".join(patterns) or None)]
         states = lifecycle.ask_daemon(found, action, names)
-        lifecycle.await_nodes(found, [name for name in names if states[name] == "up"])
+        if wipe:  # Only now, so that all lose their power together.
+            lifecycle.ask_daemon(found, "wipe", names)
+        lifecycle.await_nodes(found, [name for name in names if states[name] in ("up", "split off")])
         for state in dict.fromkeys(states[name] for name in names):
             terminal.say(f"{nodeset.fold(name for name in names if states[name] == state)}: {state}")
 
+    return command
 
-_fault_command("kill", "Cut the nodes' power. Their disks stay.")
+
+wipe_option = click.option("--wipe", is_flag=True, help="Lose their disks too. 'restore' then brings back blank nodes.")
+wipe_option(_fault_command("kill", "Cut the nodes' power."))
 _fault_command("cut", "Cut the nodes off the network.")
+_fault_command("split", "Split the network between these nodes and the rest. You still reach all.")
 _fault_command("reboot", "Cut the nodes' power, and start them again.")
-_fault_command("restore", "Bring back killed or cut-off nodes; by default all.", needs_nodes=False)
+_fault_command("restore", "Bring back killed, cut-off or split-off nodes; by default all.", needs_nodes=False)
