@@ -12,6 +12,7 @@ _MODULES = {
     "coordinator": "coordinator.main",
     "supervisor": "supervisor.main",
     "preflight": "control.preflight",
+    "recheck": "control.recheck",
     "slurm_task": "slurm.task",
 }
 

@@ -44,7 +44,8 @@ def program_of(job: Job, node: NodePlan) -> str:
     return "" if LAUNCHERS[job.launcher].owns_command else command[1] if is_under_python else command[0]
 
 
-def needs_of(plan: Plan, node: NodePlan) -> preflight.Needs:
+def needs_of(plan: Plan, node: NodePlan, is_installed: bool = False) -> preflight.Needs:
+    """Once the run is installed, what the launch brings must be there too."""
     job, template = plan.job, plan.node_templates[node["node"]]
     program = program_of(job, node)
     is_script = program.endswith(".py")
@@ -53,6 +54,7 @@ def needs_of(plan: Plan, node: NodePlan) -> preflight.Needs:
     has_devices, launcher_args = template["accelerator"] != "cpu", template["programs"][0]["launcher_args"]
     modules = list(LAUNCHERS[job.launcher].modules)
     synced = job.sync / program if job.sync and is_script and is_brought else None
+    is_brought = is_brought and (not is_installed or program in node["files"])
     return {
         "python": node["python"] if is_script or modules or job.python else None,
         "modules": modules,

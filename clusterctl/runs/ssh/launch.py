@@ -3,6 +3,7 @@
 import itertools
 import time
 from contextlib import aclosing
+from typing import Any
 
 from clusterctl import nodeset
 from clusterctl.fleet import Fleet, NodesFailed
@@ -50,9 +51,11 @@ async def launch(
             await readiness.check_nodes(fleet, plan, say)
         if plan.is_queued:
             may_have_run = True
-            await _start_queue_agents(fleet, plan, secrets)
+            await _start_queue_agents(fleet, plan, secrets, say)
         else:
             credentials = new_credentials()
+            if plan.job.recovery.restarts:
+                await _prepare_rejoining(fleet, plan, {"credentials": credentials}, secrets, say)
             coordinator = await fleet.call(
                 [allocation.coordinator], lifecycle.start_coordinator, plan.id, credentials, secrets.for_notices
             )
@@ -73,7 +76,22 @@ async def launch(
         raise
 
 
-async def _start_queue_agents(fleet: Fleet, plan: Plan, secrets: Secrets) -> None:
+async def _prepare_rejoining(fleet: Fleet, plan: Plan, handover: dict[str, Any], secrets: Secrets, say: Say) -> None:
+    async def prepare(session: Session) -> list[str] | None:
+        name = session.node.name
+        needs = readiness.needs_of(plan, plan.plan_as_worker(name), True) if name in plan.compute_nodes else None
+        for_ranks, for_notices = secrets.given_to(name, plan)
+        return await session.call(lifecycle.prepare_rejoining, plan.id, handover, needs, for_ranks | for_notices)
+
+    refusals = (await fleet.each(plan.allocation.members, prepare)).require_all()
+    texts = {
+        name: "would not rejoin the run after a reboot: {}\n  {}".format(*why) for name, why in refusals.items() if why
+    }
+    for line in nodeset.fold_by_text(texts):
+        say(f"warning: {line}")
+
+
+async def _start_queue_agents(fleet: Fleet, plan: Plan, secrets: Secrets, say: Say) -> None:
     allocation, credentials = plan.allocation, new_credentials()
     waiting = (await fleet.call(allocation.compute_nodes, leases.entries)).require_all()
     ticket = queue_order.next_number(itertools.chain(*waiting.values()), time.time())

@@ -6,14 +6,15 @@ import contextlib
 import re
 import signal
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from clusterctl.node import blobs, processes
 from clusterctl.node.deadlines import wait_until
 from clusterctl.node.files import read_json, remove_tree, size_of_tree, temporary_beside, write_json
 from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.control import preflight, recheck
 from clusterctl.node.run.model.spec import Spec, marks_of
-from clusterctl.node.run.record import daemon, succession
+from clusterctl.node.run.record import boot_hook, daemon, login_state, succession
 from clusterctl.node.run.record.folder import RunFolder, runs_folder
 from clusterctl.node.run.slots import reservations
 from clusterctl.node.run.slots.assignment import assignment_of
@@ -31,6 +32,20 @@ def start_coordinator(run_id: str, credentials: Credentials, notify_secrets: dic
     """Returns its port."""
     startup = {"credentials": credentials, "notify_secrets": notify_secrets}
     return int(daemon.spawn(RunFolder.of(run_id), "coordinator", startup))
+
+
+def prepare_rejoining(
+    run_id: str, handover: dict[str, Any], needs: preflight.Needs | None, secrets: dict[str, str]
+) -> list[str] | None:
+    """Gives the problem and its fix, if the run would not come back after a reboot. No secret is stored."""
+    folder = RunFolder.of(run_id)
+    if needs:
+        recheck.keep_baseline(folder, folder.launched_spec(), needs)
+    try:
+        boot_hook.install(folder, handover, login_state.capture(secrets))
+    except Refusal as refusal:
+        return [refusal.problem, refusal.fix]
+    return None
 
 
 def start_supervisor(
@@ -89,6 +104,7 @@ def await_stop(run_id: str) -> None:
     folder = RunFolder.of(run_id)
     if not folder.spec_file.exists():
         return
+    boot_hook.remove(folder)
     spec = folder.spec()
     grace = folder.requested_grace(spec["stop_grace"]) or 0
     saving = spec["save_time"] if grace and spec["save_signal"] else 0
@@ -108,6 +124,8 @@ def await_stop(run_id: str) -> None:
         pids = ", ".join(map(str, sorted(kill_what_is_left())))
         fix = "They are stuck in a driver or a mount. The node may need a reboot."
         raise Refusal(f"processes of the run survive SIGKILL: {pids}", fix)
+    # They end by themselves, once they see that the hook and the supervisor have gone.
+    wait_until(lambda: not any(map(folder.is_alive, ("boot", "recheck"))), _KILL_SECONDS)
     if (container := spec["plan"]["container"]) and (left := containers.remove(container)):
         raise Refusal(f"containers of the run are left: {', '.join(left)}", "Check that their engine is running.")
 

@@ -5,6 +5,9 @@ process has NAME.lock under a shared flock. So no user opens another's file for 
 that a frozen process could keep. A run writes its slots down first and then looks for a clash: of two that want the
 same slot, at least one sees the other.
 
+A reboot frees every lock. The files of a run that has a boot hook stay, and for a short time the runs that are back
+already count them, so that it does not matter whose hook fires first.
+
 Anyone can write there. So no link is followed, reading is bounded, and a user is known by a file's owner alone.
 """
 
@@ -25,9 +28,11 @@ from typing import Any, Iterator
 from clusterctl.node.deadlines import wait_until
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.model.plan import Claim
+from clusterctl.node.run.record import boot_hook
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.slots import queue_order
 from clusterctl.node.run.slots.queue_order import Entry, Ticket
-from clusterctl.node.statedir import state_dir
+from clusterctl.node.statedir import has_state, state_dir
 
 FORMAT = 1
 # Not /run/lock, which only root may write on some systems, nor /dev/shm, which logind clears at a logout.
@@ -57,14 +62,18 @@ def folder_path() -> str:
     return str(state_dir() / "leases") if "CLUSTERCTL_LAB_NODE" in os.environ else FOLDER
 
 
-def entries() -> list[Entry]:
+def entries(with_returning: bool = False) -> list[Entry]:
     try:
         folder = os.open(folder_path(), _READING | os.O_DIRECTORY)
     except OSError:
         return []  # Whoever wants to write there is told what is wrong with it.
     with _closing(folder):
         names = sorted(name[: -len(".lock")] for name in os.listdir(folder) if name.endswith(".lock"))
-        return [entry for entry in (_read(folder, name) for name in names) if entry]
+        return [entry for entry in (_read(folder, name, with_returning) for name in names) if entry]
+
+
+def rivals_of(run_id: str) -> list[Entry]:
+    return queue_order.rivals_of(run_id, entries(with_returning=boot_hook.has_just_fired(RunFolder.of(run_id))))
 
 
 @contextlib.contextmanager
@@ -75,18 +84,21 @@ def _closing(descriptor: int) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _read(folder: int, name: str) -> Entry | None:
+def _read(folder: int, name: str, with_returning: bool) -> Entry | None:
     try:
         with _closing(os.open(f"{name}.lock", _READING, dir_fd=folder)) as lock:
             owner = os.fstat(lock).st_uid
-            if not _is_held(lock):
-                return None
+            is_held = _is_held(lock)
+        if not is_held and not with_returning:
+            return None
         with _closing(os.open(f"{name}.json", _READING, dir_fd=folder)) as file:
             status = os.fstat(file)
             if not stat.S_ISREG(status.st_mode) or status.st_uid != owner:
                 return None
-            is_fresh = abs(time.time() - status.st_mtime) < STALE_SECONDS
-            return _checked(json.loads(os.read(file, _MAX_BYTES)), owner, is_fresh)
+            written = json.loads(os.read(file, _MAX_BYTES))
+            if is_held:
+                return _checked(written, owner, is_fresh=abs(time.time() - status.st_mtime) < STALE_SECONDS)
+            return _checked(written, owner, is_fresh=True) if written["returns"] is True else None
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
 
@@ -164,8 +176,13 @@ def _remove_leftovers(folder: int) -> None:
             status = os.stat(name, dir_fd=folder, follow_symlinks=False)
             stem, _, kind = name.rpartition(".")
             is_old = status.st_uid == os.getuid() and time.time() - status.st_mtime > _LEFTOVER_SECONDS
-            if is_old and kind in ("lock", "json", "new") and not _is_alive(folder, stem):
+            if is_old and kind in ("lock", "json", "new") and not _is_alive(folder, stem) and not _returns(stem):
                 os.unlink(name, dir_fd=folder)
+
+
+def _returns(name: str) -> bool:
+    """Whether the run of one of this user's leases comes back after a reboot."""
+    return has_state() and boot_hook.exists(RunFolder.of(name.rpartition(".")[0]))
 
 
 def _is_alive(folder: int, name: str) -> bool:
@@ -223,6 +240,7 @@ class Lease:
 
     def publish(self) -> None:
         written = {"format": FORMAT, "run": self._run, "job": self._job, "slots": self.slots, "ticket": self.ticket}
+        written["returns"] = _returns(self._name)
         new, folder = f"{os.urandom(8).hex()}.new", self._folder
         with _writing():
             with open(os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=folder), "w") as file:
@@ -239,7 +257,7 @@ class Lease:
         return os.path.join(folder_path(), f"{self._name}.lock")
 
     def rivals(self) -> list[Entry]:
-        return queue_order.rivals_of(self._run, entries())
+        return rivals_of(self._run)
 
     def take(self, claim: Claim) -> bool:
         """All of the claim, or none of it."""
