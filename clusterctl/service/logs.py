@@ -25,8 +25,9 @@ async def logs(
         if query.ranks and max(query.ranks) >= max(run.world_size, run.spec["world_size"]):
             raise BadInput(f"{run.id} has no rank {max(query.ranks)}", f"It has {size_text(run)}.")
         known = {node.name: node for node in (*service.inventory.nodes, *run.hosts.values())}
+        members = {*(node.name for node in run.hosts.values()), *run.spec["members"], *run.spec["former_members"]}
         nodes = {node.name for node in replace(service.inventory, nodes=tuple(known.values())).select(limit)}
-        if limit and not any(node.name in nodes for node in run.hosts.values()):
+        if limit and nodes.isdisjoint(members):
             raise BadInput(f"{run.id} has no ranks on {limit}", f"It has {size_text(run)}.")
         limited = replace(query, nodes=nodes) if limit else query
         await read_logs(service, run, limited, follow and not run.saved, open_sink)

@@ -1,9 +1,11 @@
-"""Reading a run's logs from all of its nodes, across dropped connections."""
+"""Reading a run's logs from all of its nodes, across dropped connections and dead nodes."""
 
 import asyncio
 import re
+import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import ParamSpec, TypeVar
 
 from clusterctl import nodeset
 from clusterctl.errors import BAD_PATTERN, BadInput, NodeError
@@ -11,9 +13,14 @@ from clusterctl.fleet import RETRY_SECONDS, Fleet
 from clusterctl.node.run.logs import log_reader
 from clusterctl.node.run.logs.logfile import LINE
 from clusterctl.runs.logs.merge import Merger, Record, Sink, lines_to_skip, parse_records
+from clusterctl.runs.status.log_sources import LogSource, LogSources, Span, spans_of
 from clusterctl.runs.status.view import RunStatus
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 _LONG_POLL_SECONDS = 1.0
+_GLANCE_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -59,15 +66,16 @@ class LogReader:
         show: Sink,
         notify: Callable[[str], None],
     ) -> None:
-        self._fleet = fleet
         self._run = run
         self._query = query
         self._show = show
         self._notify = notify
-        self._names = [name for name in run.hosts if self._is_wanted(name)]
-        self._merger = Merger(self._names)
+        self._sources = LogSources(fleet, run)
+        self._merger = Merger(())
         self._drained = asyncio.Condition()
         self._positions: dict[str, _Position] = {}
+        self._spans: dict[str, list[Span]] = {}
+        self._announced: set[str] = set()  # The nodes whose copies the user has been told of.
 
     def _is_wanted(self, name: str) -> bool:
         query, node_view = self._query, self._run.node_views.get(name)
@@ -78,73 +86,114 @@ class LogReader:
                 query.ranks is None or node_view is None or not set(query.ranks).isdisjoint(node_view["ranks"])
             )
             has_a_rank = name in self._run.workers and is_asked_for
-        return has_a_rank and (query.nodes is None or self._run.hosts[name].name in query.nodes)
+        known_as = self._run.hosts[name].name if name in self._run.hosts else name
+        return has_a_rank and (query.nodes is None or known_as in query.nodes)
 
     async def read(self, is_live: Callable[[], bool]) -> dict[str, NodeError]:
         """To the end, and onward for as long as `is_live`. Returns the nodes whose logs are missing or cut short."""
-        tail = self._query.tail
-        if tail is not None:
-            reachable = [name for name in self._names if name not in self._run.unreachable]
-            times = await asyncio.gather(*map(self._try_to_start, reachable))
-            for name, skip in lines_to_skip(dict(zip(reachable, times, strict=True)), tail).items():
-                if skip:
-                    self._positions[name].skip = skip
-        errors = await asyncio.gather(*(self._read_node(name, is_live) for name in self._names))
-        return {name: error for name, error in zip(self._names, errors, strict=True) if error}
+        with self._sources:
+            await self._sources.survey()
+            names = list(filter(self._is_wanted, self._sources.names))
+            self._merger = Merger(names)
+            self._choose_spans(names)
+            if (tail := self._query.tail) is not None:
+                times = await asyncio.gather(*map(self._try_to_start, names))
+                for name, skip in lines_to_skip(dict(zip(names, times, strict=True)), tail).items():
+                    if skip:
+                        self._positions[name].skip = skip
+            errors = await asyncio.gather(*(self._read_node(name, is_live) for name in names))
+        return {name: error for name, error in zip(names, errors, strict=True) if error}
+
+    def _choose_spans(self, names: list[str]) -> None:
+        self._spans.update({name: spans_of(self._sources.of(name)) for name in names})
+        with_copies = [name for name in names if name not in self._announced and self._sources.notices([name])]
+        self._announced.update(with_copies)
+        for notice in self._sources.notices(with_copies):
+            self._notify(notice)
 
     async def _try_to_start(self, name: str) -> list[float]:
         try:
-            return await self._start(name)
+            return await self._start(name) if self._spans[name] else []
         except NodeError:
             return []  # Reading tries again, and reports it.
 
+    async def _call(self, source: LogSource, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return await source.session.call(function, *args, **kwargs)
+        except NodeError as error:
+            self._sources.errors[source.holder] = error
+            raise
+
     async def _start(self, name: str) -> list[float]:
-        query = self._query
-        session = await self._fleet.session(self._run.hosts[name])
-        since = query.since if query.age is None else await session.call(log_reader.clock) - query.age
+        query, spans = self._query, self._spans[name]
+        since = query.since if query.age is None else await self._call(spans[-1].source, log_reader.clock) - query.age
         selection: log_reader.Selection = {
             "ranks": query.ranks,
             "since": since,
             "pattern": query.pattern,
             "first_attempt": query.first_attempt if query.first_attempt > 1 else None,
         }
-        cursor, times = await session.call(log_reader.find_start, self._run.record_on(name), selection, query.tail)
-        self._positions[name] = _Position(selection, cursor)
+        cursor: list[int] | None = None
+        times: list[float] = []
+        for source, *files in reversed(spans) if since or query.tail is not None else ():
+            wanted = query.tail and query.tail - len(times)
+            start, found = await self._call(source, log_reader.find_start, source.record, selection, wanted, files)
+            cursor, times = start if found or not cursor else cursor, found + times
+            if cursor and len(times) == (query.tail or 0):
+                break
+        self._positions[name] = _Position(selection, cursor or [1, 0])
         return times
 
     async def _read_node(self, name: str, is_live: Callable[[], bool]) -> NodeError | None:
-        error = self._run.unreachable.get(name)
+        was_live, is_stale = is_live(), False
         while True:
-            if error:
+            if is_stale:
+                if was_live:
+                    await self._deliver(name, [], has_more=False)
+                await self._sources.survey(redial=was_live)
+                self._choose_spans([name])
+            spans = self._spans[name]
+            if not spans:
                 await self._deliver(name, [], has_more=False)
-                if not is_live():
-                    return error
-                await asyncio.sleep(RETRY_SECONDS)
+                if not was_live:
+                    return self._sources.errors.get(name, NodeError("the copy of its log cannot be reached"))
+                await _sleep_while(is_live)
+                was_live, is_stale = is_live(), True
+                continue
             try:
-                was_live = is_live()
-                block = await self._next_block(name, _LONG_POLL_SECONDS if was_live else 0)
-                error = None
-            except NodeError as failure:
-                error = failure
+                block, span = await self._next_block(name, _LONG_POLL_SECONDS if was_live else 0)
+            except NodeError:
+                await self._deliver(name, [], has_more=not was_live)
+                await _sleep_while(is_live)
+                is_stale = True
                 continue
             if block["rotated_away"]:
                 self._notify(f"{name}: some older lines have been rotated away ('log_size' in the job)")
-            await self._deliver(name, self._unskipped(name, block), has_more=not block["at_end"])
-            if block["finished"] or (block["at_end"] and not was_live):
+            is_last = span is spans[-1]
+            is_caught_up = is_last and block["at_end"]
+            await self._deliver(name, self._unskipped(name, block), has_more=not is_caught_up)
+            if is_caught_up and (not was_live or (block["finished"] and not is_live())):
                 return None
+            if is_last and block["finished"]:
+                await _sleep_while(is_live)  # After a reboot, the node may get another supervisor.
+            if not is_last and (block["at_end"] or block["at_limit"]):
+                self._positions[name].cursor = [span.limit, 0]
+            # The node may return, and its copy may move.
+            is_stale = is_last and (block["at_limit"] or (is_caught_up and span.source.is_copy))
+            was_live = is_live()
 
-    async def _next_block(self, name: str, wait: float) -> log_reader.Block:
+    async def _next_block(self, name: str, wait: float) -> tuple[log_reader.Block, Span]:
         if name not in self._positions:
             await self._start(name)
-        position = self._positions[name]
-        session = await self._fleet.session(self._run.hosts[name])
+        position, spans = self._positions[name], self._spans[name]
+        span = next((each for each in spans if position.cursor[0] < each.limit), spans[-1])
         # Until a node has said that it has caught up, the others are waiting for it.
-        wait = wait if position.caught_up else 0
-        block = await session.call(
-            log_reader.read, self._run.record_on(name), position.cursor, position.selection, wait
+        wait = wait if position.caught_up and span is spans[-1] else 0
+        block = await self._call(
+            span.source, log_reader.read, span.source.record, position.cursor, position.selection, wait, span.limit
         )
-        position.cursor, position.caught_up = block["cursor"], block["at_end"]
-        return block
+        position.cursor, position.caught_up = block["cursor"], block["at_end"] and span is spans[-1]
+        return block, span
 
     def _unskipped(self, name: str, block: log_reader.Block) -> list[Record]:
         position = self._positions[name]
@@ -163,3 +212,10 @@ class LogReader:
                 await self._show(ready)
                 self._drained.notify_all()
             await self._drained.wait_for(lambda: not self._merger.holds(name))
+
+
+async def _sleep_while(is_live: Callable[[], bool]) -> None:
+    """Until it is time to try again."""
+    deadline = time.monotonic() + RETRY_SECONDS
+    while is_live() and time.monotonic() < deadline:
+        await asyncio.sleep(_GLANCE_SECONDS)

@@ -14,10 +14,13 @@ from clusterctl.fleet import Fleet
 from clusterctl.inventory.login import Login
 from clusterctl.inventory.model import Inventory, Node, valid_name
 from clusterctl.node.files import replacing, write_json
+from clusterctl.node.run.logs import log_index
 from clusterctl.node.run.model.spec import FORMAT
 from clusterctl.node.run.record import export
 from clusterctl.node.run.record.migration import load_record
+from clusterctl.runs.status.log_sources import LogSources, spans_of
 from clusterctl.runs.status.view import RunState, RunStatus, summarise
+from clusterctl.session.remote import Session
 
 MANIFEST = "archive.json"
 # The names come from a node.
@@ -47,23 +50,46 @@ async def save(fleet: Fleet, run: RunStatus, folder: Path) -> dict[str, NodeErro
     write_json(folder / MANIFEST, earlier or manifest)
 
     async def copy(name: str) -> None:
-        session, record = await fleet.session(run.hosts[name]), run.record_on(name)
-        for path, size in (await session.call(export.sizes, record)).items():
-            target = folder / "nodes" / valid_name(name) / path
-            if not _FILE.fullmatch(path) or (
-                path.endswith(".log") and target.exists() and target.stat().st_size == size
-            ):
-                continue
-            if (data := await session.call(export.piece, record, path, 0)) is not None:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                with replacing(target) as file:
-                    while data and file.write(data) and file.tell() < size and not path.endswith(".json"):
-                        data = await session.call(export.piece, record, path, file.tell())
+        await _save_record(await fleet.session(run.hosts[name]), run.record_on(name), _folder_of(name, folder))
 
+    async def add_copies(name: str) -> None:
+        """Those with lines that the node itself did not give."""
+        found = sources.of(name)
+        saved = log_index.index_of(str(_folder_of(name, folder).resolve()))
+        own = [each._replace(files=saved) for each in found if not each.is_copy and name in copied.values]
+        copies = [each for each in found if each.is_copy and each.holder in copied.values]
+        used = [span.source for span in spans_of([*own, *copies])]
+        for source in filter(used.__contains__, copies):
+            target = _folder_of(source.holder, folder) / "copies" / f"{valid_name(name)}.{source.files['first']:d}"
+            await _save_record(source.session, source.record, target)
+
+    # First, so that no copy of a live log seems to be ahead of what is then saved.
+    with LogSources(fleet, run) as sources:
+        await sources.survey()
     copied = await fleet.each_named(run.node_views, copy)
+    added = await fleet.each_named(sources.names, add_copies)
     node_views = (earlier["node_views"] if earlier else {}) | {name: run.node_views[name] for name in copied.values}
     write_json(folder / MANIFEST, manifest | {"node_views": node_views})
-    return {**run.unreachable, **copied.errors}
+    return {**added.errors, **run.unreachable, **copied.errors}
+
+
+def _folder_of(name: str, archive: Path) -> Path:
+    return archive / "nodes" / valid_name(name)
+
+
+async def _save_record(session: Session, record: str, folder: Path) -> None:
+    for path, size in (await session.call(export.sizes, record)).items():
+        if not _FILE.fullmatch(path):
+            continue
+        target = folder / path
+        # After a power cut, the node may have less of a file than was saved before.
+        if path.endswith(".log") and target.exists() and (export.size_of_lines(target) or 0) >= size:
+            continue
+        if (data := await session.call(export.piece, record, path, 0)) is not None:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(target) as file:
+                while data and file.write(data) and file.tell() < size and not path.endswith(".json"):
+                    data = await session.call(export.piece, record, path, file.tell())
 
 
 def _manifest(folder: Path) -> dict[str, Any]:
@@ -87,7 +113,7 @@ def load(folder: Path) -> tuple[Inventory, RunStatus]:
     here = Node("archive", Login("localhost", is_local=True), place)
     try:
         node_views = {
-            name: {**each, "record": str(folder.resolve() / "nodes" / valid_name(name))}
+            name: {**each, "record": str(_folder_of(name, folder.resolve()))}
             for name, each in manifest["node_views"].items()
         }
         spec = manifest["spec"]

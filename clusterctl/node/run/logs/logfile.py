@@ -6,11 +6,15 @@ import contextlib
 import os
 import time
 from pathlib import Path
-from typing import Union
+from typing import Iterable, Union
 
 from clusterctl.node.run.logs.retention import KeptLines
 
 SEGMENTS = 16
+# Each supervisor numbers its files in a series of this length, so that a number never stands for two files.
+SERIES = 10**9
+# An empty file, which tells the gap that rotation leaves from the one between two series.
+ROTATION_MARK = "rotated.log"
 LAUNCHER = b"-"
 LINE = b"|"
 PROGRESS = b"~"  # A bar's state, which later output draws over.
@@ -26,19 +30,37 @@ def segment_path(folder: Path, number: int) -> Path:
 
 
 def segment_numbers(folder: Path) -> list[int]:
-    return sorted(int(path.stem) for path in folder.glob("*.log") if path.stem.isdigit())
+    return numbers_in(path.name for path in folder.glob("*.log"))
+
+
+def numbers_in(names: Iterable[str]) -> list[int]:
+    return sorted(int(name[:-4]) for name in names if name[:-4].isdigit())
+
+
+def next_series(number: int) -> int:
+    """Where the series after that file's begins."""
+    return (number // SERIES + 1) * SERIES
+
+
+def rotated_numbers(numbers: list[int], is_marked: bool) -> range:
+    """Rotation takes the files after the first."""
+    has_rotated = len(numbers) > 1 and (is_marked or numbers[1] % SERIES != 1)
+    return range(numbers[0] + 1, numbers[1]) if has_rotated else range(0)
 
 
 class LogWriter:
     """Keeps the first file, which shows how the run began, the newest ones, and the quiet streams' lines."""
 
-    def __init__(self, folder: Path, total_bytes: int) -> None:
+    def __init__(self, folder: Path, total_bytes: int, is_continued: bool = False) -> None:
+        """`is_continued` says that this node may have had a log before, even if none of it is left."""
         folder.mkdir(exist_ok=True)
         self.dropped_lines = 0
         self._folder = folder
         self._total_bytes = total_bytes
         self._segment_bytes = total_bytes // SEGMENTS
-        self._number = max(segment_numbers(folder), default=0)
+        last = max(segment_numbers(folder), default=0)
+        # By the clock, since a copy or a reader may know of files that a power cut has taken from this disk.
+        self._number = max(next_series(last), int(time.time()) * SERIES) if last or is_continued else 0
         self._latest = 0.0
         self._kept = KeptLines(folder, total_bytes)
         self._descriptor = self._open_next()
@@ -57,6 +79,8 @@ class LogWriter:
             oldest = numbers.pop(1)
             self._kept.take_from(oldest, segment_path(self._folder, oldest))
             segment_path(self._folder, oldest).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                (self._folder / ROTATION_MARK).touch(0o600)
 
     def write(self, attempt: int, stream: Stream, kind: bytes, lines: bytes) -> None:
         """`lines` ends with a newline."""

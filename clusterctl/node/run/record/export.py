@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import os
+from pathlib import Path
 
 from clusterctl.node.run.record.folder import CopiedFolder, RunFolder
 
@@ -15,8 +17,21 @@ def sizes(record: str) -> dict[str, int]:
     root, found = RunFolder.of(record).path, {}
     for path in (path for pattern in _KEPT for path in sorted(root.glob(pattern)) if path.name != CopiedFolder.ALIVE):
         with contextlib.suppress(FileNotFoundError):
-            found[str(path.relative_to(root))] = path.stat().st_size
-    return found
+            found[str(path.relative_to(root))] = size_of_lines(path) if path.suffix == ".log" else path.stat().st_size
+    return {path: size for path, size in found.items() if size is not None}
+
+
+def size_of_lines(path: Path) -> int | None:
+    """Up to its last newline, since a power cut can leave half a line, and zeros. None if there is no such file."""
+    with contextlib.suppress(FileNotFoundError), open(path, "rb", buffering=0) as file:
+        end = file.seek(0, os.SEEK_END)
+        while end:
+            start = file.seek(max(end - 4096, 0))
+            if length := file.read(end - start).rfind(b"\n") + 1:
+                return start + length
+            end = start
+        return 0
+    return None
 
 
 def piece(record: str, path: str, offset: int) -> bytes | None:
