@@ -24,6 +24,15 @@ def seconds(work: Callable[[], object]) -> float:
     return time.monotonic() - began
 
 
+def holds(condition: Callable[[], object], within_seconds: float) -> bool:
+    deadline = time.monotonic() + within_seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.25)
+    return True
+
+
 def side_by_side(works: Mapping[str, Callable[[], object]], repeats: int = REPEATS) -> dict[str, float]:
     """Median seconds, after a round that is not counted. They take turns, so that a slow minute hurts all alike."""
     rounds = [{name: seconds(work) for name, work in works.items()} for _ in range(1 + repeats)]

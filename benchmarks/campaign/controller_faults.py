@@ -1,10 +1,10 @@
 """The controller is killed at a random moment. Nothing may be left half done, and the same command then has to work."""
 
-import json
 import shutil
 from pathlib import Path
 
-from campaign.run_faults import gang_job
+from campaign.accounts import Accounts
+from campaign.run_faults import TIMING
 from campaign.trial import Trial
 from timing import run, seconds
 
@@ -17,8 +17,10 @@ _UNDO = (
 
 
 def during_launch(trial: Trial) -> None:
-    job, folder = gang_job(trial)
-    (folder / "finish").touch()
+    trial.write_inventory(has_head=True)
+    accounts = Accounts(trial.bed, trial.name)
+    job = accounts.job(restarts=2, spares=1, **TIMING)
+    accounts.let_finish()
     longest = seconds(lambda: trial.bed.clusterctl("launch", job))
     trial.command("wait")
     trial.kill_controller_during(longest, "launch", job)
@@ -28,10 +30,6 @@ def during_launch(trial: Trial) -> None:
     again = trial.command("launch", job, "--follow")
     trial.count("no recovery", bool(again.returncode), again.stderr)
     trial.count_orphans(20)
-    for each in json.loads(trial.bed.clusterctl("runs", "--json"))["runs"]:
-        if each["state"] == "starting":
-            trial.bed.clusterctl("stop", each["id"])
-    trial.bed.clusterctl("clean", "--yes")
 
 
 def during_push(trial: Trial) -> None:
@@ -49,7 +47,7 @@ def during_push(trial: Trial) -> None:
     def count_other_than(*versions: dict[str, bytes]) -> None:
         for node in trial.bed.addresses:
             for name in versions[0]:
-                path: Path = trial.disk(node) / "data" / name
+                path: Path = trial.bed.home(node) / "data" / name
                 trial.count(
                     "damaged files",
                     not path.exists() or all(path.read_bytes() != each[name] for each in versions),
@@ -66,15 +64,13 @@ def during_push(trial: Trial) -> None:
     trial.count("no recovery", bool(again.returncode), again.stderr)
     count_other_than(new)
     for node in trial.bed.addresses:
-        litter = {path.name for path in (trial.disk(node) / "data").iterdir()} - new.keys()
+        litter = {path.name for path in (trial.bed.home(node) / "data").iterdir()} - new.keys()
         trial.count("damaged files", len(litter), litter)
-    trial.bed.clusterctl("exec", "rm -r data")
     shutil.rmtree(source)
 
 
 def during_bootstrap(trial: Trial) -> None:
     bed = trial.bed
-    bed.clusterctl("exec", _UNDO)
     longest = seconds(lambda: bed.clusterctl(*_BOOTSTRAP))
     sizes = bed.clusterctl("exec", "--json", f"wc -c {_WRITTEN}")
     bed.clusterctl("exec", _UNDO)

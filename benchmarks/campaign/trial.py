@@ -3,39 +3,65 @@
 import contextlib
 import json
 import random
+import shutil
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
 
-import psutil
+from testbed import RECORDS, Testbed
+from timing import holds
 
-from clusterctl.lab.image import USER_ID
-from testbed import Testbed
-
+NEEDED_A_PERSON = "needed a person though a quorum was left"
 HARMS = (
     "orphans",
     "lost lines",
     "doubled lines",
-    "overlapping attempts",
+    "overlaps",
+    "damaged checkpoints",
     "damaged files",
     "wrong blame",
+    NEEDED_A_PERSON,
     "no recovery",
 )
+_WRITABLE = ("home/lab", "tmp", "var/tmp", "var/spool/cron/crontabs", "dev/shm")
+
+
+class Stuck(Exception):
+    """The trial cannot go on, for a reason that has been counted."""
 
 
 class Trial:
     def __init__(self, bed: Testbed, seed: str) -> None:
         self.bed, self.name, self.dice = bed, seed, random.Random(seed)
-        self.shared = bed.folder / "lab/nodes/shared"
+        self.faults: Counter[str] = Counter()
+        self.circumstances: Counter[str] = Counter()
         self.counts: Counter[str] = Counter()
         self.notes: list[str] = []
+        self._diary: list[str] = []
+
+    def log(self, text: str) -> None:
+        self._diary.append(f"{time.time():.2f} {text}\n")
+
+    def inflicted(self, fault: str, victims: object = "") -> None:
+        self.faults[fault] += 1
+        self.log(f"{fault} {victims}")
 
     def count(self, what: str, number: int, note: object = "") -> None:
         self.counts[what] += number
         if number and what in HARMS:
-            self.notes.append(f"{what}: {number} {note}")
+            self.notes.append(f"{what}: {int(number)} {note}")
+            self.log(self.notes[-1])
+
+    def write_inventory(self, has_head: bool) -> None:
+        inventory = json.loads(self.bed.inventory.read_text())
+        inventory.pop("head", None)
+        inventory |= {"head": "node1"} if has_head else {}
+        for node in inventory["nodes"]:
+            node["slots"] = int(node["name"] != inventory.get("head"))
+        inventory["ssh"]["connect_timeout"] = "10s"
+        self.bed.inventory.write_text(json.dumps(inventory))
 
     def command(self, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
         """It may fail."""
@@ -50,41 +76,39 @@ class Trial:
             time.sleep(self.dice.uniform(0.2, 1) * longest)
             self.count("kills that came after the command's end", running.poll() is not None)
             running.kill()
+        self.inflicted(f"controller killed in {arguments[0]}")
 
-    def disk(self, node: str) -> Path:
-        """The login's home, as far as it has been written to."""
-        return self.bed.folder / "lab/nodes" / node / "disk/home/lab"
-
-    def processes(self, node: str | None = None) -> list[psutil.Process]:
-        """All that the login has on the nodes, found by their root folder and not as clusterctl finds them."""
-        found = []
-        for each in psutil.process_iter(["uids"]):
-            root = Path(f"/proc/{each.pid}/root")
-            with contextlib.suppress(OSError):  # It has ended, or is not in a lab.
-                if each.info["uids"].real == USER_ID and (root / "shared").samefile(self.shared):
-                    found += [each] if node in (None, (root / "etc/hostname").read_text().strip()) else []
-        return found
-
-    def count_orphans(self, seconds: float) -> None:
-        holds(lambda: not self.processes(), seconds)
-        left = self.processes()
+    def count_orphans(self, seconds: float, secret: str | None = None) -> None:
+        """Processes, boot hooks, keys and secrets, wherever the login could have left them."""
+        holds(lambda: not self.bed.processes(), seconds)
+        left = self.bed.processes()
         self.count("orphans", len(left), [each.cmdline()[-3:] for each in left])
         for each in left:
             each.kill()
+        signs = [b"PRIVATE KEY-----", *([secret.encode()] if secret else [])]
+        for path, content in self._written_files():
+            is_hook = "crontabs" in path.parts and any(line[:1] not in b"#" for line in content.splitlines())
+            self.count("orphans", is_hook or path.suffix == ".service" or any(each in content for each in signs), path)
+
+    def _written_files(self) -> Iterator[tuple[Path, bytes]]:
+        for node in self.bed.addresses:
+            for path in (path for folder in _WRITABLE for path in (self.bed.root(node) / folder).rglob("*")):
+                with contextlib.suppress(OSError):
+                    if path.is_file() and ".ssh" not in path.parts:
+                        yield path, path.read_bytes()
 
     def count_damaged_records(self) -> None:
         for node in self.bed.addresses:
-            for path in self.disk(node).glob(".local/state/clusterctl/**/*.json"):
+            for path in (self.bed.home(node) / RECORDS).parent.glob("**/*.json"):
                 try:
                     json.loads(path.read_bytes())
                 except ValueError:
                     self.count("damaged files", 1, path)
 
-
-def holds(condition: Callable[[], object], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.1)
-    return True
+    def keep_evidence(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "trial.log").write_text("".join(self._diary))
+        sources = {node: self.bed.home(node) / RECORDS for node in self.bed.addresses}
+        for name, source in (sources | {"accounts": self.bed.shared / self.name}).items():
+            with contextlib.suppress(OSError):  # It may be gone, or still be changing.
+                shutil.copytree(source, folder / name, ignore=shutil.ignore_patterns("*.pyz"), dirs_exist_ok=True)
