@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from testbed import Testbed, testbed
-from timing import holds, report, run
+from timing import holds, report
 
 WORKERS = ("node1", "node2", "node3")
 STEPS = 400

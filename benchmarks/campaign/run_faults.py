@@ -169,7 +169,7 @@ class LiveRun:
     def fill_a_disk(self, node: str) -> None:
         self._blows.append(judge.Blow(time.time(), 1, 0))
         filler = f"{RECORDS}/../filler"
-        run(*self._bed.ssh(node, f"cat /dev/zero >{filler} 2>/dev/null; sleep 4; rm {filler}"))
+        run(*self._bed.ssh(node, f"cat /dev/zero >{filler} 2>/dev/null; sleep 12; rm {filler}"))
         self._trial.inflicted("full disk", [node])
         self._await_training("after a full disk")
 

@@ -86,16 +86,19 @@ class Trial:
         for each in left:
             each.kill()
         signs = [b"PRIVATE KEY-----", *([secret.encode()] if secret else [])]
-        for path, content in self._written_files():
-            is_hook = "crontabs" in path.parts and any(line[:1] not in b"#" for line in content.splitlines())
-            self.count("orphans", is_hook or path.suffix == ".service" or any(each in content for each in signs), path)
+        files = [
+            f"{node}:{path.name}"
+            for node, path, content in self._written_files()
+            if _is_boot_hook(path, content) or any(each in content for each in signs)
+        ]
+        self.count("orphans", len(files), files)
 
-    def _written_files(self) -> Iterator[tuple[Path, bytes]]:
+    def _written_files(self) -> Iterator[tuple[str, Path, bytes]]:
         for node in self.bed.addresses:
             for path in (path for folder in _WRITABLE for path in (self.bed.root(node) / folder).rglob("*")):
                 with contextlib.suppress(OSError):
                     if path.is_file() and ".ssh" not in path.parts:
-                        yield path, path.read_bytes()
+                        yield node, path, path.read_bytes()
 
     def count_damaged_records(self) -> None:
         for node in self.bed.addresses:
@@ -112,3 +115,8 @@ class Trial:
         for name, source in (sources | {"accounts": self.bed.shared / self.name}).items():
             with contextlib.suppress(OSError):  # It may be gone, or still be changing.
                 shutil.copytree(source, folder / name, ignore=shutil.ignore_patterns("*.pyz"), dirs_exist_ok=True)
+
+
+def _is_boot_hook(path: Path, content: bytes) -> bool:
+    """A light node has only cron."""
+    return "crontabs" in path.parts and any(line and not line.startswith(b"#") for line in content.splitlines())
