@@ -39,6 +39,8 @@ async def stop(
     was_over = run.is_over
     if not was_over:
         service.say(f"Stopping {run.id} ...")
+        if grace != 0 and run.spec["checkpoints"] and run.spec["checkpoints"]["upload"]:
+            service.say("It first uploads its last checkpoint. 'stop --grace 0' would not wait for that.")
     # Also for a run that is over: a killed supervisor may have left processes behind.
     try:
         errors = await backend.stop_run(service.fleet, run, grace, force)

@@ -1,13 +1,12 @@
 """Mounts on node1. The S3 server is rclone's, on node2, and checks signatures. The tests build on each other."""
 
 import json
-import os
-import shutil
 import subprocess
 
 import pytest
 
-from harness import REPOSITORY, Lab, eventually
+import conda_forge
+from harness import Lab, eventually
 
 pytestmark = [pytest.mark.root, pytest.mark.slow]
 
@@ -38,14 +37,7 @@ systemd-run -q python3 -m http.server -b 127.0.0.1 -d /srv/www 8000
 
 @pytest.fixture(scope="module")
 def rclone():
-    program = REPOSITORY / ".venv/rclone/bin/rclone"
-    if not program.exists():
-        if not shutil.which("micromamba"):
-            reason = "the S3 server is rclone, which is fetched with micromamba"
-            pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
-        fetch = ["micromamba", "create", "-qy", "--prefix", program.parents[1], "--channel", "conda-forge", "rclone"]
-        subprocess.run(fetch, check=True)
-    return program
+    return conda_forge.program("rclone")
 
 
 @pytest.fixture(scope="module")

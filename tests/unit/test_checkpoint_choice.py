@@ -147,6 +147,7 @@ class Cluster:
             "is_unconfirmed": False,
             "confirmed_until": 0.0,
             "nan_at": None,
+            "upload": None,
         }
 
     def whole_steps(self):

@@ -69,6 +69,8 @@ def _command_rows(plan: Plan, node: NodePlan) -> list[Row]:
         if start["rank"] is None and not node["opaque"] and not launcher.owns_command:
             rows += _labelled("each rank", [shlex.join(node["command"])])
     rows += _labelled("after", (line for step in node["after"] for line in _step_lines(step)))
+    if upload := node["checkpoint_upload"]:
+        rows += _labelled("upload", [shlex.join("<checkpoint>".join(pieces) for pieces in upload)])
     return rows + _labelled("outputs", plan.outputs.get(node["node"], []))
 
 

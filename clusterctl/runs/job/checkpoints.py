@@ -1,6 +1,7 @@
 """A job's `checkpoints`, and the settings that each node gets for them."""
 
 import posixpath
+import secrets
 from dataclasses import dataclass
 
 from clusterctl.documents.fields import Fields
@@ -8,6 +9,9 @@ from clusterctl.documents.values import Table
 from clusterctl.errors import BadInput, Place
 from clusterctl.node.run.model.checkpoints import Inheritance, Settings
 from clusterctl.runs.job.keys import CHECKPOINTS
+from clusterctl.runs.job.steps import words_of
+from clusterctl.runs.job.substitution import filled
+from clusterctl.templating.substitution import JobScope
 from clusterctl.transfer.patterns import rule_for
 
 
@@ -19,6 +23,8 @@ class Checkpoints:
     exclude: tuple[str, ...] = ()
     restore: str = CHECKPOINTS["restore"].default_value
     everywhere: tuple[str, ...] = ()
+    upload_timeout: float = CHECKPOINTS["upload_timeout"].default_value
+    has_upload: bool = False  # The command is a part of each node's program.
 
     def folder(self, workdir: str, home: str) -> str:
         is_at_home = self.path == "~" or self.path.startswith("~/")
@@ -32,17 +38,17 @@ class Checkpoints:
             "exclude": list(filter(None, map(rule_for, self.exclude))),
             "restore": self.restore,
             "everywhere": list(filter(None, map(rule_for, self.everywhere))),
-            "upload": None,
+            "upload": {"timeout": self.upload_timeout} if self.has_upload else None,
             "inherit": inherit,
         }
 
 
-def read_checkpoints(fields: Fields) -> Checkpoints | None:
-    written, place = fields.table.get("checkpoints"), fields.place_of("checkpoints")
+def read_checkpoints(job: Fields, scope: JobScope) -> Checkpoints | None:
+    written, place = job.table.get("checkpoints"), job.place_of("checkpoints")
     if not isinstance(written, Table):
-        path = fields.parsed("checkpoints", _path)
+        path = filled(job, scope, ["checkpoints"]).parsed("checkpoints", _path)
         return Checkpoints(path, place=place) if path else None
-    inner = CHECKPOINTS.fields(written, place)
+    inner = filled(CHECKPOINTS.fields(written, place), scope, CHECKPOINTS.keys() - {"upload"})
     if "path" not in written:
         raise BadInput("'checkpoints' has no 'path'", "Name the folder that the job saves in.", place)
     path, rate = inner.parsed("path", _path), CHECKPOINTS.read(inner, "rate")
@@ -51,7 +57,27 @@ def read_checkpoints(fields: Fields) -> Checkpoints | None:
     if everywhere and not inner.has("restore"):
         fix = "Add 'restore: own'. Without it, every node gets every file."
         raise BadInput("'everywhere' goes with 'restore: own'", fix, inner.place_of("everywhere"))
-    return Checkpoints(path, rate, place, exclude, restore, everywhere) if path else None
+    if inner.has("upload_timeout") and "upload" not in written:
+        fix = "Add the command that uploads a checkpoint, or take it out."
+        raise BadInput("'upload_timeout' goes with 'upload'", fix, inner.place_of("upload_timeout"))
+    timeout = CHECKPOINTS.read(inner, "upload_timeout")
+    return Checkpoints(path, rate, place, exclude, restore, everywhere, timeout) if path else None
+
+
+def read_upload(job: Fields, scope: JobScope) -> list[list[str]]:
+    """The command's words, each cut where `{{ checkpoint }}` stands. So no text of the user's can be taken for that."""
+    if not read_checkpoints(job, scope) or not isinstance(written := job.table["checkpoints"], Table):
+        return []
+    mark = f"/{secrets.token_hex(8)} /"  # As a real folder may, it has a space, so that `quote` quotes it.
+    inner = filled(CHECKPOINTS.fields(written, job.place_of("checkpoints")), scope.adding(checkpoint=mark), ["upload"])
+    words = [word.split(mark) for word in words_of(inner, "upload")]
+    if words and all(len(pieces) == 1 for pieces in words):
+        fix = (
+            "It is a folder that holds one whole save, while the job's own may be written to at any time:\n"
+            '    upload: [s5cmd, sync, "{{ checkpoint }}/", "s3://bucket/{{ run_id }}/"]'
+        )
+        raise BadInput("the checkpoints' 'upload' does not use {{ checkpoint }}", fix, inner.place_of("upload"))
+    return words
 
 
 def _patterns(fields: Fields, key: str) -> tuple[str, ...]:

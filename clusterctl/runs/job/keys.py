@@ -58,6 +58,10 @@ CHECKPOINTS = Section("'checkpoints'", {
     "restore": Key(choice("all", "own"), "Before a restart, a node gets `all` parts of the checkpoint, or only its "
         "`own`.", "all"),
     "everywhere": Key(TEXTS, "With `restore: own`, every node also gets what fits these patterns."),
+    "upload": Key(WORDS, "This command [uploads](uploads.md) each safe checkpoint in the background. A node's files "
+        "of it are in the folder `{{ checkpoint }}`."),
+    "upload_timeout": Key(at_least(DURATION, "1s"), "An `upload` command that takes longer is ended, and tried again.",
+        "1h"),
 }, ["path"])
 
 NOTIFY = Section("'notify'", {

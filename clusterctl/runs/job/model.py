@@ -17,7 +17,7 @@ from clusterctl.inventory.slurm import SlurmSettings, read_slurm
 from clusterctl.node.run.model.plan import Program
 from clusterctl.node.run.model.spec import Notify, Signature
 from clusterctl.node.run.planning.node_plan import Layout
-from clusterctl.runs.job.checkpoints import Checkpoints, read_checkpoints
+from clusterctl.runs.job.checkpoints import Checkpoints, read_checkpoints, read_upload
 from clusterctl.runs.job.container import Container, read_container
 from clusterctl.runs.job.job_file import DICT_JOB, folder_of, name_of, relative_to
 from clusterctl.runs.job.keys import JOB, JobKeys, Recovery
@@ -66,7 +66,6 @@ class Job(JobKeys):
         scope = _scope(self.declared, self.settings, facts)
         filled(self.written, scope, _SETTINGS)  # So that their variables count as used.
         program = read_program(self.written, scope, self.arguments, self.templates)
-        filled(self.written, scope, ["checkpoints"])  # Only now, since it may rely on what the job requires.
         varying = (scope.asked_for & Layout.__annotations__.keys()) - {*self.declared, *self.settings}
         program["assumes"] = {name: scope[name] for name in sorted(varying)}
         # A misspelt -e would otherwise train for a month with the default.
@@ -79,7 +78,10 @@ class Job(JobKeys):
         """With `checkpoints` filled in, once for all nodes. Each then puts in its own home and working directory."""
         anywhere = {"home": "~", "workdir": ".", "node": NOT_YET_KNOWN, "node_rank": NOT_YET_KNOWN}
         scope = _scope(anywhere | dict(self.declared), self.settings, facts)
-        return replace(self, checkpoints=read_checkpoints(filled(self.written, scope, ["checkpoints"])))
+        checkpoints = read_checkpoints(self.written, scope)
+        if checkpoints and facts and read_upload(self.written, _scope(self.declared, self.settings, facts)):
+            checkpoints = replace(checkpoints, has_upload=True)
+        return replace(self, checkpoints=checkpoints)
 
 
 # The keys that are filled in once, before there is a plan.

@@ -8,6 +8,7 @@ from clusterctl.documents.fields import Fields
 from clusterctl.documents.values import Table
 from clusterctl.errors import BadInput
 from clusterctl.node.run.model.plan import Program
+from clusterctl.runs.job.checkpoints import read_upload
 from clusterctl.runs.job.keys import REQUIREMENT
 from clusterctl.runs.job.kinds import variable_name
 from clusterctl.runs.job.rendered_files import render_files
@@ -44,6 +45,7 @@ def read_program(job: Fields, scope: JobScope, arguments: Sequence[str], templat
         "outputs": outputs,
         "outputs_where": outputs_where,
         "uploads_outputs": bool(uploads),
+        "checkpoint_upload": read_upload(job, scope),
     }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from clusterctl.node.run.checkpoints import matching
+from clusterctl.node.run.checkpoints.upload import schedule
 from clusterctl.node.run.model.checkpoints import Checkpoint, CheckpointReport, Ledger, Nan, Part
 
 EMPTY: Ledger = {
@@ -19,6 +20,7 @@ EMPTY: Ledger = {
     "newest": None,
     "safe": None,
     "last_save": None,
+    "upload": None,
 }
 # An attempt's first checkpoint has the least to be compared with, so earlier attempts' are kept until its second.
 SECURED_TO_FORGET = 2
@@ -89,6 +91,7 @@ def advance(ledger: Ledger, reports: list[CheckpointReport]) -> Ledger:
         "newest": newest["name"] if newest else None,
         "safe": secured["name"] if secured and is_copied(secured) and not is_alone else None,
         "last_save": None if any(each["is_saving"] for each in reports) else last_save,
+        "upload": schedule.advance(ledger["upload"], reports, whole, secured, is_good),
     }
 
 
@@ -98,6 +101,7 @@ def proven_levels(ledger: Ledger) -> list[int] | None:
 
 
 def named_by(ledger: Ledger, node_rank: int) -> list[int]:
-    """The serials of the node's parts that are being copied, are safe and are whole, the most urgent first."""
-    named = (each["serials"][node_rank] for each in (ledger["target"], ledger["secured"], ledger["whole"]) if each)
+    """The serials of the node's parts that are being copied, are safe, are whole and are being uploaded."""
+    checkpoints = ledger["target"], ledger["secured"], ledger["whole"], ledger["upload"] and ledger["upload"]["current"]
+    named = (each["serials"][node_rank] for each in checkpoints if each)
     return list(dict.fromkeys(filter(None, named)))

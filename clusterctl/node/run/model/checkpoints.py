@@ -19,6 +19,12 @@ class Inheritance(TypedDict):
     has_succeeded: bool
 
 
+class UploadSettings(TypedDict):
+    """The command is in the node's plan, since it may depend on the node."""
+
+    timeout: float
+
+
 class Settings(TypedDict):
     folder: str  # Absolute, on the node's host.
     is_shared: bool
@@ -26,7 +32,7 @@ class Settings(TypedDict):
     exclude: list[tuple[str, bool]]  # As `transfer.source.Rule`.
     restore: str  # Which parts a node gets: "all", or its "own".
     everywhere: list[tuple[str, bool]]  # Rules for what a node gets from the others' parts even so.
-    upload: list[str] | None
+    upload: UploadSettings | None
     inherit: Inheritance | None
 
 
@@ -90,6 +96,49 @@ class Checkpoint(TypedDict):
     name: str | None  # None if the job has not saved yet.
 
 
+class UploadReport(TypedDict):
+    has_initial_part: bool  # The folder had files of this node's when the ranks started.
+    has_ended: bool  # This and the next are of its ranks.
+    has_succeeded: bool
+    is_final: bool  # It will have no further part.
+    sent: int  # The serial of the part whose files are at the destination,
+    finished: int  # and of the one whose pointers are too.
+    is_failing: bool
+    has_given_up: bool
+
+
+class UploadLedger(TypedDict):
+    current: Checkpoint | None
+    written: list[str]  # The kinds of entry that it has new versions of, on any node.
+    are_pointers_due: bool
+    done: Checkpoint | None
+    pending: str | None  # The name of the newest that is due, and not done.
+    has_ended: bool  # This and the next are of all nodes' ranks.
+    has_succeeded: bool
+    is_finished: bool  # There is nothing left to upload, and will be no more.
+    revision: int
+
+
+class UploadStatus(TypedDict):
+    """In a node's status.json. `at` is the attempt and the revision of the ledger that it is from."""
+
+    at: list[int]
+    uploaded: str | None
+    uploaded_at: list[int]
+    pending: str | None
+    is_last_awaited: bool
+    problem: str | None  # This node's own.
+
+
+class UploadResult(TypedDict, total=False):
+    """Of the latest upload command on a node. While that runs, it has a warning at most."""
+
+    warning: str
+    problem: str | None
+    has_timed_out: bool
+    output: list[str]  # Its last lines.
+
+
 class CheckpointReport(TypedDict):
     """From one node to the coordinator."""
 
@@ -104,6 +153,7 @@ class CheckpointReport(TypedDict):
     nan_at: float | None
     change_count: int  # It grows with each change in the folder, which shows that the job is not hung.
     problem: str | None
+    upload: UploadReport | None  # None if the job has no upload, or the node is not watching its folder yet.
 
 
 class Ledger(TypedDict):
@@ -122,3 +172,4 @@ class Ledger(TypedDict):
     newest: str | None  # This name and the next are for `status`.
     safe: str | None
     last_save: str | None  # It differs for each whole save, even under one name. None while a node is saving.
+    upload: UploadLedger | None

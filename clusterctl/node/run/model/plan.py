@@ -104,6 +104,7 @@ class NodePlan(TypedDict):
     opaque: bool  # The one process here starts the ranks in its own way.
     after: list[Step]
     outputs: list[str]
+    checkpoint_upload: list[list[str]]  # Each word in pieces, between which the checkpoint's folder goes.
 
 
 class Program(TypedDict):
@@ -121,6 +122,7 @@ class Program(TypedDict):
     outputs: list[str]
     outputs_where: str
     uploads_outputs: bool
+    checkpoint_upload: list[list[str]]
 
 
 class NodeTemplate(TypedDict):

@@ -38,7 +38,7 @@ def idle_plan(node: str, address: str, workdir: str) -> NodePlan:
     return {
         "node": node, "address": address, "ranks": [], "workdir": workdir, "python": "", "command": [], "env": {},
         "defaults": [], "prepend": {}, "activation": None, "container": None, "files": {}, "tools": {}, "before": [],
-        "starts": [], "opaque": False, "after": [], "outputs": [],
+        "starts": [], "opaque": False, "after": [], "outputs": [], "checkpoint_upload": [],
     }  # fmt: skip
 
 
@@ -94,6 +94,7 @@ def worker_plan(template: NodeTemplate, workers: Sequence[str], compute_nodes: M
         "opaque": launcher.is_opaque,
         "after": steps(program["after"]),
         "outputs": program["outputs"] if is_ours(program["outputs_where"]) else [],
+        "checkpoint_upload": program["checkpoint_upload"],
     }
 
 

@@ -6,7 +6,7 @@ import os
 
 from clusterctl.node.accelerators import DEVICE_VARIABLES
 from clusterctl.node.run.model.plan import NodePlan
-from clusterctl.node.run.slots import visible_devices
+from clusterctl.node.run.slots import leases, visible_devices
 from clusterctl.node.run.workers.activation import activated
 
 # They describe the login that launched the run, which will soon be gone.
@@ -41,3 +41,13 @@ def job_environment(plan: NodePlan) -> dict[str, str]:
         env[name] = ":".join([*first, *filter(None, [env.get(name)])])
     leased = {name: planned[name] for name in DEVICE_VARIABLES if name in plan["defaults"] and name in planned}
     return visible_devices.settled(env, inherited, leased)
+
+
+def upload_environment(plan: NodePlan) -> dict[str, str]:
+    """For the command that uploads checkpoints. It runs on the host, which lacks a container's folders."""
+    if plan["container"]:
+        own = {name: value for name, value in plan["env"].items() if name not in (*plan["defaults"], "PATH", "HOME")}
+        plan = {**plan, "env": own, "container": None, "activation": None, "prepend": {}}
+    # Marked as one of the ranks' processes, it would pass for a sign of life while they hang.
+    marks = ("CLUSTERCTL_RUN", "CLUSTERCTL_NODE", leases.VARIABLE)
+    return {name: value for name, value in job_environment(plan).items() if name not in marks}

@@ -1,4 +1,4 @@
-"""The supervisor's side of the checkpoints: it runs the watcher, the replicator and the replica server.
+"""The supervisor's side of the checkpoints: it runs the watcher, the replicator, the replica server and the uploader.
 
 Its public methods only set state, so that a slow disk cannot hold the supervisor up. Its threads do all the I/O.
 """
@@ -25,7 +25,19 @@ from clusterctl.node.run.checkpoints.replicate.retention import Retention
 from clusterctl.node.run.checkpoints.restore.choice import Offer
 from clusterctl.node.run.checkpoints.restore.offers import make_offer
 from clusterctl.node.run.checkpoints.store import Store, store_of
-from clusterctl.node.run.model.checkpoints import EMPTY_LEVEL, MINOR_LEVEL, CheckpointReport, Ledger, Nan, Settings
+from clusterctl.node.run.checkpoints.upload import schedule
+from clusterctl.node.run.checkpoints.upload.uploader import Spawn, Uploader
+from clusterctl.node.run.model.checkpoints import (
+    EMPTY_LEVEL,
+    MINOR_LEVEL,
+    CheckpointReport,
+    Ledger,
+    Nan,
+    Settings,
+    UploadReport,
+    UploadStatus,
+)
+from clusterctl.node.run.record.folder import RunFolder
 
 _SCAN_SECONDS = 0.1
 # However large the folder, scanning it takes about a fiftieth of one core.
@@ -46,6 +58,9 @@ class _Attempt:
     rank_state: RankState = RankState.RUNNING
     is_over: bool = False
     is_settled: bool = False  # The last scan is done.
+    has_succeeded: bool = False
+    is_final: bool = False  # So is one after all nodes' last writes.
+    has_initial_part: bool | None = None  # None until the folder is watched.
     watcher: Watcher | None = None
     retention: Retention | None = None
 
@@ -69,6 +84,7 @@ def _idle(attempt: int, node_rank: int | None, node_count: int) -> CheckpointRep
         "nan_at": None,
         "change_count": 0,
         "problem": None,
+        "upload": None,
     }
 
 
@@ -80,7 +96,14 @@ def _safe_level(ledger: Ledger) -> int:
 
 class CheckpointManager:
     def __init__(
-        self, run_id: str, node: str, address: str, settings: Settings, credentials: tls.Credentials, run_folder: Path
+        self,
+        run_id: str,
+        node: str,
+        address: str,
+        settings: Settings,
+        credentials: tls.Credentials,
+        run_folder: Path,
+        spawn: Spawn | None = None,
     ) -> None:
         self._run_id, self._node, self._settings = run_id, node, settings
         self._attempt: _Attempt | None = None
@@ -94,6 +117,10 @@ class CheckpointManager:
         client, server = (tls.context_for(credentials, run_folder, server=each) for each in (False, True))
         self._replicator = Replicator(client, settings["rate"], self._store, self._wake.set)
         self._server = ReplicaServer(address, server, self._store, self._offer)
+        self._folder = RunFolder(run_folder)
+        self._uploader = Uploader(self._folder, self._store, spawn) if spawn and settings["upload"] else None
+        self._upload_status = status["upload"] if self._uploader and (status := self._folder.status()) else None
+        self._is_fenced = False
         self.port = self._server.port
         self._thread = threading.Thread(target=self._run, name=f"checkpoint manager of {node}", daemon=True)
         self._thread.start()
@@ -131,7 +158,8 @@ class CheckpointManager:
     def end(self, is_clean: bool) -> None:
         if (current := self._attempt) and not current.is_over:
             # On shared storage, other nodes' ranks may still be writing.
-            is_sure = current.rank_state is RankState.RUNNING and not self._settings["is_shared"]
+            current.has_succeeded = is_clean and current.rank_state is RankState.RUNNING
+            is_sure = current.has_succeeded and not self._settings["is_shared"]
             clean_end = RankState.SUCCEEDED if is_sure else RankState.STOPPED
             current.rank_state = clean_end if is_clean else RankState.FAILED
             current.is_over = True
@@ -147,16 +175,47 @@ class CheckpointManager:
             return {**self._report, "nan_at": None}
         # It only ever confirms a first save, and a report that changes is sent at once.
         until = current.confirmed_until() if self._desired[0]["is_unconfirmed"] else 0.0
-        return {**self._report, "nan_at": current.nan_at, "confirmed_until": until}
+        upload = self._upload_report(current)  # First, so that the parts are at least as new as it says.
+        return {**self._report, "nan_at": current.nan_at, "confirmed_until": until, "upload": upload}
+
+    def _upload_report(self, current: _Attempt) -> UploadReport | None:
+        if not (uploader := self._uploader) or current.has_initial_part is None:
+            return None
+        attempt, orders = current.position.attempt, (uploader.sent, uploader.finished)
+        sent, finished = (each.serial if each and each.attempt == attempt else 0 for each in orders)
+        is_killed = current.is_over and self._folder.is_stop_immediate()
+        return {
+            "has_initial_part": current.has_initial_part,
+            "has_ended": current.is_over,
+            "has_succeeded": current.has_succeeded,
+            "is_final": current.is_final,
+            "sent": sent,
+            "finished": finished,
+            "is_failing": uploader.is_failing,
+            "has_given_up": is_killed or uploader.has_given_up(attempt),
+        }
+
+    def upload_status(self) -> UploadStatus | None:
+        status, uploader = self._upload_status, self._uploader
+        return {**status, "problem": uploader.problem if status["pending"] else None} if status and uploader else None
 
     def set_ledger(self, ledger: Ledger, peer: tuple[str, int] | None) -> None:
         if (desired := (ledger, (peer[0], peer[1]) if peer else None)) != self._desired:
             self._desired = desired
+            self._upload_status = schedule.status_after(self._upload_status, ledger)
+            self._wake.set()
+
+    def set_fenced(self, is_fenced: bool) -> None:
+        """The run may then have gone on without this node, whose uploads would replace newer files."""
+        if is_fenced != self._is_fenced:
+            self._is_fenced = is_fenced
             self._wake.set()
 
     def close(self, has_succeeded: bool) -> None:
         self._server.close()
         self._replicator.close()
+        if self._uploader:
+            self._uploader.close()
         self._has_succeeded = has_succeeded
         self._wake.set()
         self._thread.join(_CLOSE_SECONDS)
@@ -190,7 +249,8 @@ class CheckpointManager:
         with self._lock, contextlib.suppress(OSError):
             # After a NaN, the last good checkpoint may be nowhere else.
             is_unneeded = self._has_succeeded and not self._desired[0]["nan"] and self.report()["nan_at"] is None
-            self._store().remove() if is_unneeded else self._scan_again()
+            is_uploaded = not (self._upload_status and self._upload_status["is_last_awaited"])
+            self._store().remove() if is_unneeded and is_uploaded else self._scan_again()
 
     def _tick(self) -> None:
         current, (ledger, peer) = self._attempt, self._desired
@@ -198,6 +258,13 @@ class CheckpointManager:
             self._replicator.assign(None)
             current.is_settled, current = True, None
         is_last = bool(current and current.is_over)
+        upload = ledger["upload"] if current and ledger["attempt"] == current.position.attempt else None
+        is_final = is_last and bool(upload and upload["has_ended"])
+        if current and upload and is_final and not current.is_final and self._settings["is_shared"]:
+            current.is_settled = False  # Only now can no other node's ranks be writing.
+            current.rank_state = RankState.SUCCEEDED if upload["has_succeeded"] else current.rank_state
+        if self._uploader:
+            self._uploader.assign(None if self._is_fenced else upload, *(current.position[:2] if current else ()))
         try:
             if current:
                 self._update(current, ledger if ledger["attempt"] == current.position.attempt else EMPTY, peer, is_last)
@@ -208,7 +275,7 @@ class CheckpointManager:
             reason = describe_os_error(error) if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
             self._report = {**self._report, "problem": f"its checkpoints are not being kept safe: {reason}"}
         if current and is_last:
-            current.is_settled = True
+            current.is_settled, current.is_final = True, current.is_final or is_final
 
     def _update(self, current: _Attempt, ledger: Ledger, peer: tuple[str, int] | None, is_last: bool) -> None:
         is_shared, store = self._settings["is_shared"], self._store()
@@ -216,10 +283,12 @@ class CheckpointManager:
             self._replicator.assign(None)
             self._report = _idle(*current.position[:3])
         if is_shared and current.position.node_rank:
+            current.has_initial_part = False
             return
         if not (current.watcher and current.retention):
             current.watcher = Watcher(store, self._settings, current.position, current.since, current.began_at)
             current.retention = Retention(current.watcher, store, self._replicator, is_shared)
+            current.has_initial_part = bool(current.watcher.pins)
         watcher, record = current.watcher, current.watcher.record
         node_rank, reported = current.position.node_rank, ledger["nan"]
         own: Nan | None = None if current.nan_at is None else {"node_rank": node_rank, "at": current.nan_at}

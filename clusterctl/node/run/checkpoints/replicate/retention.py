@@ -73,6 +73,7 @@ class Retention:
             "nan_at": None,
             "change_count": self._watcher.change_count,
             "problem": self._replicator.problem or self._watcher.problem(now) or self._mismatch(ledger, ordered, now),
+            "upload": None,
         }
 
     def _is_overwritten(self, part: Part, peer: tuple[str, int] | None) -> bool:

@@ -1,0 +1,1 @@
+"""Copying checkpoints off the cluster, with the job's own command. docs/uploads.md has the rules."""
