@@ -14,6 +14,7 @@ from clusterctl.node.files import read_json, remove_tree, size_of_tree, temporar
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.control import preflight, recheck
 from clusterctl.node.run.model.spec import Spec, marks_of
+from clusterctl.node.run.model.status import NodeStatus
 from clusterctl.node.run.record import boot_hook, daemon, login_state, succession
 from clusterctl.node.run.record.folder import RunFolder, runs_folder
 from clusterctl.node.run.slots import reservations
@@ -99,6 +100,17 @@ def request_stop(run_id: str, grace: float | None) -> None:
             folder.stop_file.touch()
 
 
+def is_uploading(status: NodeStatus | None) -> bool:
+    """Whether the ranks have ended, and the run waits for its last checkpoint to be uploaded."""
+    return bool(status and status["upload"] and status["upload"]["is_last_awaited"])
+
+
+def upload_seconds(spec: Spec) -> float:
+    """A bound for that wait: the checkpoint that was under way and the last, in two rounds each."""
+    upload = spec["checkpoints"] and spec["checkpoints"]["upload"]
+    return 4 * upload["timeout"] + _SUPERVISOR_SECONDS if upload else 0
+
+
 def await_stop(run_id: str) -> None:
     """Return when nothing of the run is left here, ending what a dead or stuck supervisor could not."""
     folder = RunFolder.of(run_id)
@@ -109,6 +121,8 @@ def await_stop(run_id: str) -> None:
     grace = folder.requested_grace(spec["stop_grace"]) or 0
     saving = spec["save_time"] if grace and spec["save_signal"] else 0
     supervisor_left = wait_until(lambda: not folder.is_alive("supervisor"), grace + saving + _SUPERVISOR_SECONDS)
+    if not supervisor_left and is_uploading(folder.status()) and not folder.is_stop_immediate():
+        supervisor_left = wait_until(lambda: not folder.is_alive("supervisor"), upload_seconds(spec))
     marks = marks_of(spec)
     processes.send_signal(processes.marked(marks), signal.SIGTERM)
     wait_until(lambda: not processes.marked(marks), grace if supervisor_left else 0)

@@ -24,7 +24,7 @@ from clusterctl.node.run.slots import orphans
 from clusterctl.node.run.slots.queue_order import Entry
 from clusterctl.node.run.slots.visible_devices import ACCELERATOR
 from clusterctl.node.run.workers import activation, containers
-from clusterctl.node.run.workers.environment import job_environment
+from clusterctl.node.run.workers.environment import job_environment, upload_environment
 from clusterctl.node.statedir import has_state
 from clusterctl.node.system_files import read
 
@@ -121,10 +121,22 @@ class Needs(TypedDict):
 def check(run_id: str, plan: NodePlan, needs: Needs) -> list[str]:
     """Gives warnings. A job with a container must be installed first."""
     require_workdir(needs["workdir"])
+    warnings = _check_upload(plan)
     if plan["container"]:
-        return _check_in_container(RunFolder.of(run_id), plan["container"], plan, needs)
+        return warnings + _check_in_container(RunFolder.of(run_id), plan["container"], plan, needs)
     env = job_environment(plan)
-    return _check_programs(plan, needs, env) + _check_torch(plan, needs, env)
+    return warnings + _check_programs(plan, needs, env) + _check_torch(plan, needs, env)
+
+
+def _check_upload(plan: NodePlan) -> list[str]:
+    program = os.path.expanduser(plan["checkpoint_upload"][0][0]) if plan["checkpoint_upload"] else ""
+    is_synced = program.endswith(".py") or ("/" in program and not os.path.isabs(program))
+    if not program or is_synced or shutil.which(program, path=upload_environment(plan).get("PATH")):
+        return []
+    problem = f"the program {program}, which is to upload the checkpoints, is missing or not executable"
+    if not plan["before"]:
+        raise Refusal(problem, "Install it on the node, outside any container, or give its path in the job.")
+    return [f"{problem}. None will be uploaded unless the job's steps see to that."]
 
 
 def require_workdir(workdir: str | None) -> None:
