@@ -1,4 +1,4 @@
-"""A run's coordinator and supervisors, and people who stop, restart and clean it, on a network that misbehaves.
+"""A run's nodes, and people who stop, restart and clean it, on a network that misbehaves and with clocks that drift.
 
 Every decision is made by the real rules. Only the processes, the disks and the network are modelled.
 """
@@ -7,225 +7,98 @@ import heapq
 import itertools
 import math
 import random
-from dataclasses import dataclass, field
 
 from clusterctl.errors import ClusterctlError, NodeError
-from clusterctl.node.run.coordinator import decisions, state
+from clusterctl.node.run.coordinator import decisions
+from clusterctl.node.run.election import rules as election
 from clusterctl.node.run.model import causes
-from clusterctl.node.run.model.status import IDLE_REPORT
 from clusterctl.node.run.model.timing import isolation_limit
-from clusterctl.node.run.supervisor import rules as supervisor_rules
 from clusterctl.runs.ssh import takeover
 from clusterctl.runs.status.fencing import nodes_concerned, precedence
 from clusterctl.runs.status.view import summarise
+from simulated_nodes import TIMEOUT, Coordinator, Launch, Record
 
 TICK = 0.5
-TIMEOUT = 10
-IDLE = IDLE_REPORT | {
-    "attempt": 1, "phase": "waiting", "master_port": 29600, "stages_done": 0, "daemons": {}, "all_started": False,
-    "all_succeeded": False, "failures": [], "stop_grace": None, "survivors": [], "is_shutting_down": False,
-    "has_evidence": True, "is_suspended": False, "stacks": None, "liveness": None, "checkpoints": None,
-    "step": None, "after_done": None,
-}  # fmt: skip
-FAULTS = ("rank", "finish", "cut", "one_way", "freeze", "power", "coordinator")
+DRIFT = 0.005  # Ten times what NTP may add to a clock's rate.
+FAULTS = ("rank", "finish", "cut", "one_way", "freeze", "power", "blackout", "coordinator", "frozen_coordinator")
 COMMANDS = ("restart", "two_restarts", "forced_restart", "stop", "clean")
-
-
-@dataclass
-class Supervisor:
-    name: str
-    spec: dict
-    attempt: int
-    confirmed_at: float
-    last_contact: float
-    expires_at: float = math.inf
-    echo: float | None = None
-    phase: str = "waiting"
-    desired: dict | None = None
-    ranks_until: float | None = None  # They live until then, and ignore TERM.
-    failed_at: float | None = None
-    failures: list = field(default_factory=list)
-    stop_grace: float | None = None
-    fenced_at: float | None = None
-    verdict_at: float | None = None
-    frozen_until: float = 0
-    has_begun: bool = False
-    has_succeeded: bool = False
-    is_gone: bool = False
-
-    def end_ranks(self, when):
-        if self.ranks_until is None:
-            self.phase = "ended"
-        else:
-            self.ranks_until = min(self.ranks_until, when)
-
-    def tick(self, now):
-        if now >= self.expires_at + 1 and self.ranks_until:  # The watchdog.
-            self.ranks_until = now
-        if self.ranks_until is not None and now >= self.ranks_until:
-            self.ranks_until, self.phase = None, "ended"
-        if now < self.frozen_until:
-            return
-        own = supervisor_rules.SupervisorState(
-            self.attempt,
-            self.has_begun,
-            self.phase == "ended",
-            now - self.confirmed_at,
-            self.failed_at and now - self.failed_at,
-            self.stop_grace is not None,
-            is_overdue=now > self.expires_at,
-        )
-        action = supervisor_rules.next_action(own, self.desired, TIMEOUT, self.spec["restarts"])
-        is_cut_off = action == "fence" or (action == "exit" and own.silence > TIMEOUT and not self.verdict_at)
-        self.fenced_at = (self.fenced_at or now) if is_cut_off else self.fenced_at if action == "stop" else None
-        if action == "fence" and self.phase != "ended":
-            self.failures = self.failures or [causes.cause("node_lost", self.name, "it lost touch")]
-        if action in ("fence", "kill"):
-            self.end_ranks(now)
-        elif action in ("terminate", "stop"):
-            self.end_ranks(now + (self.stop_grace if action == "stop" else self.desired["grace"]))
-        elif action == "next_attempt":
-            self.has_begun = self.has_succeeded = False
-            self.attempt, self.phase, self.failures, self.failed_at = (
-                self.desired["run"]["attempt"],
-                "waiting",
-                [],
-                None,
-            )
-        elif action == "work" and self.phase == "waiting":
-            self.has_begun = True
-            is_worker = self.name in self.desired["run"]["workers"]
-            self.phase, self.ranks_until = ("working", math.inf) if is_worker else ("ended", None)
-        self.is_gone = action == "exit"
-
-    def report(self):
-        return IDLE | {
-            "attempt": self.attempt,
-            "phase": self.phase,
-            "all_started": self.has_begun,
-            "all_succeeded": self.has_succeeded,
-            "failures": self.failures,
-            "stop_grace": self.stop_grace,
-            "warning": None,
-            "can_restart": bool(self.spec["restarts"]) and not self.verdict_at and not self.fenced_at,
-        }
-
-    def status(self):
-        run = self.desired and self.desired["run"]
-        return {
-            "report": self.report(),
-            "run": run,
-            "fenced_at": self.fenced_at,
-            "link_problem": None,
-            "dropped_lines": 0,
-        } | dict.fromkeys(("respawned_in", "admission", "queue"))
-
-
-class Launch:
-    """One coordinator and its supervisors. A restart begins another."""
-
-    def __init__(self, spec, now):
-        self.spec, self.state, self.serial = spec, state.first_state(spec, now), 0
-        self.supervisors = {name: Supervisor(name, spec, spec["first_attempt"], now, now) for name in spec["members"]}
-        self.has_coordinator = True
-
-    def handle(self, event, now):
-        self.state, _ = decisions.step(self.state, event, now)
-
-    def desired(self):
-        self.serial += 1
-        desired = state.common_desired_state(self.state)
-        desired["run"]["serial"] = self.serial
-        return desired
-
-
-@dataclass
-class Record:
-    """The run's folder on a node."""
-
-    spec: dict
-    launch: Launch | None = None
-    successors: tuple = ()
-    stop_requested: bool = False
-    stopped_at: float | None = None
-    has_rebooted: bool = False
-
-    @property
-    def latest(self):
-        return max(each["first_attempt"] for each in (self.spec, *self.successors))
-
-    def view_of(self, name, now):
-        own = self.launch and self.launch.supervisors[name]
-        since = own and (own.verdict_at or (own.fenced_at and own.last_contact))
-        return {
-            "first_attempt": self.spec["first_attempt"],
-            "status": own and own.status(),
-            "supervisor_alive": bool(own and not own.is_gone),
-            "coordinator_alive": bool(own and self.launch.has_coordinator and name == self.spec["coordinator"]),
-            "stop_requested": self.stop_requested,
-            "launched": self.spec["launched"],
-            "successors": self.successors,
-            "off": [],
-            "has_rebooted": self.has_rebooted,
-            "quiet_for": now - since if since else 0,
-            "stopped_for": now - self.stopped_at if self.stopped_at else 0,
-        }
 
 
 class World:
     """Each seed has only some kinds of trouble, so that rare sequences of them come up."""
 
-    def __init__(self, seed, troubles=None):
+    def __init__(self, seed, troubles=None, has_failover=None):
         self.random = dice = random.Random(seed)
         self.nodes = list("abcde"[: dice.randint(2, 5)])
         self.restarts, self.grace = dice.choice([0, 50]), dice.choice([0, 4, 15])
+        self.has_failover = dice.random() < 0.7 and bool(self.restarts) if has_failover is None else has_failover
+        self.restarts = 50 if has_failover else self.restarts
         self.least = dice.randint(1, len(self.nodes))
         self.loss, self.delay = dice.choice([0, 0, 0.1, 0.5]), dice.choice([0.01, 0.5, 3])
         self.troubles = troubles or [
             *dice.sample(FAULTS, dice.randint(1, 4)),
             *dice.sample(COMMANDS, dice.randint(1, 3)),
         ]
+        self.is_launch_troubled = dice.random() < 0.2
         self.cut_until = {}  # By (from, to), so that a cut can be one way.
         self.off_until = dict.fromkeys(self.nodes, 0)
         self.mail, self.stamps = [], itertools.count()
         self.side = self.nodes[1:]
         self.now = 0
-        self.launches = [Launch(self.spec_for(self.nodes, 1), 0)]
+        self.clocks = {name: self.new_clock() for name in self.nodes}
+        self.launches = [Launch(self.spec_for(self.nodes, 1), self.clocks)]
         self.records = {name: Record(self.launches[0].spec, self.launches[0]) for name in self.nodes}
         self.declared_dead = {}  # Launches, with who reported so.
         self.attempts_run = set()
+        self.living = set()
+        self.broken = None
+
+    def new_clock(self):
+        start, rate = self.random.uniform(1, 1000), 1 + self.random.uniform(-DRIFT, DRIFT)
+        return lambda: start + rate * self.now
 
     def spec_for(self, members, first_attempt):
-        count = self.random.randint(min(self.least, len(members)), len(members))
+        has_head = len(members) > self.least and self.random.random() < 0.25
+        compute_nodes = members[has_head:]
+        count = self.random.randint(min(self.least, len(compute_nodes)), len(compute_nodes))
         return {
             "format": 1, "id": "run", "created": 0, "launched": self.now, "first_attempt": first_attempt,
             "former_members": self.nodes, "members": members, "coordinator": members[0],
-            "workers": self.random.sample(members, count),
-            "compute_nodes": {name: {"procs": 1} for name in members},
+            "workers": self.random.sample(compute_nodes, count),
+            "compute_nodes": {name: {"procs": 1} for name in compute_nodes},
             "sizes": list(range(min(self.least, count), count + 1)),
             "restarts": self.restarts, "failure_timeout": TIMEOUT, "stop_grace": self.grace, "stall_timeout": None,
             "isolation_limit": isolation_limit(TIMEOUT, self.grace), "history": [], "after_done": None,
             "progress": None, "queue": None, "admission": None,
+            "has_failover": self.has_failover, "wait_for_nodes": 3600 if self.has_failover else 4 * TIMEOUT,
         }  # fmt: skip
 
     def run(self, seconds):
         """Gives the promise that was broken, if any."""
         while self.now < seconds:
             self.now += TICK
-            if self.random.random() < 0.08:
+            is_time = self.is_launch_troubled or self.attempts_run
+            if self.troubles and is_time and self.random.random() < 0.08:
                 self.begin(getattr(self, self.random.choice(self.troubles))())
             while self.mail and self.mail[0][0] <= self.now:
                 heapq.heappop(self.mail)[2]()
             for launch in self.launches:
                 self.tick(launch)
-            living = {(each, s.attempt) for each in self.launches for s in each.supervisors.values() if s.ranks_until}
+            supervisors = ((launch, each) for launch in self.launches for each in launch.supervisors.values())
+            self.living = living = {(launch, (s.attempt, s.attempt_term)) for launch, s in supervisors if s.ranks_until}
             self.attempts_run |= living
+            if self.broken:
+                return self.broken
             if len(living) > 1:
                 return "two gangs"
             for launch, _ in living:
                 if launch in self.declared_dead:
                     return self.declared_dead[launch]
-        return None
+        for launch in self.launches:
+            if len({each.state.verdict for each in launch.coordinators.values() if each.state.phase == "over"}) > 1:
+                return "two verdicts"
+        numbers = {(launch, number) for launch, (number, _) in self.attempts_run}
+        return "two attempts with one number" if len(numbers) < len(self.attempts_run) else None
 
     def later(self, seconds, action):
         heapq.heappush(self.mail, (self.now + seconds, next(self.stamps), action))
@@ -236,37 +109,72 @@ class World:
             self.later(seconds, lambda: self.begin(command))
 
     def tick(self, launch):
-        if launch.has_coordinator:
-            launch.handle(decisions.Tick(), self.now)
-            launch.has_coordinator = launch.state.phase != "over" or self.now - launch.state.since <= TIMEOUT
+        for each in launch.coordinators.values():
+            if each.can_act:
+                each.handle(decisions.Tick())
         for each in launch.supervisors.values():
-            if not each.is_gone:
-                each.tick(self.now)
-                if (self.now % 1 == 0 or each.is_gone) and self.now >= each.frozen_until:
-                    heartbeat = each.report(), each.echo, self.now
-                    self.send(each.name, launch.spec["coordinator"], self.receive_heartbeat, launch, each, *heartbeat)
+            if each.is_gone:
+                continue
+            each.tick()
+            if each.ballot["coordinator"] and ((self.now % 1 == 0 and each.can_act) or each.is_gone):
+                node, term = each.ballot["coordinator"]
+                heartbeat = each, each.link, each.clock(), each.report(), each.echo
+                self.send(each.name, node, self.receive_heartbeat, launch.coordinators[term], *heartbeat)
+            if each.can_act and each.wants_to_stand:
+                self.begin(self.stand(launch, each))
 
     def send(self, sender, receiver, handle, *message):
         is_lost = self.cut_until.get((sender, receiver), 0) > self.now or self.random.random() < self.loss
+        # Now and then, a message is held up for longer than any time-out.
+        delay = 4 * TIMEOUT if self.delay > 1 and self.random.random() < 0.02 else self.delay
         if not is_lost or sender == receiver:
-            self.later(self.random.uniform(0, self.delay), lambda: handle(*message))
+            self.later(self.random.uniform(0, delay), lambda: handle(*message))
 
-    def receive_heartbeat(self, launch, supervisor, report, echo, sent_at):
-        if launch.has_coordinator:
-            if echo is not None:
-                launch.handle(decisions.Heartbeat(supervisor.name, report, echo), self.now)
-            desired = None if echo is None else launch.desired()
-            ttl = TIMEOUT if echo is None else state.time_to_live(supervisor.name, launch.state, self.now)
-            reply = supervisor, desired, sent_at, ttl, self.now
-            self.send(launch.spec["coordinator"], supervisor.name, self.acknowledge, *reply)
+    def receive_heartbeat(self, coordinator, supervisor, link, sent_at, report, echo):
+        # A connection keeps its messages in order.
+        if sent_at > coordinator.newest.get(supervisor.name, 0):
+            coordinator.newest[supervisor.name] = sent_at
+            if reply := coordinator.reply_to(supervisor.name, report, echo):
+                self.send(coordinator.node, supervisor.name, supervisor.acknowledge, link, sent_at, *reply)
 
-    def acknowledge(self, supervisor, desired, sent_at, ttl, clock):
-        is_in_order = sent_at > supervisor.confirmed_at and clock >= (supervisor.echo or 0)
-        if is_in_order and self.now >= supervisor.frozen_until and not supervisor.is_gone:
-            supervisor.desired, supervisor.confirmed_at = desired or supervisor.desired, sent_at
-            supervisor.expires_at, supervisor.echo, supervisor.last_contact = sent_at + ttl, clock, self.now
-            if desired and desired["action"] == "exit":
-                supervisor.verdict_at = supervisor.verdict_at or self.now
+    def stand(self, launch, own):
+        own.stands_at, term = math.inf, own.ballot["term"]
+        replies = yield from self.ask_all(launch, own, election.PRE_VOTE)
+        if replies and own.ballot["term"] == term and own.clock() >= own.settling_until:
+            own.adopt(election.as_candidate(own.ballot))
+            replies = yield from self.ask_all(launch, own, election.VOTE)
+            if replies and own.ballot["term"] == (term := term + 1) and not own.ballot["run"]["ended"]:
+                self.broken = "two coordinators in a term" if term in launch.coordinators else self.broken
+                fence = election.fence_seconds(replies, TIMEOUT)
+                succession = {"term": term, "run": own.ballot["run"], "fence_seconds": fence}
+                launch.kill_coordinator_on(own.name)
+                launch.coordinators[term] = Coordinator(launch.spec, own.name, own.clock, succession)
+                own.hear({"term": term, "coordinator": [own.name, term], "run": None})
+                yield from self.ask_all(launch, own, None)
+        own.stands_at = own.clock() + election.retry_delay(len(launch.supervisors), self.random.random())
+
+    def ask_all(self, launch, own, asks):
+        """Gives the replies, if they are a win."""
+        asked = election.request(own.name, own.ballot, asks)
+        replies, is_open = {own.name: own.answer(asked)}, True
+
+        def receive_request(name):
+            if launch.supervisors[name].can_act:
+                self.send(name, own.name, receive_reply, name, launch.supervisors[name].answer(asked))
+
+        def receive_reply(name, reply):
+            if is_open and own.can_act:
+                own.hear(reply)
+                replies[name] = reply
+
+        for name in sorted(launch.supervisors.keys() - {own.name}):
+            self.send(own.name, name, receive_request, name)
+        for _ in range(12):
+            yield TICK
+            if not (missing := election.missing(own.ballot["run"], launch.spec["compute_nodes"], replies, ())):
+                break
+        is_open = False
+        return own.can_act and not missing and replies
 
     # Faults
 
@@ -284,7 +192,7 @@ class World:
 
     def rank(self):
         if (victim := self.victim()).ranks_until:
-            victim.failures, victim.failed_at = [causes.cause("signal", victim.name, "killed")], self.now
+            victim.failures, victim.failed_at = [causes.cause("signal", victim.name, "killed")], victim.clock()
 
     def finish(self):
         """All ranks but one, which may still be saving."""
@@ -303,23 +211,40 @@ class World:
         self.cut(is_one_way=True)
 
     def freeze(self):
-        self.victim().frozen_until = self.a_while()
+        victim = self.victim()
+        victim.frozen_until = victim.clock() + self.a_while() - self.now
 
     def power(self):
         self.switch_off(self.victim().name, self.a_while())
 
+    def blackout(self):
+        for name in self.some_nodes():
+            self.switch_off(name, self.a_while())
+
     def coordinator(self):
-        self.launches[-1].has_coordinator = False
+        for each in self.launches[-1].coordinators.values():
+            each.is_alive = False
+
+    def frozen_coordinator(self):
+        for each in self.launches[-1].coordinators.values():
+            each.frozen_until = each.clock() + self.a_while() - self.now
 
     def switch_off(self, name, until):
         self.off_until[name] = max(self.off_until[name], until)
         self.records[name].has_rebooted = True
         self.kill_daemons(name)
+        self.later(until - self.now + self.random.uniform(0, 5), lambda: self.boot(name))
+
+    def boot(self, name):
+        record = self.records[name]
+        if self.answering([name]) and record.has_boot_hook(name) and record.launch.supervisors[name].is_gone:
+            record.launch.supervisors[name] = record.launch.supervisors[name].after_reboot()
+            record.has_rebooted = False
 
     def kill_daemons(self, name):
         if launch := self.records[name].launch:
             launch.supervisors[name].is_gone, launch.supervisors[name].ranks_until = True, None
-            launch.has_coordinator &= name != launch.spec["coordinator"]
+            launch.kill_coordinator_on(name)
 
     # Commands, each from a machine that reaches only some nodes. The others hear nothing of it.
 
@@ -369,6 +294,12 @@ class World:
     def forced_restart(self):
         """What the user says is true: the others are off, until the restart is through."""
         reached = self.answering(self.some_nodes())
+        # The one limit of --force that the manual states: the run had already gone on without all of these.
+        for launch in self.launches:
+            runs = (each.stored["run"] for each in launch.supervisors.values() if each.name not in reached)
+            forced = launch.spec["compute_nodes"].keys() & reached
+            if any(run and run["voters"] and forced <= run["lost"].keys() for run in runs):
+                return None
         for name in set(self.nodes) - set(reached):
             self.switch_off(name, self.now + 10)
         self.least = min(self.least, len(reached) or 1)
@@ -376,7 +307,7 @@ class World:
 
     def restart(self, reached=None, force_until=None):
         run = self.look(reached := reached or self.some_nodes())
-        if not run or run.state in ("running", "starting"):
+        if not run or run.state in ("running", "starting") or not run.node_views.keys() & run.spec["compute_nodes"]:
             return
         try:
             force_until or takeover.require_proof(run)
@@ -412,7 +343,7 @@ class World:
                 return
             records[name] = self.records[name] = Record(spec)
         if all(self.answering([name]) and self.records[name] is each for name, each in records.items()):
-            self.launches.append(launch := Launch(spec, self.now))
+            self.launches.append(launch := Launch(spec, self.clocks))
             for name, record in records.items():
                 record.launch, record.has_rebooted, record.stopped_at = launch, False, None
                 launch.supervisors[name].stop_grace = 0 if record.stop_requested else None

@@ -121,13 +121,17 @@ def interface_toward(own_address: str, peer: str | None) -> str:
     return interfaces[source]
 
 
-def claim_port(address: str) -> socket.socket:
-    """A socket bound to a free port, on `address` if that is one of this machine's and else on all."""
+def claim_port(address: str, former: int | None = None) -> socket.socket:
+    """A socket bound to a free port, on `address` if that is one of this machine's and else on all.
+
+    `former` is tried first, and is taken even if connections of its last listener are still closing.
+    """
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     host = address if address in interfaces_by_address() else ""
-    for port in random.sample(PORTS, len(PORTS)):
+    for port in (*filter(None, [former]), *random.sample(PORTS, len(PORTS))):
         claim = socket.socket(family)
         try:
+            claim.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, port == former)
             claim.bind((host, port))
             return claim
         except OSError:

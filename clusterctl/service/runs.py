@@ -75,7 +75,7 @@ async def watch_until(
 async def await_revival(service: Service, run: RunStatus) -> RunStatus:
     """Returns when a lost run has come back, or no longer can."""
     if run.may_revive:
-        service.say(f"Waiting, in case {run.spec['coordinator']} is only cut off ...")
+        service.say(f"Waiting, in case {run.coordinator} is only cut off ...")
     return await watch_until(service, run, lambda run: not run.may_revive, lambda run: None)
 
 
@@ -96,6 +96,7 @@ class ChangeReporter:
         self._warnings: set[str] = set()
         self._attempt = run.attempt
         self._is_queued = run.is_unplaced
+        self._waits_for: list[str] = []
 
     def __call__(self, run: RunStatus) -> None:
         if self._is_queued and not run.is_unplaced:
@@ -106,6 +107,9 @@ class ChangeReporter:
                 self._service.warn(f"attempt {past_text(past)}")
             self._service.say(f"Attempt {run.attempt}: {size_text(run)}.")
             self._attempt = run.attempt
+        if run.waiting and run.waiting["nodes"] and run.waits_for != self._waits_for:
+            self._service.say(f"Waiting for {'; '.join(run.waits_for)}")
+        self._waits_for = run.waits_for
         if gone := [name for name in run.unreachable if name not in self._unreachable]:
             self._service.warn(f"{nodeset.fold(gone)}: out of reach; trying again")
         if back := [name for name in run.node_views if name in self._unreachable]:

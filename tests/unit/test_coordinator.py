@@ -11,13 +11,13 @@ from clusterctl.node.run.model.spec import FORMAT
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc.heartbeat_server import listen
 from clusterctl.transfer.certificate import new_credentials
-from simulation import IDLE
+from simulated_nodes import IDLE
 
 SPEC = {
     "members": ["a"], "workers": ["a"], "compute_nodes": {"a": {"procs": 1}}, "sizes": [1],
     "first_attempt": 1, "restarts": 0,
     "history": [], "failure_timeout": 15, "stop_grace": 10, "stall_timeout": None, "notify": None, "after_done": None,
-    "progress": None, "format": FORMAT,
+    "progress": None, "format": FORMAT, "coordinator": "a", "has_failover": False, "wait_for_nodes": 0,
 }  # fmt: skip
 
 

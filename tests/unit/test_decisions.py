@@ -10,7 +10,7 @@ from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.model.timing import SILENT_SECONDS
 from clusterctl.node.run.planning.worker_selection import next_workers
 from clusterctl.runs.job.signatures import load_signatures
-from simulation import IDLE
+from simulated_nodes import IDLE
 
 NODES = ("a", "b", "c")
 PHASES = ["joining", "working", "collecting_errors", "ending", "over"]
@@ -36,7 +36,7 @@ def desired(state, node=""):
 
 
 def first_state(workers=NODES, restarts=0):
-    settings = Settings(NODES, dict.fromkeys(NODES, 1), (len(workers),), 20, 10, restarts=restarts)
+    settings = Settings(NODES, dict.fromkeys(NODES, 1), (len(workers),), 20, 10, restarts=restarts, wait_for_nodes=80)
     return State(settings, Attempt(1, workers), since=0, grace=10)
 
 

@@ -27,7 +27,7 @@ def seen_from_node2(spec=SPEC, report=(), **node_view):
 
 
 def test_nodes_that_a_run_had_gone_on_without_do_not_help_it_beyond_a_cut():
-    spec = {"restarts": 3, "sizes": [2]}
+    spec = {"restarts": 3, "sizes": [2], "has_failover": False}
     assert can_start_an_attempt(spec, {"drained": {}}, {"a", "b"})
     assert not can_start_an_attempt(spec, {"drained": {"b": "it stopped answering"}}, {"a", "b"})
 

@@ -41,6 +41,7 @@ def print_status(run: RunStatus, command: Command) -> None:
         ("run", run.id),
         ("state", state_text(run)),
         *(("" if at else "waits for", reason) for at, reason in enumerate(run.waits_for)),
+        *([("gives up", local_time(run.waiting["until"]))] if run.waiting and run.waiting["until"] else []),
         *([("slurm", f"job {run.slurm.id}, {run.slurm.state}")] if run.slurm and run.slurm.id else []),
         *([("step", run.step)] if run.step else []),
         ("ranks", f"{size_text(run)}, by {run.spec['launcher']}"),

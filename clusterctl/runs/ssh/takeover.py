@@ -62,6 +62,8 @@ async def take_over(fleet: Fleet, run: RunStatus, plan: Plan, force: bool, say: 
 async def await_fence(fleet: Fleet, run: RunStatus, say: Say) -> None:
     """For a new run that takes up this one's checkpoints."""
     if not run.may_be_alive:
+        if run.spec["has_failover"] and not run.has_verdict:
+            await stop_run(fleet, run, grace=0)  # Or else it would go on when its nodes next boot.
         return
     settling = f"clusterctl stop {run.id} --force"
     if run.fence.seconds_left < math.inf and not run.fence.may_be_superseded:

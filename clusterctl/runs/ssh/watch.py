@@ -49,6 +49,7 @@ async def list_runs(
         unreachable = {name: answers.errors.get(name, absent) for name in unseen}
         runs.append(summarise(spec, seen, hosts, unreachable, time.time()))
         await _update_stale_records(fleet, runs[-1])
+        await _dismiss_late_supervisors(fleet, runs[-1])
     return sorted(runs, key=lambda run: run.spec["launched"]), answers.errors
 
 
@@ -66,6 +67,18 @@ async def _update_stale_records(fleet: Fleet, run: RunStatus) -> None:
     }
     successor: succession.Successor = {"first_attempt": first, "members": run.spec["members"]}
     await fleet.each(stale, lambda session: session.call(succession.claim, run.id, [stale[session.node]], successor))
+
+
+async def _dismiss_late_supervisors(fleet: Fleet, run: RunStatus) -> None:
+    """A node that returns after the run's end, or after a restart, would wait for the others and keep its slots."""
+    late = {
+        run.hosts[name]: each["first_attempt"]
+        for name, each in run.node_views.items()
+        if each["supervisor_alive"] and each["votes"] and (status := each["status"])
+        if status["fenced_at"] or status["has_rebooted"]
+        if run.has_verdict or each["first_attempt"] < run.spec["first_attempt"]
+    }
+    await fleet.each(late, lambda session: session.call(succession.dismiss, run.id, late[session.node]))
 
 
 async def watch(

@@ -8,9 +8,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from clusterctl.node.run.model import quorum
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.model.status import CoordinatorStatus, NodeStatus
-from clusterctl.node.run.model.timing import FENCE_SECONDS
+from clusterctl.node.run.model.timing import FENCE_SECONDS, quorum_limit
 from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.node.run.record.succession import Successor
 
@@ -124,11 +125,28 @@ def seconds_left(
         ]
     elif not can_start_an_attempt(spec, overall, beyond):
         proofs += [limit - _quiet_for(node_views[name]) for name in missed_workers(spec, node_views, statuses, overall)]
-    if spec["coordinator"] not in silent:
+    if spec["has_failover"]:
+        proofs.append(_by_votes(spec, {name: node_views[name] for name in statuses}))
+    elif spec["coordinator"] not in silent:
         coordinator = node_views.get(spec["coordinator"])
         others = (each["stopped_for"] for each in node_views.values())
         proofs.append(timeout - (coordinator["stopped_for"] if coordinator else min(others, default=0)))
     return float(min(proofs) + FENCE_SECONDS)
+
+
+def _by_votes(spec: Spec, node_views: Mapping[str, NodeView]) -> float:
+    """Stopping the nodes that answer is like an election that they win, if they are enough for one."""
+    if not (votes := {name: each["votes"] for name, each in node_views.items() if each["votes"]}):
+        return math.inf
+    voters = max(votes.values(), key=lambda each: each["decided"])["voters"] or [list(spec["compute_nodes"])]
+    limit = quorum_limit(spec["failure_timeout"])
+    if quorum.can_elect(voters, votes):
+        return limit - min(_quiet_for(node_views[name]) for name in votes)
+    # Exactly half are enough to keep the others from electing anyone, so then they must have the coordinator.
+    newest = max(votes.values(), key=lambda each: (each["term"], bool(each["coordinator"])))
+    if quorum.can_decide(voters, votes) and newest["coordinator"] in votes:
+        return limit - min(node_views[name]["stopped_for"] for name in votes)
+    return math.inf
 
 
 def _quiet_for(node_view: NodeView) -> float:
@@ -136,7 +154,8 @@ def _quiet_for(node_view: NodeView) -> float:
 
 
 def can_start_an_attempt(spec: Spec, overall: CoordinatorStatus | None, beyond: Collection[str]) -> bool:
-    drained = overall["drained"] if overall else {}  # That coordinator will never use them again.
+    # With no failover, the coordinator will never use them again.
+    drained = overall["drained"] if overall and not spec["has_failover"] else {}
     return bool(spec["restarts"]) and sum(name not in drained for name in beyond) >= min(spec["sizes"])
 
 

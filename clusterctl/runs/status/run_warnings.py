@@ -13,8 +13,11 @@ from clusterctl.units import counted, format_duration
 _ENDING = ("succeeded", "failed", "stopped", "lost", "stopping")
 
 
-def about_silent_nodes(spec: Spec, state: str, fence: Fence, may_revive: bool) -> list[str]:
+def about_silent_nodes(spec: Spec, state: str, fence: Fence, may_revive: bool, is_deadlocked: bool) -> list[str]:
     where, way_out = nodeset.fold(fence.silent), "if you know that it is off, 'stop --force' settles that"
+    if state == "waiting" and is_deadlocked and (fence.seconds_left == math.inf or fence.may_be_superseded):
+        doubt = f"its nodes cannot tell whether {where} is off or only cut off"
+        return [f"{doubt}; if you know that it is off, type: clusterctl restart {spec['id']} --force"]
     if state not in (*_ENDING, "unknown"):
         return []
     if fence.seconds_left == math.inf:
@@ -35,7 +38,7 @@ def about_nodes(
 ) -> list[str]:
     warnings = []
     timeout = format_duration(spec["failure_timeout"])
-    silent = overall["silent"] if overall else []
+    silent = overall["silent"] if overall and state != "waiting" else []
     ended = {name for name, status in statuses.items() if status["report"]["phase"] == "ended"}
     # Where there is no supervisor, `stop` itself ends what is left.
     ended |= {name for name, each in node_views.items() if each["stop_requested"] and not each["supervisor_alive"]}
@@ -63,9 +66,15 @@ def about_nodes(
     for name, status in statuses.items():
         report = status["report"]
         notes = []
-        if status["link_problem"] and (state not in _ENDING or not (overall and overall["started"])):
+        if report["unfit"] and state not in (*_ENDING, "waiting"):
+            notes.append(f"it cannot stand in for another node: {report['unfit']}")
+        if (
+            status["link_problem"]
+            and state != "waiting"
+            and (state not in _ENDING or not (overall and overall["started"]))
+        ):
             notes.append(status["link_problem"])
-        if not node_views[name]["supervisor_alive"] and name not in ended:
+        if not node_views[name]["supervisor_alive"] and name not in ended and not node_views[name]["will_rejoin"]:
             notes.append("its supervisor was killed, or the node rebooted; 'stop' ends whatever it left")
         if warning := report["warning"]:
             notes.append(warning)

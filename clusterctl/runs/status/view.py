@@ -13,7 +13,7 @@ from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.spec import FORMAT, PastAttempt, Spec
-from clusterctl.node.run.model.status import CoordinatorStatus, NodeStatus
+from clusterctl.node.run.model.status import CoordinatorStatus, NodeStatus, Waiting, order_of
 from clusterctl.node.run.queue.admission import admitted_spec_keys
 from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.runs.status import fencing, run_warnings
@@ -27,6 +27,7 @@ class RunState(StrEnum):
     QUEUED = auto()
     STARTING = auto()
     RUNNING = auto()
+    WAITING = auto()
     STOPPING = auto()
     UNKNOWN = auto()
     SUCCEEDED = auto()
@@ -66,6 +67,7 @@ class RunStatus:
     warnings: list[str] = field(default_factory=list)
     coordinator_status: CoordinatorStatus | None = None  # The newest copy that any node has.
     may_revive: bool = False  # It is lost, but its supervisors would still rejoin a coordinator that was only cut off.
+    waiting: Waiting | None = None
     fence: Fence = field(default_factory=Fence)
     saved: float | None = None  # When, if this is from an archive.
     slurm: SlurmJob | None = None
@@ -89,6 +91,10 @@ class RunStatus:
         return list(self._latest["workers"])
 
     @property
+    def coordinator(self) -> str:
+        return _coordinator_of(self.spec, self.coordinator_status)
+
+    @property
     def is_unplaced(self) -> bool:
         """It was queued, and has not been given nodes. `workers` are then only the first that it could get."""
         if self.slurm:
@@ -104,6 +110,8 @@ class RunStatus:
     def waits_for(self) -> list[str]:
         if self.slurm:
             return list(filter(None, [self.slurm.waits_for]))
+        if self.waiting:
+            return nodeset.fold_by_text(self.waiting["nodes"]) or ["its nodes are electing a coordinator"]
         positions = {name: each["status"]["queue"] for name, each in self.node_views.items() if each["status"]}
         obstacles = {name: each["obstacle"] for name, each in positions.items() if each and each["obstacle"]}
         return nodeset.fold_by_text(obstacles) if self.state == RunState.QUEUED else []
@@ -171,6 +179,7 @@ class RunStatus:
             "world_size": self.world_size,
             "nodes": [] if self.is_unplaced else self.workers,
             "waits_for": self.waits_for,
+            "waits_until": self.waiting and (self.waiting["until"] or None),
             "cause": self.cause,
             "step": self.step,
             "spares": self.spares,
@@ -180,7 +189,7 @@ class RunStatus:
             # A success removes the copies.
             "safe_checkpoint": None if self.state == RunState.SUCCEEDED else overall and overall["safe_checkpoint"],
             "launcher": self.spec["launcher"],
-            "coordinator": None if self.is_unplaced else self.spec["coordinator"],
+            "coordinator": None if self.is_unplaced else self.coordinator,
             "created": self.spec["created"],
             "started": self.started,
             "ended": self.ended,
@@ -245,13 +254,17 @@ def summarise(
         state, cause = _without_verdict(spec, current, statuses, overall, fence, now)
     if state == RunState.STOPPED and (fence.seconds_left or _has_ranks(current)):
         state, cause = (
-            (RunState.STOPPING, None) if fence.seconds_left < math.inf else (RunState.LOST, _loss(spec, statuses))
+            (RunState.STOPPING, None)
+            if fence.seconds_left < math.inf
+            else (RunState.LOST, _loss(spec, statuses, overall))
         )
     fenced_at = max((status["fenced_at"] or 0 for status in statuses.values()), default=0) or None
     is_awaited = any(status["fenced_at"] and current[name]["supervisor_alive"] for name, status in statuses.items())
     may_revive = bool(
         state == RunState.LOST and spec["restarts"] and is_awaited and spec["coordinator"] not in node_views
-    )
+    ) and not (overall and overall["voters"])
+    waiting = _waiting(current, statuses, overall) if state == RunState.WAITING else None
+    is_deadlocked = any(status["waiting"] for status in statuses.values()) and not _in_touch(current, statuses)
     return RunStatus(
         id=spec["id"],
         spec=spec,
@@ -262,14 +275,39 @@ def summarise(
         ended=(overall and overall["ended"]) or fenced_at if state in FINAL_STATES else None,
         cause=cause,
         warnings=run_warnings.about_nodes(spec, state, current, statuses, overall)
-        + run_warnings.about_silent_nodes(spec, state, fence, may_revive),
+        + run_warnings.about_silent_nodes(spec, state, fence, may_revive, is_deadlocked),
         node_views=node_views,
         hosts=hosts,
         unreachable=unreachable,
         coordinator_status=overall,
         may_revive=may_revive,
+        waiting=waiting,
         fence=fence,
     )
+
+
+def _coordinator_of(spec: Spec, overall: CoordinatorStatus | None) -> str:
+    return (overall and overall["coordinator"]) or spec["coordinator"]
+
+
+def _in_touch(node_views: Mapping[str, NodeView], statuses: Mapping[str, NodeStatus]) -> list[str]:
+    """The nodes whose supervisors have a coordinator, as far as they know."""
+    out = {name for name, status in statuses.items() if status["fenced_at"] or status["has_rebooted"]}
+    return [name for name, each in node_views.items() if each["supervisor_alive"] and name not in out]
+
+
+def _waiting(
+    node_views: Mapping[str, NodeView], statuses: Mapping[str, NodeStatus], overall: CoordinatorStatus | None
+) -> Waiting:
+    if overall and overall["waiting"] and _in_touch(node_views, statuses):
+        return overall["waiting"]
+    alive = {name: status for name, status in statuses.items() if node_views[name]["supervisor_alive"]}
+    own = [status["waiting"] for status in alive.values() if status["waiting"]]
+    nodes = {name: why for each in own for name, why in each["nodes"].items()}
+    nodes |= {name: "it cannot reach some of the others" for name in nodes if name in alive}
+    nodes |= {name: why for name, status in alive.items() if (why := status["report"]["unfit"])}
+    nodes |= {name: "it is rebooting" for name, each in node_views.items() if each["will_rejoin"]}
+    return {"nodes": nodes, "until": max((each["until"] for each in own), default=0)}
 
 
 def _has_ranks(node_views: Mapping[str, NodeView]) -> bool:
@@ -282,7 +320,7 @@ def _latest_from_coordinator(statuses: Mapping[str, NodeStatus], coordinator: st
     """A node that is cut off holds an old copy. Runs only move forward, so the furthest copy is the newest."""
 
     def progress(name: str, copy: CoordinatorStatus) -> tuple[int, ...]:
-        return copy["serial"], copy["ended"] is not None, copy["started"] is not None, name == coordinator
+        return *order_of(copy), copy["started"] is not None, name == coordinator
 
     copies = [(name, status["run"]) for name, status in statuses.items() if status["run"]]
     return max(copies, key=lambda each: progress(*each))[1] if copies else None
@@ -313,13 +351,17 @@ def _without_verdict(
     fence: Fence,
     now: float,
 ) -> tuple[RunState, Cause | None]:
-    coordinator = node_views.get(spec["coordinator"])
+    coordinator = node_views.get(_coordinator_of(spec, overall))
     attempt, workers = (overall["attempt"], overall["workers"]) if overall else (0, spec["workers"])
     reports = {name: each["report"] for name, each in statuses.items() if each["report"]["attempt"] >= attempt}
     alive = [name for name, node_view in node_views.items() if node_view["supervisor_alive"]]
-    in_touch = [name for name in alive if name not in statuses or not statuses[name]["fenced_at"]]
+    in_touch = _in_touch(node_views, statuses)
     working = [name for name in alive if name not in statuses or statuses[name]["report"]["phase"] != "ended"]
     working += [name for name in in_touch if name in statuses and statuses[name]["report"]["can_restart"]]
+    standing_by = [name for name in alive if name in statuses and statuses[name]["report"]["can_restart"]]
+    is_rejoining = any(each["will_rejoin"] for each in node_views.values())
+    if overall and overall["voters"] and not working and (standing_by or is_rejoining):
+        return RunState.WAITING, overall["cause"]
     if working or (alive and coordinator and coordinator["coordinator_alive"]):
         return (RunState(overall["state"]), overall["cause"]) if overall else (RunState.STARTING, None)
     if all(name in reports and reports[name]["all_succeeded"] for name in workers):
@@ -343,7 +385,7 @@ def _without_verdict(
     is_cut_short = any(name in node_views and name not in finished for name in workers)
     is_headless = coordinator and not coordinator["coordinator_alive"]
     if is_fenced or is_final or (is_headless and is_cut_short) or set(spec["members"]) <= set(node_views):
-        loss = _loss(spec, statuses)
+        loss = _loss(spec, statuses, overall)
         cause = root_cause.likeliest([loss, *failures])
         # With restarts, it is the loss of the coordinator that has made a failure final.
         is_lost = spec["restarts"] or (cause and cause["message"] == loss["message"])
@@ -351,9 +393,9 @@ def _without_verdict(
     return RunState.UNKNOWN, root_cause.likeliest(failures)
 
 
-def _loss(spec: Spec, statuses: Mapping[str, NodeStatus]) -> Cause:
+def _loss(spec: Spec, statuses: Mapping[str, NodeStatus], overall: CoordinatorStatus | None) -> Cause:
     if any(status["fenced_at"] or status["link_problem"] for status in statuses.values()):
-        return causes.cause("node_lost", spec["coordinator"], "the coordinator stopped answering")
+        return causes.cause("node_lost", _coordinator_of(spec, overall), "the coordinator stopped answering")
     return causes.cause("node_lost", None, "the supervisors are gone with no verdict: killed, or rebooted")
 
 

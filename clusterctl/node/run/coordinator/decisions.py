@@ -4,6 +4,11 @@ joining -> working -> ending -> over
 working -> collecting_errors -> ending               a rank or a step has failed
 working -> suspending -> dumping_stacks -> ending    the ranks hang, as hang_detector judges
 ending -> backoff -> joining                         there will be another attempt
+backoff -> waiting -> joining                        once enough nodes are back
+taking_over -> ending                                where an elected coordinator begins
+any -> deposed                                       it has lost touch with more than half of the voters
+
+With failover, `concluding` comes before `over`, so that no successor can come to another verdict.
 """
 
 from __future__ import annotations
@@ -14,19 +19,19 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Union
 
 from clusterctl.node.run.checkpoints.ledger import advance
-from clusterctl.node.run.coordinator import hang_detector
+from clusterctl.node.run.coordinator import hang_detector, membership, takeover
 from clusterctl.node.run.coordinator.state import Activity, Attempt, State
 from clusterctl.node.run.diagnosis import outlier_rank, root_cause
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.spec import PastAttempt
-from clusterctl.node.run.model.status import Liveness, NodeReport
+from clusterctl.node.run.model.status import WENT_ON_WITHOUT, Liveness, NodeReport
 from clusterctl.node.run.model.timing import (
+    CHECK_SECONDS,
     ERROR_WAIT_SECONDS,
     FENCE_SECONDS,
     JOIN_SECONDS,
     PROBE_SECONDS,
-    REJOIN_TIMEOUTS,
     SILENT_SECONDS,
     isolation_limit,
 )
@@ -54,7 +59,7 @@ class Record(NamedTuple):
 
 
 class SendNotice(NamedTuple):
-    """Tell the user of a stall, a failure, a restart or the finish."""
+    """Tell the user of a stall, a failure, a wait for nodes, a restart or the finish."""
 
     event: str
 
@@ -64,18 +69,35 @@ Action = Union[Record, SendNotice]
 
 
 def step(state: State, event: Event, now: float) -> tuple[State, list[Action]]:
+    if _is_deposed(state, now):
+        return replace(state, phase="deposed"), []
     new = _with_heartbeat(state, event, now) if isinstance(event, Heartbeat) else state
     if new.phase != "over":
         new = replace(new, silent=_silent_for(new, SILENT_SECONDS, now))
+        # Not with each heartbeat, since every change goes to every node.
+        if isinstance(event, Tick) and new.ports and new.phase not in ("taking_over", "concluding"):
+            new = membership.with_ports(membership.updated(new, now) if new.voters else new)
         if new.attempt.started_at is None and new.all_workers("all_started"):
             new = _with_attempt(replace(new, started_at=new.started_at or now), started_at=now)
         new = _stop_if_asked(new, now) or _RULES[new.phase](new, now)
-        new = replace(new, deadline=_deadline(new))
+        new = membership.numbered(replace(new, deadline=_deadline(new)))
     if new.phase == state.phase:
         return new, [SendNotice("stall")] if _has_warned(new) and not _has_warned(state) else []
-    has_failed = state.phase == "ending" and new.attempt.cause is not None
-    events = {"failure": has_failed, "restart": new.phase == "joining", "finish": new.phase == "over"}
+    events = {
+        "failure": state.phase == "ending" and new.attempt.cause is not None and not new.attempt.is_reported,
+        "waiting": new.phase == "waiting",
+        "restart": new.phase == "joining",
+        "finish": new.phase == "over",
+    }
     return new, [Record(new.phase), *(SendNotice(event) for event, has_happened in events.items() if has_happened)]
+
+
+def _is_deposed(state: State, now: float) -> bool:
+    if state.phase in ("over", "deposed"):
+        return state.phase == "deposed"
+    # The voters answer, and cannot write.
+    is_stuck = state.phase in ("taking_over", "joining", "concluding") and now - state.since > 2 * JOIN_SECONDS
+    return now > membership.quorum_deadline(state) or (is_stuck and not membership.is_committed(state))
 
 
 def _has_warned(state: State) -> bool:
@@ -88,6 +110,7 @@ def _deadline(state: State) -> float:
     unfinished = (node for node in state.attempt.workers if not state.reported(node, "all_succeeded"))
     oldest = min((state.echoes[node] for node in unfinished if node in state.echoes), default=math.inf)
     deadline = oldest + isolation_limit(settings.failure_timeout, settings.stop_grace)
+    deadline = min(deadline, membership.quorum_deadline(state))
     if state.phase != "over":
         return deadline
     # A node that returns after the verdict gets no longer than it would have had in its absence.
@@ -103,16 +126,22 @@ def _with_heartbeat(state: State, heartbeat: Heartbeat, now: float) -> State:
     if node not in state.settings.members:
         return state
     before = state.report_of(node)
+    if (
+        node in state.silent
+        or node not in state.reports
+        or (report["is_checking"] and not state.is_being_checked(node))
+    ):
+        state = replace(state, back_at={**state.back_at, node: now})
     last_seen, echoes = {**state.last_seen, node: now}, {**state.echoes, node: min(echo, now)}
     state = replace(state, reports={**state.reports, node: report}, last_seen=last_seen, echoes=echoes)
-    if report["attempt"] != state.attempt.number or state.phase == "over":
+    if not state.report_of(node) or state.phase in ("taking_over", "concluding", "over"):
         return state
     if state.phase == "joining" and not before:
         state = replace(state, since=now)  # A large launch is slow, not stuck, while nodes keep joining.
     if node not in state.attempt.workers:
         return state
     # Once termination is ordered, ranks fail because we are stopping their peers.
-    if report["failures"] and state.phase not in ("ending", "backoff"):
+    if report["failures"] and state.phase not in ("ending", "backoff", "waiting"):
         state = _with_attempt(state, failures={**state.attempt.failures, node: report["failures"][0]})
     if report["checkpoints"] and report["checkpoints"] != (before and before["checkpoints"]):
         checkpoints = [each["checkpoints"] for each in state.workers_reports.values() if each["checkpoints"]]
@@ -156,12 +185,16 @@ def _fail(state: State, now: float, *more: Cause) -> State:
 
 def _stop_if_asked(state: State, now: float) -> State | None:
     """A stop outranks a failure: it reaches the nodes one by one, so a failure that it causes can arrive before it."""
-    if state.phase == "ending" or (state.phase == "working" and state.all_workers("all_succeeded")):
+    if state.phase in ("taking_over", "ending", "concluding"):
+        return None
+    if state.phase == "working" and state.all_workers("all_succeeded"):
         return None
     for report in state.reports.values():
         if report["stop_grace"] is not None:
             earlier = state.attempt.cause or state.earlier_cause
-            stopping = replace(state, grace=report["stop_grace"], verdict="stopped", earlier_cause=earlier)
+            stopping = replace(
+                state, grace=report["stop_grace"], verdict="stopped", earlier_cause=earlier, waiting=None
+            )
             return _enter(_with_attempt(stopping, cause=None), "ending", now)
     return None
 
@@ -172,12 +205,14 @@ def _joining(state: State, now: float) -> State:
     # At the launch even a spare must join, while the user is there to see that it cannot.
     is_launch = state.attempt.number == state.settings.first_attempt
     expected = state.settings.members if is_launch else state.attempt.workers
-    if not (absent := [node for node in expected if not state.report_of(node)]):
+    if not (absent := [node for node in expected if not state.report_of(node)]) and membership.is_committed(state):
+        if state.settings.has_failover and not state.voters:
+            state = replace(state, voters=(tuple(state.settings.procs),))
         port = state.reports[state.attempt.workers[0]]["master_port"]
-        return _with_attempt(_enter(state, "working", now), master_port=port)
+        return _with_attempt(_enter(membership.with_ports(state), "working", now), master_port=port)
     if not is_launch and (lost := _lost(state, _silent_for(state, state.settings.failure_timeout, now))):
         return _fail(state, now, *lost)
-    if now - state.since > JOIN_SECONDS:
+    if absent and now - state.since > JOIN_SECONDS:
         message = f"did not reach the coordinator within {JOIN_SECONDS:g} s"
         return _fail(state, now, causes.cause("not_joined", absent[0], message))
     return state
@@ -207,6 +242,21 @@ def _lost(state: State, silent: tuple[str, ...]) -> list[Cause]:
     workers = (node for node in state.attempt.workers if node in silent)
     unfinished = (node for node in workers if not state.reported(node, "all_succeeded"))
     return [causes.cause("node_lost", node, "its supervisor stopped answering") for node in unfinished]
+
+
+def _taking_over(state: State, now: float) -> State:
+    if not takeover.is_complete(state, now) or not membership.is_committed(state):
+        return state
+    if any(node not in state.silent for node in _busy_workers(state)):
+        return state
+    if state.verdict:
+        return _finish(state, now)
+    state = replace(membership.updated(state, now), grace=state.settings.stop_grace)
+    if state.attempt.cause:
+        return _fail(_with_attempt(state, is_reported=True), now, state.attempt.cause)
+    if state.all_workers("all_succeeded"):
+        return replace(_enter(state, "ending", now), verdict="succeeded")
+    return _fail(state, now, takeover.cause_of(state))
 
 
 def _collecting_errors(state: State, now: float) -> State:
@@ -276,6 +326,12 @@ def _has_progressed(state: State, now: float) -> bool:
 
 
 def _finish(state: State, now: float) -> State:
+    return _enter(state, "concluding", now) if state.voters else _concluding(state, now)
+
+
+def _concluding(state: State, now: float) -> State:
+    if not membership.is_committed(state):
+        return state
     return replace(_enter(state, "over", now), ended_at=now, silent=tuple(_busy_workers(state)))
 
 
@@ -284,26 +340,31 @@ def _backoff(state: State, now: float) -> State:
     settings, attempt = state.settings, state.attempt
     fenced = _silent_for(state, settings.failure_timeout + FENCE_SECONDS, now)
     backoff = worker_selection.backoff_seconds(state.attempts_without_progress)
-    if not set(_busy_workers(state)) <= set(fenced) or now - state.since < backoff:
+    if not set(_busy_workers(state)) <= set(fenced) or (state.phase == "backoff" and now - state.since < backoff):
         return state
-    absent = {*state.silent, *(node for node, report in state.reports.items() if report["is_shutting_down"])}
-    fit = set(state.reports) - absent - set(state.drained)
+    may_return = (None, WENT_ON_WITHOUT) if state.voters else (None,)
+    usable = [node for node in settings.procs if state.drained.get(node) in may_return]
+    obstacles = {node: obstacle for node in usable if (obstacle := state.obstacle_on(node))}
+    fit = set(usable) - set(obstacles)
+    # A worker that is back has its part of the checkpoint, and keeps the run at its size.
+    if any(state.is_being_checked(node) and now - state.back_at[node] < CHECK_SECONDS for node in attempt.workers):
+        return state
     # The steps after the ranks work on what those left, so no other node can take a part in them.
     has_trained = attempt.after_done is not None
     standby, sizes = ((), (len(attempt.workers),)) if has_trained else (tuple(settings.procs), settings.sizes)
     if workers := worker_selection.next_workers(attempt.workers, standby, fit, sizes):
-        return _begin_attempt(state, workers, absent, now)
-    may_return = set(state.silent) - set(state.drained)
-    can_wait = worker_selection.next_workers(attempt.workers, standby, fit | may_return, sizes)
-    if can_wait and now - state.since < REJOIN_TIMEOUTS * settings.failure_timeout:
-        return state
-    reason = f"it needs {min(settings.sizes)} nodes, and has {len(fit & set(settings.procs))} left"
+        return _begin_attempt(state, workers, now)
+    until = state.waiting["until"] if state.waiting else now + settings.wait_for_nodes
+    if now < until and worker_selection.next_workers(attempt.workers, standby, usable, sizes):
+        needed = {node: why for node, why in obstacles.items() if node in (*attempt.workers, *standby)}
+        return replace(state, phase="waiting", waiting={"nodes": needed, "until": until})
+    reason = f"it needs {min(settings.sizes)} nodes, and has {len(fit)} left"
     if has_trained:
         reason = "the steps that are left need the nodes that trained"
     return _finish(replace(state, not_restarted=reason), now)
 
 
-def _begin_attempt(state: State, workers: tuple[str, ...], absent: set[str], now: float) -> State:
+def _begin_attempt(state: State, workers: tuple[str, ...], now: float) -> State:
     old = state.attempt
     assert old.cause
     past: PastAttempt = {
@@ -313,15 +374,17 @@ def _begin_attempt(state: State, workers: tuple[str, ...], absent: set[str], now
         "node": old.cause["node"],
         "message": old.cause["message"],
     }
-    gone = {node: "it stopped answering, and the run went on without it" for node in old.workers if node in absent}
+    gone = [node for node in old.workers if state.obstacle_on(node)]
     return replace(
         _enter(state, "joining", now),
-        attempt=Attempt(old.number + 1, workers, after_done=old.after_done),
+        attempt=Attempt(old.number + 1, workers, state.term, after_done=old.after_done),
         earlier_after_done=old.after_done,
         verdict=None,
         history=_trimmed((*state.history, past)),
         earlier_cause=old.cause,
-        drained={**gone, **state.drained},
+        drained={**dict.fromkeys(gone, WENT_ON_WITHOUT), **state.drained},
+        lost={**dict.fromkeys(gone if state.voters else (), membership.mark_of(state)), **state.lost},
+        waiting=None,
         furthest_step=_furthest(state.furthest_step, old.furthest_step),
         longest_pause=(old.activity if old.activity and old.started_at is not None else state).longest_pause,
     )
@@ -339,4 +402,7 @@ _RULES = {
     "dumping_stacks": _dumping_stacks,
     "ending": _ending,
     "backoff": _backoff,
+    "waiting": _backoff,
+    "taking_over": _taking_over,
+    "concluding": _concluding,
 }

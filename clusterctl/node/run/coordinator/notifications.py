@@ -1,4 +1,4 @@
-"""Telling someone of a run's stall, failure, restart or finish, by a webhook or a command."""
+"""Telling someone of a run's stall, failure, wait for nodes, restart or finish, by a webhook or a command."""
 
 from __future__ import annotations
 
@@ -26,18 +26,20 @@ from clusterctl.node.run.model.status import CoordinatorStatus
 from clusterctl.node.run.model.tilde import expand_argument
 from clusterctl.node.run.record.folder import RunFolder
 
-EVENTS = ("stall", "failure", "restart", "finish")
+EVENTS = ("stall", "failure", "waiting", "restart", "finish")
 # The most that a notice takes, so the longest that it is worth waiting for one.
 SECONDS = 20.0
 _REQUEST_SECONDS = 5.0
 _PAUSES = (1.0, 3.0)
+_MOST_NODES = 8
 
 
 def notify(
     folder: RunFolder, spec: Spec, secrets: Mapping[str, str], event: str, status: CoordinatorStatus
 ) -> threading.Thread:
     run = {"id": spec["id"], "job": spec["job"], "state": status["state"], "attempt": status["attempt"]}
-    details = {"nodes": status["workers"], "cause": status["cause"], "alarm": status["alarm"]}
+    details: dict[str, Any] = {"nodes": status["workers"], "cause": status["cause"], "alarm": status["alarm"]}
+    details["waits_for"] = status["waiting"]["nodes"] if status["waiting"] else {}
     return send(spec["notify"], secrets, event, {**run, **details}, folder.note)
 
 
@@ -74,6 +76,9 @@ def _text_of(event: str, run: Mapping[str, Any], with_cause: bool) -> str:
     state, cause = run["state"], run["cause"]
     if event == "stall":
         lines, with_cause = [f"{run['id']} may be hung: {run['alarm']}."], False
+    elif event == "waiting":
+        reasons = [f"{node}: {why}" for node, why in run["waits_for"].items()]
+        lines, with_cause = [f"{run['id']} is waiting for nodes.", *reasons[:_MOST_NODES]], False
     elif event == "restart":
         lines = [f"{run['id']} is restarting, as attempt {run['attempt']}."]
     elif event == "failure" and state != "lost":

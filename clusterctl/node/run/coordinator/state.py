@@ -10,7 +10,7 @@ from clusterctl.node.run.checkpoints.ledger import EMPTY
 from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.checkpoints import Ledger
 from clusterctl.node.run.model.spec import PastAttempt, Spec
-from clusterctl.node.run.model.status import CoordinatorStatus, DesiredState, Liveness, NodeReport
+from clusterctl.node.run.model.status import CoordinatorStatus, DesiredState, Liveness, NodeReport, Waiting
 
 _ACTIONS = {
     "joining": "wait",
@@ -20,6 +20,10 @@ _ACTIONS = {
     "dumping_stacks": "dump_stacks",
     "ending": "terminate",
     "backoff": "terminate",
+    "waiting": "terminate",
+    "taking_over": "terminate",
+    "concluding": "terminate",
+    "deposed": "terminate",
     "over": "exit",
 }
 
@@ -37,6 +41,9 @@ class Settings:
     restarts: int = 0
     stall_timeout: float | None = None
     has_progress_pattern: bool = False
+    coordinator: str = ""
+    has_failover: bool = False
+    wait_for_nodes: float = 0
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ class Activity:
 class Attempt:
     number: int
     workers: tuple[str, ...]
+    term: int = 1
     stage: int = 0
     master_port: int | None = None
     started_at: float | None = None
@@ -68,6 +76,7 @@ class Attempt:
     furthest_step: int | None = None
     recoveries: int = 0
     after_done: int | None = None
+    is_reported: bool = False  # An earlier coordinator has given notice of its failure.
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,7 @@ class State:
     phase: str = "joining"
     reports: Mapping[str, NodeReport] = field(default_factory=dict)  # Each member's latest, of whichever attempt.
     last_seen: Mapping[str, float] = field(default_factory=dict)
+    back_at: Mapping[str, float] = field(default_factory=dict)  # When each last came back, or began its checks.
     echoes: Mapping[str, float] = field(default_factory=dict)  # When we sent the newest reply that each has had.
     deadline: float = math.inf  # For the attempt's processes.
     silent: tuple[str, ...] = ()
@@ -93,11 +103,35 @@ class State:
     attempts_without_progress: int = 0
     furthest_step: int | None = None
     longest_pause: float = 0.0
+    waiting: Waiting | None = None
+    ports: Mapping[str, int] = field(default_factory=dict)
+    term: int = 1
+    elected_at: float = 0.0
+    predecessor: str | None = None
+    fenced_at: float = 0.0  # By then, the predecessor's ranks are gone from the nodes that do not answer.
+    voters: tuple[tuple[str, ...], ...] = ()  # None until all members have joined.
+    lost: Mapping[str, str] = field(default_factory=dict)
+    decision: int = 0
+    decided: tuple[object, ...] = ()
 
     def report_of(self, node: str) -> NodeReport | None:
         """On the present attempt."""
         report = self.reports.get(node)
-        return report if report and report["attempt"] == self.attempt.number else None
+        is_current = report and (report["attempt"], report["attempt_term"]) == (self.attempt.number, self.attempt.term)
+        return report if is_current else None
+
+    def obstacle_on(self, node: str) -> str | None:
+        """What keeps a node from the next attempt for now."""
+        if node in self.silent or not (report := self.reports.get(node)):
+            return "it does not answer"
+        if report["is_shutting_down"]:
+            return "it is shutting down"
+        return report["unfit"] or ("it is being checked" if self.is_being_checked(node) else None)
+
+    def is_being_checked(self, node: str) -> bool:
+        if node in self.silent or not (report := self.reports.get(node)) or report["unfit"]:
+            return False
+        return report["is_checking"] or (node in self.lost and report["checked_for"] != self.lost[node])
 
     @property
     def workers_reports(self) -> dict[str, NodeReport]:
@@ -120,6 +154,10 @@ class State:
         return next(filter(None, (report["step"] for report in self.workers_reports.values())), None)
 
     @property
+    def is_verdict_inherited(self) -> bool:
+        return self.phase == "taking_over" and self.verdict is not None
+
+    @property
     def restarts_left(self) -> int:
         return self.settings.restarts - (self.attempt.number - self.settings.first_attempt)
 
@@ -135,17 +173,22 @@ def first_state(spec: Spec, now: float) -> State:
         restarts=spec["restarts"],
         stall_timeout=spec["stall_timeout"],
         has_progress_pattern=bool(spec["progress"]),
+        coordinator=spec["coordinator"],
+        has_failover=spec["has_failover"],
+        wait_for_nodes=spec["wait_for_nodes"],
     )
     attempt = Attempt(spec["first_attempt"], tuple(spec["workers"]), after_done=spec["after_done"])
-    return State(settings, attempt, now, spec["stop_grace"], history=tuple(spec["history"]))
+    return State(settings, attempt, now, spec["stop_grace"], history=tuple(spec["history"]), elected_at=now)
 
 
 def run_status(state: State) -> CoordinatorStatus:
     """Times are on the clock that `step` was given."""
     attempt = state.attempt
     is_running = attempt.started_at is not None and state.phase != "backoff"
+    is_waiting = state.waiting is not None and state.phase != "over"
+    going_on = "waiting" if is_waiting else "running" if is_running else "starting"
     return {
-        "state": (state.phase == "over" and state.verdict) or ("running" if is_running else "starting"),
+        "state": (state.phase == "over" and state.verdict) or going_on,
         "attempt": attempt.number,
         "workers": list(attempt.workers),
         "world_size": sum(state.settings.procs[node] for node in attempt.workers),
@@ -161,7 +204,17 @@ def run_status(state: State) -> CoordinatorStatus:
         "drained": dict(state.drained),
         "checkpoint": attempt.ledger["newest"],
         "safe_checkpoint": attempt.ledger["safe"],
-        "ports": {node: report["peer_port"] for node, report in state.reports.items() if report.get("peer_port")},
+        "waiting": state.waiting if is_waiting else None,
+        "ports": dict(state.ports),
+        "coordinator": state.settings.coordinator,
+        "term": state.term,
+        "attempt_term": attempt.term,
+        "voters": [list(each) for each in state.voters],
+        "lost": dict(state.lost),
+        "decision": state.decision,
+        "verdict": state.verdict if state.phase in ("concluding", "over") or state.is_verdict_inherited else None,
+        "has_failed": attempt.cause is not None,
+        "longest_pause": state.longest_pause,
         "serial": 0,
     }
 
@@ -183,6 +236,11 @@ def common_desired_state(state: State) -> DesiredState:
         "peer": None,
         "run": run_status(state),
     }
+
+
+def first_time_to_live(state: State) -> float:
+    """For a node that has not joined yet. After an election, any ranks that it has are of an earlier term."""
+    return state.settings.failure_timeout if state.term == 1 else 0
 
 
 def time_to_live(node: str, state: State, now: float) -> float:

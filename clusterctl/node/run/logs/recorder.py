@@ -37,7 +37,7 @@ class Recorder:
     def __init__(self, writer: LogWriter, secrets: Iterable[bytes]) -> None:
         self.on_output: Callable[[Stream, bytes], None] = lambda stream, data: None
         self._writer = writer
-        self._secrets = tuple(secrets)
+        self.secrets = tuple(secrets)  # For the pipes that are added from now on.
         self._pipes: dict[Stream, _Pipe] = {}
         self._selector = selectors.DefaultSelector()
         self._waker = Waker()
@@ -47,7 +47,7 @@ class Recorder:
 
     def add(self, descriptor: int, attempt: int, stream: Stream) -> None:
         os.set_blocking(descriptor, False)
-        pipe = _Pipe(descriptor, attempt, stream, LineCutter(self._secrets))
+        pipe = _Pipe(descriptor, attempt, stream, LineCutter(self.secrets))
         with self._lock:
             self._pipes[stream] = pipe
             self._selector.register(descriptor, selectors.EVENT_READ, pipe)

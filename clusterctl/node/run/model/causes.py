@@ -20,6 +20,10 @@ ROLES = (
 )
 
 
+LOST_TOUCH = "it lost touch with the coordinator, and ended its ranks"
+REBOOTED = "it rebooted"
+
+
 class Echoes(TypedDict):
     """The failures that were not chosen. Ranks are written as in `0-3,7`."""
 

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from clusterctl.node.run.model.causes import Cause, StackGroup
 from clusterctl.node.run.model.checkpoints import CheckpointReport, Ledger
 from clusterctl.node.run.model.spec import Admission, PastAttempt
+
+# The one reason for a drain that a node's return undoes.
+WENT_ON_WITHOUT = "it stopped answering, and the run went on without it"
+NO_SECRETS = "it lost the job's secrets in a reboot, and no other node has them; 'clusterctl restart' supplies them"
+
+
+class Waiting(TypedDict):
+    nodes: dict[str, str]  # With what is wrong with each.
+    until: float
 
 
 class QueuePosition(TypedDict):
@@ -35,8 +44,40 @@ class CoordinatorStatus(TypedDict):
     drained: dict[str, str]
     checkpoint: str | None
     safe_checkpoint: str | None  # The newest that would outlive any one node.
+    waiting: Waiting | None  # It has too few nodes for its next attempt.
     ports: dict[str, int]  # Of each member's peer server.
+    coordinator: str
+    term: int  # It grows with each election.
+    attempt_term: int  # In which the attempt was begun. One that never started may have its number used again.
+    voters: list[list[str]]  # As in quorum.py.
+    lost: dict[str, str]  # Nodes that must pass the launch's checks again, each with a mark of that loss.
+    decision: int  # Within the term, it grows with each change that a successor must know of.
+    verdict: str | None  # It is the state, once half of the voters have it.
+    has_failed: bool  # `cause` is this attempt's.
+    longest_pause: float
     serial: int  # It grows with each change, so that the newest copy can be told.
+
+
+def order_of(run: CoordinatorStatus | None) -> list[int]:
+    """Of one launch's statuses, the greatest is the newest."""
+    return [run["ended"] is not None, run["term"], run["serial"]] if run else []
+
+
+class Ballot(TypedDict):
+    """What a node must not forget in a reboot. It is on the disk before anyone is told of it."""
+
+    term: int
+    voted_for: str | None
+    coordinator: list[Any] | None  # Of that term: its node and its port.
+    run: CoordinatorStatus | None
+
+
+class Succession(TypedDict):
+    """What an elected coordinator starts from."""
+
+    term: int
+    run: CoordinatorStatus
+    fence_seconds: float  # For so long, ranks of an earlier term may be alive on nodes that do not answer.
 
 
 class Liveness(TypedDict):
@@ -55,6 +96,12 @@ class NodeReport(TypedDict):
     """What a supervisor knows of its own node. `phase` is waiting, working or ended."""
 
     attempt: int
+    attempt_term: int
+    term: int  # Of the coordinator that it answers to.
+    synced: list[int]  # The term and the decision of the status on its disk.
+    unfit: str | None  # What keeps it from the next attempt.
+    is_checking: bool
+    checked_for: str | None  # The mark of the loss after which it last passed the launch's checks.
     phase: str
     master_port: int | None
     stages_done: int
@@ -84,6 +131,7 @@ IDLE_REPORT: NodeReport = {
     "daemons": {}, "all_started": False, "all_succeeded": False, "failures": [], "stop_grace": None, "survivors": [],
     "is_shutting_down": False, "can_restart": False, "has_evidence": False, "is_suspended": False, "stacks": None,
     "liveness": None, "checkpoints": None, "checkpoint_manager_port": 0, "peer_port": 0, "warning": None,
+    "attempt_term": 1, "term": 1, "synced": [], "unfit": None, "is_checking": False, "checked_for": None,
 }  # fmt: skip
 
 
@@ -112,6 +160,8 @@ class NodeStatus(TypedDict):
     link_problem: str | None
     fenced_at: float | None
     last_contact: float | None  # With the coordinator, once it has given up.
+    waiting: Waiting | None  # For the nodes without which it can elect no coordinator.
+    has_rebooted: bool  # With no word from a coordinator since.
     respawned_in: int | None  # The attempt in which it replaced a supervisor that was killed.
     dropped_lines: int
     slots: list[int]

@@ -8,10 +8,17 @@ SILENT_SECONDS = 5.0
 # Beyond the failure timeout, for a cut-off node's SIGKILL to take effect.
 FENCE_SECONDS = 2.0
 PROBE_SECONDS = 20.0
-# With too few nodes for another attempt, those that are silent get this many failure timeouts to come back.
-REJOIN_TIMEOUTS = 4
+# A supervisor of a run with restarts waits at least this many failure timeouts for a coordinator.
+REJOIN_TIMEOUTS = 5
+# For the launch's checks on a node that has returned.
+CHECK_SECONDS = 150.0
 # A heartbeat confirms the reply to the one before it, so the confirmation is always this old at least.
 _ECHO_SECONDS = 2.0
+
+
+def quorum_limit(failure_timeout: float) -> float:
+    """The longest that any rank outlives its coordinator's contact with half of the voters."""
+    return failure_timeout + _ECHO_SECONDS
 
 
 def isolation_limit(failure_timeout: float, stop_grace: float) -> float:

@@ -9,7 +9,7 @@ import json
 import os
 import time
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
 
 from clusterctl.node.files import read_json
 from clusterctl.node.run.model.spec import Spec
@@ -29,6 +29,8 @@ class RunFolder:
         self.attempt_file = path / "attempt.json"
         self.origin_file = path / "origin.json"
         self.status_file = path / "status.json"
+        self.term_file = path / "term.json"
+        self.recheck_file = path / "recheck.json"
         self.events_file = path / "events.jsonl"
         self.stop_file = path / "stop"
         self.stopped_file = path / "stopped.json"
@@ -115,10 +117,9 @@ class RunFolder:
         has_ended = status and status["report"]["phase"] == "ended" and not status["report"]["can_restart"]
         return self.is_alive("supervisor") and not has_ended
 
-    def living_daemons(self) -> set[int]:
+    def living_daemons(self, roles: Iterable[str] = ("supervisor", "coordinator")) -> set[int]:
         """While a lock is held, the id in it cannot have passed to another process."""
-        roles = filter(self.is_alive, ("supervisor", "coordinator"))
-        return {int((self.path / f"{role}.lock").read_text()) for role in roles}
+        return {int((self.path / f"{role}.lock").read_text()) for role in roles if self.is_alive(role)}
 
 
 class CopiedFolder(RunFolder):

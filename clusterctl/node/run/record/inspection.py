@@ -6,13 +6,23 @@ import contextlib
 import time
 from typing import Any, TypedDict
 
-from clusterctl.node.run.model.status import NodeStatus
-from clusterctl.node.run.record import succession
+from clusterctl.node.run.model.status import Ballot, NodeStatus
+from clusterctl.node.run.record import ballot_file, boot_hook, succession
 from clusterctl.node.run.record.folder import RunFolder, runs_folder
 
 _POLL_SECONDS = 0.1
+_BOOT_SECONDS = 600.0
 _AGES = {"quiet_for": 0, "stopped_for": 0}
 _NOT_COMMON = ("plan", "node_template", "signatures")
+
+
+class Votes(TypedDict):
+    """From a node's ballot, which may be newer than its status."""
+
+    term: int
+    coordinator: str | None
+    decided: list[int]  # The term and the decision in which the run had these voters.
+    voters: list[list[str]]
 
 
 class NodeView(TypedDict):
@@ -33,7 +43,9 @@ class NodeView(TypedDict):
     last_written: float  # Zero while ranks run, so that a node view does not change with each line.
     successors: list[succession.Successor]
     off: list[str]  # The nodes that `stop --force` has declared to be off.
-    has_rebooted: bool  # Since this launch.
+    has_rebooted: bool  # Since this launch, and with no word from a coordinator since.
+    will_rejoin: bool  # It is shutting down or has just booted, and then its supervisor comes back.
+    votes: Votes | None
     # These two are lower bounds, by this node's own clock.
     quiet_for: float  # Since its supervisor had the verdict, or else its last word from the coordinator.
     stopped_for: float  # Since `stop` found nothing of the run left here.
@@ -79,7 +91,9 @@ def view_of(run_id: str) -> NodeView | None:
         "last_written": 0 if folder.is_working() else _last_written(folder),
         "successors": succession.successors_of(folder, first),
         "off": stop["off"] if stop else [],
-        "has_rebooted": _has_rebooted(folder),
+        "has_rebooted": _has_rebooted(folder) or bool(status and status["has_rebooted"]),
+        "will_rejoin": not supervisor_alive and _will_rejoin(folder, status),
+        "votes": votes_of(ballot_file.read(folder, spec)) if spec["has_failover"] else None,
         "quiet_for": _quiet_for(folder, status) if status and status["report"]["attempt"] >= first else 0,
         "stopped_for": max(time.time() - stop["time"], 0) if stop else 0,
     }
@@ -94,10 +108,31 @@ def _last_written(folder: RunFolder) -> float:
 
 
 def _has_rebooted(folder: RunFolder) -> bool:
-    try:
-        return folder.spec_file.stat().st_mtime < time.time() - time.monotonic()
-    except FileNotFoundError:
+    return _age(folder) > time.monotonic()
+
+
+def _age(folder: RunFolder) -> float:
+    """Since the launch or a supervisor last wrote."""
+    written = 0.0
+    for path in (folder.spec_file, folder.status_file):
+        with contextlib.suppress(FileNotFoundError):
+            written = max(written, path.stat().st_mtime)
+    return time.time() - written if written else 0
+
+
+def _will_rejoin(folder: RunFolder, status: NodeStatus | None) -> bool:
+    if not status or not boot_hook.exists(folder) or folder.stop_file.exists():
         return False
+    if _has_rebooted(folder):
+        return time.monotonic() < _BOOT_SECONDS
+    return status["report"]["is_shutting_down"] and _age(folder) < _BOOT_SECONDS
+
+
+def votes_of(ballot: Ballot | None) -> Votes | None:
+    if not ballot or not (run := ballot["run"]):
+        return None
+    coordinator, decided = ballot["coordinator"] and ballot["coordinator"][0], [run["term"], run["decision"]]
+    return {"term": ballot["term"], "coordinator": coordinator or None, "decided": decided, "voters": run["voters"]}
 
 
 def _quiet_for(folder: RunFolder, status: NodeStatus) -> float:

@@ -28,6 +28,11 @@ _REPORT_KEYS = {
     "holding": "checkpoints",
     "custodian_port": "checkpoint_manager_port",
 }
+_NEW_RUN_KEYS: Record = {
+    "ranks_end_in": None, "after_done": None, "waiting": None, "ports": {}, "coordinator": "", "term": 1,
+    "attempt_term": 1, "voters": [], "lost": {}, "decision": 0, "verdict": None, "has_failed": False,
+    "longest_pause": 0,
+}  # fmt: skip
 _SEGMENT_KEYS = {"speaker": "stream"}
 _EVENTS = {"gave_up": "fenced"}
 _PHASES = {"mourning": "collecting_errors", "freezing": "suspending", "probing": "dumping_stacks", "resting": "backoff"}
@@ -76,7 +81,8 @@ def _upgraded_attempt(attempt: Record) -> Record:
 def _upgraded_status(old: Record) -> Record:
     status = {**_renamed(old, _STATUS_KEYS), "format": FORMAT, "last_contact": None, "respawned_in": None}
     status["report"] = {**IDLE_REPORT, **_renamed(old["report"], _REPORT_KEYS)}  # A queued run's had only a few keys.
-    status["run"] = old["run"] and {**old["run"], "ranks_end_in": None, "after_done": None, "ports": {}}
+    status.update(waiting=None, has_rebooted=False)
+    status["run"] = old["run"] and {**old["run"], **_NEW_RUN_KEYS}
     return status
 
 
@@ -98,6 +104,7 @@ def _upgraded_archive(old: Record) -> Record:
     node_views = old.pop("sightings")
     for view in node_views.values():
         view.update(launched=spec["launched"], successors=[], off=[], has_rebooted=False, quiet_for=0, stopped_for=0)
+        view.update(will_rejoin=False, votes=None)
         view["status"] = view["status"] and _upgraded_status(view["status"])
     return {**old, "format": FORMAT, "spec": spec, "node_views": node_views}
 

@@ -12,7 +12,8 @@ from clusterctl.node.run.record.folder import RunFolder
 
 _IDLE: NodeStatus = {
     "format": FORMAT, "report": IDLE_REPORT, "run": None, "link_problem": None, "fenced_at": None, "last_contact": None,
-    "respawned_in": None, "dropped_lines": 0, "slots": [], "admission": None, "queue": None,
+    "respawned_in": None, "dropped_lines": 0, "slots": [], "admission": None, "queue": None, "waiting": None,
+    "has_rebooted": False,
 }  # fmt: skip
 
 

@@ -63,6 +63,14 @@ def claim(run_id: str, expected: list[list[int]], successor: Successor) -> bool:
     return True
 
 
+def dismiss(run_id: str, launch: int) -> None:
+    """Has the supervisor of this launch, which is over, exit."""
+    folder = RunFolder.of(run_id)
+    with locked(folder):
+        if _installed(folder) == launch:
+            folder.stop_file.touch()
+
+
 def stop_note(folder: RunFolder) -> StopNote | None:
     note = read_json(folder.stopped_file)
     if not note or note["first_attempt"] != latest_launch(folder):

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import select
 import ssl
-import threading
 import time
 from typing import Callable
 
 from clusterctl.node import messages, tls
+from clusterctl.node.deadlines import in_thread
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.model.status import DesiredState, NodeReport
 from clusterctl.node.run.rpc.waker import Waker
@@ -22,11 +22,17 @@ STUCK_SECONDS = 60.0
 _IO_TIMEOUT = 5.0
 
 
+class _Target:
+    def __init__(self, address: tuple[str, int] | None) -> None:
+        self.address = address
+        self.echo: float | None = None  # The coordinator's clock in its newest reply, which shows that we receive.
+
+
 class CoordinatorClient:
     def __init__(
         self,
         node: str,
-        coordinator: tuple[str, int],
+        coordinator: tuple[str, int] | None,
         context: ssl.SSLContext,
         report: NodeReport,
         on_news: Callable[[], None],
@@ -37,10 +43,11 @@ class CoordinatorClient:
         # When the newest acknowledged report was sent. The coordinator received it later, so our time-out ends first.
         self.confirmed_at = time.monotonic()
         self.expires_at = math.inf  # The ranks' deadline, which `on_confirmed` is given.
+        self.heard_at = self.confirmed_at  # When the newest reply arrived.
         self.last_contact = time.time()
-        self._echo: float | None = None  # The coordinator's clock in its newest reply, which shows that we receive.
+        self.has_had_orders = False
         self._node = node
-        self._coordinator = coordinator
+        self._target = _Target(coordinator)
         self._context = context
         self.report = report
         self._published_at = time.monotonic()
@@ -49,8 +56,7 @@ class CoordinatorClient:
         self._number = 0
         self._leaving = False
         self._waker = Waker()
-        self._thread = threading.Thread(target=self._keep_connected, daemon=True)
-        self._thread.start()
+        self._thread = in_thread(self._keep_connected, self._target)
 
     def publish(self, report: NodeReport) -> None:
         self._published_at = time.monotonic()
@@ -59,22 +65,30 @@ class CoordinatorClient:
         if is_urgent:
             self._waker.wake()
 
+    def redirect(self, coordinator: tuple[str, int] | None) -> None:
+        """From now on, no reply that is later than `heard_at` is echoed to the coordinator before."""
+        self._target = _Target(coordinator)
+        self._waker.wake()
+        self._thread = in_thread(self._keep_connected, self._target)  # The last may be dialling a dead node.
+        self._on_news()
+
     def leave(self, seconds: float = 1) -> None:
         self._leaving = True
         self._waker.wake()
         self._thread.join(seconds)
 
-    def _keep_connected(self) -> None:
-        while not self._leaving:
+    def _keep_connected(self, target: _Target) -> None:
+        while target.address and target is self._target and not self._leaving:
             try:
-                with tls.connect(self._coordinator, self._context, _IO_TIMEOUT) as link:
-                    self._exchange_heartbeats(link)
+                with tls.connect(target.address, self._context, _IO_TIMEOUT) as link:
+                    self._exchange_heartbeats(link, target)
             except (OSError, Refusal) as error:
-                address, port = self._coordinator
-                self.problem = f"cannot reach the coordinator at {address} port {port}: {error}"
+                address, port = target.address
+                if target is self._target:
+                    self.problem = f"cannot reach the coordinator at {address} port {port}: {error}"
                 time.sleep(HEARTBEAT_SECONDS / 2)
 
-    def _exchange_heartbeats(self, link: ssl.SSLSocket) -> None:
+    def _exchange_heartbeats(self, link: ssl.SSLSocket, target: _Target) -> None:
         sent_at: dict[int, float] = {}
         decoder = messages.Decoder(messages.MAX_HEARTBEAT_BYTES)
         due = 0.0
@@ -88,10 +102,12 @@ class CoordinatorClient:
                 message = {
                     "node": self._node,
                     "number": self._number,
-                    "echo": self._echo,
+                    "echo": target.echo,
                     "report": self.report,
                     "leaving": leaving,
                 }
+                if target is not self._target:
+                    return
                 sent_at[self._number] = now
                 link.settimeout(_IO_TIMEOUT)
                 link.sendall(messages.encode(message))
@@ -104,18 +120,22 @@ class CoordinatorClient:
             ready, _, _ = select.select(
                 [link.fileno(), self._waker.fileno()], [], [], 0 if link.pending() else due - now
             )
+            if target is not self._target:
+                return
             if self._waker.fileno() in ready:
                 self._waker.clear()
                 due = 0.0
             for reply in decoder.feed(_read_available(link)):
                 # First, so that old orders never seem fresh.
                 self.orders = reply["orders"] or self.orders
+                self.heard_at = time.monotonic()
+                self.has_had_orders |= bool(reply["orders"])
                 self.confirmed_at = sent_at.get(reply["acknowledged"], self.confirmed_at)
                 self.expires_at = self.confirmed_at + reply["ttl"]
                 self._on_confirmed(self.expires_at)
-                if self._echo is None:
+                if target.echo is None:
                     due = 0.0  # The coordinator waits for the first echo.
-                self._echo, self.last_contact = reply["clock"], time.time()
+                target.echo, self.last_contact = reply["clock"], time.time()
                 sent_at = {number: at for number, at in sent_at.items() if number > reply["acknowledged"]}
                 self.problem = None
                 if reply["orders"]:

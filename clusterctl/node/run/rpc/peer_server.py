@@ -18,6 +18,7 @@ Handler = Callable[[Any, BinaryIO], None]
 class PeerServer:
     def __init__(self, listener: socket.socket, context: ssl.SSLContext) -> None:
         self._handlers: dict[str, Handler] = {}
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # So that a successor can have the port at once.
         self._server = tls.Server(listener, context, self._serve, _SILENCE_SECONDS)
         self.port = self._server.port
 

@@ -7,30 +7,33 @@ import json
 import os
 import selectors
 import signal
+import ssl
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clusterctl.node import host, network, processes, tls
-from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.election.rules import address_of, first_ballot
 from clusterctl.node.run.logs.logfile import LogWriter
 from clusterctl.node.run.logs.recorder import Recorder
 from clusterctl.node.run.metrics.metrics_writer import MetricsWriter
 from clusterctl.node.run.model import causes
-from clusterctl.node.run.model.spec import Spec
-from clusterctl.node.run.model.status import CoordinatorStatus, DesiredState, NodeReport
-from clusterctl.node.run.record import daemon, drains
+from clusterctl.node.run.model.status import IDLE_REPORT, Ballot, CoordinatorStatus, DesiredState, NodeReport
+from clusterctl.node.run.record import ballot_file, boot_hook, daemon
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.record.status_writer import StatusWriter
 from clusterctl.node.run.rpc.coordinator_client import CoordinatorClient
 from clusterctl.node.run.rpc.peer_server import PeerServer
 from clusterctl.node.run.rpc.waker import Waker
-from clusterctl.node.run.slots.assignment import assignment_of
-from clusterctl.node.run.slots.leases import Lease, new_name
 from clusterctl.node.run.supervisor import rules, watchdog
+from clusterctl.node.run.supervisor.drain_notes import DrainNotes
 from clusterctl.node.run.supervisor.node_attempt import NodeAttempt
+from clusterctl.node.run.supervisor.slot_hold import SlotHold, launch_lease
 from clusterctl.node.run.supervisor.spawner import Spawner
 from clusterctl.node.run.workers.worker_group import Context
+
+if TYPE_CHECKING:
+    from clusterctl.node.run.supervisor.failover import Failover
 
 POLL_SECONDS = 0.25
 FAST_POLL_SECONDS = 0.05
@@ -44,6 +47,7 @@ def main(path: Path) -> None:
     host.raise_descriptor_limit()
     spec = folder.launched_spec()
     spawner = Spawner(folder) if spec["has_failover"] or spec["checkpoints"] else None
+    startup = {"secrets": {}, "notify_secrets": {}, **startup}
     # Taken before the watchdog forks, so that the slots stay the run's while a killed supervisor is replaced.
     if "ticket" in startup:
         from clusterctl.node.run.queue.queue_agent import QueueAgent  # Other launches are spared its imports.
@@ -52,26 +56,23 @@ def main(path: Path) -> None:
         if not (port := queue_agent.wait()):
             return
         startup["coordinator_port"], lease = port, queue_agent.lease
-    else:
-        lease = _join_lease(folder.launched_spec())
+        slots = SlotHold(folder.launched_spec(), lease)
+    elif not startup.get("is_rejoining"):
+        slots = SlotHold(spec, launch_lease(spec))
+    elif (ballot := ballot_file.read(folder, spec)) and ballot["run"]:
+        (slots := SlotHold(spec, None)).keep()
+    else:  # It had not joined yet, or its disk was full, so it cannot know what it has promised.
+        boot_hook.remove(folder)
+        daemon.announce(None)
+        return
 
     def supervise(deadline: watchdog.Deadline) -> None:
         processes.adopt_orphans()
-        supervisor = Supervisor(folder, startup, deadline, lease, spawner)
+        supervisor = Supervisor(folder, startup, deadline, slots, spawner)
         daemon.announce(os.getpid())
         supervisor.run()
 
     watchdog.guard(folder, lock, supervise)
-
-
-def _join_lease(spec: Spec) -> Lease | None:
-    assignment = assignment_of(spec["node_template"])
-    if not assignment or not assignment["lock_file"]:
-        # With no slots it holds nobody back. It lets another user's bootstrap see that the node is in use.
-        with contextlib.suppress(Refusal):
-            return Lease(new_name(spec["id"]), spec["id"], spec["job"], [])
-        return None
-    return Lease(Path(assignment["lock_file"]).stem, spec["id"], spec["job"], assignment["slots"])
 
 
 class Supervisor:
@@ -80,7 +81,7 @@ class Supervisor:
         folder: RunFolder,
         startup: dict[str, Any],
         deadline: watchdog.Deadline,
-        lease: Lease | None,
+        slots: SlotHold,
         spawner: Spawner | None,
     ) -> None:
         self._folder = folder
@@ -88,16 +89,17 @@ class Supervisor:
         self._node = spec["plan"]["node"]
         self._startup = startup
         self._deadline = deadline
-        self._lease = lease
+        self._slots = slots
         self._spawner = spawner
         self._peer_server = None
-        if len(spec["members"]) > 1:
+        if len(spec["members"]) > 1 or spec["has_failover"]:
             context = tls.context_for(startup["credentials"], folder.path, server=True)
-            self._peer_server = PeerServer(network.claim_port(spec["plan"]["address"]), context)
+            listener = network.claim_port(spec["plan"]["address"], ballot_file.last_port(folder))
+            self._peer_server = PeerServer(listener, context)
         self._sharing_key = json.dumps(startup["credentials"])
         self._selector = selectors.DefaultSelector()
         self._log = LogWriter(folder.logs, spec["log_size"])
-        recorder = Recorder(self._log, [os.fsencode(value) for value in startup["secrets"].values()])
+        recorder = Recorder(self._log, ())
         self._metrics_writer = MetricsWriter(folder, spec["progress"])
         self._checkpoint_manager = None
         if settings := spec["checkpoints"]:
@@ -114,34 +116,58 @@ class Supervisor:
         self._fenced_at: float | None = None
         self._has_had_sigterm = self._is_shutting_down = False
         waker = self._wake_on_signals()
-        self._noted_drains: set[str] = set()
+        ballot = ballot_file.read(folder, spec) or first_ballot(spec["coordinator"], startup.get("coordinator_port"))
+        self._drain_notes = DrainNotes(spec["id"], ballot["run"]["drained"] if ballot["run"] else {})
         self._status = StatusWriter(folder)
         self._desired: DesiredState | None = None
-        self._attempt = self._first_attempt(deadline.is_respawned)
-        self._respawned_in = self._attempt.number if deadline.is_respawned else None
+        has_rebooted = bool(startup.get("is_rejoining"))
+        self._attempt = self._first_attempt(deadline.is_respawned, has_rebooted)
+        self._respawned_in = self._attempt.number if deadline.is_respawned or has_rebooted else None
+        self._failover: Failover | None = None
+        context = tls.context_for(startup["credentials"], folder.path, server=False)
         self._client = CoordinatorClient(
             self._node,
-            (spec["coordinator_address"], startup["coordinator_port"]),
-            tls.context_for(startup["credentials"], folder.path, server=False),
-            self._report(),
+            address_of(ballot, spec["addresses"]),
+            context,
+            {**self._report(), "term": ballot["term"], "is_checking": has_rebooted},
             waker.wake,
             deadline.extend,
         )
+        if spec["has_failover"]:
+            self._failover = self._join_failover(ballot, context)
+            self._desired = self._failover.orders()
         self._save()
 
-    def _first_attempt(self, is_respawned: bool) -> NodeAttempt:
-        if not is_respawned:
-            return self._new_attempt(self._spec["first_attempt"], self._spec["workers"], self._spec["after_done"])
-        number = status["report"]["attempt"] if (status := self._folder.status()) else 1
-        attempt = self._new_attempt(max(number, self._spec["first_attempt"]), self._folder.spec()["workers"], None)
-        attempt.fail("its supervisor was killed")
+    def _join_failover(self, ballot: Ballot, context: ssl.SSLContext) -> Failover:
+        from clusterctl.node.run.supervisor.failover import Failover  # Other runs are spared its imports.
+
+        assert self._peer_server and self._spawner
+        parts = self._client, self._peer_server, context, self._spawner
+        return Failover(self._folder, self._spec, self._startup, ballot, *parts)
+
+    def _first_attempt(self, is_respawned: bool, has_rebooted: bool) -> NodeAttempt:
+        first = self._spec["first_attempt"]
+        if not is_respawned and not has_rebooted:
+            return self._new_attempt(first, self._spec["workers"], self._spec["after_done"], term=1)
+        status = self._folder.status()
+        last: NodeReport = {**IDLE_REPORT, "attempt": first}
+        last = status["report"] if status and status["report"]["attempt"] >= first else last
+        attempt = self._new_attempt(last["attempt"], self._folder.spec()["workers"], None, last["attempt_term"])
+        if is_respawned:
+            attempt.fail("its supervisor was killed")
+        elif last["all_succeeded"]:
+            attempt.succeeded_before_reboot = True
+        else:
+            attempt.fail(causes.REBOOTED, "node_lost")
         attempt.stages.terminate(0)
         return attempt
 
-    def _new_attempt(self, attempt: int, workers: list[str], after_done: int | None) -> NodeAttempt:
+    def _new_attempt(self, attempt: int, workers: list[str], after_done: int | None, term: int) -> NodeAttempt:
         with contextlib.suppress(OSError):
             self._folder.reserve_file.write_bytes(os.urandom(RESERVE_BYTES))
-        return NodeAttempt(self._context, attempt, workers, after_done)
+        # After a reboot, they come from a peer.
+        self._context.recorder.secrets = tuple(map(os.fsencode, self._startup["secrets"].copy().values()))
+        return NodeAttempt(self._context, attempt, workers, after_done, term)
 
     def _wake_on_signals(self) -> Waker:
         waker = Waker()
@@ -170,26 +196,32 @@ class Supervisor:
             except Exception as error:  # Whatever goes wrong here, the ranks must not be left without an owner.
                 self._attempt.fail(f"its supervisor failed: {type(error).__name__}: {error}")
                 self._attempt.stages.terminate(self._spec["stop_grace"])
-            self._update_lease(is_exiting=action == "exit")
+            self._update_slots(is_exiting=action == "exit")
             self._client.publish(self._report())
             self._save()
         self._exit()
 
-    def _update_lease(self, is_exiting: bool) -> None:
+    def _update_slots(self, is_exiting: bool) -> None:
         """The slots are free before anyone learns that the run is over, unless something of it is left."""
         stages = self._attempt.stages
-        is_last_attempt = is_exiting or self._stop_grace is not None or not self._spec["restarts"]
-        if self._lease and stages.is_ended and is_last_attempt and not stages.group.teardown.survivors:
-            self._lease.end()
-        elif self._lease:
-            self._lease.renew()
+        is_last_attempt = is_exiting or self._stop_grace is not None or not self._may_be_needed
+        if stages.is_ended and is_last_attempt and not stages.group.teardown.survivors:
+            # At a shutdown the lease's files stay, and keep the slots for the run while the node boots.
+            if not (self._failover and self._is_shutting_down and self._stop_grace is None and not self._has_verdict):
+                self._slots.release()
+        else:
+            self._slots.keep()
+
+    @property
+    def _may_be_needed(self) -> bool:
+        return self._failover.wants_slots if self._failover else bool(self._spec["restarts"])
 
     def _reconcile(self) -> str:
         # In this order, the desired state is at least as new as `silence` says.
         silence = time.monotonic() - self._client.confirmed_at
         is_overdue = time.monotonic() > self._client.expires_at
-        self._desired = desired = self._client.orders
-        attempt, spec = self._attempt, self._spec
+        attempt, spec, failover = self._attempt, self._spec, self._failover
+        self._desired = desired = failover.orders() if failover else self._client.orders
         self._stop_grace = self._folder.requested_grace(spec["stop_grace"])
         if self._stop_grace is None and attempt.stages.group.is_terminating and attempt.failed_at is not None:
             self._failed_first = not spec["restarts"]
@@ -202,8 +234,11 @@ class Supervisor:
             self._stop_grace is not None,
             self._is_shutting_down,
             is_overdue,
+            attempt.term,
+            failover.elector.ballot["term"] if failover else 1,
+            bool(failover and failover.is_deserted),
         )
-        action = rules.next_action(state, desired, spec["failure_timeout"], spec["restarts"])
+        action = rules.next_action(state, desired, spec)
         if action == "fence" or (action == "exit" and silence > spec["failure_timeout"] and not self._has_verdict):
             self._fence()
         elif action == "stop" and self._stop_grace is not None:
@@ -214,6 +249,8 @@ class Supervisor:
             self._apply(action, desired)
         elif action == "terminate":
             attempt.stages.terminate(spec["stop_grace"])
+        if failover:
+            failover.poll(desired, is_fenced=bool(self._fenced_at), is_idle=not self._attempt.stages.is_running)
         return action
 
     @property
@@ -226,17 +263,19 @@ class Supervisor:
             self._fenced_at = time.time()
             self._folder.note("fenced", reason=self._client.problem)
         if self._stop_grace is None and not attempt.stages.all_succeeded and not attempt.stages.is_ended:
-            attempt.fail("it lost touch with the coordinator, and ended its ranks", "node_lost")
+            attempt.fail(causes.LOST_TOUCH, "node_lost")
         attempt.stages.terminate(0)
 
     def _apply(self, action: str, desired: DesiredState) -> None:
         attempt, run = self._attempt, desired["run"]
         if action == "next_attempt":
             attempt.close()
-            self._attempt = self._new_attempt(run["attempt"], run["workers"], run["after_done"])
+            self._attempt = self._new_attempt(run["attempt"], run["workers"], run["after_done"], run["attempt_term"])
             if desired["action"] in ("work", "suspend", "dump_stacks") and self._attempt.is_worker:
                 self._attempt.fail("its supervisor was killed")  # Its predecessor had joined, and could not note it.
         elif action == "kill":
+            if desired["action"] == "work" and attempt.is_worker and not attempt.stages.all_succeeded:
+                attempt.fail(causes.LOST_TOUCH, "node_lost")  # The coordinator may hear the others just in time.
             attempt.stages.terminate(0)
         elif action == "terminate" and desired["is_stop"]:
             attempt.stop(desired["grace"], desired["ledger"]["last_save"])
@@ -249,18 +288,17 @@ class Supervisor:
         if self._checkpoint_manager and run["attempt"] == self._attempt.number:
             peer = desired["peer"]
             self._checkpoint_manager.set_ledger(desired["ledger"], peer and (self._spec["addresses"][peer[0]], peer[1]))
-        if new := run["drained"].keys() - self._noted_drains:
-            self._noted_drains |= new
-            with contextlib.suppress(OSError):
-                why = {node: f"{self._spec['id']}: {run['drained'][node]}" for node in new}
-                drains.add({node: {"reason": reason, "time": time.time()} for node, reason in why.items()})
+        self._drain_notes.update(run["drained"])
 
     def _report(self) -> NodeReport:
         attempt, stages = self._attempt, self._attempt.stages
         checkpoints = self._checkpoint_manager.report() if self._checkpoint_manager else None
         should_sample = bool(self._desired and self._desired["sample_processes"])
-        return {
+        failover = self._failover
+        report: NodeReport = {
+            **IDLE_REPORT,
             "attempt": attempt.number,
+            "attempt_term": attempt.term,
             "phase": "ended" if stages.is_ended else "waiting" if stages.is_pending else "working",
             "master_port": attempt.master_port,
             "stages_done": stages.stages_done,
@@ -273,7 +311,7 @@ class Supervisor:
             "stop_grace": None if self._failed_first else self._stop_grace,
             "survivors": stages.group.teardown.survivors,
             "is_shutting_down": self._is_shutting_down,
-            "can_restart": bool(self._spec["restarts"]) and not self._has_verdict and not self._fenced_at,
+            "can_restart": self._may_be_needed and not self._has_verdict and bool(failover or not self._fenced_at),
             "has_evidence": attempt.evidence.is_done,
             "is_suspended": attempt.suspended is not None,
             "stacks": attempt.stacks,
@@ -283,6 +321,7 @@ class Supervisor:
             "peer_port": self._peer_server.port if self._peer_server else 0,
             "warning": attempt.warning or (checkpoints["problem"] if checkpoints else None),
         }
+        return failover.completed(report, self._slots.problem) if failover else report
 
     def _save(self) -> None:
         self._status.write(
@@ -291,25 +330,33 @@ class Supervisor:
             link_problem=self._client.problem,
             fenced_at=self._fenced_at,
             last_contact=self._client.last_contact if self._fenced_at else None,
+            waiting=self._failover.waiting(self._desired) if self._failover and self._fenced_at else None,
+            has_rebooted=bool(self._failover and self._failover.elector.has_rebooted),
             respawned_in=self._respawned_in,
             dropped_lines=self._log.dropped_lines,
-            slots=self._lease.slots if self._lease else [],
+            slots=self._slots.slots,
             admission=self._spec["admission"],
         )
 
     def _exit(self) -> None:
         self._folder.note("supervisor_left")
+        is_for_good = self._has_verdict or self._stop_grace is not None or not self._is_shutting_down
+        is_notifier = self._node == self._spec["backup_notifier"]
+        if self._failover:
+            self._failover.elector.is_retiring = True
+            is_notifier = self._failover.is_notifier and is_for_good
         self._client.leave()
         self._deadline.release()
+        if is_for_good:
+            boot_hook.remove(self._folder)
         self._metrics_writer.close()
         spec, run = self._spec, self._desired and self._desired["run"]
         if self._checkpoint_manager:
             self._checkpoint_manager.close(has_succeeded=bool(run and run["state"] == "succeeded"))
-        is_backup_notifier = spec["notify"] and self._node == spec["backup_notifier"]
-        if run and self._fenced_at and is_backup_notifier and self._stop_grace is None:
+        if run and self._fenced_at and spec["notify"] and is_notifier and self._stop_grace is None:
             # It takes a fifth of a supervisor's start to import.
             from clusterctl.node.run.coordinator import notifications
 
-            cause = causes.cause("node_lost", spec["coordinator"], f"{self._node} lost touch with the coordinator")
+            cause = causes.cause("node_lost", run["coordinator"], f"{self._node} lost touch with the coordinator")
             lost: CoordinatorStatus = {**run, "state": "lost", "cause": cause, "alarm": None}
             notifications.notify(self._folder, spec, self._startup["notify_secrets"], "failure", lost).join()

@@ -30,9 +30,10 @@ _PER_ATTEMPT = ("workers", "world_size", "master_address", "plan")
 
 
 class NodeAttempt:
-    def __init__(self, context: Context, attempt: int, workers: list[str], after_done: int | None) -> None:
+    def __init__(self, context: Context, attempt: int, workers: list[str], after_done: int | None, term: int) -> None:
         """`context` has the spec as it was launched."""
-        self.number = attempt
+        self.number, self.term = attempt, term
+        self.succeeded_before_reboot = False
         self.master_port: int | None = None
         self.failed_at: float | None = None
         spec: Spec = {**context.spec, "after_done": after_done}
@@ -101,6 +102,8 @@ class NodeAttempt:
 
     @property
     def all_succeeded(self) -> bool:
+        if self.succeeded_before_reboot:
+            return True
         return self.stages.all_succeeded and not (self._own_failure and self._own_failure["kind"] == "nan")
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.model.status import DesiredState
 from clusterctl.node.run.model.timing import ERROR_WAIT_SECONDS, JOIN_SECONDS, REJOIN_TIMEOUTS, SILENT_SECONDS
 
@@ -17,21 +18,26 @@ class SupervisorState(NamedTuple):
     is_stopping: bool = False
     is_shutting_down: bool = False
     is_overdue: bool = False  # The time to live that came with the newest reply is up.
+    attempt_term: int = 1
+    term: int = 1  # The newest that it has heard of.
+    is_deserted: bool = False  # The other nodes are up, and have long had no supervisors.
 
 
-def next_action(state: SupervisorState, desired: DesiredState | None, failure_timeout: float, restarts: int) -> str:
+def next_action(state: SupervisorState, desired: DesiredState | None, spec: Spec) -> str:
     """One of exit, fence, stop, kill, next_attempt and terminate, or else the action that the coordinator asks for."""
     action = desired["action"] if desired else "wait"
-    if state.is_ended and _may_exit(state, action, failure_timeout, bool(restarts and desired)):
+    limit = _silence_limit(state, action, spec["failure_timeout"])
+    if state.is_ended and _may_exit(state, action, limit, patience(desired, spec)):
         return "exit"
-    if action != "exit" and state.silence > _silence_limit(state, action, failure_timeout):
+    is_deposed = desired and desired["run"]["term"] < state.term
+    if action != "exit" and (state.silence > limit or is_deposed):
         # The coordinator may take us for dead from now on, so nothing here may go on writing.
         return "fence"
     if state.is_overdue and not state.is_ended and (state.has_begun or action != "wait"):
         return "kill"
     if state.is_stopping:
         return "stop"
-    if desired and desired["run"]["attempt"] > state.attempt:
+    if desired and (desired["run"]["attempt"], desired["run"]["attempt_term"]) != (state.attempt, state.attempt_term):
         return "next_attempt" if state.is_ended else "kill"
     if action in ("terminate", "exit"):
         return "terminate"
@@ -46,9 +52,17 @@ def _silence_limit(state: SupervisorState, action: str, failure_timeout: float) 
     return JOIN_SECONDS if action == "wait" and not state.has_begun else failure_timeout
 
 
-def _may_exit(state: SupervisorState, action: str, failure_timeout: float, may_restart: bool) -> bool:
+def patience(desired: DesiredState | None, spec: Spec) -> float:
+    """How long a node that has lost its coordinator waits for a cut to heal, or for an election."""
+    if not desired or not spec["restarts"]:
+        return 0
+    has_restarts_left = desired["run"]["attempt"] - spec["first_attempt"] < spec["restarts"]
+    waiting = spec["wait_for_nodes"] if has_restarts_left and desired["run"]["voters"] else 0
+    return max(REJOIN_TIMEOUTS * spec["failure_timeout"], waiting)
+
+
+def _may_exit(state: SupervisorState, action: str, silence_limit: float, patience: float) -> bool:
     if action == "exit" or (state.is_shutting_down and state.silence < SILENT_SECONDS and action != "work"):
         return True
-    # After a cut that heals, there may be another attempt to join.
-    can_restart = may_restart and not state.is_stopping and not state.is_shutting_down
-    return state.silence > _silence_limit(state, action, failure_timeout) * (REJOIN_TIMEOUTS + 2 if can_restart else 1)
+    is_leaving = state.is_stopping or state.is_shutting_down or state.is_deserted
+    return state.silence > silence_limit + (0 if is_leaving else patience)

@@ -1,0 +1,1 @@
+"""Replacing a coordinator that is gone. docs/architecture.md has the argument."""
