@@ -36,7 +36,7 @@ def test_a_node_cut_off_past_the_timeout_fences_itself_and_is_blamed(user, lab):
     assert (status["state"], status["cause"]["kind"], status["cause"]["node"]) == ("failed", "node_lost", "node2")
     assert status["unreachable"] == ["node2"]
     eventually(lambda: not processes_of(run), seconds=20)
-    assert "node2: could not be read to the end" in ctl("logs", run).stderr
+    assert "node2: cannot be read; using the copy on node1" in ctl("logs", run).stderr
     assert "may still have processes" in ctl("stop", run, status=1).stderr
 
 

@@ -85,8 +85,10 @@ class RunFolder:
     def note(self, event: str, **details: Any) -> None:
         line = json.dumps({"time": time.time(), "event": event, **details})
         # A full disk must not end a run.
-        with contextlib.suppress(OSError), open(self.events_file, "a") as file:
-            file.write(line + "\n")
+        with contextlib.suppress(OSError), open(self.events_file, "a+b") as file:
+            # Half a line, from a power cut, must not take this one with it.
+            is_torn = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
+            file.write((b"\n" if is_torn else b"") + line.encode() + b"\n")
 
     def hold(self, role: str) -> int:
         """Be known as this role's living process. The kernel lets go of the lock however the process ends."""

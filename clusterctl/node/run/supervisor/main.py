@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from clusterctl.node import host, network, processes, tls
 from clusterctl.node.run.election.rules import address_of, first_ballot
+from clusterctl.node.run.logs.log_replicator import LogReplicator
 from clusterctl.node.run.logs.logfile import LogWriter
 from clusterctl.node.run.logs.recorder import Recorder
 from clusterctl.node.run.metrics.metrics_writer import MetricsWriter
@@ -91,14 +92,18 @@ class Supervisor:
         self._deadline = deadline
         self._slots = slots
         self._spawner = spawner
+        has_rebooted = bool(startup.get("is_rejoining"))
+        context = tls.context_for(startup["credentials"], folder.path, server=False)
         self._peer_server = None
         if len(spec["members"]) > 1 or spec["has_failover"]:
-            context = tls.context_for(startup["credentials"], folder.path, server=True)
             listener = network.claim_port(spec["plan"]["address"], ballot_file.last_port(folder))
-            self._peer_server = PeerServer(listener, context)
+            self._peer_server = PeerServer(listener, tls.context_for(startup["credentials"], folder.path, server=True))
         self._sharing_key = json.dumps(startup["credentials"])
         self._selector = selectors.DefaultSelector()
-        self._log = LogWriter(folder.logs, spec["log_size"])
+        self._log = LogWriter(folder.logs, spec["log_size"], spec["first_attempt"] > 1 or has_rebooted)
+        self._log_replicator = None
+        if self._peer_server and len(spec["members"]) > 1:
+            self._log_replicator = LogReplicator(folder, spec, self._peer_server, context)
         recorder = Recorder(self._log, ())
         self._metrics_writer = MetricsWriter(folder, spec["progress"])
         self._checkpoint_manager = None
@@ -120,11 +125,9 @@ class Supervisor:
         self._drain_notes = DrainNotes(spec["id"], ballot["run"]["drained"] if ballot["run"] else {})
         self._status = StatusWriter(folder)
         self._desired: DesiredState | None = None
-        has_rebooted = bool(startup.get("is_rejoining"))
         self._attempt = self._first_attempt(deadline.is_respawned, has_rebooted)
         self._respawned_in = self._attempt.number if deadline.is_respawned or has_rebooted else None
         self._failover: Failover | None = None
-        context = tls.context_for(startup["credentials"], folder.path, server=False)
         self._client = CoordinatorClient(
             self._node,
             address_of(ballot, spec["addresses"]),
@@ -199,6 +202,8 @@ class Supervisor:
             self._update_slots(is_exiting=action == "exit")
             self._client.publish(self._report())
             self._save()
+            if self._log_replicator:
+                self._log_replicator.update(self._desired)
         self._exit()
 
     def _update_slots(self, is_exiting: bool) -> None:
@@ -350,6 +355,8 @@ class Supervisor:
         if is_for_good:
             boot_hook.remove(self._folder)
         self._metrics_writer.close()
+        if self._log_replicator:
+            self._log_replicator.close()
         spec, run = self._spec, self._desired and self._desired["run"]
         if self._checkpoint_manager:
             self._checkpoint_manager.close(has_succeeded=bool(run and run["state"] == "succeeded"))

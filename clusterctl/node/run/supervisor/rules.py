@@ -27,7 +27,7 @@ def next_action(state: SupervisorState, desired: DesiredState | None, spec: Spec
     """One of exit, fence, stop, kill, next_attempt and terminate, or else the action that the coordinator asks for."""
     action = desired["action"] if desired else "wait"
     limit = _silence_limit(state, action, spec["failure_timeout"])
-    if state.is_ended and _may_exit(state, action, limit, patience(desired, spec)):
+    if state.is_ended and _may_exit(state, desired, spec, limit):
         return "exit"
     is_deposed = desired and desired["run"]["term"] < state.term
     if action != "exit" and (state.silence > limit or is_deposed):
@@ -47,7 +47,7 @@ def next_action(state: SupervisorState, desired: DesiredState | None, spec: Spec
 
 
 def _silence_limit(state: SupervisorState, action: str, failure_timeout: float) -> float:
-    if state.is_stopping and state.is_ended:
+    if (state.is_stopping or state.is_shutting_down) and state.is_ended:
         return min(SILENT_SECONDS, failure_timeout)
     return JOIN_SECONDS if action == "wait" and not state.has_begun else failure_timeout
 
@@ -56,13 +56,19 @@ def patience(desired: DesiredState | None, spec: Spec) -> float:
     """How long a node that has lost its coordinator waits for a cut to heal, or for an election."""
     if not desired or not spec["restarts"]:
         return 0
-    has_restarts_left = desired["run"]["attempt"] - spec["first_attempt"] < spec["restarts"]
-    waiting = spec["wait_for_nodes"] if has_restarts_left and desired["run"]["voters"] else 0
+    waiting = spec["wait_for_nodes"] if _has_restarts_left(desired, spec) and desired["run"]["voters"] else 0
     return max(REJOIN_TIMEOUTS * spec["failure_timeout"], waiting)
 
 
-def _may_exit(state: SupervisorState, action: str, silence_limit: float, patience: float) -> bool:
-    if action == "exit" or (state.is_shutting_down and state.silence < SILENT_SECONDS and action != "work"):
+def _has_restarts_left(desired: DesiredState, spec: Spec) -> bool:
+    return desired["run"]["attempt"] - spec["first_attempt"] < spec["restarts"]
+
+
+def _may_exit(state: SupervisorState, desired: DesiredState | None, spec: Spec, silence_limit: float) -> bool:
+    action = desired["action"] if desired else "wait"
+    # A verdict is about to come, and may need this node's consent.
+    is_needed = desired and spec["has_failover"] and not _has_restarts_left(desired, spec)
+    if action == "exit" or (state.is_shutting_down and action != "work" and not is_needed):
         return True
     is_leaving = state.is_stopping or state.is_shutting_down or state.is_deserted
-    return state.silence > silence_limit + (0 if is_leaving else patience)
+    return state.silence > silence_limit + (0 if is_leaving else patience(desired, spec))
