@@ -129,7 +129,7 @@ def start_run(
             return False
         if as_json:
             print(json.dumps(ended.run.as_json()), flush=True)
-        if ended.run.state == RunState.SUCCEEDED and ended.prepared.plan.gathers_outputs:
+        if ended.run.state == RunState.SUCCEEDED and ended.prepared.plan and ended.prepared.plan.gathers_outputs:
             from clusterctl.cli.render.transfer_display import Bar  # Other launches are spared these imports.
             from clusterctl.service.outputs import gather
 

@@ -38,7 +38,7 @@ class StartContext:
 class PreparedRun:
     """Nothing of it runs until `start` is awaited."""
 
-    plan: Plan
+    plan: Plan | None  # None if the run only goes on waiting in the queue.
     start: Callable[[], Awaitable[RunStatus]]
     restarts: int = 0  # How often a controller that follows the run may replace a lost coordinator.
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import posixpath
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from secrets import choice
 
@@ -12,6 +12,7 @@ from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Inventory, Node
 from clusterctl.node.run.control import preflight
 from clusterctl.node.run.record import pinned_code
+from clusterctl.node.run.model.spec import Notify
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.job.notify import secret_names
 from clusterctl.runs.launch.options import Say
@@ -54,13 +55,17 @@ class Secrets:
 
 
 def secrets_from_environment(job: Job) -> Secrets:
+    return secrets_named(job.secrets, job.notify, Place(str(job.path)))
+
+
+def secrets_named(for_ranks: Collection[str], notify: Notify | None, place: Place | None = None) -> Secrets:
     def values(names: Iterable[str]) -> dict[str, str]:
         if missing := [name for name in names if name not in os.environ]:
             problem = f"the job needs {', '.join(missing)} from your environment"
-            raise BadInput(problem, f"Set it first: export {missing[0]}=...", Place(str(job.path)))
+            raise BadInput(problem, f"Set it first: export {missing[0]}=...", place)
         return {name: os.environ[name] for name in names}
 
-    return Secrets(values(job.secrets), values(secret_names(job.notify)))
+    return Secrets(values(for_ranks), values(secret_names(notify)))
 
 
 async def snapshot_of(fleet: Fleet, job: Job) -> Snapshot:

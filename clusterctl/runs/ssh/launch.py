@@ -3,13 +3,13 @@
 import itertools
 import time
 from contextlib import aclosing
-from typing import Any
 
 from clusterctl import nodeset
 from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.node.run.control import installation, lifecycle
 from clusterctl.node.run.slots import leases, queue_order
 from clusterctl.node.run.workers.generated_files import check_rendered
+from clusterctl.node.tls import Credentials
 from clusterctl.runs.job.stored_job import as_stored
 from clusterctl.runs.launch import readiness
 from clusterctl.runs.launch.options import Say, StartContext
@@ -55,7 +55,7 @@ async def launch(
         else:
             credentials = new_credentials()
             if plan.job.recovery.restarts:
-                await _prepare_rejoining(fleet, plan, {"credentials": credentials}, secrets, say)
+                await _prepare_rejoining(fleet, plan, credentials, secrets, say)
             coordinator = await fleet.call(
                 [allocation.coordinator], lifecycle.start_coordinator, plan.id, credentials, secrets.for_notices
             )
@@ -76,12 +76,12 @@ async def launch(
         raise
 
 
-async def _prepare_rejoining(fleet: Fleet, plan: Plan, handover: dict[str, Any], secrets: Secrets, say: Say) -> None:
+async def _prepare_rejoining(fleet: Fleet, plan: Plan, credentials: Credentials, secrets: Secrets, say: Say) -> None:
     async def prepare(session: Session) -> list[str] | None:
         name = session.node.name
         needs = readiness.needs_of(plan, plan.plan_as_worker(name), True) if name in plan.compute_nodes else None
         for_ranks, for_notices = secrets.given_to(name, plan)
-        return await session.call(lifecycle.prepare_rejoining, plan.id, handover, needs, for_ranks | for_notices)
+        return await session.call(lifecycle.prepare_rejoining, plan.id, credentials, needs, for_ranks | for_notices)
 
     refusals = (await fleet.each(plan.allocation.members, prepare)).require_all()
     texts = {
@@ -93,6 +93,7 @@ async def _prepare_rejoining(fleet: Fleet, plan: Plan, handover: dict[str, Any],
 
 async def _start_queue_agents(fleet: Fleet, plan: Plan, secrets: Secrets, say: Say) -> None:
     allocation, credentials = plan.allocation, new_credentials()
+    await _prepare_rejoining(fleet, plan, credentials, secrets, say)
     waiting = (await fleet.call(allocation.compute_nodes, leases.entries)).require_all()
     ticket = queue_order.next_number(itertools.chain(*waiting.values()), time.time())
 

@@ -10,6 +10,7 @@ from clusterctl.runs.launch.continuation import NAME_CHECKPOINTS, inherits_from,
 from clusterctl.runs.launch.options import DryRun, LaunchOptions, PreparedRun, RestartOptions, Say, StartContext
 from clusterctl.runs.launch.preparation import secrets_from_environment, snapshot_of
 from clusterctl.runs.ssh.launch import launch
+from clusterctl.runs.ssh.queued_secrets import give_secrets
 from clusterctl.runs.ssh.reservation import Busy, reserve
 from clusterctl.runs.ssh.restart import drain_lost_workers, plan_restart
 from clusterctl.runs.ssh.survey import obstacles_of, place, plan_launch
@@ -38,6 +39,8 @@ async def prepare_launch(fleet: Fleet, job: Job, options: LaunchOptions, context
 
 
 async def prepare_restart(fleet: Fleet, run: RunStatus, options: RestartOptions, context: StartContext) -> PreparedRun:
+    if run.nodes_without_secrets:
+        return PreparedRun(None, partial(give_secrets, fleet, run, options))
     plan, code = await plan_restart(fleet, run, options, context.say)
     if not options.is_unattended:
         await require_own_checkpoint_folder(fleet, plan, run.unreachable)

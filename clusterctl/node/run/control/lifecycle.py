@@ -6,9 +6,9 @@ import contextlib
 import re
 import signal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
-from clusterctl.node import blobs, processes
+from clusterctl.node import blobs, network, processes, tls
 from clusterctl.node.deadlines import wait_until
 from clusterctl.node.files import read_json, remove_tree, size_of_tree, temporary_beside, write_json
 from clusterctl.node.refusal import Refusal
@@ -17,6 +17,7 @@ from clusterctl.node.run.model.spec import Spec, marks_of
 from clusterctl.node.run.model.status import NodeStatus
 from clusterctl.node.run.record import boot_hook, daemon, login_state, succession
 from clusterctl.node.run.record.folder import RunFolder, runs_folder
+from clusterctl.node.run.rpc import peer_server
 from clusterctl.node.run.slots import reservations
 from clusterctl.node.run.slots.assignment import assignment_of
 from clusterctl.node.run.workers import containers
@@ -36,14 +37,14 @@ def start_coordinator(run_id: str, credentials: Credentials, notify_secrets: dic
 
 
 def prepare_rejoining(
-    run_id: str, handover: dict[str, Any], needs: preflight.Needs | None, secrets: dict[str, str]
+    run_id: str, credentials: Credentials, needs: preflight.Needs | None, secrets: dict[str, str]
 ) -> list[str] | None:
     """Gives the problem and its fix, if the run would not come back after a reboot. No secret is stored."""
     folder = RunFolder.of(run_id)
     if needs:
         recheck.keep_baseline(folder, folder.launched_spec(), needs)
     try:
-        boot_hook.install(folder, handover, login_state.capture(secrets))
+        boot_hook.install(folder, credentials, login_state.capture(secrets))
     except Refusal as refusal:
         return [refusal.problem, refusal.fix]
     return None
@@ -77,6 +78,18 @@ def start_queue_agent(
     queueing = {"admission_controller_port": admission_controller_port, "ticket": ticket}
     port: int | None = daemon.spawn(RunFolder.of(run_id), "supervisor", {**startup, **queueing})
     return port
+
+
+def give_secrets(run_id: str, secrets: dict[str, str], notify_secrets: dict[str, str]) -> None:
+    """To a queue agent that has lost them in a reboot."""
+    folder = RunFolder.of(run_id)
+    hook, status = boot_hook.read(folder), folder.status()
+    if hook and status and folder.is_alive("supervisor"):
+        address = folder.launched_spec()["plan"]["address"]
+        host = address if address in network.interfaces_by_address() else "localhost"
+        message = {"kind": "take_secrets", "secrets": secrets, "notify_secrets": notify_secrets}
+        context = tls.context_for(hook["credentials"], folder.path, server=False)
+        peer_server.ask((host, status["report"]["peer_port"]), context, message, tls.HANDSHAKE_SECONDS)
 
 
 class Launch(TypedDict):

@@ -26,7 +26,6 @@ from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.slots.visible_devices import wants_cpu
 from clusterctl.node.run.workers import containers
 
-RESULT_FILE = "recheck.json"
 _BASELINE_FILE = "baseline.json"
 TRY_SECONDS = 120.0
 PAUSE_SECONDS = 10.0
@@ -82,7 +81,7 @@ def _plan_as_worker(spec: Spec) -> NodePlan:
 def main(path: Path) -> None:
     folder = RunFolder(path)
     daemon.detach(folder, "recheck")
-    (folder.path / RESULT_FILE).unlink(missing_ok=True)
+    folder.recheck_file.unlink(missing_ok=True)
     daemon.announce(os.getpid())
     processes.adopt_orphans()
     # A launch may have swept the run while it had no supervisor. Its next ranks can become orphans too.
@@ -90,7 +89,7 @@ def main(path: Path) -> None:
     while folder.is_alive("supervisor"):
         problem = _try_in_time(folder)
         with contextlib.suppress(OSError):  # A full disk is a reason to try again.
-            write_json(folder.path / RESULT_FILE, {"problem": problem})
+            write_json(folder.recheck_file, {"problem": problem})
             if not problem:
                 return
         wait_until(lambda: not folder.is_alive("supervisor"), PAUSE_SECONDS, _POLL_SECONDS)

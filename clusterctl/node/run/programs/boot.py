@@ -8,6 +8,7 @@ from pathlib import Path
 
 from clusterctl.node.deadlines import wait_until
 from clusterctl.node.refusal import Refusal, problem_of
+from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.record import boot_hook, daemon, login_state, succession
 from clusterctl.node.run.record.folder import RunFolder
 
@@ -33,29 +34,29 @@ def main(path: Path) -> None:
         try:
             boot_hook.note_fired(folder)
             daemon.spawn(folder, "supervisor", _handover(folder, hook))
-            return
+            return boot_hook.note_returned(folder)
         except (Refusal, OSError) as error:
             folder.note("rejoin_failed", problem=problem_of(error))
             wait_until(is_needless, _RETRY_SECONDS, _POLL_SECONDS)
-    if not folder.is_alive("supervisor"):
+    if not folder.is_alive("supervisor") and boot_hook.read(folder) == hook:  # A restart may have installed another.
         boot_hook.remove(folder)
 
 
 def _is_needed(folder: RunFolder, hook: boot_hook.Hook) -> bool:
     """A hook also fires when cron, or the login's systemd, is merely started again."""
     spec, status = folder.find_spec(), folder.status()
-    if not spec or not boot_hook.exists(folder) or folder.stop_file.exists() or folder.is_alive("supervisor"):
+    if not spec or boot_hook.read(folder) != hook or folder.stop_file.exists() or folder.is_alive("supervisor"):
         return False
     first = hook["first_attempt"]
     has_ended = status and status["run"] and status["run"]["ended"] and status["run"]["attempt"] >= first
-    can_rejoin = spec["has_failover"] or not spec["admission"]
-    return can_rejoin and not has_ended and succession.latest_launch(folder) == first
+    can_rejoin = hook["queue"] if _is_unplaced(spec) else spec["has_failover"]
+    return bool(can_rejoin) and not has_ended and succession.latest_launch(folder) == first
+
+
+def _is_unplaced(spec: Spec) -> bool:
+    return bool(spec["queue"]) and not spec["admission"]
 
 
 def _handover(folder: RunFolder, hook: boot_hook.Hook) -> dict[str, object]:
-    """A run that has been admitted since is like any other."""
-    kept = hook["handover"]
-    return {
-        **({"credentials": kept["credentials"]} if folder.launched_spec()["admission"] else kept),
-        "is_rejoining": True,
-    }
+    place = hook["queue"] if _is_unplaced(folder.launched_spec()) else None
+    return {**(place or {}), "credentials": hook["credentials"], "is_rejoining": True}

@@ -6,6 +6,9 @@ give them back, so a run never holds some slots while it waits for others. Once 
 node binds the run: it rewrites its record as that of a run launched on the chosen nodes.
 
 joining -> waiting <-> taking -> binding -> admitted        and from any but the last: over
+
+The controller writes down that it has chosen nodes before it tells any. After a reboot it begins anew only if it had
+not, so a run is admitted once at most.
 """
 
 from __future__ import annotations
@@ -21,9 +24,9 @@ from clusterctl.node.run.slots.leases import STALE_SECONDS
 if TYPE_CHECKING:
     from clusterctl.node.run.model.causes import Cause
 
-# How long a run waits for nodes that have gone silent. It holds nobody back meanwhile.
-SILENCE_LIMIT_SECONDS = 600.0
 _TAKE_SECONDS = 10.0
+_SOURCES = 3
+_WENT_SILENT = "it stopped answering while the run waited"
 
 
 class Needs(NamedTuple):
@@ -66,7 +69,8 @@ class AgentReport(TypedDict):
     """What a queue agent tells the admission controller."""
 
     is_ready: bool  # It is the run's turn here, and the slots are free.
-    is_drained: bool
+    is_unfit: bool  # It is drained, or has rebooted and cannot run the job yet.
+    secrets_port: int  # Where it serves the run's secrets. Zero unless it has them.
     round: int  # The latest in which it was told to take slots.
     has_slots: bool
     is_bound: bool
@@ -84,6 +88,7 @@ class Decision(TypedDict):
     chosen: list[str]
     admission: Admission | None
     port: int | None
+    secret_sources: list[tuple[str, int]]
     verdict: str | None
     cause: Cause | None
 
@@ -92,6 +97,8 @@ class Decision(TypedDict):
 class State:
     needs: Needs
     since: float
+    wait_for_nodes: float  # For those that have gone silent. The run holds nobody back meanwhile.
+    has_rebooted: bool = False
     phase: str = "joining"
     reports: Mapping[str, AgentReport] = field(default_factory=dict)
     last_seen: Mapping[str, float] = field(default_factory=dict)
@@ -134,10 +141,22 @@ def _joining(state: State, now: float) -> State:
     needs = state.needs
     if now - state.since <= JOIN_SECONDS and not state.reports.keys() >= {*needs.candidates, *needs.required}:
         return state
+    if state.has_rebooted:
+        return _rejoining(state, now)
     if needs.are_met_by(state.reports):
         return _waiting(replace(state, phase="waiting", since=now), now)
     absent = _first_missing(needs, state.reports)
     return _fail(state, now, "not_joined", absent, f"did not reach the run's other nodes within {JOIN_SECONDS:g} s")
+
+
+def _rejoining(state: State, now: float) -> State:
+    """It needs more than half of the nodes, since the others may have stopped or restarted the run without it."""
+    members = {*state.needs.candidates, *state.needs.required}
+    if 2 * len(state.reports) > len(members):
+        return _waiting(replace(state, phase="waiting", since=now), now)
+    if now - state.since > state.wait_for_nodes:
+        return _fail(state, now, "node_lost", _first_missing(state.needs, state.reports), _WENT_SILENT)
+    return state
 
 
 def _waiting(state: State, now: float) -> State:
@@ -150,17 +169,18 @@ def _waiting(state: State, now: float) -> State:
     present = seen_within(state, STALE_SECONDS, now) & healthy
     if needs.are_met_by(present):
         state = replace(state, since=now)
-    elif now - state.since > SILENCE_LIMIT_SECONDS:
-        message = "it stopped answering while the run waited"
-        return _fail(state, now, "node_lost", _first_missing(needs, present), message)
-    usable = [node for node in needs.candidates if node in present and not reports[node]["is_drained"]]
+    elif now - state.since > state.wait_for_nodes:
+        return _fail(state, now, "node_lost", _first_missing(needs, present), _WENT_SILENT)
+    usable = [node for node in needs.candidates if node in present and not reports[node]["is_unfit"]]
     wanted = needs.workers + needs.spares
     state = replace(state, is_active=needs.are_met_by(present) and len(usable) >= wanted)
     responsive = seen_within(state, SILENT_SECONDS, now)
     ready = [node for node in usable if node in responsive and reports[node]["is_ready"]]
     if len(ready) < wanted or not responsive >= set(needs.required):
         return state
-    return replace(state, phase="taking", since=now, round=state.round + 1, chosen=tuple(ready[:wanted]))
+    # The agents may have had rounds from a controller that has rebooted since.
+    next_round = max(state.round, *(report["round"] for report in reports.values())) + 1
+    return replace(state, phase="taking", since=now, round=next_round, chosen=tuple(ready[:wanted]))
 
 
 def _taking(state: State, now: float) -> State:
@@ -195,13 +215,25 @@ def decision_of(state: State) -> Decision:
         "chosen": list(state.chosen),
         "admission": admission,
         "port": state.reports[admission["coordinator"]]["port"] if admission else None,
+        "secret_sources": _secret_sources(state),
         "verdict": state.verdict,
         "cause": state.cause,
     }
 
 
-def next_action(node: str, report: AgentReport, decision: Decision | None, silence: float) -> str:
-    """A queue agent's rules. One of stop, exit, give_up, pause, wait, take, hold, bind and start."""
+def _secret_sources(state: State) -> list[tuple[str, int]]:
+    """A few of the nodes that answer. A head comes last, since it has only the secrets for notices."""
+    latest = max(state.last_seen.values(), default=0)
+    answering = seen_within(state, SILENT_SECONDS, latest)
+    nodes = (node for node in dict.fromkeys((*state.needs.candidates, *state.needs.required)) if node in answering)
+    return [(node, port) for node in nodes if (port := state.reports[node]["secrets_port"])][:_SOURCES]
+
+
+def next_action(node: str, report: AgentReport, decision: Decision | None, silence: float, patience: float) -> str:
+    """A queue agent's rules. One of stop, exit, give_up, pause, wait, take, hold, bind and start.
+
+    `patience` is how long it waits for a silent controller.
+    """
     if report["is_stopping"]:
         return "stop"
     if decision and decision["phase"] == "over":
@@ -210,11 +242,11 @@ def next_action(node: str, report: AgentReport, decision: Decision | None, silen
         return "bind"
     if decision and decision["phase"] == "admitted":
         return "start" if report["is_bound"] else "exit"
-    if silence > (SILENCE_LIMIT_SECONDS if decision and not decision["admission"] else 2 * JOIN_SECONDS):
+    if silence > (2 * JOIN_SECONDS if decision and decision["admission"] else patience):
         return "give_up"
     if report["is_bound"]:
         return "hold"
-    if silence > STALE_SECONDS or report["is_drained"] or report["problem"] or (decision and not decision["is_active"]):
+    if silence > STALE_SECONDS or report["is_unfit"] or report["problem"] or (decision and not decision["is_active"]):
         return "pause"
     if decision and node in decision["chosen"]:
         return "take" if report["round"] < decision["round"] else "hold"

@@ -5,22 +5,32 @@ from __future__ import annotations
 import asyncio
 import ssl
 import time
+from dataclasses import replace
 
 from clusterctl.node import network
 from clusterctl.node.deadlines import in_thread
+from clusterctl.node.refusal import describe_os_error
+from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.model.timing import JOIN_SECONDS, SILENT_SECONDS
 from clusterctl.node.run.queue import admission
+from clusterctl.node.run.record import boot_hook
+from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc.heartbeat_server import TICK_SECONDS, Link, listen
 
 
 class AdmissionController:
-    def __init__(self, spec: Spec, context: ssl.SSLContext) -> None:
-        self._state = admission.State(admission.needs_of(spec), time.monotonic())
+    def __init__(self, folder: RunFolder, spec: Spec, context: ssl.SSLContext, former_port: int | None) -> None:
+        """After a reboot it has its former port, which the other nodes are dialling."""
+        needs, address = admission.needs_of(spec), spec["coordinator_address"]
+        self._folder, self._node = folder, spec["coordinator"]
+        self._state = admission.State(needs, time.monotonic(), spec["wait_for_nodes"], bool(former_port))
         self._links: dict[str, Link] = {}
         self._exited: set[str] = set()
         self._is_closing = False
-        self._listener = network.claim_port(spec["coordinator_address"])
+        self._listener = (
+            network.reclaim_port(address, former_port) if former_port else network.claim_port(address, is_lasting=True)
+        )
         self._listener.listen(1024)
         self.port: int = self._listener.getsockname()[1]
         self._thread = in_thread(asyncio.run, self._serve(context))
@@ -55,6 +65,12 @@ class AdmissionController:
             self._exited.add(node)
 
     def _update(self, state: admission.State) -> None:
+        if state.admission and not self._state.admission:
+            try:
+                boot_hook.leave_queue(self._folder)
+            except OSError as error:
+                cause = causes.cause("supervisor", self._node, describe_os_error(error))
+                state = replace(state, phase="over", admission=None, verdict="failed", cause=cause)
         before, self._state = self._state, state
         if (decision := admission.decision_of(state)) != admission.decision_of(before):
             for link in self._links.values():

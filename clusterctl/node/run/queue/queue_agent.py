@@ -7,7 +7,7 @@ import time
 from typing import Any, cast
 
 from clusterctl.node import tls
-from clusterctl.node.files import write_json
+from clusterctl.node.files import read_json, write_json
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.coordinator import notifications
 from clusterctl.node.run.coordinator.state import first_state, run_status
@@ -19,7 +19,8 @@ from clusterctl.node.run.planning import node_plan
 from clusterctl.node.run.queue import admission
 from clusterctl.node.run.queue.admission import AgentReport, Decision
 from clusterctl.node.run.queue.admission_controller import AdmissionController
-from clusterctl.node.run.record import daemon, drains
+from clusterctl.node.run.queue.secret_keeper import SecretKeeper
+from clusterctl.node.run.record import boot_hook, daemon, drains
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.record.status_writer import StatusWriter
 from clusterctl.node.run.rpc.coordinator_client import CoordinatorClient
@@ -30,6 +31,8 @@ from clusterctl.node.run.workers.generated_files import write_generated_files
 
 _HEAD_OF_QUEUE_POLL_SECONDS = 0.2
 _POLL_SECONDS = 0.5
+# When nodes return, the runs that are ahead get this long to notice that too.
+_SETTLE_SECONDS = 6.0
 
 
 class QueueAgent:
@@ -40,20 +43,35 @@ class QueueAgent:
         self._startup = startup
         self._obstacle: str | None = None
         self._is_first = False
+        self._has_rebooted = startup.pop("is_rejoining", False)
+        self._ready_at = 0.0
         self._status = StatusWriter(folder)
         self._report: AgentReport = {
-            "is_ready": False, "is_drained": False, "round": 0, "has_slots": False, "is_bound": False, "port": None,
-            "is_stopping": False, "problem": None,
+            "is_ready": False, "is_unfit": self._has_rebooted, "round": 0, "has_slots": False, "is_bound": False,
+            "port": None, "secrets_port": 0, "is_stopping": False, "problem": None,
         }  # fmt: skip
-        self.lease = self._post_ticket(startup["ticket"])
-        folder.note("queued", attempt=spec["first_attempt"])
         credentials, port = startup["credentials"], startup["admission_controller_port"]
-        self._controller = None if port else AdmissionController(spec, tls.context_for(credentials, folder.path, True))
+        self._controller = None
+        if self._node == spec["coordinator"]:
+            self._controller = AdmissionController(folder, spec, tls.context_for(credentials, folder.path, True), port)
+        place: boot_hook.QueuePlace = {
+            "ticket": startup["ticket"],
+            "since": startup.get("since", int(time.time())),
+            "lease": startup.get("lease") or leases.new_name(spec["id"]),
+            "admission_controller_port": self._controller.port if self._controller else port,
+        }
+        self.lease = self._post_ticket(place)
+        self._secrets = SecretKeeper(folder, spec, startup)
+        if self._has_rebooted:
+            daemon.spawn(folder, "recheck", {})
+        else:
+            boot_hook.keep_place(folder, place)
+            folder.note("queued", attempt=spec["first_attempt"])
         self._waker = Waker()
-        self._check_turn(is_active=True)
+        self._check_turn(is_paused=self._has_rebooted)
         self._client = CoordinatorClient(
             self._node,
-            (spec["coordinator_address"], self._controller.port if self._controller else port),
+            (spec["coordinator_address"], place["admission_controller_port"]),
             tls.context_for(credentials, folder.path, server=False),
             cast(NodeReport, self._report.copy()),
             self._waker.wake,
@@ -62,19 +80,19 @@ class QueueAgent:
         self._save(None)
         daemon.announce(self._controller and self._controller.port)
 
-    def _post_ticket(self, number: int) -> leases.Lease | None:
+    def _post_ticket(self, place: boot_hook.QueuePlace) -> leases.Lease | None:
         spec = self._spec
         if not (assignment := assignment_of(spec["node_template"])):
             return None
         needs = admission.needs_of(spec)
         ticket: queue_order.Ticket = {
-            "number": number,
+            "number": place["ticket"],
             "claim": assignment["claim"],
             "nodes": needs.workers + needs.spares,
-            "since": int(time.time()),
+            "since": place["since"],
             "is_active": True,
         }
-        return leases.Lease(leases.new_name(spec["id"]), spec["id"], spec["job"], [], ticket)
+        return leases.Lease(place["lease"], spec["id"], spec["job"], [], ticket)
 
     def wait(self) -> int | None:
         """Gives the coordinator's port, if the run is to start and this node takes part."""
@@ -83,8 +101,11 @@ class QueueAgent:
             silence = time.monotonic() - self._client.confirmed_at
             decision = cast("Decision | None", self._client.orders)
             self._report["is_stopping"] = self._folder.stop_file.exists() or not self._folder.spec_file.exists()
-            self._report["is_drained"] = self._drain_reason() is not None
-            action = admission.next_action(self._node, self._report, decision, silence)
+            self._report["is_unfit"] = self._unfitness() is not None
+            self._report["secrets_port"] = self._secrets.port if self._secrets.has_all else 0
+            has_joined = decision or self._has_rebooted
+            patience = max(self._spec["wait_for_nodes"] if has_joined else 0, 2 * JOIN_SECONDS)
+            action = admission.next_action(self._node, self._report, decision, silence, patience)
             try:
                 self._perform(action, decision)
             except (Refusal, OSError) as error:
@@ -100,19 +121,36 @@ class QueueAgent:
         note = drains.read().get(self._node) if self._spec["node_template"] else None
         return note["reason"] if note else None
 
+    def _unfitness(self) -> str | None:
+        if reason := self._drain_reason():
+            return f"it is drained: {reason}"
+        if self._secrets.lacks_for_ranks:
+            return "it has rebooted, and lacks the job's secrets"
+        if not self._has_rebooted:
+            return None
+        if not (result := read_json(self._folder.recheck_file)):
+            return "it has rebooted, and is being checked"
+        return f"it has rebooted, and {result['problem']}" if result["problem"] else None
+
     def _perform(self, action: str, decision: Decision | None) -> None:
         if self.lease:
             self.lease.renew()
+        if decision:
+            self._secrets.fetch(decision["secret_sources"])
         if action in ("wait", "pause"):
-            self._check_turn(is_active=action == "wait")
+            self._check_turn(is_paused=action == "pause")
         elif action == "take" and decision:
             self._report["round"], self._report["has_slots"], self._report["is_ready"] = decision["round"], False, False
             self._report["has_slots"] = self._report["is_ready"] = self._take()
         elif action == "bind" and decision and decision["admission"]:
             self._bind(decision["admission"], decision["chosen"])
 
-    def _check_turn(self, is_active: bool) -> None:
+    def _check_turn(self, is_paused: bool) -> None:
         self._report["has_slots"], self._obstacle = False, None
+        # After a power cut, no run lets others pass only because its nodes are a little slower to return.
+        is_active = not is_paused or (boot_hook.has_just_fired(self._folder) and not self._drain_reason())
+        if is_paused:
+            self._ready_at = time.monotonic() + _SETTLE_SECONDS
         if (lease := self.lease) and (ticket := lease.ticket):
             lease.give_back()
             if ticket["is_active"] != is_active:
@@ -123,9 +161,8 @@ class QueueAgent:
             rivals = lease.rivals()
             self._obstacle = queue_order.obstacle(ticket["claim"], rivals, lease.place)
             self._is_first = not queue_order.ahead_of(lease.place, rivals)
-        self._report["is_ready"] = is_active and not self._obstacle
-        if reason := self._drain_reason():
-            self._obstacle = f"it is drained: {reason}"
+        self._report["is_ready"] = time.monotonic() >= self._ready_at and not self._obstacle
+        self._obstacle = self._unfitness() or self._obstacle
 
     def _take(self) -> bool:
         if not (lease := self.lease) or not lease.ticket:
@@ -146,6 +183,8 @@ class QueueAgent:
         else:
             self._end_lease()
         spec = node_plan.with_workers({**spec, "node_template": template}, spec["workers"])
+        if not spec["has_failover"] or self._node not in spec["members"]:
+            boot_hook.remove(self._folder)
         write_json(self._folder.spec_file, spec)
         self._spec = spec
         write_generated_files(self._folder, spec)
@@ -170,10 +209,12 @@ class QueueAgent:
             verdict = self._verdict(decision["verdict"], decision["cause"])
         if not port:
             self._end_lease()
+            boot_hook.remove(self._folder)
             self._folder.note("left_queue", attempt=self._spec["first_attempt"], state=verdict and verdict["state"])
         fenced_at = time.time() if action == "give_up" else None
         self._save(decision, "waiting" if port else "ended", run=verdict, fenced_at=fenced_at)
         self._client.leave(JOIN_SECONDS / 2 if port else 1)  # A supervisor forks next, which no thread may outlast.
+        self._secrets.close()
         if self._controller:
             self._controller.finish()
         if self._controller and verdict:
@@ -186,10 +227,15 @@ class QueueAgent:
 
     def _save(self, decision: Decision | None, phase: str = "waiting", **keys: Any) -> None:
         own = {"attempt": self._spec["first_attempt"], "phase": phase, "warning": self._report["problem"]}
+        has_joined = self._has_rebooted or bool(decision and decision["phase"] != "joining")
         self._status.write(
-            report={**IDLE_REPORT, **own},
+            report={**IDLE_REPORT, **own, "peer_port": self._secrets.port},
             link_problem=self._client.problem,
             admission=self._spec["admission"],
-            queue={"has_joined": bool(decision and decision["phase"] != "joining"), "obstacle": self._obstacle},
+            queue={
+                "has_joined": has_joined,
+                "obstacle": self._obstacle,
+                "lacks_secrets": self._secrets.lacks_for_ranks,
+            },
             **keys,
         )

@@ -14,16 +14,18 @@ import re
 import shlex
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Iterator, TypedDict
+from typing import TYPE_CHECKING, Any, Iterator, TypedDict, cast
 
 from clusterctl.node.files import read_json, replacing, write_json
 from clusterctl.node.mount_table import is_on_network
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.record import crontab, daemon, user_unit
 from clusterctl.node.run.record.folder import RunFolder
+from clusterctl.node.system_files import read as read_text
 
 if TYPE_CHECKING:
     from clusterctl.node.run.record.login_state import LoginState
+    from clusterctl.node.tls import Credentials
 
 # Not *.json, since those go into a run's archive, and this has the run's key.
 _FILE = "boot_hook"
@@ -35,10 +37,19 @@ RETURN_SECONDS = 120.0
 _LOOPBACK_HOOKS = ".boot.d"
 
 
+class QueuePlace(TypedDict):
+    ticket: int
+    since: int
+    lease: str
+    admission_controller_port: int
+
+
 class Hook(TypedDict):
     kind: str  # systemd, cron or loopback
     first_attempt: int
-    handover: dict[str, Any]  # For the supervisor. It never has the job's secrets.
+    boot: str  # The one in which the run's supervisor was last started.
+    credentials: Credentials
+    queue: QueuePlace | None  # While the run waits for slots.
     login: LoginState
 
 
@@ -51,16 +62,22 @@ def exists(folder: RunFolder) -> bool:
     return os.path.exists(folder.path / _FILE)
 
 
-def install(folder: RunFolder, handover: dict[str, Any], login: LoginState) -> None:
+def install(folder: RunFolder, credentials: Credentials, login: LoginState) -> None:
     """Raises a Refusal if no kind of hook would fire."""
-    spec, problems = folder.launched_spec(), []
+    hook: Hook = {
+        "kind": "",
+        "first_attempt": folder.launched_spec()["first_attempt"],
+        "boot": _boot_id(),
+        "credentials": credentials,
+        "queue": None,
+        "login": login,
+    }
+    problems = []
     with _locked(folder):
         for kind in kinds():
             try:
                 # First, so that `remove` finds whatever an interrupted launch leaves.
-                _write(
-                    folder, {"kind": kind, "first_attempt": spec["first_attempt"], "handover": handover, "login": login}
-                )
+                _write(folder, {**hook, "kind": kind})
                 return _INSTALL[kind](folder, command_for(folder))
             except (Refusal, OSError) as error:
                 problems.append(problem_of(error))
@@ -94,10 +111,18 @@ def _is_accounts_home() -> bool:
         return str(Path.home()) == pwd.getpwuid(os.getuid()).pw_dir
 
 
-def update(folder: RunFolder, **handover: Any) -> None:
+def keep_place(folder: RunFolder, place: QueuePlace) -> None:
+    _update(folder, queue=place)
+
+
+def leave_queue(folder: RunFolder) -> None:
+    _update(folder, queue=None)
+
+
+def _update(folder: RunFolder, **changes: Any) -> None:
     with _locked(folder):
         if hook := read(folder):
-            _write(folder, {**hook, "handover": {**hook["handover"], **handover}})
+            _write(folder, cast(Hook, {**hook, **changes}))
 
 
 def _write(folder: RunFolder, hook: Hook) -> None:
@@ -130,6 +155,20 @@ def _locked(folder: RunFolder) -> Iterator[None]:
 
 def _state_folder(folder: RunFolder) -> Path:
     return folder.path.parent.parent
+
+
+def _boot_id() -> str:
+    return read_text("/proc/sys/kernel/random/boot_id")
+
+
+def is_pending(folder: RunFolder) -> bool:
+    """The node has rebooted, and the hook has yet to bring the supervisor back."""
+    hook = read(folder)
+    return bool(hook and hook["boot"] != _boot_id() and time.monotonic() < MOUNT_SECONDS)
+
+
+def note_returned(folder: RunFolder) -> None:
+    _update(folder, boot=_boot_id())
 
 
 def note_fired(folder: RunFolder) -> None:
