@@ -31,6 +31,7 @@ def quick_check(facts: Mapping[str, Facts], needs_shm: Mapping[str, bool]) -> It
 def check(facts: Mapping[str, Facts], has_rdma: Mapping[str, bool]) -> Iterator[CheckResult]:
     yield from judge_probe("mounts", "mounts", facts, lambda _, mounts: _mounts(mounts))
     yield from judge_probe("memlock", "memlock", facts, lambda node, limit: [memlock(limit, has_rdma[node], _BASE)])
+    yield from judge_probe("boot_hook", "boot_hook", facts, lambda _, found: [_boot_hook(found)])
     for node, note in drains.newest(answers("drains", facts).values()).items():
         if note["reason"] and node in facts:
             yield "drained", node, warn(f"is drained: {note['reason']}", "Once it is mended: clusterctl undrain NODE")
@@ -95,6 +96,12 @@ def _logind(settings: Logind) -> Iterator[Verdict]:
     if settings["removes_ipc"]:
         yield warn("logind may delete a run's shared memory at a logout (RemoveIPC)", _BASE)
     yield ok("lets runs outlive the login")
+
+
+def _boot_hook(found: Mapping[str, str]) -> Verdict:
+    if "problem" in found:
+        return warn(f"would not rejoin a run after a reboot: {found['problem']}", found["fix"])
+    return ok("can rejoin a run after a reboot")
 
 
 def _leftovers(left: Mapping[str, list[int]]) -> Iterator[Verdict]:

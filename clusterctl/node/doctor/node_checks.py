@@ -6,6 +6,8 @@ from clusterctl.node import network
 from clusterctl.node.accelerators import find_accelerators
 from clusterctl.node.doctor import adapters, cleanup, devices, login, occupants, preflight_probes, storage
 from clusterctl.node.doctor.probe_runner import MARGIN_SECONDS, Facts, Probe, answered, gather, unanswered
+from clusterctl.node.refusal import Refusal
+from clusterctl.node.run.record import boot_hook
 from clusterctl.node.statedir import has_state
 
 
@@ -16,6 +18,7 @@ def probe_node(request: preflight_probes.Request, trains: bool) -> Facts:
         **preflight_probes.quick_probes(request),
         "mounts": lambda: storage.mounts(seconds),
         "memlock": login.memlock,
+        "boot_hook": _boot_hook,
         "runs": occupants.live_runs,
         "drains": _drains,
         "interfaces": adapters.interfaces,
@@ -42,6 +45,13 @@ def _of_devices(facts: Facts, seconds: float) -> Facts:
     blocked = dict.fromkeys(probes, unanswered("the accelerators cannot be listed", "See the check 'accelerators'."))
     # The kernel's log needs no driver, and may say what is wrong with it.
     return {**blocked, **gather({name: probes[name] for name in probes if name == "xids"}, seconds)}
+
+
+def _boot_hook() -> dict[str, str]:
+    try:
+        return {"kind": boot_hook.usable_kind()}
+    except Refusal as refusal:
+        return {"problem": refusal.problem, "fix": refusal.fix}
 
 
 def _drains() -> object:

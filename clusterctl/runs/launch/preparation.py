@@ -11,8 +11,8 @@ from clusterctl.errors import BadInput, Place
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Inventory, Node
 from clusterctl.node.run.control import preflight
-from clusterctl.node.run.record import pinned_code
 from clusterctl.node.run.model.spec import Notify
+from clusterctl.node.run.record import pinned_code
 from clusterctl.runs.job.model import Job
 from clusterctl.runs.job.notify import secret_names
 from clusterctl.runs.launch.options import Say

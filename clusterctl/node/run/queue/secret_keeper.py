@@ -1,4 +1,4 @@
-"""A queued run's secrets on one node, which are only in memory. After a reboot it gets them from a peer, or the user."""
+"""A queued run's secrets on one node, kept only in memory. After a reboot it gets them from a peer, or the user."""
 
 from __future__ import annotations
 

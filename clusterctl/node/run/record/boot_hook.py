@@ -74,7 +74,7 @@ def install(folder: RunFolder, credentials: Credentials, login: LoginState) -> N
     }
     problems = []
     with _locked(folder):
-        for kind in kinds():
+        for kind in _kinds():
             try:
                 # First, so that `remove` finds whatever an interrupted launch leaves.
                 _write(folder, {**hook, "kind": kind})
@@ -82,10 +82,26 @@ def install(folder: RunFolder, credentials: Credentials, login: LoginState) -> N
             except (Refusal, OSError) as error:
                 problems.append(problem_of(error))
                 _remove(folder)
-    raise no_hook(problems)
+    raise _no_hook(problems)
 
 
-def kinds() -> list[str]:
+def usable_kind() -> str:
+    """The one that a launch would install. It changes nothing, and raises a Refusal if there is none."""
+    problems = []
+    for kind in _kinds():
+        try:
+            if kind == "cron":
+                crontab.require_daemon()
+                crontab.read()
+            elif kind == "systemd":
+                user_unit.require_usable()
+            return kind
+        except (Refusal, OSError) as error:
+            problems.append(problem_of(error))
+    raise _no_hook(problems)
+
+
+def _kinds() -> list[str]:
     """Those to try, in order."""
     if not _is_accounts_home():
         if "CLUSTERCTL_LAB_NODE" in os.environ:
@@ -96,7 +112,7 @@ def kinds() -> list[str]:
     return ["systemd", "cron"] if user_unit.lingers() and not is_on_network(str(Path.home())) else ["cron", "systemd"]
 
 
-def no_hook(problems: list[str]) -> Refusal:
+def _no_hook(problems: list[str]) -> Refusal:
     return Refusal(
         "; ".join(problems), "Run 'clusterctl bootstrap --tags base', or there: sudo loginctl enable-linger $USER"
     )

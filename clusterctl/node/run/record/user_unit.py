@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import os
 import pwd
+import shutil
 from pathlib import Path
 
 from clusterctl.node.deadlines import ProgramResult, last_line, run_within, wait_until
@@ -17,6 +18,7 @@ from clusterctl.node.system_files import read
 _WANTS = "default.target.wants"
 _LINGER_NOTE = "linger.json"
 _SECONDS = 10
+_MAY_NOT_LINGER = "this login does not linger, and may not turn that on"
 # It stays active for as long as any of its processes lives, and so they get SIGTERM at a shutdown.
 _UNIT = """\
 [Unit]
@@ -42,26 +44,36 @@ def lingers() -> bool:
     return os.path.exists(_linger_file())
 
 
-def require_systemd() -> None:
+def _require_systemd() -> None:
     if not os.path.isdir("/run/systemd/system"):
         raise Refusal("systemd is not running")
 
 
-def require_manager() -> None:
+def _require_manager() -> None:
     """A system may have none, such as a Debian without libpam-systemd."""
     if not wait_until(lambda: os.path.isdir(f"/run/user/{os.getuid()}/systemd"), _SECONDS / 3):
         raise Refusal("systemd starts no manager for this login")
 
 
+def require_usable() -> None:
+    """As `require_lingering`, but it only looks."""
+    _require_systemd()
+    if not lingers() and os.getuid():
+        asking = ["pkcheck", "--action-id", "org.freedesktop.login1.set-self-linger", "--process", str(os.getpid())]
+        if not shutil.which("pkcheck") or run_within(asking, _SECONDS).status:
+            raise Refusal(_MAY_NOT_LINGER)
+    _require_manager()
+
+
 def require_lingering(state_folder: Path) -> None:
     """Most systems that have polkit let a login turn it on for itself."""
-    require_systemd()
+    _require_systemd()
     if not lingers():
         done = _loginctl("enable-linger")
         if not lingers():
-            raise Refusal(f"this login does not linger, and may not turn that on: {last_line(done.err)}")
+            raise Refusal(f"{_MAY_NOT_LINGER}: {last_line(done.err)}")
         write_json(state_folder / _LINGER_NOTE, {"enabled": _linger_file().stat().st_mtime_ns})
-    require_manager()
+    _require_manager()
 
 
 def undo_lingering(state_folder: Path) -> None:

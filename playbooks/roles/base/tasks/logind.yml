@@ -38,7 +38,7 @@
       command: systemctl kill --kill-who=main --signal=HUP systemd-logind
       when: "'clears' in logind.stdout_lines"
 
-    # Rootless podman needs /run/user/UID to stay.
+    # Rootless podman needs /run/user/UID to stay, and a user unit brings runs back after a reboot.
     - name: Let the login linger
       command:
         argv: [loginctl, enable-linger, --, "{{ ansible_facts.user_id }}"]

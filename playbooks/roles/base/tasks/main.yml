@@ -3,6 +3,10 @@
     PATH=$PATH:/usr/sbin:/sbin
     for program in ip gcc g++ make git; do command -v $program >/dev/null || echo lacks $program; done
     ls /usr/include/python3*/Python.h >/dev/null 2>&1 || echo lacks Python.h
+    # Without pam_systemd, a login has no systemd of its own that could bring its runs back after a reboot.
+    if [ -d /run/systemd/system ] && ! grep -rqs pam_systemd /etc/pam.d/; then
+      command -v crontab >/dev/null || echo lacks cron
+    fi
     if [ -e /.dockerenv ] || [ -e /run/.containerenv ] || systemd-detect-virt --quiet --container 2>/dev/null; then
       echo container
     elif grep -Eqsx 'chronyd|ntpd|ntpd-rs|ntp-daemon|systemd-timesyn|phc2sys|timemaster|timed' /proc/[0-9]*/comm; then
@@ -31,6 +35,14 @@
   when:
     - needs_time_sync and has_root and has_systemd
     - idle_time_service is truthy or (can_install and not ansible_check_mode)
+
+- name: Start cron, which brings runs back after a reboot
+  systemd:
+    name: "{{ 'crond' if package_family == 'RedHat' else 'cron' }}"
+    state: started
+    enabled: true
+  vars: {ansible_become: "{{ needs_sudo }}"}
+  when: "'cron' in base_lacks and can_install and not ansible_check_mode"
 
 - name: Set the login's limits
   include_tasks: limits.yml

@@ -1,6 +1,7 @@
 base_packages:
   ip: {Debian: iproute2, RedHat: iproute}
   time: {Debian: chrony, RedHat: chrony}
+  cron: {Debian: cron, RedHat: cronie}
   gcc: {Debian: gcc, RedHat: gcc}
   g++: {Debian: g++, RedHat: gcc-c++}
   make: {Debian: make, RedHat: make}
