@@ -34,7 +34,6 @@ def main(path: Path) -> None:
         try:
             boot_hook.note_fired(folder)
             daemon.spawn(folder, "supervisor", _handover(folder, hook))
-            boot_hook.note_returned(folder)
             return
         except (Refusal, OSError) as error:
             folder.note("rejoin_failed", problem=problem_of(error))

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from clusterctl.node import network
 from clusterctl.node.deadlines import in_thread
-from clusterctl.node.refusal import describe_os_error
+from clusterctl.node.refusal import Refusal, describe_os_error
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.model.timing import JOIN_SECONDS, SILENT_SECONDS
@@ -28,11 +28,11 @@ class AdmissionController:
         self._links: dict[str, Link] = {}
         self._exited: set[str] = set()
         self._is_closing = False
-        self._listener = (
-            network.reclaim_port(address, former_port) if former_port else network.claim_port(address, is_lasting=True)
-        )
+        self._listener = network.claim_port(address, former_port, is_lasting=True)
         self._listener.listen(1024)
         self.port: int = self._listener.getsockname()[1]
+        if former_port not in (None, self.port):
+            raise Refusal(f"another program has taken port {former_port}")
         self._thread = in_thread(asyncio.run, self._serve(context))
 
     def finish(self) -> None:

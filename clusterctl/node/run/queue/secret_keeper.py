@@ -21,8 +21,6 @@ class SecretKeeper:
         self._folder, self._spec, self._startup = folder, spec, startup
         self._due = 0.0
         self._server = None
-        for kind in ("secrets", "notify_secrets"):
-            startup.setdefault(kind, {})
         if spec["secrets"] or (spec["notify"] and spec["notify"]["webhook_env"]):
             context = tls.context_for(startup["credentials"], folder.path, server=True)
             self._server = PeerServer(network.claim_port(spec["plan"]["address"]), context)

@@ -14,14 +14,13 @@ import re
 import shlex
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Iterator, TypedDict, cast
+from typing import TYPE_CHECKING, Any, Iterator, TypedDict
 
 from clusterctl.node.files import read_json, replacing, write_json
 from clusterctl.node.mount_table import is_on_network
 from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.record import crontab, daemon, user_unit
 from clusterctl.node.run.record.folder import RunFolder
-from clusterctl.node.system_files import read as read_text
 
 if TYPE_CHECKING:
     from clusterctl.node.run.record.login_state import LoginState
@@ -47,7 +46,6 @@ class QueuePlace(TypedDict):
 class Hook(TypedDict):
     kind: str  # systemd, cron or loopback
     first_attempt: int
-    boot: str  # The one in which the run's supervisor was last started.
     credentials: Credentials
     queue: QueuePlace | None  # While the run waits for slots.
     login: LoginState
@@ -67,7 +65,6 @@ def install(folder: RunFolder, credentials: Credentials, login: LoginState) -> N
     hook: Hook = {
         "kind": "",
         "first_attempt": folder.launched_spec()["first_attempt"],
-        "boot": _boot_id(),
         "credentials": credentials,
         "queue": None,
         "login": login,
@@ -128,17 +125,17 @@ def _is_accounts_home() -> bool:
 
 
 def keep_place(folder: RunFolder, place: QueuePlace) -> None:
-    _update(folder, queue=place)
+    _set_place(folder, place)
 
 
 def leave_queue(folder: RunFolder) -> None:
-    _update(folder, queue=None)
+    _set_place(folder, None)
 
 
-def _update(folder: RunFolder, **changes: Any) -> None:
+def _set_place(folder: RunFolder, place: QueuePlace | None) -> None:
     with _locked(folder):
         if hook := read(folder):
-            _write(folder, cast(Hook, {**hook, **changes}))
+            _write(folder, {**hook, "queue": place})
 
 
 def _write(folder: RunFolder, hook: Hook) -> None:
@@ -171,20 +168,6 @@ def _locked(folder: RunFolder) -> Iterator[None]:
 
 def _state_folder(folder: RunFolder) -> Path:
     return folder.path.parent.parent
-
-
-def _boot_id() -> str:
-    return read_text("/proc/sys/kernel/random/boot_id")
-
-
-def is_pending(folder: RunFolder) -> bool:
-    """The node has rebooted, and the hook has yet to bring the supervisor back."""
-    hook = read(folder)
-    return bool(hook and hook["boot"] != _boot_id() and time.monotonic() < MOUNT_SECONDS)
-
-
-def note_returned(folder: RunFolder) -> None:
-    _update(folder, boot=_boot_id())
 
 
 def note_fired(folder: RunFolder) -> None:
