@@ -83,7 +83,11 @@ def test_a_node_waits_for_a_mount_gets_the_secrets_from_a_peer_and_is_cleared_th
     job = ctl.job("login.py", "--data=/data/set", restarts=2, secrets=["TOKEN"], failure_timeout=3, wait_for_nodes=60)
     run = ctl.json("launch", job, env={"TOKEN": "hunter2"})["id"]
     ctl.await_lines(run, "login", 3)
-    lab("reboot", "node3")
+    lab.ssh("node3", f"mv {RUNS} late")
+    lab("kill", "node3")
+    lab("restore", "node3")
+    eventually(lambda: lab.ssh("node3", "pgrep -u lab -fx 'sleep 2'", check=False))
+    lab.ssh("node3", f"mv late {RUNS}")
     eventually(lambda: "/data is not mounted" in ctl("status", run).stdout)
     lab.ssh("node3", mount)
     ctl.await_lines(run, '"has_token": true', 6)

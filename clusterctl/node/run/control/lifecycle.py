@@ -213,7 +213,10 @@ def require_ended(run_id: str, launch: int | None) -> None:
     if launch is not None and succession.latest_launch(folder) > launch:
         raise Refusal(f"{folder.path.name} has been restarted meanwhile", "See how that goes with 'clusterctl status'.")
     has_verdict = (status := folder.status()) and status["run"] and status["run"]["ended"]
-    if folder.is_working() or (folder.is_alive("coordinator") and not has_verdict):
+    # A node that was away at the end waits for peers that have gone. The caller has seen the end on those.
+    has_missed_end = launch is not None and status and (status["has_rebooted"] or status["queue"])
+    is_idle = has_missed_end and status and status["report"]["phase"] != "working"
+    if (folder.is_working() and not is_idle) or (folder.is_alive("coordinator") and not has_verdict):
         raise Refusal(f"{run_id} is still running", f"Stop it first: clusterctl stop {run_id}")
 
 
