@@ -129,6 +129,7 @@ class LogSources:
             used = self.in_use(name)
             own = [each.files["first"] for each in used if not each.is_copy]
             if holders := nodeset.fold({each.holder for each in used if each.files["first"] not in own}):
-                why = "has lost its log" if own else "cannot be read"
+                has_answered = own or (name in self._run.spec["members"] and name not in self.errors)
+                why = "has lost its log" if has_answered else "cannot be read"
                 notices[name] = f"{why}; using the copy on {holders}, which may lack the last lines"
         return nodeset.fold_by_text(notices)
