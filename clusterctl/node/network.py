@@ -16,6 +16,7 @@ from clusterctl.node.refusal import Refusal
 
 # Below the kernel's ephemeral range, so that no outgoing connection takes a port that we have chosen.
 PORTS = range(29501, 30000)
+_LASTING_PORTS = PORTS[-200:]
 _MAX_SOCKET_PATH = 100
 
 
@@ -121,18 +122,22 @@ def interface_toward(own_address: str, peer: str | None) -> str:
     return interfaces[source]
 
 
-def claim_port(address: str, former: int | None = None) -> socket.socket:
+def claim_port(address: str, former: int | None = None, is_lasting: bool = False) -> socket.socket:
     """A socket bound to a free port, on `address` if that is one of this machine's and else on all.
 
-    `former` is tried first, and is taken even if connections of its last listener are still closing.
+    `former` is tried first, and is taken even if connections of its last listener are still closing. A lasting port
+    will be wanted again after a reboot, so it comes from a part of the range that others take last.
     """
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     host = address if address in interfaces_by_address() else ""
-    for port in (*filter(None, [former]), *random.sample(PORTS, len(PORTS))):
+    shuffled = sorted(random.sample(PORTS, len(PORTS)), key=lambda port: (port in _LASTING_PORTS) != is_lasting)
+    for port in (*filter(None, [former]), *shuffled):
         claim = socket.socket(family)
         try:
             claim.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, port == former)
             claim.bind((host, port))
+            # Linux lets `former` past those connections only if they had this option too.
+            claim.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, is_lasting)
             return claim
         except OSError:
             claim.close()

@@ -107,11 +107,21 @@ class RunStatus:
         return self.state == RunState.QUEUED and any(each and each["has_joined"] for each in positions)
 
     @property
+    def nodes_without_secrets(self) -> list[str]:
+        """Of a queued run, if none of the nodes that answer has them since a reboot."""
+        views = {name: each for name, each in self.node_views.items() if name in self.spec["compute_nodes"]}
+        statuses = {name: each["status"] for name, each in views.items() if each["supervisor_alive"]}
+        lacks = (each and each["queue"] and each["queue"]["lacks_secrets"] for each in statuses.values())
+        return list(statuses) if self.state == RunState.QUEUED and all(lacks) else []
+
+    @property
     def waits_for(self) -> list[str]:
         if self.slurm:
             return list(filter(None, [self.slurm.waits_for]))
         if self.waiting:
             return nodeset.fold_by_text(self.waiting["nodes"]) or ["its nodes are electing a coordinator"]
+        if self.nodes_without_secrets:
+            return [f"its secrets, which its nodes lost in a reboot. Send them again: clusterctl restart {self.id}"]
         positions = {name: each["status"]["queue"] for name, each in self.node_views.items() if each["status"]}
         obstacles = {name: each["obstacle"] for name, each in positions.items() if each and each["obstacle"]}
         return nodeset.fold_by_text(obstacles) if self.state == RunState.QUEUED else []
@@ -330,8 +340,8 @@ def _in_queue(
     spec: Spec, node_views: Mapping[str, NodeView], statuses: Mapping[str, NodeStatus]
 ) -> tuple[RunState, Cause | None]:
     leader = node_views.get(spec["coordinator"])
-    is_waiting = any(each["supervisor_alive"] for each in node_views.values())
-    if is_waiting and (not leader or leader["supervisor_alive"]):
+    waiting = [name for name, each in node_views.items() if each["supervisor_alive"] or each["will_rejoin"]]
+    if waiting and (not leader or spec["coordinator"] in waiting):
         return RunState.QUEUED, None
     if any(each["stop_requested"] for each in node_views.values()):
         return RunState.STOPPED, None

@@ -23,6 +23,7 @@ class QueuePosition(TypedDict):
 
     has_joined: bool
     obstacle: str | None
+    lacks_secrets: bool  # It has rebooted, and no other node has given them to it yet.
 
 
 class CoordinatorStatus(TypedDict):

@@ -96,7 +96,7 @@ class Supervisor:
         context = tls.context_for(startup["credentials"], folder.path, server=False)
         self._peer_server = None
         if len(spec["members"]) > 1 or spec["has_failover"]:
-            listener = network.claim_port(spec["plan"]["address"], ballot_file.last_port(folder))
+            listener = network.claim_port(spec["plan"]["address"], ballot_file.last_port(folder), spec["has_failover"])
             self._peer_server = PeerServer(listener, tls.context_for(startup["credentials"], folder.path, server=True))
         self._sharing_key = json.dumps(startup["credentials"])
         self._selector = selectors.DefaultSelector()
