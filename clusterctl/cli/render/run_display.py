@@ -33,6 +33,14 @@ def _checkpoint_text(run: RunStatus) -> str | None:
     return terminal.printable(f"{newest} ({'safe' if safe == newest else f'{safe} is safe' if safe else 'not copied'})")
 
 
+def _upload_text(run: RunStatus) -> str | None:
+    uploads = run.uploads
+    if not uploads.pending or run.is_over:
+        return uploads.uploaded and terminal.printable(uploads.uploaded)
+    waiting = f"the run ends once {uploads.pending} is" if uploads.is_last_awaited else f"{uploads.pending} is next"
+    return terminal.printable(f"{uploads.uploaded or 'none yet'} ({waiting})")
+
+
 def print_status(run: RunStatus, command: Command) -> None:
     folders = defaultdict(list)
     for name, workdir in run.workdirs().items():
@@ -48,6 +56,7 @@ def print_status(run: RunStatus, command: Command) -> None:
         *([("spares", nodeset.fold(run.spares))] if run.spares else []),
         *([("attempt", str(run.attempt))] if run.attempt > 1 else []),
         *([("checkpoint", saved)] if (saved := _checkpoint_text(run)) else []),
+        *([("uploaded", uploaded)] if (uploaded := _upload_text(run)) else []),
         ("launched", local_time(run.spec["created"])),
         ("time", duration_text(run)),
         *(("workdir", f"{nodeset.fold(names)}:{workdir}") for workdir, names in folders.items()),
@@ -74,6 +83,8 @@ def announce_end(run: RunStatus, command: Command) -> None:
     verb = "was " if run.state in (RunState.STOPPED, RunState.LOST) else ""
     attempt = f", in attempt {run.attempt}" if run.attempt > 1 else ""
     terminal.tell(Text.assemble(f"{run.id} {verb}", state_text(run), f"{after}{attempt}."))
+    if run.uploads.uploaded and not run.uploads.pending and not run.uploads.is_last_awaited:
+        terminal.say(terminal.printable(f"Its last checkpoint, {run.uploads.uploaded}, is uploaded."))
     if lines := failure_lines(run, command):
         terminal.say("\n".join(lines))
         if run.cause and run.cause["rank"] is not None:

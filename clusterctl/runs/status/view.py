@@ -18,6 +18,7 @@ from clusterctl.node.run.queue.admission import admitted_spec_keys
 from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.runs.status import fencing, run_warnings
 from clusterctl.runs.status.fencing import Fence
+from clusterctl.runs.status.uploads import Uploads, uploads_of
 
 # How long a run may have records and no supervisors before its launch is taken to have been interrupted.
 LAUNCH_SECONDS = 60
@@ -175,6 +176,10 @@ class RunStatus:
         return next(filter(None, (status["report"]["step"] for status in statuses if status)), None)
 
     @property
+    def uploads(self) -> Uploads:
+        return uploads_of(self.spec, self.node_views)
+
+    @property
     def last_active(self) -> float:
         """A lost run has no recorded end, but its files show when it last wrote."""
         return self.ended or max(node_view["last_written"] for node_view in self.node_views.values())
@@ -198,6 +203,8 @@ class RunStatus:
             "checkpoint": overall and overall["checkpoint"],
             # A success removes the copies.
             "safe_checkpoint": None if self.state == RunState.SUCCEEDED else overall and overall["safe_checkpoint"],
+            "uploaded_checkpoint": self.uploads.uploaded,
+            "pending_upload": self.uploads.pending,
             "launcher": self.spec["launcher"],
             "coordinator": None if self.is_unplaced else self.coordinator,
             "created": self.spec["created"],
@@ -285,7 +292,8 @@ def summarise(
         ended=(overall and overall["ended"]) or fenced_at if state in FINAL_STATES else None,
         cause=cause,
         warnings=run_warnings.about_nodes(spec, state, current, statuses, overall)
-        + run_warnings.about_silent_nodes(spec, state, fence, may_revive, is_deadlocked),
+        + run_warnings.about_silent_nodes(spec, state, fence, may_revive, is_deadlocked)
+        + uploads_of(spec, node_views).warnings(is_over=state in FINAL_STATES),
         node_views=node_views,
         hosts=hosts,
         unreachable=unreachable,

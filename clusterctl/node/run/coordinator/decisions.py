@@ -19,6 +19,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Union
 
 from clusterctl.node.run.checkpoints.ledger import advance
+from clusterctl.node.run.checkpoints.upload import schedule
 from clusterctl.node.run.coordinator import hang_detector, membership, takeover
 from clusterctl.node.run.coordinator.state import Activity, Attempt, State
 from clusterctl.node.run.diagnosis import outlier_rank, root_cause
@@ -79,7 +80,8 @@ def step(state: State, event: Event, now: float) -> tuple[State, list[Action]]:
             new = membership.with_ports(membership.updated(new, now) if new.voters else new)
         if new.attempt.started_at is None and new.all_workers("all_started"):
             new = _with_attempt(replace(new, started_at=new.started_at or now), started_at=now)
-        new = _stop_if_asked(new, now) or _RULES[new.phase](new, now)
+        decided = _stop_if_asked(new, now) or _RULES[new.phase](new, now)
+        new = new if _awaits_upload(new, decided, now) else decided
         new = membership.numbered(replace(new, deadline=_deadline(new)))
     if new.phase == state.phase:
         return new, [SendNotice("stall")] if _has_warned(new) and not _has_warned(state) else []
@@ -98,6 +100,17 @@ def _is_deposed(state: State, now: float) -> bool:
     # The voters answer, and cannot write.
     is_stuck = state.phase in ("taking_over", "joining", "concluding") and now - state.since > 2 * JOIN_SECONDS
     return now > membership.quorum_deadline(state) or (is_stuck and not membership.is_committed(state))
+
+
+def _awaits_upload(state: State, decided: State, now: float) -> bool:
+    """Where no later attempt would upload the last checkpoint, this one ends only once it has."""
+    is_last = decided.phase in ("concluding", "over") or state.attempt.after_done is not None
+    if state.phase != "ending" or decided.phase == "ending" or not is_last:
+        return False
+    away = _silent_for(state, state.settings.failure_timeout, now) if state.verdict == "succeeded" else state.silent
+    reports = (None if node in away else state.report_of(node) for node in state.attempt.workers)
+    checkpoints = [each["checkpoints"] if each and not each["is_shutting_down"] else None for each in reports]
+    return schedule.is_awaited(state.attempt.ledger, checkpoints, state.attempt.number)
 
 
 def _has_warned(state: State) -> bool:

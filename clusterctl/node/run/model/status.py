@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, TypedDict
 
 from clusterctl.node.run.model.causes import Cause, StackGroup
-from clusterctl.node.run.model.checkpoints import CheckpointReport, Ledger
+from clusterctl.node.run.model.checkpoints import CheckpointReport, Ledger, UploadStatus
 from clusterctl.node.run.model.spec import Admission, PastAttempt
 
 # The one reason for a drain that a node's return undoes.
@@ -168,3 +168,4 @@ class NodeStatus(TypedDict):
     slots: list[int]
     admission: Admission | None
     queue: QueuePosition | None
+    upload: UploadStatus | None

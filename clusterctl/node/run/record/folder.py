@@ -37,6 +37,7 @@ class RunFolder:
         self.successors_file = path / "successors.json"
         self.swept_file = path / "swept"
         self.reserve_file = path / "reserve"
+        self.upload_file = path / "upload.json"
         self.code_file = path / "node.pyz"
         self.rank_socket = path / "ranks.sock"
         self.tools = path / "bin"
@@ -82,6 +83,10 @@ class RunFolder:
         grace = (read_json(self.stop_file) or {}).get("grace")
         return default if grace is None else float(grace)
 
+    def is_stop_immediate(self) -> bool:
+        """By `stop --grace 0`, rather than by the job's own `stop_grace`."""
+        return self.requested_grace(default=1) == 0
+
     def note(self, event: str, **details: Any) -> None:
         line = json.dumps({"time": time.time(), "event": event, **details})
         # A full disk must not end a run.
@@ -119,9 +124,9 @@ class RunFolder:
         has_ended = status and status["report"]["phase"] == "ended" and not status["report"]["can_restart"]
         return self.is_alive("supervisor") and not has_ended
 
-    def living_daemons(self, roles: Iterable[str] = ("supervisor", "coordinator")) -> set[int]:
+    def living_daemons(self, roles: Iterable[str] = ("supervisor", "coordinator", "upload")) -> set[int]:
         """While a lock is held, the id in it cannot have passed to another process."""
-        return {int((self.path / f"{role}.lock").read_text()) for role in roles if self.is_alive(role)}
+        return {int((self.path / f"{role}.lock").read_text()) for role in filter(self.is_alive, roles)}
 
 
 class CopiedFolder(RunFolder):

@@ -70,6 +70,7 @@ def _upgraded_spec(old: Record) -> Record:
 def _upgrade_steps(program: Record) -> None:
     for step in (*program["before"], *program["after"]):
         step.setdefault("collect", None)
+    program.setdefault("checkpoint_upload", [])
 
 
 def _upgraded_attempt(attempt: Record) -> Record:
@@ -80,6 +81,7 @@ def _upgraded_attempt(attempt: Record) -> Record:
 
 def _upgraded_status(old: Record) -> Record:
     status = {**_renamed(old, _STATUS_KEYS), "format": FORMAT, "last_contact": None, "respawned_in": None}
+    status["upload"] = None
     status["report"] = {**IDLE_REPORT, **_renamed(old["report"], _REPORT_KEYS)}  # A queued run's had only a few keys.
     status.update(waiting=None, has_rebooted=False)
     status["queue"] = status["queue"] and {**status["queue"], "lacks_secrets": False}

@@ -13,7 +13,7 @@ from clusterctl.node.run.record.folder import RunFolder
 _IDLE: NodeStatus = {
     "format": FORMAT, "report": IDLE_REPORT, "run": None, "link_problem": None, "fenced_at": None, "last_contact": None,
     "respawned_in": None, "dropped_lines": 0, "slots": [], "admission": None, "queue": None, "waiting": None,
-    "has_rebooted": False,
+    "has_rebooted": False, "upload": None,
 }  # fmt: skip
 
 

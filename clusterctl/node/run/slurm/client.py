@@ -203,10 +203,16 @@ def stop(record: str, grace: float | None) -> None:
     assert receipt
     timeout = (folder.requested_grace(spec["stop_grace"]) or 0) + spec["save_time"] * bool(spec["save_signal"])
     ends_or(lambda view: not any(each["supervisor_alive"] for each in view["node_views"]), timeout + _ENDING_SECONDS)
+    if not folder.is_stop_immediate() and (seconds := lifecycle.upload_seconds(spec)):
+        ends_or(lambda view: not any(map(_is_uploading, view["node_views"])), seconds)
     if not ends_or(lambda view: False, 2 if folder.nodes.exists() else 0):
         _cancel(receipt, spec["id"])
     if not ends_or(lambda _: False, 2 * _ENDING_SECONDS):
         raise Refusal(f"Slurm's job {receipt['job']} has been cancelled, and has not ended yet", "See: squeue --me")
+
+
+def _is_uploading(node_view: inspection.NodeView) -> bool:
+    return node_view["supervisor_alive"] and lifecycle.is_uploading(node_view["status"])
 
 
 def _cancel(receipt: Receipt, run_id: str) -> None:

@@ -113,7 +113,7 @@ class Supervisor:
 
             address = spec["plan"]["address"]
             self._checkpoint_manager = CheckpointManager(
-                spec["id"], self._node, address, settings, startup["credentials"], folder.path
+                spec["id"], self._node, address, settings, startup["credentials"], folder.path, self._spawn_with_secrets
             )
         self._context = Context(folder, spec, recorder, self._selector, startup["secrets"], self._checkpoint_manager)
         self._failed_first = False  # A stop that comes after a failure must not take its place in the record.
@@ -140,6 +140,10 @@ class Supervisor:
             self._failover = self._join_failover(ballot, context)
             self._desired = self._failover.orders()
         self._save()
+
+    def _spawn_with_secrets(self, role: str, handover: dict[str, Any]) -> None:
+        assert self._spawner
+        self._spawner.spawn(role, {**handover, "secrets": self._context.secrets})
 
     def _join_failover(self, ballot: Ballot, context: ssl.SSLContext) -> Failover:
         from clusterctl.node.run.supervisor.failover import Failover  # Other runs are spared its imports.
@@ -256,7 +260,16 @@ class Supervisor:
             attempt.stages.terminate(spec["stop_grace"])
         if failover:
             failover.poll(desired, is_fenced=bool(self._fenced_at), is_idle=not self._attempt.stages.is_running)
+        self._update_checkpoint_manager()
         return action
+
+    def _update_checkpoint_manager(self) -> None:
+        """Also during a stop, whose last checkpoint is yet to be uploaded."""
+        if (manager := self._checkpoint_manager) and (desired := self._desired):
+            manager.set_fenced(self._fenced_at is not None)
+            if desired["run"]["attempt"] == self._attempt.number:
+                peer = desired["peer"]
+                manager.set_ledger(desired["ledger"], peer and (self._spec["addresses"][peer[0]], peer[1]))
 
     @property
     def _has_verdict(self) -> bool:
@@ -290,9 +303,6 @@ class Supervisor:
             attempt.suspend(then_dump_stacks=action == "dump_stacks")
         elif action == "work":
             attempt.advance(desired, self._sharing_key)
-        if self._checkpoint_manager and run["attempt"] == self._attempt.number:
-            peer = desired["peer"]
-            self._checkpoint_manager.set_ledger(desired["ledger"], peer and (self._spec["addresses"][peer[0]], peer[1]))
         self._drain_notes.update(run["drained"])
 
     def _report(self) -> NodeReport:
@@ -341,6 +351,7 @@ class Supervisor:
             dropped_lines=self._log.dropped_lines,
             slots=self._slots.slots,
             admission=self._spec["admission"],
+            upload=self._checkpoint_manager and self._checkpoint_manager.upload_status(),
         )
 
     def _exit(self) -> None:
