@@ -7,7 +7,7 @@ import time
 from unittest import mock
 
 from clusterctl.node import tls
-from clusterctl.node.run.checkpoints import probe
+from clusterctl.node.run.checkpoints import disk, probe
 from clusterctl.node.run.checkpoints.detect import watcher, writes
 from clusterctl.node.run.checkpoints.ledger import EMPTY, advance
 from clusterctl.node.run.checkpoints.replicate import checkpoint_manager
@@ -88,15 +88,18 @@ class Coordinator:
 class SteppedRing(Coordinator):
     """Time moves only in `wait`, where the checkpoint managers take their turns."""
 
-    def __init__(self, root, monkeypatch, run="run", is_shared=False, exclude=(), scan=0.1):
+    def __init__(self, root, monkeypatch, run="run", is_shared=False, exclude=(), scan=0.1, everywhere=None):
         super().__init__(root, run, is_shared)
         self.scan = scan
         self.exclude = list(map(rule_for, exclude))
+        self.restoring = {"restore": "all" if everywhere is None else "own"}
+        self.restoring["everywhere"] = list(map(rule_for, everywhere or ()))
         self.clock = Clock()
         for module in (checkpoint_manager, watcher, writes):
             monkeypatch.setattr(module, "time", self.clock)
         monkeypatch.setattr(checkpoint_manager.CheckpointManager, "_run", lambda self: None)
         monkeypatch.setattr(os, "fsync", lambda descriptor: None)
+        monkeypatch.setattr(disk, "_sync_filesystems", lambda folders: True)
         monkeypatch.setattr(tls, "context_for", _context_for)
         self._due = self.clock.now
 
@@ -104,7 +107,7 @@ class SteppedRing(Coordinator):
         for node in nodes:
             folder = probe.leave_mark(str(self.folder(node)), self.run, node, is_bystander=False)
             settings = {"folder": folder, "is_shared": self.is_shared, "rate": 10**12, "exclude": self.exclude}
-            self.settings[node] = settings = settings | {"inherit": inherit}
+            self.settings[node] = settings = settings | self.restoring | {"inherit": inherit, "upload": None}
             self.checkpoint_managers[node] = checkpoint_manager.CheckpointManager(
                 self.run, node, "127.0.0.1", settings, CREDENTIALS, self.root
             )

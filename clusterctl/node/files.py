@@ -36,7 +36,7 @@ def create_new(path: Path, mode: int = 0o600) -> BinaryIO:
     return open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb")
 
 
-def sync(path: Path) -> None:
+def sync(path: Path | str) -> None:
     """Put a file's content on the disk, or the names that a folder has."""
     descriptor = os.open(path, os.O_RDONLY)
     try:

@@ -118,7 +118,7 @@ class Ring(Coordinator):
     def join(self, *nodes, inherit=None):
         for node in nodes:
             settings = {"folder": str(self.folder(node)), "is_shared": self.is_shared, "rate": self.rate, "exclude": []}
-            self.settings[node] = settings | {"inherit": inherit}
+            self.settings[node] = settings | {"inherit": inherit, "restore": "all", "everywhere": [], "upload": None}
             self.checkpoint_managers[node] = CheckpointManager(
                 self.run, node, "127.0.0.1", self.settings[node], self.credentials, self.root
             )

@@ -80,7 +80,7 @@ def write_pointer(path: Path, pointer: Pointer) -> None:
             file.write(os.fsencode(pointer["text"]))
 
 
-def referred_to(files: Files, sources: dict[str, Path], folder: Path, with_pointers: bool) -> set[str]:
+def referred_to(files: Files, sources: dict[str, str], folder: Path, with_pointers: bool) -> set[str]:
     """The paths that a save names, which may be earlier checkpoints. `sources` says where its files can be read."""
     found = set()
     for path, file in files.items():
@@ -88,10 +88,10 @@ def referred_to(files: Files, sources: dict[str, Path], folder: Path, with_point
             continue
         if file.link:
             found.add(os.path.relpath(os.path.join(folder, posixpath.dirname(path), file.link), folder))
-        elif path in _FILES and (pointer := read_pointer(sources[path], str(folder))):
+        elif path in _FILES and (pointer := read_pointer(Path(sources[path]), str(folder))):
             found.add(named_by(path, pointer))
         elif path.endswith("/trainer_state.json"):  # At its end, Transformers may load the best checkpoint.
-            state = read_json(sources[path])
+            state = read_json(Path(sources[path]))
             best = state.get("best_model_checkpoint") if isinstance(state, dict) else None
             found.add(posixpath.basename(str(best).rstrip("/")))
     return found

@@ -1,19 +1,22 @@
 """One run's store of parts on one node. It lies beside the job's folder, so that a hard link can pin a file.
 
-A part is a folder with `files/` and, written last, `manifest.json`.
+A part is a folder with `files/` and `manifest.json`. It gets its name only once all of it is on the disk, so that a
+power cut leaves it whole or leaves it out.
 """
 
 from __future__ import annotations
 
 import contextlib
 import os
-import shutil
 from pathlib import Path
+from typing import Any, Iterable
 
-from clusterctl.node.files import read_json, remove_tree, size_of_tree, temporary_beside, write_json
+from clusterctl.node.files import read_json, remove_tree, size_of_tree, sync, temporary_beside, write_json
+from clusterctl.node.messages import encode
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints import format1
-from clusterctl.node.run.checkpoints.listing import File, Listing, file_at, signature
+from clusterctl.node.run.checkpoints.disk import sync_all
+from clusterctl.node.run.checkpoints.listing import Listing, file_at, signature
 from clusterctl.node.run.checkpoints.parts import (
     FORMAT,
     AttemptRecord,
@@ -26,8 +29,6 @@ from clusterctl.node.run.checkpoints.parts import (
 from clusterctl.node.run.model.checkpoints import Part, Settings
 
 _MANIFEST = "manifest.json"
-# Our copies never take the last of a disk.
-_HEADROOM_BYTES = 16 * 1024**2
 
 
 def store_of(run_id: str, settings: Settings) -> Path:
@@ -43,31 +44,9 @@ def store_beside(folder: Path, run_id: str) -> Path:
     return inside if is_apart else beside
 
 
-def require_room(path: Path, needed: int, what: str) -> None:
-    free = shutil.disk_usage(next(filter(os.path.isdir, (path, *path.parents)))).free
-    if needed > 0 and free < needed + _HEADROOM_BYTES:
-        raise Refusal(f"no room for {what} in {path.parent}: it takes {needed / 2**20:,.0f} MiB, more than is free")
-
-
-def duplicate(source: Path, target: Path, file: File, may_link: bool) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if file.link:
-        os.symlink(file.link, target)
-    elif may_link:
-        os.link(source, target)
-    else:
-        shutil.copyfile(source, target)
-        os.chmod(target, file.mode)
-        os.utime(target, ns=(file.mtime, file.mtime))
-
-
-def flush(path: Path) -> None:
-    """After a power cut, a file that was never flushed can have the right size and the wrong content."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def passing_purpose() -> str:
+    """For files that this process is gathering, and will itself admit or drop."""
+    return f"{os.urandom(4).hex()}-{os.getpid()}"
 
 
 class Store:
@@ -89,13 +68,13 @@ class Store:
             raise
         except Refusal:
             return None
-        files = manifest["files"]
+        files, sources = manifest["files"], self.sources(manifest)
         for path in files.keys() & manifest["logs"]:
-            if now := file_at(self.source_of(manifest, path)):
+            if now := file_at(sources[path]):
                 files[path] = now
             else:
                 del files[path]
-        is_intact = all(file.is_same(file_at(self.source_of(manifest, path))) for path, file in files.items())
+        is_intact = all(file.is_same(file_at(sources[path])) for path, file in files.items())
         return manifest if is_intact else None
 
     def manifests(self) -> list[Manifest]:
@@ -108,6 +87,11 @@ class Store:
 
     def root_of(self, manifest: Manifest) -> Path:
         return Path(manifest["root"] or self._parts / id_of(manifest["part"]) / "files")
+
+    def sources(self, manifest: Manifest) -> dict[str, str]:
+        """Where each of its files is."""
+        root, unpinned = str(self.root_of(manifest)), manifest["unpinned"]
+        return {path: unpinned.get(path) or f"{root}/{path}" for path in manifest["files"]}
 
     def source_of(self, manifest: Manifest, path: str) -> Path:
         return Path(manifest["unpinned"].get(path) or self.root_of(manifest) / path)
@@ -123,8 +107,12 @@ class Store:
         path.mkdir(parents=True, exist_ok=True)
         return path
 
-    def admit(self, manifest: Manifest, staging: Path) -> None:
-        write_json(staging.parent / _MANIFEST, manifest)
+    def admit(self, manifest: Manifest, staging: Path, originals: Iterable[str] = ()) -> None:
+        """`originals` are other files to put on the disk along with it."""
+        (described := staging.parent / _MANIFEST).write_bytes(encode(manifest))
+        root = str(staging)
+        staged = {} if manifest["root"] else {f"{root}/{path}": file for path, file in manifest["files"].items()}
+        sync_all([str(described), *originals, *(path for path, file in staged.items() if not file.link)], staged)
         part_id = id_of(manifest["part"])
         present = self.manifest(part_id)
         if not present or (present["root"] and not manifest["root"]):
@@ -135,10 +123,11 @@ class Store:
             if not self.manifest(part_id):
                 raise
             remove_tree(staging.parent)
+        sync(self._parts)
 
     def refer(self, manifest: Manifest, root: Path) -> None:
         """Add a part whose files stay where they are, in `root`."""
-        self.admit({**manifest, "root": str(root)}, self.staging(manifest["part"], os.urandom(4).hex()))
+        self.admit({**manifest, "root": str(root)}, self.staging(manifest["part"], passing_purpose()))
 
     def drop(self, part_id: str) -> None:
         with contextlib.suppress(FileNotFoundError):
@@ -158,10 +147,11 @@ class Store:
             self.drop(part_id)
 
     def drop_before(self, attempt: int, with_parts: bool) -> None:
-        """What is unfinished always goes."""
+        """What is unfinished always goes, unless this process is still at work on it."""
         for name in self._names():
             is_earlier = not name.startswith(".") and int(name.partition("_")[0]) < attempt
-            if is_earlier and (with_parts or not (self._parts / name / _MANIFEST).exists()):
+            is_earlier &= not name.endswith(f"-{os.getpid()}")
+            if is_earlier and (with_parts or "." in name or not (self._parts / name / _MANIFEST).exists()):
                 self.drop(name)
 
     def records(self) -> list[AttemptRecord]:
@@ -176,14 +166,21 @@ class Store:
 
     def origin(self, listing: Listing) -> dict[str, str]:
         """The signature of each entry that the folder held before the run. The first to ask decides it."""
-        if not (origin := read_json(self.path / "origin.json")):
+        if not (origin := self.read("origin")):
             origin = {"format": FORMAT, "entries": {name: signature(files) for name, files in listing.files.items()}}
             self.write("origin", origin)
         return dict(origin["entries"])
 
+    def ended_at(self, attempt: int) -> int:
+        """When the attempt's ranks were gone, by the files' clock. 0 if that is not known."""
+        return (self.path / "ended.json").stat().st_mtime_ns if self.read("ended").get("attempt") == attempt else 0
+
+    def read(self, name: str) -> dict[str, Any]:
+        return read_json(self.path / f"{name}.json") or {}
+
     def write(self, name: str, value: object) -> None:
         self.path.mkdir(0o700, parents=True, exist_ok=True)
-        write_json(self.path / f"{name}.json", value)
+        write_json(self.path / f"{name}.json", value, sync_folder=True)
 
     def remove(self) -> None:
         """By a rename first, so that half a store is never taken for a whole one."""

@@ -8,17 +8,19 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, Callable, Iterable, TypeVar, cast
 
 from clusterctl.node import file_stream, messages, tls
 from clusterctl.node.refusal import Refusal, problem_of
+from clusterctl.node.run.checkpoints.disk import has_room, require_room
 from clusterctl.node.run.checkpoints.listing import Listing, file_at
 from clusterctl.node.run.checkpoints.names import SMALL_FILE_BYTES
-from clusterctl.node.run.checkpoints.parts import Manifest, id_of
+from clusterctl.node.run.checkpoints.parts import Manifest, checked_manifest, id_of
 from clusterctl.node.run.checkpoints.replicate import part_copy
+from clusterctl.node.run.checkpoints.restore import scope
 from clusterctl.node.run.checkpoints.restore.choice import Choice, Offer, Source, choose
 from clusterctl.node.run.checkpoints.restore.placement import Placement
-from clusterctl.node.run.checkpoints.store import Store, require_room, store_of
+from clusterctl.node.run.checkpoints.store import Store, store_of
 from clusterctl.node.run.model.checkpoints import MAJOR_LEVEL
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.record.folder import RunFolder
@@ -26,6 +28,12 @@ from clusterctl.node.run.record.folder import RunFolder
 _ASKED_AT_ONCE = 32
 _FETCHED_AT_ONCE = 4
 _ANSWER_SECONDS = 60
+
+T = TypeVar("T")
+
+
+class _Decision(Choice):
+    has_own_failed: bool
 
 
 def main(path: Path) -> int:
@@ -70,7 +78,8 @@ class Restore:
     def choose(self) -> None:
         with ThreadPoolExecutor(_ASKED_AT_ONCE) as pool:
             answers = dict(zip(self._managers, pool.map(self._offer, self._managers)))
-        choice = choose({node: offer for node, offer in answers.items() if offer})
+        offers = {node: offer for node, offer in answers.items() if offer}
+        choice = choose(offers)
         for reason in choice["passed_over"][:3]:
             print(f"==> {reason}")
         if choice["unconfirmed"]:
@@ -84,37 +93,95 @@ class Restore:
         inherit, has_none = self._settings["inherit"], not choice["name"]
         if inherit and has_none and inherit["run"] != self._run_id:
             raise Refusal(f"{inherit['run']} left none on the nodes that answer")
-        self._ask(self._node, "put_choice", choice=choice)
+        failed = scope.failed_own_attempt(filter(None, (offer["outcome"] for offer in offers.values())))
+        self._ask(self._node, "put_choice", choice={**choice, "has_own_failed": bool(failed)})
         if has_none:
             print("==> This run has no whole checkpoint yet, so the job starts as it did at first")
         else:
             print(f"==> Resuming from {choice['name']}")
+            if self._may_be_own(choice) and failed:
+                print(
+                    f"==> Attempt {failed} made no progress with each node's own part, so every node gets all parts. "
+                    "If the ranks read other nodes' files, name those in checkpoints.everywhere"
+                )
+            elif self._wants_own and not self._may_be_own(choice):
+                print("==> It was not saved on this number of nodes, so every node gets all parts")
+
+    @property
+    def _wants_own(self) -> bool:
+        return self._settings["restore"] == "own" and not self._settings["is_shared"] and len(self._workers) > 1
+
+    def _may_be_own(self, choice: Choice) -> bool:
+        return self._wants_own and scope.suits_own([each["part"] for each in choice["sources"]], len(self._workers))
 
     def fetch(self) -> None:
-        node_rank = self._workers.index(self._node)
-        is_shared = self._settings["is_shared"]
-        if is_shared and node_rank:
+        node_rank, started = self._workers.index(self._node), time.monotonic()
+        if self._settings["is_shared"] and node_rank:
             return
-        choice: Choice = self._ask(self._workers[0], "get_choice")
-        # With no save yet, each node gets back what it began with.
-        sources = [each for each in choice["sources"] if choice["name"] or each["part"]["node_rank"] == node_rank]
-        lacking = [each for each in sources[node_rank:] + sources[:node_rank] if not self._holds(each)]
-        size, started = sum(each["part"]["size"] for each in lacking), time.monotonic()
-        require_room(self._store.path, size - self._store.staged_size("fetch"), choice["name"] or "the checkpoint")
-        with ThreadPoolExecutor(_FETCHED_AT_ONCE) as pool:
-            list(pool.map(self._fetch_part, lacking))
-        manifests = list(map(self._manifest, sources))
-        placement = Placement(self._store, self._settings, self._attempt, node_rank)
+        choice: _Decision = self._ask(self._workers[0], "get_choice")
+        name, sources = choice["name"], choice["sources"]
+        own = [each for each in sources if each["part"]["node_rank"] == node_rank]
+        sources = sources if name else own  # With no save yet, each node gets back what it began with.
+        is_own = bool(name) and self._may_be_own(choice)
+        if is_own and choice["has_own_failed"]:
+            absent = (each["part"] for each in sources if not self._store.manifest(id_of(each["part"])))
+            if is_own := not has_room(self._store.path, sum(part["size"] for part in absent)):
+                print("==> There is no room for all parts here, so this node gets only its own")
+        whole = own if is_own else sources[node_rank:] + sources[:node_rank]
+        held, size = self._fetch_parts(whole, name)
+        placement = Placement(self._store, self._settings, self._attempt, node_rank, is_own)
+        if is_own:
+            size += self._fetch_files([each for each in sources if each not in own], held, placement)
+        manifests = [held[id_of(each["part"])] for each in sources]
         placement.place(manifests, choice["pointers"])
-        self._note_restored(choice["name"], manifests, placement.user_paths)
-        if lacking:
+        self._store.drop_staged("some")
+        self._note_restored(choice, manifests, placement.user_paths, is_own)
+        if size:
             print(f"==> Fetched {size / 2**20:,.1f} MiB of the checkpoint in {time.monotonic() - started:.1f}s")
         if placement.moved:
             print(f"==> Set aside in {placement.aside}: {', '.join(placement.moved)}")
 
-    def _note_restored(self, name: str | None, manifests: list[Manifest], user_paths: set[str]) -> None:
+    def _fetch_parts(self, sources: list[Source], name: str | None) -> tuple[dict[str, Manifest], int]:
+        """Their manifests by id, and the size of those that had to be fetched."""
+        held = {id_of(each["part"]): manifest for each in sources if (manifest := self._held(each))}
+        lacking = [each for each in sources if id_of(each["part"]) not in held]
+        size = sum(each["part"]["size"] for each in lacking)
+        require_room(self._store.path, size - self._store.staged_size("fetch"), name or "the checkpoint")
+
+        def fetch(source: Source) -> Manifest:
+            return self._get(source, "get_part", lambda stream: part_copy.receive_part(stream, self._store, "fetch"))
+
+        with ThreadPoolExecutor(_FETCHED_AT_ONCE) as pool:
+            held.update((id_of(each["part"]), each) for each in pool.map(fetch, lacking))
+        return held, size
+
+    def _fetch_files(self, others: list[Source], held: dict[str, Manifest], placement: Placement) -> int:
+        """Adds the other nodes' parts to `held`, with only the files that this node needs. Returns the size fetched."""
+
+        def list_files(source: Source) -> Manifest:
+            return self._get(source, "get_manifest", lambda stream: checked_manifest(messages.receive(stream)))
+
+        with ThreadPoolExecutor(_ASKED_AT_ONCE) as pool:
+            held.update((id_of(each["part"]), each) for each in pool.map(list_files, others))
+        lacking = placement.lacking(list(held.values()))
+
+        def fetch(source: Source) -> int:
+            part_id = id_of(source["part"])
+            files = lacking[part_id]
+            if manifest := self._held(source, files):
+                held[part_id] = manifest
+                return 0
+            held[part_id] = self._get(
+                source, "get_part", lambda stream: part_copy.receive_files(stream, self._store, "some", files)
+            )
+            return sum(file.size for file in files.values())
+
+        with ThreadPoolExecutor(_FETCHED_AT_ONCE) as pool:
+            return sum(pool.map(fetch, (each for each in others if id_of(each["part"]) in lacking)))
+
+    def _note_restored(self, choice: Choice, manifests: list[Manifest], user_paths: set[str], is_own: bool) -> None:
         """For the watcher. Each restored file belongs to one node's parts, so that a checkpoint holds it once."""
-        node_rank, node_count = self._workers.index(self._node), len(self._workers)
+        name, node_rank, node_count = choice["name"], self._workers.index(self._node), len(self._workers)
         own = [each for each in manifests if each["part"]["node_rank"] % node_count == node_rank]
         listing = Listing(Path(self._settings["folder"]), self._settings["exclude"])
         listing.scan()
@@ -122,7 +189,12 @@ class Restore:
         if any(each["part"]["format"] == 1 for each in manifests):  # Its parts do not hold every file.
             foreign = {path for path in foreign if any(path in each["files"] for each in manifests)}
         writers = [each for each in manifests if each["part"]["level"] == MAJOR_LEVEL and each["part"]["versions"]]
+        # The lost node may have had the only copy of this node's part, and unless all get all, nobody has fetched it.
+        to_copy = [each["part"] for each in choice["sources"] if each["part"]["node_rank"] == node_rank]
         restored = {
+            "node_count": node_count,
+            "is_own": is_own,
+            "to_copy": to_copy if name and self._may_be_own(choice) else [],
             "attempt": self._attempt,
             "name": name,
             "pattern": own[0]["pattern"] if own and own[0]["part"]["node_count"] == node_count else None,
@@ -132,36 +204,37 @@ class Restore:
         }
         self._store.write("restored", restored)
 
-    def _holds(self, source: Source) -> bool:
-        """Another run's files are copied: through a link, this run's job could overwrite them."""
+    def _held(self, source: Source, paths: Iterable[str] | None = None) -> Manifest | None:
+        """The part, if this node's store has it, and `paths` or else all files pass their checksums.
+
+        Another run's files are copied: through a link, this run's job could overwrite them.
+        """
         if not (manifest := self._store.manifest(id_of(source["part"]))):
-            return False
+            return None
         if manifest["root"]:
             folder, inherit = Path(self._settings["folder"]), self._settings["inherit"]
             large = {path: file for path, file in manifest["files"].items() if file.size > SMALL_FILE_BYTES}
             is_here = bool(inherit and inherit["folder"] == self._settings["folder"])
-            return is_here and all(file.is_same(file_at(folder / path)) for path, file in large.items())
-        for path in manifest["checksums"].keys() & manifest["files"].keys():
-            with open(self._store.source_of(manifest, path), "rb") as file:
+            is_here = is_here and all(file.is_same(file_at(folder / path)) for path, file in large.items())
+            return manifest if is_here else None
+        sources = self._store.sources(manifest)
+        for path in manifest["checksums"].keys() & sources.keys() & set(sources if paths is None else paths):
+            with open(sources[path], "rb", buffering=0) as file:
                 if file_stream.checksum_of(file) != manifest["checksums"][path]:
                     self._store.drop(id_of(source["part"]))
-                    return False
-        return True
-
-    def _manifest(self, source: Source) -> Manifest:
-        if not (manifest := self._store.manifest(id_of(source["part"]))):
-            raise Refusal(f"{source['part']['name']} changed while it was being restored")
+                    return None
         return manifest
 
-    def _fetch_part(self, source: Source) -> None:
+    def _get(self, source: Source, verb: str, receive: Callable[[BinaryIO], T]) -> T:
+        """From the first of the part's holders that can give it."""
         reasons = []
         holders = source["holders"]
         turn = self._workers.index(self._node) % len(holders)
         for node in sorted(holders[turn:] + holders[:turn], key=lambda holder: holder != self._node):
             try:
                 with part_copy.connect(self._address(node), self._context) as stream:
-                    messages.send(stream, {"verb": "get_part", "id": id_of(source["part"])})
-                    return part_copy.receive_part(stream, self._store, "fetch")
+                    messages.send(stream, {"verb": verb, "id": id_of(source["part"])})
+                    return receive(stream)
             except (OSError, Refusal) as error:
                 reasons.append(f"{node}: {problem_of(error)}")
         raise Refusal(f"{source['part']['name']} could not be fetched from {'; '.join(reasons[:3])}")

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Iterable
 
 from clusterctl.node.files import remove_tree
+from clusterctl.node.run.checkpoints.disk import duplicate, make_folders
 from clusterctl.node.run.checkpoints.listing import File, Files, file_at
 from clusterctl.node.run.checkpoints.names import SMALL_FILE_BYTES
 from clusterctl.node.run.checkpoints.parts import Manifest
-from clusterctl.node.run.checkpoints.store import Store, duplicate, flush
+from clusterctl.node.run.checkpoints.store import Store
 
 # A copy is made only if the job still has room for its next save, and a neighbour for its own.
 _ROOM_PER_COPY = 3
@@ -23,8 +24,7 @@ class Spool:
     def __init__(self, store: Store, folder: Path, attempt: int, node_rank: int) -> None:
         self.uncopied: set[str] = set()  # For lack of room, though the job may overwrite them.
         self._store, self._folder, self._path = store, folder, store.spool(attempt, node_rank)
-        self._kept: dict[tuple[str, File], Path] = {}
-        self._flushed: set[Path] = set()
+        self._kept: dict[tuple[str, File], str] = {}
         self._last: Files = {}
         self._inodes: dict[str, int] = {}
         self._names = itertools.count()
@@ -33,10 +33,12 @@ class Spool:
         """By a hard link, unless that would not protect it from being overwritten in place."""
         if file.link or (path, file) in self._kept:
             return
-        self._store.path.mkdir(0o700, parents=True, exist_ok=True)
-        source, target = self._folder / path, self._path / str(next(self._names))
+        source, target = f"{self._folder}/{path}", f"{self._path}/{next(self._names)}"
         try:
-            inode = source.lstat().st_ino
+            if not os.path.isdir(self._path):
+                self._store.path.mkdir(0o700, parents=True, exist_ok=True)
+                self._path.mkdir(parents=True)
+            inode = os.lstat(source).st_ino
             is_replaced = self._inodes.get(path, inode) != inode
             self._inodes[path] = inode
             is_copied = file.size <= SMALL_FILE_BYTES
@@ -49,41 +51,39 @@ class Spool:
                 return
         except OSError:  # It is gone, or the disk is full, or it cannot be linked, as another user's file cannot.
             pass
-        target.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            os.unlink(target)
 
     def nearest(self, path: str, file: File) -> File | None:
         """That version if it is kept, or else the last one that is."""
         return file if file.link or (path, file) in self._kept else self._last.get(path)
 
-    def sources(self, files: Files) -> dict[str, Path]:
-        return {path: self._kept.get((path, file), self._folder / path) for path, file in files.items()}
+    def sources(self, files: Files) -> dict[str, str]:
+        return {path: self._kept.get((path, file)) or f"{self._folder}/{path}" for path, file in files.items()}
 
     def pin(self, manifest: Manifest) -> bool:
         """False if a file is no longer to be had as it was."""
-        staging, sources = self._store.staging(manifest["part"], "pin"), self.sources(manifest["files"])
-        logs = set(manifest["logs"])
+        files, logs = manifest["files"], set(manifest["logs"])
+        staging, sources = self._store.staging(manifest["part"], "pin"), self.sources(files)
         try:
-            for path, file in manifest["files"].items():
-                source, place = sources[path], staging / path
+            make_folders(staging, files)
+            for path, file in files.items():
+                source, place = sources[path], f"{staging}/{path}"
                 try:
                     duplicate(source, place, file, may_link=True)
                 except OSError:
                     if (path, file) in self._kept:
                         duplicate(source, place, file, may_link=False)
                     else:
-                        manifest["unpinned"][path] = str(place := source)
-                if path in logs or file.link:
-                    continue
-                if not file.is_same(file_at(place)):
+                        manifest["unpinned"][path] = place = source
+                if not (path in logs or file.link or file.is_same(file_at(place))):
                     return False
-                if source not in self._flushed or place.stat().st_nlink == 1:
-                    flush(place)
-                    self._flushed.add(source)
-            self._store.admit(manifest, staging)
+            # A restore leaves the job's own file in place if it has the right size and time.
+            originals = [f"{self._folder}/{path}" for path, file in files.items() if not file.link]
+            self._store.admit(manifest, staging, originals)
         except FileNotFoundError:
             return False
         finally:
-            self._flushed &= set(self._kept.values())
             remove_tree(staging.parent)
         return True
 

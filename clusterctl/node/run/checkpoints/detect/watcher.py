@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
-from clusterctl.node.files import read_json
 from clusterctl.node.run.checkpoints import names, parts, pointers
 from clusterctl.node.run.checkpoints.detect import completeness
 from clusterctl.node.run.checkpoints.detect.completeness import RankState, Similarity
@@ -70,9 +69,10 @@ class Watcher:
             if files and not self.listing.files[name]:
                 del self.listing.files[name]
         store.origin(self.listing)
-        restored = read_json(store.path / "restored.json") or {}
+        restored = store.read("restored")
         if restored.get("attempt") != position.attempt:
             restored = {}
+        self.restored_parts: list[Part] = restored.get("to_copy", [])  # They may be on this node alone.
         self._all_wrote = bool(restored.get("expects_all")) and not self._is_shared
         self.record["safe_level"] = MINOR_LEVEL if restored.get("name") else EMPTY_LEVEL
         self._is_restored = bool(restored.get("name"))
@@ -157,6 +157,9 @@ class Watcher:
         self._spool.close()
         self._deletions.close()
         self.record["final_files"] = {path: [file.size, file.mtime] for path, file in self.listing.everything().items()}
+        has_saved = any(pin.part["is_major"] for pin in self.pins.values())
+        has_progressed = has_saved or self.stepped_at is not None or self.record["writer_info"]["has_ended_well"]
+        self._store.write("ended", {"attempt": self._position.attempt, "has_progressed": has_progressed})
 
     def _follow(self, changes: Changes, now: float) -> None:
         saves, writer_info, contents = self._saves, self.record["writer_info"], self._saves.contents

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import ssl
 from typing import Any, BinaryIO, Callable
 
@@ -11,7 +10,7 @@ from clusterctl.node.refusal import Refusal, problem_of
 from clusterctl.node.run.checkpoints.parts import checked_id
 from clusterctl.node.run.checkpoints.replicate import part_copy
 from clusterctl.node.run.checkpoints.restore.choice import Offer
-from clusterctl.node.run.checkpoints.store import Store
+from clusterctl.node.run.checkpoints.store import Store, passing_purpose
 
 
 class ReplicaServer(tls.Server):
@@ -33,15 +32,15 @@ class ReplicaServer(tls.Server):
     def _answer(self, request: dict[str, Any], stream: BinaryIO) -> None:
         store, verb = self._store(), request["verb"]
         if verb == "put_part":
-            purpose = os.urandom(4).hex()
+            purpose = passing_purpose()
             try:
                 part_copy.receive_part(stream, store, purpose, kept_free=1)
             finally:
                 store.drop_staged(purpose)
-        elif verb == "get_part":
+        elif verb in ("get_part", "get_manifest"):
             if not (manifest := store.manifest(checked_id(request["id"]))):
                 raise Refusal("it no longer has that part")
-            part_copy.send_part(stream, store, manifest)
+            part_copy.send_part(stream, store, manifest) if verb == "get_part" else messages.send(stream, manifest)
         elif verb == "keep_only":
             store.drop_others(request["attempt"], request["node_rank"], list(request["ids"]))
             messages.send(stream, {})

@@ -99,6 +99,7 @@ class Replicator:
                 raise _Cancelled
             # Time lost to a slow disk is not made up with a burst.
             due = max(due, time.monotonic() - 0.05) + size / self._rate
-            time.sleep(max(due - time.monotonic(), 0))
+            if (early := due - time.monotonic()) > 0:  # Even a sleep of no time takes longer than a small file.
+                time.sleep(early)
 
         return throttle

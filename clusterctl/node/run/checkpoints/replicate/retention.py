@@ -53,6 +53,8 @@ class Retention:
         needs_copies = not self._is_shared and (peer is not None or self._writer_info["node_count"] > 1)
         asked = [each["serials"][self._node_rank] for each in (ledger["target"], ledger["secured"]) if each]
         wanted: list[Part] = [{**pins[each].part, "levels": proven_levels(ledger)} for each in asked if each in pins]
+        restored = self._watcher.restored_parts if ledger["attempt"] == self._attempt else []
+        wanted, kept = restored + wanted, kept + list(map(id_of, restored))
         self._replicator.assign(
             CopyRequest(peer, self._attempt, self._node_rank, wanted, kept) if peer and needs_copies else None
         )

@@ -7,6 +7,7 @@ from typing import Mapping, Sequence, TypedDict
 from clusterctl.node.run.checkpoints import format1, matching
 from clusterctl.node.run.checkpoints.parts import ENOUGH_SAVES, AttemptRecord, id_of
 from clusterctl.node.run.checkpoints.pointers import Pointer
+from clusterctl.node.run.checkpoints.restore.scope import Outcome
 from clusterctl.node.run.model.checkpoints import EMPTY_LEVEL, INITIAL_LEVEL, MAJOR_LEVEL, Nan, Part
 
 
@@ -15,6 +16,7 @@ class Offer(TypedDict):
 
     parts: list[Part]
     records: list[AttemptRecord]
+    outcome: Outcome | None
 
 
 class Source(TypedDict):
@@ -74,7 +76,7 @@ def _choose(offers: Mapping[str, Offer], only_confirmed: bool) -> Choice:
         is_loss = any(_level_reached(each) == MAJOR_LEVEL for each in records)
     return {
         "name": lead["name"] if lead and (lead["is_progress"] or lead["is_resumed"] or lead["attempt"] < 1) else None,
-        "sources": [sources[id_of(part)] for part in found],
+        "sources": [{"part": part, "holders": sources[id_of(part)]["holders"]} for part in found],
         "pointers": {name: each for record in records if is_old for name, each in record["pointers"].items()},
         "passed_over": list(dict.fromkeys(passed_over)),
         "unconfirmed": None,
@@ -98,16 +100,16 @@ def _newest_whole(parts: Sequence[Part], records: Sequence[AttemptRecord], passe
     by_node_rank: dict[int, list[Part]] = {}
     for part in {id_of(each): each for each in parts}.values():
         by_node_rank.setdefault(part["node_rank"], []).append(part)
-    nan = _nan_among(records)
-    for found, missing in matching.matches(by_node_rank, _levels(parts, records)):
+    nan, levels = _nan_among(records), _levels(parts, records)
+    for found, missing in matching.matches(by_node_rank, levels):
         lead = found[0]
         if missing:
             ranks = ", ".join(map(str, missing[:8])) + (", ..." if missing[8:] else "")
             passed_over += [f"{lead['name']} lacks the files of node rank {ranks}"] * lead["is_progress"]
         elif matching.is_after(nan, found):
             passed_over.append(f"{lead['name']} was saved after the loss became NaN")
-        else:
-            return found
+        else:  # Its copies may outlive every record that says which nodes wrote.
+            return [{**each, "levels": levels} for each in found] if lead["level"] == max(levels) else found
     return []
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from clusterctl.node.files import read_json
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints import names, parts
 from clusterctl.node.run.checkpoints.detect.part_description import Position, describe_part
@@ -12,6 +11,7 @@ from clusterctl.node.run.checkpoints.detect.saves import Change, Save, Saves, Wr
 from clusterctl.node.run.checkpoints.listing import Files, Listing
 from clusterctl.node.run.checkpoints.parts import id_of
 from clusterctl.node.run.checkpoints.restore.choice import Offer
+from clusterctl.node.run.checkpoints.restore.scope import Outcome
 from clusterctl.node.run.checkpoints.store import Store, store_beside
 from clusterctl.node.run.model.checkpoints import EMPTY_LEVEL, MAJOR_LEVEL, Inheritance, Part, Settings
 
@@ -53,7 +53,17 @@ def _offer_of(store: Store, folder: Path) -> Offer:
             if each["part"]["attempt"] <= last
             if any((entry.kind, entry.numbers) in deleted for entry in map(names.entry_of, each["files"]))
         ]
-    return {"parts": [each["part"] for each in manifests], "records": records}
+    return {"parts": [each["part"] for each in manifests], "records": records, "outcome": _outcome(store, last)}
+
+
+def _outcome(store: Store, last_watched: int) -> Outcome | None:
+    """An attempt that was never watched failed in a step before the ranks. One that never ended lost its power."""
+    if not (restored := store.read("restored")):
+        return None
+    attempt, ended = restored["attempt"], store.read("ended")
+    is_fruitless = last_watched < attempt or (ended.get("attempt") == attempt and not ended["has_progressed"])
+    is_own, node_count = bool(restored.get("is_own")), restored.get("node_count", 0)
+    return {"attempt": attempt, "node_count": node_count, "is_own": is_own, "is_fruitless": is_fruitless}
 
 
 def _inherit_store(store: Store, old: Store, folder: Path, is_same_folder: bool) -> None:
@@ -66,7 +76,7 @@ def _inherit_store(store: Store, old: Store, folder: Path, is_same_folder: bool)
         record["withdrawn"] = [f"{int(attempt) - _GENERATION}_{rest}" for attempt, _, rest in ids]
         record["final_files"] = record["final_files"] if is_same_folder else None
         store.write_record(record)
-    if is_same_folder and (origin := read_json(old.path / "origin.json")):
+    if is_same_folder and (origin := old.read("origin")):
         store.write("origin", origin)  # So that what the old run left unfinished is set aside.
 
 
