@@ -84,7 +84,7 @@ def _upgraded_status(old: Record) -> Record:
     status["upload"] = None
     status["report"] = {**IDLE_REPORT, **_renamed(old["report"], _REPORT_KEYS)}  # A queued run's had only a few keys.
     status.update(waiting=None, has_rebooted=False)
-    status["queue"] = status["queue"] and {**status["queue"], "lacks_secrets": False}
+    status["queue"] = old["queue"] and {**old["queue"], "lacks_secrets": False}
     status["run"] = old["run"] and {**old["run"], **_NEW_RUN_KEYS}
     return status
 

@@ -12,9 +12,10 @@ from typing import Collection
 from clusterctl.node.files import remove_tree
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints import names, pointers
+from clusterctl.node.run.checkpoints.disk import require_room
 from clusterctl.node.run.checkpoints.listing import File, Files, file_at
 from clusterctl.node.run.checkpoints.parts import Manifest
-from clusterctl.node.run.checkpoints.store import Store, require_room
+from clusterctl.node.run.checkpoints.store import Store
 
 # torch.distributed.checkpoint writes it last, and takes a folder that has it for complete.
 _COMPLETION_MARK = ".metadata"
