@@ -44,7 +44,7 @@ class Run:
         self.ctl, self.lab = ctl, lab
 
     def _read(self, suffix):
-        path = self.lab.folder / "shared" / f"{self.id}.{suffix}"
+        path = self.lab.folder / "nodes/shared" / f"{self.id}.{suffix}"
         return path.read_text().splitlines() if path.exists() else []
 
     def await_attempt(self, number, ranks):
@@ -57,7 +57,7 @@ class Run:
         return eventually(lambda: condition(status := self.ctl.json("status", self.id)) and status)
 
     def finish(self):
-        (self.lab.folder / "shared" / f"{self.id}.done").touch()
+        (self.lab.folder / "nodes/shared" / f"{self.id}.done").touch()
         status = self.ctl.json("wait", self.id)
         self.assert_one_gang_and_nothing_left()
         return status
@@ -118,7 +118,7 @@ def test_of_two_nodes_the_other_waits_for_a_person_and_the_old_launch_never_retu
     assert (status["state"], status["waits_for"]) == ("waiting", ["node1: it does not answer"])
     assert status["warnings"][0].endswith(f"clusterctl restart {run.id} --force")
     assert "may still be running on node1" in ctl("restart", run.id, status=1).stderr
-    assert ctl.json("restart", run.id, "--force")["nodes"] == ["node2"]
+    assert ctl.json("restart", run.id, "--force")["nodes"] == ["node3", "node2"]
     lab("restore")
     eventually(lambda: '"waiting": {' in lab.ssh("node1", f"cat .local/state/*/runs/{run.id}/status.json"))
     assert run.finish()["attempt"] == 2

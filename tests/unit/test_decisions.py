@@ -200,7 +200,7 @@ def test_a_node_that_comes_back_in_time_keeps_its_place():
         assert scenario.at(now, a=ENDED, b=ENDED)["run"]["attempt"] == 1
     assert scenario.at(61, c=ENDED)["run"]["attempt"] == 2
     scenario = Scenario(restarts=1)
-    ends = [scenario.at(now, a=ENDED, b=ENDED)["run"]["not_restarted"] for now in (21, 22, 100, 103)]
+    ends = [scenario.at(now, a=ENDED, b=ENDED)["run"]["not_restarted"] for now in (21, 22.5, 100, 103)]
     assert ends[-2:] == [None, "it needs 3 nodes, and has 2 left"]
 
 

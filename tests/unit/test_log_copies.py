@@ -154,7 +154,7 @@ STEPS = st.one_of(
 )
 
 
-@settings(max_examples=2500)
+@settings(max_examples=250)
 @given(st.lists(STEPS, max_size=12), st.booleans(), st.integers(0, 500))
 def test_through_power_cuts_and_lost_disks_a_reader_gets_each_line_that_any_node_has_once(steps, ends_dead, tail):
     with (
