@@ -148,7 +148,7 @@ class Supervisor:
         self.hear(asked)
         is_settling = asked["asks"] == election.PRE_VOTE and self.clock() < self.settling_until
         condition = election.Condition(self.quiet_for, self.stop_grace is None and not is_settling, self.has_rebooted)
-        ballot, reply = election.answer(self.ballot, asked, condition, TIMEOUT)
+        ballot, reply = election.answer(self.ballot, asked, condition, self.spec["election_timeout"])
         self.adopt(ballot)
         if reply["is_granted"] and asked["asks"] == election.VOTE:
             self.settling_until = self.clock() + election.SETTLE_SECONDS
@@ -159,7 +159,8 @@ class Supervisor:
         run = self.ballot["run"]
         if not run or self.clock() < max(self.stands_at, self.settling_until):
             return False
-        return election.is_time_to_stand(self.name, self.spec, run, self.quiet_for, self.has_rebooted)
+        spec = self.spec | {"failure_timeout": self.spec["election_timeout"]}
+        return election.is_time_to_stand(self.name, spec, run, self.quiet_for, self.has_rebooted)
 
     def report(self):
         run = self.stored["run"]

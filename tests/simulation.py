@@ -39,6 +39,8 @@ class World:
             *dice.sample(FAULTS, dice.randint(1, 4)),
             *dice.sample(COMMANDS, dice.randint(1, 3)),
         ]
+        # Safety must not depend on how soon nodes vote. With the real time-out, a tick hides a wait that is too short.
+        self.election_timeout = dice.choice([TIMEOUT, TIMEOUT, TIMEOUT / 3])
         self.is_launch_troubled = dice.random() < 0.2
         self.cut_until = {}  # By (from, to), so that a cut can be one way.
         self.off_until = dict.fromkeys(self.nodes, 0)
@@ -69,8 +71,9 @@ class World:
             "sizes": list(range(min(self.least, count), count + 1)),
             "restarts": self.restarts, "failure_timeout": TIMEOUT, "stop_grace": self.grace, "stall_timeout": None,
             "isolation_limit": isolation_limit(TIMEOUT, self.grace), "history": [], "after_done": None,
-            "progress": None, "queue": None, "admission": None,
+            "progress": None, "queue": None, "admission": None, "checkpoints": None,
             "has_failover": self.has_failover, "wait_for_nodes": 3600 if self.has_failover else 4 * TIMEOUT,
+            "election_timeout": self.election_timeout,
         }  # fmt: skip
 
     def run(self, seconds):

@@ -32,6 +32,8 @@ class Removal:
         """What it has that is nowhere else."""
         if self.unfetched:
             return f"has outputs that were never fetched: {', '.join(self.unfetched)}"
+        if (uploads := self.run.uploads).pending or uploads.is_last_awaited:
+            return f"has a checkpoint that was not uploaded: {uploads.pending or 'its last'}"
         if self.earlier_results:
             return f"has a result from before it trained on: {', '.join(self.earlier_results)}"
         return None

@@ -113,7 +113,8 @@ def test_a_run_that_may_shrink_to_one_node_loses_its_coordinator_and_then_anothe
 def test_of_two_nodes_the_other_waits_for_a_person_and_the_old_launch_never_returns(ctl, lab):
     run = Run(ctl, lab, nodes=2, min_nodes=1)
     lab("kill", "node1")
-    assert eventually(lambda: run.notices("waiting"))[0]["waits_for"] == {"node1": "it does not answer"}
+    [notice] = eventually(lambda: run.notices("waiting"))
+    assert (notice["state"], notice["waits_for"]) == ("unknown", ["node1: it does not answer"])
     status = ctl.json("status", run.id)
     assert (status["state"], status["waits_for"]) == ("waiting", ["node1: it does not answer"])
     assert status["warnings"][0].endswith(f"clusterctl restart {run.id} --force")
@@ -156,7 +157,12 @@ def test_after_a_power_cut_of_all_nodes_an_attached_wait_sees_the_run_through(ct
     with ctl.start("wait", run.id) as waiting:
         lab("kill", *NODES)
         lab("restore", "node2")
-        assert eventually(lambda: run.notices("waiting"))[0]["waits_for"].keys() == {"node1", "node3"}
+        [notice] = eventually(lambda: run.notices("waiting"))
+        assert notice["text"].splitlines() == [
+            f"{run.id} is waiting for nodes.",
+            "node1: it does not answer",
+            "node3: it does not answer",
+        ]
         lab("restore")
         run.await_attempt(2, ranks=3)
         assert run.finish()["history"][0]["message"] == "it rebooted"

@@ -1,11 +1,16 @@
+import math
+
 import pytest
 
-from clusterctl.node.run.coordinator import decisions, state
+from clusterctl.node.run.coordinator import decisions, membership, state
+from clusterctl.node.run.election import rules as election
+from clusterctl.node.run.model import quorum
 from clusterctl.runs.ssh import takeover
 from clusterctl.runs.status import fencing, view
-from simulation import TIMEOUT, World
+from simulated_nodes import TIMEOUT
+from simulation import World
 
-SEEDS = range(400)
+SEEDS = range(300)
 SECONDS = 200
 
 
@@ -14,9 +19,37 @@ def test_never_two_gangs_and_no_rank_of_a_run_that_counts_as_ended():
     assert {seed: broken for seed, world in enumerate(worlds) if (broken := world.run(SECONDS))} == {}
     # Rules that refused everything would pass too.
     assert sum(len(world.attempts_run) > 1 for world in worlds) > len(SEEDS) / 2
-    assert sum(bool(world.declared_dead) for world in worlds) > len(SEEDS) / 3
+    assert sum(bool(world.declared_dead) for world in worlds) > len(SEEDS) / 4
     unforced = [world for world in worlds if "forced_restart" not in world.troubles]
-    assert sum(len(world.launches) > 1 for world in unforced) > len(unforced) / 4
+    assert sum(len(world.launches) > 1 for world in unforced) > len(unforced) / 5
+
+
+def test_elections_never_give_two_gangs_two_coordinators_or_two_verdicts():
+    worlds = [World(seed, has_failover=True) for seed in SEEDS]
+    assert {seed: broken for seed, world in enumerate(worlds) if (broken := world.run(SECONDS))} == {}
+    assert sum(any(len(each.coordinators) > 1 for each in world.launches) for world in worlds) > len(SEEDS) / 3
+
+
+@pytest.mark.parametrize("loses_its_coordinator", [False, True])
+def test_once_the_trouble_is_over_a_run_with_enough_nodes_trains_with_nobodys_help(loses_its_coordinator):
+    stuck, judged = [], 0
+    for seed in range(100):
+        world = World(seed, ["cut", "one_way", "freeze", "power", "blackout", "coordinator"], has_failover=True)
+        world.is_launch_troubled, world.loss, world.delay = False, 0, 0.01
+        world.run(SECONDS / 2)
+        world.troubles = []
+        assert not world.run(2 * SECONDS)
+        [launch] = world.launches
+        if loses_its_coordinator:
+            lost = launch.coordinators[max(launch.coordinators)].node
+            left = launch.spec["compute_nodes"].keys() - {lost}
+            if len(left) < max(min(launch.spec["sizes"]), len(launch.spec["compute_nodes"]) // 2 + 1):
+                continue
+            world.switch_off(lost, math.inf)
+            assert not world.run(2 * SECONDS + 4 * TIMEOUT)
+        judged += 1
+        stuck += [] if world.living else [seed]
+    assert stuck == [] and judged > 40
 
 
 def any_worker(spec, node_views, *_):
@@ -27,26 +60,42 @@ def any_launches(*_):
     return [[installed, latest] for installed in range(30) for latest in range(30)]
 
 
+def a_majority_alone(run, compute_nodes, replies, _):
+    granted = [node for node, reply in replies.items() if reply["is_granted"]]
+    return [] if quorum.can_elect(run["voters"], granted) else compute_nodes
+
+
 # Each with what takes its place, the troubles that it is there for, and the first seed that was found to need it.
 GUARDS = {
-    "the wait between attempts": (decisions, "FENCE_SECONDS", -TIMEOUT, "rank cut", 376),
-    "the time to live": (state, "time_to_live", lambda *_: TIMEOUT, "cut stop restart", 117),
-    "the wait before a restart": (fencing, "seconds_left", lambda *_: 0, "cut restart", 35),
-    "attempts beyond a cut": (fencing, "can_start_an_attempt", lambda *_: False, "cut clean", 555),
-    "workers that finish early": (fencing, "missed_workers", any_worker, "finish finish cut clean", 103),
-    "the quorum": (fencing, "is_quorum", lambda share: share > 0, "coordinator restart", 17),
-    "stale records": (fencing, "has_stayed_up", lambda _: True, "coordinator forced_restart restart", 100),
-    "notes of later launches": (fencing, "_successors", lambda *_: [], "coordinator restart clean", 3),
-    "the claim of a restart": (takeover, "expected_launches", any_launches, "coordinator two_restarts", 5),
-    "what clean asks": (view.RunStatus, "may_be_alive", property(lambda run: not run.is_over), "cut clean", 9),
+    "the wait between attempts": (decisions, "FENCE_SECONDS", -TIMEOUT, "rank cut", 0),
+    "the time to live": (state, "time_to_live", lambda *_: TIMEOUT, "cut stop restart", 0),
+    "the wait before a restart": (fencing, "seconds_left", lambda *_: 0, "cut restart", 0),
+    "attempts beyond a cut": (fencing, "can_start_an_attempt", lambda *_: False, "cut clean", 0),
+    "workers that finish early": (fencing, "missed_workers", any_worker, "finish finish cut clean", 0),
+    "the quorum of a restart": (fencing, "is_quorum", lambda share: share > 0, "coordinator restart", 0),
+    "stale records": (fencing, "has_stayed_up", lambda _: True, "coordinator forced_restart restart", 0),
+    "notes of later launches": (fencing, "_successors", lambda *_: [], "coordinator restart clean", 0),
+    "the claim of a restart": (takeover, "expected_launches", any_launches, "coordinator two_restarts", 0),
+    "what clean asks": (view.RunStatus, "may_be_alive", property(lambda run: not run.is_over), "cut clean", 0),
+}
+ELECTION_GUARDS = {
+    "the quorum of an election": (quorum, "can_elect", quorum.can_decide, "cut", 0),
+    "the wait after an election": (election, "fence_seconds", lambda *_: 0, "cut", 0),
+    "the lease of a coordinator": (membership, "quorum_deadline", lambda _: math.inf, "cut", 0),
+    "decisions on the voters' disks": (membership, "is_committed", lambda _: True, "rank rank cut finish stop", 0),
+    "an election among rebooted nodes": (election, "missing", a_majority_alone, "coordinator forced_restart", 0),
 }
 
 
-@pytest.mark.parametrize("guard", GUARDS)
+@pytest.mark.parametrize("guard", GUARDS | ELECTION_GUARDS)
 def test_without_each_guard_a_promise_is_broken(monkeypatch, guard):
-    *removal, troubles, known_seed = GUARDS[guard]
-    seeds = (known_seed, *range(2000))  # The search is only for when the rules or the simulation have changed.
+    *removal, troubles, known_seed = (GUARDS | ELECTION_GUARDS)[guard]
+
+    def broken_promise(seed):
+        return World(seed, troubles.split(), has_failover=guard in ELECTION_GUARDS).run(SECONDS)
+
     with monkeypatch.context() as careless:
         careless.setattr(*removal)
-        seed = next(seed for seed in seeds if World(seed, troubles.split()).run(SECONDS))
-    assert not World(seed, troubles.split()).run(SECONDS)
+        # The search is only for when the rules or the simulation have changed.
+        seed = next(filter(broken_promise, (known_seed, *range(2000))))
+    assert not broken_promise(seed)

@@ -70,7 +70,8 @@ NOTIFY = Section("'notify'", {
     "command": Key(WORDS, "This program gets each notice as JSON on its standard input. It runs in the home folder "
         "of the coordinator's node, outside any container."),
     "events": Key(TEXTS, "Notices are sent only for these: `stall` (the run may be hung), `failure` (an attempt "
-        "failed), `restart` (a new one begins) and `finish` (the run is over). Without it, all are sent."),
+        "failed), `waiting` (the run waits for nodes), `restart` (a new attempt begins) and `finish` (the run is "
+        "over). Without it, all are sent."),
 }, ["webhook_env"], ["webhook"], ["command"])
 
 SIGNATURE = Section("a signature", {

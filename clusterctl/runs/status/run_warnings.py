@@ -13,9 +13,9 @@ from clusterctl.units import counted, format_duration
 _ENDING = ("succeeded", "failed", "stopped", "lost", "stopping")
 
 
-def about_silent_nodes(spec: Spec, state: str, fence: Fence, may_revive: bool, is_deadlocked: bool) -> list[str]:
+def about_silent_nodes(spec: Spec, state: str, fence: Fence, may_revive: bool, lacks_quorum: bool) -> list[str]:
     where, way_out = nodeset.fold(fence.silent), "if you know that it is off, 'stop --force' settles that"
-    if state == "waiting" and is_deadlocked and (fence.seconds_left == math.inf or fence.may_be_superseded):
+    if state == "waiting" and lacks_quorum and (fence.seconds_left == math.inf or fence.may_be_superseded):
         doubt = f"its nodes cannot tell whether {where} is off or only cut off"
         return [f"{doubt}; if you know that it is off, type: clusterctl restart {spec['id']} --force"]
     if state not in (*_ENDING, "unknown"):

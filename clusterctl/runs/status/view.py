@@ -281,7 +281,7 @@ def summarise(
         state == RunState.LOST and spec["restarts"] and is_awaited and spec["coordinator"] not in node_views
     ) and not (overall and overall["voters"])
     waiting = _waiting(current, statuses, overall) if state == RunState.WAITING else None
-    is_deadlocked = any(status["waiting"] for status in statuses.values()) and not _in_touch(current, statuses)
+    lacks_quorum = any(status["waiting"] for status in statuses.values()) and not _in_touch(current, statuses)
     return RunStatus(
         id=spec["id"],
         spec=spec,
@@ -292,7 +292,7 @@ def summarise(
         ended=(overall and overall["ended"]) or fenced_at if state in FINAL_STATES else None,
         cause=cause,
         warnings=run_warnings.about_nodes(spec, state, current, statuses, overall)
-        + run_warnings.about_silent_nodes(spec, state, fence, may_revive, is_deadlocked)
+        + run_warnings.about_silent_nodes(spec, state, fence, may_revive, lacks_quorum)
         + uploads_of(spec, node_views).warnings(is_over=state in FINAL_STATES),
         node_views=node_views,
         hosts=hosts,

@@ -39,7 +39,8 @@ def notify(
 ) -> threading.Thread:
     run = {"id": spec["id"], "job": spec["job"], "state": status["state"], "attempt": status["attempt"]}
     details: dict[str, Any] = {"nodes": status["workers"], "cause": status["cause"], "alarm": status["alarm"]}
-    details["waits_for"] = status["waiting"]["nodes"] if status["waiting"] else {}
+    absent = status["waiting"]["nodes"] if status["waiting"] else {}
+    details["waits_for"] = [f"{node}: {why}" for node, why in absent.items()]
     return send(spec["notify"], secrets, event, {**run, **details}, folder.note)
 
 
@@ -77,8 +78,10 @@ def _text_of(event: str, run: Mapping[str, Any], with_cause: bool) -> str:
     if event == "stall":
         lines, with_cause = [f"{run['id']} may be hung: {run['alarm']}."], False
     elif event == "waiting":
-        reasons = [f"{node}: {why}" for node, why in run["waits_for"].items()]
-        lines, with_cause = [f"{run['id']} is waiting for nodes.", *reasons[:_MOST_NODES]], False
+        doubt = ", unless these are only cut off and are going on with it" if state == "unknown" else ""
+        lines, with_cause = [f"{run['id']} is waiting for nodes{doubt}.", *run["waits_for"][:_MOST_NODES]], False
+    elif state == "unknown":
+        lines = [f"{run['id']} has ended on some nodes. If the others are only cut off, it may be going on there."]
     elif event == "restart":
         lines = [f"{run['id']} is restarting, as attempt {run['attempt']}."]
     elif event == "failure" and state != "lost":

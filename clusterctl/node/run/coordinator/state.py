@@ -215,6 +215,8 @@ def run_status(state: State) -> CoordinatorStatus:
         "verdict": state.verdict if state.phase in ("concluding", "over") or state.is_verdict_inherited else None,
         "has_failed": attempt.cause is not None,
         "longest_pause": state.longest_pause,
+        "furthest_step": state.furthest_step,
+        "attempts_without_progress": state.attempts_without_progress,
         "serial": 0,
     }
 

@@ -49,6 +49,8 @@ def inherited_state(spec: Spec, node: str, succession: Succession, now: float, w
         earlier_cause=None if run["has_failed"] else run["cause"],
         drained=run["drained"],
         longest_pause=run["longest_pause"],
+        furthest_step=run["furthest_step"],
+        attempts_without_progress=run["attempts_without_progress"],
     )
 
 

@@ -27,18 +27,19 @@ _DIAL_SECONDS = 3.0
 _POLL_SECONDS = 0.1
 
 
-class Deadlock(NamedTuple):
+class NoQuorum(NamedTuple):
     """What the last round that failed has shown."""
 
     missing: list[str]
     is_first: bool  # Of the nodes that answered, so it is the one to send a notice.
-    deserted_since: float | None  # Since then, too many nodes for any election are up and have no supervisor.
+    may_go_on_elsewhere: bool  # The nodes that do not answer are enough for that, if they are only cut off.
+    abandoned_since: float | None  # Since then, too many nodes for any election are up and have no supervisor.
 
 
 class _Round(NamedTuple):
     replies: dict[str, Reply]
     refusing: set[str]
-    strangers: set[str]
+    relaunched: set[str]
 
 
 class Elector:
@@ -54,7 +55,7 @@ class Elector:
         has_rebooted: bool,
     ) -> None:
         self.ballot = ballot
-        self.deadlock: Deadlock | None = None
+        self.no_quorum: NoQuorum | None = None
         self.is_retiring = False
         self._folder, self._spec, self._client, self._context = folder, spec, client, context
         self._node, self._port = spec["plan"]["node"], server.port
@@ -62,6 +63,7 @@ class Elector:
         self._has_rebooted = has_rebooted
         self._ports: dict[str, int] = {}  # A caller's own word is newer than the status.
         self._settling_until = 0.0
+        self._is_forgotten = False  # The disk had no room for the ballot.
         self._lock = threading.RLock()
         server.handle("election", self._serve)
         in_thread(self._watch)
@@ -81,12 +83,19 @@ class Elector:
 
     def _hear(self, news: News) -> None:
         with self._lock, contextlib.suppress(OSError):
-            self._adopt(rules.with_news(self.ballot, news), ballot_file.write_or_forget)
+            self._adopt(rules.with_news(self.ballot, news), may_forget=True)
 
-    def _adopt(self, new: Ballot, write: Callable[[RunFolder, Spec, Ballot, int], None]) -> None:
+    def _adopt(self, new: Ballot, may_forget: bool = False) -> None:
         old = self.ballot
-        if rules.essentials(new) != rules.essentials(old):
-            write(self._folder, self._spec, new, self._port)
+        if rules.essentials(new) != rules.essentials(old) or self._is_forgotten:
+            try:
+                ballot_file.write(self._folder, self._spec, new, self._port)
+                self._is_forgotten = False
+            except OSError:
+                if not may_forget:
+                    raise
+                ballot_file.forget(self._folder)
+                self._is_forgotten = True
         if (new["term"], new["coordinator"]) != (old["term"], old["coordinator"]):
             self._client.redirect(rules.address_of(new, self._spec["addresses"]))
         if new["coordinator"] and new["coordinator"] != old["coordinator"]:
@@ -104,7 +113,7 @@ class Elector:
             is_willing = not (self.is_retiring or is_settling or self._folder.stop_file.exists())
             condition = rules.Condition(self._quiet_for(), is_willing, self.has_rebooted)
             ballot, reply = rules.answer(self.ballot, asked, condition, self._spec["failure_timeout"])
-            self._adopt(ballot, ballot_file.write)  # A node that cannot write does not vote.
+            self._adopt(ballot, may_forget=ballot is self.ballot)  # A node that cannot write does not vote.
             if reply["is_granted"] and asked["asks"] == rules.VOTE:
                 self._settling_until = time.monotonic() + rules.SETTLE_SECONDS
             return reply
@@ -117,7 +126,7 @@ class Elector:
         while not self.is_retiring:
             run = self.ballot["run"]
             if not run or not rules.is_time_to_stand(self._node, spec, run, self._quiet_for(), self.has_rebooted):
-                self.deadlock = None
+                self.no_quorum = None
                 time.sleep(max(spec["failure_timeout"] - self._quiet_for(), _POLL_SECONDS))
             elif time.monotonic() < max(due, self._settling_until):
                 time.sleep(_POLL_SECONDS)
@@ -129,12 +138,12 @@ class Elector:
     def _stand(self) -> None:
         before = self.ballot
         if self._missing(poll := self._ask_all(rules.PRE_VOTE)):
-            self._note_deadlock(poll)
+            self._note_no_quorum(poll)
             return
         with self._lock:
             if self.ballot["term"] != before["term"] or time.monotonic() < self._settling_until:
                 return
-            self._adopt(candidate := rules.as_candidate(self.ballot), ballot_file.write)
+            self._adopt(candidate := rules.as_candidate(self.ballot))
         votes = self._ask_all(rules.VOTE)
         if self._missing(votes) or self.ballot["term"] != candidate["term"] or self._run["ended"]:
             return
@@ -152,14 +161,17 @@ class Elector:
         return run
 
     def _missing(self, poll: _Round) -> list[str]:
-        return rules.missing(self._run, self._spec["compute_nodes"], poll.replies, poll.strangers)
+        return rules.missing(self._run, self._spec["compute_nodes"], poll.replies, poll.relaunched)
 
-    def _note_deadlock(self, poll: _Round) -> None:
-        is_deserted = quorum.can_decide(self._run["voters"], poll.refusing | poll.strangers)
-        since = (self.deadlock and self.deadlock.deserted_since) or time.monotonic()
+    def _note_no_quorum(self, poll: _Round) -> None:
+        nodes, voters = self._spec["compute_nodes"].keys(), self._run["voters"]
+        is_abandoned = not quorum.can_elect(voters, nodes - poll.refusing - poll.relaunched)
+        silent = nodes - poll.replies.keys() - poll.refusing
+        may_go_on = quorum.can_decide(voters, silent) and len(silent) >= min(self._spec["sizes"])
+        since = (self.no_quorum and self.no_quorum.abandoned_since) or time.monotonic()
         first = next(node for node in self._spec["members"] if node in poll.replies)
         absent = [node for node in self._missing(poll) if node not in poll.replies]
-        self.deadlock = Deadlock(absent, first == self._node, since if is_deserted else None)
+        self.no_quorum = NoQuorum(absent, first == self._node, may_go_on, since if is_abandoned else None)
 
     def _ask_all(self, asks: str | None) -> _Round:
         """Returns once it has won, so that a dead node is not waited for."""
@@ -179,7 +191,7 @@ class Elector:
             if isinstance(outcome, ConnectionRefusedError):
                 poll.refusing.add(node)
             elif isinstance(outcome, ssl.SSLCertVerificationError):
-                poll.strangers.add(node)
+                poll.relaunched.add(node)
             elif not isinstance(outcome, Exception):
                 self._hear(outcome)
                 poll.replies[node] = outcome

@@ -102,9 +102,9 @@ def as_candidate(ballot: Ballot) -> Ballot:
 
 
 def missing(
-    run: CoordinatorStatus, compute_nodes: Collection[str], replies: Mapping[str, Reply], strangers: Collection[str]
+    run: CoordinatorStatus, compute_nodes: Collection[str], replies: Mapping[str, Reply], relaunched: Collection[str]
 ) -> list[str]:
-    """The nodes that a candidate lacks. With none, it has won. `strangers` have another launch on this one's port."""
+    """The nodes that a candidate lacks. With none, it has won. `relaunched` have another launch on this one's port."""
     granted = {node for node, reply in replies.items() if reply["is_granted"]}
     voters = list(dict.fromkeys(node for each in run["voters"] for node in each))
     if not quorum.can_elect(run["voters"], granted):
@@ -112,7 +112,7 @@ def missing(
     if any(replies[node]["has_stayed_up"] for node in granted):
         return []
     # While all of these were off, someone may have used `restart --force` or `stop --force` on the others.
-    return [node for node in compute_nodes if node not in granted and (node not in run["lost"] or node in strangers)]
+    return [node for node in compute_nodes if node not in granted and (node not in run["lost"] or node in relaunched)]
 
 
 def fence_seconds(replies: Mapping[str, Reply], failure_timeout: float) -> float:

@@ -9,7 +9,7 @@ from clusterctl.node.run.model.checkpoints import CheckpointReport, Ledger, Uplo
 from clusterctl.node.run.model.spec import Admission, PastAttempt
 
 # The one reason for a drain that a node's return undoes.
-WENT_ON_WITHOUT = "it stopped answering, and the run went on without it"
+WENT_ON_WITHOUT = "it stopped answering or was not fit to return, and the run went on without it"
 NO_SECRETS = "it lost the job's secrets in a reboot, and no other node has them; 'clusterctl restart' supplies them"
 
 
@@ -56,6 +56,8 @@ class CoordinatorStatus(TypedDict):
     verdict: str | None  # It is the state, once half of the voters have it.
     has_failed: bool  # `cause` is this attempt's.
     longest_pause: float
+    furthest_step: int | None  # Of the earlier attempts.
+    attempts_without_progress: int
     serial: int  # It grows with each change, so that the newest copy can be told.
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from clusterctl.node.files import read_json, write_json
+from clusterctl.node.files import read_json, sync, write_json
 from clusterctl.node.run.model.spec import FORMAT, Spec
 from clusterctl.node.run.model.status import Ballot
 from clusterctl.node.run.record.folder import RunFolder
@@ -27,10 +27,8 @@ def write(folder: RunFolder, spec: Spec, ballot: Ballot, port: int) -> None:
     write_json(folder.term_file, stored, sync_folder=True)
 
 
-def write_or_forget(folder: RunFolder, spec: Spec, ballot: Ballot, port: int) -> None:
+def forget(folder: RunFolder) -> None:
     """A full disk must not end a run. With no file, the node cannot rejoin, and so never acts on an outdated one."""
-    try:
-        write(folder, spec, ballot, port)
-    except OSError:
-        with contextlib.suppress(FileNotFoundError):
-            folder.term_file.unlink()
+    with contextlib.suppress(FileNotFoundError):
+        folder.term_file.unlink()
+        sync(folder.path)

@@ -31,7 +31,7 @@ _REPORT_KEYS = {
 _NEW_RUN_KEYS: Record = {
     "ranks_end_in": None, "after_done": None, "waiting": None, "ports": {}, "coordinator": "", "term": 1,
     "attempt_term": 1, "voters": [], "lost": {}, "decision": 0, "verdict": None, "has_failed": False,
-    "longest_pause": 0,
+    "longest_pause": 0, "furthest_step": None, "attempts_without_progress": 0,
 }  # fmt: skip
 _SEGMENT_KEYS = {"speaker": "stream"}
 _EVENTS = {"gave_up": "fenced"}

@@ -33,9 +33,10 @@ from clusterctl.node.run.supervisor.spawner import Spawner
 
 # A node that returns after the run's end finds the others up, with no supervisors. So does one that boots first.
 _KEEP_SLOTS_SECONDS = 30.0
-_DESERTED_SECONDS = 600.0
+_ABANDONED_SECONDS = 600.0
 _FETCH_SECONDS = 2.0
 _KILL_SECONDS = 5.0
+_NO_WEBHOOK = "it lost the webhook's URL in a reboot, so notices are not posted; 'stop' and 'restart' supply it again"
 
 
 class Failover:
@@ -104,8 +105,13 @@ class Failover:
         waiting, run = self.waiting(desired) if is_fenced else None, self.elector.ballot["run"]
         if waiting and run and self.is_notifier and not self._has_given_notice and not run["waiting"]:
             self._has_given_notice = True
-            self._notify({**run, "state": "waiting", "waiting": waiting})
+            self._notify({**run, "state": self.state_for_notice("waiting"), "waiting": waiting})
         self._has_given_notice &= is_fenced
+
+    def state_for_notice(self, here: str) -> str:
+        """A run must not be reported lost by nodes that it has merely gone on without."""
+        no_quorum = self.elector.no_quorum
+        return "unknown" if no_quorum and no_quorum.may_go_on_elsewhere else here
 
     def _notify(self, run: CoordinatorStatus) -> None:
         if self._spec["notify"]:
@@ -115,33 +121,35 @@ class Failover:
                 )
 
     def waiting(self, desired: DesiredState | None) -> Waiting | None:
-        if not (deadlock := self.elector.deadlock) or not deadlock.missing:
+        if not (no_quorum := self.elector.no_quorum) or not no_quorum.missing:
             return None
         until = self._client.last_contact + self._spec["failure_timeout"] + rules.patience(desired, self._spec)
-        return {"nodes": dict.fromkeys(deadlock.missing, "it does not answer"), "until": until}
+        return {"nodes": dict.fromkeys(no_quorum.missing, "it does not answer"), "until": until}
 
     @property
     def is_notifier(self) -> bool:
-        deadlock = self.elector.deadlock
-        return bool(deadlock and deadlock.is_first and not (deadlock.deserted_since and self.elector.has_rebooted))
+        no_quorum = self.elector.no_quorum
+        return bool(no_quorum and no_quorum.is_first and not (no_quorum.abandoned_since and self.elector.has_rebooted))
 
-    def _is_deserted_for(self, seconds: float) -> bool:
-        deadlock = self.elector.deadlock
-        return bool(deadlock and deadlock.deserted_since and time.monotonic() - deadlock.deserted_since > seconds)
+    def _is_abandoned_for(self, seconds: float) -> bool:
+        no_quorum = self.elector.no_quorum
+        return bool(no_quorum and no_quorum.abandoned_since and time.monotonic() - no_quorum.abandoned_since > seconds)
 
     @property
-    def is_deserted(self) -> bool:
-        return self._is_deserted_for(_DESERTED_SECONDS)
+    def is_abandoned(self) -> bool:
+        return self._is_abandoned_for(_ABANDONED_SECONDS)
 
     @property
     def wants_slots(self) -> bool:
-        return not self._is_deserted_for(_KEEP_SLOTS_SECONDS)
+        return not self._is_abandoned_for(_KEEP_SLOTS_SECONDS)
 
     def completed(self, report: NodeReport, slot_problem: str | None) -> NodeReport:
         ballot = self.elector.ballot
         lacks_secrets = secrets.lacks_for_ranks(self._spec, self._startup)
+        lacks_webhook = secrets.lacks_for_notices(self._spec, self._startup) and not self._is_fetching
         return {
             **report,
+            "warning": report["warning"] or (_NO_WEBHOOK if lacks_webhook else None),
             "term": ballot["term"],
             "synced": [run["term"], run["decision"]] if (run := ballot["run"]) else [],
             "unfit": NO_SECRETS if lacks_secrets and not self._is_fetching else self._problem or slot_problem,

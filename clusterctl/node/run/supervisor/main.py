@@ -245,7 +245,7 @@ class Supervisor:
             is_overdue,
             attempt.term,
             failover.elector.ballot["term"] if failover else 1,
-            bool(failover and failover.is_deserted),
+            bool(failover and failover.is_abandoned),
         )
         action = rules.next_action(state, desired, spec)
         if action == "fence" or (action == "exit" and silence > spec["failure_timeout"] and not self._has_verdict):
@@ -376,5 +376,6 @@ class Supervisor:
             from clusterctl.node.run.coordinator import notifications
 
             cause = causes.cause("node_lost", run["coordinator"], f"{self._node} lost touch with the coordinator")
-            lost: CoordinatorStatus = {**run, "state": "lost", "cause": cause, "alarm": None}
+            state = self._failover.state_for_notice("lost") if self._failover else "lost"
+            lost: CoordinatorStatus = {**run, "state": state, "cause": cause, "alarm": None}
             notifications.notify(self._folder, spec, self._startup["notify_secrets"], "failure", lost).join()

@@ -20,7 +20,7 @@ class SupervisorState(NamedTuple):
     is_overdue: bool = False  # The time to live that came with the newest reply is up.
     attempt_term: int = 1
     term: int = 1  # The newest that it has heard of.
-    is_deserted: bool = False  # The other nodes are up, and have long had no supervisors.
+    is_abandoned: bool = False  # The other nodes are up, and have long had no supervisors.
 
 
 def next_action(state: SupervisorState, desired: DesiredState | None, spec: Spec) -> str:
@@ -70,5 +70,5 @@ def _may_exit(state: SupervisorState, desired: DesiredState | None, spec: Spec, 
     is_needed = desired and spec["has_failover"] and not _has_restarts_left(desired, spec)
     if action == "exit" or (state.is_shutting_down and action != "work" and not is_needed):
         return True
-    is_leaving = state.is_stopping or state.is_shutting_down or state.is_deserted
+    is_leaving = state.is_stopping or state.is_shutting_down or state.is_abandoned
     return state.silence > silence_limit + (0 if is_leaving else patience(desired, spec))
