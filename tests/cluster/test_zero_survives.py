@@ -7,9 +7,19 @@ import sys
 
 import pytest
 
-from harness import Lab, eventually, living
+from harness import REPOSITORY, Lab, eventually, living
 
-STEPS, SAVE_EVERY = 300, 10
+STEPS, SAVE_EVERY = 100, 10
+# For the trainer's loop. Without it, a fast machine would finish the run before it had met every fault.
+WAIT_FOR_THE_FAULT = """
+unpatched_batch_at = batch_at
+
+def batch_at(tokens, step, rank, *others):
+    while rank == 0 and step == 30 * int(os.environ["CLUSTERCTL_ATTEMPT"]) + 5:
+        report("waiting, with the same loss")
+        time.sleep(0.5)
+    return unpatched_batch_at(tokens, step, rank, *others)
+"""
 
 
 def log_of(lab, run):
@@ -26,9 +36,9 @@ def await_safe(lab, run, attempt):
     def is_safe():
         status = json.loads((lab.run_folder("node1", run) / "status.json").read_text())["run"]
         assert not status["ended"], status
-        return status["attempt"] == attempt and status["safe_checkpoint"]
+        return (status["attempt"], status["safe_checkpoint"]) == (attempt, f"step{30 * attempt}")
 
-    return int(eventually(is_safe, 180).removeprefix("step"))
+    eventually(is_safe, 180)
 
 
 @pytest.mark.slow
@@ -45,18 +55,20 @@ def test_pretrain_gpt_survives_a_killed_rank_a_frozen_rank_and_a_lost_disk_and_e
         last_loss = rf"step {STEPS}/{STEPS}  loss (\S+)"
         undisturbed = re.search(last_loss, ctl("launch", "calm.yaml", "--follow").stdout)[1]
 
+        loop = shutil.copytree(REPOSITORY / "jobs/pretrain-gpt", ctl.cwd / "jobs/pretrain-gpt") / "loop.py"
+        loop.write_text(loop.read_text() + WAIT_FOR_THE_FAULT)
         run = ctl.json("launch", "rough.yaml")["id"]
-        safe = [await_safe(lab, run, attempt=1)]
+        await_safe(lab, run, attempt=1)
         rank_of(run, 1).kill()
-        safe.append(await_safe(lab, run, attempt=2))
+        await_safe(lab, run, attempt=2)
         rank_of(run, 0).suspend()
-        safe.append(await_safe(lab, run, attempt=3))
+        await_safe(lab, run, attempt=3)
         lab("kill", "node2")
         shutil.rmtree(lab.home("node2") / "clusterctl")
         status = ctl.json("wait", run)
 
         assert (status["attempt"], status["nodes"]) == (4, ["node1", "node3"])
         assert [past["kind"] for past in status["history"]][1:] == ["hang", "node_lost"]
-        resumed = sorted(map(int, re.findall(r"resumed from step (\d+)", log_of(lab, run))))
-        assert len(resumed) == 3 and all(step >= least for step, least in zip(resumed, safe, strict=True))
+        assert sorted(re.findall(r"resumed from step (\d+)", log_of(lab, run))) == ["30", "60", "90"]
+        assert log_of(lab, run).count("==> Fetched") == 1  # By the spare.
         assert re.search(last_loss, log_of(lab, run))[1] == undisturbed

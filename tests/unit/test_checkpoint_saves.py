@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import tarfile
 from decimal import Decimal
@@ -13,6 +14,7 @@ from checkpoint_ring import SteppedRing, tree
 from clusterctl.node import network
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.checkpoints import listing
+from clusterctl.node.run.checkpoints.replicate.checkpoint_manager import pause_after
 
 
 @pytest.fixture
@@ -487,3 +489,25 @@ def test_a_store_of_a_later_format_is_refused_by_name(rings):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
     with pytest.raises(Refusal, match="format 3, by a newer clusterctl"):
         ring.begin("a")
+
+
+def test_the_cost_of_following_one_save_does_not_hide_the_next(rings, monkeypatch):
+    """DeepSpeed's files, four times a second. The costs are those of a small part on a busy node."""
+    ring = rings("a")
+    watcher, tick = ring.checkpoint_managers["a"]._attempt.watcher, ring._tick
+
+    def paced_tick():
+        before = watcher.change_count
+        tick()
+        ring.scan = pause_after(
+            0.02 if watcher.change_count > before else 0.001, ring.clock.now - watcher.wrote_state_at
+        )
+
+    monkeypatch.setattr(ring, "_tick", paced_tick)
+    for step in range(1, 21):
+        save(ring, {f"step{step}/model.pt": "weights", "zero_to_fp32.py": "code", "latest": f"step{step}"}, then=0.1)
+        save(ring, {f"step{step}/whole": "yes"}, then=0.01)
+        shutil.rmtree(ring.folder("a") / f"step{step - 2}", ignore_errors=True)
+        ring.wait(0.14)
+    assert ring.ledger["safe"] in ("step18", "step19", "step20")
+    assert pause_after(0.02, seconds_since_saving=10) == 1

@@ -51,6 +51,7 @@ class Watcher:
         self.change_count = 0  # How many scans have found a change that is not in a log.
         self.stepped_at: float | None = None  # When the ranks last printed a new step, if they print any.
         self.saved_again_at = 0.0  # When the job last began a save after a whole one.
+        self.wrote_state_at = 0.0  # When the job was last seen to write training state.
         self.pointed_at = 0.0  # When the job last wrote a framework's pointer to a checkpoint.
         self.confirmed_until = 0.0  # Seconds after `began_at`.
         self.pins: dict[int, Pin] = {}  # By serial.
@@ -182,8 +183,9 @@ class Watcher:
         for write in writes:
             if pointers.is_pointer(write.path, write.file) and (write.file.size or write.file.link):
                 self.pointed_at = write.at
-            is_replaced = write.path in self._baseline and contents.is_major(write.path, write.file)
-            self.record["has_overwritten"] |= is_replaced and not self._is_restored
+            if contents.is_major(write.path, write.file):
+                self.wrote_state_at = now
+                self.record["has_overwritten"] |= write.path in self._baseline and not self._is_restored
             sizes = saves.pattern["sizes"].get(names.kind_of(write.path), ())
             if write.path in opened and write.change is Change.REWRITTEN and write.file.size in sizes:
                 self._overwritten_open.add(write.path)

@@ -42,6 +42,9 @@ from clusterctl.node.run.record.folder import RunFolder
 _SCAN_SECONDS = 0.1
 # However large the folder, scanning it takes about a fiftieth of one core.
 _SLEEP_PER_WORK = 50
+# Around a save it may take a sixth. To rest for as long as usual after following one could be to miss the next, and
+# with it the chance to learn what a whole one has, time after time.
+_SLEEP_PER_WORK_ON_A_SAVE, _AROUND_A_SAVE_SECONDS = 5, 2.0
 _LONGEST_SLEEP_SECONDS = 10
 _CLOSE_SECONDS = 20
 
@@ -92,6 +95,12 @@ def _safe_level(ledger: Ledger) -> int:
     if ledger["secured"] and ledger["safe"]:
         return ledger["secured"]["level"]
     return MINOR_LEVEL if ledger["is_resumed"] else EMPTY_LEVEL
+
+
+def pause_after(cpu_seconds: float, seconds_since_saving: float) -> float:
+    """How long to wait for the next scan."""
+    factor = _SLEEP_PER_WORK_ON_A_SAVE if seconds_since_saving < _AROUND_A_SAVE_SECONDS else _SLEEP_PER_WORK
+    return min(max(cpu_seconds * factor, _SCAN_SECONDS), _LONGEST_SLEEP_SECONDS)
 
 
 class CheckpointManager:
@@ -240,9 +249,12 @@ class CheckpointManager:
             started = time.thread_time()
             with self._lock:
                 self._tick()
-            sleep = min(max((time.thread_time() - started) * _SLEEP_PER_WORK, _SCAN_SECONDS), _LONGEST_SLEEP_SECONDS)
-            is_busy = self._attempt and self._attempt.watcher and (not self.is_settled or self._replicator.problem)
-            self._wake.wait(sleep if is_busy else _LONGEST_SLEEP_SECONDS)
+            if (watcher := self._attempt and self._attempt.watcher) and (
+                not self.is_settled or self._replicator.problem
+            ):
+                self._wake.wait(pause_after(time.thread_time() - started, time.monotonic() - watcher.wrote_state_at))
+            else:
+                self._wake.wait(_LONGEST_SLEEP_SECONDS)
         self._shut_down()
 
     def _shut_down(self) -> None:
