@@ -23,7 +23,9 @@ vars:
   restarts: 0                   # How often the run goes on by itself, from its newest checkpoint, after a fault.
   spares: 0                     # Nodes that wait to take a lost one's place.
 env: {CLUSTERCTL_USE_CPU: "{{ use_cpu }}"}
-checkpoints: "{{ checkpoint_dir }}"
+checkpoints:
+  path: "{{ checkpoint_dir }}"
+  restore: own                  # A rank reads only the files that its own node wrote.
 restarts: "{{ restarts }}"
 spares: "{{ spares }}"
 require:

@@ -138,6 +138,7 @@ before:
   - name: Bring the newest checkpoint to every node
     run: [share_checkpoint.py, "--folder={{ checkpoint_dir }}", "--nodes={{ nnodes }}", "--node-rank={{ node_rank }}"]
 
+# Not `restore: own`, since DeepSpeed resumes only where it finds every rank's files.
 checkpoints: "{{ checkpoint_dir }}"
 restarts: "{{ restarts }}"
 spares: "{{ spares }}"

@@ -108,8 +108,8 @@ def test_all_get_the_pointer_and_what_everywhere_matches_and_nobody_offers_that_
     expected = {"step2/index.json": b"2", "step2/tokenizer/a/b.model": b"words", "latest": b"step2"}
     assert tree(ring.folder("spare")) == shards(2, 2) | expected
     assert tree(ring.folder("d")) == shards(1, 3) | shards(2, 3) | expected
-    assert sorted(path.name[:3] for path in ring.folder("spare").parent.glob("*vault*/parts/1_*")) == ["1_1", "1_2"]
     take_steps(ring)
+    assert sorted(path.name[:3] for path in ring.folder("spare").parent.glob("*vault*/parts/1_*")) == ["1_1", "1_2"]
     sent.clear()
     ring.end()
     ring.begin(*ring.workers)
@@ -134,7 +134,7 @@ def test_on_another_number_of_nodes_every_node_gets_all_parts(rings, capsys):
     ring.end(lost=["b"])
     ring.begin("a", "c")
     assert all(shards(2, 0, 1, 2).items() <= tree(ring.folder(node)).items() for node in "ac")
-    assert "not saved on this number of nodes" in capsys.readouterr().out
+    assert "every node gets all parts" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("way", ["in the ranks", "in a step", "after a step", "by a lost node", "by a power cut"])
@@ -167,13 +167,13 @@ def test_all_parts_come_after_an_attempt_that_failed_with_no_progress_and_no_oth
 
 def test_a_node_with_no_room_for_all_parts_still_gets_its_own(rings, monkeypatch, capsys):
     ring = rings(*"abc")
-    save(ring, 2)
+    save(ring, 1, 2)
     ring.end()
     ring.begin(*"abc")
     ring.end()
     monkeypatch.setattr(restore, "has_room", lambda path, needed: False)
     ring.begin(*"abc")
-    assert tree(ring.folder("c")) == shards(2, 2) and "no room for all parts" in capsys.readouterr().out
+    assert tree(ring.folder("c")) == shards(1, 2) | shards(2, 2) and "no room for all parts" in capsys.readouterr().out
 
 
 def test_a_new_run_gets_its_own_parts_and_outlives_the_old_runs_files(rings):
@@ -189,6 +189,20 @@ def test_a_new_run_gets_its_own_parts_and_outlives_the_old_runs_files(rings):
         shutil.rmtree(old.folder(node).parent)
     replace(new, "a", "spare")
     assert tree(new.folder("spare")) == shards(2, 1)
+
+
+def test_what_was_saved_on_shared_storage_comes_whole_to_each_node_of_a_new_run(rings, capsys):
+    old = rings(*"ab", is_shared=True)
+    save(old, 1, 2)
+    old.end()
+    old.close()
+    inherit = {"run": "run", "is_shared": True, "node_count": 2, "has_succeeded": False, "node_rank": 0}
+    new = rings(*"ab", run="next", inherit=lambda node: inherit | {"folder": str(old.folder(node))})
+    assert [tree(new.folder(node)) for node in "ab"] == [shards(2, 0, 1)] * 2
+    assert "every node gets all parts" in capsys.readouterr().out
+    new.wait(1)
+    replace(new, "b", "spare")
+    assert shards(2, 1).items() <= tree(new.folder("spare")).items()
 
 
 @pytest.mark.parametrize("seed", range(6))

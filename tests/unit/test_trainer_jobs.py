@@ -49,5 +49,6 @@ def test_what_can_work_reaches_the_trainer(setting):
 def test_the_three_have_the_same_variables_and_checks_but_for_zero(name):
     zero, other = (yaml.safe_load((shipped.JOBS / job / "job.yaml").read_text()) for job in ("pretrain-gpt", name))
     assert other["vars"] | {"zero": 2} == zero["vars"]
+    assert other["checkpoints"] == zero["checkpoints"]
     assert other["require"] == [each for each in zero["require"] if "zero" not in each["that"]]
     assert other["command"][1:] == [word for word in zero["command"][1:] if "zero" not in word]

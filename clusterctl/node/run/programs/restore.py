@@ -105,7 +105,7 @@ class Restore:
                     "If the ranks read other nodes' files, name those in checkpoints.everywhere"
                 )
             elif self._wants_own and not self._may_be_own(choice):
-                print("==> It was not saved on this number of nodes, so every node gets all parts")
+                print("==> It was not saved on the disks of this number of nodes, so every node gets all parts")
 
     @property
     def _wants_own(self) -> bool:

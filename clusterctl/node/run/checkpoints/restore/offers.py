@@ -26,7 +26,7 @@ def make_offer(store: Store, settings: Settings, node: str) -> Offer:
         old = Store(store_beside(folder, inherit["run"]))
         if old.records() or old.manifests():
             if old.path != store.path:  # A run that goes on after it succeeded has its own records.
-                _inherit_store(store, old, folder, is_same_folder)
+                _inherit_store(store, old, folder, is_same_folder, inherit["is_shared"] and not settings["is_shared"])
         elif inherit["node_rank"] is not None:
             _inherit_folder(store, inherit, Listing(folder, settings["exclude"]), is_same_folder)
         store.write(marker, inherit["run"])
@@ -66,9 +66,11 @@ def _outcome(store: Store, last_watched: int) -> Outcome | None:
     return {"attempt": attempt, "node_count": node_count, "is_own": is_own, "is_fruitless": is_fruitless}
 
 
-def _inherit_store(store: Store, old: Store, folder: Path, is_same_folder: bool) -> None:
+def _inherit_store(store: Store, old: Store, folder: Path, is_same_folder: bool, leaves_shared: bool) -> None:
     for manifest in old.manifests():
         part: Part = {**manifest["part"], "attempt": manifest["part"]["attempt"] - _GENERATION}
+        if leaves_shared:  # The first node's part has the files of all, so no node can do with only its own.
+            part["node_count"] = 1
         store.refer({**manifest, "part": part}, old.root_of(manifest))
     for record in _offer_of(old, folder)["records"]:
         record["attempt"] -= _GENERATION
