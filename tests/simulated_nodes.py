@@ -157,7 +157,7 @@ class Supervisor:
     @property
     def wants_to_stand(self):
         run = self.ballot["run"]
-        if not run or self.clock() < max(self.stands_at, self.settling_until):
+        if not run or self.clock() < self.stands_at:
             return False
         spec = self.spec | {"failure_timeout": self.spec["election_timeout"]}
         return election.is_time_to_stand(self.name, spec, run, self.quiet_for, self.has_rebooted)

@@ -40,7 +40,7 @@ class World:
             *dice.sample(COMMANDS, dice.randint(1, 3)),
         ]
         # Safety must not depend on how soon nodes vote. With the real time-out, a tick hides a wait that is too short.
-        self.election_timeout = dice.choice([TIMEOUT, TIMEOUT, TIMEOUT / 3])
+        self.election_timeout = dice.choice([TIMEOUT, TIMEOUT, 1.2])
         self.is_launch_troubled = dice.random() < 0.2
         self.cut_until = {}  # By (from, to), so that a cut can be one way.
         self.off_until = dict.fromkeys(self.nodes, 0)
@@ -123,6 +123,8 @@ class World:
                 node, term = each.ballot["coordinator"]
                 heartbeat = each, each.link, each.clock(), each.report(), each.echo
                 self.send(each.name, node, self.receive_heartbeat, launch.coordinators[term], *heartbeat)
+            if each.clock() < each.settling_until and each.stands_at <= each.settling_until:
+                self.postpone_standing(each)
             if each.can_act and each.wants_to_stand:
                 self.begin(self.stand(launch, each))
 
@@ -154,7 +156,11 @@ class World:
                 launch.coordinators[term] = Coordinator(launch.spec, own.name, own.clock, succession)
                 own.hear({"term": term, "coordinator": [own.name, term], "run": None})
                 yield from self.ask_all(launch, own, None)
-        own.stands_at = own.clock() + election.retry_delay(len(launch.supervisors), self.random.random())
+        self.postpone_standing(own)
+
+    def postpone_standing(self, own):
+        delay = election.retry_delay(len(own.spec["members"]), self.random.random())
+        own.stands_at = max(own.clock(), own.settling_until) + delay
 
     def ask_all(self, launch, own, asks):
         """Gives the replies, if they are a win."""

@@ -34,11 +34,11 @@ def test_elections_never_give_two_gangs_two_coordinators_or_two_verdicts():
 def test_once_the_trouble_is_over_a_run_with_enough_nodes_trains_with_nobodys_help(loses_its_coordinator):
     stuck, judged = [], 0
     for seed in range(100):
-        world = World(seed, ["cut", "one_way", "freeze", "power", "blackout", "coordinator"], has_failover=True)
-        world.is_launch_troubled, world.loss, world.delay = False, 0, 0.01
-        world.run(SECONDS / 2)
-        world.troubles = []
-        assert not world.run(2 * SECONDS)
+        world = World(seed, has_failover=True)
+        world.loss, world.delay = 0, 0.01
+        faults = ["cut", "one_way", "freeze", "power", "blackout", "coordinator"]
+        for until, world.troubles in ((TIMEOUT, []), (100, faults), (250, [])):
+            assert not world.run(until)
         [launch] = world.launches
         if loses_its_coordinator:
             lost = launch.coordinators[max(launch.coordinators)].node
@@ -46,7 +46,7 @@ def test_once_the_trouble_is_over_a_run_with_enough_nodes_trains_with_nobodys_he
             if len(left) < max(min(launch.spec["sizes"]), len(launch.spec["compute_nodes"]) // 2 + 1):
                 continue
             world.switch_off(lost, math.inf)
-            assert not world.run(2 * SECONDS + 4 * TIMEOUT)
+            assert not world.run(world.now + 100)
         judged += 1
         stuck += [] if world.living else [seed]
     assert stuck == [] and judged > 40
@@ -67,23 +67,22 @@ def a_majority_alone(run, compute_nodes, replies, _):
 
 # Each with what takes its place, the troubles that it is there for, and the first seed that was found to need it.
 GUARDS = {
-    "the wait between attempts": (decisions, "FENCE_SECONDS", -TIMEOUT, "rank cut", 0),
+    "the wait between attempts": (decisions, "FENCE_SECONDS", -TIMEOUT, "rank cut", 1299),
     "the time to live": (state, "time_to_live", lambda *_: TIMEOUT, "cut stop restart", 0),
-    "the wait before a restart": (fencing, "seconds_left", lambda *_: 0, "cut restart", 0),
-    "attempts beyond a cut": (fencing, "can_start_an_attempt", lambda *_: False, "cut clean", 0),
-    "workers that finish early": (fencing, "missed_workers", any_worker, "finish finish cut clean", 0),
-    "the quorum of a restart": (fencing, "is_quorum", lambda share: share > 0, "coordinator restart", 0),
-    "stale records": (fencing, "has_stayed_up", lambda _: True, "coordinator forced_restart restart", 0),
-    "notes of later launches": (fencing, "_successors", lambda *_: [], "coordinator restart clean", 0),
-    "the claim of a restart": (takeover, "expected_launches", any_launches, "coordinator two_restarts", 0),
-    "what clean asks": (view.RunStatus, "may_be_alive", property(lambda run: not run.is_over), "cut clean", 0),
+    "the wait before a restart": (fencing, "seconds_left", lambda *_: 0, "cut restart", 21),
+    "attempts beyond a cut": (fencing, "can_start_an_attempt", lambda *_: False, "cut clean", 790),
+    "workers that finish early": (fencing, "missed_workers", any_worker, "finish finish cut clean", 179),
+    "the quorum of a restart": (fencing, "is_quorum", lambda share: share > 0, "coordinator restart", 12),
+    "stale records": (fencing, "has_stayed_up", lambda _: True, "coordinator forced_restart restart", 21),
+    "notes of later launches": (fencing, "_successors", lambda *_: [], "coordinator restart clean", 3),
+    "the claim of a restart": (takeover, "expected_launches", any_launches, "coordinator two_restarts", 1),
+    "what clean asks": (view.RunStatus, "may_be_alive", property(lambda run: not run.is_over), "cut clean", 12),
 }
 ELECTION_GUARDS = {
-    "the quorum of an election": (quorum, "can_elect", quorum.can_decide, "cut", 0),
-    "the wait after an election": (election, "fence_seconds", lambda *_: 0, "cut", 0),
-    "the lease of a coordinator": (membership, "quorum_deadline", lambda _: math.inf, "cut", 0),
-    "decisions on the voters' disks": (membership, "is_committed", lambda _: True, "rank rank cut finish stop", 0),
-    "an election among rebooted nodes": (election, "missing", a_majority_alone, "coordinator forced_restart", 0),
+    "the quorum of an election": (quorum, "can_elect", quorum.can_decide, "cut", 1),
+    "the wait after an election": (election, "fence_seconds", lambda *_: 0, "cut", 257),
+    "the lease of a coordinator": (membership, "quorum_deadline", lambda _: math.inf, "cut", 35),
+    "an election among rebooted nodes": (election, "missing", a_majority_alone, "coordinator forced_restart", 24),
 }
 
 

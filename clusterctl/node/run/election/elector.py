@@ -62,7 +62,7 @@ class Elector:
         self._start_coordinator = start_coordinator
         self._has_rebooted = has_rebooted
         self._ports: dict[str, int] = {}  # A caller's own word is newer than the status.
-        self._settling_until = 0.0
+        self._settling_until = self._stands_at = 0.0
         self._is_forgotten = False  # The disk had no room for the ballot.
         self._lock = threading.RLock()
         server.handle("election", self._serve)
@@ -99,8 +99,17 @@ class Elector:
         if (new["term"], new["coordinator"]) != (old["term"], old["coordinator"]):
             self._client.redirect(rules.address_of(new, self._spec["addresses"]))
         if new["coordinator"] and new["coordinator"] != old["coordinator"]:
-            self._settling_until = time.monotonic() + rules.SETTLE_SECONDS
+            self._settle()
         self.ballot = new
+
+    def _settle(self) -> None:
+        self._settling_until = time.monotonic() + rules.SETTLE_SECONDS
+        self._postpone_standing()
+
+    def _postpone_standing(self) -> None:
+        """Nodes that voted together would otherwise stand together, and split the next vote too."""
+        delay = rules.retry_delay(len(self._spec["members"]), random.random())
+        self._stands_at = max(time.monotonic(), self._settling_until) + delay
 
     def _serve(self, message: Any, stream: BinaryIO) -> None:
         self._ports[message["node"]] = message["port"]
@@ -115,25 +124,25 @@ class Elector:
             ballot, reply = rules.answer(self.ballot, asked, condition, self._spec["failure_timeout"])
             self._adopt(ballot, may_forget=ballot is self.ballot)  # A node that cannot write does not vote.
             if reply["is_granted"] and asked["asks"] == rules.VOTE:
-                self._settling_until = time.monotonic() + rules.SETTLE_SECONDS
+                self._settle()
             return reply
 
     def _quiet_for(self) -> float:
         return time.monotonic() - self._client.heard_at
 
     def _watch(self) -> None:
-        spec, due = self._spec, 0.0
+        spec = self._spec
         while not self.is_retiring:
             run = self.ballot["run"]
             if not run or not rules.is_time_to_stand(self._node, spec, run, self._quiet_for(), self.has_rebooted):
                 self.no_quorum = None
                 time.sleep(max(spec["failure_timeout"] - self._quiet_for(), _POLL_SECONDS))
-            elif time.monotonic() < max(due, self._settling_until):
+            elif time.monotonic() < self._stands_at:
                 time.sleep(_POLL_SECONDS)
             else:
                 with contextlib.suppress(OSError, Refusal):  # The disk is full, or the coordinator did not start.
                     self._stand()
-                due = time.monotonic() + rules.retry_delay(len(spec["members"]), random.random())
+                self._postpone_standing()
 
     def _stand(self) -> None:
         before = self.ballot
