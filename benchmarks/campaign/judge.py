@@ -27,7 +27,8 @@ class Blow:
 
     def add(self, fault: Fault, victims: list[str], layout: Layout) -> None:
         self.struck_a_rank |= fault.process == "gang.py"
-        if fault.victim == "half":  # To each half, the other is at fault.
+        # To each half, the other is at fault. So it is when two nodes lose the link between them.
+        if fault.victim == "half" or (fault.action == "cut" and len(layout.members) == 2):
             self.culprits |= set(layout.members)
         self.culprits |= {*victims, None} if fault.victim in ("half", "all") else set(victims)
         if fault.action == "wipe":

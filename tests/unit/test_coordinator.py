@@ -51,3 +51,26 @@ def test_replies_do_not_wait_for_the_last_ones_to_be_acknowledged(tmp_path):
         return answer.result()
 
     assert asyncio.run(sends_at_once())
+
+
+def test_a_heartbeat_that_arrives_after_a_later_one_is_dropped_and_a_new_supervisors_is_not(tmp_path):
+    credentials, heard = new_credentials(), []
+    server_side, client_side = (tls.context_for(credentials, tmp_path, server) for server in (True, False))
+
+    def on_heartbeat(node, report, link, is_leaving):
+        heard.append((link.echo, link.number))
+        link.send(None)
+
+    async def send_each_on_a_connection_of_its_own(*heartbeats):
+        listener = socket.create_server(("127.0.0.1", 0))
+        async with await listen(listener, server_side, on_heartbeat):
+            for echo, number in heartbeats:
+                reader, writer = await asyncio.open_connection(*listener.getsockname(), ssl=client_side)
+                message = {"node": "a", "number": number, "echo": echo, "report": IDLE, "leaving": False}
+                writer.write(json.dumps(message).encode() + b"\n")
+                await reader.readline()
+                writer.close()
+                await writer.wait_closed()
+
+    asyncio.run(send_each_on_a_connection_of_its_own((5, 9), (5, 8), (20, 10), (5, 7), (None, 1), (30, 2)))
+    assert heard == [(5, 9), (20, 10), (None, 1), (30, 2)]

@@ -254,7 +254,11 @@ def _lost(state: State, silent: tuple[str, ...]) -> list[Cause]:
     """A node whose ranks have all finished is not missed."""
     workers = (node for node in state.attempt.workers if node in silent)
     unfinished = (node for node in workers if not state.reported(node, "all_succeeded"))
-    return [causes.cause("node_lost", node, "its supervisor stopped answering") for node in unfinished]
+    own = state.settings.coordinator
+    is_alone = set(silent) == set(state.settings.members) - {own}
+    doubt = [f"{own} hears no other node, so its own link may be the one at fault"] if is_alone else []
+    lost = (causes.cause("node_lost", node, "its supervisor stopped answering") for node in unfinished)
+    return [{**each, "evidence": doubt} for each in lost]
 
 
 def _taking_over(state: State, now: float) -> State:

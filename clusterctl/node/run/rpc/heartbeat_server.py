@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import socket
 import ssl
 import time
@@ -35,6 +36,7 @@ async def listen(
     listener: socket.socket, context: ssl.SSLContext, on_heartbeat: Callable[[str, Any, Link, bool], None]
 ) -> asyncio.AbstractServer:
     """`on_heartbeat` is given each node's name, report and link, and whether it is leaving."""
+    newest: dict[str, tuple[float, int]] = {}
 
     async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         link = Link(writer)
@@ -44,6 +46,11 @@ async def listen(
             while line := await reader.readline():
                 message = messages.decode(line)
                 link.number, link.echo = message["number"], message["echo"]
+                if link.echo is not None:
+                    # After an outage, TCP still delivers what was sent on a connection that has since been replaced.
+                    if (link.echo, link.number) < newest.get(message["node"], (-math.inf, 0)):
+                        return
+                    newest[message["node"]] = link.echo, link.number
                 on_heartbeat(message["node"], message["report"], link, message["leaving"])
         except (OSError, ValueError, KeyError, TypeError, Refusal):
             pass  # The supervisor dials again.
