@@ -72,5 +72,7 @@ def test_a_heartbeat_that_arrives_after_a_later_one_is_dropped_and_a_new_supervi
                 writer.close()
                 await writer.wait_closed()
 
-    asyncio.run(send_each_on_a_connection_of_its_own((5, 9), (5, 8), (20, 10), (5, 7), (None, 1), (30, 2)))
-    assert heard == [(5, 9), (20, 10), (None, 1), (30, 2)]
+    before_a_reboot = 1e12, 6
+    heartbeats = before_a_reboot, (1, 9), (1, 8), (2, 10), (1, 7), (None, 1), (3, 2)
+    asyncio.run(send_each_on_a_connection_of_its_own(*heartbeats))
+    assert heard == [before_a_reboot, (1, 9), (2, 10), (None, 1), (3, 2)]

@@ -8,6 +8,7 @@ import pytest
 
 from clusterctl.node.run.metrics.progress import Progress
 from clusterctl.node.run.model import spec, status
+from clusterctl.node.run.record import ballot_file
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.record.inspection import NodeView
 from clusterctl.node.run.record.migration import load_record
@@ -49,6 +50,12 @@ def test_an_archive_and_the_latest_attempt_in_it(version):
     for node_view in load_record(archive / "archive.json")["node_views"].values():
         assert not list(mismatches(node_view, NodeView))
     assert not list(mismatches(RunFolder(archive / "nodes/node1").spec(), spec.Spec))
+
+
+def test_a_ballot():
+    folder = RunFolder(FIXTURES / "format-2/archive/nodes/node2")
+    ballot = ballot_file.read(folder, folder.launched_spec())
+    assert ballot["term"] == 2 and not list(mismatches(ballot, status.Ballot))
 
 
 def test_events_of_both_formats_and_a_damaged_line_in_one_file(tmp_path):

@@ -46,7 +46,8 @@ async def listen(
             while line := await reader.readline():
                 message = messages.decode(line)
                 link.number, link.echo = message["number"], message["echo"]
-                if link.echo is not None:
+                # An echo from the future is for a predecessor that had this port before a reboot.
+                if link.echo is not None and link.echo <= time.monotonic():
                     # After an outage, TCP still delivers what was sent on a connection that has since been replaced.
                     if (link.echo, link.number) < newest.get(message["node"], (-math.inf, 0)):
                         return
