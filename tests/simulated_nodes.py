@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from clusterctl.node.run.coordinator import decisions, state, takeover
+from clusterctl.node.run.coordinator.heartbeats import Heartbeat
 from clusterctl.node.run.election import rules as election
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.status import IDLE_REPORT
@@ -35,7 +36,7 @@ class Coordinator:
             return None
         if echo is None:
             return None, state.first_time_to_live(self.state), self.clock()
-        self.handle(decisions.Heartbeat(node, report, echo))
+        self.handle(Heartbeat(node, report, echo))
         self.serial += 1
         desired = state.common_desired_state(self.state)
         desired["run"]["serial"] = self.serial

@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from clusterctl.documents.fields import Fields
 from clusterctl.errors import Place
-from clusterctl.node.run.coordinator.decisions import Heartbeat, Record, SendNotice, Tick, step
+from clusterctl.node.run.coordinator.decisions import Record, SendNotice, Tick, step
+from clusterctl.node.run.coordinator.heartbeats import Heartbeat
 from clusterctl.node.run.coordinator.state import Attempt, Settings, State, common_desired_state, desired_state_for
 from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.model.timing import SILENT_SECONDS

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clusterctl.node.run.coordinator import decisions, state
+from clusterctl.node.run.coordinator.heartbeats import Heartbeat
 from clusterctl.node.run.election import rules
 from clusterctl.node.run.election.elector import Elector
 from clusterctl.node.run.model import quorum
@@ -70,7 +71,7 @@ def test_who_is_refused(asks):
 def test_a_verdict_is_told_only_once_half_of_the_voters_have_it_on_disk():
     def hear(run, nodes, **report):
         for node in nodes:
-            run, _ = decisions.step(run, decisions.Heartbeat(node, IDLE | report), 0)
+            run, _ = decisions.step(run, Heartbeat(node, IDLE | report), 0)
         return run
 
     run = hear(hear(state.first_state(SPEC, 0), "abc"), "abc", phase="ended", all_succeeded=True)

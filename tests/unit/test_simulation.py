@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from clusterctl.node.run.coordinator import decisions, membership, state
+from clusterctl.node.run.coordinator import membership, retries, state
 from clusterctl.node.run.election import rules as election
 from clusterctl.node.run.model import quorum
 from clusterctl.runs.ssh import takeover
@@ -67,7 +67,7 @@ def a_majority_alone(run, compute_nodes, replies, _):
 
 # Each with what takes its place, the troubles that it is there for, and the first seed that was found to need it.
 GUARDS = {
-    "the wait between attempts": (decisions, "FENCE_SECONDS", -TIMEOUT, "rank cut", 1299),
+    "the wait between attempts": (retries, "FENCE_SECONDS", -TIMEOUT, "rank cut", 1299),
     "the time to live": (state, "time_to_live", lambda *_: TIMEOUT, "cut stop restart", 0),
     "the wait before a restart": (fencing, "seconds_left", lambda *_: 0, "cut restart", 21),
     "attempts beyond a cut": (fencing, "can_start_an_attempt", lambda *_: False, "cut clean", 790),

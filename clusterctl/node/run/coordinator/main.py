@@ -11,6 +11,7 @@ from pathlib import Path
 
 from clusterctl.node import host, network, tls
 from clusterctl.node.run.coordinator import decisions, notifications, takeover
+from clusterctl.node.run.coordinator.heartbeats import Heartbeat
 from clusterctl.node.run.coordinator.state import (
     common_desired_state,
     daemons,
@@ -82,7 +83,7 @@ class Coordinator:
             link.send(None, first_time_to_live(self._state))
             return
         self._links[node] = link
-        if not self._handle(decisions.Heartbeat(node, report, link.echo)):
+        if not self._handle(Heartbeat(node, report, link.echo)):
             self._send(node)
         if is_leaving:
             self._exited.add(node)
@@ -94,7 +95,7 @@ class Coordinator:
         if self._state.phase == "deposed":
             return True  # So nothing is sent.
         decided = common_desired_state(self._state)
-        if isinstance(event, decisions.Heartbeat) and self._state.phase == before.phase:
+        if isinstance(event, Heartbeat) and self._state.phase == before.phase:
             # That can wait for the tick. After a blip, each node's return would otherwise be sent to all the others.
             decided["run"]["silent"] = self._decided["run"]["silent"]
         has_changed = decided != self._decided or daemons(self._state) != daemons(before)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
-from typing import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Mapping
 
 from clusterctl.node.run.checkpoints.ledger import EMPTY
 from clusterctl.node.run.model.causes import Cause
@@ -114,6 +114,21 @@ class State:
     decision: int = 0
     decided: tuple[object, ...] = ()
 
+    def with_attempt(self, **changes: Any) -> State:
+        return replace(self, attempt=replace(self.attempt, **changes))
+
+    def entering(self, phase: str, now: float) -> State:
+        return replace(self, phase=phase, since=now)
+
+    def silent_for(self, seconds: float, now: float) -> tuple[str, ...]:
+        return tuple(node for node, last_seen in self.last_seen.items() if now - last_seen > seconds)
+
+    @property
+    def busy_workers(self) -> list[str]:
+        """Those that may still have processes of this attempt."""
+        workers = (node for node in self.attempt.workers if node in self.reports)
+        return [node for node in workers if self.reported(node, "phase") != "ended"]
+
     def report_of(self, node: str) -> NodeReport | None:
         """On the present attempt."""
         report = self.reports.get(node)
@@ -160,6 +175,10 @@ class State:
     @property
     def restarts_left(self) -> int:
         return self.settings.restarts - (self.attempt.number - self.settings.first_attempt)
+
+
+def furthest(*steps: int | None) -> int | None:
+    return max((each for each in steps if each is not None), default=None)
 
 
 def first_state(spec: Spec, now: float) -> State:

@@ -1,0 +1,62 @@
+"""What a supervisor's heartbeat adds to the coordinator's state. Nothing here does I/O."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from clusterctl.node.run.checkpoints.ledger import advance
+from clusterctl.node.run.coordinator import hang_detector
+from clusterctl.node.run.coordinator.state import Activity, State, furthest
+from clusterctl.node.run.model.status import Liveness, NodeReport
+
+
+class Heartbeat(NamedTuple):
+    node: str
+    report: NodeReport
+    echo: float = math.inf  # When we sent the newest reply that the node has had.
+
+
+def with_heartbeat(state: State, heartbeat: Heartbeat, now: float) -> State:
+    node, report, echo = heartbeat
+    if node not in state.settings.members:
+        return state
+    before = state.report_of(node)
+    if (
+        node in state.silent
+        or node not in state.reports
+        or (report["is_checking"] and not state.is_being_checked(node))
+    ):
+        state = replace(state, back_at={**state.back_at, node: now})
+    last_seen, echoes = {**state.last_seen, node: now}, {**state.echoes, node: min(echo, now)}
+    state = replace(state, reports={**state.reports, node: report}, last_seen=last_seen, echoes=echoes)
+    if not state.report_of(node) or state.phase in ("taking_over", "concluding", "over"):
+        return state
+    if state.phase == "joining" and not before:
+        state = replace(state, since=now)  # A large launch is slow, not stuck, while nodes keep joining.
+    if node not in state.attempt.workers:
+        return state
+    # Once termination is ordered, ranks fail because we are stopping their peers.
+    if report["failures"] and state.phase not in ("ending", "backoff", "waiting"):
+        state = state.with_attempt(failures={**state.attempt.failures, node: report["failures"][0]})
+    if report["checkpoints"] and report["checkpoints"] != (before and before["checkpoints"]):
+        checkpoints = [each["checkpoints"] for each in state.workers_reports.values() if each["checkpoints"]]
+        if len(checkpoints) == len(state.attempt.workers) and checkpoints[0]["attempt"] == state.attempt.number:
+            state = state.with_attempt(ledger=advance(state.attempt.ledger, checkpoints))
+    if liveness := report["liveness"]:
+        state = _with_liveness(state, before["liveness"] if before else None, liveness, now)
+    return state
+
+
+def _with_liveness(state: State, earlier: Liveness | None, liveness: Liveness, now: float) -> State:
+    attempt = state.attempt
+    activity = attempt.activity or Activity(now, now, now, longest_pause=0 if state.step else state.longest_pause)
+    # Ranks that print a loss only when it is NaN never show that it has recovered. Another node's do.
+    is_finite = earlier and liveness["finite_losses"] != earlier["finite_losses"] and not liveness["is_nan"]
+    has_recovered = bool(is_finite and any(each["is_nan"] for each in state.liveness.values()))
+    return state.with_attempt(
+        activity=hang_detector.observe(activity, earlier, liveness, now),
+        furthest_step=furthest(attempt.furthest_step, liveness["step"]),
+        recoveries=attempt.recoveries + has_recovered,
+    )
