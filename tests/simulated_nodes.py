@@ -49,7 +49,7 @@ class Supervisor:
         self.attempt, self.attempt_term, self.phase = spec["first_attempt"], 1, "waiting"
         self.ballot = self.stored = ballot
         self.confirmed_at = self.heard_at = clock()
-        self.expires_at, self.failures = math.inf, []
+        self.expires_at, self.lease, self.failures = math.inf, -math.inf, []
         self.ranks_until = None  # They live until then, and ignore TERM.
         self.echo = self.desired = self.failed_at = self.stop_grace = self.fenced_at = self.verdict_at = None
         self.frozen_until = self.settling_until = self.stands_at = self.link = 0
@@ -121,10 +121,12 @@ class Supervisor:
         self.checked_for = run["lost"].get(self.name, self.checked_for) if run else None
         self.is_gone = self.has_left = action == "exit"
 
-    def acknowledge(self, link, sent_at, desired, ttl, clock):
+    def acknowledge(self, link, sent_at, was_idle, desired, ttl, clock):
         is_in_order = sent_at > self.confirmed_at and clock >= (self.echo or -math.inf)
         if link == self.link and is_in_order and self.can_act:
-            self.confirmed_at, self.heard_at, self.expires_at, self.echo = sent_at, self.clock(), sent_at + ttl, clock
+            self.confirmed_at, self.heard_at, self.echo = sent_at, self.clock(), clock
+            self.expires_at = max(sent_at + ttl, self.lease)
+            self.lease = -math.inf if was_idle else self.expires_at
             if desired and not self.verdict_at:
                 self.desired, self.has_rebooted = desired, False
                 self.hear({"term": desired["run"]["term"], "coordinator": None, "run": desired["run"]})
@@ -141,7 +143,7 @@ class Supervisor:
         if election.essentials(new) != election.essentials(old):
             self.stored = new
         if (new["term"], new["coordinator"]) != (old["term"], old["coordinator"]):
-            self.link, self.echo = self.link + 1, None
+            self.link, self.echo, self.lease = self.link + 1, None, -math.inf
         if new["coordinator"] and new["coordinator"] != old["coordinator"]:
             self.settling_until = self.clock() + election.SETTLE_SECONDS
 

@@ -140,7 +140,8 @@ class World:
         if sent_at > coordinator.newest.get(supervisor.name, 0):
             coordinator.newest[supervisor.name] = sent_at
             if reply := coordinator.reply_to(supervisor.name, report, echo):
-                self.send(coordinator.node, supervisor.name, supervisor.acknowledge, link, sent_at, *reply)
+                was_idle = echo is None or report["phase"] == "ended"
+                self.send(coordinator.node, supervisor.name, supervisor.acknowledge, link, sent_at, was_idle, *reply)
 
     def stand(self, launch, own):
         own.stands_at, term = math.inf, own.ballot["term"]

@@ -5,12 +5,16 @@ import json
 import socket
 from types import SimpleNamespace
 
+import pytest
+
 from clusterctl.node import tls
 from clusterctl.node.run.coordinator.main import Coordinator
 from clusterctl.node.run.model.spec import FORMAT
 from clusterctl.node.run.record.folder import RunFolder
+from clusterctl.node.run.rpc.coordinator_client import CoordinatorClient
 from clusterctl.node.run.rpc.heartbeat_server import listen
 from clusterctl.transfer.certificate import new_credentials
+from harness import eventually
 from simulated_nodes import IDLE
 
 SPEC = {
@@ -76,3 +80,22 @@ def test_a_heartbeat_that_arrives_after_a_later_one_is_dropped_and_a_new_supervi
     heartbeats = before_a_reboot, (1, 9), (1, 8), (2, 10), (1, 7), (None, 1), (3, 2)
     asyncio.run(send_each_on_a_connection_of_its_own(*heartbeats))
     assert heard == [before_a_reboot, (1, 9), (2, 10), (None, 1), (3, 2)]
+
+
+@pytest.mark.parametrize(("phase", "is_kept"), [("working", True), ("ended", False)])
+def test_a_time_to_live_that_was_given_for_ranks_is_never_taken_back(tmp_path, phase, is_kept):
+    credentials, deadlines, times_to_live = new_credentials(), [], iter([5, 1000, -5])
+    server_side, client_side = (tls.context_for(credentials, tmp_path, server) for server in (True, False))
+
+    async def exchange():
+        listener = socket.create_server(("127.0.0.1", 0))
+        async with await listen(
+            listener, server_side, lambda _, __, link, ___: link.send(None, next(times_to_live, 0))
+        ):
+            report = IDLE | {"phase": phase}
+            client = CoordinatorClient("a", listener.getsockname(), client_side, report, list, deadlines.append)
+            await asyncio.to_thread(eventually, lambda: len(deadlines) >= 3)
+            await asyncio.to_thread(client.leave)
+
+    asyncio.run(exchange())
+    assert (deadlines[2] == deadlines[1]) == is_kept

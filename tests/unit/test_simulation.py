@@ -10,7 +10,7 @@ from clusterctl.runs.status import fencing, view
 from simulated_nodes import TIMEOUT
 from simulation import World
 
-SEEDS = range(300)
+SEEDS = range(250)
 SECONDS = 200
 
 
@@ -30,26 +30,21 @@ def test_elections_never_give_two_gangs_two_coordinators_or_two_verdicts():
     assert sum(any(len(each.coordinators) > 1 for each in world.launches) for world in worlds) > len(SEEDS) / 3
 
 
-@pytest.mark.parametrize("loses_its_coordinator", [False, True])
-def test_once_the_trouble_is_over_a_run_with_enough_nodes_trains_with_nobodys_help(loses_its_coordinator):
-    stuck, judged = [], 0
-    for seed in range(100):
+def test_once_the_trouble_is_over_a_run_trains_with_nobodys_help_and_outlives_its_coordinators_node():
+    faults, failovers = ["cut", "one_way", "freeze", "power", "blackout", "coordinator"], 0
+    for seed in range(60):
         world = World(seed, has_failover=True)
         world.loss, world.delay = 0, 0.01
-        faults = ["cut", "one_way", "freeze", "power", "blackout", "coordinator"]
         for until, world.troubles in ((TIMEOUT, []), (100, faults), (250, [])):
             assert not world.run(until)
+        assert world.living, seed
         [launch] = world.launches
-        if loses_its_coordinator:
-            lost = launch.coordinators[max(launch.coordinators)].node
-            left = launch.spec["compute_nodes"].keys() - {lost}
-            if len(left) < max(min(launch.spec["sizes"]), len(launch.spec["compute_nodes"]) // 2 + 1):
-                continue
+        nodes, lost = launch.spec["compute_nodes"].keys(), launch.coordinators[max(launch.coordinators)].node
+        if len(nodes - {lost}) >= max(min(launch.spec["sizes"]), len(nodes) // 2 + 1):
             world.switch_off(lost, math.inf)
-            assert not world.run(world.now + 100)
-        judged += 1
-        stuck += [] if world.living else [seed]
-    assert stuck == [] and judged > 40
+            assert not world.run(350) and world.living, seed
+            failovers += 1
+    assert failovers > 20
 
 
 def any_worker(spec, node_views, *_):

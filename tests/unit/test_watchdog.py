@@ -34,7 +34,7 @@ def supervise(deadline):
     deadline.extend(time.monotonic())
     first = status_of_a_process()
     time.sleep(0.3)
-    print(first, status_of_a_process())
+    print(first, status_of_a_process(), deadline.take_kill(), deadline.take_kill())
 
 guard(supervise)
 """
@@ -44,7 +44,7 @@ def supervise(deadline):
     first = status_of_a_process(0.3)
     deadline.release()
     deadline.extend(time.monotonic())
-    print(first, status_of_a_process(0.3))
+    print(first, status_of_a_process(0.3), deadline.take_kill())
 
 watchdog._FIRST_HEARTBEAT_SECONDS = 60
 guard(supervise)
@@ -65,8 +65,8 @@ def test_there_is_a_deadline_before_the_first_heartbeat_is_acknowledged(tmp_path
 
 
 def test_a_process_that_starts_after_the_deadline_is_killed_too(tmp_path):
-    assert output_of(STARTS_LATE, tmp_path) == "-9 -9\n"
+    assert output_of(STARTS_LATE, tmp_path) == "-9 -9 True False\n"
 
 
 def test_nothing_is_killed_before_the_deadline_or_after_the_release(tmp_path):
-    assert output_of(IN_TIME, tmp_path) == "0 0\n"
+    assert output_of(IN_TIME, tmp_path) == "0 0 False\n"

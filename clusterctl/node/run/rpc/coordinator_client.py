@@ -26,6 +26,7 @@ class _Target:
     def __init__(self, address: tuple[str, int] | None) -> None:
         self.address = address
         self.echo: float | None = None  # The coordinator's clock in its newest reply, which shows that we receive.
+        self.lease = -math.inf  # The ranks' deadline so far.
 
 
 class CoordinatorClient:
@@ -90,6 +91,7 @@ class CoordinatorClient:
 
     def _exchange_heartbeats(self, link: ssl.SSLSocket, target: _Target) -> None:
         sent_at: dict[int, float] = {}
+        sent_idle = 0  # The newest heartbeat whose reply may give a time to live that is not meant for ranks.
         decoder = messages.Decoder(messages.MAX_HEARTBEAT_BYTES)
         due = 0.0
         while True:
@@ -98,17 +100,19 @@ class CoordinatorClient:
             now = time.monotonic()
             if now >= due:
                 self._number += 1
-                leaving = self._leaving
+                leaving, report = self._leaving, self.report
                 message = {
                     "node": self._node,
                     "number": self._number,
                     "echo": target.echo,
-                    "report": self.report,
+                    "report": report,
                     "leaving": leaving,
                 }
                 if target is not self._target:
                     return
                 sent_at[self._number] = now
+                if message["echo"] is None or report["phase"] == "ended":
+                    sent_idle = self._number
                 link.settimeout(_IO_TIMEOUT)
                 link.sendall(messages.encode(message))
                 if leaving:
@@ -131,7 +135,9 @@ class CoordinatorClient:
                 self.heard_at = time.monotonic()
                 self.has_had_orders |= bool(reply["orders"])
                 self.confirmed_at = sent_at.get(reply["acknowledged"], self.confirmed_at)
-                self.expires_at = self.confirmed_at + reply["ttl"]
+                # The reply to a heartbeat that a blip has delayed must not take back time that was given before.
+                self.expires_at = max(self.confirmed_at + reply["ttl"], target.lease)
+                target.lease = self.expires_at if reply["acknowledged"] > sent_idle else -math.inf
                 self._on_confirmed(self.expires_at)
                 if target.echo is None:
                     due = 0.0  # The coordinator waits for the first echo.

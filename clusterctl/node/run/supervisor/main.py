@@ -194,6 +194,8 @@ class Supervisor:
             if self._has_had_sigterm:
                 self._is_shutting_down = True
                 self._attempt.fail("its supervisor was sent SIGTERM, as at a shutdown")
+            if self._deadline.take_kill() and self._attempt.stages.is_running:
+                self._attempt.fail(causes.LOST_TOUCH, "node_lost")
             try:
                 for key, _ in events:
                     key.data()

@@ -34,7 +34,15 @@ class Deadline:
     def __init__(self, descriptor: int, is_respawned: bool) -> None:
         self.is_respawned = is_respawned
         self._descriptor = descriptor
+        self._has_killed = False
         os.set_blocking(descriptor, False)
+        signal.signal(signal.SIGALRM, lambda *_: setattr(self, "_has_killed", True))
+
+    def take_kill(self) -> bool:
+        """Whether the watchdog has killed ranks since this was last asked."""
+        if has_killed := self._has_killed:
+            self._has_killed = False
+        return has_killed
 
     def extend(self, deadline: float) -> None:
         """The ranks may live until then, on the monotonic clock."""
@@ -90,7 +98,9 @@ def _watch(pipe: int, supervisor: int, container: ContainerPlan | None) -> None:
         timeout = max(deadline + _MARGIN_SECONDS - time.monotonic(), 0) if deadline else None
         if not select.select([pipe], [], [], timeout)[0]:
             # A supervisor that was frozen may wake up and start ranks, on a decision from before the deadline.
-            if not has_fired or _descendants(supervisor):
+            if has_ranks := _descendants(supervisor):
+                processes.send_signal([supervisor], signal.SIGALRM)  # Or it would blame them for dying.
+            if has_ranks or not has_fired:
                 _kill_ranks(supervisor, container)
             deadline, has_fired = time.monotonic(), True
         elif data := os.read(pipe, 1024 * _DEADLINE.size):
