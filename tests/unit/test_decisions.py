@@ -8,6 +8,7 @@ from clusterctl.node.run.coordinator.decisions import Record, SendNotice, Tick, 
 from clusterctl.node.run.coordinator.heartbeats import Heartbeat
 from clusterctl.node.run.coordinator.state import Attempt, Settings, State, common_desired_state, desired_state_for
 from clusterctl.node.run.diagnosis import root_cause
+from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.timing import SILENT_SECONDS
 from clusterctl.node.run.planning.worker_selection import next_workers
 from clusterctl.runs.job.signatures import load_signatures
@@ -37,7 +38,8 @@ def desired(state, node=""):
 
 
 def first_state(workers=NODES, restarts=0):
-    settings = Settings(NODES, dict.fromkeys(NODES, 1), (len(workers),), 20, 10, restarts=restarts, wait_for_nodes=80)
+    more = {"restarts": restarts, "wait_for_nodes": 80, "coordinator": "a"}
+    settings = Settings(NODES, dict.fromkeys(NODES, 1), (len(workers),), 20, 10, **more)
     return State(settings, Attempt(1, workers), since=0, grace=10)
 
 
@@ -77,6 +79,48 @@ def test_a_silent_node_is_blamed_before_those_who_missed_it():
         "c",
         ["c"],
     )
+
+
+def lost(node, message=causes.LOST_TOUCH):
+    return ENDED | {"failures": [causes.cause("node_lost", node, message)]}
+
+
+@pytest.mark.parametrize("message", [causes.LOST_TOUCH, causes.REBOOTED])
+def test_a_node_that_is_back_only_after_its_peers_have_failed_is_still_blamed(message):
+    scenario = Scenario()
+    scenario.at(1, a=WORKING | {"failures": [ECHO]})
+    assert scenario.at(2)["action"] == "terminate"
+    cause = scenario.at(3, a=ENDED, b=ENDED, c=lost("c", message))["run"]["cause"]
+    assert (cause["node"], cause["message"]) == ("c", message)
+
+
+@pytest.mark.parametrize(
+    ("c_heard_at", "returning", "blamed"),
+    [
+        (1, {}, "a"),
+        (1, {"b": lost("b")}, "a"),
+        (1, {"b": lost("b"), "c": lost("c", causes.REBOOTED)}, "c"),
+        (4, {}, "b"),
+    ],
+)
+def test_the_coordinator_is_blamed_when_all_others_fall_silent_at_once(c_heard_at, returning, blamed):
+    scenario = Scenario()
+    scenario.at(c_heard_at, a=WORKING, c=WORKING)
+    for now in (8, 16):
+        scenario.at(now, a=WORKING)
+    scenario.at(19, a=WORKING, **returning)
+    scenario.at(21, a=ENDED)
+    assert scenario.at(30, a=ENDED)["run"]["cause"]["node"] == blamed
+
+
+def test_a_node_that_dies_after_the_coordinator_was_briefly_cut_off_is_blamed():
+    scenario = Scenario()
+    for now in (6, 12):
+        scenario.at(now, a=WORKING)
+    scenario.at(13, **dict.fromkeys(NODES, WORKING))
+    for now in (20, 27, 33.5):
+        cause = scenario.at(now, a=WORKING, b=WORKING)["run"]["cause"]
+    assert cause["node"] == "c"
 
 
 def test_silence_is_shown_at_once_and_ends_the_run_only_at_the_timeout():

@@ -13,13 +13,12 @@ With failover, `concluding` comes before `over`, so that no successor can come t
 
 from __future__ import annotations
 
-import functools
 import math
 from dataclasses import replace
 from typing import NamedTuple, Union
 
 from clusterctl.node.run.checkpoints.upload import schedule
-from clusterctl.node.run.coordinator import hang_detector, membership, retries, takeover
+from clusterctl.node.run.coordinator import hang_detector, lost_nodes, membership, retries, takeover
 from clusterctl.node.run.coordinator.heartbeats import Heartbeat, with_heartbeat
 from clusterctl.node.run.coordinator.state import State
 from clusterctl.node.run.diagnosis import outlier_rank, root_cause
@@ -58,7 +57,8 @@ Action = Union[Record, SendNotice]
 def step(state: State, event: Event, now: float) -> tuple[State, list[Action]]:
     if _is_deposed(state, now):
         return replace(state, phase="deposed"), []
-    new = with_heartbeat(state, event, now) if isinstance(event, Heartbeat) else state
+    new = lost_nodes.noting_isolation(state, now)
+    new = with_heartbeat(new, event, now) if isinstance(event, Heartbeat) else new
     if new.phase != "over":
         new = replace(new, silent=new.silent_for(SILENT_SECONDS, now))
         # Not with each heartbeat, since every change goes to every node.
@@ -148,7 +148,7 @@ def _joining(state: State, now: float) -> State:
             state = replace(state, voters=(tuple(state.settings.procs),))
         port = state.reports[state.attempt.workers[0]]["master_port"]
         return membership.with_ports(state).entering("working", now).with_attempt(master_port=port)
-    if not is_launch and (lost := _lost(state, state.silent_for(state.settings.failure_timeout, now))):
+    if not is_launch and (lost := _timed_out(state, now)):
         return _fail(state, now, *lost)
     if absent and now - state.since > JOIN_SECONDS:
         message = f"did not reach the coordinator within {JOIN_SECONDS:g} s"
@@ -161,7 +161,7 @@ def _working(state: State, now: float) -> State:
         return replace(state.entering("ending", now), verdict="succeeded")
     if state.attempt.failures:
         return state.entering("collecting_errors", now)
-    if lost := _lost(state, state.silent_for(state.settings.failure_timeout, now)):
+    if lost := _timed_out(state, now):
         return _fail(state, now, *lost)
     slowest = min(state.workers_reports.values(), key=lambda report: report["stages_done"], default=None)
     if slowest and slowest["stages_done"] > state.attempt.stage:
@@ -175,15 +175,8 @@ def _working(state: State, now: float) -> State:
     return _fail(state, now, causes.cause("hang", next(iter(state.liveness)), attempt.alarm or ""))
 
 
-def _lost(state: State, silent: tuple[str, ...]) -> list[Cause]:
-    """A node whose ranks have all finished is not missed."""
-    workers = (node for node in state.attempt.workers if node in silent)
-    unfinished = (node for node in workers if not state.reported(node, "all_succeeded"))
-    own = state.settings.coordinator
-    is_alone = set(silent) == set(state.settings.members) - {own}
-    doubt = [f"{own} hears no other node, so its own link may be the one at fault"] if is_alone else []
-    lost = (causes.cause("node_lost", node, "its supervisor stopped answering") for node in unfinished)
-    return [{**each, "evidence": doubt} for each in lost]
+def _timed_out(state: State, now: float) -> list[Cause]:
+    return lost_nodes.of_silence(state, state.silent_for(state.settings.failure_timeout, now), now)
 
 
 def _taking_over(state: State, now: float) -> State:
@@ -226,7 +219,7 @@ def _ending(state: State, now: float) -> State:
     attempt = state.attempt
     if not attempt.cause:
         return _finish(state, now)
-    cause = functools.reduce(root_cause.merged, _lost(state, state.silent), attempt.cause)
+    cause = lost_nodes.final_cause(state, attempt.cause, now)
     ranks, first = {}, 0
     for node in attempt.workers:
         ranks[node] = list(range(first, first := first + state.settings.procs[node]))

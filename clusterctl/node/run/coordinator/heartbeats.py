@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from clusterctl.node.run.checkpoints.ledger import advance
-from clusterctl.node.run.coordinator import hang_detector
+from clusterctl.node.run.coordinator import hang_detector, lost_nodes
 from clusterctl.node.run.coordinator.state import Activity, State, furthest
 from clusterctl.node.run.model.status import Liveness, NodeReport
 
@@ -39,7 +39,8 @@ def with_heartbeat(state: State, heartbeat: Heartbeat, now: float) -> State:
         return state
     # Once termination is ordered, ranks fail because we are stopping their peers.
     if report["failures"] and state.phase not in ("ending", "backoff", "waiting"):
-        state = state.with_attempt(failures={**state.attempt.failures, node: report["failures"][0]})
+        failure = lost_nodes.attributed(state, report["failures"][0], now)
+        state = state.with_attempt(failures={**state.attempt.failures, node: failure})
     if report["checkpoints"] and report["checkpoints"] != (before and before["checkpoints"]):
         checkpoints = [each["checkpoints"] for each in state.workers_reports.values() if each["checkpoints"]]
         if len(checkpoints) == len(state.attempt.workers) and checkpoints[0]["attempt"] == state.attempt.number:

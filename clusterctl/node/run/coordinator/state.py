@@ -76,6 +76,7 @@ class Attempt:
     furthest_step: int | None = None
     recoveries: int = 0
     after_done: int | None = None
+    isolated_from: Mapping[str, float] = field(default_factory=dict)  # When the coordinator last was, from each node.
     is_reported: bool = False  # An earlier coordinator has given notice of its failure.
 
 
