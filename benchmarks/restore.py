@@ -12,7 +12,6 @@ from testbed import Testbed, testbed
 from timing import report, report_cost, run, seconds
 
 NODES, PART_BYTES, SMALL_FILE_BYTES = 8, 40 * 10**6, 4096
-REPEATS = 3
 RECEIVED = "/sys/class/net/eth0/statistics/rx_bytes"
 # It saves once, and rank 1 then dies when it is told to. A later attempt checks every byte of the rank's files.
 RANK = f"""
@@ -67,10 +66,9 @@ def resumed(bed: Testbed, name: str, workers: int) -> list[Line]:
     return wait_for("the second attempt", look)  # type: ignore[no-any-return]
 
 
-def lose_node2(bed: Testbed, name: str) -> None:
-    """It comes back only after the spare has taken its place."""
+def lose_node2(bed: Testbed) -> None:
     bed.lab("kill", "node2")
-    time.sleep(20)
+    time.sleep(20)  # To ask for the logs while the spare takes its place would add to what is measured.
 
 
 def clear(bed: Testbed, name: str) -> None:
@@ -91,7 +89,7 @@ def moved(bed: Testbed, restore: str, loses_node: bool) -> tuple[float, float]:
     workers = [f"node{NODES + 1 if loses_node and number == 2 else number}" for number in range(1, NODES + 1)]
     before = received(bed, workers)
     if loses_node:
-        lose_node2(bed, name)
+        lose_node2(bed)
     else:
         run(*bed.ssh("node2", f"touch clusterctl/{name}/die"))
     lines = resumed(bed, name, NODES)
@@ -103,9 +101,9 @@ def moved(bed: Testbed, restore: str, loses_node: bool) -> tuple[float, float]:
 
 
 def small_files(bed: Testbed, count: int) -> tuple[float, float, float]:
-    """Seconds for the whole step of the restore, for tar, and for tar with a sync, between the same two nodes."""
+    """Seconds from the choice of a checkpoint until the ranks start, for tar, and for tar with a sync."""
     name = launch(bed, "own", 2, SMALL_FILE_BYTES, count)
-    lose_node2(bed, name)
+    lose_node2(bed)
     lines = resumed(bed, name, 2)
     began = min(line["time"] for line in lines)
     ended = min(line["time"] for line in lines if line["text"].startswith("received "))
@@ -132,8 +130,8 @@ def main() -> None:
             work = f"Moved by `restore: own` after {title}, on {NODES} nodes with {PART_BYTES // 10**6} MB each"
             report(work, measured, f"at most {at_most:g}", own <= at_most)
     with testbed(3) as bed:
-        for count in (10_000, 100_000):
-            rounds = [small_files(bed, count) for _ in range(REPEATS)]
+        for count, repeats in ((10_000, 3), (100_000, 1)):
+            rounds = [small_files(bed, count) for _ in range(repeats)]
             ours, plain, synced = map(statistics.median, zip(*rounds, strict=True))
             report_cost(f"Restoring {count:,} files of 4 KiB, against `tar` through `ssh`", ours, plain, 2)
             report_cost("The same, against `tar` and then `sync`", ours, synced, 2)

@@ -205,6 +205,17 @@ def test_what_was_saved_on_shared_storage_comes_whole_to_each_node_of_a_new_run(
     assert shards(2, 1).items() <= tree(new.folder("spare")).items()
 
 
+def test_many_small_pieces_are_linked_into_place_and_a_note_beside_them_is_copied(rings):
+    ring = rings(*"ab")
+    pieces = {f"stepSTEP/weights/{number}.0": b"STEP" for number in range(100)}
+    save(ring, 1, 2, first_also=pieces | {"stepSTEP/notes.json": b"STEP"})
+    replace(ring, "a", "spare")
+    folder = ring.folder("spare") / "step2"
+    assert set(tree(folder / "weights").values()) == {b"2"}
+    assert [path.stat().st_nlink for path in (folder / "weights").iterdir()] == [2] * 100
+    assert (folder / "notes.json").stat().st_nlink == 1
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_whatever_fails_each_rank_resumes_from_the_last_save(rings, seed):
     chance, step = random.Random(seed), 2

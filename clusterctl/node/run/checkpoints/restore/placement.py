@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import filecmp
 import itertools
@@ -22,6 +23,9 @@ from clusterctl.node.run.checkpoints.store import Store
 from clusterctl.node.run.model.checkpoints import Settings
 
 _Overlay = Dict[str, Tuple[Manifest, File]]  # The version of each path that this node is to have, and whose it is.
+
+# So many small files of one kind are pieces of the state, as a Zarr array's are, and no notes that a job might edit.
+_MANY_ALIKE = 100
 
 
 class Placement:
@@ -168,10 +172,12 @@ class Placement:
         make_folders(arriving, files)
         manifests = {id(manifest): manifest for manifest, _ in files.values()}
         sources = {key: self._store.sources(manifest) for key, manifest in manifests.items()}
-        copies = []
+        linkable = {key for key, manifest in manifests.items() if self._may_link(manifest)}
+        copies, alike = [], collections.Counter(map(names.kind_of, files))
         for path, (manifest, file) in files.items():
             source, target = sources[id(manifest)][path], f"{arriving}/{path}"
-            if file.size > names.SMALL_FILE_BYTES and self._may_link(path, manifest):
+            is_state = file.size > names.SMALL_FILE_BYTES or alike[names.kind_of(path)] >= _MANY_ALIKE
+            if is_state and not file.link and id(manifest) in linkable and names.entry_of(path).is_checkpoint:
                 with contextlib.suppress(OSError):
                     os.link(source, target)
                     continue
@@ -181,10 +187,10 @@ class Placement:
             duplicate(source, target, file, may_link=False)
         sync_all([target for _, target, file in copies if not file.link])
 
-    def _may_link(self, path: str, manifest: Manifest) -> bool:
+    def _may_link(self, manifest: Manifest) -> bool:
         is_ours = self._store.path in self._store.root_of(manifest).parents
         is_reused = manifest["pattern"] and manifest["pattern"]["reused"]
-        return is_ours and not is_reused and names.entry_of(path).is_checkpoint
+        return is_ours and not is_reused
 
     def _move_in(self, arriving: Path, folder: str) -> None:
         """A folder that is not there yet is moved as one."""
