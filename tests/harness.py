@@ -183,6 +183,12 @@ class Lab:
             pid, _, _ = struct.unpack("3i", daemon.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
         return ["nsenter", f"--net=/proc/{pid}/ns/net"]
 
+    def restore_afresh(self):
+        """Of loopback nodes. One that came back to look for its run would hold its slots in the next test."""
+        for hook in self.folder.glob("nodes/*/home/.local/state/clusterctl/runs/*/boot_hook"):
+            hook.unlink(missing_ok=True)
+        self("restore")
+
     def home(self, node):
         """Of a loopback node."""
         return self.folder / "nodes" / node / "home"

@@ -113,7 +113,7 @@ def test_a_run_outlives_a_rank_killed_in_a_save_and_a_node_lost_with_its_disk(ct
         assert run.finish()["nodes"] == ["node1", "node3"]
         eventually(lambda: not vault.exists())
     finally:
-        lab("restore")
+        lab.restore_afresh()
 
 
 def test_what_rank_0_alone_saves_outlives_its_node_in_a_run_that_goes_on_smaller(user, ctl, lab):
@@ -126,7 +126,7 @@ def test_what_rank_0_alone_saves_outlives_its_node_in_a_run_that_goes_on_smaller
         assert run.started(2, ranks=1)[0] == {2}
         assert run.finish()["nodes"] == ["node2"]
     finally:
-        lab("restore")
+        lab.restore_afresh()
 
 
 def test_on_shared_storage_nothing_is_copied_and_a_partial_checkpoint_is_set_aside(ctl, lab, tmp_path):
@@ -201,7 +201,7 @@ def test_unnumbered_shards_come_back_from_one_save_without_what_is_excluded(ctl,
         found = {path.name: text for path, text in contents(lab.home("node3") / "overwritten").items()}
         assert found == dict.fromkeys(["last_rank0.pt", "last_rank1.pt", "last_epoch.txt"], b"3")
     finally:
-        lab("restore")
+        lab.restore_afresh()
 
 
 def diverged(ctl, lab, job, last_good):

@@ -35,9 +35,7 @@ def ctl(user, lab, tmp_path):
     user.orders = tmp_path / "orders"
     yield lab.admit(user)
     if any(lab.folder.glob("nodes/*/home/.local/state/clusterctl/drained.json")):
-        for hook in lab.folder.glob("nodes/*/home/.local/state/clusterctl/runs/*/boot_hook"):
-            hook.unlink()  # Or the node would look for its run, and note the drain anew.
-        lab("restore")
+        lab.restore_afresh()
         for file in lab.folder.glob("nodes/*/home/.local/state/clusterctl/drained.json"):
             file.unlink()
 

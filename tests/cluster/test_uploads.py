@@ -136,6 +136,22 @@ def test_slow_uploads_skip_to_the_newest_and_the_run_ends_only_with_its_last_one
     assert "attempt 1 starts at step 6" in ctl("logs", again).stdout
 
 
+@pytest.mark.parametrize("whole", [0, 2])
+def test_a_save_that_one_rank_is_still_writing_is_not_uploaded_even_by_stop(ctl, lab, s3, whole):
+    run = Uploading(ctl, lab, s3, hold=whole)
+    if whole:
+        run.await_status("upload", uploaded=f"global_step{whole}")
+    (ctl.orders / "stall-1").touch()
+    run.hold(whole + 1)
+    ctl.await_lines(run.id, "stalled", 1)
+    # The other node has finished its part, and has already moved `latest` on.
+    eventually(lambda: any(list(store.glob(f"parts/1_0_*/files/global_step{whole + 1}")) for store in run.stores()))
+    status = ctl.json("stop", run.id)
+    assert status["uploaded_checkpoint"] == (f"global_step{whole}" if whole else None)
+    assert not [name for name in run.objects() if name.startswith(f"global_step{whole + 1}")]
+    assert run.objects().get("latest") == (save_of(whole)["latest"] if whole else None)
+
+
 def test_an_upload_that_a_lost_node_cut_short_is_made_by_the_next_attempt(ctl, lab, s3):
     run = Uploading(ctl, lab, s3, hold=1, restarts=1, spares=1)
     run.await_status("upload", uploaded="global_step1")
@@ -154,7 +170,7 @@ def test_an_upload_that_a_lost_node_cut_short_is_made_by_the_next_attempt(ctl, l
         assert ctl.json("wait", run.id)["uploaded_checkpoint"] == "global_step2"
         assert run.objects() == save_of(1) | save_of(2)
     finally:
-        lab("restore")
+        lab.restore_afresh()
 
 
 def test_shared_storage_is_uploaded_once_and_stop_waits_for_it(ctl, lab, s3, tmp_path):
@@ -187,6 +203,8 @@ def test_a_failing_upload_warns_hides_secrets_and_keeps_the_store(ctl, lab, s3):
     assert run.stores() and not run.objects()
     assert "key ***" in (lab.run_folder("node1", run.id) / "upload.json").read_text()
     assert not [path for path in lab.home("node1").rglob("*") if path.is_file() and b"hush+hush" in path.read_bytes()]
+    ctl("clean", "--yes")
+    assert run.stores()
     ctl("clean", run.id, "--yes")
     assert not run.stores()
 
