@@ -1,7 +1,9 @@
 """The text of a boot hook, and what is stored of a login."""
 
 import os
+import shutil
 import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.record import boot_hook, crontab, login_state
+from harness import FIXTURES
 
 users_lines = st.lists(
     st.binary(max_size=30) | st.sampled_from([b"@reboot mine", b"# clusterctl run a", b"SHELL=/bin/csh\r", b""])
@@ -40,6 +43,21 @@ def test_a_login_with_another_home_never_uses_the_accounts_crontab_or_systemd(mo
         boot_hook.usable_kind()
     monkeypatch.setenv("CLUSTERCTL_LAB_NODE", "node1")
     assert boot_hook.usable_kind() == "loopback"
+
+
+def test_a_launch_that_is_killed_before_it_starts_the_supervisor_leaves_no_hook(tmp_path):
+    record = tmp_path / ".local/state/clusterctl/runs/a-run"
+    shutil.copytree(FIXTURES / "format-2/archive/nodes/node1", record)
+    hooks = [record / "boot_hook", tmp_path / ".boot.d/a-run"]
+    agent = f"""
+import os
+from clusterctl.node.run.control import lifecycle
+lifecycle.prepare_rejoining("a-run", {{"key": "k"}}, None, {{}})
+assert all(map(os.path.exists, {list(map(str, hooks))}))
+"""
+    env = os.environ | {"HOME": str(tmp_path), "CLUSTERCTL_LAB_NODE": "node1"}
+    subprocess.run([sys.executable, "-c", agent], env=env, check=True)
+    assert not [hook for hook in hooks if hook.exists()]
 
 
 def test_only_paths_and_known_settings_of_a_login_are_stored():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import re
 import signal
@@ -29,6 +30,17 @@ _KILL_SECONDS = 5.0
 # The most that a healthy supervisor needs beyond the grace.
 _SUPERVISOR_SECONDS = 45.0
 
+# By run, the key in each boot hook that this agent has installed, until a supervisor is there to remove it.
+_unowned_hooks: dict[str, Credentials] = {}
+
+
+@atexit.register
+def _remove_unowned_hooks() -> None:
+    """The controller has gone in the middle of a launch."""
+    for run_id, credentials in _unowned_hooks.items():
+        if (hook := boot_hook.read(folder := RunFolder.of(run_id))) and hook["credentials"] == credentials:
+            boot_hook.remove(folder)
+
 
 def start_coordinator(run_id: str, credentials: Credentials, notify_secrets: dict[str, str]) -> int:
     """Returns its port."""
@@ -43,6 +55,7 @@ def prepare_rejoining(
     folder = RunFolder.of(run_id)
     if needs:
         recheck.keep_baseline(folder, folder.launched_spec(), needs)
+    _unowned_hooks[run_id] = credentials
     try:
         boot_hook.install(folder, credentials, login_state.capture(secrets))
     except Refusal as refusal:
@@ -63,6 +76,7 @@ def start_supervisor(
         if assignment_of(folder.launched_spec()["node_template"]):
             until_started.callback(reservations.hand_over(run_id).close)
         daemon.spawn(folder, "supervisor", {**startup, "notify_secrets": notify_secrets})
+    _unowned_hooks.pop(run_id, None)
 
 
 def start_queue_agent(
@@ -77,6 +91,7 @@ def start_queue_agent(
     startup = {"credentials": credentials, "secrets": secrets, "notify_secrets": notify_secrets}
     queueing = {"admission_controller_port": admission_controller_port, "ticket": ticket}
     port: int | None = daemon.spawn(RunFolder.of(run_id), "supervisor", {**startup, **queueing})
+    _unowned_hooks.pop(run_id, None)
     return port
 
 
