@@ -152,9 +152,10 @@ def test_a_rebooted_node_gets_the_secrets_from_a_peer_and_after_a_power_cut_a_pe
     assert run.finish()["attempt"] == 3
 
 
-def test_after_a_power_cut_of_all_nodes_an_attached_wait_sees_the_run_through(ctl, lab):
+def test_after_a_power_cut_of_all_nodes_a_follower_sees_the_run_through(ctl, lab):
     run = Run(ctl, lab, nodes=3)
-    with ctl.start("wait", run.id) as waiting:
+    with ctl.start("logs", run.id, "--follow") as follower:
+        assert "attempt 1" in follower.stdout.readline()
         lab("kill", *NODES)
         lab("restore", "node2")
         [notice] = eventually(lambda: run.notices("waiting"))
@@ -166,4 +167,5 @@ def test_after_a_power_cut_of_all_nodes_an_attached_wait_sees_the_run_through(ct
         lab("restore")
         run.await_attempt(2, ranks=3)
         assert run.finish()["history"][0]["message"] == "it rebooted"
-        assert waiting.wait() == 0
+        lines, messages = follower.communicate()
+    assert "attempt 2" in lines and f"{run.id} succeeded" in messages, messages
