@@ -237,6 +237,7 @@ class Record:
             "supervisor_alive": bool(own and not own.is_gone),
             "coordinator_alive": any(each.is_alive and each.node == name for each in coordinators),
             "stop_requested": self.stop_requested,
+            "is_restarting": False,
             "launched": self.spec["launched"],
             "successors": self.successors,
             "off": [],

@@ -13,7 +13,7 @@ import psutil
 
 from campaign import judge
 from campaign.accounts import Accounts
-from campaign.scenario import FAULTS, LAYOUTS, Fault, Round, Scenario
+from campaign.scenario import FAULTS, LAYOUTS, Fault, Round, Scenario, has_every_part
 from campaign.trial import NEEDED_A_PERSON, Stuck, Trial
 from testbed import RECORDS
 from timing import holds, run
@@ -79,6 +79,7 @@ class LiveRun:
         time.sleep(dice.uniform(0, 1.5))
         if planned.has_early_finishers:
             self._let_some_finish()
+        ring = [each.node for each in sorted(accounts.gang(), key=lambda each: each.rank)]
         blow = judge.Blow(time.time(), accounts.gang()[0].attempt, self._safe_step())
         self._blows.append(blow)
         outstanding, struck = _Outstanding(), 0
@@ -89,7 +90,8 @@ class LiveRun:
         self._trial.circumstances[self._scenario.layout] += struck
         up = set(self._layout.members) - outstanding.down
         is_brief = dice.random() < 0.25
-        if not is_brief and any(map(self._layout.can_go_on, (up - outstanding.split_off, up & outstanding.split_off))):
+        sides = up - outstanding.split_off, up & outstanding.split_off
+        if not is_brief and any(self._layout.can_go_on(side) and has_every_part(side, ring) for side in sides):
             self._await_training("before the fault was undone", struck)
             self._heal(outstanding)
         else:

@@ -29,6 +29,11 @@ class Layout:
         return left >= self.fewest and 2 * left > len(self.voters)
 
 
+def has_every_part(nodes: set[str], workers: list[str]) -> bool:
+    """Of the safe checkpoint. A worker's part is on its own disk, and on the next worker's."""
+    return len(workers) == 1 or all(nodes & {workers[at - 1], workers[at]} for at in range(len(workers)))
+
+
 LAYOUTS = {
     "three workers and a spare": Layout(3, 3, spares=1),
     "a head, two workers and a spare": Layout(2, 2, spares=1, has_head=True),

@@ -40,7 +40,8 @@ async def read_logs(service: Service, run: RunStatus, query: LogQuery, follow: b
         if follow and run.is_unplaced and not run.is_over:
             service.say(f"Waiting for the turn of {run.id} ...")
             run = await watch_until(service, run, lambda run: run.is_over or not run.is_unplaced, report)
-        ending = asyncio.create_task(watch_until(service, run, lambda run: run.is_over, report)) if follow else None
+        if follow:
+            ending = asyncio.create_task(watch_until(service, run, lambda run: run.is_over_for_watchers, report))
         async with open_sink(run) as sink:
             reader = LogReader(service.fleet, run, query, sink, service.warn)
             missing = await reader.read(is_live=lambda: ending is not None and not ending.done())

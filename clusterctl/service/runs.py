@@ -2,6 +2,9 @@
 
 import asyncio
 import contextlib
+import math
+import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +18,9 @@ from clusterctl.runs.status.occupancy import Waiting, queue_of, with_own_knowled
 from clusterctl.runs.status.view import NoSuchRun, RunStatus, pick
 from clusterctl.service.core import Service
 from clusterctl.service.events import Event
+
+# A warning that has been away for this long is shown again.
+_REPEAT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -54,8 +60,8 @@ async def wait(service: Service, wanted: str | None) -> RunStatus:
     run = await find_run(service, wanted)
     try:
         report = ChangeReporter(service, run)
-        while not (run := await await_revival(service, run)).is_over:
-            run = await watch_until(service, run, lambda run: run.is_over, report)
+        while not (run := await await_revival(service, run)).is_over_for_watchers:
+            run = await watch_until(service, run, lambda run: run.is_over_for_watchers, report)
         return run
     except asyncio.CancelledError:
         announce_detached(service, run)
@@ -93,7 +99,7 @@ class ChangeReporter:
     def __init__(self, service: Service, run: RunStatus) -> None:
         self._service = service
         self._unreachable = set(run.unreachable) & set(run.hosts)
-        self._warnings: set[str] = set()
+        self._warned_at: dict[tuple[str, str], float] = {}
         self._attempt = run.attempt
         self._is_queued = run.is_unplaced
         self._waits_for: list[str] = []
@@ -115,7 +121,14 @@ class ChangeReporter:
         if back := [name for name in run.node_views if name in self._unreachable]:
             self._service.say(f"{nodeset.fold(back)}: connected again")
         self._unreachable = (self._unreachable | set(gone)) - set(back)
-        for warning in run.warnings:
-            if warning not in self._warnings and not run.is_over:
+        for warning in run.warnings if not run.is_over else ():
+            now, topics = time.monotonic(), _topics(warning)
+            if any(now - self._warned_at.get(each, -math.inf) > _REPEAT_SECONDS for each in topics):
                 self._service.warn(warning)
-        self._warnings = set(run.warnings)
+            self._warned_at |= dict.fromkeys(topics, now)
+
+
+def _topics(warning: str) -> list[tuple[str, str]]:
+    """A warning is not new for coming with other numbers, or from the same nodes in another grouping."""
+    nodes, text = warning.split(": ", 1) if re.match(r"\S+: ", warning) else ("", warning)
+    return [(node, re.sub(r"\d+", "", text)) for node in (nodeset.expand(nodes) if nodes else [""])]

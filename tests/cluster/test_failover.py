@@ -147,9 +147,13 @@ def test_a_rebooted_node_gets_the_secrets_from_a_peer_and_after_a_power_cut_a_pe
     assert not lab.ssh("node1", "grep -rl hunter2-hunter2 ~ /tmp /var/tmp; crontab -l | grep hunter2", check=False)
     lab("kill", *NODES)
     lab("restore")
-    run.await_status(lambda status: "'clusterctl restart'" in "".join(status["waits_for"]))
-    ctl("restart", run.id, env=token)
-    assert run.finish()["attempt"] == 3
+    run.await_status(lambda status: f"clusterctl restart {run.id}" in "".join(status["waits_for"]))
+    with ctl.start("wait", run.id) as waiting:
+        assert "Waiting for" in waiting.stderr.readline()
+        ctl("restart", run.id, env=token)
+        status = run.finish()
+        assert waiting.wait() == 0
+    assert (status["attempt"], status["history"][-1]["message"]) == (3, "it rebooted")
 
 
 def test_after_a_power_cut_of_all_nodes_a_follower_sees_the_run_through(ctl, lab):

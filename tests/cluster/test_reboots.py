@@ -24,9 +24,10 @@ TRACES = f"""
 
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
-    """node1 has only cron. node2 lingers. node3 keeps the login from cron, and lets it linger."""
+    """The login may not linger on node1, and does on node2. node3 keeps it from cron, and lets it linger."""
     with Lab(tmp_path_factory.mktemp("machines"), "machine", 3) as lab:
         lab.ssh("node1", "crontab -", stdin=OWN_CRONTAB)
+        lab.ssh("node1", "sudo systemctl mask --now polkit")
         lab.ssh("node2", "sudo loginctl enable-linger lab")
         lab.ssh("node3", "echo lab | sudo tee /etc/cron.deny")
         for node in NODES:

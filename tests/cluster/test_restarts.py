@@ -147,6 +147,18 @@ def test_no_rank_outlives_a_killed_or_frozen_supervisor(ctl, lab, number):
     eventually(lambda: not processes_of(run), seconds=30)
 
 
+def test_a_frozen_supervisor_does_not_blame_the_ranks_that_its_watchdog_killed(ctl, lab):
+    run = ctl.json("launch", resumer(ctl, nodes=1))["id"]
+    rank = psutil.Process(starts(lab, run, 1, 1)[0].pid)
+    supervisor = daemon_of(lab, "node1", run, "supervisor")
+    supervisor.suspend()
+    eventually(lambda: rank.status() == psutil.STATUS_ZOMBIE)
+    supervisor.resume()
+    eventually(lambda: not processes_of(run))
+    report = json.loads((lab.run_folder("node1", run) / "status.json").read_text())["report"]
+    assert [each["kind"] for each in report["failures"]] == ["node_lost"]
+
+
 @pytest.mark.parametrize("launcher", ["direct", pytest.param("torchrun", marks=pytest.mark.slow)])
 def test_no_rank_outlives_a_supervisor_that_is_killed_with_its_watchdog(ctl, lab, launcher):
     run = ctl.json("launch", resumer(ctl, nodes=1, launcher=launcher, python=sys.executable))["id"]

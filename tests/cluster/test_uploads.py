@@ -5,6 +5,7 @@ import json
 import shutil
 import socket
 import subprocess
+import sys
 
 import pytest
 
@@ -224,6 +225,14 @@ def test_a_hung_command_is_ended_with_all_that_it_started(ctl, lab, s3):
     status = ctl.json("stop", run.id, "--grace", "0")
     assert "its last checkpoint, global_step1, was not uploaded" in status["warnings"][0]
     assert not processes_of(run.id)
+
+
+def test_a_command_that_keeps_reading_may_take_longer_than_the_timeout(ctl, lab, s3):
+    reader = "import time\nfor _ in range(40): open('/dev/zero', 'rb').read(100_000); time.sleep(0.1)"
+    command = [sys.executable, "-c", reader, "{{ checkpoint }}"]
+    run = Uploading(ctl, lab, s3, hold=1, command=command, checkpoints={"upload_timeout": "2s"}, nodes=1, spares=1)
+    run.await_status("upload", uploaded="global_step1")
+    ctl("stop", run.id, "--grace", "0")
 
 
 def test_a_command_that_cannot_work_is_refused_at_the_launch(ctl):

@@ -1,5 +1,6 @@
 """`restore: own`: what each node gets, what moves, when all parts come instead, and that the next loss is survived."""
 
+import json
 import random
 import shutil
 
@@ -137,7 +138,9 @@ def test_on_another_number_of_nodes_every_node_gets_all_parts(rings, capsys):
     assert "every node gets all parts" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("way", ["in the ranks", "in a step", "after a step", "by a lost node", "by a power cut"])
+@pytest.mark.parametrize(
+    "way", ["in the ranks", "in a step", "after a step", "by a lost node", "by a power cut", "node_lost", "stopped"]
+)
 def test_all_parts_come_after_an_attempt_that_failed_with_no_progress_and_no_other_reason(rings, capsys, way):
     ring = rings(*"abc")
     save(ring, 1, 2)
@@ -154,6 +157,8 @@ def test_all_parts_come_after_an_attempt_that_failed_with_no_progress_and_no_oth
     ring.end(lost=["b"] if way == "by a lost node" else [])
     if way == "by a lost node":
         ring.join("b")
+    history = [{"attempt": 2, "kind": way if way in ("node_lost", "stopped") else "exit"}]
+    (ring.root / "status.json").write_text(json.dumps({"format": 2, "run": {"history": history}}))
     ring.begin(*"abc")
     falls_back = way in ("in the ranks", "in a step")
     assert tree(ring.folder("c")) == shards(1, 2) | (shards(2, 0, 1, 2) if falls_back else shards(2, 2))

@@ -22,6 +22,7 @@ SPEC = {
     "first_attempt": 1, "restarts": 0,
     "history": [], "failure_timeout": 15, "stop_grace": 10, "stall_timeout": None, "notify": None, "after_done": None,
     "progress": None, "format": FORMAT, "coordinator": "a", "has_failover": False, "wait_for_nodes": 0,
+    "checkpoints": None,
 }  # fmt: skip
 
 

@@ -1,12 +1,17 @@
 """A run's state where the coordinator has given no verdict."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 
 from clusterctl.errors import BadInput, ClusterctlError
 from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.record import inspection
 from clusterctl.node.run.record.migration import load_record
+from clusterctl.runs.status.describe import failure_lines
 from clusterctl.runs.status.view import pick, summarise
+from clusterctl.service.runs import ChangeReporter
 from harness import FIXTURES
 
 SPEC = load_record(FIXTURES / "format-1/run/node1/spec.json")
@@ -67,6 +72,22 @@ def test_a_lost_run_may_revive_while_a_supervisor_awaits_its_coordinator():
     runs = [seen(1, alive=True), seen(1, alive=False), seen(0, alive=True)]
     assert [(run.state, run.may_revive) for run in runs] == [("lost", True), ("lost", False), ("lost", False)]
     assert "may yet go on" in runs[0].warnings[-1]
+
+
+def test_a_run_that_gave_up_waiting_says_for_which_nodes_and_how_to_go_on():
+    left = node("ended", alive=False, fenced_at=1)
+    left["status"]["waiting"] = {"nodes": {"node1": "it does not answer"}, "until": 1}
+    assert failure_lines(run_of(node2=left), str)[-1].startswith("It waited for node1, and gave up. To go on: restart")
+
+
+def test_a_watcher_is_warned_once_for_each_node():
+    shown = []
+    run = run_of(node2=node())
+    report = ChangeReporter(SimpleNamespace(warn=shown.append), run)
+    warnings = ["n1: step1 failed", "n[1-2]: step1 failed", "n2: step2 failed", "it is slow", "n[1-2]: step3 failed"]
+    for warning in warnings:
+        report(replace(run, warnings=[warning]))
+    assert shown == ["n1: step1 failed", "n[1-2]: step1 failed", "it is slow"]
 
 
 def test_a_later_format_is_refused():

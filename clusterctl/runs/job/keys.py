@@ -60,8 +60,8 @@ CHECKPOINTS = Section("'checkpoints'", {
     "everywhere": Key(TEXTS, "With `restore: own`, every node also gets what fits these patterns."),
     "upload": Key(WORDS, "This command [uploads](uploads.md) each safe checkpoint in the background. A node's files "
         "of it are in the folder `{{ checkpoint }}`."),
-    "upload_timeout": Key(at_least(DURATION, "1s"), "An `upload` command that takes longer is ended, and tried again.",
-        "1h"),
+    "upload_timeout": Key(at_least(DURATION, "1s"), "An `upload` command that reads nothing for so long is ended, and "
+        "tried again.", "1h"),
 }, ["path"])
 
 NOTIFY = Section("'notify'", {

@@ -20,7 +20,8 @@ def words_of(fields: Fields, key: str) -> list[str]:
         return []
     is_one_string = not isinstance(fields.table[key], list) and len(words[0].split()) > 1
     if is_one_string or re.search(r"\s-|\.py\s|^python\S*\s", words[0]):
-        fix = f"Give the program and its arguments as a list: {key}: [train.py, --steps, 100]"
+        example = '[cp, -r, "{{ checkpoint }}/.", /archive]' if key == "upload" else "[train.py, --steps, 100]"
+        fix = f"Give the program and its arguments as a list: {key}: {example}"
         raise BadInput(
             f"'{key}' has several words in one string, and no shell will split it", fix, fields.place_of(key)
         )

@@ -15,17 +15,15 @@ _OF_THE_RANKS = ("command", "launcher_args", "env", "prepend", "source", "files"
 
 def past_of(run: RunStatus, spec: Spec, old: Job, new: Job, edited: Collection[str], retrain: bool) -> Past:
     """`spec` is that of a node that trained. `edited` has the files of the code that the restart changes."""
-    cause = run.cause if run.state in (RunState.FAILED, RunState.LOST) else None
+    has_failed = run.state == RunState.WAITING and run.coordinator_status and run.coordinator_status["has_failed"]
+    cause = run.cause if has_failed or run.state in (RunState.FAILED, RunState.LOST) else None
+    words = {RunState.UNKNOWN: run.state, RunState.WAITING: "the run was waiting for nodes"}
     last: PastAttempt = {
         "attempt": run.attempt,
         "workers": run.workers,
         "kind": cause["kind"] if cause else run.state,
         "node": cause["node"] if cause else None,
-        "message": cause["message"]
-        if cause
-        else f"the run had {run.state}"
-        if run.state != RunState.UNKNOWN
-        else run.state,
+        "message": cause["message"] if cause else words.get(run.state, f"the run had {run.state}"),
     }
     if changed := _changed_variables(old, new):
         last["changed"] = changed

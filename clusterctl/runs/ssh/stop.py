@@ -11,13 +11,17 @@ from clusterctl.runs.status.view import RunStatus
 from clusterctl.session.remote import Session
 
 
-async def stop_run(fleet: Fleet, run: RunStatus, grace: float | None, force: bool = False) -> dict[str, NodeError]:
+async def stop_run(
+    fleet: Fleet, run: RunStatus, grace: float | None, force: bool = False, is_restart: bool = False
+) -> dict[str, NodeError]:
     """Returns the nodes where something of it may be left. With `force`, the silent ones are taken to be off.
 
     A later launch of the run, which someone else may be starting, is spared.
     """
     first = run.spec["first_attempt"]
-    errors = await stop_on(fleet, run.reachable.values(), run.id, grace, lambda seen: seen["first_attempt"] <= first)
+    errors = await stop_on(
+        fleet, run.reachable.values(), run.id, grace, lambda seen: seen["first_attempt"] <= first, is_restart
+    )
     if run.unreachable or errors:
         off = list(run.unreachable) if force else []
         stopped = (run.hosts[name] for name in run.node_views if run.hosts[name].name not in errors)
@@ -31,6 +35,7 @@ async def stop_on(
     run_id: str,
     grace: float | None,
     only_if: Callable[[lifecycle.Launch], bool] | None = None,
+    is_restart: bool = False,
 ) -> dict[str, NodeError]:
     """Returns when nothing of the run is left, except on the nodes that are returned. No grace means the job's.
 
@@ -40,7 +45,7 @@ async def stop_on(
     async def stop(session: Session) -> None:
         if only_if and not only_if(await session.call(lifecycle.latest_launch, run_id)):
             return
-        await session.call(lifecycle.request_stop, run_id, grace)
+        await session.call(lifecycle.request_stop, run_id, grace, is_restart)
         await session.call(lifecycle.await_stop, run_id)
 
     return (await fleet.each(nodes, stop)).errors

@@ -38,7 +38,7 @@ def is_overtaken(seen: RunStatus, now: RunStatus) -> bool:
 async def take_over(fleet: Fleet, run: RunStatus, plan: Plan, force: bool, say: Say) -> None:
     """Returns when no rank of the run can be alive anywhere, and no other restart can start one."""
     assert plan.past
-    errors = await stop_run(fleet, run, grace=0, force=force)
+    errors = await stop_run(fleet, run, grace=0, force=force, is_restart=not run.is_over)
     stopped = await refresh(fleet, run)
     if is_overtaken(run, stopped):
         raise _overtaken(run)

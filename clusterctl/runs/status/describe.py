@@ -46,6 +46,9 @@ def failure_lines(run: RunStatus, command: Callable[[str], str]) -> list[str]:
     ):
         return []
     reason = [f"It was not restarted: {run.not_restarted}."] if run.not_restarted else []
+    if missed := nodeset.fold(run.gave_up_on):
+        force = f" (with --force, if you know that {nodeset.fold(run.unreachable)} is off)" if run.unreachable else ""
+        reason.append(f"It waited for {missed}, and gave up. To go on: {command(f'restart {run.id}')}{force}")
     if run.after_done is not None and run.is_over:
         reason.append(f"Its ranks had finished. To run only the steps that are left: {command(f'restart {run.id}')}")
     return [*report_lines(run.cause, with_tail=True), *reason]

@@ -20,6 +20,8 @@ def about_silent_nodes(spec: Spec, state: str, fence: Fence, may_revive: bool, l
         return [f"{doubt}; if you know that it is off, type: clusterctl restart {spec['id']} --force"]
     if state not in (*_ENDING, "unknown"):
         return []
+    if state == "unknown" and spec["has_failover"] and fence.seconds_left == math.inf:
+        return [f"{where} cannot be reached; it may be running there, or go on by itself when they are back"]
     if fence.seconds_left == math.inf:
         return [f"it may still be running on {where}, which cannot be reached; {way_out}"]
     if may_revive:
@@ -57,7 +59,7 @@ def about_nodes(
     if silent:
         warnings.append(f"{nodeset.fold(silent)}: {consequence}")
     asked = [each for each in node_views.values() if each["stop_requested"]]
-    if asked and state not in _ENDING:
+    if asked and state not in _ENDING and not any(each["is_restarting"] for each in asked):
         if any(each["supervisor_alive"] or each["coordinator_alive"] for each in asked):
             warnings.append("it is being stopped; 'stop --grace 0' would kill it now")
         elif state != "unknown":

@@ -20,7 +20,7 @@ class Uploads(NamedTuple):
         if not (self.pending or self.is_last_awaited):
             return []
         what = f"{self.pending}, was not" if self.pending else "whichever that is, may not have been"
-        newest = f"The newest that was is {self.uploaded}" if self.uploaded else "None was"
+        newest = f"The newest uploaded one is {self.uploaded}" if self.uploaded else "No earlier one was uploaded"
         return [f"its last checkpoint, {what} uploaded, so keep the nodes' disks. {newest}", *self.problems]
 
 

@@ -160,6 +160,18 @@ class RunStatus:
         return self.state in FINAL_STATES
 
     @property
+    def is_over_for_watchers(self) -> bool:
+        """`restart` stops a waiting run only to start it again, and whoever follows the run goes along."""
+        current = (each for each in self.node_views.values() if each["first_attempt"] == self.spec["first_attempt"])
+        return self.is_over and not any(each["is_restarting"] for each in current)
+
+    @property
+    def gave_up_on(self) -> list[str]:
+        """Of a lost run, the nodes that it waited for in vain, because it could elect no coordinator without them."""
+        waits = (status["waiting"] for each in self.node_views.values() if (status := each["status"]))
+        return sorted({name for each in waits if each for name in each["nodes"]}) if self.state == RunState.LOST else []
+
+    @property
     def may_be_alive(self) -> bool:
         """Nothing proves that it has no processes and cannot go on."""
         is_in_doubt = self.may_revive or self.fence.seconds_left or self.fence.may_be_superseded

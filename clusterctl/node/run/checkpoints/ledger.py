@@ -61,7 +61,7 @@ def advance(ledger: Ledger, reports: list[CheckpointReport]) -> Ledger:
 
     newest = whole = last_save = None
     for found, missing in matching.matches(finished, levels):
-        # What was restored is on every worker already, which is enough if there are several.
+        # With several workers, what was restored is in two places already, or is being copied apart from this.
         if not missing and (found[0]["save"] or not found[0]["is_resumed"] or node_count == 1):
             if not newest:
                 newest, main = _checkpoint(found, levels), next(iter(found[0]["versions"].values()), None)

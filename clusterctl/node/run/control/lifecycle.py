@@ -119,11 +119,11 @@ def latest_launch(run_id: str) -> Launch:
     return {"first_attempt": spec["first_attempt"] if spec else 1, "launched": spec["launched"] if spec else None}
 
 
-def request_stop(run_id: str, grace: float | None) -> None:
+def request_stop(run_id: str, grace: float | None, is_restart: bool = False) -> None:
     folder = RunFolder.of(run_id)
     if folder.spec_file.exists():
         try:
-            write_json(folder.stop_file, {"grace": grace})
+            write_json(folder.stop_file, {"grace": grace, "is_restart": is_restart})
         except OSError:
             folder.stop_file.touch()
 

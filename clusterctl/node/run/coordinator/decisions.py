@@ -18,7 +18,7 @@ from dataclasses import replace
 from typing import NamedTuple, Union
 
 from clusterctl.node.run.checkpoints.upload import schedule
-from clusterctl.node.run.coordinator import hang_detector, lost_nodes, membership, retries, takeover
+from clusterctl.node.run.coordinator import checkpoint_holders, hang_detector, lost_nodes, membership, retries, takeover
 from clusterctl.node.run.coordinator.heartbeats import Heartbeat, with_heartbeat
 from clusterctl.node.run.coordinator.state import State
 from clusterctl.node.run.diagnosis import outlier_rank, root_cause
@@ -66,6 +66,7 @@ def step(state: State, event: Event, now: float) -> tuple[State, list[Action]]:
             new = membership.with_ports(membership.updated(new, now) if new.voters else new)
         if new.attempt.started_at is None and new.all_workers("all_started"):
             new = replace(new, started_at=new.started_at or now).with_attempt(started_at=now)
+            new = checkpoint_holders.noting_restore(new)
         decided = _stop_if_asked(new, now) or _RULES[new.phase](new, now)
         new = new if _awaits_upload(new, decided, now) else decided
         new = membership.numbered(replace(new, deadline=_deadline(new)))
@@ -185,7 +186,7 @@ def _taking_over(state: State, now: float) -> State:
     if any(node not in state.silent for node in state.busy_workers):
         return state
     if state.verdict:
-        return _finish(state, now)
+        return state.entering("ending", now) if state.verdict == "succeeded" else _finish(state, now)
     state = replace(membership.updated(state, now), grace=state.settings.stop_grace)
     if state.attempt.cause:
         return _fail(state.with_attempt(is_reported=True), now, state.attempt.cause)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from clusterctl.node.run.checkpoints.ledger import advance
-from clusterctl.node.run.coordinator import hang_detector, lost_nodes
+from clusterctl.node.run.coordinator import checkpoint_holders, hang_detector, lost_nodes
 from clusterctl.node.run.coordinator.state import Activity, State, furthest
 from clusterctl.node.run.model.status import Liveness, NodeReport
 
@@ -41,13 +41,21 @@ def with_heartbeat(state: State, heartbeat: Heartbeat, now: float) -> State:
     if report["failures"] and state.phase not in ("ending", "backoff", "waiting"):
         failure = lost_nodes.attributed(state, report["failures"][0], now)
         state = state.with_attempt(failures={**state.attempt.failures, node: failure})
-    if report["checkpoints"] and report["checkpoints"] != (before and before["checkpoints"]):
-        checkpoints = [each["checkpoints"] for each in state.workers_reports.values() if each["checkpoints"]]
-        if len(checkpoints) == len(state.attempt.workers) and checkpoints[0]["attempt"] == state.attempt.number:
-            state = state.with_attempt(ledger=advance(state.attempt.ledger, checkpoints))
+    if (own := report["checkpoints"]) and own["attempt"] == state.attempt.number:
+        # A new coordinator has no ledger yet, and the reports of ranks that have ended do not change.
+        is_news = own != (before and before["checkpoints"]) or state.attempt.ledger["attempt"] != own["attempt"]
+        state = _with_checkpoints(state) if is_news else state
     if liveness := report["liveness"]:
         state = _with_liveness(state, before["liveness"] if before else None, liveness, now)
     return state
+
+
+def _with_checkpoints(state: State) -> State:
+    reports = [each["checkpoints"] for each in state.workers_reports.values() if each["checkpoints"]]
+    if len(reports) < len(state.attempt.workers):
+        return state
+    state = state.with_attempt(ledger=advance(state.attempt.ledger, reports))
+    return state if reports[0]["is_shared"] else checkpoint_holders.noting_safe(state)
 
 
 def _with_liveness(state: State, earlier: Liveness | None, liveness: Liveness, now: float) -> State:

@@ -20,7 +20,7 @@ from clusterctl.node.run.coordinator.state import (
     first_time_to_live,
     time_to_live,
 )
-from clusterctl.node.run.model.status import DesiredState, NodeReport, Succession
+from clusterctl.node.run.model.status import DesiredState, ElectionResult, NodeReport
 from clusterctl.node.run.record import daemon
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc.heartbeat_server import TICK_SECONDS, Link, listen
@@ -34,18 +34,20 @@ def main(path: Path) -> None:
     listener = network.claim_port(folder.launched_spec()["plan"]["address"])
     listener.listen(1024)
     daemon.announce(listener.getsockname()[1])
-    asyncio.run(Coordinator(folder, startup["notify_secrets"], startup.get("succession")).serve(listener, context))
+    asyncio.run(Coordinator(folder, startup["notify_secrets"], startup.get("election")).serve(listener, context))
 
 
 class Coordinator:
-    def __init__(self, folder: RunFolder, notify_secrets: dict[str, str], succession: Succession | None = None) -> None:
+    def __init__(
+        self, folder: RunFolder, notify_secrets: dict[str, str], election: ElectionResult | None = None
+    ) -> None:
         self._folder = folder
         self._spec = folder.launched_spec()
         self._notify_secrets = notify_secrets
         self._state = first_state(self._spec, time.monotonic())
-        if succession:
+        if election:
             node = self._spec["plan"]["node"]
-            self._state = takeover.inherited_state(self._spec, node, succession, time.monotonic(), time.time())
+            self._state = takeover.inherited_state(self._spec, node, election, time.monotonic(), time.time())
         self._wall_clock_offset = time.time() - time.monotonic()
         self._serial = 0
         self._decided = common_desired_state(self._state)

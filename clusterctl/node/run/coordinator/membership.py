@@ -13,7 +13,7 @@ from clusterctl.node.run.model.timing import quorum_limit
 def numbered(state: State) -> State:
     """Each change to what a successor must know is a decision."""
     attempt = state.attempt
-    verdict = state.phase in ("concluding", "over")
+    verdict = state.final_verdict
     essentials = attempt.number, attempt.after_done, bool(attempt.cause), verdict, state.voters, state.lost, state.ports
     if (decided := (*essentials, state.drained)) == state.decided:
         return state

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from clusterctl.node.run.coordinator import membership
+from clusterctl.node.run.coordinator import checkpoint_holders, membership
 from clusterctl.node.run.coordinator.state import Attempt, State, furthest
 from clusterctl.node.run.model.spec import PastAttempt
 from clusterctl.node.run.model.status import WENT_ON_WITHOUT
-from clusterctl.node.run.model.timing import (
-    CHECK_SECONDS,
-    FENCE_SECONDS,
-)
+from clusterctl.node.run.model.timing import CHECK_SECONDS, FENCE_SECONDS
 from clusterctl.node.run.planning import worker_selection
 
 # Where no checkpoints are watched, an attempt that worked this long is taken to have got somewhere.
 PROGRESS_SECONDS = 600.0
 _HISTORY = 20
+_HOLDS = "it does not answer, and no node that does has its part of the safe checkpoint"
 
 
 def has_progressed(state: State, now: float) -> bool:
@@ -53,9 +51,12 @@ def next_attempt(state: State, now: float) -> State:
     # The steps after the ranks work on what those left, so no other node can take a part in them.
     has_trained = attempt.after_done is not None
     standby, sizes = ((), (len(attempt.workers),)) if has_trained else (tuple(settings.procs), settings.sizes)
-    if workers := worker_selection.next_workers(attempt.workers, standby, fit, sizes):
-        return _begin_attempt(state, workers, now)
     until = state.waiting["until"] if state.waiting else now + settings.wait_for_nodes
+    if workers := worker_selection.next_workers(attempt.workers, standby, fit, sizes):
+        # Without them it would go back to an older checkpoint, or find none.
+        if now < until and not has_trained and (holders := checkpoint_holders.missed(state)):
+            return replace(state, phase="waiting", waiting={"nodes": dict.fromkeys(holders, _HOLDS), "until": until})
+        return _begin_attempt(state, workers, now)
     if now < until and worker_selection.next_workers(attempt.workers, standby, usable, sizes):
         needed = {node: why for node, why in obstacles.items() if node in (*attempt.workers, *standby)}
         return replace(state, phase="waiting", waiting={"nodes": needed, "until": until})

@@ -44,6 +44,7 @@ class Settings:
     coordinator: str = ""
     has_failover: bool = False
     wait_for_nodes: float = 0
+    restores_own: bool = False
 
 
 @dataclass(frozen=True)
@@ -109,9 +110,10 @@ class State:
     term: int = 1
     elected_at: float = 0.0
     predecessor: str | None = None
-    fenced_at: float = 0.0  # By then, the predecessor's ranks are gone from the nodes that do not answer.
+    old_ranks_gone_at: float = 0.0  # By then, the predecessor's ranks are gone from the nodes that do not answer.
     voters: tuple[tuple[str, ...], ...] = ()  # None until all members have joined.
     lost: Mapping[str, str] = field(default_factory=dict)
+    checkpoint_holders: tuple[tuple[str, ...], ...] = ()
     decision: int = 0
     decided: tuple[object, ...] = ()
 
@@ -170,8 +172,10 @@ class State:
         return next(filter(None, (report["step"] for report in self.workers_reports.values())), None)
 
     @property
-    def is_verdict_inherited(self) -> bool:
-        return self.phase == "taking_over" and self.verdict is not None
+    def final_verdict(self) -> str | None:
+        """A success is final at once, though the run may go on to upload its last checkpoint for hours."""
+        is_final = self.phase in ("taking_over", "concluding", "over") or self.verdict == "succeeded"
+        return self.verdict if is_final else None
 
     @property
     def restarts_left(self) -> int:
@@ -196,6 +200,7 @@ def first_state(spec: Spec, now: float) -> State:
         coordinator=spec["coordinator"],
         has_failover=spec["has_failover"],
         wait_for_nodes=spec["wait_for_nodes"],
+        restores_own=bool(spec["checkpoints"] and spec["checkpoints"]["restore"] == "own"),
     )
     attempt = Attempt(spec["first_attempt"], tuple(spec["workers"]), after_done=spec["after_done"])
     return State(settings, attempt, now, spec["stop_grace"], history=tuple(spec["history"]), elected_at=now)
@@ -216,7 +221,8 @@ def run_status(state: State) -> CoordinatorStatus:
         "ended": state.ended_at,
         "ranks_end_in": 0 if state.ended_at is None else max(state.deadline - state.ended_at, 0),
         "cause": attempt.cause or state.earlier_cause,
-        "silent": list(state.silent),
+        # The others may only not have found their new coordinator yet.
+        "silent": [node for node in state.silent if state.phase != "taking_over" or node == state.predecessor],
         "alarm": attempt.alarm if state.phase == "working" else None,
         "after_done": attempt.after_done,
         "history": list(state.history),
@@ -224,6 +230,7 @@ def run_status(state: State) -> CoordinatorStatus:
         "drained": dict(state.drained),
         "checkpoint": attempt.ledger["newest"],
         "safe_checkpoint": attempt.ledger["safe"],
+        "checkpoint_holders": [list(each) for each in state.checkpoint_holders],
         "waiting": state.waiting if is_waiting else None,
         "ports": dict(state.ports),
         "coordinator": state.settings.coordinator,
@@ -232,7 +239,7 @@ def run_status(state: State) -> CoordinatorStatus:
         "voters": [list(each) for each in state.voters],
         "lost": dict(state.lost),
         "decision": state.decision,
-        "verdict": state.verdict if state.phase in ("concluding", "over") or state.is_verdict_inherited else None,
+        "verdict": state.final_verdict,
         "has_failed": attempt.cause is not None,
         "longest_pause": state.longest_pause,
         "furthest_step": state.furthest_step,
@@ -276,6 +283,14 @@ def daemons(state: State) -> Mapping[str, str]:
     return master["daemons"] if master else {}
 
 
+def checkpoint_peer(state: State, node_rank: int) -> str | None:
+    """Who takes a worker's copies. It stays the same while it is merely silent, or blips would scatter them."""
+    workers = state.attempt.workers
+    ring = (workers[(node_rank + step) % len(workers)] for step in range(1, len(workers)))
+    others = (name for name in state.reports if name not in workers and name not in state.silent)
+    return next((name for name in (ring if len(workers) > 1 else others) if name in state.reports), None)
+
+
 def desired_state_for(node: str, state: State, common: DesiredState) -> DesiredState:
     desired = common.copy()
     desired["daemon"] = daemons(state).get(node)
@@ -283,9 +298,7 @@ def desired_state_for(node: str, state: State, common: DesiredState) -> DesiredS
     if node in workers and state.reported(node, "checkpoints"):
         ports = {name: report["checkpoint_manager_port"] for name, report in state.reports.items()}
         answering = {name: port for name, port in ports.items() if name not in state.silent}
-        node_rank = workers.index(node)
-        others = (*workers[node_rank + 1 :], *workers[:node_rank]) or tuple(name for name in answering if name != node)
-        # Not another while a worker is merely silent: copies would be scattered by every blip.
-        desired["peer"] = next(((name, ports[name]) for name in others if name in ports), None)
+        peer = checkpoint_peer(state, workers.index(node))
+        desired["peer"] = (peer, ports[peer]) if peer else None
         desired["checkpoint_managers"] = answering if state.attempt.started_at is None else {}
     return desired

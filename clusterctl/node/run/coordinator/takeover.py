@@ -11,14 +11,14 @@ from clusterctl.node.run.diagnosis import root_cause
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.spec import Spec
-from clusterctl.node.run.model.status import Succession
+from clusterctl.node.run.model.status import ElectionResult
 
 # For the nodes to find the new coordinator, before those that have not are counted as lost.
 _GATHER_SECONDS = 2.0
 
 
-def inherited_state(spec: Spec, node: str, succession: Succession, now: float, wall_clock: float) -> State:
-    run = succession["run"]
+def inherited_state(spec: Spec, node: str, election: ElectionResult, now: float, wall_clock: float) -> State:
+    run = election["run"]
     attempt = Attempt(
         run["attempt"],
         tuple(run["workers"]),
@@ -34,14 +34,15 @@ def inherited_state(spec: Spec, node: str, succession: Succession, now: float, w
         attempt=attempt,
         phase="taking_over",
         grace=0,
-        term=succession["term"],
+        term=election["term"],
         predecessor=run["coordinator"],
-        fenced_at=now + succession["fence_seconds"],
+        old_ranks_gone_at=now + election["fence_seconds"],
         # Once the fence has passed, a node that has not been heard can have no ranks.
         last_seen=dict.fromkeys(spec["members"], -math.inf),
         voters=tuple(map(tuple, run["voters"])),
         lost=run["lost"],
         ports=run["ports"],
+        checkpoint_holders=tuple(map(tuple, run["checkpoint_holders"])),
         started_at=run["started"] and run["started"] - wall_clock + now,
         verdict=run["verdict"],
         not_restarted=run["not_restarted"],
@@ -57,7 +58,7 @@ def inherited_state(spec: Spec, node: str, succession: Succession, now: float, w
 def is_complete(state: State, now: float) -> bool:
     """No rank of an earlier term can be alive, except on nodes that now answer to this coordinator."""
     has_all = state.reports.keys() >= state.settings.procs.keys()
-    return has_all or now >= max(state.fenced_at, state.elected_at + _GATHER_SECONDS)
+    return has_all or now >= max(state.old_ranks_gone_at, state.elected_at + _GATHER_SECONDS)
 
 
 def cause_of(state: State) -> Cause:

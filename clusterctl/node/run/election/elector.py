@@ -17,7 +17,7 @@ from clusterctl.node.run.election import rules
 from clusterctl.node.run.election.rules import News, Reply, Request
 from clusterctl.node.run.model import quorum
 from clusterctl.node.run.model.spec import Spec
-from clusterctl.node.run.model.status import Ballot, CoordinatorStatus, Succession
+from clusterctl.node.run.model.status import Ballot, CoordinatorStatus, ElectionResult
 from clusterctl.node.run.record import ballot_file
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.rpc import peer_server
@@ -51,7 +51,7 @@ class Elector:
         client: CoordinatorClient,
         server: peer_server.PeerServer,
         context: ssl.SSLContext,
-        start_coordinator: Callable[[Succession], int],
+        start_coordinator: Callable[[ElectionResult], int],
         has_rebooted: bool,
     ) -> None:
         self.ballot = ballot

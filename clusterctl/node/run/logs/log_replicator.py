@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import socket
 import ssl
 import threading
 import time
@@ -23,7 +23,7 @@ from clusterctl.node.run.rpc import peer_server
 
 KIND = "log_copy"
 COPY_SECONDS = 0.5
-_SILENCE_SECONDS = 5.0
+_SILENCE_SECONDS, _STALLS = 5.0, 24
 _RETRY_SECONDS = 5.0  # After every member has been tried.
 # Members join one by one, and each change of the holder would leave a copy behind.
 _JOINING_SECONDS = 5.0
@@ -76,8 +76,7 @@ class LogReplicator:
         while True:
             holders = self._holders()
             for position, holder in enumerate(holders):
-                with contextlib.suppress(OSError, Refusal):
-                    self._copy_to(holder, holders[: position + 1])
+                self._copy_patiently(holder, holders[: position + 1])
                 if self._is_closing:
                     return
                 if self._holders() != holders:
@@ -90,6 +89,16 @@ class LogReplicator:
     def _pause(self, seconds: float) -> None:
         self._wake.wait(seconds)
         self._wake.clear()
+
+    def _copy_patiently(self, holder: tuple[str, int], tried: list[tuple[str, int]]) -> None:
+        """A holder's disk may stall behind a checkpoint, and to move on would leave a copy of the log on each node."""
+        for _ in range(_STALLS):
+            try:
+                self._copy_to(holder, tried)
+                return
+            except (OSError, Refusal) as error:
+                if not isinstance(error, socket.timeout) or self._is_closing or self._holders()[: len(tried)] != tried:
+                    return
 
     def _copy_to(self, holder: tuple[str, int], tried: list[tuple[str, int]]) -> None:
         """Until it fails, or there is another choice than those that were tried."""

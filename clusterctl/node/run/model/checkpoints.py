@@ -147,6 +147,7 @@ class CheckpointReport(TypedDict):
     finished: list[Part]  # The newest few, and those that the ledger names.
     copied: list[int]  # The serials of those that its peer has.
     is_alone: bool  # It has no node to copy to, so `copied` only repeats `finished`.
+    is_shared: bool  # Only the first worker says so.
     is_saving: bool
     is_unconfirmed: bool  # It has a first save that looks finished, and awaits evidence of that.
     confirmed_until: float  # The saves up to so many seconds after the ranks started are known to be finished.

@@ -10,7 +10,6 @@ from clusterctl.node.run.model.spec import Admission, PastAttempt
 
 # The one reason for a drain that a node's return undoes.
 WENT_ON_WITHOUT = "it stopped answering or was not fit to return, and the run went on without it"
-NO_SECRETS = "it lost the job's secrets in a reboot, and no other node has them; 'clusterctl restart' supplies them"
 
 
 class Waiting(TypedDict):
@@ -45,6 +44,7 @@ class CoordinatorStatus(TypedDict):
     drained: dict[str, str]
     checkpoint: str | None
     safe_checkpoint: str | None  # The newest that would outlive any one node.
+    checkpoint_holders: list[list[str]]  # For each part of the last that was safe, the nodes that have it.
     waiting: Waiting | None  # It has too few nodes for its next attempt.
     ports: dict[str, int]  # Of each member's peer server.
     coordinator: str
@@ -75,7 +75,7 @@ class Ballot(TypedDict):
     run: CoordinatorStatus | None
 
 
-class Succession(TypedDict):
+class ElectionResult(TypedDict):
     """What an elected coordinator starts from."""
 
     term: int

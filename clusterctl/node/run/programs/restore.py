@@ -28,6 +28,8 @@ from clusterctl.node.run.record.folder import RunFolder
 _ASKED_AT_ONCE = 32
 _FETCHED_AT_ONCE = 4
 _ANSWER_SECONDS = 60
+# A worker may first have to sync a large save. If it is dead, the coordinator ends the attempt.
+_WORKER_ANSWER_SECONDS = 3600
 
 T = TypeVar("T")
 
@@ -55,6 +57,8 @@ class Restore:
         self._managers: dict[str, Any] = json.loads(environment["CLUSTERCTL_CHECKPOINT_MANAGERS"])
         self._context = tls.context_for(json.loads(environment["CLUSTERCTL_SHARING_KEY"]), run_folder, server=False)
         self._store = Store(store_of(spec["id"], self._settings))
+        status = RunFolder(run_folder).status()
+        self._history = status["run"]["history"] if status and status["run"] else []
 
     def _address(self, node: str) -> tuple[str, int]:
         if node not in self._managers:
@@ -63,7 +67,8 @@ class Restore:
 
     def _ask(self, node: str, verb: str, **details: Any) -> Any:
         message = {"verb": verb, "attempt": self._attempt, **details}
-        return part_copy.request(self._address(node), self._context, message, _ANSWER_SECONDS)
+        seconds = _WORKER_ANSWER_SECONDS if node in self._workers else _ANSWER_SECONDS
+        return part_copy.request(self._address(node), self._context, message, seconds)
 
     def _offer(self, node: str) -> Offer | None:
         """To go on without a worker's answer could set aside a checkpoint that is whole."""
@@ -93,7 +98,7 @@ class Restore:
         inherit, has_none = self._settings["inherit"], not choice["name"]
         if inherit and has_none and inherit["run"] != self._run_id:
             raise Refusal(f"{inherit['run']} left none on the nodes that answer")
-        failed = scope.failed_own_attempt(filter(None, (offer["outcome"] for offer in offers.values())))
+        failed = scope.failed_own_attempt(filter(None, (offer["outcome"] for offer in offers.values())), self._history)
         self._ask(self._node, "put_choice", choice={**choice, "has_own_failed": bool(failed)})
         if has_none:
             print("==> This run has no whole checkpoint yet, so the job starts as it did at first")

@@ -63,6 +63,7 @@ class _Command:
         self._problem: str | None = None
         self._has_timed_out = False
         self._read_so_far = 0
+        self._read_at = time.monotonic()
 
     def end(self, problem: str) -> None:
         self._problem = self._problem or problem
@@ -87,13 +88,14 @@ class _Command:
     def run(self) -> None:
         spec = self._folder.spec()
         assert spec["checkpoints"] and spec["checkpoints"]["upload"]
-        timeout, started = spec["checkpoints"]["upload"]["timeout"], time.monotonic()
+        timeout = spec["checkpoints"]["upload"]["timeout"]
+        check_seconds = min(timeout / 4, _IDLE_SECONDS / 4)
         with contextlib.ExitStack() as stack:
             child = self._start(spec)
             assert child.stdout
             parent_death.kill_with_us(child.pid, stack)
             self._teardown.groups.add(child.pid)
-            outputs, check_at = [child.stdout.fileno()], started + _IDLE_SECONDS
+            outputs, check_at = [child.stdout.fileno()], time.monotonic() + check_seconds
             while self._teardown.kill_at is None or not self._teardown.poll([]):
                 self._read(outputs, _POLL_SECONDS)
                 for code in (code for pid, code in processes.reap() if pid == child.pid):
@@ -101,12 +103,11 @@ class _Command:
                     self._teardown.begin(_GRACE_SECONDS)
                 if self._request["supervisor"] not in self._folder.living_daemons(["supervisor"]):
                     self.end("its supervisor has gone")
-                if time.monotonic() - started > timeout and self._teardown.kill_at is None:
-                    self._has_timed_out = True
-                    self.end(f"the command was ended after {timeout:g} s, the job's checkpoints.upload_timeout")
-                if time.monotonic() > check_at:
-                    check_at += _IDLE_SECONDS
-                    self._note_idleness()
+                if time.monotonic() > check_at and self._teardown.kill_at is None:
+                    check_at = time.monotonic() + check_seconds
+                    if self._idle_seconds() > timeout:
+                        self._has_timed_out = True
+                        self.end(f"the command was ended after {timeout:g} s without reading (upload_timeout)")
             self._read(outputs, 0)
 
     def _read(self, outputs: list[int], seconds: float) -> None:
@@ -115,14 +116,18 @@ class _Command:
                 outputs.remove(output)
             self._tail = (self._tail + self._cutter.feed(data))[-_TAIL_BYTES:]
 
-    def _note_idleness(self) -> None:
-        """Only a guess, so it warns and ends nothing."""
+    def _idle_seconds(self) -> float:
+        """A large checkpoint may take any time, so only the time since the command last read something counts."""
         accounts = (read(f"/proc/{pid}/io") for pid in processes.descendants([os.getpid()], processes.living()))
         total = sum(int(each.split()[1]) for each in accounts if each.startswith("rchar"))
-        is_idle, self._read_so_far = total and 0 <= total - self._read_so_far < _IDLE_BYTES, total
+        if abs(total - self._read_so_far) >= _IDLE_BYTES:
+            self._read_so_far, self._read_at = total, time.monotonic()
+        seconds = time.monotonic() - self._read_at
+        is_idle = total and seconds > _IDLE_SECONDS
         result: UploadResult = {"warning": "its command has read nothing for a minute"} if is_idle else {}
         with contextlib.suppress(OSError):
             write_json(self._folder.upload_file, result)
+        return seconds
 
     def result(self) -> UploadResult:
         output = COLOUR.sub("", (self._tail + self._cutter.finish()).decode(errors="replace"))

@@ -105,8 +105,9 @@ def _kinds() -> list[str]:
             return ["loopback"]
         problem = "HOME is not the account's own, so its crontab and systemd units are left alone"
         raise Refusal(problem, "Log in with the home that the account has.")
-    # A crontab is on the node's own disk, and needs no change to the account.
-    return ["systemd", "cron"] if user_unit.lingers() and not is_on_network(str(Path.home())) else ["cron", "systemd"]
+    # logind does not see what cron starts, so unless the login lingers, any logout removes the ranks' shared memory.
+    # But a home on the network may not be mounted yet when systemd looks for its units.
+    return ["cron", "systemd"] if is_on_network(str(Path.home())) else ["systemd", "cron"]
 
 
 def _no_hook(problems: list[str]) -> Refusal:

@@ -6,6 +6,7 @@ import contextlib
 import time
 from typing import Any, TypedDict
 
+from clusterctl.node.files import read_json
 from clusterctl.node.run.model.status import Ballot, NodeStatus
 from clusterctl.node.run.record import ballot_file, boot_hook, succession
 from clusterctl.node.run.record.folder import RunFolder, runs_folder
@@ -13,6 +14,8 @@ from clusterctl.node.run.record.folder import RunFolder, runs_folder
 _POLL_SECONDS = 0.1
 _BOOT_SECONDS = 600.0
 _AGES = {"quiet_for": 0, "stopped_for": 0}
+# A restart that has not installed its launch by then is taken to have failed.
+_RESTART_SECONDS = 180
 _NOT_COMMON = ("plan", "node_template", "signatures")
 
 
@@ -40,6 +43,7 @@ class NodeView(TypedDict):
     supervisor_alive: bool
     coordinator_alive: bool
     stop_requested: bool
+    is_restarting: bool  # That was by `restart`, which should be about to start it again.
     last_written: float  # Zero while ranks run, so that a node view does not change with each line.
     successors: list[succession.Successor]
     off: list[str]  # The nodes that `stop --force` has declared to be off.
@@ -88,6 +92,7 @@ def view_of(run_id: str) -> NodeView | None:
         "supervisor_alive": supervisor_alive,
         "coordinator_alive": coordinator_alive,
         "stop_requested": folder.stop_file.exists(),
+        "is_restarting": _is_restarting(folder),
         "last_written": 0 if folder.is_working() else _last_written(folder),
         "successors": succession.successors_of(folder, first),
         "off": stop["off"] if stop else [],
@@ -98,6 +103,13 @@ def view_of(run_id: str) -> NodeView | None:
         "stopped_for": max(time.time() - stop["time"], 0) if stop else 0,
     }
     return node_view
+
+
+def _is_restarting(folder: RunFolder) -> bool:
+    with contextlib.suppress(FileNotFoundError):
+        is_recent = time.time() - folder.stop_file.stat().st_mtime < _RESTART_SECONDS
+        return is_recent and bool((read_json(folder.stop_file) or {}).get("is_restart"))
+    return False
 
 
 def _last_written(folder: RunFolder) -> float:

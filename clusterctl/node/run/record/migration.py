@@ -31,7 +31,7 @@ _REPORT_KEYS = {
 _NEW_RUN_KEYS: Record = {
     "ranks_end_in": None, "after_done": None, "waiting": None, "ports": {}, "coordinator": "", "term": 1,
     "attempt_term": 1, "voters": [], "lost": {}, "decision": 0, "verdict": None, "has_failed": False,
-    "longest_pause": 0, "furthest_step": None, "attempts_without_progress": 0,
+    "longest_pause": 0, "furthest_step": None, "attempts_without_progress": 0, "checkpoint_holders": [],
 }  # fmt: skip
 _SEGMENT_KEYS = {"speaker": "stream"}
 _EVENTS = {"gave_up": "fenced"}
@@ -107,7 +107,7 @@ def _upgraded_archive(old: Record) -> Record:
     node_views = old.pop("sightings")
     for view in node_views.values():
         view.update(launched=spec["launched"], successors=[], off=[], has_rebooted=False, quiet_for=0, stopped_for=0)
-        view.update(will_rejoin=False, votes=None)
+        view.update(will_rejoin=False, votes=None, is_restarting=False)
         view["status"] = view["status"] and _upgraded_status(view["status"])
     return {**old, "format": FORMAT, "spec": spec, "node_views": node_views}
 

@@ -111,7 +111,7 @@ class CoordinatorClient:
                 if target is not self._target:
                     return
                 sent_at[self._number] = now
-                if message["echo"] is None or report["phase"] == "ended":
+                if message["echo"] is None or report.get("phase") == "ended":  # A queue agent's has none.
                     sent_idle = self._number
                 link.settimeout(_IO_TIMEOUT)
                 link.sendall(messages.encode(message))

@@ -17,12 +17,11 @@ from clusterctl.node.run.election import secrets
 from clusterctl.node.run.election.elector import Elector
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.model.status import (
-    NO_SECRETS,
     Ballot,
     CoordinatorStatus,
     DesiredState,
+    ElectionResult,
     NodeReport,
-    Succession,
     Waiting,
 )
 from clusterctl.node.run.record.folder import RunFolder
@@ -31,11 +30,13 @@ from clusterctl.node.run.rpc.peer_server import PeerServer
 from clusterctl.node.run.supervisor import rules
 from clusterctl.node.run.supervisor.spawner import Spawner
 
-# A node that returns after the run's end finds the others up, with no supervisors. So does one that boots first.
-_KEEP_SLOTS_SECONDS = 30.0
+# A node that returns after the run's end finds the others up, with no supervisors. So does one whose peers are booting.
+# That is far likelier if it has stayed up itself, and it may then have the only copy of the secrets.
+_KEEP_SLOTS_AFTER_BOOT_SECONDS = 30.0
 _ABANDONED_SECONDS = 600.0
 _FETCH_SECONDS = 2.0
 _KILL_SECONDS = 5.0
+_NO_SECRETS = "it lost the job's secrets in a reboot, and no node has them; set them, and type: clusterctl restart {}"
 _NO_WEBHOOK = "it lost the webhook's URL in a reboot, so notices are not posted; 'stop' and 'restart' supply it again"
 
 
@@ -75,12 +76,12 @@ class Failover:
         idle = common_desired_state(first_state(self._spec, 0))
         return {**idle, "action": "exit" if run["ended"] else "terminate", "grace": 0, "run": run}
 
-    def _start_coordinator(self, succession: Succession) -> int:
+    def _start_coordinator(self, election: ElectionResult) -> int:
         if self._folder.is_alive("coordinator"):  # It is frozen, or has not yet noticed that it was deposed.
             processes.send_signal(self._folder.living_daemons(["coordinator"]), signal.SIGKILL)
             wait_until(lambda: not self._folder.is_alive("coordinator"), _KILL_SECONDS)
         handover = {key: self._startup[key] for key in ("credentials", "notify_secrets")}
-        return int(self._spawner.spawn("coordinator", {**handover, "succession": succession}))
+        return int(self._spawner.spawn("coordinator", {**handover, "election": election}))
 
     def _fetch_secrets(self, context: ssl.SSLContext) -> None:
         spec, startup = self._spec, self._startup
@@ -137,22 +138,24 @@ class Failover:
 
     @property
     def is_abandoned(self) -> bool:
-        return self._is_abandoned_for(_ABANDONED_SECONDS)
+        return self.elector.has_rebooted and self._is_abandoned_for(_ABANDONED_SECONDS)
 
     @property
     def wants_slots(self) -> bool:
-        return not self._is_abandoned_for(_KEEP_SLOTS_SECONDS)
+        seconds = _KEEP_SLOTS_AFTER_BOOT_SECONDS if self.elector.has_rebooted else _ABANDONED_SECONDS
+        return not self._is_abandoned_for(seconds)
 
     def completed(self, report: NodeReport, slot_problem: str | None) -> NodeReport:
         ballot = self.elector.ballot
         lacks_secrets = secrets.lacks_for_ranks(self._spec, self._startup)
+        no_secrets = _NO_SECRETS.format(self._spec["id"]) if lacks_secrets and not self._is_fetching else None
         lacks_webhook = secrets.lacks_for_notices(self._spec, self._startup) and not self._is_fetching
         return {
             **report,
             "warning": report["warning"] or (_NO_WEBHOOK if lacks_webhook else None),
             "term": ballot["term"],
             "synced": [run["term"], run["decision"]] if (run := ballot["run"]) else [],
-            "unfit": NO_SECRETS if lacks_secrets and not self._is_fetching else self._problem or slot_problem,
+            "unfit": no_secrets or self._problem or slot_problem,
             "is_checking": self._is_checking or (lacks_secrets and self._is_fetching),
             "checked_for": self._mark,
         }

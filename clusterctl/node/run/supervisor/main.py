@@ -194,8 +194,6 @@ class Supervisor:
             if self._has_had_sigterm:
                 self._is_shutting_down = True
                 self._attempt.fail("its supervisor was sent SIGTERM, as at a shutdown")
-            if self._deadline.take_kill() and self._attempt.stages.is_running:
-                self._attempt.fail(causes.LOST_TOUCH, "node_lost")
             try:
                 for key, _ in events:
                     key.data()
@@ -205,6 +203,8 @@ class Supervisor:
             except Exception as error:  # Whatever goes wrong here, the ranks must not be left without an owner.
                 self._attempt.fail(f"its supervisor failed: {type(error).__name__}: {error}")
                 self._attempt.stages.terminate(self._spec["stop_grace"])
+            if self._deadline.take_kill():  # After the polls, which may have taken the ranks' deaths for their own.
+                self._attempt.note_watchdog_kill()
             self._update_slots(is_exiting=action == "exit")
             self._client.publish(self._report())
             self._save()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import signal
 import socket
 import sys
 import time
@@ -90,6 +91,14 @@ class NodeAttempt:
 
     def fail(self, message: str, kind: str = "supervisor") -> None:
         self._own_failure = self._own_failure or causes.cause(kind, self._node, message)
+
+    def note_watchdog_kill(self) -> None:
+        group = self.stages.group
+        if self.stages.has_begun and not self.stages.all_succeeded:
+            group.expects_exits = True
+            if group.failure and group.failure["code"] == -signal.SIGKILL:
+                group.failure = None
+            self.fail(causes.LOST_TOUCH, "node_lost")
 
     @property
     def _cause(self) -> Cause | None:

@@ -20,7 +20,7 @@ class SupervisorState(NamedTuple):
     is_overdue: bool = False  # The time to live that came with the newest reply is up.
     attempt_term: int = 1
     term: int = 1  # The newest that it has heard of.
-    is_abandoned: bool = False  # The other nodes are up, and have long had no supervisors.
+    is_abandoned: bool = False  # It has rebooted, and the other nodes are up and have long had no supervisors.
 
 
 def next_action(state: SupervisorState, desired: DesiredState | None, spec: Spec) -> str:

@@ -81,6 +81,7 @@ def _idle(attempt: int, node_rank: int | None, node_count: int) -> CheckpointRep
         "finished": [],
         "copied": [],
         "is_alone": False,
+        "is_shared": False,
         "is_saving": False,
         "is_unconfirmed": False,
         "confirmed_until": 0.0,

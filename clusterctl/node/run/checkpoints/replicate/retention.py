@@ -69,6 +69,7 @@ class Retention:
                 part["serial"] for part in shown if not needs_copies or self._replicator.has_delivered(part, peer)
             ],
             "is_alone": not needs_copies and not self._is_shared,
+            "is_shared": self._is_shared,
             "is_saving": self._watcher.is_saving,
             "is_unconfirmed": self._watcher.has_unconfirmed,
             "confirmed_until": 0.0,
