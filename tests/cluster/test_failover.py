@@ -153,7 +153,11 @@ def test_a_rebooted_node_gets_the_secrets_from_a_peer_and_after_a_power_cut_a_pe
         ctl("restart", run.id, env=token)
         status = run.finish()
         assert waiting.wait() == 0
-    assert (status["attempt"], status["history"][-1]["message"]) == (3, "it rebooted")
+    # The cause is known only once the nodes have elected a coordinator.
+    assert status["attempt"] == 3 and status["history"][-1]["message"] in (
+        "it rebooted",
+        "the run was waiting for nodes",
+    )
 
 
 def test_after_a_power_cut_of_all_nodes_a_follower_sees_the_run_through(ctl, lab):
