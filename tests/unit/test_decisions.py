@@ -163,7 +163,7 @@ def test_a_spare_takes_a_lost_nodes_place_only_once_that_must_have_killed_its_ra
     scenario = Scenario(workers=("a", "b"), restarts=1)
     scenario.at(1, a=WORKING | {"failures": [ECHO]}, c=ENDED)
     scenario.at(3, a=ENDED, c=ENDED)
-    for now in (6, 7, 21.9):
+    for now in (6, 7, 21.4):
         assert scenario.at(now, a=ENDED, c=ENDED)["run"]["attempt"] == 1
     run = scenario.at(22.1, a=ENDED, c=ENDED)["run"]
     assert (run["attempt"], run["workers"], list(run["drained"])) == (2, ["a", "c"], ["b"])

@@ -6,7 +6,7 @@ ERROR_WAIT_SECONDS = 1.0
 # Supervisors report every second. One that is quiet for this long is shown as silent, and not waited for.
 SILENT_SECONDS = 5.0
 # Beyond the failure timeout, for a cut-off node's SIGKILL to take effect.
-FENCE_SECONDS = 2.0
+FENCE_SECONDS = 1.5
 PROBE_SECONDS = 20.0
 # A supervisor of a run with restarts waits at least this many failure timeouts for a coordinator.
 REJOIN_TIMEOUTS = 5

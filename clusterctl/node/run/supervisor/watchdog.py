@@ -22,7 +22,7 @@ from clusterctl.node.system_files import names_in
 _RESPAWNS = 5
 _DEADLINE = struct.Struct("d")
 # The supervisor gets this long to act by itself. It is less than the coordinator's own margin.
-_MARGIN_SECONDS = 1.0
+_MARGIN_SECONDS = 0.5
 # The job's set-up scripts may take nearly JOIN_SECONDS, and only then does the supervisor begin to wait that long.
 _FIRST_HEARTBEAT_SECONDS = 2 * JOIN_SECONDS
 _THREAD_EXIT_SECONDS = 10.0
