@@ -34,7 +34,7 @@ def test_nodes_that_a_run_had_gone_on_without_do_not_help_it_beyond_a_cut():
 
 def test_a_halt_that_arrives_at_the_last_moment_still_gets_its_grace():
     assert seen_from_node2().fence.seconds_left == 15 + 2 + 15 + 10 + 1.5
-    assert seen_from_node2(SPEC | {"isolation_limit": 27}, quiet_for=20).fence.seconds_left == 27 + 2 - 20
+    assert seen_from_node2(SPEC | {"isolation_limit": 27}, quiet_for=20).fence.seconds_left == 27 + 1.5 - 20
 
 
 def test_a_worker_that_has_finished_proves_nothing():
