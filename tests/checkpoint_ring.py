@@ -56,12 +56,14 @@ class Coordinator:
         self.root, self.run, self.is_shared = root, run, is_shared
         self.checkpoint_managers, self.settings = {}, {}
         self.workers, self.attempt, self.ledger = [], 0, EMPTY
+        self.failure_timeout = 0
 
     def folder(self, node):
         return self.root / ("all" if self.is_shared else node) / self.run / "ckpt"
 
     def restore(self, node):
         spec = {"id": self.run, "checkpoints": self.settings[node], "plan": {"node": node}, "workers": self.workers}
+        spec["failure_timeout"] = self.failure_timeout
         ports = {name: ["127.0.0.1", each.port] for name, each in self.checkpoint_managers.items()}
         environment = {"CLUSTERCTL_ATTEMPT": str(self.attempt), "CLUSTERCTL_CHECKPOINT_MANAGERS": json.dumps(ports)}
         return Restore(spec, self.root, environment | {"CLUSTERCTL_SHARING_KEY": json.dumps(self.credentials)})

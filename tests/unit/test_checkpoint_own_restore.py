@@ -1,5 +1,7 @@
 """`restore: own`: what each node gets, what moves, when all parts come instead, and that the next loss is survived."""
 
+import errno
+import itertools
 import json
 import random
 import shutil
@@ -8,6 +10,7 @@ import pytest
 
 from checkpoint_ring import SteppedRing, tree
 from clusterctl.node import file_stream
+from clusterctl.node.run.checkpoints.replicate import part_copy
 from clusterctl.node.run.programs import restore
 
 
@@ -168,6 +171,23 @@ def test_all_parts_come_after_an_attempt_that_failed_with_no_progress_and_no_oth
     ring.end()
     ring.begin(*"abc")
     assert before.items() <= tree(ring.folder("c")).items()
+
+
+@pytest.mark.parametrize("failing", [1, 5, 7])
+def test_a_link_that_is_down_for_a_moment_does_not_fail_a_restore(rings, monkeypatch, failing):
+    ring = rings(*"abc")
+    save(ring, 1, 2)
+    ring.failure_timeout, calls, connect = 5, itertools.count(1), part_copy.connect
+
+    def flaky(*arguments):
+        if next(calls) == failing:
+            raise OSError(errno.EHOSTUNREACH, "No route to host")
+        return connect(*arguments)
+
+    monkeypatch.setattr(part_copy, "connect", flaky)
+    monkeypatch.setattr(restore, "_REDIAL_SECONDS", 0)
+    replace(ring, "b", "spare")
+    assert tree(ring.folder("spare")) == shards(2, 1) and next(calls) > failing
 
 
 def test_a_node_with_no_room_for_all_parts_still_gets_its_own(rings, monkeypatch, capsys):

@@ -18,6 +18,8 @@ def about_silent_nodes(spec: Spec, state: str, fence: Fence, may_revive: bool, l
     if state == "waiting" and lacks_quorum and (fence.seconds_left == math.inf or fence.may_be_superseded):
         doubt = f"its nodes cannot tell whether {where} is off or only cut off"
         return [f"{doubt}; if you know that it is off, type: clusterctl restart {spec['id']} --force"]
+    if state == "waiting" and lacks_quorum and not fence.silent:
+        return [f"if the nodes that it waits for will not rejoin it, type: clusterctl restart {spec['id']}"]
     if state not in (*_ENDING, "unknown"):
         return []
     if state == "unknown" and spec["has_failover"] and fence.seconds_left == math.inf:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
+import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +32,7 @@ _FETCHED_AT_ONCE = 4
 _ANSWER_SECONDS = 60
 # A worker may first have to sync a large save. If it is dead, the coordinator ends the attempt.
 _WORKER_ANSWER_SECONDS = 3600
+_REDIAL_SECONDS, _LONGEST_PATIENCE_SECONDS = 0.5, 60
 
 T = TypeVar("T")
 
@@ -57,6 +60,8 @@ class Restore:
         self._managers: dict[str, Any] = json.loads(environment["CLUSTERCTL_CHECKPOINT_MANAGERS"])
         self._context = tls.context_for(json.loads(environment["CLUSTERCTL_SHARING_KEY"]), run_folder, server=False)
         self._store = Store(store_of(spec["id"], self._settings))
+        # By then a link is back, or the coordinator has found which node is lost, which is a better cause than ours.
+        self._patience = min(2 * spec["failure_timeout"], _LONGEST_PATIENCE_SECONDS)
         status = RunFolder(run_folder).status()
         self._history = status["run"]["history"] if status and status["run"] else []
 
@@ -67,8 +72,22 @@ class Restore:
 
     def _ask(self, node: str, verb: str, **details: Any) -> Any:
         message = {"verb": verb, "attempt": self._attempt, **details}
-        seconds = _WORKER_ANSWER_SECONDS if node in self._workers else _ANSWER_SECONDS
-        return part_copy.request(self._address(node), self._context, message, seconds)
+        if node not in self._workers:
+            return part_copy.request(self._address(node), self._context, message, _ANSWER_SECONDS)
+        return self._patiently(
+            lambda: part_copy.request(self._address(node), self._context, message, _WORKER_ANSWER_SECONDS)
+        )
+
+    def _patiently(self, work: Callable[[], T]) -> T:
+        deadline = None
+        while True:
+            try:
+                return work()
+            except (OSError, Refusal) as error:
+                deadline = deadline or time.monotonic() + self._patience
+                if not _is_link_fault(error.__cause__ or error) or time.monotonic() >= deadline:
+                    raise
+            time.sleep(_REDIAL_SECONDS)
 
     def _offer(self, node: str) -> Offer | None:
         """To go on without a worker's answer could set aside a checkpoint that is whole."""
@@ -231,8 +250,10 @@ class Restore:
         return manifest
 
     def _get(self, source: Source, verb: str, receive: Callable[[BinaryIO], T]) -> T:
-        """From the first of the part's holders that can give it."""
-        reasons = []
+        return self._patiently(lambda: self._get_from_any_holder(source, verb, receive))
+
+    def _get_from_any_holder(self, source: Source, verb: str, receive: Callable[[BinaryIO], T]) -> T:
+        reasons, link_fault = [], None
         holders = source["holders"]
         turn = self._workers.index(self._node) % len(holders)
         for node in sorted(holders[turn:] + holders[:turn], key=lambda holder: holder != self._node):
@@ -242,4 +263,10 @@ class Restore:
                     return receive(stream)
             except (OSError, Refusal) as error:
                 reasons.append(f"{node}: {problem_of(error)}")
-        raise Refusal(f"{source['part']['name']} could not be fetched from {'; '.join(reasons[:3])}")
+                link_fault = error if _is_link_fault(error) else link_fault
+        raise Refusal(f"{source['part']['name']} could not be fetched from {'; '.join(reasons[:3])}") from link_fault
+
+
+def _is_link_fault(error: BaseException) -> bool:
+    is_unreachable = isinstance(error, OSError) and error.errno in (errno.EHOSTUNREACH, errno.ENETUNREACH)
+    return is_unreachable or isinstance(error, (ConnectionError, socket.timeout))
