@@ -49,6 +49,10 @@ def test_bad_settings_never_reach_sshd(ctl, lab):
 def test_a_lock_out_is_undone_with_a_service_and_with_a_socket(ctl, lab):
     lab.ssh("node2", "sudo sh -c 'systemctl disable --now ssh.service && systemctl enable --now ssh.socket'")
     before = [settings_of(lab, node) for node in ("node1", "node2")]
+    # A caller, such as a monitor, comes just when the service has been stopped.
+    caller = "[Service]\nExecStopPost=-/bin/bash -c ': </dev/tcp/127.0.0.1/22'\n"
+    folder = "/run/systemd/system/ssh.service.d"
+    lab.ssh("node2", f"sudo sh -c 'mkdir {folder}; cat >{folder}/caller.conf; systemctl daemon-reload'", stdin=caller)
     output = ctl("bootstrap", *asking(options=LOCK_OUT, port=2200), status=1).stderr
     assert "The change would have locked you out: node[1-2] failed" in output
     assert [settings_of(lab, node) for node in ("node1", "node2")] == before

@@ -58,10 +58,12 @@ apply() {
             if [ -e "$1/zz-clusterctl.conf" ]; then put "$1/zz-clusterctl.conf" "$ports"; else rm -f "$ports"; fi
             systemctl daemon-reload
         fi
+        # The socket goes first, or a caller could start the service again, and then the socket would refuse to start.
+        systemctl stop "$socket"
         # The next connection starts the service. Sessions are not its processes, and go on.
         systemctl stop "${socket%.socket}.service" 2>/dev/null || true
         systemctl reset-failed "$socket" "${socket%.socket}.service" 2>/dev/null || true
-        systemctl restart "$socket"
+        systemctl start "$socket"
     elif [ -n "$service" ]; then
         # Unlike a reload, this returns only once sshd listens again, and also starts one that has died.
         systemctl reset-failed "$service"
