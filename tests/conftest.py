@@ -39,7 +39,7 @@ def pytest_collection_modifyitems(items):
 
     items.sort(key=turn)
     for item in items:
-        is_light = not item.get_closest_marker("slow") and not item.get_closest_marker("root")
+        is_light = not any(map(item.get_closest_marker, ("slow", "root", "rig")))
         if is_light and (item.path.parent.name != "cluster" or topic(item) in QUICK_ON_NODES):
             item.add_marker("quick")
 
