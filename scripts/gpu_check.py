@@ -204,7 +204,7 @@ class Checks:
         busy = [each for each in top["nodes"]["here"]["devices"] if each["memory_used"]]
         if not self._use_cpu and len(busy) < len(self._torch["gpus"]):
             raise Failed(f"the run resumed, but top showed {len(busy)} GPUs in use: {top['nodes']['here']['problem']}")
-        if not top["runs"][-1]["progress"]:
+        if not any(each["id"] == run and each["progress"] for each in top["runs"]):
             raise Failed("the run resumed, but top showed no progress")
         return f"top showed the run and {len(busy)} GPUs in use, and after a killed rank it resumed from step {step}"
 
