@@ -5,8 +5,10 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ KEEP = 2
 # Written only after every rank has finished its files. It says what made them.
 _WHOLE = "whole"
 _MEANING_OF_EMPTY = {"made_by": {"trainer": "ZeRO-2"}}
+_CHUNK_BYTES = 64 * 1024**2
 
 
 def is_shared(folder: Path) -> bool:
@@ -103,6 +106,36 @@ def require_shards(checkpoint: Path, pattern: str) -> set[str]:
     if not any(checkpoint.glob(own)):
         sys.exit(f"Error: this node lacks {checkpoint / own}. Copy that rank's files from the node that wrote them.")
     return shards
+
+
+@contextmanager
+def gathered(checkpoint: Path) -> Iterator[Path]:
+    """A temporary folder with all nodes' files of the checkpoint: links to this node's, and copies of the others."""
+    held: list[set[str]] = from_every_rank({path.name for path in checkpoint.iterdir() if path.is_file()})
+    first_here = dist.get_rank() - int(os.environ["LOCAL_RANK"])
+    # Not among the checkpoints, where the copies would look like a new save, nor in /tmp, which may be memory.
+    with tempfile.TemporaryDirectory(prefix=".gathered-", dir=".") as own:
+        view = Path(from_every_rank(os.path.abspath(own))[first_here])
+        for name in sorted(set.union(*held)):
+            holders = [rank for rank, names in enumerate(held) if name in names]
+            if is_first_on_its_node() and first_here in holders:
+                (view / name).symlink_to((checkpoint / name).resolve())
+            if len(holders) < len(held):
+                is_wanted = is_first_on_its_node() and first_here not in holders
+                _broadcast_file(checkpoint / name, holders[0], view / name if is_wanted else Path(os.devnull))
+        dist.barrier()
+        yield view
+        dist.barrier()
+
+
+def _broadcast_file(file: Path, sender: int, copy: Path) -> None:
+    with open(file if dist.get_rank() == sender else os.devnull, "rb") as source, copy.open("wb") as target:
+        while True:
+            chunk = [source.read(_CHUNK_BYTES)]
+            dist.broadcast_object_list(chunk, src=sender)
+            if not chunk[0]:
+                return
+            target.write(chunk[0])
 
 
 def from_every_rank(value: Any) -> list[Any]:

@@ -17,7 +17,8 @@ from corpus import Tokens, batch_at, load_tokens
 from model import GPT
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-ADAMW = {"betas": (0.9, 0.95), "weight_decay": 0.1}
+BETAS = (0.9, 0.95)
+ADAMW = {"betas": BETAS, "weight_decay": 0.1}
 MAX_GRADIENT_NORM = 1.0
 
 
@@ -76,8 +77,12 @@ def build_model(settings: Namespace, device: torch.device, precision: str) -> GP
     return model
 
 
-def train(trainer: Trainer, tokens: Tokens, settings: Namespace, device: torch.device) -> None:
-    rank, ranks = dist.get_rank(), dist.get_world_size()
+def train(
+    trainer: Trainer, tokens: Tokens, settings: Namespace, device: torch.device, replica: int | None = None
+) -> None:
+    """Ranks that hold parts of one copy of the model name the same `replica`, and get the same sequences."""
+    replica = dist.get_rank() if replica is None else replica
+    share = settings.global_batch // settings.replicas
     report(f"{trainer.name}, global batch {settings.global_batch}, {settings.batch} in a pass on each rank")
     folder = settings.checkpoint_dir
     shape = {name: getattr(settings, name) for name in ("layers", "width", "heads", "context")}
@@ -91,14 +96,14 @@ def train(trainer: Trainer, tokens: Tokens, settings: Namespace, device: torch.d
 
     logged_step, logged_at = done, time.monotonic()
     for step in range(done + 1, settings.steps + 1):
-        sequences = batch_at(tokens, step, rank, settings.global_batch // ranks, settings.context, settings.seed)
+        sequences = batch_at(tokens, step, replica, share, settings.context, settings.seed)
         batches = torch.from_numpy(sequences).to(device).split(settings.batch)
         loss = trainer.step(batches, learning_rate(step, settings.steps, settings.lr))
 
         is_last = step == settings.steps
         if step % settings.log_every == 0 or step == done + 1 or is_last:
             dist.all_reduce(loss)
-            mean_loss = loss.item() / ranks
+            mean_loss = loss.item() / dist.get_world_size()
             rate = (step - logged_step) * settings.global_batch * settings.context / (time.monotonic() - logged_at)
             report(f"step {step}/{settings.steps}  loss {mean_loss:.4f}  tokens/s {rate:.0f}")
             logged_step, logged_at = step, time.monotonic()

@@ -2,11 +2,14 @@
 
 import argparse
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 
-def parse_settings(parser: argparse.ArgumentParser) -> argparse.Namespace:
-    """Afterwards `global_batch` is `batch` x `passes` x the number of ranks."""
+def parse_settings(
+    parser: argparse.ArgumentParser, ranks_per_replica: Callable[[argparse.Namespace], int] = lambda settings: 1
+) -> argparse.Namespace:
+    """Afterwards `global_batch` is `batch` x `passes` x `replicas`, the number of data-parallel copies of the model."""
     parser.usage = argparse.SUPPRESS
     for name in ("steps", "layers", "width", "heads", "context", "batch", "save-every", "log-every"):
         parser.add_argument(f"--{name}", type=positive, required=True)
@@ -19,13 +22,13 @@ def parse_settings(parser: argparse.ArgumentParser) -> argparse.Namespace:
     if settings.width % settings.heads:
         parser.error(f"width ({settings.width}) must be a multiple of heads ({settings.heads})")
 
-    ranks = int(os.environ["WORLD_SIZE"])
+    replicas = settings.replicas = int(os.environ["WORLD_SIZE"]) // ranks_per_replica(settings)
     settings.is_global_batch_given = bool(settings.global_batch)
-    settings.global_batch = settings.global_batch or settings.batch * ranks
-    settings.batch = min(settings.batch, settings.global_batch // ranks)
-    if settings.batch < 1 or settings.global_batch % (settings.batch * ranks):
-        parser.error(f"global-batch ({settings.global_batch}) cannot be split into equal batches on {ranks} ranks")
-    settings.passes = settings.global_batch // (settings.batch * ranks)
+    settings.global_batch = settings.global_batch or settings.batch * replicas
+    settings.batch = min(settings.batch, settings.global_batch // replicas)
+    if settings.batch < 1 or settings.global_batch % (settings.batch * replicas):
+        parser.error(f"global-batch ({settings.global_batch}) cannot be split into equal batches on {replicas} ranks")
+    settings.passes = settings.global_batch // (settings.batch * replicas)
     return settings
 
 

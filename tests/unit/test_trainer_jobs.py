@@ -1,4 +1,4 @@
-"""What the job files of ddp, fsdp and pretrain-gpt refuse."""
+"""What the job files of the built-in trainers refuse."""
 
 from pathlib import Path
 
@@ -10,11 +10,13 @@ from clusterctl.errors import BadInput
 from clusterctl.inventory.native import parse_native
 from clusterctl.runs.job.model import load_job
 
+MEGATRON = "pretrain-gpt-megatron-core"
 
-def command(settings, **facts):
+
+def command(settings, name="pretrain-gpt", **facts):
     inventory = parse_native("nodes: [a, b]", Path("inventory.yaml"))
     given = dict(setting.split("=") for setting in settings.split())
-    job = load_job(shipped.JOBS / "pretrain-gpt/job.yaml", inventory, given, ())
+    job = load_job(shipped.JOBS / name / "job.yaml", inventory, given, ())
     return job.program({"world_size": 2, "accelerator": "cpu", "node": "a", "node_rank": 0} | facts)["command"]
 
 
@@ -52,3 +54,40 @@ def test_the_three_have_the_same_variables_and_checks_but_for_zero(name):
     assert other["checkpoints"] == zero["checkpoints"]
     assert other["require"] == [each for each in zero["require"] if "zero" not in each["that"]]
     assert other["command"][1:] == [word for word in zero["command"][1:] if "zero" not in word]
+
+
+def test_megatron_has_the_variables_of_ddp():
+    ddp, megatron = (yaml.safe_load((shipped.JOBS / job / "job.yaml").read_text()) for job in ("ddp", MEGATRON))
+    assert ddp["vars"].items() <= megatron["vars"].items()
+    assert megatron["command"][3:] == ddp["command"][1:]
+    assert all(each in megatron["require"] for each in ddp["require"] if "global_batch" not in each["that"])
+
+
+@pytest.mark.parametrize("ranks", [1, 3, 16])
+def test_megatrons_defaults_suit_any_number_of_ranks(ranks):
+    assert command("", MEGATRON, world_size=ranks)[1:3] == ["--tensor-parallel=1", "--pipeline-parallel=1"]
+
+
+def test_megatron_splits_the_global_batch_among_replicas_rather_than_ranks():
+    assert "--global-batch=3" in command(
+        "tensor_parallel=2 pipeline_parallel=2 global_batch=3", MEGATRON, world_size=12
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ("tensor_parallel=0", "must be whole numbers above 0"),
+        ("pipeline_parallel=two", "must be whole numbers above 0"),
+        ("tensor_parallel=4 pipeline_parallel=2", r"ranks \(12\) must be a multiple of tensor_parallel \(4\) times"),
+        ("tensor_parallel=16", r"ranks \(12\) must be a multiple"),
+        ("tensor_parallel=4 heads=2", r"must divide both heads \(2\)"),
+        ("tensor_parallel=3 heads=6 width=48", "and the vocabulary of 256"),
+        ("pipeline_parallel=3", r"layers \(2\) must be a multiple of pipeline_parallel \(3\)"),
+        ("tensor_parallel=2 global_batch=8", r"number of replicas \(6\)"),
+        ("tensor_parallel=2 global_batch=144", r"share of global_batch is 24, which batch \(16\)"),
+    ],
+)
+def test_a_layout_that_megatron_cannot_run_is_refused_with_the_reason(settings, reason):
+    with pytest.raises(BadInput, match=reason):
+        command(settings, MEGATRON, world_size=12)
