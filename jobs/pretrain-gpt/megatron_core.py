@@ -1,6 +1,7 @@
 """Pre-train a GPT with Megatron-Core: tensor parallelism splits each layer, and a pipeline splits the stack of them."""
 
 import sys
+import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -76,6 +77,12 @@ class MegatronTrainer:
         # With no overrides, biases and norms decay too, as in the other trainers.
         self.optimizer = get_megatron_optimizer(adamw, [self.model], {}, use_gloo_process_groups=False)
         config.grad_scale_func = self.optimizer.scale_loss
+        self.is_fp16 = precision == "fp16"
+        if self.is_fp16:
+            # Steps that overflow are skipped, so a save may come before Adam has made the state that a load expects.
+            for weight in self.optimizer.get_parameters():
+                moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
+                self.optimizer.optimizer.state[weight] = {"step": torch.tensor(0.0), **moments}
 
     def step(self, batches: Sequence[torch.Tensor], lr: float) -> torch.Tensor:
         for group in self.optimizer.param_groups:
@@ -114,6 +121,8 @@ class MegatronTrainer:
                 )
             state = dist_checkpointing.load(self._state(is_loading=True), str(whole))
         self.stage.load_state_dict(state["model"])
+        if self.is_fp16:  # Megatron does not save a count of 0.
+            state["optimizer"]["optimizer"]["state"].setdefault("common_step", torch.tensor(0.0))
         self.optimizer.load_state_dict(state["optimizer"])
 
     def _state(self, is_loading: bool) -> dict[str, Any]:
@@ -194,6 +203,8 @@ def main() -> None:
     device, backend = loop.choose_device()
     # Megatron would compile its small fused functions, for which every node would need a C compiler.
     torch.compiler.set_stance("force_eager")
+    # Torch would say these at every resume, about calls that are Megatron's.
+    warnings.filterwarnings("ignore", "Please use DTensor instead|`load_state_dict` is deprecated", FutureWarning)
     dist.init_process_group(backend)
     parallel_state.initialize_model_parallel(
         tensor_model_parallel_size=settings.tensor_parallel,
