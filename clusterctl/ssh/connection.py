@@ -5,7 +5,7 @@ import contextlib
 import socket
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import asyncssh
@@ -52,6 +52,11 @@ class Connection(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def require_as_trusted(self, other: "Connection") -> None:
+        """Before another login stands in for this one: the caller may be about to send sudo's password."""
+        if other.is_suspect and not self.is_suspect:
+            raise Unreachable("its host key has changed", "Forget the old key, if you know why.")
+
 
 async def _read(stream: asyncio.StreamReader | asyncssh.SSHReader[bytes], most: int) -> bytes:
     with contextlib.suppress(OSError, asyncssh.Error):
@@ -85,6 +90,10 @@ class _SshChannel(Channel):
         self._process.close()
 
 
+class NoFurtherChannel(Unreachable):
+    """sshd's MaxSessions is reached, which hardened hosts set as low as 1."""
+
+
 class SshConnection(Connection):
     def __init__(
         self, native: asyncssh.SSHClientConnection, user: str, used_password: bool, after_closing: Callable[[], None]
@@ -92,17 +101,40 @@ class SshConnection(Connection):
         self.native = native
         self.user = user
         self.used_password = used_password
+        self.log_in_again: Callable[[], Awaitable[SshConnection]] | None = None
         self._after_closing = after_closing
+        self._further: list[SshConnection] = []
 
     @property
     def is_closed(self) -> bool:
         return self.native.is_closed()
 
     async def start(self, command: str) -> Channel:
+        """On a further login, if sshd allows this one no more channels."""
+        self._further = [each for each in self._further if not each.is_closed]
+        for connection in (self, *self._further):
+            try:
+                return await connection._open_channel(command)
+            except NoFurtherChannel:
+                if not self.log_in_again:
+                    raise
+        assert self.log_in_again
+        self._further.append(further := await self.log_in_again())
+        try:
+            self.require_as_trusted(further)
+            return await further._open_channel(command)
+        except BaseException:
+            further.close()
+            raise
+
+    async def _open_channel(self, command: str) -> Channel:
         asyncio.get_running_loop().call_soon(self._acknowledge_at_once)  # Once the request has gone out.
         try:
             return _SshChannel(await self.native.create_process(command, encoding=None))
         except (OSError, asyncssh.Error) as error:
+            if isinstance(error, asyncssh.ChannelOpenError) and not self.is_closed:
+                fix = "Check MaxSessions in its sshd_config, and that 'ssh NODE true' works."
+                raise NoFurtherChannel(f"sshd refused to open a session: {error}", fix) from None
             raise Unreachable(f"the SSH connection failed: {error}", "Run the command again.") from None
 
     def _acknowledge_at_once(self) -> None:
@@ -112,5 +144,7 @@ class SshConnection(Connection):
                 link.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def close(self) -> None:
+        for connection in self._further:
+            connection.close()
         self.native.close()
         self._after_closing()

@@ -46,6 +46,12 @@ class Dialer:
         self._open: list[SshConnection] = []
 
     async def connect(self, login: Login) -> Connection:
+        connection = await self._log_in(login)
+        if isinstance(connection, SshConnection):
+            connection.log_in_again = lambda: self._connect(self._route(login), forwards_agent=login.forwards_agent)
+        return connection
+
+    async def _log_in(self, login: Login) -> Connection:
         if login.unresolved:
             fix = "State that in the inventory, or name the Vault password's file in $ANSIBLE_VAULT_PASSWORD_FILE."
             raise Gone(f"it is not known how to reach it: {login.unresolved}", fix)

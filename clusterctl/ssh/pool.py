@@ -46,7 +46,7 @@ class PooledDialer(Dialer):
     async def dial(self, login: Login) -> Connection:
         """Operations that want a login at the same moment share it."""
         if not (dial := self._pool.dialling.get(login)) or dial.done():
-            dial = self._pool.dialling[login] = asyncio.create_task(super().connect(login))
+            dial = self._pool.dialling[login] = asyncio.create_task(self._log_in(login))
             self._dials = [*filter(_is_in_use, self._dials), dial]
         connection = await asyncio.shield(dial)
         if isinstance(connection, SshConnection) and connection not in self.kept(login):
@@ -91,8 +91,7 @@ class _Borrowed(Connection):
         return await self._start_on(await self._dialer.dial(self._login), command)
 
     async def _start_on(self, connection: Connection, command: str) -> Channel:
-        if connection.is_suspect and not self.is_suspect:  # The caller may be about to send sudo's password.
-            raise Unreachable("its host key has changed", "Forget the old key, if you know why.")
+        self.require_as_trusted(connection)
         self._connection = connection
         return await connection.start(command)
 
