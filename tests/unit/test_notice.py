@@ -50,6 +50,17 @@ def test_a_webhook_is_tried_again_only_while_that_may_help(statuses, tries, prob
     )
 
 
+def test_discord_gets_content_that_fits_and_mentions_nobody(monkeypatch):
+    monkeypatch.setitem(RUN, "cause", CAUSE | {"message": "<@1> in __init__ " + "x" * 3000})
+    with listening() as (url, bodies):
+        for path in ("/api/webhooks/12/t0-k_n?thread_id=3", "/api/webhooks/12/t0-k_n/slack"):
+            assert problems_of("{webhook_env: HOOK}", HOOK=url.partition("/hooks")[0] + path) == [None]
+    native, as_slack = bodies
+    assert native["content"].startswith("job-abc failed in attempt 1.\n" + r"node2: \<@1\> in \_\_init\_\_ x")
+    assert (len(native["content"]), native["allowed_mentions"]) == (2000, {"parse": []})
+    assert "content" not in as_slack
+
+
 def test_no_problem_quotes_the_url():
     with listening() as (url, _):
         pass

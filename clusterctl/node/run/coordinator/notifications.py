@@ -8,6 +8,7 @@ import html
 import http.client
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -32,6 +33,9 @@ SECONDS = 20.0
 _REQUEST_SECONDS = 5.0
 _PAUSES = (1.0, 3.0)
 _MOST_NODES = 8
+# By the path alone, since Discord has several host names and is often reached through a relay.
+_DISCORD_PATH = re.compile(r"/api(/v\d+)?/webhooks/\d+/[\w-]+/?")
+_DISCORD_LENGTH = 2000
 
 
 def notify(
@@ -101,6 +105,15 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
+def _chat_fields(path: str, text: str) -> dict[str, Any]:
+    """A rank's words must not become a link or a mention."""
+    fields: dict[str, Any] = {"text": html.escape(text, quote=False)}
+    if _DISCORD_PATH.fullmatch(path):
+        content = re.sub(r"[\\*_~`|<>\[\]#]", r"\\\g<0>", text)[:_DISCORD_LENGTH]
+        fields.update(content=content, allowed_mentions={"parse": []})
+    return fields
+
+
 def _post(url: str | None, body: Mapping[str, Any]) -> str | None:
     parts = urllib.parse.urlsplit((url or "").strip())
     if parts.scheme not in ("http", "https"):
@@ -109,8 +122,7 @@ def _post(url: str | None, body: Mapping[str, Any]) -> str | None:
     headers = {"Content-Type": "application/json", "User-Agent": "clusterctl"}
     if login:
         headers["Authorization"] = f"Basic {base64.b64encode(urllib.parse.unquote_to_bytes(login)).decode()}"
-    # Chat services take <...> for a link or a mention.
-    data = json.dumps({**body, "text": html.escape(body["text"], quote=False)}).encode()
+    data = json.dumps({**body, **_chat_fields(parts.path, body["text"])}).encode()
     request = urllib.request.Request(parts._replace(netloc=host).geturl(), data, headers)
     for pause in (*_PAUSES, 0):
         try:
