@@ -104,6 +104,18 @@ with Cluster() as cluster:
     assert (done.stdout, done.stderr) == ("succeeded {'hi'}\n", "")
 
 
+def test_the_logins_variables_give_defaults_and_change_nothing_that_the_job_states(ctl, lab):
+    settings = "SBATCH_PARTITION=debug SBATCH_JOB_NAME=mine SBATCH_EXPORT=NONE SBATCH_GRES=slot:9 SBATCH_ARRAY_INX=0-1"
+    lab.ssh("node1", f"cp .bashrc kept; sed -i '1i export {settings} SLURM_EXACT=1' .bashrc")
+    ctl.write("inventory.yaml", lab.slurm_inventory.replace("partition: all", ""))
+    try:
+        for keys, nodes in (({}, ["node3"]), ({"group": "all"}, ["node2", "node3"])):
+            ended = ctl.json("wait", ctl.json("launch", ctl.job("true", **keys))["id"])
+            assert (ended["state"], ended["nodes"]) == ("succeeded", nodes)
+    finally:
+        lab.ssh("node1", "mv kept .bashrc")
+
+
 def test_a_fault_at_the_start_names_its_node(ctl):
     failed = ctl("launch", ctl.job("report.py", python="/no/python", group="debug"), status=1)
     assert "node3: the Python /no/python does not exist" in failed.stderr

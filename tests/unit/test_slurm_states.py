@@ -60,7 +60,7 @@ def test_gpus_are_counted_in_each_of_slurms_spellings(gres, kind, expected):
 
 
 def test_a_job_asks_for_the_gpus_that_its_ranks_take_and_their_share_of_the_processors(inventory, tmp_path):
-    partition = {"name": "gpu", "nodes": 400, "usable": 390, "gres": "gpu", "slots": 8, "cpus": 96}
+    partition = {"name": "gpu", "nodes": 400, "usable": 390, "gres": "gpu", "slots": 8, "cpus": 96, "has_gres": True}
 
     def request(text):
         (tmp_path / "job.yaml").write_text(f"command: [train]\n{text}")
@@ -81,3 +81,21 @@ def test_a_job_asks_for_the_gpus_that_its_ranks_take_and_their_share_of_the_proc
     ):
         with pytest.raises(BadInput, match=complaint):
             request(text)
+
+
+def test_where_slurm_counts_no_gpus_a_job_that_wants_some_takes_whole_nodes(inventory, tmp_path):
+    partition = {"name": "all", "nodes": 2, "usable": 2, "gres": None, "slots": 0, "cpus": 96}
+
+    def request(slurm, has_gres=False):
+        (tmp_path / "job.yaml").write_text(f"command: [train]\nslurm: {slurm}")
+        job = load_job(tmp_path / "job.yaml", inventory, {}, ())
+        return request_for(job, job.slurm, partition | {"has_gres": has_gres}, None)
+
+    asked = request("{gpus: 8, accelerator: amd}")
+    assert (asked.slots, asked.accelerator) == (8, "amd")
+    assert " ".join(asked.options) == "--nodes=2 --partition=all --cpus-per-task=96 --exclusive --ntasks-per-node=1"
+    assert request("{}").accelerator == "cpu" and "--exclusive" not in request("{}").options
+    with pytest.raises(BadInput, match="does not count GPUs"):
+        request("{accelerator: amd}")
+    with pytest.raises(BadInput, match="needs 8 slots on each node, and the partition all has 0"):
+        request("{gpus: 8}", has_gres=True)

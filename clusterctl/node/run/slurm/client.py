@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import subprocess
 import threading
 import time
 from pathlib import Path
-from typing import Any, Callable, Collection, TypedDict
+from typing import Any, Callable, Collection, Mapping, TypedDict
 
 from clusterctl.node.files import read_json, remove_tree, write_atomically, write_json
 from clusterctl.node.refusal import Refusal
@@ -28,6 +29,8 @@ _POLL_SECONDS = 5.0
 # A Slurm task renews its copy every few seconds, and NFS may show that a minute late.
 _STALE_SECONDS = 90.0
 _ENDING_SECONDS = 45.0
+# A run would not work, or could not be found again, with these. No option that we give undoes them.
+_HARMFUL_DEFAULTS = ("SBATCH_ARRAY_INX", "SBATCH_ERROR", "SBATCH_WAIT")
 
 _cache_lock = threading.Lock()
 _cached_jobs: list[tuple[float, dict[str, JobState]]] = []
@@ -70,7 +73,7 @@ def submit(
         withheld = {*secrets["secrets"], *secrets["notify_secrets"]}
         env = {name: value for name, value in os.environ.items() if name not in withheld}
         env[SEALED] = folder.seal(secrets)
-        job_id = _start_step(folder, env, allocation) if allocation else _sbatch(folder, env)
+        job_id = _start_step(folder, env, allocation) if allocation else _submit_script(folder, script, env)
     except (Refusal, OSError):
         folder.pad_file.unlink(missing_ok=True)
         if spec["first_attempt"] == 1:
@@ -88,8 +91,15 @@ def submit(
     return str(folder.path)
 
 
-def _sbatch(folder: Submission, env: dict[str, str]) -> str:
-    output = programs.run("sbatch", "--parsable", folder.script_file.name, cwd=str(folder.path), env=env)
+def _sbatch(arguments: list[str], env: Mapping[str, str], cwd: str = "/") -> str:
+    kept = {name: value for name, value in env.items() if name not in _HARMFUL_DEFAULTS}
+    return programs.run("sbatch", *arguments, cwd=cwd, env=kept)
+
+
+def _submit_script(folder: Submission, script: str, env: dict[str, str]) -> str:
+    """The login's SBATCH_ variables outrank a script's directives, and only the command line outranks them."""
+    options = re.findall(r"(?m)^#SBATCH (.+)", script)
+    output = _sbatch(["--parsable", *options, folder.script_file.name], env, str(folder.path))
     return output.split()[-1].partition(";")[0]
 
 
@@ -109,7 +119,7 @@ def _start_step(folder: Submission, env: dict[str, str], allocation: str) -> str
 
 
 def test_submission(script_options: list[str]) -> None:
-    programs.run("sbatch", "--test-only", *script_options, "--wrap=true")
+    _sbatch(["--test-only", *script_options, "--wrap=true"], os.environ)
 
 
 def _jobs(not_older_than: float) -> dict[str, JobState]:

@@ -26,6 +26,7 @@ class Partition(TypedDict):
     gres: str | None  # What its slots are called.
     slots: int
     cpus: int
+    has_gres: bool  # Whether any node of the cluster has slots. If none has, Slurm does not know where GPUs are.
 
 
 class JobState(TypedDict):
@@ -55,7 +56,12 @@ def slots_in(gres: str, gpu_type: str | None) -> tuple[str | None, int]:
     return name, sum(count for each, count in found if each == name)
 
 
+def _has_gres() -> bool:
+    return any(map(_GRES.search, run("sinfo", "--noheader", "--all", "--format=%G").split()))
+
+
 def partition(wanted: str | None, gpu_type: str | None) -> Partition:
+    wanted = wanted or os.environ.get("SBATCH_PARTITION", "").partition(",")[0]
     listing = run("sinfo", "--noheader", "--Node", "--format=%P|%N|%G|%c|%t|%s")
     rows = [line.split("|") for line in listing.splitlines() if line.count("|") == 5]
     own = [row for row in rows if (row[0].rstrip("*") == wanted if wanted else row[0].endswith("*"))]
@@ -72,7 +78,15 @@ def partition(wanted: str | None, gpu_type: str | None) -> Partition:
     most = own[0][5].rpartition("-")[2]
     limit = min(int(most), len(own)) if most.isdigit() else len(own)
     usable = sum(not re.search(r"down|drain|drng|fail|inval|maint|\*", state) for state in states)
-    return {"name": name, "nodes": limit, "usable": min(usable, limit), "gres": gres, "slots": slots, "cpus": cpus}
+    return {
+        "name": name,
+        "nodes": limit,
+        "usable": min(usable, limit),
+        "gres": gres,
+        "slots": slots,
+        "cpus": cpus,
+        "has_gres": bool(gres) or _has_gres(),
+    }
 
 
 def allocation(job_id: str) -> Partition:
@@ -87,7 +101,15 @@ def allocation(job_id: str) -> Partition:
         gres, in_all = slots_in(re.sub(r"gres/gpu:[^,]*", "", fields.get("AllocTRES") or fields.get("TRES", "")), None)
         slots = in_all // nodes
     cpus = int(fields["NumCPUs"]) // nodes
-    return {"name": fields["Partition"], "nodes": nodes, "usable": nodes, "gres": gres, "slots": slots, "cpus": cpus}
+    return {
+        "name": fields["Partition"],
+        "nodes": nodes,
+        "usable": nodes,
+        "gres": gres,
+        "slots": slots,
+        "cpus": cpus,
+        "has_gres": bool(gres) or _has_gres(),
+    }
 
 
 def own_jobs() -> dict[str, JobState]:
