@@ -9,11 +9,12 @@ from clusterctl.node.doctor.login import Logind, Memlock
 from clusterctl.node.doctor.probe_runner import Facts
 from clusterctl.node.doctor.storage import Disk, Space
 from clusterctl.node.run.record import drains
+from clusterctl.node.statedir import LEAST_FREE
 from clusterctl.units import counted, format_duration, format_size
 
 MAX_SKEW_SECONDS = 1.0
 _MIB, _GIB = 1024**2, 1024**3
-_NO_ROOM, _LITTLE_ROOM = 16 * _MIB, 2 * _GIB
+_NO_ROOM, _LITTLE_ROOM = LEAST_FREE, 2 * _GIB
 _NO_INODES, _FEW_INODES = 100, 10_000
 # Docker's default of 64 MiB is known to be too little for NCCL.
 _NO_SHM, _TOO_LITTLE_SHM_FOR_NCCL, _LITTLE_SHM = _MIB, 128 * _MIB, _GIB

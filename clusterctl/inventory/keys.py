@@ -35,7 +35,8 @@ SLURM = Section("'slurm'", {
     "nodes": Key(count(1, 100_000), "A job without its own `nodes` takes this many. Without either, it takes all of "
         "the partition's, if they are no more than 16."),
     "gpus": Key(count(0, 1024), "The job asks for this many GPUs on each node. Without it, the job asks for as many "
-        "as its ranks take, or for all that the partition's usual node has."),
+        "as its ranks take, or for all that the partition's usual node has. Where Slurm has no GRES, it is needed, "
+        "and the job takes whole nodes."),
     "cpus": Key(count(1, 100_000), "The job asks for this many CPUs on each node. Without it, the job takes the same "
         "share of a node's CPUs as of its GPUs."),
     "memory": Key(_MEMORY, "The job asks for this much on each node. The partition's default is often too little."),
@@ -58,6 +59,7 @@ NODE = Section("a node", {
     "address": Key(TEXT, "SSH connects here instead of to the name. It may be a range, such as `gpu[01-16]`."),
     "cluster_address": Key(TEXT, "The other nodes dial this instead of the node's end of the SSH connection."),
     "slots": Key(count(0, MAX_SLOTS), "It takes this many ranks instead of one for each GPU.", may_be_empty=False),
+    "python": Key(TEXT, "Jobs that name no Python or environment use the interpreter at this path on the node."),
     "groups": Key(TEXTS, "`--limit` and playbooks can pick the node by these names."),
     "ssh": Key(either(SSH.kind, NULL), "This overrides the inventory's `ssh`, key by key."),
     "local": Key(FLAG, "The node is this machine, and is used without SSH.", "false", may_be_empty=False),

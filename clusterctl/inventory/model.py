@@ -36,6 +36,7 @@ class Node:
     groups: tuple[str, ...] = ()  # With their ancestors, and without `all` and `ungrouped`.
     variables: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)  # They may hold passwords.
     via: "Node | None" = None  # It cannot be dialled, and what it has left is read through this one.
+    python: str | None = None  # For jobs that name none, and for the agent where it finds no other.
 
     def __hash__(self) -> int:
         return hash(self.name)  # A playbook looks nodes up all the time, and hashing a login is slow.
@@ -120,6 +121,13 @@ def one_line(text: str, what: str) -> str:
 
 def local_path(written: str, folder: Path = Path()) -> Path:
     return Path(one_line(str(folder / os.path.expanduser(written)), "the path"))
+
+
+def valid_python(path: str) -> str:
+    """It passes through the login shell, and csh and fish would change these characters even between quotes."""
+    if not re.fullmatch(r"~?/[^!\\]*[^!\\/]", one_line(path, "the path of a Python")):
+        raise ValueError("the path of a program that starts with / or ~/, and has no '!' or backslash")
+    return path
 
 
 def valid_group(name: str) -> str:

@@ -1,5 +1,6 @@
 """clusterctl's own YAML format."""
 
+import functools
 import re
 import shlex
 from dataclasses import replace
@@ -27,6 +28,7 @@ from clusterctl.inventory.model import (
     valid_address,
     valid_group,
     valid_name,
+    valid_python,
     valid_user,
 )
 from clusterctl.inventory.slurm import read_slurm
@@ -103,8 +105,9 @@ def _nodes_of(entry: Any, login: Login, folder: Path) -> list[Node]:
     slots = NODE.read(fields, "slots")
     with located(fields.place_of("groups")):
         groups = tuple(dict.fromkeys(valid_group(str(name)) for name in fields.texts("groups") if name != "all"))
+    alike = functools.partial(Node, slots=slots, groups=groups, python=fields.parsed("python", valid_python))
     return [
-        Node(names[at] if names else each.address, each, entry.place, peers[at] if peers else None, slots, groups)
+        alike(names[at] if names else each.address, each, entry.place, peers[at] if peers else None)
         for at, each in enumerate(logins)
     ]
 

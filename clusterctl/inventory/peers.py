@@ -17,6 +17,8 @@ def peer_address(node: Node, seen: Whereabouts | None, nodes: Iterable[Node] = (
     login = node.login
     if node.cluster_address:
         return node.cluster_address
+    if seen and (provided := seen.get("provided")):
+        return provided
     if login.is_local:  # What it has seen of SSH is the user's own login to this machine.
         is_stated = is_ip_address(login.address) and not is_loopback(login.address)
         return login.address if is_stated else _own_address(seen, nodes) or "127.0.0.1"

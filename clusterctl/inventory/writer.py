@@ -76,6 +76,7 @@ def _ansible(inventory: Inventory, nodes: Sequence[Node]) -> str:
             ansible_ssh_common_args=shlex.join(route_arguments(node.login)) or None,
             slots=node.slots,
             cluster_address=node.cluster_address,
+            cluster_python=node.python,
         )
         lines.append(" ".join([node.name, *(f"{name}={as_word(value)}" for name, value in variables.items())]))
     chosen = {node.name for node in nodes}
@@ -108,6 +109,7 @@ def _native(inventory: Inventory, nodes: Sequence[Node]) -> str:
             local=node.login.is_local or None,
             cluster_address=node.cluster_address,
             slots=node.slots,
+            python=node.python,
             groups=list(node.groups) or None,
             ssh={key: value for key, value in own.items() if shared.get(key) != value} or None,
         )
@@ -139,6 +141,7 @@ _TRAITS: dict[str, Callable[[Inventory, Node], Any]] = {
     "slots": lambda _, node: node.slots is not None,
     "groups": lambda _, node: node.groups,
     "cluster addresses": lambda _, node: node.cluster_address,
+    "Pythons": lambda _, node: node.python,
     "the cluster's name": lambda inventory, _: inventory.name != DEFAULT_NAME,
     "the head": lambda inventory, node: inventory.head == node.name,
     "work_root": lambda inventory, _: inventory.work_root != DEFAULT_WORK_ROOT,
@@ -165,6 +168,6 @@ FORMATS = {
     "openmpi": Format(_openmpi, frozenset({"names", "slots"})),
     "plain": Format(_plain, frozenset({"addresses", "users and ports"})),
     "ssh": Format(_ssh, _LOGINS),
-    "ansible": Format(_ansible, _LOGINS | {"local connections", "slots", "groups", "cluster addresses"}),
+    "ansible": Format(_ansible, _LOGINS | {"local connections", "slots", "groups", "cluster addresses", "Pythons"}),
     "yaml": Format(_native, frozenset(_TRAITS) - {"passwords", "variables", "Slurm's settings"}),
 }

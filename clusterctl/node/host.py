@@ -8,6 +8,10 @@ import sys
 
 # Keep out PYTHONPATH and a stray json.py, save the time that `site` takes, and ignore the node's locale.
 PYTHON_FLAGS = ("-I", "-S", "-Xutf8")
+CONDA_ROOTS = (
+    "~/miniconda3", "~/miniforge3", "~/anaconda3", "~/mambaforge", "~/micromamba", "~/miniconda", "~/.conda",
+    "~/.local/share/mamba", "/opt/conda", "/opt/miniconda3", "/opt/miniforge3", "/opt/anaconda3",
+)  # fmt: skip
 
 
 def interpreter() -> str:

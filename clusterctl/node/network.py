@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from typing import Iterator, TypedDict
 
+from clusterctl.node.provider import provided_address
 from clusterctl.node.refusal import Refusal
 
 # Below the kernel's ephemeral range, so that no outgoing connection takes a port that we have chosen.
@@ -79,18 +80,24 @@ def source_address_toward(peer: str) -> str | None:
 
 
 class Whereabouts(TypedDict):
-    """Where our SSH connection arrived, and the address on the default route."""
+    """Where our SSH connection arrived, the address on the default route, and one that a provider has stated."""
 
     arrival: str | None
     port: int | None
     outward: str | None
+    provided: str | None
 
 
 def whereabouts() -> Whereabouts:
     connection = os.environ.get("SSH_CONNECTION", "").split()
     arrival, port = (connection[2], int(connection[3])) if len(connection) == 4 else (None, None)
     # A documentation address stands for "anywhere".
-    return {"arrival": arrival, "port": port, "outward": source_address_toward("203.0.113.1")}
+    return {
+        "arrival": arrival,
+        "port": port,
+        "outward": source_address_toward("203.0.113.1"),
+        "provided": provided_address(),
+    }
 
 
 class Machine(TypedDict):

@@ -12,5 +12,6 @@ def node_as_json(node: Node) -> dict[str, object]:
         "slots": node.slots,
         "groups": node.groups,
         "cluster_address": node.cluster_address,
+        "python": node.python,
         "local": node.login.is_local,
     }

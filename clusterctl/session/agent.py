@@ -36,9 +36,11 @@ class Agent:
         self._reader = asyncio.create_task(self._read_replies())
 
     @classmethod
-    async def start(cls, connection: Connection, python: str | None, sudo: Sudo | None) -> Self:
+    async def start(
+        cls, connection: Connection, python: str | None, sudo: Sudo | None, nodes_own: str | None = None
+    ) -> Self:
         try:
-            stream = await start_greeting(connection, functools.partial(startup.agent_argv, python), sudo)
+            stream = await start_greeting(connection, functools.partial(startup.agent_argv, python, nodes_own), sudo)
         except DidNotStart as error:
             raise startup.explain_failure(error.problem) from None
         await stream.write(node_code.core())

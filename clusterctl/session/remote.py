@@ -34,7 +34,7 @@ class Session:
     @classmethod
     async def open(cls, node: Node, connection: Connection, passwords: Passwords, python: str | None = None) -> Self:
         try:
-            session = cls(node, connection, await Agent.start(connection, python, None), passwords)
+            session = cls(node, connection, await Agent.start(connection, python, None, node.python), passwords)
         except BaseException:
             connection.close()
             raise

@@ -97,6 +97,7 @@ def test_a_noisy_login_works_and_a_node_without_python_or_sudo_is_named(ctl, lab
 
 def test_a_full_disk_costs_log_lines_and_not_the_run(ctl, lab):
     lab.ssh("node2", "mkdir -p .local/state && sudo mount -t tmpfs -o size=3m,uid=1000 tmpfs .local/state")
+    lab.ssh("node2", "sudo mount -t tmpfs -o size=1m tmpfs /var/tmp")  # Or the record would go there.
     status = ctl.json("wait", ctl.json("launch", ctl.job("flood.py", 200_000), "--skip-checks")["id"])
     assert status["state"] == "succeeded"
     numbers = [int(line.split()[0]) for line in ctl.lines(status["id"], "--rank", 1)]

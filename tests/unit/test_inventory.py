@@ -12,7 +12,9 @@ from clusterctl.inventory.detection import parser_for
 from clusterctl.inventory.loader import find_inventory, load_inventory, remember
 from clusterctl.inventory.login import DefaultPort, DefaultUser, Login
 from clusterctl.inventory.peers import peer_address
-from clusterctl.node.network import source_address_toward
+from clusterctl.inventory.writer import FORMATS
+from clusterctl.node.network import source_address_toward, whereabouts
+from clusterctl.runs.ssh.reachability import pairs_to_try
 from clusterctl.templating.ansible import playbook_scope
 from harness import FIXTURES, REPOSITORY
 
@@ -260,6 +262,7 @@ def test_peers_dial_the_address_that_ssh_arrived_at_unless_it_was_tunnelled(tmp_
     seen = {"arrival": arrival, "port": 22, "outward": "203.0.113.9"}
     assert peer_address(node, seen) == expected
     assert peer_address(replace(node, cluster_address="chosen"), seen) == "chosen"
+    assert peer_address(node, seen | {"provided": "198.51.100.2"}) == "198.51.100.2"
 
 
 def test_init_writes_an_inventory_and_a_job_and_replaces_nothing(user):
@@ -280,3 +283,34 @@ def test_peers_elsewhere_do_not_dial_a_login_to_localhost_at_their_loopback(tmp_
     seen = {"arrival": "127.0.0.1", "port": 22, "outward": "203.0.113.9"}
     assert peer_address(nodes[0], seen, nodes) == (source_address_toward("198.51.100.12") or "203.0.113.9")
     assert peer_address(nodes[0], seen, nodes[:1]) == "127.0.0.1"
+
+
+def test_a_node_may_have_a_python_of_its_own_in_yaml_and_in_ansibles_formats(tmp_path):
+    native = load(tmp_path, "nodes: [{name: 'gpu[1-2]', python: ~/my env/bin/python}, gpu3]")
+    for name in ("yaml", "ansible"):
+        again = load(tmp_path, FORMATS[name].write(native, native.nodes))
+        assert [node.python for node in again.nodes] == ["~/my env/bin/python", "~/my env/bin/python", None]
+    for bad in ("python3", "/opt/conda/", "/a!b/python"):
+        with pytest.raises(BadInput, match="'python' must be the path of a program"):
+            load(tmp_path, f"nodes: [{{name: gpu1, python: '{bad}'}}]")
+
+
+@pytest.mark.parametrize(
+    ("addresses", "port", "pairs"),
+    [
+        ("203.0.113.1 203.0.113.2 203.0.113.3", 22, {}),
+        ("127.0.0.1 127.0.0.1 127.0.0.1", 2222, {}),
+        ("203.0.113.1 203.0.113.2 203.0.113.3", 2222, {"a": ["c"], "b": ["a"], "c": ["b"]}),
+        ("203.0.113.1 203.0.113.2 203.0.113.1", 22, {"a": ["c"], "b": ["a"], "c": ["a", "b"]}),
+    ],
+)
+def test_nodes_dial_each_other_first_only_behind_mapped_ports_or_with_one_address(tmp_path, addresses, port, pairs):
+    nodes = load(tmp_path, "nodes: [a, b, c]").nodes
+    seen = {name: {"port": port} for name in "abc"}
+    assert pairs_to_try(nodes, dict(zip("abc", addresses.split(), strict=True)), seen) == pairs
+
+
+@pytest.mark.parametrize("stated", ["203.0.113.77/24", "127.0.0.1", "gpu1.invalid", ""])
+def test_a_stated_address_that_is_not_the_nodes_own_is_ignored(monkeypatch, stated):
+    monkeypatch.setenv("NODE_ADDR", stated)
+    assert whereabouts()["provided"] is None

@@ -34,7 +34,7 @@ def test_a_lease_counts_while_it_is_held(tmp_path, monkeypatch):
 
 
 def test_notes_on_drained_nodes(monkeypatch):
-    monkeypatch.setattr(drains, "state_dir", lambda: STORED)
+    monkeypatch.setattr(drains, "state_dirs", lambda: [STORED])
     assert {node: note["reason"] for node, note in drains.read().items()} == {
         "node2": "its fan is broken",
         "node3": None,

@@ -9,7 +9,7 @@ from clusterctl.documents.values import Table
 from clusterctl.errors import BadInput
 from clusterctl.inventory.keys import MAX_SLOTS
 from clusterctl.inventory.login import Login
-from clusterctl.inventory.model import Node, local_path, valid_address, valid_user
+from clusterctl.inventory.model import Node, local_path, valid_address, valid_python, valid_user
 from clusterctl.inventory.ssh_arguments import split_arguments
 
 
@@ -44,6 +44,7 @@ _SETTINGS: _Settings = {
     "is_local": (("ansible_connection",), is_local_connection),
     "slots": (("slots",), whole_number(0, MAX_SLOTS)),
     "cluster_address": (("cluster_address",), valid_address),
+    "python": (("cluster_python",), valid_python),
 }
 VARIABLES = frozenset(name for names, _ in _SETTINGS.values() for name in names)
 # Without one of these a login only fails. Without any other, the wrong machine or account might be used.
@@ -57,13 +58,13 @@ def with_connection(node: Node, settings: Table, unresolved: str | None) -> Node
         if name := next(filter(settings.__contains__, names), None):
             with located(settings.place_of(name)):
                 found[field] = parsed(name, settings[name], parse)
-    slots, cluster_address = found.pop("slots", None), found.pop("cluster_address", None)
+    of_node = {field: found.pop(field, None) for field in ("slots", "cluster_address", "python")}
     arguments = tuple(word for field in SSH_ARGUMENTS for word in found.pop(field, ()))
     if "address" not in found:
         with located(node.place):
             found["address"] = valid_address(node.name)
     login = Login(ssh_arguments=arguments, unresolved=unresolved, **found)
-    return replace(node, login=login, slots=slots, cluster_address=cluster_address)
+    return replace(node, login=login, **of_node)
 
 
 def parsed(name: str, value: Any, parse: Callable[[str], Any]) -> Any:

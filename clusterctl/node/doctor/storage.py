@@ -9,7 +9,7 @@ from typing import Mapping, TypedDict
 
 from clusterctl.node.doctor.probe_runner import Outcome, gather
 from clusterctl.node.mount_table import current_mounts, is_on_network, mount_of
-from clusterctl.node.statedir import has_state, state_dir
+from clusterctl.node.statedir import LEAST_FREE, has_state, state_dir
 from clusterctl.node.system_files import read
 
 SHARED_MEMORY = "/dev/shm"
@@ -75,7 +75,11 @@ def disks(folders: Mapping[str, str], seconds: float) -> dict[str, Disk]:
     def of_records() -> Space:
         if has_state():
             paths[STATE] = str(state_dir())
-        elif not (space := space_at(paths[STATE]))["is_writable"] or is_on_network(paths[STATE]):
+        elif (
+            not (space := space_at(paths[STATE]))["is_writable"]
+            or is_on_network(paths[STATE])
+            or space["free"] < LEAST_FREE <= space_at("/var/tmp")["free"]
+        ):
             paths[STATE] = "/var/tmp"
         else:
             return space

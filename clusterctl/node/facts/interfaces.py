@@ -8,6 +8,7 @@ import os
 import struct
 import sys
 
+from clusterctl.node.provider import provided_address
 from clusterctl.node.system_files import Facts, link_name, names_in, read
 
 # From linux/netlink.h, rtnetlink.h, if_addr.h and if_arp.h.
@@ -57,7 +58,7 @@ def network() -> Facts:
 
 def whereabouts() -> Facts:
     """What `clusterctl.node.network.whereabouts` gives, without the imports that make that a third of a gathering."""
-    found: Facts = {"arrival": None, "port": None, "outward": None}
+    found: Facts = {"arrival": None, "port": None, "outward": None, "provided": provided_address()}
     if len(connection := os.environ.get("SSH_CONNECTION", "").split()) == 4:
         found.update(arrival=connection[2], port=int(connection[3]))
     family, peer = _ANYWHERE["ipv4"]

@@ -35,7 +35,7 @@ def new_run_id(job: Job) -> str:
 
 def survey_request(inventory: Inventory, job: Job, node: Node, is_worker: bool) -> preflight.SurveyRequest:
     return {
-        "python": job.python,
+        "python": job.python or (None if job.venv or job.conda or job.container else node.python),
         "venv": job.venv,
         "conda": job.conda,
         "work_root": inventory.work_root,

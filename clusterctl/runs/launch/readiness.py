@@ -9,10 +9,11 @@ from pathlib import Path
 from clusterctl import nodeset
 from clusterctl.errors import ClusterctlError
 from clusterctl.fleet import Fleet
+from clusterctl.inventory.model import Node
 from clusterctl.node.run.control import preflight
 from clusterctl.node.run.control.torch_check import computes_with_torch
 from clusterctl.node.run.model.plan import NodePlan
-from clusterctl.node.run.planning.launchers import LAUNCHERS, accelerate
+from clusterctl.node.run.planning.launchers import LAUNCHERS, accelerate, deepspeed
 from clusterctl.node.system_files import names_in
 from clusterctl.runs.job.model import Job, is_relative_file
 from clusterctl.runs.planning.plan import Plan
@@ -35,6 +36,18 @@ async def check_nodes(fleet: Fleet, plan: Plan, say: Callable[[str], None]) -> N
     for problem in dict.fromkeys(problem for each in missing.values() for problem in each):
         nodes = nodeset.fold(name for name, each in missing.items() if problem in each)
         say(f"warning: {nodes}: {problem}")
+
+
+async def warn_of_unread_files(fleet: Fleet, plan: Plan, first: Node, say: Callable[[str], None]) -> None:
+    """`first` is the node on which the user would have run the launcher's own command."""
+    job, template = plan.job, plan.node_templates[plan.workers[0]]
+    if job.launcher != "deepspeed":
+        return
+    given, workdir = [*template["programs"][0]["env"], *job.secrets], template["workdir"] if job.workdir else None
+    here = deepspeed.env_file_warnings(str(job.sync), given) if job.sync else []
+    there = (await fleet.call([first], preflight.unread_deepspeed_files, workdir, given)).require_all()[first.name]
+    for warning in (*here, *(f"{first.name}: {each}" for each in there)):
+        say(f"warning: {warning}")
 
 
 def program_of(job: Job, node: NodePlan) -> str:

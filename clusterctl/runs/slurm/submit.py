@@ -181,6 +181,7 @@ async def _submit(
     job, first, say = plan.job, plan.workers[0], context.say
     secrets = secrets_from_environment(job)
     readiness.require_program_in(code, plan)
+    await readiness.warn_of_unread_files(fleet, plan, login, say)
     session = await fleet.session(login)
     record = await session.call(client.record_of, fleet.inventory.work_root, plan.id)
     files = await prepare_files(fleet, plan, {login: record}, code, resumed, say)

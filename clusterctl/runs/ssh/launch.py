@@ -39,6 +39,7 @@ async def launch(
     """
     allocation, say = plan.allocation, context.say
     readiness.require_program_in(code, plan)
+    await readiness.warn_of_unread_files(fleet, plan, allocation.workers[0], say)
     if not readiness.needs_the_workdir(plan):
         await readiness.check_nodes(fleet, plan, say)
     plan = await _provide_image(fleet, plan, say)

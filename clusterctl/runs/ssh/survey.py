@@ -22,6 +22,7 @@ from clusterctl.runs.planning.allocation import Allocation, allocate_nodes, elig
 from clusterctl.runs.planning.node_facts import NodeFacts
 from clusterctl.runs.planning.plan import Plan, make_plan
 from clusterctl.runs.planning.slot_requests import slots_wanted
+from clusterctl.runs.ssh.reachability import require_reachable
 from clusterctl.runs.ssh.reservation import Busy, Overtaken, reserve
 from clusterctl.runs.status.view import RunStatus
 from clusterctl.session.remote import Session
@@ -201,4 +202,7 @@ async def collect_node_facts(
 
     facts = await fleet.each(allocation.members, ask)
     refuse_one_machine_twice(allocation.members, machines)
-    return facts.require_all()
+    facts.require_all()
+    seen = {name: surveys[name]["whereabouts"] for name in addresses}
+    await require_reachable(fleet, allocation.members, addresses, seen)
+    return facts.values

@@ -17,7 +17,7 @@ from clusterctl.node.run.control import preflight, recheck
 from clusterctl.node.run.model.spec import Spec, marks_of
 from clusterctl.node.run.model.status import NodeStatus
 from clusterctl.node.run.record import boot_hook, daemon, login_state, succession
-from clusterctl.node.run.record.folder import RunFolder, runs_folder
+from clusterctl.node.run.record.folder import RunFolder, run_paths
 from clusterctl.node.run.rpc import peer_server
 from clusterctl.node.run.slots import reservations
 from clusterctl.node.run.slots.assignment import assignment_of
@@ -255,6 +255,6 @@ def remove(run_id: str, launch: int | None = None) -> None:
 
 def drop_unused_code(more_records: str) -> None:
     """From the cache. `more_records` is the folder of Slurm's runs, or empty."""
-    folders = [runs_folder(), *([Path(more_records)] if more_records else [])]
-    origins = (read_json(RunFolder(path).origin_file) or {} for folder in folders for path in folder.glob("*"))
+    paths = [*run_paths(), *(Path(more_records).glob("*") if more_records else ())]
+    origins = (read_json(RunFolder(path).origin_file) or {} for path in paths)
     blobs.sweep({entry.get("digest", "") for origin in origins for entry in origin.get("code", ())})

@@ -17,7 +17,7 @@ from clusterctl.node.deadlines import run_within
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.control import torch_check
 from clusterctl.node.run.model.plan import ContainerPlan, NodePlan
-from clusterctl.node.run.planning.launchers import accelerate
+from clusterctl.node.run.planning.launchers import accelerate, deepspeed
 from clusterctl.node.run.record import daemon, drains
 from clusterctl.node.run.record.folder import RunFolder
 from clusterctl.node.run.slots import orphans
@@ -25,7 +25,6 @@ from clusterctl.node.run.slots.queue_order import Entry
 from clusterctl.node.run.slots.visible_devices import ACCELERATOR
 from clusterctl.node.run.workers import activation, containers
 from clusterctl.node.run.workers.environment import job_environment, upload_environment
-from clusterctl.node.statedir import has_state
 from clusterctl.node.system_files import read
 
 _DEFAULTED = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME", "OMP_NUM_THREADS", *DEVICE_VARIABLES)
@@ -75,7 +74,7 @@ def survey(request: SurveyRequest) -> Survey:
         "path": os.environ.get("PATH", os.defpath),
         "preset": _preset_variables(),
         "leases": orphans.lasting_entries(),
-        "drains": drains.read() if has_state() else {},
+        "drains": drains.read(),
     }
 
 
@@ -126,6 +125,11 @@ def check(run_id: str, plan: NodePlan, needs: Needs) -> list[str]:
         return warnings + _check_in_container(RunFolder.of(run_id), plan["container"], plan, needs)
     env = job_environment(plan)
     return warnings + _check_programs(plan, needs, env) + _check_torch(plan, needs, env)
+
+
+def unread_deepspeed_files(workdir: str | None, given: list[str]) -> list[str]:
+    folders = dict.fromkeys(filter(None, [str(Path.home()), workdir]))
+    return [warning for folder in folders for warning in deepspeed.env_file_warnings(folder, given)]
 
 
 def _check_upload(plan: NodePlan) -> list[str]:

@@ -9,7 +9,7 @@ import fcntl
 from typing import Iterable, Mapping, TypedDict
 
 from clusterctl.node.files import read_json, write_json
-from clusterctl.node.statedir import state_dir
+from clusterctl.node.statedir import state_dir, state_dirs
 
 FORMAT = 1
 
@@ -27,8 +27,7 @@ def newest(sources: Iterable[Mapping[str, Note]]) -> dict[str, Note]:
 
 
 def read() -> dict[str, Note]:
-    notes: dict[str, Note] = (read_json(state_dir() / "drained.json") or {}).get("nodes", {})
-    return notes
+    return newest((read_json(state / "drained.json") or {}).get("nodes", {}) for state in state_dirs())
 
 
 def add(notes: Mapping[str, Note]) -> None:

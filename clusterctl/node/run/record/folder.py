@@ -15,11 +15,11 @@ from clusterctl.node.files import read_json
 from clusterctl.node.run.model.spec import Spec
 from clusterctl.node.run.model.status import NodeStatus
 from clusterctl.node.run.record.migration import load_record, upgraded_event
-from clusterctl.node.statedir import state_dir
+from clusterctl.node.statedir import state_dir, state_dirs
 
 
-def runs_folder() -> Path:
-    return state_dir() / "runs"
+def run_paths() -> list[Path]:
+    return sorted((path for state in state_dirs() for path in (state / "runs").glob("*")), key=lambda path: path.name)
 
 
 class RunFolder:
@@ -46,7 +46,10 @@ class RunFolder:
     @classmethod
     def of(cls, run_id: str) -> RunFolder:
         """Readers may give the path of a copy in place of an id."""
-        return CopiedFolder(Path(run_id)) if os.path.isabs(run_id) else cls(runs_folder() / run_id)
+        if os.path.isabs(run_id):
+            return CopiedFolder(Path(run_id))
+        paths = (state / "runs" / run_id for state in state_dirs())
+        return cls(next(filter(os.path.isdir, paths), None) or state_dir() / "runs" / run_id)
 
     def find_spec(self) -> Spec | None:
         """As it was launched. None before the launch has written it, and after `clean`."""

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 from clusterctl.node.files import read_json
 from clusterctl.node.run.model.status import Ballot, NodeStatus
 from clusterctl.node.run.record import ballot_file, boot_hook, succession
-from clusterctl.node.run.record.folder import RunFolder, runs_folder
+from clusterctl.node.run.record.folder import RunFolder, run_paths
 
 _POLL_SECONDS = 0.1
 _BOOT_SECONDS = 600.0
@@ -56,8 +56,7 @@ class NodeView(TypedDict):
 
 
 def list_runs() -> list[NodeView]:
-    folders = sorted(runs_folder().iterdir()) if runs_folder().is_dir() else []
-    return [node_view for node_view in (view_of(folder.name) for folder in folders) if node_view]
+    return [node_view for node_view in (view_of(folder.name) for folder in run_paths()) if node_view]
 
 
 def common_specs(run_ids: list[str]) -> dict[str, dict[str, Any]]:

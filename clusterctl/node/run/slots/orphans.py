@@ -8,7 +8,7 @@ import signal
 from clusterctl.node import processes
 from clusterctl.node.deadlines import wait_until
 from clusterctl.node.run.model.spec import marks_of
-from clusterctl.node.run.record.folder import RunFolder, runs_folder
+from clusterctl.node.run.record.folder import RunFolder, run_paths
 from clusterctl.node.run.slots import leases
 from clusterctl.node.run.slots.queue_order import Entry
 
@@ -23,7 +23,7 @@ def _is_abandoned(folder: RunFolder) -> bool:
 
 
 def sweep() -> None:
-    for folder in filter(_is_abandoned, map(RunFolder, runs_folder().glob("*"))):
+    for folder in filter(_is_abandoned, map(RunFolder, run_paths())):
         if spec := folder.find_spec():
             processes.send_signal(processes.marked(marks_of(spec)), signal.SIGKILL)
             with contextlib.suppress(OSError):

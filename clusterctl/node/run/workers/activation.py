@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Iterator, Mapping
 
 from clusterctl.node.files import read_json
+from clusterctl.node.host import CONDA_ROOTS
 from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.model.plan import Activation
 from clusterctl.node.system_files import names_in, read
@@ -20,10 +21,6 @@ from clusterctl.node.system_files import names_in, read
 BOOTSTRAPPED = "~/clusterctl/envs"
 # A supervisor has 30 s to join its run.
 _TIMEOUT = 25
-_CONDA_ROOTS = (
-    "~/miniconda3", "~/miniforge3", "~/anaconda3", "~/mambaforge", "~/micromamba", "~/miniconda", "~/.conda",
-    "~/.local/share/mamba", "/opt/conda", "/opt/miniconda3", "/opt/miniforge3", "/opt/anaconda3",
-)  # fmt: skip
 # The scripts must see no arguments: conda's `activate` would take them for a name. As in conda, a hook may fail.
 _SOURCE = """
 exec 9>&1 1>&2
@@ -77,7 +74,7 @@ def _conda_roots(env: Mapping[str, str]) -> list[Path]:
     return [
         *(Path(os.path.realpath(program)).parent.parent for program in programs),
         *map(Path, filter(None, [env.get("MAMBA_ROOT_PREFIX")])),
-        *(Path(os.path.expanduser(root)) for root in _CONDA_ROOTS),
+        *(Path(os.path.expanduser(root)) for root in CONDA_ROOTS),
         *(folder for folder in _registered_by_conda() if os.path.isdir(folder / "condabin")),
     ]
 
