@@ -22,6 +22,7 @@ import psutil
 import pyte
 import yaml
 
+import real_nvidia_smi
 from clusterctl.ssh.lab_socket import call_lab_daemon
 from fork_server import ForkServers
 
@@ -231,12 +232,10 @@ def daemon_of(lab, node, run, role):
 
 @contextlib.contextmanager
 def with_gpus(lab, **changes_by_node):
-    """Gives loopback nodes a stand-in for nvidia-smi. The values are what each one's says otherwise."""
+    """Gives loopback nodes the real nvidia-smi. The values are what each one's stand-in NVML says otherwise."""
     for node, changes in changes_by_node.items():
-        program = lab.home(node) / "bin/nvidia-smi"
-        program.parent.mkdir(exist_ok=True)
-        program.write_text(f"#!{sys.executable} -S\n{(FIXTURES / 'nvidia_smi.py').read_text()}")
-        program.chmod(0o755)
+        (lab.home(node) / "bin").mkdir(exist_ok=True)
+        real_nvidia_smi.install(lab.home(node) / "bin")
         (lab.home(node) / "gpus.json").write_text(json.dumps(changes))
         (lab.home(node) / ".bashrc").write_text("PATH=~/bin:$PATH\n")
     try:

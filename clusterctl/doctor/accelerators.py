@@ -5,9 +5,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from clusterctl import nodeset
-from clusterctl.doctor.findings import CheckResult, Verdict, answers, fail, fail_if, judge_probe, ok, outliers, warn
+from clusterctl.doctor.findings import (
+    CheckResult,
+    Verdict,
+    answers,
+    fail,
+    fail_if,
+    judge_probe,
+    ok,
+    outliers,
+    unchecked,
+    warn,
+)
+from clusterctl.node.accelerators import MIG_MODE
 from clusterctl.node.device_health import Memory, memory_fault, unready_in
-from clusterctl.node.doctor.devices import Fabric, Holder
+from clusterctl.node.doctor.devices import Fabric, Holder, Imex
 from clusterctl.node.doctor.probe_runner import Facts
 from clusterctl.node.run.diagnosis.signature_match import matches
 from clusterctl.units import counted, format_duration
@@ -15,6 +27,8 @@ from clusterctl.units import counted, format_duration
 # NVML's reasons that mean a fault. Idleness and the power cap slow a healthy GPU too.
 _THROTTLES = {0x08: "a hardware slowdown", 0x20: "heat", 0x40: "heat", 0x80: "its power brake"}
 _RECENT_SECONDS = 24 * 3600
+_PERSIST = "sudo systemctl enable --now nvidia-persistenced"
+_HIDDEN = unchecked("the host's processes are hidden", "Use 'doctor JOB --deep', which starts CUDA and NCCL.")
 
 
 def check(facts: Mapping[str, Facts], slots: Mapping[str, int | None]) -> Iterator[CheckResult]:
@@ -22,6 +36,8 @@ def check(facts: Mapping[str, Facts], slots: Mapping[str, int | None]) -> Iterat
     drivers = outliers(answers("driver", facts))
     yield from judge_probe("driver", "driver", facts, lambda node, version: [_driver(version, drivers.get(node))])
     yield from judge_probe("fabric_manager", "fabric", facts, lambda _, fabric: [_fabric(fabric)])
+    yield from _imex(facts)
+    yield from judge_probe("persistence", "persistence", facts, lambda _, is_on: [_persistence(is_on)])
     yield from judge_probe("ecc", "memory", facts, lambda _, memory: _memory(memory))
     yield from judge_probe("xid", "xids", facts, lambda _, xids: _xids(xids))
     yield from judge_probe("throttling", "throttling", facts, lambda _, masks: _throttling(masks))
@@ -39,7 +55,9 @@ def _counts(facts: Mapping[str, Facts], slots: Mapping[str, int | None]) -> Iter
             fix = known["accelerators"]["fix"] or "Reboot it."
             if "mismatch" in problem:
                 fix = "The driver was upgraded under its loaded module. Reboot the node."
-            yield "accelerators", node, fail(problem, fix)
+            elif problem.startswith("nvidia-smi did not answer"):
+                fix = f"If 'nvidia-smi' there is only slow, keep the GPUs awake: {_PERSIST}. If it hangs, reboot."
+            yield "accelerators", node, fail_if(not (MIG_MODE in problem and slots[node]), problem, fix)
 
 
 def _count(listed: Any, slots: int | None, others: str | None) -> Verdict:
@@ -69,10 +87,33 @@ def _fabric(fabric: Fabric) -> Verdict:
     if fabric["states"] or fabric["manager_runs"]:
         return ok("the NVSwitch fabric is up")
     if fabric["manager_runs"] is None:
-        return Verdict(
-            "warn", "not checked: the host's processes are hidden", "Use 'doctor JOB', which starts CUDA.", False
-        )
+        return _HIDDEN
     return fail("it has NVSwitches, and Fabric Manager is not running, so CUDA cannot start", fix)
+
+
+def _imex(facts: Mapping[str, Facts]) -> Iterator[CheckResult]:
+    domains = [each["domain"] for each in answers("imex", facts).values()]
+
+    def judge(_: str, imex: Imex) -> Iterator[Verdict]:
+        if domains.count(imex["domain"]) < 2:
+            return
+        problem = "NVLink joins it to other nodes, and NCCL cannot start"
+        otherwise = "To do without NVLink between nodes, set NCCL_MNNVL_ENABLE=0."
+        if not imex["has_channel"]:
+            fix = "Load the module nvidia with NVreg_CreateImexChannel0=1."
+            yield fail(f"{problem}: this login has no IMEX channel", f"{fix} {otherwise}")
+        if imex["service_runs"] is False:
+            fix = "List the nodes in /etc/nvidia-imex/nodes_config.cfg, and start the service nvidia-imex."
+            yield fail(f"{problem}: nvidia-imex is not running", f"{fix} {otherwise}")
+        yield _HIDDEN if imex["service_runs"] is None else ok("nvidia-imex runs, and this login has a channel")
+
+    return judge_probe("imex", "imex", facts, judge)
+
+
+def _persistence(is_on: bool) -> Verdict:
+    if is_on:
+        return ok("the GPUs stay initialised between jobs")
+    return warn("persistence mode is off, so nvidia-smi and each launch are slow to start", f"Turn it on: {_PERSIST}")
 
 
 def _memory(devices: Mapping[str, Memory]) -> Iterator[Verdict]:

@@ -1,17 +1,17 @@
 """The checks that need no job."""
 
-import secrets
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from clusterctl.doctor import accelerators, findings, hosts, network
 from clusterctl.doctor.findings import CheckResult, fail, ok
+from clusterctl.doctor.firewalls import PortTest
 from clusterctl.errors import NodeError
 from clusterctl.fleet import Fleet
 from clusterctl.inventory.model import Node
 from clusterctl.inventory.peers import peer_address, same_machines
-from clusterctl.node.doctor import node_checks, peers
+from clusterctl.node.doctor import node_checks
 from clusterctl.node.doctor.preflight_probes import Request
 from clusterctl.node.doctor.probe_runner import Facts
 from clusterctl.node.network import machine
@@ -36,8 +36,8 @@ def failures(check: str, errors: dict[str, NodeError]) -> Iterable[CheckResult]:
 
 async def check_cluster(fleet: Fleet, nodes: Sequence[Node], seconds: float) -> ClusterChecks:
     request: Request = {"seconds": seconds, "folders": {"work_root": fleet.inventory.work_root}, "extensions": []}
-    cluster, token = ClusterChecks(), secrets.token_hex(8)
-    offsets, endpoints, machines = {}, {}, {}
+    cluster, ports = ClusterChecks(), PortTest(seconds)
+    offsets, machines = {}, {}
 
     async def probe(session: Session) -> None:
         node = session.node
@@ -45,14 +45,9 @@ async def check_cluster(fleet: Fleet, nodes: Sequence[Node], seconds: float) -> 
         address = peer_address(node, facts["whereabouts"]["value"], fleet.inventory.nodes)
         machines[node.name] = await session.call(machine)
         asked = time.time()
-        port, clock = await session.call(peers.serve_greeting, address, token, node.name)
-        offsets[node.name], endpoints[node.name] = (clock - time.time(), clock - asked), (address, port)
+        clock = await ports.listen(session, address)
+        offsets[node.name] = clock - time.time(), clock - asked
         cluster.facts[node.name], cluster.addresses[node.name] = facts, address
-
-    async def dial(session: Session) -> peers.Dialled:
-        name = session.node.name
-        others = {peer: endpoint for peer, endpoint in endpoints.items() if peer != name}
-        return await session.call(peers.dial, cluster.addresses[name], others, token, seconds)
 
     looked = await fleet.each(nodes, probe)
     cluster.nodes = [node for node in nodes if node.name in looked.values]
@@ -63,14 +58,15 @@ async def check_cluster(fleet: Fleet, nodes: Sequence[Node], seconds: float) -> 
         cluster.results += [("machines", name, verdict) for name in names]
     if not facts:
         return cluster
-    dialled = await fleet.each(cluster.nodes, dial)
+    dialled = await fleet.each(cluster.nodes, lambda session: ports.dial(session, facts))
     counts = {name: len(each["ids"]) for name, each in findings.answers("accelerators", facts).items()}
     cluster.results += [
         *hosts.clocks({name: offsets[name] for name in facts}),
         *hosts.quick_check(facts, {name: count > 1 for name, count in counts.items()}),
         *hosts.check(facts, {name: network.has_rdma(known) for name, known in facts.items()}),
         *failures("pairs", dialled.errors),
-        *network.check(facts, dialled.values),
+        *await ports.firewalls(fleet, cluster.nodes),
+        *network.check(facts, ports.on_our_ports),
         *accelerators.check(facts, {node.name: node.slots for node in nodes}),
     ]
     return cluster

@@ -22,6 +22,7 @@ _BACKENDS = {"cpu": "gloo", "ascend": "hccl"}
 _MOST_BYTES = {"gloo": 16 * 1024**2, "nccl": 1024**3, "hccl": 1024**3}
 # Two partners each are enough to tell a bad node from its victims.
 _COLLECTIVE_ROUNDS = 3
+_EFA = unchecked("EFA lacks the reliable connections that ib_write_bw uses", "See the check 'all_reduce'.")
 
 Rates = dict[Pair, float | str]
 
@@ -93,6 +94,10 @@ class DeepTests:
         facts, addresses = self._cluster.facts, self._cluster.addresses
         listed = {name: facts[name]["infiniband"]["value"] or () for name in self._nodes}
         adapters = {name: [port for port in ports if port["state"] == "ACTIVE"] for name, ports in listed.items()}
+        for name, ports in adapters.items():
+            adapters[name] = [port for port in ports if port["driver"] != "efa"]
+            if ports != adapters[name]:
+                self.results.append(("perftest", name, _EFA))
         equipped = (node for name, node in self._nodes.items() if adapters[name])
         ready = await self._fleet.each(
             equipped, lambda s: s.call(vendor_tests.perftest_ports, addresses[s.node.name], 1)
@@ -102,7 +107,8 @@ class DeepTests:
         async def write(sender: str, receiver: str) -> float:
             """Adapter to adapter, all at once. The slowest counts."""
             client, server = await self._session(sender), await self._session(receiver)
-            rails = list(zip(adapters[sender], adapters[receiver], strict=False))
+            if not (rails := node_pairs.rails_between(adapters[sender], adapters[receiver])):
+                raise NodeError("their active RDMA ports are on different fabrics")
             ports = await server.call(vendor_tests.perftest_ports, addresses[receiver], len(rails))
             tests = []
             for (near, far), port in zip(rails, ports, strict=True):

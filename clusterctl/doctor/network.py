@@ -8,10 +8,10 @@ from clusterctl.doctor.findings import CheckResult, Verdict, answers, fail, fail
 from clusterctl.node.doctor.adapters import Hostname, Interface, Port
 from clusterctl.node.doctor.peers import STALLED, Dialled
 from clusterctl.node.doctor.probe_runner import Facts
-from clusterctl.node.network import PORTS, is_loopback
+from clusterctl.node.network import is_loopback
 
 _OPEN_PORTS = (
-    f"Let the nodes reach each other on TCP ports {PORTS[0]} to {PORTS[-1]} and on those that NCCL and Gloo choose. "
+    "Let the nodes reach each other on all TCP ports, since NCCL and Gloo choose any. "
     "If they should train on another network, set 'cluster_address'."
 )
 _MATCH_MTU = "Give the nodes, and the switches between them, one MTU: sudo ip link set INTERFACE mtu N"

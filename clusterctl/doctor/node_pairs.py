@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from clusterctl import nodeset
 from clusterctl.doctor.findings import CheckResult, Verdict, fail, fail_if, ok
+from clusterctl.node.doctor.adapters import Port
 from clusterctl.units import format_rate
 
 Pair = tuple[str, str]
@@ -27,6 +28,19 @@ def rounds_of(nodes: Sequence[str], most: int = MAX_ROUNDS) -> list[list[Pair]]:
         rounds.append([(one, other) for one, other in facing if one and other])
         circle.insert(1, circle.pop())
     return list(filter(None, rounds))
+
+
+def rails_between(near: Sequence[Port], far: Sequence[Port]) -> list[tuple[Port, Port]]:
+    """Two nodes' ports, paired by subnet. Routed RoCE has a subnet for each port, so what is left pairs in order."""
+    rails, left, free = [], [], list(far)
+    for port in near:
+        if partner := next((each for each in free if port["subnet"] and each["subnet"] == port["subnet"]), None):
+            rails.append((port, partner))
+            free.remove(partner)
+        else:
+            left.append(port)
+    routed = ([port for port in ports if port["link_layer"] == "Ethernet"] for ports in (left, free))
+    return [*rails, *zip(*routed, strict=False)]
 
 
 def usual_rate(rates: Rates) -> float:

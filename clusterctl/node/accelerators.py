@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 import re
@@ -10,10 +11,12 @@ from typing import Any, Mapping, NamedTuple, TypedDict
 
 from clusterctl.node.deadlines import TimedOut, run_within
 from clusterctl.node.refusal import Refusal
-from clusterctl.node.system_files import link_name, names_in, read
+from clusterctl.node.system_files import container_kind, link_name, names_in, read
 
 PCI_DEVICES = "/sys/bus/pci/devices"
-_TIMEOUT = 30
+DEVICE_FILES = "/dev"
+MIG_MODE = "MIG mode"
+_TIMEOUT = 60  # Without persistence mode, nvidia-smi can take 30 s to wake eight GPUs.
 _FIX = "Mend the driver, or set 'slots' for this node in the inventory."
 
 
@@ -30,6 +33,7 @@ class _Maker(NamedTuple):
     variables: tuple[str, ...]  # Those that hide devices from a process. The first is the one that we set.
     vendor: str  # On the PCI bus, with the starts of the classes that its accelerators have there.
     classes: tuple[str, ...]
+    files: str  # Matches the device files that a container has only if it was given accelerators.
 
 
 MAKERS = {
@@ -39,6 +43,7 @@ MAKERS = {
         ("CUDA_VISIBLE_DEVICES",),
         "0x10de",
         ("0x0300", "0x0302"),
+        "nvidia[0-9]*",
     ),
     "amd": _Maker(
         [
@@ -49,6 +54,7 @@ MAKERS = {
         ("HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"),
         "0x1002",
         ("0x0380", "0x1200"),
+        "kfd",
     ),
     # The columns are card, chip and logical id. A card's management chip has no logical id.
     "ascend": _Maker(
@@ -57,6 +63,7 @@ MAKERS = {
         ("ASCEND_RT_VISIBLE_DEVICES",),
         "0x19e5",
         ("0x1200",),
+        "davinci[0-9]*",
     ),
 }
 # Those of a Kunpeng processor have the vendor and the class of an Ascend NPU.
@@ -109,7 +116,15 @@ def _listed(kind: str, seconds: float) -> list[str]:
     if listing.status != 0 and not re.search(tool.none, output):
         complaints = [line for line in output.splitlines() if not re.match(tool.device, line)]
         raise Refusal(f"{tool.name} failed: {complaints[0] if complaints else listing.status}", _FIX)
-    return sorted(set(re.findall(tool.device, listing.out, re.MULTILINE)), key=int)
+    ids = sorted(set(re.findall(tool.device, listing.out, re.MULTILINE)), key=int)
+    # CUDA's numbers then stand for instances, which NCCL cannot join. A lone instance of a lone GPU is device 0.
+    if (instances := len(re.findall(r"^ +MIG ", listing.out, re.MULTILINE))) and instances * len(ids) > 1:
+        raise Refusal(
+            f"it has GPUs in {MIG_MODE}, whose instances clusterctl cannot lease",
+            "Turn it off: sudo nvidia-smi -mig 0. Or set 'slots' for this node in the inventory, "
+            "and name an instance in the job's CUDA_VISIBLE_DEVICES.",
+        )
+    return ids
 
 
 def drivers_on_the_bus(vendor: str, classes: tuple[str, ...]) -> list[str]:
@@ -120,11 +135,27 @@ def drivers_on_the_bus(vendor: str, classes: tuple[str, ...]) -> list[str]:
     return [driver for slot in own if (driver := link_name(f"{slot}/driver")) != "vfio-pci"]
 
 
+def own_drivers(kind: str) -> list[str]:
+    """The same, of this node's accelerators. A container sees its host's bus, with the other tenants' devices."""
+    maker = MAKERS[kind]
+    drivers = drivers_on_the_bus(maker.vendor, maker.classes)
+    if drivers and container_kind():
+        return list(filter(None, drivers))[: len(glob.glob(f"{DEVICE_FILES}/{maker.files}"))]
+    return drivers
+
+
+def imex_channel() -> str | None:
+    """The device file by which NVLink shares memory between nodes. CUDA takes the lowest that it may open."""
+    channels = glob.glob(f"{DEVICE_FILES}/nvidia-caps-imex-channels/channel*")
+    own = (path for path in channels if os.access(path, os.R_OK))
+    return min(own, key=lambda path: (len(path), path), default=None)
+
+
 def _require_none_on_the_bus(kind: str) -> None:
-    drivers = drivers_on_the_bus(MAKERS[kind].vendor, MAKERS[kind].classes)
+    drivers = own_drivers(kind)
     if drivers and (installed := tool_of(kind)):
         raise Refusal(f"{installed[0].name} lists no device, and the PCI bus has {len(drivers)}", _FIX)
-    # Without the program, one that has a driver is a desktop's, or that of a container's host.
+    # Without the program, one that has a driver is a desktop's.
     if bare := drivers.count(""):
         fix = "Install the driver (for NVIDIA: clusterctl bootstrap), or set 'slots' for this node in the inventory."
         raise Refusal(f"{kind} devices on the PCI bus have no driver: {bare}", fix)

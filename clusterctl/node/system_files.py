@@ -41,3 +41,10 @@ def assignments(text: str) -> dict[str, str]:
     """Lines such as NAME="value"."""
     lines = (line.strip().partition("=") for line in text.splitlines())
     return {name: value.strip("\"' ") for name, equals, value in lines if equals and not name.startswith("#")}
+
+
+def container_kind() -> str:
+    """The name of what made the container that we are in. Empty outside one."""
+    first_environment = dict(entry.partition("=")[::2] for entry in read("/proc/1/environ").split("\0"))
+    container = first_environment.get("container") or read("/run/systemd/container")
+    return container or ("docker" if os.path.exists("/.dockerenv") else "")

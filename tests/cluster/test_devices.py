@@ -1,4 +1,4 @@
-"""Nodes with a stand-in for nvidia-smi, and the real torch, which cannot use their GPUs."""
+"""Nodes with nvidia-smi over a stand-in NVML, and the real torch, which cannot use their GPUs."""
 
 import json
 import sys

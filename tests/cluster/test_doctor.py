@@ -43,17 +43,17 @@ class Findings:
             ],
         ),
         (
-            {"fabric.state": "In Progress", "driver_version": "550.54.14"},
+            {"fabric.state": "In Progress", "driver_version": "550.54.14", "persistence_mode": "Disabled"},
             [
                 ("fabric_manager", "fail", "not ready", "nvidia-fabricmanager"),
+                ("persistence", "warn", "persistence mode is off", "nvidia-persistenced"),
                 ("driver", "warn", "has version 550.54.14, against 570", "one version"),
             ],
         ),
         (
-            {"error": "Failed to initialize NVML: Driver/library version mismatch"},
+            {"init_error": 18},
             [("accelerators", "fail", "version mismatch", "Reboot"), ("ecc", "warn", "not checked", "accelerators")],
         ),
-        ({"hang": 600}, [("accelerators", "fail", "did not answer within 4 s", "")]),
     ],
 )
 def test_faults_of_gpus(user, lab, changes, expected):
@@ -64,6 +64,14 @@ def test_faults_of_gpus(user, lab, changes, expected):
         found.expect(check, level, "node2", message, fix)
     found.expect("pairs", "ok", "node1 node2", "connects", "")
     assert "node1" in next(each for each in found.of("ecc") if each["level"] == "ok")["nodes"]
+
+
+def test_a_slow_nvidia_smi_passes_and_a_hung_one_fails(ctl, lab):
+    with with_gpus(lab, node1={"hang": 1.5}, node2={"hang": 600}):
+        found = Findings(ctl, "--timeout", "1s", status=1)
+    found.expect("accelerators", "ok", "node1", "2 nvidia devices", "")
+    found.expect("ecc", "ok", "node1", "no uncorrected", "")
+    found.expect("accelerators", "fail", "node2", "did not answer within 12 s", "nvidia-persistenced")
 
 
 def test_an_xid_is_read_from_the_kernels_log(ctl, lab):
@@ -173,6 +181,7 @@ def test_faults_of_hosts_and_networks(user, machines, tmp_path):
     )
     found = Findings(ctl, "--timeout", "3s", status=1)
     found.expect("pairs", "fail", "node1", "cannot connect to node2", "TCP ports")
+    assert not found.of("firewall")
     found.expect("shm", "fail", "node1", "64.0 KiB", "remount")
     found.expect("disk", "fail", "node1", "inodes left", "Remove small files")
     found.expect("disk", "fail", "node2", "1.0 MiB is free", "clusterctl clean")

@@ -93,6 +93,12 @@ def test_nvidia_gpus_by_cdi(keys, engine):
     assert values(argv, "--device") == ["nvidia.com/gpu=1", "nvidia.com/gpu=3"] and not values(argv, "--gpus")
 
 
+@pytest.mark.parametrize("keys", ["gpus: hook", "gpus: cdi"])
+def test_nvidia_gpus_come_with_the_logins_imex_channel(keys):
+    channel = "/dev/nvidia-caps-imex-channels/channel0"
+    assert channel in values(options(keys, "nvidia", ["0"], devices={channel: 0}), "--device")
+
+
 def test_gpus_that_the_engine_cannot_give_are_refused_unless_unwanted():
     with pytest.raises(Refusal, match="no NVIDIA Container Toolkit"):
         containers.prepare(plan("", "nvidia", ["0"], nvidia_hook=False))

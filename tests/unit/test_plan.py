@@ -41,6 +41,7 @@ def test_each_makers_devices_are_counted_and_assigned(plan, kind, variable):
     assert [(node["ranks"], node["env"][variable]) for node in nodes] == [([0, 1], "0,1"), ([2, 3, 4], "0,1,2")]
     assert variable not in plan(kind, survey={"preset": {variable: "1"}})[0]["env"]
     assert plan(kind, env={variable: "7"})[0]["env"][variable] == "7"
+    assert nodes[0]["env"].get("CUDA_DEVICE_ORDER") == ("PCI_BUS_ID" if kind == "nvidia" else None)
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,9 @@ from __future__ import annotations
 import socket
 from typing import TypedDict
 
+from clusterctl.node import rdma
 from clusterctl.node.facts import interfaces as kernel
-from clusterctl.node.system_files import names_in, read
-
-_INFINIBAND = "/sys/class/infiniband"
+from clusterctl.node.system_files import link_name, names_in, read
 
 
 class Interface(TypedDict):
@@ -25,6 +24,9 @@ class Port(TypedDict):
     number: str
     state: str  # ACTIVE, INIT, ARMED or DOWN
     rate: float  # In Gbit/s.
+    driver: str
+    link_layer: str  # InfiniBand or Ethernet
+    subnet: str  # Equal for the ports of one subnet, and empty if it is not known.
 
 
 def interfaces() -> dict[str, Interface]:
@@ -50,14 +52,29 @@ def hostname() -> Hostname:
 
 
 def infiniband() -> list[Port]:
-    """RoCE and EFA adapters are listed there too. The files read like `4: ACTIVE` and `400 Gb/sec (4X NDR)`."""
+    """RoCE and EFA adapters are listed there too."""
+    adapters = rdma.usable_adapters()
+    subnets = {name: " ".join(each["subnets"]) for name, each in interfaces().items()} if adapters else {}
     return [
-        {
-            "device": device,
-            "number": number,
-            "state": read(f"{_INFINIBAND}/{device}/ports/{number}/state").rpartition(" ")[2],
-            "rate": float(read(f"{_INFINIBAND}/{device}/ports/{number}/rate").partition(" ")[0] or 0),
-        }
-        for device in names_in(_INFINIBAND)
-        for number in names_in(f"{_INFINIBAND}/{device}/ports")
+        _port(device, number, subnets) for device in adapters for number in names_in(f"{rdma.ADAPTERS}/{device}/ports")
     ]
+
+
+def _port(device: str, number: str, subnets_by_interface: dict[str, str]) -> Port:
+    """The files read like `4: ACTIVE` and `400 Gb/sec (4X NDR)`."""
+    folder = f"{rdma.ADAPTERS}/{device}/ports/{number}"
+    link_layer = read(f"{folder}/link_layer")
+    if link_layer == "InfiniBand":
+        # Few sites change the default prefix, so the subnet manager's address helps to tell fabrics apart.
+        subnet = read(f"{folder}/gids/0")[:19] + " " + read(f"{folder}/sm_lid")
+    else:
+        subnet = subnets_by_interface.get(read(f"{folder}/gid_attrs/ndevs/0"), "")
+    return {
+        "device": device,
+        "number": number,
+        "state": read(f"{folder}/state").rpartition(" ")[2],
+        "rate": float(read(f"{folder}/rate").partition(" ")[0] or 0),
+        "driver": link_name(f"{rdma.ADAPTERS}/{device}/device/driver"),
+        "link_layer": link_layer,
+        "subnet": subnet,
+    }

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 import re
 import time
 from typing import Callable, Iterable, TypedDict
 
 from clusterctl.node import device_health
-from clusterctl.node.accelerators import MAKERS, amd_smi_gpus, drivers_on_the_bus, tool_of
+from clusterctl.node.accelerators import MAKERS, amd_smi_gpus, drivers_on_the_bus, imex_channel, tool_of
 from clusterctl.node.device_health import VendorTool, nvidia_fields, nvidia_rows
 from clusterctl.node.doctor import occupants
 from clusterctl.node.doctor.probe_runner import Probe
@@ -17,9 +18,11 @@ from clusterctl.node.refusal import Refusal
 from clusterctl.node.run.diagnosis import kernel_log
 from clusterctl.node.system_files import read
 
-# The starts of the classes, as bootstrap finds them.
-_ON_THE_BUS = {"nvidia": MAKERS["nvidia"].classes, "nvswitch": ("0x0680",)}
+PERSISTENCED_SOCKET = "/var/run/nvidia-persistenced/socket"
+_WAKING_TIMEOUTS = 12
+_NVSWITCH_CLASS = "0x0680"
 _KEPT_XIDS = 100
+_XID = re.compile(r"(?:NVRM|nvidia-nvswitch\d+): S?Xid")
 _NPU_PROCESS = re.compile(r"^\| *(\d+) +\d+ *\| *(\d+) *\|", re.MULTILINE)
 
 
@@ -30,6 +33,14 @@ class Fabric(TypedDict):
     manager_runs: bool | None
 
 
+class Imex(TypedDict):
+    """`domain` is the same on nodes that NVLink joins. `service_runs` is None if the host's processes are hidden."""
+
+    domain: str
+    has_channel: bool
+    service_runs: bool | None
+
+
 class Holder(TypedDict):
     pid: int
     name: str
@@ -37,8 +48,10 @@ class Holder(TypedDict):
     run: str | None
 
 
-def on_the_bus(what: str) -> int:
-    return len(drivers_on_the_bus(MAKERS["nvidia"].vendor, _ON_THE_BUS[what]))
+def tool_seconds(seconds: float) -> float:
+    """How long the maker's program may take. Unless a daemon keeps the GPUs awake, nvidia-smi has to wake them."""
+    may_sleep = installed_kind() == "nvidia" and not os.path.exists(PERSISTENCED_SOCKET)
+    return seconds * _WAKING_TIMEOUTS if may_sleep else seconds
 
 
 def probes_for(kind: str, seconds: float) -> dict[str, Probe]:
@@ -64,17 +77,34 @@ def _nvidia_throttling(ask: VendorTool) -> dict[str, int] | None:
 
 def _nvidia_fabric(ask: VendorTool) -> Fabric | None:
     states = device_health.nvidia_fabric_states(ask)
-    if not states and not on_the_bus("nvswitch"):
+    if not states and not drivers_on_the_bus(MAKERS["nvidia"].vendor, (_NVSWITCH_CLASS,)):
         return None
+    return {"states": states, "manager_runs": _runs_on_the_host("nv-fabricmanager")}
+
+
+def _runs_on_the_host(program: str) -> bool | None:
     sees_all = kernel_log.has_our_pids() and read("/proc/1/comm")
-    return {"states": states, "manager_runs": occupants.is_running("nv-fabricmanager") or (False if sees_all else None)}
+    return occupants.is_running(program) or (False if sees_all else None)
+
+
+def _nvidia_persistence(ask: VendorTool) -> bool:
+    return ["Disabled"] not in nvidia_fields(ask, "persistence_mode").values()
+
+
+def _nvidia_imex(ask: VendorTool) -> Imex | None:
+    """As in NCCL, a cluster's UUID of zeros means that NVLink ends within the node."""
+    answer = ask.run("--query-gpu=fabric.clusterUuid,fabric.cliqueId", "--format=csv,noheader")
+    # Driver 535 knows no such fields, and says so.
+    if not (found := re.search(r"([0-9a-f-]{32,}), *(\d+)", answer.out, re.IGNORECASE)) or not found[1].strip("0-"):
+        return None
+    return {"domain": found[0], "has_channel": bool(imex_channel()), "service_runs": _runs_on_the_host("nvidia-imex")}
 
 
 def _xids(_: VendorTool) -> list[tuple[float, str]]:
     """The newest, each with its age."""
     if (entries := kernel_log.read()) is None:
         raise Refusal("this login may not read the kernel's log", "Add it to the group adm or systemd-journal.")
-    newest = {each.text.partition("pid=")[0]: each for each in entries if re.search("NVRM: S?Xid", each.text)}
+    newest = {each.text.partition("pid=")[0]: each for each in entries if _XID.search(each.text)}
     now = time.monotonic()
     return [(max(now - each.stamp, 0), each.text[:300]) for each in sorted(newest.values())[-_KEPT_XIDS:]]
 
@@ -124,7 +154,9 @@ _PROBES: dict[str, dict[str, Callable[[VendorTool], object]]] = {
         "driver": _nvidia_driver,
         "memory": device_health.nvidia_memory,
         "throttling": _nvidia_throttling,
+        "persistence": _nvidia_persistence,
         "fabric": _nvidia_fabric,
+        "imex": _nvidia_imex,
         "xids": _xids,
         "holders": _nvidia_holders,
     },

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from clusterctl.node import network
-from clusterctl.node.accelerators import find_accelerators
+from clusterctl.node.accelerators import find_accelerators, own_drivers
+from clusterctl.node.deadlines import in_thread
 from clusterctl.node.doctor import adapters, cleanup, devices, login, occupants, preflight_probes, storage
 from clusterctl.node.doctor.probe_runner import MARGIN_SECONDS, Facts, Probe, answered, gather, unanswered
 from clusterctl.node.refusal import Refusal
@@ -25,22 +26,28 @@ def probe_node(request: preflight_probes.Request, trains: bool) -> Facts:
         "hostname": adapters.hostname,
         "infiniband": adapters.infiniband,
     }
-    if trains:
-        probes["accelerators"] = lambda: {
-            **find_accelerators(seconds=seconds),
-            "on_the_bus": devices.on_the_bus("nvidia"),
-        }
+    of_devices: Facts = {}
+    asking = in_thread(lambda: of_devices.update(probe_devices(seconds) if trains else {}))
     facts = gather(probes, seconds, MARGIN_SECONDS)
-    facts["whereabouts"] = answered(network.whereabouts())
-    if trains:
-        facts.update(_of_devices(facts, seconds))
-    return facts
+    asking.join()
+    return {**facts, **of_devices, "whereabouts": answered(network.whereabouts())}
+
+
+def probe_devices(seconds: float) -> Facts:
+    seconds = devices.tool_seconds(seconds)
+
+    def count() -> object:
+        return {**find_accelerators(seconds=seconds), "on_the_bus": len(own_drivers("nvidia"))}
+
+    facts = gather({"accelerators": count}, seconds, MARGIN_SECONDS)
+    return {**facts, **_of_devices(facts, seconds)}
 
 
 def _of_devices(facts: Facts, seconds: float) -> Facts:
     """Only once the maker's program has answered: each further call of a hung one would stay for good."""
     if listed := facts["accelerators"]["value"]:
-        return gather(devices.probes_for(listed["kind"], seconds), seconds, MARGIN_SECONDS)
+        # Some probes call it twice.
+        return gather(devices.probes_for(listed["kind"], seconds), 2 * seconds, MARGIN_SECONDS)
     probes = devices.probes_for(devices.installed_kind(), seconds)
     blocked = dict.fromkeys(probes, unanswered("the accelerators cannot be listed", "See the check 'accelerators'."))
     # The kernel's log needs no driver, and may say what is wrong with it.

@@ -25,6 +25,14 @@ _LONGEST_STREAM_SECONDS = 30
 
 Endpoint = Tuple[str, int]
 
+_greeters: dict[str, list[socket.socket]] = {}  # By token.
+
+
+class Listening(TypedDict):
+    port: int  # One of clusterctl's own.
+    any_port: int  # One that the kernel chose, as it does for NCCL and Gloo.
+    time: float  # The node's, since no other call answers as promptly.
+
 
 class Dialled(TypedDict):
     interface: str  # The one that a run would train on.
@@ -36,13 +44,12 @@ def _greeting(token: str, node: str) -> bytes:
     return f"{token} {node}\n".encode().ljust(_GREETING_BYTES)
 
 
-def _listen(address: str, serve: Callable[[socket.socket], None]) -> int:
-    """It lasts as long as the agent."""
-    listener = network.claim_port(address)
+def _listen(listener: socket.socket, serve: Callable[[socket.socket], None]) -> int:
+    """It lasts until it is closed, or the agent ends."""
     listener.listen(socket.SOMAXCONN)
 
     def accept() -> None:
-        while True:
+        while listener.fileno() >= 0:
             with contextlib.suppress(OSError), listener.accept()[0] as connection:
                 connection.settimeout(_LONGEST_STREAM_SECONDS)
                 serve(connection)
@@ -51,15 +58,24 @@ def _listen(address: str, serve: Callable[[socket.socket], None]) -> int:
     return int(listener.getsockname()[1])
 
 
-def serve_greeting(address: str, token: str, node: str) -> tuple[int, float]:
-    """Gives the port. And the time, since no other call answers as promptly."""
+def serve_greeting(address: str, token: str, node: str) -> Listening:
     greeting = _greeting(token, node)
 
     def greet(connection: socket.socket) -> None:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * _GREETING_BYTES)  # So that no caller holds us.
         connection.sendall(greeting)
 
-    return _listen(address, greet), time.time()
+    ours = network.claim_port(address)
+    chosen = socket.socket(ours.family)
+    chosen.bind((ours.getsockname()[0], 0))
+    _greeters[token] = [ours, chosen]
+    return {"port": _listen(ours, greet), "any_port": _listen(chosen, greet), "time": time.time()}
+
+
+def stop_greeting(token: str) -> None:
+    for listener in _greeters.pop(token, ()):
+        with contextlib.suppress(OSError), listener:
+            listener.shutdown(socket.SHUT_RDWR)  # Closing alone would not wake the thread that accepts.
 
 
 def dial(address: str, peers: Mapping[str, Endpoint], token: str, seconds: float) -> Dialled:
@@ -134,7 +150,7 @@ def serve_stream(address: str, token: str) -> int:
             while time.monotonic() < deadline:
                 connection.sendall(chunk)
 
-    return _listen(address, lambda connection: _in_background(feed, connection.dup()))
+    return _listen(network.claim_port(address), lambda connection: _in_background(feed, connection.dup()))
 
 
 def _in_background(serve: Callable[[socket.socket], None], connection: socket.socket) -> None:

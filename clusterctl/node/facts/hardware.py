@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from clusterctl.node.system_files import Facts, read
+from clusterctl.node.system_files import Facts, container_kind, read
 
 _DMI = "/sys/devices/virtual/dmi/id"
 _DMI_NAMES = (
@@ -87,11 +87,8 @@ def parse_memory(meminfo: str) -> Facts:
 
 
 def virtual() -> Facts:
-    first_environment = dict(entry.partition("=")[::2] for entry in read("/proc/1/environ").split("\0"))
-    container = first_environment.get("container") or read("/run/systemd/container")
-    container = container or ("docker" if os.path.exists("/.dockerenv") else "")
     firmware = [read(f"{_DMI}/{name}") for name in ("product_name", "sys_vendor")]
-    return classify_machine(container, firmware, os.path.exists("/sys/module/kvm/initstate"))
+    return classify_machine(container_kind(), firmware, os.path.exists("/sys/module/kvm/initstate"))
 
 
 def classify_machine(container: str, firmware: list[str], has_kvm: bool) -> Facts:

@@ -13,6 +13,7 @@ import shutil
 from pathlib import Path
 from typing import TypedDict
 
+from clusterctl.node.accelerators import imex_channel
 from clusterctl.node.run.workers.containers import ask_engine
 from clusterctl.node.system_files import read
 
@@ -72,6 +73,7 @@ def survey_engine(engine: str | None) -> Engine:
 
 def _host(name: str, problem: str, fix: str) -> Engine:
     paths = [path for pattern in _HARDWARE for path in sorted(glob.glob(pattern))]
+    paths += filter(None, [imex_channel()])
     specs = glob.glob("/etc/cdi/*") + glob.glob("/var/run/cdi/*")
     return {
         "name": name, "program": name, "problem": problem, "fix": fix, "version": [], "rootless": False, "store": "",

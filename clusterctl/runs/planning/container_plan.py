@@ -160,11 +160,12 @@ def _accelerators(container: Container, engine: Engine, accelerator: str, device
 def _nvidia(container: Container, engine: Engine, devices: list[str]) -> _Hardware:
     needs_cdi = engine["name"] == "podman" or (engine["nvidia_cdi"] and not engine["nvidia_hook"])
     is_checked = container.gpus == "auto"
+    imex = _device_files(engine, "nvidia-caps-imex-channels/.*")
     if container.gpus == "cdi" or (is_checked and needs_cdi):
         lacks = ["has no CDI description of its GPUs", _CDI_FIX] if is_checked and not engine["nvidia_cdi"] else []
-        return _Hardware([f"--device=nvidia.com/gpu={device}" for device in devices or ["all"]], lacks=lacks)
+        return _Hardware([f"--device=nvidia.com/gpu={device}" for device in devices or ["all"]], imex, lacks=lacks)
     # The hook opens the GPUs behind systemd's back, so a daemon-reload closes those that the engine was not told of.
     cards = {file for name, file in engine["nvidia_files"].items() if not devices or name in devices}
-    files = sorted(cards & engine["devices"].keys()) + _device_files(engine, "nvidiactl|nvidia-uvm.*")
+    files = sorted(cards & engine["devices"].keys()) + _device_files(engine, "nvidiactl|nvidia-uvm.*") + imex
     lacks = ["has no NVIDIA Container Toolkit", _TOOLKIT_FIX] if is_checked and not engine["nvidia_hook"] else []
     return _Hardware([f'--gpus="device={",".join(devices)}"' if devices else "--gpus=all"], files, lacks=lacks)

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import TypedDict
 
-from clusterctl.node import network
+from clusterctl.node import network, rdma
 from clusterctl.node.accelerators import DEVICE_VARIABLES, Accelerators, find_accelerators
 from clusterctl.node.deadlines import run_within
 from clusterctl.node.refusal import Refusal
@@ -67,7 +67,7 @@ def survey(request: SurveyRequest) -> Survey:
     return {
         "whereabouts": network.whereabouts(),
         "accelerators": find_accelerators(despite_faults=request["has_slots"]) if request["is_worker"] else none,
-        "has_infiniband": any(Path("/sys/class/infiniband").glob("*")),
+        "has_infiniband": bool(rdma.usable_adapters()),
         "python": locate_python(request),
         "home": str(Path.home()),
         "work_root": os.path.expanduser(request["work_root"]),

@@ -33,6 +33,9 @@ def variables_of(template: NodeTemplate) -> dict[str, str]:
     if not (assignment := assignment_of(template)):
         return {}
     variables = {"CLUSTERCTL_SLOTS": ",".join(map(str, assignment["slots"]))}
+    if template["accelerator"] == "nvidia":
+        # Leases go by nvidia-smi's numbers. Left alone, CUDA numbers the fastest GPU first.
+        variables["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     if assignment["lock_file"]:
         variables[VARIABLE] = assignment["lock_file"]
     if assignment["variable"]:
