@@ -1,4 +1,4 @@
-"""Who is blamed for a closed port. tests/rigs/test_firewalls.py has the real firewalls."""
+"""Who is blamed for a closed port. tests/rigs/test_firewall_checks.py has the real firewalls."""
 
 import socket
 

@@ -56,7 +56,9 @@ def test_doctor_and_a_launch_name_the_firewall_until_it_admits_the_peers(user, t
     close, named, fix, admit = FIREWALLS[package]
     with Lab(tmp_path_factory.mktemp("machines"), "machine", 2) as lab:
         ctl = lab.admit(user)
-        install = f"apt-get -qq update; apt-get -qq install --no-install-recommends {package} </dev/null\n"
+        # firewalld needs /etc/protocols to start, and does not bring the program nft.
+        packages = "firewalld netbase nftables" if package == "firewalld" else package
+        install = f"apt-get -qq update; apt-get -qq install --no-install-recommends {packages} </dev/null\n"
         lab.ssh("node2", "sudo sh -e", stdin=install + close)
         (finding,) = (each for each in ctl.json("doctor", status=1)["findings"] if each["level"] == "fail")
         assert (finding["check"], finding["nodes"]) == ("firewall", ["node2"])
