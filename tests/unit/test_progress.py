@@ -19,6 +19,14 @@ MEGATRON = (
     " iteration       20/    1000 | consumed samples:          640 | elapsed time per iteration (ms): 500.0 | "
     "learning rate: 1.000E-04 | global batch size:    32 | lm loss: 7.250000E+00 | loss scale: 1.0 | "
 )
+NEMO = (
+    "Training epoch 0, iteration 17/99 | lr: 2.699e-06 | global_batch_size: 128 | global_step: 17 | "
+    "reduced_train_loss: 11.03 | train_step_timing in s: 12.64 | consumed_samples: 2304 | val_loss: 2.861"
+)
+TORCHTITAN = (
+    "[titan] 2026-02-24 19:46:17,508 - root - INFO - \x1b[31mstep:  4  \x1b[32mloss:  7.62585  grad_norm: 26.6250  "
+    "memory: 66.91GiB(37.51%)  \x1b[34mtps: 10,050  tflops: 314.71  mfu: 13.99%"
+)
 
 
 def read(*lines, pattern=None):
@@ -58,12 +66,32 @@ def read(*lines, pattern=None):
             {"samples/s": 101.5},
         ),
         (["step 3 loss nan"], 3, None, {"loss": None}),
+        (["1|10|Loss: 1.7553:  10%|█  | 10/100 [00:03<00:30,  3.00it/s]"], 10, 100, {"loss": 1.7553}),  # torchtune
+        ([NEMO], 17, 99, {"loss": 11.03}),
+        (["Epoch 0: :  10%|█ | 10/100 [00:10<01:30, reduced_train_loss=2.5, global_step=9]"], 10, 100, {"loss": 2.5}),
+        ([TORCHTITAN], 4, None, {"loss": 7.62585, "tokens/s": 10050}),
+        (["Training: 17it [00:03,  5.01it/s]"], 17, None, {}),
+        (["17batch [1:00:03,  5.01s/batch, loss=0.5]"], 17, None, {"loss": 0.5}),
     ],
 )
 def test_trainers_are_read_as_they_are(lines, step, total, figures):
     ((last, planned, latest),) = read(*lines)
     assert (last, planned) == (step, total)
     assert latest.items() >= figures.items()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "17it [00:03,  5.01it/s]",
+        "Reading: 17it [00:03,  5.01it/s]",
+        "Generating train split: 5000 examples [00:01, 4000.00 examples/s]",
+        "train.parquet:  10%|█  | 10/100 [00:03<00:30,  3.00MB/s]",
+        "Validation DataLoader 0: |   | 3/? [00:01<00:00,  3.00it/s, loss=0.5]",
+    ],
+)
+def test_other_bars_are_no_training(line):
+    assert not read(line)
 
 
 def test_a_jobs_own_pattern_is_all_that_counts():

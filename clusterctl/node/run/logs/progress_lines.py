@@ -14,18 +14,28 @@ GROUPS = ("step", "total", "loss", "throughput")
 NO_STEP, DEEPSPEED, BAR, STEP_LINE, MEGATRON, OWN = range(6)
 
 # Every line that the formats below can read has one of these.
-KEYWORDS = (b"oss", b"%|", b"skipped=", b"SamplesPerSec", b"per iteration")
+KEYWORDS = (b"oss", b"%|", b"it/s", b"s/it", b"skipped=", b"SamplesPerSec", b"per iteration")
 MAX_LINE_BYTES = 2000
 
 NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|-?(?i:nan|inf)\b)"
 COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 STEP = re.compile(r"\b(?:global_step|[Ss]teps?|[Ii]ter|[Ii]teration)\b[\s:=#'\"\[]{0,12}(\d{1,12})(?: */ *(\d{1,12}))?")
-_LOSS = re.compile(rf"(?<![\w/])(?:train[_/])?[Ll]oss['\"]?[\s:=]{{1,12}}['\"]?(?:tensor\()?{NUMBER}")
+# Lightning adds `_step` to a figure that it also averages over the epoch.
+LOSS_NAME = r"(?:(?:(?:reduced_)?train(?:ing)?|total|lm|step)[_/])?[Ll]oss(?:[_/](?:train|step))?"
+_LOSS = re.compile(rf"(?<![\w/]){LOSS_NAME}['\"]?[\s:=]{{1,12}}['\"]?(?:tensor\()?{NUMBER}")
 _EVALUATION = re.compile(r"(?i)(?<![\w/])(?:eval(?:uat\w+)?|val|valid(?:at\w+)?|test(?:ing)?)(?![\w/.])")
 _UNIT, _FIGURE = r"(?P<unit>tokens|samples)/s(?:ec)?\b", r"(?P<figure>\d[\d,]*\.?\d*)"
 # In this order: in `loss 2.3 tokens/s 5120`, the number before the unit is the loss.
 _RATES = (re.compile(rf"\b{_UNIT}[\s:=]{{1,12}}{_FIGURE}"), re.compile(f"{_FIGURE} {_UNIT}"))
-_BAR = re.compile(r"(.*?) {0,2}\d{1,3}%\|[^|]*\| *(\d{1,12})/(\d{1,12}) \[[^\],]*, *[\d.?]+(?:it/s|s/it)(.*)")
+_TORCHTITAN_RATE = re.compile(rf"\btps: +{_FIGURE}")
+_COUNT = r"(?P<step>\d{1,12})/(?:(?P<total>\d{1,12})|\?|--)"
+_BARS = (
+    re.compile(rf"(?: {{0,2}}\d{{1,3}}%)?\|[^|]*\| *{_COUNT} \[\d"),  # tqdm's
+    re.compile(r"(?<!\S)(?P<step>\d{1,12})(?P<total>)[a-z]{1,12} \[\d\d?:"),  # tqdm's, with no total
+    re.compile(rf"(?<=[ ━╸╺]) {_COUNT} +[\d-]{{1,3}}:[\d-]{{2}}:[\d-]{{2}} •"),  # Lightning's, drawn by Rich
+)
+_ANY_BAR = re.compile(r" \[\d\d?:\d\d|:[\d-]{2} •")
+_BAR_RATE = re.compile(r"[\d?] ?(?:it/s|s/it)")
 _TRAINING = re.compile(r"(?i)train|epoch|step|iter")
 _DEEPSPEED_STEP = re.compile(r"\bstep=(\d{1,12}), skipped=")
 _DEEPSPEED_RATE = re.compile(rf"\bCurrSamplesPerSec={NUMBER}")
@@ -39,6 +49,13 @@ class ProgressLine(NamedTuple):
     values: dict[str, float]
 
 
+class Bar(NamedTuple):
+    title: str
+    step: int
+    total: int | None
+    figures: str  # All that follows the count.
+
+
 def metrics_pattern(text: str | None) -> Pattern[str] | None:
     """The job's `progress`, if it names any figure. Otherwise it only says which lines are signs of life."""
     pattern = re.compile(text or "")
@@ -50,8 +67,10 @@ def parse_progress(line: bytes, pattern: Pattern[str] | None = None) -> Progress
     text = COLOUR.sub("", text) if "\x1b" in text else text
     if pattern:
         return _by_pattern(text, pattern)
+    if bar := bar_in(text):
+        return _of_bar(bar)
     if "%|" in text:
-        return _bar(text)
+        return None
     if "elapsed time per iteration" in text:
         return _megatron(text)
     if "skipped=" in text and (match := _DEEPSPEED_STEP.search(text)):
@@ -78,13 +97,23 @@ def _by_pattern(text: str, pattern: Pattern[str]) -> ProgressLine | None:
     return ProgressLine(OWN, step, total, values)
 
 
-def _bar(text: str) -> ProgressLine | None:
-    """tqdm's. Hugging Face's Trainer gives its bar no title, and bars for loading have one."""
-    match = _BAR.match(text)
-    if not match or (match[1].strip() and (not _TRAINING.search(match[1]) or _EVALUATION.search(match[1]))):
+def bar_in(text: str) -> Bar | None:
+    """Of any kind, whatever it counts."""
+    matches = (each.search(text) for each in _BARS) if _ANY_BAR.search(text) else ()
+    if not (match := next(filter(None, matches), None)):
         return None
-    loss = _LOSS.search(match[4])
-    return ProgressLine(BAR, int(match[2]), int(match[3]), {LOSS: float(loss[1])} if loss else {})
+    total = int(match["total"]) if match["total"] else None
+    return Bar(text[: match.start()].strip(), int(match["step"]), total, text[match.end() :])
+
+
+def _of_bar(bar: Bar) -> ProgressLine | None:
+    """Hugging Face's Trainer gives its bar no title, bars for loading have one, and torchtune's has the loss in it."""
+    if _EVALUATION.search(bar.title):
+        return None
+    if loss := _LOSS.search(bar.figures) or _LOSS.search(bar.title):
+        return ProgressLine(BAR, bar.step, bar.total, {LOSS: float(loss[1])})
+    is_training = _BAR_RATE.search(bar.figures) and (_TRAINING.search(bar.title) if bar.title else bar.total)
+    return ProgressLine(BAR, bar.step, bar.total, {}) if is_training else None
 
 
 def _megatron(text: str) -> ProgressLine | None:
@@ -112,6 +141,8 @@ def _line_with_loss(text: str) -> ProgressLine | None:
     values = {LOSS: float(loss[1])}
     if rate := "/s" in text and (_RATES[0].search(text) or _RATES[1].search(text, loss.end())):
         values[f"{rate['unit']}/s"] = float(rate["figure"].replace(",", ""))
+    elif rate := _TORCHTITAN_RATE.search(text):
+        values[TOKENS] = float(rate["figure"].replace(",", ""))
     if step := STEP.search(text):
         return _stepped(STEP_LINE, step, values)
     return ProgressLine(NO_STEP, None, None, values) if "{" in text[: loss.start()] else None

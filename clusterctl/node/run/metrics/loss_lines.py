@@ -6,13 +6,13 @@ import math
 import re
 from typing import NamedTuple, Pattern
 
-from clusterctl.node.run.logs.progress_lines import LOSS, NUMBER, parse_progress
+from clusterctl.node.run.logs.progress_lines import LOSS, LOSS_NAME, NUMBER, parse_progress
 
 _FIGURE = rf"(?: value)?[\s:=\"'(\[]{{1,12}}(?:tensor\()?{NUMBER}(?!-)"
 # The words that describe it, as in `best train loss`, and its own name.
 _LOSS = re.compile(rf"(?i)(?<![\w/])((?:[a-z]{{2,12}} ){{0,3}})([\w/]{{0,24}}loss[\w/]{{0,24}}){_FIGURE}")
 _GRADIENT = re.compile(rf"(?i)(?<!max_)(?<!clip_)grad(?:ient)?[_ ]norm{_FIGURE}")
-_MAIN = re.compile(r"(?i)(?:(?:train(?:ing)?|total|lm)[_/])?loss(?:[_/](?:train|step))?")
+_MAIN = re.compile(LOSS_NAME, re.IGNORECASE)
 _EVALUATION = re.compile(
     r"(?i)(?<![a-z])(?:eval(?:uat[a-z]+)?|val(?:id(?:at[a-z]+)?)?|test(?:ing)?|dev|holdout)(?![a-z/.-])"
 )
