@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import glob
 import os
 import re
-from typing import Callable, Iterable, NamedTuple, TypedDict
+from typing import Callable, Collection, Iterable, NamedTuple, Optional, TypedDict
 
 from clusterctl.node.accelerators import MAKERS, tool_of
 from clusterctl.node.deadlines import ProgramResult, last_line, run_within
@@ -42,6 +43,9 @@ class VendorTool(NamedTuple):
         if result.status:
             raise Refusal(f"{self.name} failed: {last_line(result.out + result.err) or result.status}")
         return result.out
+
+
+_Probe = Callable[[VendorTool, Collection[str]], Iterable[Optional[str]]]
 
 
 class Memory(TypedDict):
@@ -115,6 +119,22 @@ def memory_fault(device: str, memory: Memory) -> str | None:
     return None
 
 
+def _nvidia_memory_faults(ask: VendorTool, leased: Collection[str]) -> Iterable[str | None]:
+    """A GPU counts an error that it has contained, too. It is then fit for use, unless the driver wants it reset."""
+    memories = {gpu: each for gpu, each in nvidia_memory(ask).items() if not leased or gpu in leased}
+    faults = {gpu: fault for gpu, each in memories.items() if (fault := memory_fault(gpu, each))}
+    fit = _needing_no_reset(ask) if faults else []
+    return [fault for gpu, fault in faults.items() if gpu not in fit or memories[gpu]["remap_failed"]]
+
+
+def _needing_no_reset(ask: VendorTool) -> list[str]:
+    # Newer drivers have the first field in place of the second.
+    for field, fine in (("gpu_recovery_action", "None"), ("reset_status.reset_required", "No")):
+        with contextlib.suppress(Refusal):
+            return [gpu for gpu, (answer,) in nvidia_fields(ask, field).items() if answer == fine]
+    return []
+
+
 def ascend_health(ask: VendorTool) -> list[tuple[str, str]]:
     """A card's number and its state as npu-smi names it, once for each of its chips."""
     if not (chips := _NPU_CARD.findall(ask("info"))):
@@ -122,12 +142,12 @@ def ascend_health(ask: VendorTool) -> list[tuple[str, str]]:
     return chips
 
 
-def fault_probes(seconds: float) -> list[Callable[[], list[str]]]:
+def fault_probes(seconds: float, leased: Collection[str] = ()) -> list[Callable[[], list[str]]]:
     """Each lists what is wrong with the devices now. A program that is slow, or is killed, has shown nothing."""
 
-    def found(probe: Callable[[VendorTool], Iterable[str | None]], ask: VendorTool) -> list[str]:
+    def found(probe: _Probe, ask: VendorTool) -> list[str]:
         try:
-            return [f"{ask.name}: {fault}" for fault in probe(ask) if fault]
+            return [f"{ask.name}: {fault}" for fault in probe(ask, leased) if fault]
         except (Refusal, OSError):
             return []
 
@@ -135,15 +155,15 @@ def fault_probes(seconds: float) -> list[Callable[[], list[str]]]:
     return [functools.partial(found, probe, ask) for ask in installed for probe in _FAULTS[ask.kind]]
 
 
-_FAULTS: dict[str, list[Callable[[VendorTool], Iterable[str | None]]]] = {
+_FAULTS: dict[str, list[_Probe]] = {
     "nvidia": [
         # By its output and not by its status, which a supervisor may have collected with those of its other children.
-        lambda ask: _NVIDIA_FAILURE.findall(ask.run("-L").out),
-        lambda ask: [memory_fault(*each) for each in nvidia_memory(ask).items()],
-        lambda ask: [f"the fabric is not ready for GPU {gpu}" for gpu in unready_in(nvidia_fabric_states(ask))],
+        lambda ask, _: _NVIDIA_FAILURE.findall(ask.run("-L").out),
+        _nvidia_memory_faults,
+        lambda ask, _: [f"the fabric is not ready for GPU {gpu}" for gpu in unready_in(nvidia_fabric_states(ask))],
     ],
-    "amd": [lambda ask: [memory_fault(*each) for each in amd_memory(ask).items()]],
+    "amd": [lambda ask, _: [memory_fault(*each) for each in amd_memory(ask).items()]],
     "ascend": [
-        lambda ask: [f"card {card}: {state}" for card, state in ascend_health(ask) if state not in ("OK", "Warning")]
+        lambda ask, _: [f"card {card}: {state}" for card, state in ascend_health(ask) if state not in ("OK", "Warning")]
     ],
 }

@@ -33,6 +33,10 @@ def xid(number, text="pid=9962, name=python", age=1):
     return Entry(NOW - age, f"NVRM: Xid (PCI:0000:02:00): {number}, {text}")
 
 
+def sxid(text):
+    return Entry(NOW - 1, f"nvidia-nvswitch0: SXid (PCI:0000:c3:00.0): {text}")
+
+
 @pytest.mark.parametrize(
     ("own", "found", "verdict"),
     [
@@ -74,12 +78,14 @@ def test_an_oom_kill_is_ours_only_as_far_as_it_can_be_shown(own, found, verdict)
         (ECHO, [xid(149, "NETIR_INT  Fatal   XC0 i0 Link -1")], "gpu_link", None, True),
         (ECHO, [xid(145, "RLW_REMAP Nonfatal XC0 i0 Link 00")], "peer_gone", 0, False),
         (BUG, [xid(13), xid(63)], "exit", 1, False),
+        (BUG, [sxid("20034, Fatal, Link 12 LTSSM Fault Up")], "nvswitch", 1, True),
+        (BUG, [sxid("12028, Non-fatal, Link 32 egress non-posted PRIV error (First)")], "exit", 1, False),
     ],
 )
 def test_an_xid_counts_by_its_kind_and_age(own, entries, kind, rank, faults_node):
     cause = with_host_evidence(NOTHING._replace(entries=entries), "a", own, KNOWN)
     assert (cause["kind"], cause["rank"], cause["faults_node"]) == (kind, rank, faults_node)
-    assert "NVRM: Xid" in cause["evidence"][0]
+    assert "Xid (PCI" in cause["evidence"][0]
     assert root_cause.merged(own, cause)["faults_node"] == faults_node  # The coordinator may have heard `own` first.
 
 
@@ -111,6 +117,33 @@ def test_the_journal_is_read_when_dmesg_refuses_and_only_for_what_is_new(tmp_pat
     collector.collect()
     eventually(lambda: collector.is_done)
     assert collector.apply_to("a", None)["evidence"] == [f"a: {xid(119).text}"]
+
+
+@pytest.mark.parametrize(
+    ("leased", "line", "kind"),
+    [
+        (["0"], xid(109).text, "gpu_firmware"),
+        (["1"], xid(109).text, "exit"),
+        (["1"], "NVRM: Xid (PCI:0001:cb:00): 109, pid=7", "gpu_firmware"),
+        (["1"], sxid("20034, Fatal, Link 12 LTSSM Fault Up").text, "nvswitch"),
+        (["1", "2"], xid(109).text, "gpu_firmware"),  # The one that is not listed may be that one.
+        ([], xid(109).text, "gpu_firmware"),
+        ([], "NVRM: Xid (PCI:0000:03:00): 109, pid=7", "exit"),  # Another tenant's.
+    ],
+)
+def test_a_run_is_blamed_only_for_its_own_gpus(tmp_path, monkeypatch, leased, line, kind):
+    gpus = "printf '0, 00000000:02:00.0\\n1, 00000001:CB:00.0\\n'"
+    stand_in(tmp_path, monkeypatch, dmesg=f"cat {tmp_path}/log", journalctl="", **{"nvidia-smi": gpus})
+    collector = EvidenceCollector([], KNOWN, leased)
+    collector._marking.join()
+    collector._locating.join()
+    flood = (f"NVRM: flood {number}" for number in range(300))
+    (tmp_path / "log").write_text("".join(f"[{time.monotonic():.6f}] {each}\n" for each in (line, *flood)))
+    collector.collect(BUG)
+    eventually(lambda: collector.is_done)
+    cause = collector.apply_to("a", BUG)
+    assert (cause["kind"], cause["faults_node"]) == (kind, kind != "exit")
+    assert cause["evidence"] == [f"a: on a GPU that is not this run's: {line}" if kind == "exit" else f"a: {line}"]
 
 
 def test_the_log_is_read_again_for_a_culprit_that_fails_after_its_bystander(tmp_path, monkeypatch):

@@ -73,13 +73,16 @@ def test_a_node_is_drained_only_on_its_own_evidence(said):
         assert cause["faults_node"] and root_cause.drain_reason(cause) == reason
 
 
+COUNTED = "*uncorrected*) echo '0, GPU-a, 2';;"
+
+
 @pytest.fixture
 def witness(tmp_path, monkeypatch):
     def with_nvidia_smi(script):
         for name, text in {"nvidia-smi": script, "dmesg": f"cat {tmp_path}/log", "journalctl": ""}.items():
             (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
             (tmp_path / name).chmod(0o755)
-        return evidence.EvidenceCollector([], KNOWN)
+        return evidence.EvidenceCollector([], KNOWN, ["0"])
 
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.defpath}")
     monkeypatch.setattr(evidence, "_DEVICE_SECONDS", 60, raising=False)
@@ -93,6 +96,15 @@ def witness(tmp_path, monkeypatch):
         ("case $1 in *uncorrected*) echo '0, GPU-a, 2';; esac", "device 0 has had memory errors"),
         ("case $1 in *fabric*) echo '0, state  In Progress, status N/A';; esac", "not ready for GPU 0"),
         ("case $1 in *uncorrected*) echo '0, GPU-a, 0';; esac", None),
+        ("case $1 in *uncorrected*) echo '1, GPU-b, 2';; esac", None),
+        (f"case $1 in {COUNTED} *recovery*) echo '0, None';; esac", None),
+        (f"case $1 in {COUNTED} *recovery*) echo '0, Reset';; esac", "device 0 has had memory errors"),
+        (f"case $1 in {COUNTED} *recovery*) exit 2;; *reset_required*) echo '0, No';; esac", None),
+        (f"case $1 in {COUNTED} *recovery*) exit 2;; *reset_required*) echo '0, Yes';; esac", "has had memory errors"),
+        (
+            f"case $1 in {COUNTED} *recovery*) echo '0, None';; *remapped*) echo 'GPU-a, 0, 1';; esac",
+            "could not retire",
+        ),
         ("kill $$", None),
     ],
 )

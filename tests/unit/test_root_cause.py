@@ -31,6 +31,19 @@ SAID = {
     "nvlink": "RuntimeError: CUDA error: uncorrectable NVLink error detected during the execution",
     "driver_mismatch": "RuntimeError: Failed to initialize NVML: Driver/library version mismatch",
     "fabric_manager": "RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 802: system not yet initialized",
+    "gpu_busy": "torch.AcceleratorError: CUDA error: CUDA-capable device(s) is/are busy or unavailable",
+    "no_gpu": "RuntimeError: No CUDA GPUs are available",
+    "no_driver": "RuntimeError: Found no NVIDIA driver on your system. Please check that you have an NVIDIA GPU",
+    "driver_combination": "RuntimeError: Error 803: system has unsupported display driver / cuda driver combination",
+    "nvlink_peer_memory": "RuntimeError: CUDA error: Invalid access of peer GPU memory over nvlink or a hardware error",
+    "stale_mount": "OSError: [Errno 116] Stale file handle: '/data/shard-3'",
+    "checkpoint_damaged": "RuntimeError: failed reading zip archive: failed finding central directory",
+    "too_many_files": "OSError: [Errno 24] Too many open files",
+    "gated_model": "OSError: You are trying to access a gated repo.",
+    "ptx_too_new": "RuntimeError: CUDA error: the provided PTX was compiled with an unsupported toolchain.",
+    "cuda_toolkit": "deepspeed.ops.op_builder.builder.MissingCUDAException: CUDA_HOME does not exist",
+    "unused_parameters": "RuntimeError: Expected to have finished reduction in the prior iteration before starting",
+    "nccl_network": "RuntimeError: Failed to initialize any NET plugin",
     "cuda_oom": "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB",
     "npu_oom": "RuntimeError: NPU out of memory. Tried to allocate 66.00 MiB",
     "device_oom": "torch.OutOfMemoryError: HIP out of memory",
@@ -119,11 +132,85 @@ def test_every_built_in_signature_fits_its_line_whatever_came_before(known):
         (1, [*raised(SAID["disk_full"]), "", "During handling of the above exception", "", *raised("E")], "disk_full"),
         (1, [f"n:1:1 [0] NCCL WARN {SAID['memlock']}", *raised(SAID["nccl_error"])], "memlock"),
         (2, ["usage: train.py [-h]", "train.py: error: unrecognized arguments: --x"], "bad_arguments"),
+        (1, [*raised(SAID["nccl_error"]), "socketProgress: Connection closed by remote peer n2<4410>"], "peer_gone"),
         (127, ["sh: 1: nvcc: not found"], "missing_tool"),
     ],
 )
 def test_only_what_belongs_to_the_end_counts(known, code, tail, kind):
     assert root_cause.exit_cause("a", 0, code, HARMLESS + tail, known)["kind"] == kind
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        *(
+            [SAID[name]]
+            for name in ("too_many_files", "gated_model", "ptx_too_new", "cuda_toolkit", "unused_parameters")
+        ),
+        ["RuntimeError: HIP error: out of memory"],
+        ["huggingface_hub.errors.GatedRepoError: 401 Client Error."],
+        ["deepspeed.ops.op_builder.builder.CUDAMismatchException: >- DeepSpeed Op Builder"],
+        [
+            "torch.distributed.DistBackendError: NCCL error in: NCCLUtils.hpp:275, invalid usage, NCCL version 2.21.5",
+            "ncclInvalidUsage: This usually reflects invalid usage of NCCL library.",
+            "Last error:",
+            "Error: network IB not found.",
+        ],
+    ],
+)
+def test_what_will_recur_is_not_restarted(known, message):
+    cause = root_cause.exit_cause("a", 0, 1, raised(message[0]) + message[1:], known)
+    assert not cause["restartable"] and cause["fix"]
+
+
+def bar(step):
+    return f"Epoch 0:  {step}%|##  | {step}/100 [00:10<01:30,  2.00it/s, v_num=0, train_loss=2.31]"
+
+
+NCCL_INFO = ["n:71:71 [0] NCCL INFO comm 0x556b rank 0 nranks 8 cudaDev 0 busId 10c000 - Destroy COMPLETE"] * 40
+WANDB = ["wandb: Run summary:", "wandb:  train/epoch 0.1", "wandb:   train/loss 2.31", "wandb:"] * 10
+OOM = raised(SAID["cuda_oom"])
+
+
+@pytest.mark.parametrize("code", [1, 3, -6])
+@pytest.mark.parametrize("after", [[bar(10)], [bar(12), ""], NCCL_INFO, WANDB, [*WANDB, bar(10), *NCCL_INFO]])
+def test_what_libraries_print_on_the_way_out_does_not_hide_the_error(known, code, after):
+    cause = root_cause.exit_cause("a", 0, code, [bar(10) + OOM[0], *OOM[1:], *after], known)
+    assert (cause["kind"], cause["restartable"], cause["tail"][-1]) == ("cuda_oom", False, OOM[-1])
+
+
+@pytest.mark.parametrize("after", [[bar(50)], [bar(2)], [bar(10), "the evaluation service said no"]])
+def test_a_bar_that_went_on_shows_that_the_error_was_survived(known, after):
+    assert root_cause.exit_cause("a", 0, 1, [bar(10) + OOM[0], *OOM[1:], *after], known)["kind"] == "exit"
+
+
+def test_an_exception_that_torch_marks_as_uncaught_counts_though_the_exit_then_aborts(known):
+    lines = [*OOM, "Compile with `TORCH_USE_CUDA_DSA` to enable device-side assertions."]
+    after = ["terminate called after throwing an instance of 'c10::Error'", "  what():  driver shutting down"]
+    marked, teed = ([prefix + line for line in lines] + after for prefix in ("[rank0]: ", "[rank0]:"))
+    assert not root_cause.exit_cause("a", 0, -6, marked, known)["restartable"]
+    assert root_cause.exit_cause("a", 0, -6, teed, known)["restartable"]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "botocore.exceptions.ResponseStreamingError: ConnectionResetError(104, 'Connection reset by peer')",
+        "OSError: When reading key 'a' in bucket 'b': AWS Error NETWORK_CONNECTION: Connection reset by peer",
+        "grpc.RpcError: [tcp_posix.cc:809] recvmsg:Connection reset by peer",
+        "redis.exceptions.ConnectionError: Connection closed by peer",
+    ],
+)
+def test_a_rank_that_lost_its_storage_is_not_cleared(known, said):
+    lost, echo = (
+        root_cause.exit_cause("a", at, 1, raised(each), known) for at, each in enumerate((said, SAID["peer_gone"]))
+    )
+    assert root_cause.concluded(root_cause.merged(echo, lost), {"a": [0, 1], "b": [2]})["rank"] == 0
+
+
+def test_a_fault_in_a_peers_memory_yields_to_that_peers_death(known):
+    bystander = root_cause.exit_cause("a", 0, 1, raised(SAID["nvlink_peer_memory"]), known)
+    assert root_cause.merged(bystander, root_cause.exit_cause("a", 1, -9, [], known))["rank"] == 1
 
 
 def test_the_watchdogs_abort_is_an_echo_and_recurs_only_at_the_same_collective(known):

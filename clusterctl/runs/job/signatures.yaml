@@ -21,6 +21,34 @@ signatures:
   pattern: ['\bError 802\b', system not yet initialized]
   role: hardware
   fix: Start nvidia-fabricmanager on the node, in the same version as the driver.
+- name: gpu_busy
+  pattern: 'CUDA-capable device.{0,12} busy or unavailable'
+  role: hardware
+  fix: Look in `nvidia-smi` for another process on a GPU in exclusive mode. If there is none, reset the GPU.
+- name: no_gpu
+  pattern: [No CUDA GPUs are available, no CUDA-capable device is detected]
+  role: hardware
+  fix: Check that `nvidia-smi` lists the node's GPUs, and that CUDA_VISIBLE_DEVICES does not hide them.
+- name: no_driver
+  pattern: Found no NVIDIA driver
+  role: hardware
+  fix: Install the driver with `clusterctl bootstrap`, or load its module. A container must be given the GPUs.
+- name: driver_combination
+  pattern: ['\bError 803\b', unsupported display driver / cuda driver combination]
+  role: hardware
+  fix: >-
+    The libcuda that was loaded does not fit the driver's module. Reboot the node if its driver was upgraded,
+    and otherwise take any cuda/compat folder off LD_LIBRARY_PATH.
+# Not a root, as a rank also gets this when the peer whose memory it reads has died.
+- name: nvlink_peer_memory
+  pattern: Invalid access of peer GPU memory over nvlink
+  role: wrapper
+  faults_node: true
+  fix: Check `nvidia-smi nvlink --errorcounters` and Fabric Manager's log, and reset the node's GPUs.
+# The devices have nothing to say of a mount, so this never drains.
+- name: stale_mount
+  pattern: Stale (?:NFS )?file handle
+  fix: Another node replaced a file that was open over NFS, or the export changed. If it stays, mount it again here.
 
 # Memory
 
@@ -35,7 +63,7 @@ signatures:
   restartable: false
   fix: Lower the batch size or the sequence length, or shard more.
 - name: device_oom
-  pattern: '\bOutOfMemoryError\b'
+  pattern: ['\bOutOfMemoryError\b', 'HIP (?:error: )?out of memory']
   restartable: false
   fix: Lower the batch size or the sequence length, or shard more.
 - name: shm_full
@@ -71,6 +99,21 @@ signatures:
 - name: checkpoint_write
   pattern: ['PytorchStreamWriter failed writing', '\bunexpected pos \d']
   fix: Check the free space and the quota where checkpoints go. torch does not say why a write failed.
+- name: checkpoint_damaged
+  pattern: failed finding central directory
+  fix: >-
+    A file that torch.load read is cut short or damaged. If it is the newest checkpoint, delete that one and
+    `restart`, so that the one before it is used.
+- name: too_many_files
+  pattern: Too many open files
+  restartable: false
+  fix: >-
+    Raise `ulimit -n`, or use fewer data loader workers, or call
+    torch.multiprocessing.set_sharing_strategy("file_system").
+- name: gated_model
+  pattern: ['\bGatedRepoError\b', trying to access a gated repo]
+  restartable: false
+  fix: Ask for access on the model's page at Hugging Face, and list HF_TOKEN under the job's `secrets`.
 - name: missing_index
   pattern: 'FileNotFoundError.*_(?:idx|index)\.npy'
   restartable: false
@@ -111,6 +154,18 @@ signatures:
   pattern: [driver version is insufficient, NVIDIA driver on your system is too old, no kernel image is available]
   restartable: false
   fix: Install a build of torch that suits this driver and GPU, or a newer driver.
+- name: ptx_too_new
+  pattern: PTX was compiled with an unsupported toolchain
+  restartable: false
+  fix: A package was built with a newer CUDA than the driver knows. Install an older build of it, or a newer driver.
+- name: cuda_toolkit
+  pattern: ['\bMissingCUDAException\b', '\bCUDAMismatchException\b']
+  restartable: false
+  fix: DeepSpeed compiles its ops with nvcc. Install the CUDA toolkit in torch's version, and point CUDA_HOME at it.
+- name: unused_parameters
+  pattern: Expected to have finished reduction in the prior iteration
+  restartable: false
+  fix: Some parameters got no gradient. Freeze them, or give DistributedDataParallel find_unused_parameters=True.
 - name: container_lost_gpus
   pattern: 'Failed to initialize NVML: Unknown Error'
   fix: The container lost its GPUs, as it can when systemd reloads. A new container gets them back.
@@ -146,6 +201,12 @@ signatures:
   pattern: [Unable to find address for, no socket interface found]
   restartable: false
   fix: Set NCCL_SOCKET_IFNAME and GLOO_SOCKET_IFNAME to an interface that this node has.
+- name: nccl_network
+  pattern: ['Error: network \S+ not found', Failed to initialize any NET plugin]
+  restartable: false
+  fix: >-
+    NCCL cannot use the network that NCCL_NET names. Install libibverbs or the plugin where the job runs, in its
+    container too, or set the job's `network` to what the nodes have.
 
 # What a healthy rank says when a peer has died or hangs
 
@@ -167,8 +228,9 @@ signatures:
 - name: peer_gone
   # A reset is also what a rank gets from a storage or logging service, and then no peer is at fault.
   pattern:
-  - 'Connection closed by (?:remote )?peer'
-  - '(?:gloo|nccl|c10d|\.(?:cc|cpp|h):\d+|Dist\w+Error|RuntimeError:(?= Connection)).*Connection reset by peer'
+  # torch's older stores raise the bare message.
+  - '(?:gloo|nccl|socketProgress|c10d|pair\.cc|TCPStore|Dist\w+Error).*Connection (?:reset|closed) by (?:remote )?peer'
+  - 'RuntimeError: Connection (?:reset|closed) by peer'
   role: echo
 - name: gloo_timeout
   pattern: 'Timed out waiting \d+ms for (?:recv|send) operation'
@@ -207,7 +269,7 @@ signatures:
   fix: The reason is further up in this node's output.
 # A lost node explains it. Otherwise it stands as the rank's own error, and no peer is suspected.
 - name: connection_reset
-  pattern: '^ConnectionResetError\b'
+  pattern: ['^ConnectionResetError\b', 'Connection (?:reset|closed) by (?:remote )?peer']
   role: wrapper
   fix: Something that the rank was connected to went away. Check its peers, and any storage or logging service.
 
@@ -256,6 +318,11 @@ signatures:
   pattern: 'NVRM: Xid \S+ 154,.* to 0x0*[1-9a-f].*'
   role: hardware
   fix: Do what the driver asks for in its Xid 154 line.
+- name: nvswitch
+  source: kernel
+  pattern: '\bSXid \S+ \d+, Fatal\b'
+  role: hardware
+  fix: An NVSwitch failed. Reset the node's GPUs and switches or reboot it, and read Fabric Manager's log.
 - name: gpu_memory_contained
   source: kernel
   pattern: 'NVRM: Xid \S+ 94,'
@@ -265,5 +332,5 @@ signatures:
 # Among these, 13, 31 and 43 are usually the application's doing, 45 follows another, and 63 and 92 are warnings.
 - name: xid
   source: kernel
-  pattern: 'NVRM: S?Xid \S+ (?!45,|154,)\d+,'
+  pattern: ['NVRM: Xid \S+ (?!45,|154,)\d+,', '\bSXid \S+ \d+,']
   role: note

@@ -10,7 +10,7 @@ import signal
 from typing import NamedTuple, Sequence
 
 from clusterctl.node.run.diagnosis.signature_match import MAX_LINE_CHARACTERS
-from clusterctl.node.run.logs.progress_lines import COLOUR
+from clusterctl.node.run.logs.progress_lines import COLOUR, bar_in
 
 RANK_PREFIX = re.compile(r"(?:\[\w+\]:)?\[rank(\d{1,6})\]: ?")
 TRACEBACK = "Traceback (most recent call last):"
@@ -26,6 +26,11 @@ _DUMP = re.compile(
     r"Fatal Python error: (?:Abort|Segm|Bus|Illegal|Floating)|.*\(most recent call first\):$|frame #\d"
     r"|Extension modules:"
 )
+# What libraries print as a process exits, however it ended.
+_EXIT_NOISE = re.compile(r"^wandb:(?! ERROR)| NCCL INFO |^terminate called without an active exception")
+_BAR_RATE = re.compile(r"(\d+\.\d+)[a-z]+/s")
+# torch's hook for uncaught exceptions puts a space after the rank, and torchrun's own prefix has none.
+_UNCAUGHT = re.compile(rf"\[rank\d+\]: {re.escape(TRACEBACK)}$")
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
 # Lines that may follow a fatal traceback: the rest of its message, and what libraries print as Python exits.
 _AFTERMATH_LINES = 25
@@ -38,7 +43,7 @@ class ErrorLines(NamedTuple):
     exception: str | None
     place: str  # The innermost frame.
     shown: list[str]
-    final: str = ""  # The one line that nothing was survived after: the exception's, or else the very last.
+    final: Sequence[str] = ()  # What nothing was survived after: the exception's message, or else the very last line.
 
 
 def cleaned(lines: Sequence[str]) -> list[str]:
@@ -46,14 +51,19 @@ def cleaned(lines: Sequence[str]) -> list[str]:
 
 
 def error_lines_of(tail: Sequence[str], code: int) -> ErrorLines:
-    lines = _without_ignored_exceptions([_PREFIX.sub("", line) for line in cleaned(tail)])
+    marked = [line for line in cleaned(tail) if not _EXIT_NOISE.search(_PREFIX.sub("", line))]
+    lines = _without_ignored_exceptions([_PREFIX.sub("", line) for line in marked])
     if -code in _FROM_OUTSIDE:
         return ErrorLines([], None, "", _shortened(lines[-5:]))
     starts = [at for at, line in enumerate(lines) if line.endswith(TRACEBACK) and "Original" not in line]
+    if starts:
+        lines = _without_closing_bars(lines, starts[-1] + 1)
     statements = _statements(lines[starts[-1] + 1 :] if starts else lines)
-    # An uncaught exception gives status 1. With any other, a traceback counts only if nothing came after it.
-    is_last = 0 < len(statements) <= (_AFTERMATH_LINES if code == 1 else 1) and not any(
-        map(_PROGRESS.search, statements[1:])
+    # An uncaught exception gives status 1, unless the exit then goes wrong too. With any other status, a traceback
+    # counts only if it is known to be uncaught, or if nothing came after it.
+    is_uncaught = code == 1 or any(map(_UNCAUGHT.search, marked))
+    is_last = 0 < len(statements) <= (_AFTERMATH_LINES if is_uncaught else 1) and not any(
+        _PROGRESS.search(line) or bar_in(line) for line in statements[1:]
     )
     if starts and is_last:
         found = _of_traceback(lines, starts, statements[0])
@@ -62,7 +72,7 @@ def error_lines_of(tail: Sequence[str], code: int) -> ErrorLines:
         exception = next(filter(_EXCEPTION.match, reversed(relevant)), None)
         dump = _crashed_thread(lines)
         shown = _shortened(relevant[-4:] + dump if dump else lines)
-        found = ErrorLines(relevant, exception, "".join(dump[1:2]), shown, "".join(relevant[-1:]))
+        found = ErrorLines(relevant, exception, "".join(dump[1:2]), shown, relevant[-1:])
     if any("NCCL" in line for line in found.relevant):  # Its exceptions say little, and its warnings the rest.
         found.relevant.extend(line for line in _since_progress(lines) if "NCCL WARN" in line)
     return found
@@ -71,7 +81,25 @@ def error_lines_of(tail: Sequence[str], code: int) -> ErrorLines:
 def closing_lines(tail: Sequence[str]) -> list[str]:
     """Of a process that exited with status 0, less what libraries log as it exits."""
     lines = _since_progress([_PREFIX.sub("", line) for line in cleaned(tail)])
-    return _statements([line for line in lines if "INFO" not in line])[-_CLOSING_LINES:]
+    return _statements([line for line in lines if "INFO" not in line and not _EXIT_NOISE.search(line)])[
+        -_CLOSING_LINES:
+    ]
+
+
+def _without_closing_bars(lines: list[str], start: int) -> list[str]:
+    """tqdm draws each open bar once more as Python exits. One that has gone on since `start` shows survival."""
+    earlier = {bar.total: bar.step for bar in map(bar_in, lines[:start]) if bar}
+    end = len(lines)
+    for at in range(end - 1, start, -1):
+        if bar := bar_in(lines[at]):
+            rate = _BAR_RATE.search(bar.figures)
+            # The last drawing can be a second behind.
+            if not 0 <= bar.step - earlier.get(bar.total, bar.step) <= 1 + (float(rate[1]) if rate else 0):
+                return lines
+            end = at
+        elif _statements([lines[at]]):
+            break
+    return lines[:end]
 
 
 def _since_progress(lines: list[str]) -> list[str]:
@@ -90,7 +118,9 @@ def _of_traceback(lines: list[str], starts: list[int], exception: str) -> ErrorL
     place, source = [*lines[frames[-1] : end], ""][:2] if frames else ("", "")
     # Indented, so that a pattern for the start of a message does not take it for one.
     relevant = [*_statements(lines[first + 1 :]), source]
-    return ErrorLines(relevant, exception, place, _shortened(lines[first : end + 4]), exception)
+    # NCCL's exceptions give their reason on a later line.
+    reasons = [line for before, line in zip(lines[end:], lines[end + 1 :]) if before == "Last error:"]
+    return ErrorLines(relevant, exception, place, _shortened(lines[first : end + 4]), [exception, *reasons])
 
 
 def _statements(lines: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ import time
 from typing import Callable, Sequence
 
 from clusterctl.node.deadlines import in_thread
-from clusterctl.node.run.diagnosis import kernel_log, signature_match
+from clusterctl.node.run.diagnosis import kernel_log, own_gpus, signature_match
 from clusterctl.node.run.diagnosis.host_faults import SHARED_MEMORY, HostEvidence, with_host_evidence
 from clusterctl.node.run.diagnosis.kernel_log import Entry
 from clusterctl.node.run.model.causes import Cause
@@ -20,14 +20,19 @@ COLLECT_SECONDS = 0.8
 # The vendor's tool is slower. It is asked only about a fault that a rank has named.
 _DEVICE_SECONDS = 1.8
 _FULL_BYTES = 1024 * 1024
-_ALWAYS_KEPT = re.compile(r"NVRM: S?Xid|Killed process")
+_ALWAYS_KEPT = re.compile(r"NVRM: Xid|\bSXid \(|Killed process")
 _KEPT_ENTRIES = 200
 
 
 class EvidenceCollector:
     """Each source has a thread of its own, so that a hung mount costs only its own part of the answer."""
 
-    def __init__(self, folders: Sequence[str], signatures: Sequence[Signature] = ()) -> None:
+    def __init__(
+        self, folders: Sequence[str], signatures: Sequence[Signature] = (), devices: Sequence[str] = ()
+    ) -> None:
+        """`devices` are those that the run has leased, if it has."""
+        self._devices = devices
+        self._own_gpus: list[own_gpus.PciAddress] | None = None
         self._folders = list(dict.fromkeys([*folders, "/tmp", SHARED_MEMORY]))
         self._signatures = signatures
         self._began = self._log_ended = time.monotonic()
@@ -43,6 +48,11 @@ class EvidenceCollector:
         self._subject: tuple[int | None, str] | None = None
         self._cached: tuple[tuple[str, Cause | None, int], Cause | None] | None = None
         self._marking = in_thread(self._mark_end_of_log)
+        self._locating = in_thread(self._locate_gpus)
+
+    def _locate_gpus(self) -> None:
+        """Now, since a GPU that has failed is no longer listed."""
+        self._own_gpus = own_gpus.addresses(self._devices)
 
     def _mark_end_of_log(self) -> None:
         """After months the log's clock is minutes from ours, so only its own stamps tell what is new."""
@@ -59,7 +69,8 @@ class EvidenceCollector:
             if signature_match.suggests_node_fault(about, self._signatures):
                 from clusterctl.node.device_health import fault_probes  # Other runs are spared its imports.
 
-                self._device_threads = [in_thread(self._read_devices, each) for each in fault_probes(_DEVICE_SECONDS)]
+                probes = fault_probes(_DEVICE_SECONDS, self._devices)
+                self._device_threads = [in_thread(self._read_devices, each) for each in probes]
 
     def _read_devices(self, probe: Callable[[], list[str]]) -> None:
         self._device_faults.extend(probe())
@@ -109,6 +120,7 @@ class EvidenceCollector:
                 kernel_log.OomKills(on_node, in_cgroup),
                 sorted(self._full.copy().values()),
                 device_faults,
+                self._own_gpus,
             )
             self._cached = key, with_host_evidence(host, node, own, self._signatures)
         return self._cached[1]

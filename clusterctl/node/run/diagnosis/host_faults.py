@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import signal
-from typing import NamedTuple, Sequence
+from typing import Collection, NamedTuple, Sequence
 
 from clusterctl.node.run.diagnosis import root_cause, signature_match
 from clusterctl.node.run.diagnosis.kernel_log import Entry, OomKills
+from clusterctl.node.run.diagnosis.own_gpus import PciAddress
 from clusterctl.node.run.model import causes
 from clusterctl.node.run.model.causes import Cause
 from clusterctl.node.run.model.spec import Signature
@@ -16,6 +17,7 @@ SHARED_MEMORY = "/dev/shm"
 # A fault that the attempt outlived by more than this no longer outranks a rank's own error.
 _FRESH_SECONDS = 120
 _OOM_KILL = re.compile(r"Killed process (\d+) \(.*?\)(?:.*?(anon-rss:\d+kB))?")
+_XID_GPU = re.compile(r"NVRM: Xid \((?:PCI:)?([0-9a-f]+):([0-9a-f]+):([0-9a-f]+)", re.IGNORECASE)
 _OOM_FIX = "Use less host memory (fewer data loader workers, less offloading), or raise the limit that it ran into."
 
 
@@ -26,6 +28,7 @@ class HostEvidence(NamedTuple):
     oom_kills: OomKills  # Since the attempt began.
     full_folders: list[str]
     device_faults: Sequence[str] = ()  # As the vendor's tool reports them.
+    own_gpus: Collection[PciAddress] | None = None  # None if that is unknown.
 
 
 def with_host_evidence(
@@ -33,10 +36,21 @@ def with_host_evidence(
 ) -> Cause | None:
     found = own and _with_oom_kill(host, node, own)
     found = _with_full_disks(host, node, found, signatures)
+    foreign = [entry.text for entry in host.entries or () if _is_of_another_gpu(entry.text, host.own_gpus)]
+    if foreign:
+        host = host._replace(entries=[entry for entry in host.entries or () if entry.text not in foreign])
+    if noted := next(signature_match.matches(signatures, "kernel", foreign), None):
+        found = _with_facts(found, node, [f"on a GPU that is not this run's: {noted.line}"])
     found = _with_kernel_faults(host, node, found, signatures)
     if found and signature_match.suggests_node_fault(found, signatures):
         return _with_device_faults(host, node, found)
     return found
+
+
+def _is_of_another_gpu(line: str, own_gpus: Collection[PciAddress] | None) -> bool:
+    """An NVSwitch serves them all, so its SXid is everyone's."""
+    gpu = _XID_GPU.search(line)
+    return bool(gpu and own_gpus is not None and tuple(int(part, 16) for part in gpu.groups()) not in own_gpus)
 
 
 def _with_device_faults(host: HostEvidence, node: str, own: Cause) -> Cause:

@@ -91,7 +91,7 @@ def _of_exit(
         found = signature_match.classified(found, match.signature)
         # A guess may cost a restart, since the same fault twice ends the run. It may not cost the run.
         found["restartable"] |= not any(
-            map(_is_sure, signature_match.matches([match.signature], "output", [errors.final, how]))
+            map(_is_sure, signature_match.matches([match.signature], "output", [*errors.final, how]))
         )
     elif code == -signal.SIGABRT:
         found["role"] = "error"  # That is how an exception in C++ ends, a bystander's too.

@@ -21,6 +21,7 @@ from clusterctl.node.run.model.spec import Spec, marks_of
 from clusterctl.node.run.model.status import DesiredState, Liveness
 from clusterctl.node.run.planning import node_plan
 from clusterctl.node.run.planning.stages import RANKS
+from clusterctl.node.run.slots.assignment import assignment_of, devices_of
 from clusterctl.node.run.supervisor.activity_monitor import ActivityMonitor
 from clusterctl.node.run.supervisor.stage_runner import StageRunner
 from clusterctl.node.run.workers.environment import job_environment
@@ -57,7 +58,8 @@ class NodeAttempt:
         self._step_monitor = ActivityMonitor(marks_of(spec), None)
         context.recorder.on_output = self._on_output
         folders = [context.spec["plan"]["workdir"], *([spec["checkpoints"]["folder"]] if spec["checkpoints"] else [])]
-        self.evidence = EvidenceCollector(folders, spec["signatures"])
+        lease = assignment_of(spec["node_template"])
+        self.evidence = EvidenceCollector(folders, spec["signatures"], devices_of(lease) if lease else ())
         self.suspended: stacks.Suspended | None = None
         self.stacks: list[StackGroup] | None = None
         self._is_dumping_stacks = False
