@@ -18,6 +18,7 @@ KEPT_LINES = 30
 KEPT_CHARACTERS = 300
 
 _PREFIX = re.compile(rf"^(?:{RANK_PREFIX.pattern}|\[default\d+\]:|\[\d+,\d+\]<std(?:out|err)>:)")
+_HEADER = re.compile(rf"(?:\[rank\d+\]: )?{re.escape(TRACEBACK)}$")
 _EXCEPTION = re.compile(r"(?:[\w.]*(?:Error|Exception)|what\(\))(?::|$)")
 _CHAINED = re.compile(r"During handling of the above exception|The above exception was the direct cause")
 _WARNING = re.compile(r"Warning\b|\bWARNING\b|^\[?W\d{3,4} ")
@@ -47,7 +48,14 @@ class ErrorLines(NamedTuple):
 
 
 def cleaned(lines: Sequence[str]) -> list[str]:
-    return [COLOUR.sub("", line.rstrip().rpartition("\r")[2][: 2 * MAX_LINE_CHARACTERS]).rstrip() for line in lines]
+    plain = (COLOUR.sub("", line.rstrip().rpartition("\r")[2][: 2 * MAX_LINE_CHARACTERS]).rstrip() for line in lines)
+    return [part for line in plain for part in _parted_from_bar(line)]
+
+
+def _parted_from_bar(line: str) -> list[str]:
+    """A bar ends with no newline, so a traceback begins on its line."""
+    header = _HEADER.search(line)
+    return [line[: header.start()], header[0]] if header and bar_in(line) else [line]
 
 
 def error_lines_of(tail: Sequence[str], code: int) -> ErrorLines:

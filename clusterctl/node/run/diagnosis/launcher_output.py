@@ -10,6 +10,7 @@ from clusterctl.node.run.diagnosis.error_lines import RANK_PREFIX, TRACEBACK, cl
 
 _TORCHRUN_ENTRY = re.compile(r"^ +rank +: (\d{1,6}) \(local_rank: \d+\)\n +exitcode +: (-?\d{1,3})\b", re.MULTILINE)
 _DEEPSPEED_CODE = re.compile(r"exits with return code = (-?\d{1,3})$", re.MULTILINE)
+_ACCELERATE_ERROR = re.compile(r"accelerate/commands/launch\.py.*CalledProcessError: .*non-zero exit status", re.DOTALL)
 _LAUNCHERS_OWN = re.compile(r"torch/distributed/(?:elastic/\S+|run\.py:\d+)\]|\[launch\.py:\d+:sigkill_handler\]")
 
 
@@ -21,7 +22,7 @@ class Ending(NamedTuple):
 
 def endings(tail: Sequence[str], code: int) -> list[Ending]:
     """Of each rank that the output shows to have failed, or else of the launcher as a whole."""
-    lines = cleaned(tail)
+    lines = _before_accelerates_error(cleaned(tail))
     text = "\n".join(lines)
     # torchrun names last the failure that it saw first.
     codes = {int(rank): int(status) for rank, status in reversed(_TORCHRUN_ENTRY.findall(text))}
@@ -42,6 +43,12 @@ def endings(tail: Sequence[str], code: int) -> list[Ending]:
     if deepspeed_codes and (deepspeed_codes[0] < 0 or not found):
         found.append(Ending(None, deepspeed_codes[0], unmarked))
     return found or [Ending(None, code, lines)]
+
+
+def _before_accelerates_error(lines: list[str]) -> list[str]:
+    """After one process has failed, `accelerate launch` raises an exception that only repeats its status."""
+    start = max((at for at, line in enumerate(lines) if line == TRACEBACK), default=0)
+    return lines[:start] if _ACCELERATE_ERROR.search("\n".join(lines[start:])) else lines
 
 
 def _before_summary(lines: list[str]) -> list[str]:

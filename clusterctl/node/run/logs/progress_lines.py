@@ -27,6 +27,7 @@ _EVALUATION = re.compile(r"(?i)(?<![\w/])(?:eval(?:uat\w+)?|val|valid(?:at\w+)?|
 _UNIT, _FIGURE = r"(?P<unit>tokens|samples)/s(?:ec)?\b", r"(?P<figure>\d[\d,]*\.?\d*)"
 # In this order: in `loss 2.3 tokens/s 5120`, the number before the unit is the loss.
 _RATES = (re.compile(rf"\b{_UNIT}[\s:=]{{1,12}}{_FIGURE}"), re.compile(f"{_FIGURE} {_UNIT}"))
+_NAN_GRADIENT = re.compile(r"'grad_norm': '?(?:nan|inf)\b")
 _TORCHTITAN_RATE = re.compile(rf"\btps: +{_FIGURE}")
 _COUNT = r"(?P<step>\d{1,12})/(?:(?P<total>\d{1,12})|\?|--)"
 _BARS = (
@@ -35,6 +36,7 @@ _BARS = (
     re.compile(rf"(?<=[ ━╸╺]) {_COUNT} +[\d-]{{1,3}}:[\d-]{{2}}:[\d-]{{2}} •"),  # Lightning's, drawn by Rich
 )
 _ANY_BAR = re.compile(r" \[\d\d?:\d\d|:[\d-]{2} •")
+_WRAPPED_BAR = re.compile(rb"\dit/s [^\n]*(?:\n {30,}\S[^\n]*)+")
 _BAR_RATE = re.compile(r"[\d?] ?(?:it/s|s/it)")
 _TRAINING = re.compile(r"(?i)train|epoch|step|iter")
 _DEEPSPEED_STEP = re.compile(r"\bstep=(\d{1,12}), skipped=")
@@ -106,6 +108,11 @@ def bar_in(text: str) -> Bar | None:
     return Bar(text[: match.start()].strip(), int(match["step"]), total, text[match.end() :])
 
 
+def unwrapped(lines: bytes) -> bytes:
+    """Rich wraps the figures of Lightning's bar within their column, which parts a loss from its name."""
+    return _WRAPPED_BAR.sub(lambda bar: b" ".join(bar[0].split()), lines)
+
+
 def _of_bar(bar: Bar) -> ProgressLine | None:
     """Hugging Face's Trainer gives its bar no title, bars for loading have one, and torchtune's has the loss in it."""
     if _EVALUATION.search(bar.title):
@@ -139,6 +146,8 @@ def _line_with_loss(text: str) -> ProgressLine | None:
     if not loss or _EVALUATION.search(text, 0, loss.start()):
         return None
     values = {LOSS: float(loss[1])}
+    if not values[LOSS] and _NAN_GRADIENT.search(text):  # Hugging Face's Trainer logs a NaN loss as 0.
+        values[LOSS] = float("nan")
     if rate := "/s" in text and (_RATES[0].search(text) or _RATES[1].search(text, loss.end())):
         values[f"{rate['unit']}/s"] = float(rate["figure"].replace(",", ""))
     elif rate := _TORCHTITAN_RATE.search(text):

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple, Pattern
 
 from clusterctl.node.run.logs.logfile import Stream
-from clusterctl.node.run.logs.progress_lines import COLOUR, MAX_LINE_BYTES, STEP
+from clusterctl.node.run.logs.progress_lines import COLOUR, MAX_LINE_BYTES, STEP, bar_in, unwrapped
 from clusterctl.node.run.metrics.loss_lines import Reading, position_in, read_loss
 
 # Ranks that all report one step must not pass for a streak.
@@ -42,7 +42,7 @@ class NanWatch:
         """`data` is whole lines, or else the present state of a bar."""
         if not self._pattern and b"oss" not in data and b"per iteration" not in data:
             return
-        lines = data.splitlines()
+        lines = unwrapped(data).splitlines()
         is_plain = not self.streaks and not any(word in data.lower() for word in (b"nan", b"inf"))
         for raw in lines[-4:] if is_plain else lines:  # A flood of finite losses need not all be read.
             line = COLOUR.sub("", raw[:MAX_LINE_BYTES].decode(errors="replace")).strip()
@@ -52,7 +52,7 @@ class NanWatch:
                 if math.isfinite(reading.value):
                     self._note_finite(reading, line)
                 else:
-                    self._note_nan(stream, reading, line, data.endswith(b"\n") and "%|" not in line, now)
+                    self._note_nan(stream, reading, line, data.endswith(b"\n") and not bar_in(line), now)
 
     def _note_finite(self, reading: Reading, line: str) -> None:
         if reading.kind == "evaluation":
