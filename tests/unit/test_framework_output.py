@@ -52,6 +52,7 @@ def replayed(name):
         ("lightning-rich-live.trains", 6, 6, {"loss", "steps/s"}),
         ("lightning-rich-live.streams", 12, None, {"loss", "steps/s"}),
         ("accelerate.trains", 12, 12, {"loss", "steps/s"}),
+        ("deepspeed-info.trains", 12, None, {"samples/s", "steps/s"}),
     ],
 )
 def test_a_healthy_run_shows_its_progress_and_nothing_else(name, step, total, figures):
@@ -63,7 +64,7 @@ def test_a_healthy_run_shows_its_progress_and_nothing_else(name, step, total, fi
         assert not shortfall(tail, None) and not root_cause.clean_exit_cause("a", rank, tail, KNOWN)
 
 
-@pytest.mark.parametrize("framework", ["trainer", "lightning-tqdm", "lightning-rich-live", "accelerate"])
+@pytest.mark.parametrize("framework", ["trainer", "lightning-tqdm", "lightning-rich-live", "accelerate", "deepspeed"])
 def test_a_run_that_diverges_exits_with_0_and_is_caught(framework):
     run = replayed(f"{framework}.diverges")
     assert not any(run.codes.values()) and run.nan.persistent(has_ended=True)
@@ -74,9 +75,9 @@ def test_a_run_that_diverges_exits_with_0_and_is_caught(framework):
 
 
 def test_an_overflow_that_deepspeed_skips_is_survived():
-    run = replayed("deepspeed.diverges")
+    run = replayed("deepspeed.overflows")
     (segment,) = run.progress["segments"]
-    assert (segment["first_nan"]["step"], segment["last"]["step"]) == (6, 40) and not run.nan.streaks
+    assert (segment["first_nan"]["step"], segment["last"]["step"]) == (6, 12) and not run.nan.streaks
 
 
 def test_deepspeed_prints_no_steps_by_default_and_nothing_is_taken_for_one():
