@@ -110,9 +110,10 @@ def test_a_secret_reaches_the_ranks_and_is_in_no_file_and_no_argv(ctl, lab, laun
     ],
 )
 def test_one_failed_rank_ends_the_rest_after_they_report(ctl, tmp_path, launcher, manner, kind, message):
-    run = ctl.launch(
+    job = ctl.job(
         "crash.py", 2, manner, tmp_path / "crashed", launcher=launcher, python=sys.executable, procs_per_node=2
     )
+    run = ctl.json("launch", job, status=None)["id"]  # The rank may fail before all the others have started.
     status = ctl.json("wait", run, status=1)
     assert status["state"] == "failed"
     assert {key: status["cause"][key] for key in ("kind", "node", "rank", "message")} == {
