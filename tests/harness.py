@@ -139,10 +139,10 @@ class Terminal:
 
 
 class Lab:
-    def __init__(self, folder, kind, nodes):
+    def __init__(self, folder, kind, nodes, *options):
         self.owner = User(folder)
         self.folder = folder / "lab"
-        self("up", "--kind", kind, "--nodes", nodes)
+        self("up", "--kind", kind, "--nodes", nodes, *options)
         self.inventory = self.folder / "inventory.yaml"
         self.id = json.loads((self.folder / "lab.json").read_text())["id"]
         for login_script in self.folder.glob("nodes/*/bin/enter"):  # Only loopback nodes have one.

@@ -10,9 +10,8 @@ from urllib.parse import urlsplit
 
 from clusterctl.errors import BadInput
 from clusterctl.lab import tools
-from clusterctl.lab.record import cache_folder
+from clusterctl.lab.record import DEBIAN_SUITES, cache_folder
 
-SUITE = "bookworm"
 USER = "lab"
 USER_ID = 1000
 
@@ -50,20 +49,24 @@ def _mirror() -> list[str]:
     return [mirror] if mirror else []
 
 
-def image_path() -> Path:
-    digest = hashlib.sha256(repr((_RECIPE, _mirror())).encode()).hexdigest()[:10]
-    return cache_folder() / "images" / f"{SUITE}-{platform.machine()}-{digest}"
+def _recipe(debian: int) -> tuple[str, ...]:
+    return tuple(each.replace(" polkitd ", " policykit-1 ") if debian == 11 else each for each in _RECIPE)
 
 
-def ensure_image(progress: Callable[[str], None]) -> None:
-    with tools.built_once(image_path()) as building:
+def image_path(debian: int) -> Path:
+    digest = hashlib.sha256(repr((_recipe(debian), _mirror())).encode()).hexdigest()[:10]
+    return cache_folder() / "images" / f"{DEBIAN_SUITES[debian]}-{platform.machine()}-{digest}"
+
+
+def ensure_image(debian: int, progress: Callable[[str], None]) -> None:
+    with tools.built_once(image_path(debian)) as building:
         if building:
             mmdebstrap = tools.require_program("mmdebstrap", "mmdebstrap", progress)
-            options = [*_RECIPE, *_keyring_options(progress), *_host_date_checks()]
-            progress(f"Building the node image in {image_path()}. This takes about a minute, once.")
+            options = [*_recipe(debian), *_keyring_options(progress), *_host_date_checks()]
+            progress(f"Building the node image in {image_path(debian)}. This takes about a minute, once.")
             # In its own namespaces, an interrupted build leaves no mount or process behind.
             isolated = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-            tools.run_tool([*isolated, mmdebstrap, *options, SUITE, str(building), *_mirror()])
+            tools.run_tool([*isolated, mmdebstrap, *options, DEBIAN_SUITES[debian], str(building), *_mirror()])
 
 
 def _keyring_options(progress: Callable[[str], None]) -> list[str]:

@@ -17,7 +17,7 @@ from clusterctl.fleet import Fleet, NodesFailed
 from clusterctl.inventory.loader import load_inventory
 from clusterctl.inventory.model import CONTROL
 from clusterctl.lab import access, disks, image, loopback, machines, sweep
-from clusterctl.lab.record import LAB_MARK, Lab, default_folder
+from clusterctl.lab.record import LAB_MARK, USUAL_DEBIAN, Lab, default_folder
 from clusterctl.node import messages
 from clusterctl.node.files import remove_tree
 from clusterctl.ssh.identities import generate_key_pair
@@ -27,11 +27,15 @@ _BOOT_SECONDS = 60
 _BOOT_SECONDS_PER_NODE = 2
 
 
-def bring_up(folder: Path, count: int, kind: str | None, progress: Callable[[str], None]) -> Lab:
+def bring_up(
+    folder: Path, count: int, kind: str | None, progress: Callable[[str], None], debian: int | None = None
+) -> Lab:
     """With no kind, the most lifelike that can work here."""
+    if debian and kind == "loopback":
+        raise BadInput("loopback nodes run this machine's own system", "Leave out --debian, or use '--kind light'.")
     _claim(folder, progress)
     try:
-        lab = _design(folder, count, kind, progress)
+        lab = _design(folder, count, kind or ("machine" if debian else None), debian or USUAL_DEBIAN, progress)
         lab.save()
         _write_files(lab)
         _start_daemon(lab)
@@ -78,8 +82,8 @@ def _claim(folder: Path, progress: Callable[[str], None]) -> None:
         raise BadInput(f"{folder} is not empty, and is not a lab", "Give --dir a new or empty folder.")
 
 
-def _design(folder: Path, count: int, kind: str | None, progress: Callable[[str], None]) -> Lab:
-    if kind != "loopback" and (obstacle := machines.obstacle(kind or "machine", folder)):
+def _design(folder: Path, count: int, kind: str | None, debian: int, progress: Callable[[str], None]) -> Lab:
+    if kind != "loopback" and (obstacle := machines.obstacle(kind or "machine", debian, folder)):
         if kind:
             raise ClusterctlError(f"{kind} nodes cannot work here: {obstacle}", "Use '--kind loopback'.")
         progress(f"Using loopback nodes, since machine nodes cannot work here: {obstacle}.")
@@ -90,8 +94,8 @@ def _design(folder: Path, count: int, kind: str | None, progress: Callable[[str]
     if kind == "loopback":
         loopback.prepare(progress)
         return Lab(folder, lab_id, kind, loopback.login_user(), loopback.make_nodes(count))
-    machines.prepare(progress)
-    return Lab(folder, lab_id, kind or "machine", image.USER, machines.make_nodes(count))
+    machines.prepare(debian, progress)
+    return Lab(folder, lab_id, kind or "machine", image.USER, machines.make_nodes(count), debian)
 
 
 def _write_files(lab: Lab) -> None:

@@ -28,13 +28,13 @@ _BOOT = [sys.executable, "-I", "-S", boot.__file__]
 DAEMON_PREFIX = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
 
-def obstacle(kind: str, folder: Path) -> str | None:
+def obstacle(kind: str, debian: int, folder: Path) -> str | None:
     """Why nodes of this kind cannot work here, if they cannot."""
     if sys.platform != "linux":
         return "this is not Linux"
     if os.geteuid() != 0:
         return "you are not root"
-    if not image.image_path().is_dir() and not shutil.which("apt-get"):
+    if not image.image_path(debian).is_dir() and not shutil.which("apt-get"):
         return "there is no apt to build their image with"
     if kind == "machine" and not os.access(_cgroup_root() or "/nonexistent", os.W_OK):
         return "there is no writable cgroup2 tree for their systemd"
@@ -52,9 +52,9 @@ def make_nodes(count: int) -> tuple[LabNode, ...]:
     return tuple(LabNode(f"node{number}", f"{_SUBNET}.{number}", 22) for number in range(1, count + 1))
 
 
-def prepare(progress: Callable[[str], None]) -> None:
+def prepare(debian: int, progress: Callable[[str], None]) -> None:
     tools.require_program("ip", "iproute2", progress)
-    image.ensure_image(progress)
+    image.ensure_image(debian, progress)
 
 
 def write_node(lab: Lab, node: LabNode, host_key: bytes, login_key: bytes) -> None:
@@ -83,7 +83,7 @@ def write_node(lab: Lab, node: LabNode, host_key: bytes, login_key: bytes) -> No
         if name.startswith(home):
             os.chown(path, image.USER_ID, image.USER_ID)
     (folder / "work").mkdir()
-    (folder / "image").symlink_to(image.image_path())
+    (folder / "image").symlink_to(image.image_path(lab.debian))
 
 
 def _cgroup_root() -> Path | None:
@@ -117,7 +117,7 @@ class Machines:
         self._environment = tools.tool_environment()
         # A network namespace is a thread's own. The proxy's thread starts first, and so stays in the host's.
         listener: queue.Queue[socket.socket] = queue.Queue()
-        mirrors = image.mirror_hosts(image.image_path())
+        mirrors = image.mirror_hosts(image.image_path(lab.debian))
         threading.Thread(target=lambda: package_proxy.serve_packages(listener.get(), mirrors), daemon=True).start()
         boot.system_call("unshare", boot.CLONE_NEWNET)
         self._ip("link set lo up")

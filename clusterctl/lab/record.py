@@ -14,6 +14,8 @@ from clusterctl.node.files import read_json, write_json
 
 FORMAT = 1
 KINDS = ("machine", "light", "loopback")
+DEBIAN_SUITES = {11: "bullseye", 12: "bookworm", 13: "trixie"}
+USUAL_DEBIAN = 12
 MAX_NODES = 250
 RECORD_FILE = "lab.json"
 
@@ -35,6 +37,7 @@ class Lab:
     kind: str
     user: str
     nodes: tuple[LabNode, ...]
+    debian: int = USUAL_DEBIAN  # Of machine and light nodes.
 
     @property
     def daemon_socket(self) -> Path:
@@ -82,7 +85,8 @@ class Lab:
         if isinstance(saved["format"], int) and saved["format"] > FORMAT:
             raise ClusterctlError(f"the lab in {folder} was made by a newer clusterctl", "Upgrade clusterctl.")
         with contextlib.suppress(KeyError, TypeError):
-            lab = cls(folder, saved["id"], saved["kind"], saved["user"], tuple(LabNode(**n) for n in saved["nodes"]))
+            nodes = tuple(LabNode(**each) for each in saved["nodes"])
+            lab = cls(folder, saved["id"], saved["kind"], saved["user"], nodes, saved.get("debian", USUAL_DEBIAN))
             if saved["format"] == FORMAT and lab._is_sound():
                 return lab
         fix = "Give --dir another folder. If a lab was here, end its processes and remove the folder."
@@ -92,6 +96,7 @@ class Lab:
         texts = [self.id, self.user, *(text for node in self.nodes for text in (node.name, node.address))]
         return (
             self.kind in KINDS
+            and self.debian in DEBIAN_SUITES
             and all(isinstance(text, str) and text for text in texts)
             and all(isinstance(node.port, int) for node in self.nodes)
         )

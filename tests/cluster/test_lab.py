@@ -49,6 +49,11 @@ def test_down_leaves_nothing(tmp_path, user, kind, crash):
     assert os.listdir(lab.folder) == ["notes.txt"]
 
 
+def test_loopback_nodes_have_no_release_of_debian(user):
+    refused = user("lab", "up", "--kind", "loopback", "--debian", "11", "--dir", "lab", status=None)
+    assert refused.returncode and "Leave out --debian" in refused.stderr and not os.listdir(user.cwd)
+
+
 def awkward_folder(tmp_path):
     # Long enough that the lab daemon's socket cannot be named by its full path, and awkward for mount options.
     folder = tmp_path / ("a folder, with a long name " + "x" * 60)

@@ -11,7 +11,7 @@ from clusterctl.cli.render import terminal
 from clusterctl.errors import ClusterctlError
 from clusterctl.inventory.loader import DEFAULT_FILE, load_inventory
 from clusterctl.lab import access, lifecycle
-from clusterctl.lab.record import KINDS, MAX_NODES, Lab, default_folder
+from clusterctl.lab.record import DEBIAN_SUITES, KINDS, MAX_NODES, USUAL_DEBIAN, Lab, default_folder
 from clusterctl.units import counted
 
 folder_option = click.option(
@@ -45,6 +45,11 @@ def lab() -> None:
 @lab.command()
 @size_option
 @kind_option
+@click.option(
+    "--debian",
+    type=click.Choice(list(DEBIAN_SUITES)),
+    help=f"The release of Debian that machine and light nodes run. Default: {USUAL_DEBIAN}.",
+)
 @folder_option
 @click.option(
     "-o",
@@ -55,13 +60,13 @@ def lab() -> None:
     help="Where to put the inventory. A file of your own is never replaced.",
 )
 @options.json_option
-def up(count: int, kind: str | None, folder: Path, output: Path, as_json: bool) -> None:
+def up(count: int, kind: str | None, debian: int | None, folder: Path, output: Path, as_json: bool) -> None:
     """Start the nodes, and print the path of their inventory.
 
     \b
       clusterctl lab up --nodes 4 --kind light
     """
-    started = lifecycle.bring_up(folder, count, kind, terminal.say)
+    started = lifecycle.bring_up(folder, count, kind, terminal.say, debian)
     terminal.say(f"{counted(count, f'{started.kind} node')} up: {nodeset.fold(node.name for node in started.nodes)}.")
     if not access.offer_inventory(started, output):
         terminal.warn(f"{output} was left as it is, so name the lab's inventory with -i")
