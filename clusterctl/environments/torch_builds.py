@@ -11,7 +11,7 @@ _INDEX_OPTIONS = ("-i", "-f", "--index-url", "--extra-index-url", "--find-links"
 
 
 class Build(NamedTuple):
-    oldest_driver: int  # NVIDIA's minimum for that major version of CUDA.
+    oldest_driver: int  # At least NVIDIA's minimum for that major version of CUDA.
     compiled_for: dict[str, tuple[int, ...]]  # Compute capabilities, by processor. 86 is 8.6.
 
 
@@ -22,7 +22,8 @@ BUILDS = {
     "cu130": _CUDA_13,
     "cu132": _CUDA_13,
     "cu126": Build(525, {"x86_64": (50, 60, 70, 75, 80, 86, 90), "aarch64": (80, 90)}),
-    "cu129": Build(525, {"x86_64": (75, 80, 86, 90, 100, 120), "aarch64": (80, 90, 100, 120)}),
+    # The release notes do not list it, so it is only for Blackwell without CUDA 13. Blackwell's first driver is 570.
+    "cu129": Build(570, {"x86_64": (75, 80, 86, 90, 100, 120), "aarch64": (80, 90, 100, 120)}),
 }
 
 

@@ -53,6 +53,21 @@ def test_no_build_fits(gpus):
     assert torch_builds.advice(gpus).startswith("No build of torch 2.13.0 fits the driver")
 
 
+# From the CUDA support matrix of 2.13 in PyTorch's RELEASE.md, with NVIDIA's oldest driver for each CUDA.
+RELEASE_NOTES = {"cu126": (525, {"7.0", "9.0"}), torch_builds.ON_PYPI: (580, {"9.0", "10.0"})}
+
+
+@pytest.mark.parametrize("capability", ["7.0", "9.0", "10.0"], ids=["V100", "H100", "B200"])
+@pytest.mark.parametrize("driver", [535, 550, 580])
+def test_the_build_is_one_that_the_release_notes_support(driver, capability):
+    gpus = node(f"{driver}.54.15", capability)
+    supported = [name for name, (oldest, runs) in RELEASE_NOTES.items() if driver >= oldest and capability in runs]
+    if (driver, capability) in ((535, "10.0"), (550, "10.0")):
+        assert not supported and "Upgrade the driver" in torch_builds.advice(gpus)
+    else:
+        assert torch_builds.choose("default", {"node": gpus})["node"] in supported
+
+
 def test_the_table_is_torchs_own():
     if not (spec := importlib.util.find_spec("torch")):
         pytest.skip("there is no torch")
