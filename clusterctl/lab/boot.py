@@ -137,7 +137,7 @@ def _boot(hostname: str, address: str, cgroup: str | None) -> None:
     os.chdir("/")
     system_call("mount", None, "/", None, _SHARED | _RECURSIVE, None)
     socket.sethostname(hostname)
-    environment = {"PATH": "/usr/sbin:/usr/bin", "container": "clusterctl-lab"}
+    environment = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "container": "clusterctl-lab"}
     network = f"link set lo up\naddress add {address} dev eth0\nlink set eth0 up\n"
     subprocess.run(["ip", "-batch", "-"], input=network.encode(), env=environment, check=True)
     for capability in _HOST_WIDE_CAPABILITIES.values():
