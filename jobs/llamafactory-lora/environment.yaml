@@ -5,7 +5,8 @@ conda_packages: [s5cmd]
 packages:
   - llamafactory==0.9.5
   - deepspeed==0.20.3
-  - torch==2.9.1
-  - torchaudio==2.9.1
-  - torchvision==0.24.1
+  # Under torch 2.9, LLaMA-Factory refuses a model that has a Conv3d. From 2.11 on, PyPI's torch needs driver 580.
+  - torch==2.10.0
+  - torchaudio==2.10.0
+  - torchvision==0.25.0
   - transformers==4.57.6

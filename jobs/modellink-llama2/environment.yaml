@@ -3,10 +3,14 @@ kind: conda
 system_packages: {Debian: [g++, git, make, patch], RedHat: [gcc-c++, git, make, patch]}
 python: "3.8"
 source: [/usr/local/Ascend/ascend-toolkit/set_env.sh]
+# torch-npu goes with the CPU build of torch. On x86, PyPI has only the CUDA build.
+pip_args: [--extra-index-url, https://download.pytorch.org/whl/cpu]
 packages:
-  - torch==2.1.0
+  - torch==2.1.0+cpu; platform_machine == "x86_64"
+  - torch==2.1.0; platform_machine != "x86_64"
   - torch-npu==2.1.0.post6
-  - torchvision==0.16.0
+  - torchvision==0.16.0+cpu; platform_machine == "x86_64"
+  - torchvision==0.16.0; platform_machine != "x86_64"
   - transformers==4.37.2
   - accelerate==1.0.1
   - datasets==3.1.0

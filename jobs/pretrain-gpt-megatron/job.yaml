@@ -121,6 +121,18 @@ files:
   ds_config.json: ds_config.json.j2
 
 before:
+  - name: Check that torch knows these GPUs
+    when: "{{ accelerator == 'nvidia' }}"
+    run:
+      - sh
+      - -c
+      - |
+        nvidia-smi --query-gpu=compute_cap --format=csv,noheader | grep -q '^[0-9][0-9][.]' || exit 0
+        cuda=$(python3 -c 'import torch; print(torch.version.cuda)' | tail -n 1)
+        case $cuda in 1[01].* | 12.[0-7])
+          echo "Blackwell GPUs need CUDA 12.8 or later, and this torch has CUDA $cuda. Name a newer one with -e environment=NAME or -e image=NAME." >&2
+          exit 1
+        esac
   - name: Build the data set helpers
     run: [build_helpers.py, "--checkout={{ checkout }}"]
   - name: Prepare the data

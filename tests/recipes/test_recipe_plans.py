@@ -88,7 +88,7 @@ def test_megatron_on_two_nodes_of_one_gpu(plan):
     assert wanted.items() <= second["env"].items()
     assert first["activation"]["conda"] == MEGATRON and not first["container"]
     assert {f"--{key}" for key in ("corpus", "vocab", "merges")} <= {
-        word.partition("=https://")[0] for word in first["before"][1]["command"]
+        word.partition("=https://")[0] for word in first["before"][2]["command"]
     }
 
 
