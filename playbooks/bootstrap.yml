@@ -19,6 +19,7 @@
     - {role: validate}
     - {role: base, tags: [base]}
     - {role: etc_hosts, tags: [base, peers]}
+    - {role: firewall, tags: [firewall, peers]}
     - {role: packages, tags: [packages]}
     - {role: sshd, tags: [sshd]}
     - {role: keys, tags: [keys, peers]}

@@ -15,21 +15,4 @@
   vars: {ansible_become: "{{ needs_sudo }}"}
   environment: "{{ proxy_environment }}"
   block:
-    - name: Install {{ wanted | join(', ') }}
-      apt:
-        name: "{{ wanted }}"
-        update_cache: "{{ not apt_lists_are_fresh | default(false) }}"
-        update_cache_retries: 2
-        install_recommends: false
-        lock_timeout: 600
-      when: ansible_facts.os_family == 'Debian'
-
-    - name: Install {{ wanted | join(', ') }}
-      dnf:
-        name: "{{ wanted }}"
-        install_weak_deps: false
-        lock_timeout: 600
-      when: ansible_facts.os_family == 'RedHat'
-
-    - name: Note that apt's lists are fresh
-      set_fact: {apt_lists_are_fresh: true}
+    - include_tasks: transaction.yml

@@ -5,7 +5,7 @@ FROM ${BASE_IMAGE}
 # NVIDIA's image has an OpenMPI that is built for InfiniBand, and a second one would get in its way.
 # Every container makes host keys of its own.
 RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-remove --no-install-recommends \
       g++ git make openssh-server pdsh xz-utils $(command -v mpirun >/dev/null || echo openmpi-bin libopenmpi-dev) \
  && rm -rf /var/lib/apt/lists/* /etc/ssh/ssh_host_*
 

@@ -88,7 +88,7 @@ def test_an_unsupported_system_gets_one_message_and_its_keys(ctl, lab):
     pretend = "mv /etc/os-release /etc/debian_version /root; echo ID=alpine > /etc/os-release"
     with meanwhile(lab, pretend, "mv /root/os-release /root/debian_version /etc"):
         output = ctl("bootstrap", "--tags", "packages,keys").stderr
-    assert output.count("is not supported, so these are still missing: openmpi-bin, pdsh") == 1
+    assert output.count("is not supported, so these are still missing: pdsh, python3-venv, openmpi-bin") == 1
     assert "Install their like with this system's own tools" in output
     assert lab.ssh("node1", "ssh -o BatchMode=yes node2 hostname") == "node2\n"
 
@@ -115,7 +115,7 @@ def test_a_power_cut_in_the_middle_of_an_install_is_made_good(ctl, lab):
     with ctl.start("bootstrap", *QUICK) as first:
         eventually((lab.folder / "nodes/node2/disk/var/lib/dpkg/info/pdsh.list").exists, seconds=240)
         lab("kill", "node2")
-        eventually((lab.folder / "nodes/node1/disk/etc/alternatives/mpirun").is_symlink, seconds=240)
+        eventually(lambda: "ok installed" in lab.ssh("node1", "dpkg -s python3-venv", check=False), seconds=240)
         first.kill()
     lab("restore")
     assert "not yet configured" in as_root(lab, "dpkg --audit", ["node2"])[0]

@@ -57,7 +57,7 @@ def test_a_node_is_a_machine_of_its_own(lab):
 
 
 def test_without_root_the_missing_parts_are_named(lab):
-    assert "There is no root here, so these are still missing: openmpi-bin, pdsh, python3-venv" in lab.without_root
+    assert "There is no root here, so these are still missing: pdsh, python3-venv, openmpi-bin" in lab.without_root
 
 
 def test_a_second_bootstrap_changes_nothing(ctl):

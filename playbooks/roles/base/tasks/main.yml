@@ -15,7 +15,10 @@
       for service in chronyd chrony ntpsec ntpd ntp openntpd systemd-timesyncd; do
         case $(systemctl is-enabled $service 2>/dev/null) in enabled | disabled) echo time idle $service ;; esac
       done
+      # A time service that was masked still has its package, which an install of chrony would remove.
+      dpkg-query -Wf '${db:Status-Abbrev}${Provides}\n' 2>/dev/null | grep -q '^.i.*time-daemon' && echo time installed
     fi
+    true
   register: base_look
   changed_when: false
   check_mode: false
@@ -33,7 +36,7 @@
     enabled: true
   vars: {ansible_become: "{{ needs_sudo }}"}
   when:
-    - needs_time_sync and has_root and has_systemd
+    - needs_time_sync and has_root and has_systemd and not time_is_masked
     - idle_time_service is truthy or (can_install and not ansible_check_mode)
 
 - name: Start cron, which brings runs back after a reboot
@@ -66,5 +69,6 @@
       {{ (['limits'] if not has_root and login_limits else [])
          + (['logind settings'] if not has_root and has_systemd and clusterctl_logind | bool else [])
          + (['time sync' if has_systemd else 'time sync (there is no systemd)']
-            if needs_time_sync and not (has_root and has_systemd) else []) }}
+            if needs_time_sync and not (has_root and has_systemd)
+            else ['time sync (its service is masked)'] if needs_time_sync and time_is_masked else []) }}
   when: undone | length > 0

@@ -5,17 +5,6 @@
   changed_when: true
   when: ansible_check_mode
 
-# Debian's containerd conflicts with Docker's own, which a Kubernetes node may be running on.
-- name: Install Docker
-  apt:
-    name: "{{ chosen_docker_packages or docker_debs }}"
-    update_cache: true
-    update_cache_retries: 2
-    install_recommends: false
-    fail_on_autoremove: true
-    lock_timeout: 600
-  when: ansible_facts.os_family == 'Debian' and not ansible_check_mode
-
 - include_tasks: ../../../vendor_source/dnf.yml
   vars:
     source:
@@ -27,8 +16,12 @@
     - ansible_facts.os_family == 'RedHat' and not ansible_check_mode
     - not chosen_docker_packages and ansible_facts.distribution not in own_docker_rpms
 
-- name: Install Docker
-  dnf:
-    name: "{{ chosen_docker_packages or own_docker_rpms[ansible_facts.distribution] | default(upstream_docker_rpms) }}"
-    lock_timeout: 600
-  when: ansible_facts.os_family == 'RedHat' and not ansible_check_mode
+# Debian's containerd conflicts with Docker's own, which a Kubernetes node may be running on. That is refused here.
+- include_tasks: ../../../transaction.yml
+  vars:
+    wanted: >-
+      {{ chosen_docker_packages
+         or (docker_debs if ansible_facts.os_family == 'Debian'
+             else own_docker_rpms[ansible_facts.distribution] | default(upstream_docker_rpms)) }}
+    with_recommends: "{{ ansible_facts.os_family == 'RedHat' }}"
+  when: not ansible_check_mode

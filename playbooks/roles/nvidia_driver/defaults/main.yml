@@ -8,7 +8,7 @@ clusterctl_nvidia_modules: open
 # Other packages than NVIDIA's, from the node's present sources, such as [nvidia-driver-570-server] on Ubuntu.
 clusterctl_nvidia_driver_packages: []
 
-# What the modules are built against. Empty: the headers of the running kernel.
+# What the modules are built against. Empty: the headers of the running kernel, and of those to come.
 clusterctl_kernel_headers: []
 
 # true: install Fabric Manager, at exactly the driver's version. false: never.
@@ -17,6 +17,9 @@ clusterctl_fabric_manager: auto
 
 # Hold the driver and Fabric Manager at their version, so that no unattended upgrade breaks the loaded module.
 clusterctl_nvidia_hold: true
+
+# Start nvidia-persistenced and turn on persistence mode, now and at each boot, where a GPU has it off.
+clusterctl_nvidia_persistence: true
 
 # Reboot a node whose driver needs it. Otherwise bootstrap only says so.
 clusterctl_allow_reboot: false

@@ -62,6 +62,12 @@ def booted_at() -> float:
     return int(kernel[1]) + (int(init[19]) / os.sysconf("SC_CLK_TCK") if init else 0) if kernel else 0
 
 
+def lacks_persistence() -> bool:
+    """Whoever masked the daemon wants it off."""
+    modes = run("nvidia-smi", "--query-gpu=persistence_mode", "--format=csv,noheader")[1].split()
+    return "Disabled" in modes and not run("systemctl", "is-enabled", "nvidia-persistenced")[1].startswith("masked")
+
+
 def look(family: str) -> dict[str, object]:
     works, output = run("nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader")
     output = output.partition("\n")[0]
@@ -83,6 +89,7 @@ def look(family: str) -> dict[str, object]:
         "has_module": run("modinfo", "-F", "version", "nvidia") == (True, version),
         "not_held": sorted({package.name for package in parts if not package.is_held}),
         "fabric_manager": max((package.version for package in managers), key=version.__eq__, default=""),
+        "lacks_persistence": works and lacks_persistence(),
         "fabric_manager_runs": run("systemctl", "is-active", "nvidia-fabricmanager")[0],
     }
 

@@ -1,18 +1,13 @@
 # Also after a new kernel, whose headers make DKMS build the module again.
-- name: Install the kernel's headers
-  package:
-    name: "{{ needed_headers }}"
-    state: present
-    update_cache: true
-    lock_timeout: 600
+- name: Install the driver, or what its module lacks
   when: driver_is_asked_for and (driver_is_missing or driver_now.is_packaged and not driver_now.works and not driver_now.has_module)
-  register: headers_install
+  block:
+    - include_tasks: headers.yml
 
-- include_tasks: install.yml
-  when: driver_is_asked_for and driver_is_missing
+    - include_tasks: install.yml
+      when: driver_is_missing
 
-- include_tasks: look.yml
-  when: headers_install is not skipped
+    - include_tasks: look.yml
 
 - name: Check that there is a driver
   fail:
@@ -23,6 +18,9 @@
 
 - include_tasks: fabric_manager.yml
   when: fabric_manager_is_missing
+
+- include_tasks: bridges.yml
+  when: fabric_manager_is_wanted and has_nvswitch_bridge and not driver_now.fabric_manager_runs
 
 - include_tasks: hold.yml
   when: clusterctl_nvidia_hold | bool and driver_now.not_held | length > 0

@@ -29,19 +29,12 @@
       only for its data-centre releases of the driver.
   when: first_offer.stdout == '' and second_offer.stdout == ''
 
-- name: Install Fabric Manager
-  apt:
-    name: "{{ first_offer.stdout or second_offer.stdout }}"
-    allow_downgrade: true
-    allow_change_held_packages: true
-    lock_timeout: 600
-  when: ansible_facts.os_family == 'Debian'
-
-- name: Install Fabric Manager
-  dnf:
-    name: "{{ first_offer.stdout or second_offer.stdout }}"
-    allow_downgrade: true
-    lock_timeout: 600
-  when: ansible_facts.os_family == 'RedHat'
+# Ubuntu's depends on the "server" flavour of the driver, and is refused beside another.
+- include_tasks: ../../../transaction.yml
+  vars:
+    wanted: ["{{ first_offer.stdout or second_offer.stdout }}"]
+    may_replace: nvidia-fabric-?manager(-[0-9]+)?
+    may_change_held: true
+    apt_lists_are_fresh: true
 
 - import_tasks: look.yml

@@ -8,10 +8,9 @@
 - name: With dnf
   when: ansible_facts.os_family == 'RedHat'
   block:
-    - name: Install dnf's versionlock
-      dnf:
-        name: dnf-command(versionlock)
-        lock_timeout: 600
+    - include_tasks: ../../../transaction.yml
+      vars:
+        wanted: ["dnf-command(versionlock)"]
 
     - name: Hold the driver at its version
       command:

@@ -6,17 +6,15 @@
   when: ansible_facts.os_family == 'Debian'
   block:
     # By itself, since apt reads the pin that it brings only as it starts.
-    - name: Choose driver {{ driver_to_install }}
-      apt:
-        name: nvidia-driver-pinning-{{ driver_to_install }}
-        lock_timeout: 600
+    - include_tasks: ../../../transaction.yml
+      vars:
+        wanted: ["nvidia-driver-pinning-{{ driver_to_install }}"]
       when: not chosen_driver_packages
 
-    - name: Install the NVIDIA driver
-      apt:
-        name: "{{ chosen_driver_packages or [driver_package] }}"
-        fail_on_autoremove: true
-        lock_timeout: 600
+    - include_tasks: ../../../transaction.yml
+      vars:
+        wanted: "{{ chosen_driver_packages or [driver_package] }}"
+        with_recommends: true
 
 - name: With dnf
   when: ansible_facts.os_family == 'RedHat'
@@ -40,9 +38,9 @@
         msg: The driver needs dkms, which is in EPEL. Enable EPEL (on Rocky and Alma, `dnf install epel-release`).
       when: not chosen_driver_packages and dkms_offer.stdout == ''
 
-    - name: Install the NVIDIA driver
-      dnf:
-        name: >-
+    - include_tasks: ../../../transaction.yml
+      vars:
+        wanted: >-
           {{ chosen_driver_packages
              or [driver_package ~ '-' ~ driver_to_install ~ ('' if '.' in driver_to_install else '.*')] }}
-        lock_timeout: 600
+        with_recommends: true

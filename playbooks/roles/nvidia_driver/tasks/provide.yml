@@ -40,6 +40,9 @@
     - include_tasks: change.yml
       when: not ansible_check_mode
 
+- include_tasks: persistence.yml
+  when: needs_persistence and has_root and has_systemd
+
 - name: Note what cannot be installed
   set_fact:
     left_undone: "{{ left_undone + driver_parts_lacking | map('regex_replace', '$', why_no_services) | list }}"

@@ -24,9 +24,9 @@ chosen_driver_packages: >-
   {{ clusterctl_nvidia_driver_packages.split() if clusterctl_nvidia_driver_packages is string
      else clusterctl_nvidia_driver_packages }}
 driver_package: "{{ 'nvidia-open' if clusterctl_nvidia_modules == 'open' else 'cuda-drivers' }}"
-needed_headers: >-
-  {{ (clusterctl_kernel_headers.split() if clusterctl_kernel_headers is string else clusterctl_kernel_headers)
-     or [('linux-headers-' if ansible_facts.os_family == 'Debian' else 'kernel-devel-') ~ ansible_facts.kernel] }}
+chosen_headers: >-
+  {{ clusterctl_kernel_headers.split() if clusterctl_kernel_headers is string else clusterctl_kernel_headers }}
+needs_persistence: "{{ clusterctl_nvidia_persistence | bool and driver_now.lacks_persistence }}"
 
 cuda_system: >-
   {{ 'ubuntu' ~ ansible_facts.distribution_version.replace('.', '') if ansible_facts.distribution == 'Ubuntu'

@@ -17,21 +17,12 @@
     state: touch
   when: not toolkit_now.has_hook
 
-- name: Install the NVIDIA Container Toolkit
-  apt:
-    name: "{{ toolkit_packages | map('regex_replace', '$', toolkit_release and '=' ~ toolkit_release) | list }}"
-    state: "{{ 'present' if toolkit_release else 'latest' }}"
-    allow_downgrade: "{{ toolkit_release != '' }}"
-    install_recommends: false
-    lock_timeout: 600
-  when: ansible_facts.os_family == 'Debian'
-
-- name: Install the NVIDIA Container Toolkit
-  dnf:
-    name: "{{ toolkit_packages | map('regex_replace', '$', toolkit_release and '-' ~ toolkit_release) | list }}"
-    state: "{{ 'present' if toolkit_release else 'latest' }}"
-    allow_downgrade: "{{ toolkit_release != '' }}"
-    lock_timeout: 600
-  when: ansible_facts.os_family == 'RedHat'
+- include_tasks: ../../../transaction.yml
+  vars:
+    release_suffix: "{{ toolkit_release and ('=' if ansible_facts.os_family == 'Debian' else '-') ~ toolkit_release }}"
+    wanted: "{{ toolkit_packages | map('regex_replace', '$', release_suffix) | list }}"
+    wanted_state: "{{ 'present' if toolkit_release else 'latest' }}"
+    may_replace: "{{ toolkit_packages | join('|') }}"
+    apt_lists_are_fresh: true
 
 - import_tasks: look.yml

@@ -1,8 +1,14 @@
 # By program and not by package, so that a vendor's MPI or OFED is left as it is.
 - name: Look for OpenMPI, pdsh, venv and the InfiniBand tools
   shell: |
-    command -v mpirun >/dev/null || echo no mpirun on PATH
-    PATH=$PATH:/usr/sbin:/sbin:/usr/lib64/openmpi/bin
+    if ! command -v mpirun >/dev/null; then
+      # Where Mellanox OFED, the EFA installer, HPC-X, and the images of Azure and NVIDIA keep theirs.
+      for folder in /usr/mpi/gcc/openmpi*/bin /opt/amazon/openmpi*/bin /opt/hpcx*/ompi/bin /opt/openmpi*/bin /usr/local/mpi/bin; do
+        [ -x "$folder/mpirun" ] && theirs=$folder && break
+      done
+      if [ -n "$theirs" ] && [ ! -x /usr/lib64/openmpi/bin/mpirun ]; then echo "vendor $theirs"; else echo no mpirun on PATH; fi
+    fi
+    PATH=$PATH:/usr/sbin:/sbin:/usr/lib64/openmpi/bin${theirs:+:$theirs}
     for program in mpirun pdsh $MORE; do command -v $program >/dev/null || echo $program; done
     python3 -c 'import importlib.util as u, sys; sys.exit(not u.find_spec("ensurepip"))' 2>/dev/null || echo ensurepip
     # An install that was cut short may have brought ensurepip as a mere dependency, which `apt autoremove` would take.
@@ -20,6 +26,18 @@
   vars:
     wanted: "{{ lacking_packages }}"
   when: lacking_packages | length > 0
+
+- name: Install MPI and the InfiniBand tools
+  include_tasks: optional.yml
+  loop: "{{ optional_parts | selectattr('packages') | list }}"
+  loop_control: {loop_var: part, label: "{{ part.name }}"}
+
+- name: The vendor's MPI stays
+  debug:
+    msg: >-
+      It has a vendor's Open MPI, which is not on the PATH, so no other is installed. A job with the launcher mpirun
+      needs `prepend: {PATH: {{ vendor_mpi ~ '}' }}`.
+  when: vendor_mpi != ''
 
 - name: Install pdsh
   include_tasks: pdsh_from_epel.yml

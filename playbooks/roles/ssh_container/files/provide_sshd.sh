@@ -7,7 +7,7 @@ if ! [ -x /usr/sbin/sshd ] || ! command -v ssh >/dev/null || ! command -v python
     export DEBIAN_FRONTEND=noninteractive
     dpkg --configure -a
     apt-get update
-    apt-get install --yes --no-install-recommends openssh-server python3
+    apt-get install --yes --no-remove --no-install-recommends openssh-server python3
   else
     "$(command -v dnf || echo yum)" install -y openssh-server openssh-clients python3
   fi >&2

@@ -73,7 +73,9 @@ def s3_entry(spec: dict[str, Any], key_file: str, name: str, request: dict[str, 
     """The files belong to the login, and no other user but root can read them."""
     bucket, _, prefix = spec["source"][len("s3://") :].strip("/").partition("/")
     endpoint, region, credentials = spec.get("endpoint"), spec.get("region"), spec.get("credentials")
-    options = ["nosuid", "nodev", f"uid={request['uid']}", f"gid={request['gid']}"]
+    # mount-s3 refuses 0, which is its default anyway, since root mounts.
+    owners = [f"{key}={request[key]}" for key in ("uid", "gid") if int(request[key]) or spec["type"] != "mount-s3"]
+    options = ["nosuid", "nodev", *owners]
     if spec["type"] == "mount-s3":
         options += ["allow-other", "dir-mode=700", "file-mode=600"]
         options += {"role": [], "anonymous": ["no-sign-request"]}.get(credentials, [f"profile={name}"])

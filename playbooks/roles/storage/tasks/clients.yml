@@ -20,13 +20,7 @@
   when: "'mount-s3' in mount_plan.lacking and can_install and not ansible_check_mode"
   environment: "{{ proxy_environment }}"
   block:
-    - name: Read apt's sources
-      apt:
-        update_cache: true
-        update_cache_retries: 2
-        lock_timeout: 600
-      changed_when: false
-      when: package_family == 'Debian' and not apt_lists_are_fresh | default(false)
+    - import_tasks: ../../../read_apt_sources.yml
 
     - name: Install mount-s3
       apt:

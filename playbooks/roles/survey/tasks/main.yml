@@ -7,12 +7,15 @@
         0x10de:0x030[02]*) echo nvidia ;;
         0x10de:0x0680*) echo nvswitch ;;
         0x19e5:0x1200*) echo ascend ;;
+        0x15b3:0x0207*) echo infiniband; echo connectx ;;
         *:0x0207* | *:0x0c06*) echo infiniband ;;
       esac
     done
     [ -e /dev/davinci_manager ] && echo ascend
     for adapter in /sys/class/infiniband/*; do [ -e "$adapter" ] && echo infiniband; done
     [ -d /run/systemd/system ] && echo systemd
+    systemctl is-active --quiet firewalld 2>/dev/null && echo firewalld
+    grep -iqs '^ENABLED=.\?yes' /etc/ufw/ufw.conf && (PATH=$PATH:/usr/sbin; command -v ufw >/dev/null) && echo ufw
     # The journal of dpkg is empty, and every package in a final state, unless its work was cut short or is going on.
     for entry in /var/lib/dpkg/updates/0*; do [ -e "$entry" ] && echo unfinished; done
     grep -Eqs '^Status: [a-z]+ (reinstreq|ok (half-|unpacked|triggers-))' /var/lib/dpkg/status && echo unfinished
@@ -38,9 +41,30 @@
     has_nvswitch: "{{ 'nvswitch' in surveyed.stdout_lines }}"
     has_ascend: "{{ 'ascend' in surveyed.stdout_lines }}"
     has_infiniband: "{{ 'infiniband' in surveyed.stdout_lines }}"
+    has_nvswitch_bridge: false
+    active_firewalls: "{{ surveyed.stdout_lines | select('in', ['firewalld', 'ufw']) | list }}"
     # The roles add to these, and the playbook ends with one message about them.
     missing_packages: []
     left_undone: []
+
+# The switches of an HGX B200 or B300 are not on the bus. Only root can read what tells their bridges from adapters.
+- name: Look for bridges to NVSwitches
+  when: has_root and has_nvidia and not has_nvswitch and 'connectx' in surveyed.stdout_lines
+  block:
+    - name: Look for bridges to NVSwitches
+      shell: |
+        for device in /sys/bus/pci/devices/*; do
+          grep -qs 0x15b3 "$device/vendor" && grep -aqs SMDL=SW_MNG "$device/vpd" && echo bridge && break
+        done
+        true
+      vars: {ansible_become: "{{ needs_sudo }}"}
+      register: bridge_look
+      changed_when: false
+      check_mode: false
+
+    - name: Note the NVSwitches
+      set_fact: {has_nvswitch: true, has_nvswitch_bridge: true}
+      when: bridge_look.stdout != ''
 
 - name: Finish an install that was cut short
   include_tasks: unfinished_install.yml
