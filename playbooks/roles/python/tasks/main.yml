@@ -30,7 +30,7 @@
         {% endif %}
         if command -v apt-get >/dev/null; then
           export DEBIAN_FRONTEND=noninteractive
-          apt-get -q update && apt-get -qy -o DPkg::Lock::Timeout=600 --no-install-recommends install python3
+          apt-get -q update && apt-get -qy -o DPkg::Lock::Timeout=600 --no-install-recommends --no-remove install python3
         elif command -v dnf >/dev/null; then
           if command -v python3 >/dev/null || grep -q platform:el8 /etc/os-release; then name=python3.11; else name=python3; fi
           dnf -y install $name
