@@ -64,7 +64,7 @@ class Machine:
             (home / "bin" / name).chmod(0o755)
         (home / "inventory.yaml").write_text("nodes: [{name: here, local: true}]\n")
         self._env = {name: value for name, value in os.environ.items() if not name.startswith(("XDG_", "CLUSTERCTL_"))}
-        self._env |= {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
+        self._env |= {"HOME": str(home), "TMPDIR": str(home), "PYTHONUSERBASE": site.getuserbase()}
         self._env["PATH"] = f"{home}/bin{os.pathsep}{os.environ.get('PATH', os.defpath)}"
 
     def run(self, *argv: str, shown_as: str | None = None) -> subprocess.CompletedProcess[str]:

@@ -14,10 +14,11 @@ from harness import FIXTURES, Lab, eventually, living, processes_of
 KINDS = ["loopback", *(pytest.param(kind, marks=[pytest.mark.root, pytest.mark.slow]) for kind in ("light", "machine"))]
 
 
-def host_state():
-    """Mounts, routes and links, as far as this system shows them."""
+def host_state(own):
+    """Mounts, routes and links, as far as this system shows them. Other tests mount in their own folders meanwhile."""
     files = [Path("/proc/self/mounts"), Path("/proc/net/route")]
-    return [path.read_text() for path in files if path.exists()], socket.if_nameindex()
+    lines = (line for path in files if path.exists() for line in path.read_text().splitlines())
+    return [line for line in lines if str(own) in line or str(own.parents[1]) not in line], socket.if_nameindex()
 
 
 def cgroups_of(lab):
@@ -33,9 +34,9 @@ def lab_daemon_of(lab):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("crash", [False, True])
 def test_down_leaves_nothing(tmp_path, user, kind, crash):
-    before = host_state()
+    before = host_state(tmp_path)
     with Lab(awkward_folder(tmp_path), kind, 2) as lab:
-        assert host_state() == before
+        assert host_state(tmp_path) == before
         assert bool(cgroups_of(lab)) == (kind == "machine")
         run = lab.admit(user).launch("linger.py", "daemon")
         daemon = lab_daemon_of(lab)
@@ -45,7 +46,7 @@ def test_down_leaves_nothing(tmp_path, user, kind, crash):
         if crash:
             daemon.kill()
     assert not set(everything) & set(living())
-    assert (host_state(), cgroups_of(lab)) == (before, [])
+    assert (host_state(tmp_path), cgroups_of(lab)) == (before, [])
     assert os.listdir(lab.folder) == ["notes.txt"]
 
 

@@ -52,7 +52,7 @@ def test_every_link_in_the_docs_leads_somewhere():
     ("typed", "offered"),
     [
         ("la", "launch lab"),
-        ("launch pretrain-gpt-", "pretrain-gpt-megatron"),
+        ("launch pretrain-gpt-", "pretrain-gpt-megatron pretrain-gpt-megatron-core"),
         ("doctor min", "mine.yaml"),
         ("logs --fo", "--follow"),
         ("exec --limit a,h", "a,h100 a,head"),

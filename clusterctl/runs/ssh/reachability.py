@@ -40,8 +40,8 @@ async def require_reachable(
 
     async def listen(session: Session) -> peers.Endpoint:
         name = session.node.name
-        port, _ = await session.call(peers.serve_greeting, addresses[name], token, name)
-        return addresses[name], port
+        listening = await session.call(peers.serve_greeting, addresses[name], token, name)
+        return addresses[name], listening["port"]
 
     endpoints = (await fleet.each(nodes, listen)).require_all()
 
@@ -51,6 +51,7 @@ async def require_reachable(
         return (await session.call(peers.dial, addresses[name], others, token, _SECONDS))["problems"]
 
     dialled = (await fleet.each(nodes, dial)).require_all()
+    await fleet.call(nodes, peers.stop_greeting, token)
     if failed := [(name, peer, why) for name, each in dialled.items() for peer, why in each.items() if why]:
         name, peer, why = failed[0]
         why = "both have that address" if addresses[name] == addresses[peer] else why
