@@ -6,7 +6,7 @@ import _socket as socket  # Facts are gathered with this too, and `socket` is sl
 import contextlib
 import os
 
-from clusterctl.node.system_files import read
+from clusterctl.node.system_files import init_environment
 
 _NAME = "NODE_ADDR"
 
@@ -17,8 +17,7 @@ def provided_address() -> str | None:
     The container's first process has the variable, and sshd does not pass it on. Others use the same name, so it
     counts only if it is an address of this node.
     """
-    of_init = dict(each.partition("=")[::2] for each in read("/proc/1/environ").split("\0"))
-    address = (os.environ.get(_NAME) or of_init.get(_NAME, "")).partition("/")[0]
+    address = (os.environ.get(_NAME) or init_environment().get(_NAME, "")).partition("/")[0]
     with contextlib.suppress(OSError, ValueError), contextlib.closing(socket.socket(type=socket.SOCK_DGRAM)) as unused:
         socket.inet_pton(socket.AF_INET, address)
         unused.connect((address, 9))  # For a datagram socket, this only consults the routing table.

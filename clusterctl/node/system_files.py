@@ -43,8 +43,12 @@ def assignments(text: str) -> dict[str, str]:
     return {name: value.strip("\"' ") for name, equals, value in lines if equals and not name.startswith("#")}
 
 
+def init_environment() -> dict[str, str]:
+    """Of the first process. In a container, that has what the image and the provider set."""
+    return dict(entry.partition("=")[::2] for entry in read("/proc/1/environ").split("\0"))
+
+
 def container_kind() -> str:
     """The name of what made the container that we are in. Empty outside one."""
-    first_environment = dict(entry.partition("=")[::2] for entry in read("/proc/1/environ").split("\0"))
-    container = first_environment.get("container") or read("/run/systemd/container")
+    container = init_environment().get("container") or read("/run/systemd/container")
     return container or ("docker" if os.path.exists("/.dockerenv") else "")

@@ -17,13 +17,15 @@ _ISOLATED_FIX = "Check the node's network link and its load, and that the other 
 
 def noting_isolation(state: State, now: float) -> State:
     """When all nodes fall silent together, one fault here is likelier than one on each of them."""
-    own, silent = state.settings.coordinator, state.silent_for(state.settings.failure_timeout / 2, now)
-    others = {node: at for node, at in state.last_seen.items() if node != own}
-    if not others or not others.keys() <= set(silent):
+    own, seconds = state.settings.coordinator, state.settings.failure_timeout / 2
+    # This runs at each heartbeat, and nearly always ends at the first node.
+    if any(node != own and now - at <= seconds for node, at in state.last_seen.items()):
+        return state
+    if not (others := {node: at for node, at in state.last_seen.items() if node != own}):
         return state
     newest = max(others.values())
     together = [node for node, at in others.items() if newest - at <= _AT_ONCE_SECONDS]
-    if len(together) < 2 and own not in silent:
+    if len(together) < 2 and own not in state.silent_for(seconds, now):
         return state
     return state.with_attempt(isolated_from={**state.attempt.isolated_from, **dict.fromkeys(together, now)})
 
